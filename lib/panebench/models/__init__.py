@@ -1,0 +1,1 @@
+"""Finding or starting a model server, and the gateway in front of it."""

@@ -1,0 +1,1 @@
+"""Options and specs in, frozen trials with their keys out."""

@@ -1,0 +1,64 @@
+"""Run records on disk."""
+
+import json
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from panebench.errors import RigError, UsageError
+from panebench.results.record import FORMAT, Record, Side
+
+
+def read_record(path: Path) -> Record:
+    """Read one of our records or one of hack-house's. Either way it has its sides."""
+    try:
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: not a run record: it is not JSON ({error}).") from None
+    if not isinstance(data, dict) or not isinstance(data.get("rows"), list):
+        raise UsageError(f'{path}: not a run record: it has no "rows".')
+    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise UsageError(f"{path}: format {data['format']} is from a newer panebench. Upgrade to read it.")
+    try:
+        return _with_sides(Record.model_validate(data))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{path}: not a run record: {where}: {first['msg']}.") from None
+
+
+def _with_sides(record: Record) -> Record:
+    if record.sides:
+        return record
+    agent = record.agent or ("hack-house" if record.format is None else "")
+    rows = tuple(
+        row.model_copy(update={"agent": row.agent or agent, "model": row.model or record.model})
+        for row in record.rows
+    )
+    names = dict.fromkeys((row.agent, row.model) for row in rows) or {(agent, record.model): None}
+    sides = tuple(Side(agent=agent, model=model) for agent, model in names)
+    return record.model_copy(update={"agent": agent, "rows": rows, "sides": sides})
+
+
+def write_record(record: Record, path: Path) -> None:
+    replace_file(path, record.model_dump_json(indent=1) + "\n")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write all of the text or leave the file as it was."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be replaced
+            path.write_text(text, encoding="utf-8")
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RigError(f"{path}: cannot be written: {error.strerror}.") from None

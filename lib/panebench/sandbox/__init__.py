@@ -1,0 +1,1 @@
+"""Images, containers and snippets. The only caller of podman."""

@@ -1,0 +1,1 @@
+"""Panes, typing, watching and recording. The only user of libtmux."""

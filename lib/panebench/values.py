@@ -1,0 +1,17 @@
+"""The base of every value that is read from or written to a file."""
+
+import hashlib
+import json
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Value(BaseModel):
+    # Validators are built on first use, so a command pays only for the formats that it reads.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def digest(data: object) -> str:
+    """A stable 128-bit hash of JSON data."""
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
