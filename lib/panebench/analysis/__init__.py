@@ -1,0 +1,1 @@
+"""Statistics, comparison and failure labels: pure functions of rows."""

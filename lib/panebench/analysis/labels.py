@@ -1,0 +1,146 @@
+"""Failure labels: how a trial went wrong. They are hints, and never change a grade."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from panebench.analysis.claims import claim
+from panebench.analysis.echo import without_echo
+from panebench.results.record import GRADES, Result
+from panebench.results.transcript import Call, Reply, Transcript
+from panebench.text import one_line
+
+_EVIDENCE = 160  # characters
+
+_TAG = re.compile(
+    r"</?(?:native|tool_(?:calls?|use|response|result|code)|tools?|function(?:_calls?|_results?)?|invoke)"
+    r"(?:[ =][^<>\n]{0,80})?>|<[|｜][\w▁ ]{2,40}[|｜]>|\[/?(?:TOOL_CALLS|TOOL_RESULTS|INST)\]"
+    r"|<(?:start|end)_of_turn>"
+)
+_WRITTEN_CALL = re.compile(
+    r"""["'](?:name|tool|function)["']\s*:\s*["'][\w.-]+["']\s*,\s*["'](?:arguments|parameters|args|input)["']"""
+    r"""|["'](?:arguments|parameters)["']\s*:\s*\{[^{}]{0,2000}\}\s*,\s*["']name["']"""
+    r"|<function=[\w.-]+>|<invoke name="
+)
+_USUAL_TOOLS = ("run_shell", "write_file", "read_file")
+_BLOCK = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
+_SHELL_BLOCK = re.compile(r"```(?:sh|bash|shell|console|zsh)\b\s*[^\n]*")
+_ADVICE = re.compile(r"\b(?:you (?:can|could|should|need to) (?:run|use)|run the following)\b", re.IGNORECASE)
+_COMMAND_ROW = re.compile(r"^(?:\S+ \S+: )?[^\w\n]{0,4}(?:\$|run_shell|write_file|read_file):? +\S.*", re.M)
+_REFUSED_CALL = re.compile(
+    r"\b(?:(?:malformed|invalid|bad) (?:tool |function )?(?:call|arguments)|unknown tool)\b", re.IGNORECASE
+)
+
+Finding = tuple[str, str | None]
+
+
+def label(
+    result: Result, prompt: str, summary: str, transcript: Transcript, patterns: Mapping[str, str]
+) -> dict[str, str]:
+    """Each label that the trial earns, with the text that earned it."""
+    if result not in GRADES:
+        return {}
+    failed = result != "PASS"
+    if replies := transcript.replies:
+        texts = [reply.text.replace(prompt.strip(), "") for reply in replies]
+        said = "\n".join(texts)
+        closing = "" if replies[-1].calls and result == "TIMEOUT" else texts[-1]
+        findings = list(_in_replies(replies, texts, failed))
+    else:
+        closing = without_echo(summary, prompt) if summary.strip() != prompt.strip() else ""
+        said = without_echo(transcript.screen, prompt) or closing
+        closing = closing or (said if result == "FAIL" else "")
+        findings = list(_on_screen(said, failed))
+    findings.insert(0, ("false_claim", claim(closing) if failed else None))
+    findings.insert(1, ("tag_leak", _quote(_TAG.search(said))))
+    if patterns:
+        # A profile describes a screen, so its patterns may name what only the interface prints.
+        shown = without_echo(transcript.screen, prompt) if replies else ""
+        for name, pattern in patterns.items():
+            findings.append((name, _quote(re.search(pattern, said, re.M) or re.search(pattern, shown, re.M))))
+    return {name: one_line(evidence, _EVIDENCE) for name, evidence in findings if evidence}
+
+
+def _in_replies(replies: Sequence[Reply], texts: Sequence[str], failed: bool) -> Iterator[Finding]:
+    actions = [action for reply in replies for action in _actions(reply)]
+    for reply, text in zip(replies, texts, strict=True):
+        if not _actions(reply):
+            # After real calls, a fenced command is most often an account of them.
+            fenced = _SHELL_BLOCK.search(text) if reply.tools and not actions else None
+            if written := _written_call(text, reply.tools or _USUAL_TOOLS) or _quote(fenced):
+                yield "tool_call_as_text", written
+                break
+    if failed and not actions:
+        yield "no_action", texts[-1].strip() or "an empty reply"
+    yield "malformed_call", next(filter(None, map(_malformed, replies)), None)
+    yield "repeated_call", _repeated(actions)
+
+
+def _on_screen(said: str, failed: bool) -> Iterator[Finding]:
+    commands = [re.sub(r"^\S+ \S+: ", "", row) for row in _COMMAND_ROW.findall(said)]
+    # Many agents do not show their calls, so a lack of them proves nothing without a second sign.
+    unrun = failed and not commands
+    fenced = _quote(_SHELL_BLOCK.search(said)) if unrun else None
+    yield "tool_call_as_text", _written_call(said, _USUAL_TOOLS) or fenced
+    yield "no_action", fenced or (_quote(_ADVICE.search(said)) if unrun else None)
+    yield "malformed_call", _quote(_REFUSED_CALL.search(said))
+    yield "repeated_call", _repeated(commands)
+
+
+def _actions(reply: Reply) -> list[str]:
+    if reply.calls or reply.tools:
+        return [f"{call.name} {_canonical(call) or call.arguments}" for call in reply.calls]
+    blocks = "\n".join(block.strip() for block in _BLOCK.findall(reply.text)).strip()
+    return [blocks] if blocks else []
+
+
+def _canonical(call: Call) -> str | None:
+    """The arguments in one spelling, or None if they are no JSON object."""
+    try:
+        arguments = json.loads(call.arguments or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return json.dumps(arguments, sort_keys=True, ensure_ascii=False) if isinstance(arguments, dict) else None
+
+
+def _written_call(text: str, tools: Sequence[str]) -> str | None:
+    names = "|".join(map(re.escape, tools))
+    return _quote(
+        _WRITTEN_CALL.search(text) or re.search(rf"""(?<![\w.])(?:{names})(?:\(["'{{\w]| ?\{{)""", text)
+    )
+
+
+def _malformed(reply: Reply) -> str | None:
+    for call in reply.calls:
+        if reply.tools and call.name not in reply.tools:
+            return f"no such tool: {call.name}"
+        # A patch tool takes free text in place of JSON.
+        if _canonical(call) is None and not call.arguments.startswith("*** Begin Patch"):
+            return f"{call.name} {call.arguments}"
+    if not reply.tools and not reply.calls and reply.text.count("```") == 1:
+        return f"a block is never closed: {reply.text[reply.text.index('```') :]}"
+    return None
+
+
+def _repeated(actions: Sequence[str]) -> str | None:
+    """An action that directly follows itself, or a pair of them that comes round again.
+
+    Running the same test after each of two different edits is neither.
+    """
+    seen = set()
+    for pair in pairwise(actions):
+        if pair[0] == pair[1] or pair in seen:
+            return f"{actions.count(pair[0])} times: {pair[0]}"
+        seen.add(pair)
+    return None
+
+
+def _quote(match: re.Match[str] | None) -> str | None:
+    """The match with the rest of its line, and a little of what comes before it."""
+    if match is None:
+        return None
+    text = match.string
+    start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 40)
+    end = text.find("\n", match.end())
+    return text[start : end if end >= 0 else None].strip() or None

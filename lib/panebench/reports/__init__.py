@@ -1,0 +1,1 @@
+"""Run records shown as a table, Markdown, JUnit and HTML."""

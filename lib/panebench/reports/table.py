@@ -1,0 +1,142 @@
+"""What a run prints at its end."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+
+from panebench.analysis.statistics import Summary, by_task, percentile, summarize
+from panebench.reports import wording
+from panebench.reports.lines import Lines, Span, padded, widest
+from panebench.results.record import Record, Row, Side
+from panebench.text import counted, one_line, printable
+
+_STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
+_WIDEST_NAME = 40  # one longer id must not push every other row off the screen
+
+
+class _Entry(NamedTuple):
+    task: str
+    tier: str
+    result: str
+    secs: str
+    why: str
+    style: str
+
+
+def print_run(record: Record, path: Path | None, console: Console) -> None:
+    lines = Lines(console)
+    for side in record.sides:
+        _side(lines, side, record.rows_of(side))
+    lines.add()
+    if record.interrupted:
+        lines.paragraph("The run was interrupted. These are the trials that finished.", "yellow")
+    reused = sum(row.cached for row in record.rows)
+    lines.add(f"{counted(len(record.rows), 'trial')}: {len(record.rows) - reused} run, {reused} reused")
+    if path is not None:
+        lines.add("Record: ", (printable(str(path)), "cyan"))
+    lines.print()
+
+
+def _side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
+    summary = summarize(rows)
+    lines.add()
+    lines.add((wording.side_name(side), "bold"))
+    if rows:
+        lines.add()
+        _tasks(lines, rows)
+        _errors(lines, rows)
+        lines.add()
+        _grid(lines, rows)
+    lines.add()
+    lines.paragraph(wording.total(summary), "bold")
+    if side.model == "oracle":
+        lines.paragraph(wording.SELF_CHECK, "yellow")
+    _statistics(lines, summary, rows)
+
+
+def _tasks(lines: Lines, rows: Sequence[Row]) -> None:
+    tasks = by_task(rows)
+    repeated = len(tasks) < len(rows)
+    head = _Entry("task", "tier", "passes" if repeated else "result", "secs", "reason", "dim")
+    entries = [head, *(_entry(trials, repeated) for trials in tasks.values())]
+    task, tier, result, secs = (widest([entry[column] for entry in entries]) for column in range(4))
+    for entry in entries:
+        plain = "dim" if entry is head else ""
+        lead = [
+            (f"{padded(entry.task, min(task, _WIDEST_NAME))}  ", plain),
+            (f"{padded(entry.tier, tier)}  ", "dim"),
+            (padded(entry.result, result), entry.style),
+            (f"  {entry.secs:>{secs}}  ", plain),
+        ]
+        lines.hanging(lead, entry.why, plain, most=3)
+
+
+def _entry(trials: Sequence[Row], repeated: bool) -> _Entry:
+    first = trials[0]
+    graded = [row for row in trials if row.graded]
+    passes = sum(row.result == "PASS" for row in graded)
+    median = percentile(sorted(row.secs for row in graded), 0.5)
+    reasons = [_why(row) for row in graded or trials if row.result != "PASS"]
+    why = Counter(reasons).most_common(1)[0][0] if reasons else ""
+    result, style = str(first.result), _STYLES[first.result]
+    if repeated:
+        others = Counter(row.result for row in trials if row.result not in ("PASS", "FAIL"))
+        if graded:
+            result, style = f"{passes}/{len(graded)}", _share_style(passes, len(graded))
+        if others and (graded or len(others) > 1):
+            why = f"({', '.join(f'{count} {name}' for name, count in others.items())}) {why}".rstrip()
+    secs = "-" if median is None else f"{median:.1f}"
+    return _Entry(one_line(first.id), one_line(first.tier), result, secs, why, style)
+
+
+def _why(row: Row) -> str:
+    text = wording.reason(row)
+    return one_line(text.strip().partition("\n")[0] if row.result == "ERROR" else text)
+
+
+def _errors(lines: Lines, rows: Sequence[Row]) -> None:
+    """Each ERROR's reason in full, since it ends with the remedy."""
+    tasks: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if row.result == "ERROR":
+            tasks.setdefault(wording.reason(row), {})[row.id] = None
+    for reason, names in tasks.items():
+        lines.add()
+        lines.hanging([("ERROR", _STYLES["ERROR"]), (" in ", "")], wording.names(list(names), 12))
+        for line in printable(reason).split("\n"):
+            lines.add(f"  {line}".rstrip())
+
+
+def _grid(lines: Lines, rows: Sequence[Row]) -> None:
+    graded = Counter((row.category, row.tier) for row in rows if row.graded)
+    passes = Counter((row.category, row.tier) for row in rows if row.result == "PASS")
+    present = dict.fromkeys(row.tier for row in rows)
+    tiers = [tier for tier in dict.fromkeys((*wording.TIERS, *present)) if tier in present]
+    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in tiers)]]
+    for category in dict.fromkeys(row.category for row in rows):
+        cells = [_cell(passes[category, tier], graded[category, tier]) for tier in tiers]
+        table.append([(one_line(category), ""), *cells])
+    first = widest([line[0][0] for line in table])
+    width = widest([text for line in table for text, _ in line[1:]]) + 2
+    for (name, style), *cells in table:
+        lines.add((padded(name, first), style), *((text.rjust(width), style) for text, style in cells))
+
+
+def _cell(passes: int, graded: int) -> Span:
+    return (f"{passes}/{graded}", _share_style(passes, graded)) if graded else ("-", "dim")
+
+
+def _share_style(passes: int, graded: int) -> str:
+    return "green" if passes == graded else "yellow" if passes else "red"
+
+
+def _statistics(lines: Lines, summary: Summary, rows: Sequence[Row]) -> None:
+    if summary.rate is None:
+        return
+    lines.hanging([(f"{'pass rate':<11}", "dim")], wording.rate(summary))
+    lines.hanging([(" " * 11, "")], wording.INTERVAL_MEANING, "dim")
+    for name, text in wording.figures(summary, rows):
+        lines.hanging([(f"{name:<10} ", "dim")], text)

@@ -1,0 +1,80 @@
+"""Figures in words, so that every format says them alike."""
+
+from collections.abc import Sequence
+
+from panebench.analysis.statistics import Summary
+from panebench.results.record import Row, Side
+from panebench.text import counted, one_line
+
+SELF_CHECK = "This is a self-check with each task's own solution. It is no model's score."
+INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
+TIERS = ("easy", "medium", "hard")
+
+
+def percent(rate: float) -> str:
+    """Whole percent, except where that would show a few passes as none or a few failures as all."""
+    return f"{rate:.0%}" if rate in (0, 1) or 0.01 <= rate <= 0.99 else f"{min(max(rate, 0.001), 0.999):.1%}"
+
+
+def points(difference: float) -> str:
+    return f"{difference * 100:+.1f}" if difference else "0.0"
+
+
+def seconds(secs: float | None) -> str:
+    return "-" if secs is None else f"{secs:.1f} s"
+
+
+def side_name(side: Side) -> str:
+    return one_line(" · ".join(filter(None, (side.agent, side.model))))
+
+
+def reason(row: Row) -> str:
+    """Why the trial did not pass."""
+    if row.result == "PASS":
+        return ""
+    text = (row.verify_out or row.reason) if row.graded else (row.reason or row.verify_out)
+    return (text or "").strip("\n").rstrip() or ("out of time" if row.result == "TIMEOUT" else "")
+
+
+def total(summary: Summary) -> str:
+    parts = [f"{summary.passes}/{summary.graded} passed"]
+    if summary.timeouts:
+        parts.append(f"{summary.timeouts} timed out")
+    apart = [
+        f"{count} {name}" for name, count in (("ERROR", summary.errors), ("SKIP", summary.skips)) if count
+    ]
+    if apart:
+        parts.append(f"{' and '.join(apart)} not counted")
+    return ", ".join(parts)
+
+
+def rate(summary: Summary) -> str:
+    if summary.rate is None or summary.interval is None:
+        return "nothing was graded"
+    low, high = summary.interval
+    return f"{percent(summary.rate)} (95% interval {percent(low)} to {percent(high)})"
+
+
+def figures(summary: Summary, rows: Sequence[Row]) -> list[tuple[str, str]]:
+    """The statistics beyond the pass rate, each with its name. Those with nothing to say are left out."""
+    found = []
+    if (k := max(summary.pass_at_k, default=1)) > 1:
+        found.append((f"pass@{k}", f"{percent(summary.pass_at_k[k])} (at least one of {k} trials passes)"))
+        found.append((f"pass^{k}", f"{percent(summary.pass_hat_k[k])} (all of {k} trials pass)"))
+    if summary.flaky:
+        found.append(("flaky", names(summary.flaky, 12)))
+    if summary.median_secs is not None:
+        found.append(("latency", f"median {seconds(summary.median_secs)}, p90 {seconds(summary.p90_secs)}"))
+    if summary.labels:
+        found.append(("labels", ", ".join(f"{one_line(name)} {n}" for name, n in summary.labels.items())))
+    used = [row.usage for row in rows if row.usage]
+    if any(usage.input_tokens or usage.output_tokens for usage in used):
+        read, written = sum(u.input_tokens or 0 for u in used), sum(u.output_tokens or 0 for u in used)
+        calls = counted(sum(usage.calls for usage in used), "model call")
+        found.append(("tokens", f"{read:,} in, {written:,} out, in {calls}"))
+    return found
+
+
+def names(items: Sequence[str], most: int | None = None) -> str:
+    shown = ", ".join(map(one_line, items[:most]))
+    return shown if most is None or len(items) <= most else f"{shown} and {len(items) - most} more"
