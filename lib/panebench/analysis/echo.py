@@ -1,6 +1,5 @@
 """A turn's screen rows, without their frame and without the echo of the prompt."""
 
-import os
 import re
 
 _BORDER = re.compile("[│┃║▌▐]")
@@ -43,7 +42,8 @@ def _letters(text: str) -> str:
 
 
 def _shared(letters: str, wanted: str, position: int = 0) -> int:
-    return len(os.path.commonprefix([letters, wanted[position : position + len(letters)]]))
+    ahead = wanted[position : position + len(letters)]
+    return next((index for index, letter in enumerate(ahead) if letter != letters[index]), len(ahead))
 
 
 def _continuation(letters: str, wanted: str, position: int) -> int | None:

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from panebench.analysis.statistics import Summary, by_task, percentile, summarize
 from panebench.reports import wording
+from panebench.reports.grid import grid_of
 from panebench.reports.lines import Lines, Span, padded, widest
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted, one_line, printable
@@ -111,14 +112,10 @@ def _errors(lines: Lines, rows: Sequence[Row]) -> None:
 
 
 def _grid(lines: Lines, rows: Sequence[Row]) -> None:
-    graded = Counter((row.category, row.tier) for row in rows if row.graded)
-    passes = Counter((row.category, row.tier) for row in rows if row.result == "PASS")
-    present = dict.fromkeys(row.tier for row in rows)
-    tiers = [tier for tier in dict.fromkeys((*wording.TIERS, *present)) if tier in present]
-    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in tiers)]]
-    for category in dict.fromkeys(row.category for row in rows):
-        cells = [_cell(passes[category, tier], graded[category, tier]) for tier in tiers]
-        table.append([(one_line(category), ""), *cells])
+    grid = grid_of(rows)
+    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in grid.tiers)]]
+    for category, counts in grid.categories.items():
+        table.append([(one_line(category), ""), *(_cell(*count) for count in counts)])
     first = widest([line[0][0] for line in table])
     width = widest([text for line in table for text, _ in line[1:]]) + 2
     for (name, style), *cells in table:

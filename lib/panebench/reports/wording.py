@@ -1,6 +1,7 @@
 """Figures in words, so that every format says them alike."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from panebench.analysis.statistics import Summary
 from panebench.results.record import Row, Side
@@ -8,7 +9,6 @@ from panebench.text import counted, one_line
 
 SELF_CHECK = "This is a self-check with each task's own solution. It is no model's score."
 INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
-TIERS = ("easy", "medium", "hard")
 
 
 def percent(rate: float) -> str:
@@ -22,6 +22,20 @@ def points(difference: float) -> str:
 
 def seconds(secs: float | None) -> str:
     return "-" if secs is None else f"{secs:.1f} s"
+
+
+def parse_time(ts: str) -> datetime | None:
+    """A record's time in UTC. One without a zone is taken as it stands."""
+    try:
+        time = datetime.fromisoformat(ts)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def moment(ts: str) -> str:
+    time = parse_time(ts)
+    return f"{time:%Y-%m-%d %H:%M}" if time else one_line(ts, 40)
 
 
 def side_name(side: Side) -> str:

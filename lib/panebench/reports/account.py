@@ -1,0 +1,118 @@
+"""A comparison in words and cells, which the terminal, Markdown and HTML lay out in their own ways."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from panebench.analysis.comparison import Change, Comparison, Contender, compare_runs
+from panebench.analysis.differences import runs_of
+from panebench.analysis.gate import Gate
+from panebench.analysis.statistics import Summary
+from panebench.reports import wording
+from panebench.results.record import Record
+from panebench.text import counted, one_line
+
+
+@dataclass(frozen=True)
+class Account:
+    verdict: str
+    a: str
+    b: str
+    difference: str
+    differences: list[tuple[str, str]]
+    figures: list[tuple[str, str, str]]
+    broken: Sequence[Change]
+    fixed: Sequence[Change]
+    left_out: list[tuple[str, str]]
+    notes: list[str]
+    warnings: list[str]
+
+
+def account(comparison: Comparison) -> Account:
+    reasons: dict[str, list[str]] = {}
+    for task, why in comparison.left_out.items():
+        reasons.setdefault(why, []).append(task)
+    notes = list(comparison.notes)
+    if plan := comparison.needed:
+        notes.append(
+            f"A fresh run would need about {counted(plan.repeats, 'repeat')} a side "
+            f"to find a true difference of {plan.difference * 100:.0f} points four times in five."
+        )
+    if "oracle" in (comparison.a.model, comparison.b.model):
+        notes.append("The oracle's side is a self-check. It is no model's score.")
+    return Account(
+        verdict=comparison.verdict or "no verdict",
+        a=_name(comparison.a),
+        b=_name(comparison.b),
+        difference=_difference(comparison),
+        differences=[(one_line(what), one_line(how)) for what, how in comparison.differences.items()],
+        figures=_figures(comparison.a.statistics, comparison.b.statistics) if comparison.tasks else [],
+        broken=comparison.broken,
+        fixed=comparison.fixed,
+        left_out=[(why, wording.names(tasks)) for why, tasks in reasons.items()],
+        notes=notes,
+        warnings=list(comparison.warnings),
+    )
+
+
+def comparisons_in(records: Sequence[Record]) -> list[Comparison]:
+    """The sides of the last record against its first. If it has one, that against the first record."""
+    first, *later = runs_of(records[-1])
+    if later or len(records) == 1:
+        return [compare_runs(first, run) for run in later]
+    earlier = runs_of(records[0])
+    names = (first.side.agent, first.side.model)
+    baseline = next((run for run in earlier if (run.side.agent, run.side.model) == names), earlier[0])
+    return [compare_runs(baseline, first)]
+
+
+def gate_sentence(gate: Gate) -> str:
+    limit = f"{gate.max_drop * 100:g} points"
+    if gate.passed:
+        return f"passed: the pass rate did not drop by more than {limit}."
+    causes = [f"the pass rate dropped by more than {limit}"] if gate.dropped else []
+    if gate.missing:
+        causes.append(f"missing from the baseline's tasks: {wording.names(gate.missing)}")
+    return f"failed: {'; '.join(causes) or 'nothing was compared'}."
+
+
+def _name(side: Contender) -> str:
+    return one_line(f"{' · '.join(filter(None, (side.agent, side.model)))}, {wording.moment(side.ts)}")
+
+
+def _difference(comparison: Comparison) -> str:
+    if comparison.difference is None:
+        return ""
+    details = []
+    if comparison.interval:
+        details.append("95% interval {} to {}".format(*map(wording.points, comparison.interval)))
+    if comparison.p is not None:
+        details.append(_p(comparison.p))
+    size = f"{wording.points(comparison.difference)} points on {counted(comparison.tasks, 'task')}"
+    return f"{size} ({', '.join(details)})" if details else size
+
+
+def _p(p: float) -> str:
+    if p < 0.001:
+        return "p < 0.001"
+    return f"p = {p:.4f}" if 0.049 < p < 0.051 else f"p = {p:.2g}"
+
+
+def _figures(a: Summary, b: Summary) -> list[tuple[str, str, str]]:
+    def cells(side: Summary) -> dict[str, str]:
+        found = {
+            "pass rate": wording.percent(side.rate or 0),
+            "95% interval": " to ".join(map(wording.percent, side.interval or ())),
+            "passed": f"{side.passes}/{side.graded}",
+        }
+        if a.errors or b.errors:
+            found["ERROR, not counted"] = str(side.errors)
+        found["median latency"] = wording.seconds(side.median_secs)
+        found["p90 latency"] = wording.seconds(side.p90_secs)
+        return found
+
+    before, after = cells(a), cells(b)
+    labels = [
+        (one_line(name), str(a.labels.get(name, 0)), str(b.labels.get(name, 0)))
+        for name in a.labels | b.labels
+    ]
+    return [*((name, before[name], after[name]) for name in before), *labels]

@@ -1,0 +1,61 @@
+"""JUnit XML: a suite for each agent and model, a case for each trial."""
+
+import math
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from panebench.analysis.differences import Run, runs_of
+from panebench.reports import wording
+from panebench.results.record import Record, Row
+from panebench.text import one_line, printable
+
+_ELEMENTS = {"FAIL": "failure", "TIMEOUT": "failure", "ERROR": "error", "SKIP": "skipped"}
+
+
+def render_junit(records: Sequence[Record]) -> str:
+    root = Element(
+        "testsuites", _counts([row for record in records for row in record.rows]), name="panebench"
+    )
+    for record in records:
+        for run in runs_of(record):
+            _suite(root, run)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(root: Element, run: Run) -> None:
+    name = wording.side_name(run.side)
+    suite = SubElement(root, "testsuite", _counts(run.rows), name=name)
+    if time := wording.parse_time(run.record.ts):
+        suite.set("timestamp", f"{time:%Y-%m-%dT%H:%M:%S}")
+    for row in run.rows:
+        # A case keeps its name when --repeats is raised, so a CI server's history of it goes on.
+        title = row.id if row.repeat == 1 else f"{row.id} #{row.repeat}"
+        group = " · ".join(filter(None, (name, one_line(row.category))))
+        case = SubElement(suite, "testcase", name=one_line(title), classname=group, time=_time([row]))
+        if row.result != "PASS":
+            reason = wording.reason(row)
+            problem = SubElement(case, _ELEMENTS[row.result], message=one_line(reason, 200) or row.result)
+            if row.result != "SKIP":
+                problem.set("type", row.result)
+            problem.text = printable(reason)
+        labels = [
+            f"{label}: {row.evidence[label]}" if label in row.evidence else label for label in row.labels
+        ]
+        if output := "\n".join(filter(None, (row.summary, *labels))):
+            SubElement(case, "system-out").text = printable(output)
+
+
+def _counts(rows: Sequence[Row]) -> dict[str, str]:
+    kinds = [_ELEMENTS.get(row.result) for row in rows]
+    return {
+        "tests": str(len(rows)),
+        "failures": str(kinds.count("failure")),
+        "errors": str(kinds.count("error")),
+        "skipped": str(kinds.count("skipped")),
+        "time": _time(rows),
+    }
+
+
+def _time(rows: Sequence[Row]) -> str:
+    return f"{sum(row.secs for row in rows if math.isfinite(row.secs)):.3f}"

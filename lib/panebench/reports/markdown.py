@@ -1,0 +1,97 @@
+"""Markdown for a pull request: the verdict first, the detail folded."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from panebench.analysis.comparison import Comparison
+from panebench.analysis.differences import Run, runs_of
+from panebench.analysis.statistics import by_task, summarize
+from panebench.reports import wording
+from panebench.reports.account import account, comparisons_in
+from panebench.results.record import Record, Row
+from panebench.text import counted, one_line
+
+_LONGEST = 60_000  # characters; GitHub takes 65,536 in a comment
+_HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%()/+·→-]|(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|[.:](?=\d))*")
+
+
+def render_markdown(records: Sequence[Record]) -> str:
+    comparisons = comparisons_in(records)
+    runs = [run for record in records for run in runs_of(record)]
+    for most in (200, 50, 10, 0):
+        blocks = [block for comparison in comparisons for block in _comparison(comparison, most)]
+        blocks += [block for run in runs for block in _run(run, most)]
+        text = "\n\n".join([*blocks, f"<sub>{wording.INTERVAL_MEANING}</sub>"]) + "\n"
+        if len(text) <= _LONGEST:
+            break
+    return text
+
+
+def _literal(text: str, width: int = 200) -> str:
+    """Text that renders as itself. Only a code span also keeps GitHub from linking @names and addresses."""
+    line = one_line(text, width)
+    if _HARMLESS.fullmatch(line):
+        return line
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    # Parsers disagree on a backslash before a cell's escaped bar, so the two are kept apart.
+    line = line.replace("\\|", "\\\u200b|").replace("|", "\\|")
+    return f"{fence} {line} {fence}" if "`" in line or line.endswith("\\") else f"{fence}{line}{fence}"
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]], most: int | None = None) -> str:
+    body = list(rows)
+    lines = [f"| {' | '.join(cells)} |" for cells in (head, ["---"] * len(head), *body[:most])]
+    if most is not None and len(body) > most:
+        lines.append(f"\n…and {len(body) - most} more.")
+    return "\n".join(lines)
+
+
+def _comparison(comparison: Comparison, most: int) -> Iterator[str]:
+    told = account(comparison)
+    yield f"## Verdict: {told.verdict}"
+    if told.difference:
+        yield f"**{told.difference}**"
+    yield from told.notes
+    yield from (f"> **Warning:** {warning}" for warning in told.warnings)
+    figures = [("side", told.a, told.b), *told.figures]
+    yield _table(("", "A", "B"), ([_literal(cell) for cell in cells] for cells in figures))
+    if told.differences:
+        yield _table(("What differs", ""), ((_literal(a), _literal(b, 1000)) for a, b in told.differences))
+    for title, changes in (("Broken", told.broken), ("Fixed", told.fixed)):
+        if changes:
+            cells = [
+                (_literal(c.id) + (" **canary**" if c.canary else ""), str(c.a), str(c.b)) for c in changes
+            ]
+            yield _table((title, "A", "B"), cells, most)
+    if comparison.left_out:
+        yield _table(
+            ("Left out", ""), ((_literal(task), why) for task, why in comparison.left_out.items()), most
+        )
+
+
+def _run(run: Run, most: int) -> Iterator[str]:
+    summary = summarize(run.rows)
+    yield f"### {_literal(wording.side_name(run.side))}: {wording.total(summary)}"
+    if run.side.model == "oracle":
+        yield wording.SELF_CHECK
+    if run.record.interrupted:
+        yield "The run was interrupted."
+    figures = [("recorded", wording.moment(run.record.ts)), *wording.figures(summary, run.rows)]
+    yield _table(("pass rate", wording.rate(summary)), ((name, _literal(text)) for name, text in figures))
+    tasks = by_task(run.rows)
+    if tasks and most:
+        failing_first = sorted(tasks.values(), key=lambda rows: all(row.result == "PASS" for row in rows))
+        yield f"<details><summary>{counted(len(tasks), 'task')}</summary>"
+        yield _table(("Task", "Tier", "Result", "Labels", "Reason"), map(_task, failing_first), most)
+        yield "</details>"
+
+
+def _task(rows: Sequence[Row]) -> list[str]:
+    results = Counter(row.result for row in rows)
+    result = (
+        rows[0].result if len(rows) == 1 else ", ".join(f"{n} {name}" for name, n in results.most_common())
+    )
+    labels = ", ".join(dict.fromkeys(label for row in rows for label in row.labels))
+    reason = next(filter(None, map(wording.reason, rows)), "")
+    return [_literal(rows[0].id), _literal(rows[0].tier), result, _literal(labels), _literal(reason)]
