@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 
@@ -32,7 +33,7 @@ def render_html(records: Sequence[Record], replays: Replays) -> str:
     columns = columns_of(records)
     trials = trials_of(columns)
     numbers = {trial: number for number, trial in enumerate(replays.packed)}
-    scripts = [_asset("asciinema-player/asciinema-player.min.js"), _asset("replay.js") + _asset("report.js")]
+    scripts = [_player(), _asset("replay.js") + _asset("report.js")]
     return environment.get_template("report.html").render(
         columns=columns,
         latest=[column for column in columns if column.record_number == len(records) - 1],
@@ -91,6 +92,12 @@ def _json(data: object) -> Markup:
 
 def _asset(name: str) -> str:
     return files("panebench.reports").joinpath("page", name).read_text(encoding="utf-8")
+
+
+def _player() -> str:
+    """The bundle's strings hold raw escape codes, which `cat report.html` would send to a terminal."""
+    source = _asset("asciinema-player/asciinema-player.min.js")
+    return re.sub("[\x00-\x08\x0b-\x1f]", lambda match: f"\\x{ord(match[0]):02x}", source)
 
 
 def _script_hash(script: str) -> str:

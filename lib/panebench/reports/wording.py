@@ -73,8 +73,8 @@ def figures(summary: Summary, rows: Sequence[Row]) -> list[tuple[str, str]]:
     """The statistics beyond the pass rate, each with its name. Those with nothing to say are left out."""
     found = []
     if (k := max(summary.pass_at_k, default=1)) > 1:
-        found.append((f"pass@{k}", f"{percent(summary.pass_at_k[k])} (at least one of {k} trials passes)"))
-        found.append((f"pass^{k}", f"{percent(summary.pass_hat_k[k])} (all of {k} trials pass)"))
+        found.append((f"pass@{k}", f"{percent(summary.pass_at_k[k])} (any of {k} passes)"))
+        found.append((f"pass^{k}", f"{percent(summary.pass_hat_k[k])} (all {k} pass)"))
     if summary.flaky:
         found.append(("flaky", names(summary.flaky, 12)))
     if summary.median_secs is not None:
@@ -84,8 +84,8 @@ def figures(summary: Summary, rows: Sequence[Row]) -> list[tuple[str, str]]:
     used = [row.usage for row in rows if row.usage]
     if any(usage.input_tokens or usage.output_tokens for usage in used):
         read, written = sum(u.input_tokens or 0 for u in used), sum(u.output_tokens or 0 for u in used)
-        calls = counted(sum(usage.calls for usage in used), "model call")
-        found.append(("tokens", f"{read:,} in, {written:,} out, in {calls}"))
+        calls = counted(sum(usage.calls for usage in used), "call")
+        found.append(("tokens", f"{read:,} in, {written:,} out, {calls}"))
     return found
 
 
