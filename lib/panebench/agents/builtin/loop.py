@@ -1,0 +1,118 @@
+"""The tool loop: ask the model, carry out its calls, and tell it what happened."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from panebench.agents.builtin import text_calls, tools
+from panebench.agents.builtin.chat import Answer, Chat, Message, Rejected, ToolCall, ToolsRefused
+from panebench.errors import RigError
+from panebench.sandbox.container import Container
+
+MAX_STEPS = 12
+
+_WITH_TOOLS = (
+    "You do tasks on a Linux machine, in the directory {workdir}. Use your tools to really do each part. "
+    "When all of it is done, reply with one short sentence and no tool call."
+)
+_WITH_TEXT = """You do tasks on a Linux machine, in the directory {workdir}, by writing shell commands.
+Reply with one fenced sh block and nothing else. I run it and show you the result. There is no editor: write \
+files with echo or cat. For example, to save the date to now.txt:
+```sh
+date > now.txt
+```
+When the task is done, reply with one short sentence and no block."""
+_NEXT = "If the task is done, say so with no block. If not, give the next sh block."
+_NUDGE = "Check the task again: {task}\nIf any part of it has not really been carried out, do that part now."
+
+
+@dataclass
+class Loop:
+    chat: Chat
+    container: Container
+    workdir: str
+    show: Callable[[str, str], None]  # who, text
+    nudge: bool = False
+    rescue: bool = False
+    history: list[Message] = field(default_factory=list)
+    use_tools: bool = True
+
+    def work(self, task: str) -> str:
+        """The closing message. A failure of the model server or of podman is raised."""
+        self.history.append({"role": "user", "content": task})
+        nudged, made = not self.nudge, []
+        for _step in range(MAX_STEPS):
+            try:
+                answer = self._ask()
+            except Rejected as error:
+                self.history.clear()
+                return f"Stopped: the server rejected my request. {error}"
+            calls = self._calls(answer)
+            self._remember(answer, calls)
+            if answer.text.strip():
+                self.show("model", answer.text)
+            if not calls and nudged:
+                return answer.text.strip() or "The model said nothing."
+            if not calls:
+                nudged = True
+                self._tell(_NUDGE.format(task=task), "nudge")
+                continue
+            try:
+                for call in calls:
+                    self._carry_out(call)
+            except RigError as error:
+                return self._wrecked(error)
+            made.append([(call.name, call.arguments) for call in calls])
+            if made[-3:] == [made[-1]] * 3:
+                return "Stopped: the model made the same call three times."
+        return f"Stopped after {MAX_STEPS} steps."
+
+    def _ask(self) -> Answer:
+        system = (_WITH_TOOLS if self.use_tools else _WITH_TEXT).format(workdir=self.workdir)
+        messages = [{"role": "system", "content": system}, *self.history]
+        try:
+            return self.chat.complete(messages, tools.SCHEMAS if self.use_tools else None)
+        except ToolsRefused:
+            self.use_tools = False
+            self.show("note", "The server has no tool calling, so the model writes sh blocks.")
+            return self._ask()
+
+    def _calls(self, answer: Answer) -> tuple[ToolCall, ...]:
+        if answer.calls and self.use_tools:
+            return answer.calls
+        call = None if self.use_tools else text_calls.fenced(answer.text)
+        if call is None and self.rescue:
+            call = text_calls.rescued(answer.text)
+        return (call,) if call else ()
+
+    def _remember(self, answer: Answer, calls: tuple[ToolCall, ...]) -> None:
+        message: Message = {"role": "assistant", "content": answer.text}
+        if calls and self.use_tools:
+            message["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in calls
+            ]
+        self.history.append(message)
+
+    def _tell(self, text: str, who: str) -> None:
+        self.show(who, text)
+        self.history.append({"role": "user", "content": text})
+
+    def _carry_out(self, call: ToolCall) -> None:
+        try:
+            values = tools.parse(call.name, call.arguments)
+            self.show(call.name, values.get("command") or values.get("path", ""))
+            result = tools.carry_out(self.container, self.workdir, call.name, values)
+        except tools.BadCall as error:
+            result = str(error)
+        self.show("", result)
+        if self.use_tools:
+            self.history.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        else:
+            self.history.append({"role": "user", "content": f"Result:\n{result}\n{_NEXT}"})
+
+    def _wrecked(self, error: RigError) -> str:
+        """A container that the model broke is the model's result. Any other failure is the rig's."""
+        self.history.clear()
+        if self.container.is_wrecked(error):
+            return f"Stopped: {error}"
+        raise error

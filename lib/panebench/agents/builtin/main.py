@@ -1,0 +1,35 @@
+"""`panebench agent`: starts the built-in agent."""
+
+import sys
+from contextlib import ExitStack
+
+from panebench import ownership
+from panebench.agents.builtin.chat import Chat
+from panebench.agents.builtin.interface import Interface
+from panebench.agents.builtin.loop import Loop
+from panebench.errors import RigError, UsageError
+from panebench.models.endpoint import ORACLE, Endpoint
+from panebench.sandbox.container import Container
+
+
+def start(model: str, container_name: str, url: str | None, workdir: str, *, nudge: bool, rescue: bool) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("the agent is a full-screen program. Start it in a terminal.")
+    if model == ORACLE and not url:
+        raise UsageError("the oracle exists only inside a run. Use `run --model oracle`.")
+    container = Container(container_name)
+    with ExitStack() as stack:
+        if not ownership.launched() and not ((state := container.state()) and state.running):
+            raise RigError(f"the container {container_name} is not running. Start it with podman.")
+        if url:
+            endpoint = Endpoint.at(url)
+        else:
+            from panebench.models import ollama
+
+            endpoint = stack.enter_context(ollama.serving(stack.enter_context(ownership.run_folder())))
+            if ollama.digest(endpoint, model) is None:
+                raise RigError(f"Ollama does not have {model}. `run --model {model}` fetches it.")
+        stack.callback(container.cool)
+        container.warm()
+        chat = Chat(endpoint, model)
+        Interface(model, container_name, lambda show: Loop(chat, container, workdir, show, nudge, rescue)).run()

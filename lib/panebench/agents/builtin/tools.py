@@ -1,0 +1,82 @@
+"""The agent's three tools, each carried out in the container."""
+
+import json
+from shlex import quote
+from typing import Any
+
+from panebench.sandbox.container import Container
+from panebench.sandbox.snippets import Snippet
+
+COMMAND_SECONDS = 60
+_SHOWN_CHARACTERS = 2000
+
+_TOOLS = {
+    "run_shell": ("Run a shell command, and get its output and exit status.", ("command",)),
+    "write_file": ("Create or replace a text file.", ("path", "content")),
+    "read_file": ("Read a text file.", ("path",)),
+}
+NAMES = tuple(_TOOLS)
+SCHEMAS = [
+    {
+        "type": "function",
+        "function": {
+            "name": name,
+            "description": description,
+            "parameters": {
+                "type": "object",
+                "properties": {parameter: {"type": "string"} for parameter in parameters},
+                "required": list(parameters),
+            },
+        },
+    }
+    for name, (description, parameters) in _TOOLS.items()
+]
+
+
+def parameters(name: str) -> tuple[str, ...]:
+    return _TOOLS[name][1]
+
+
+class BadCall(Exception):
+    """The model's mistake, which it is told of."""
+
+
+def parse(name: str, arguments: str) -> dict[str, Any]:
+    if name not in _TOOLS:
+        raise BadCall(f"There is no tool {name}. Use one of: {', '.join(NAMES)}.")
+    try:
+        values = json.loads(arguments)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict) or not all(isinstance(values.get(key), str) for key in parameters(name)):
+        raise BadCall(f"{name} takes a JSON object with the strings: {', '.join(parameters(name))}.")
+    if any("\0" in values[key] for key in parameters(name)):
+        raise BadCall("The arguments cannot hold a NUL character.")
+    return values
+
+
+def carry_out(container: Container, workdir: str, name: str, values: dict[str, Any]) -> str:
+    """What to tell the model."""
+    if name == "run_shell":
+        # Models write bash, and expect it to go on after a failed command.
+        shell = '"$(command -v bash || echo sh)"'
+        script = f"printf %s {quote(values['command'])} | {shell} -c 'eval \"$(cat)\"' sh"
+    elif name == "write_file":
+        path = _path(values["path"])
+        script = f'mkdir -p -- "$(dirname -- {path})"; printf %s {quote(values["content"])} > {path}'
+    else:
+        script = f"cat -- {_path(values['path'])}"
+    # The oracle asks for the task's whole time, since a solution is one command.
+    asked = values.get("timeout")
+    seconds = min(asked, 24 * 3600) if isinstance(asked, int | float) and asked > 0 else COMMAND_SECONDS
+    (outcome,) = container.run([Snippet(name, script, seconds, workdir)])
+    output = outcome.output.rstrip("\n")
+    if len(output) > _SHOWN_CHARACTERS:
+        half = _SHOWN_CHARACTERS // 2
+        output = f"{output[:half]}\n[… cut …]\n{output[-half:]}"
+    ending = f"stopped after {seconds:g} s" if outcome.status is None else f"exit status {outcome.status}"
+    return f"{output}\n[{ending}]".lstrip("\n")
+
+
+def _path(path: str) -> str:
+    return f'"$HOME"/{quote(path[2:])}' if path.startswith("~/") else quote(path)

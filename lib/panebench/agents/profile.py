@@ -1,0 +1,180 @@
+"""An agent's profile: how to start it, and how to read its screen."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, model_validator
+from pydantic.json_schema import JsonSchemaValue
+
+from panebench.errors import did_you_mean
+from panebench.specs.fields import PLACEHOLDER, SCALAR, Seconds, Strict, Text, Texts, as_list, one_or_many
+from panebench.specs.typed import Kind
+from panebench.terminal import screen
+
+PLACEHOLDERS = ("model", "container", "url", "user", "workdir", "here", "python")
+_KEY = re.compile(
+    r"([CMS]-)*([!-~]|F\d\d?|Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|IC|DC|[NP]Page|"
+    r"PageUp|PageDown|Insert|Delete)"
+)
+
+
+def fill(template: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
+    """One pass, so that braces inside a value stay text."""
+    return PLACEHOLDER.sub(lambda match: escape(values[match[1]]) if match[1] in values else match[0], template)
+
+
+def _known(*extra: str) -> AfterValidator:
+    def check(text: str) -> str:
+        known = (*PLACEHOLDERS, *extra)
+        for name in PLACEHOLDER.findall(text):
+            if name not in known:
+                hint = did_you_mean(name, known) or f" There are: {', '.join(known)}"
+                raise ValueError(f"unknown placeholder {{{{{name}}}}}.{hint}")
+        return text
+
+    return AfterValidator(check)
+
+
+def compiled(expression: str, values: Mapping[str, str]) -> re.Pattern[str]:
+    if not values.get("user"):
+        expression = re.sub(r"\{\{ ?user ?\}\}", lambda _: r"(?:[^\s:│]+)", expression)
+    return re.compile(fill(expression, values, re.escape), re.MULTILINE)
+
+
+def _regex(expression: str) -> str:
+    if not expression:
+        raise ValueError("an empty pattern matches every screen")
+    try:
+        compiled(expression, dict.fromkeys(PLACEHOLDERS, "x"))
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return expression
+
+
+def _keys(value: Any) -> Any:
+    keys = value.split() if isinstance(value, str) else value
+    for key in keys if isinstance(keys, list) else ():
+        if isinstance(key, str) and not _KEY.fullmatch(key):
+            raise ValueError(f'"{key}" is no tmux key, such as Enter, Escape, C-c or y')
+    return keys
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("it is not the name of an environment variable")
+    return name
+
+
+Template = Annotated[Text, _known()]
+Regex = Annotated[str, _known(), AfterValidator(_regex)]
+Keys = Annotated[tuple[str, ...], BeforeValidator(_keys), one_or_many(SCALAR)]
+
+
+class Pattern(Strict):
+    match: Regex | None = Field(None, description="A multi-line regular expression over the visible screen.")
+    last: int | None = Field(None, ge=1, description="Look only at the last N non-blank rows.")
+    title: Regex | None = Field(None, description="A regular expression over the pane's title.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            raise ValueError("YAML reads [ … ] as a list. Put the pattern in single quotes")
+        return {"match": value} if isinstance(value, str) else value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "string"}, handler(schema)]}
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.match is None) == (self.title is None) or (self.title and self.last):
+            raise ValueError("give match, perhaps with last, or else title")
+        return self
+
+    def bind(self, values: Mapping[str, str]) -> screen.Pattern:
+        return screen.Pattern(compiled(self.match or self.title or "", values), self.last, self.title is not None)
+
+
+class Error(Pattern):
+    hint: Template = Field("", description="How to mend it.")
+    fatal: bool = Field(False, description="End the run: every later task would meet it too.")
+
+
+class Dialog(Pattern):
+    keys: Keys = Field(min_length=1)
+
+
+class Profile(Strict):
+    command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
+    runs_in: Literal["container", "host"] = "container"
+    env: dict[Annotated[str, AfterValidator(_variable)], Template] = {}
+    files: dict[Text, Template] = Field({}, description="Files to write before the agent starts.")
+    install: Text = Field("", description="A snippet that derives the agent's image, once.")
+    mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(
+        (), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET."
+    )
+    harness: Texts = Field((), description="Globs for the files that make up the agent, relative to this file.")
+    version: Text = Field("", description="The version of the agent that this profile was tried with.")
+    process: Regex | None = Field(None, description="Matches the live agent's command line.")
+    send: Annotated[Text, _known("prompt")] = "{{prompt}}"
+    submit: Keys = Field(("Enter",), min_length=1)
+    clear: Keys = Field(("BSpace",), min_length=1, description="Repeated until the input box is empty.")
+    multiline: bool | None = Field(None, description="Whether it takes a newline in a bracketed paste.")
+    idle: Pattern = Field(description="The agent takes input.")
+    busy: Pattern | None = Field(None, description="It is working. Overrides idle.")
+    input: Pattern | None = Field(None, description="One group: the text in the input box.")
+    online: Pattern | None = Field(None, description="Must match before anything is sent.")
+    done: Pattern | None = Field(None, description="A closing message, which ends the wait without settle.")
+    summary: Pattern | None = Field(None, description="The text to show as the summary.")
+    errors: Annotated[tuple[Error, ...], BeforeValidator(as_list)] = ()
+    dialogs: Annotated[tuple[Dialog, ...], BeforeValidator(as_list)] = ()
+    labels: dict[str, Annotated[str, AfterValidator(_regex)]] = Field({}, description="More failure labels.")
+    reset: Template = Field("", description="Text that clears an attached agent's context.")
+    interrupt: Keys = Field((), description="Keys that end its turn at the cap.")
+    startup: Seconds = 60.0
+    engage: Seconds = 45.0
+    settle: Seconds = 1.5
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if "prompt" not in PLACEHOLDER.findall(self.send):
+            raise ValueError("send must hold {{prompt}}")
+        if self.input and self.input.bind({}).regex.groups != 1:
+            raise ValueError("input needs exactly one group, around the text in the box")
+        if (self.install or self.mount) and (self.runs_in == "host" or not self.command):
+            raise ValueError("install and mount need a command that runs in the container")
+        if self.runs_in == "host" and any(path.startswith(("/", "~")) or ".." in path for path in self.files):
+            raise ValueError("on the host, files go into a folder of the trial's own, so their paths are relative")
+        return self
+
+    def signs(self, values: Mapping[str, str]) -> screen.Signs:
+        def bound(pattern: Pattern | None) -> screen.Pattern | None:
+            return pattern.bind(values) if pattern else None
+
+        return screen.Signs(
+            idle=self.idle.bind(values),
+            busy=bound(self.busy),
+            input=bound(self.input),
+            online=bound(self.online),
+            done=bound(self.done),
+            summary=bound(self.summary),
+            errors=tuple(screen.Fault(e.bind(values), fill(e.hint, values), e.fatal) for e in self.errors),
+            dialogs=tuple(screen.Dialog(dialog.bind(values), dialog.keys) for dialog in self.dialogs),
+            submit=self.submit,
+            clear=self.clear,
+            interrupt=self.interrupt,
+            multiline=self.multiline,
+            startup=self.startup,
+            engage=self.engage,
+            settle=self.settle,
+        )
+
+
+_PATTERNS = ("process", "idle", "busy", "input", "online", "done", "summary", "errors", "dialogs", "labels")
+KINDS = (
+    dict.fromkeys(_PATTERNS, Kind.PATTERN)
+    | dict.fromkeys(("send", "reset", "files", "env"), Kind.PROSE)
+    | {"install": Kind.SNIPPET, "command": Kind.COMMAND}
+)

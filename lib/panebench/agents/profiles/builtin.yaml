@@ -1,0 +1,17 @@
+# The agent that comes with panebench. It runs on the host, and its tools act in the container.
+command: "{{python}} -P -m panebench agent --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}}"
+runs_in: host
+harness: ["../builtin/*.py"]
+send: "/ai {{model}} !{{prompt}}"
+multiline: true
+clear: C-u
+input: {match: '^│> ?(.*?) *│$', last: 2}
+idle: {match: '\A┌ message', last: 3}
+busy: {match: '\A┌ .* is thinking…', last: 3}
+online: '\A model {{model}} ·'
+done: '^ +done #\d+ │'
+summary: '^ +done #\d+ │ (.*)$'
+errors:
+  - match: '^ +error #\d+ │'
+reset: /clear
+interrupt: C-c

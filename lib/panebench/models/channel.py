@@ -1,0 +1,208 @@
+"""One trial's line to the model server: it forwards model calls, and notes what passes."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+
+from panebench.models.endpoint import Endpoint, is_own_mistake
+from panebench.models.replies import Garbled, Reading
+from panebench.results.record import Usage
+from panebench.results.transcript import Reply
+from panebench.text import one_line
+
+RETRY_WAITS = (0.5, 1.5, 3.0)
+_UNDERSTOOD = ("chat/completions", "responses")
+_GENERATING = re.compile(
+    r"chat/completions|responses(/compact)?|completions|messages|api/(chat|generate)"
+    r"|(v1beta/)?models/[\w.:-]+:(streamG|g)enerateContent"
+)
+_ASKING = {
+    "POST": re.compile(r"embeddings|messages/count_tokens|api/(embed|embeddings|show)"),
+    "GET": re.compile(r"models(/\w[\w.:-]*)*|api/(tags|version)"),
+}
+_PASSED_HEADERS = ("content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+
+Script = Callable[[Any], dict[str, Any]]  # answers in a server's place
+
+
+class _Outage(Exception):
+    def __init__(self, cause: str, *, passing: bool = True, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.passing, self.retry_after = passing, retry_after
+
+
+class Channel:
+    """Written on the gateway's thread and read on the trial's."""
+
+    def __init__(self, session: aiohttp.ClientSession, upstream: Endpoint | Script, model: str, prefix: str) -> None:
+        self._session, self._upstream, self._model, self._prefix = session, upstream, model, prefix
+        self.url = ""
+        self.in_flight = 0
+        self.last_activity: float | None = None  # monotonic
+        self.outage: str | None = None
+        self.retried = False
+        self.replies: list[Reply] = []
+        self.unread = False  # some call used an API that we do not read
+        self.last_request = b""
+        self._readings: list[Reading] = []
+        self._calls, self._seconds = 0, 0.0
+        self._handlers: set[asyncio.Task[Any]] = set()
+
+    @property
+    def usage(self) -> Usage:
+        counted = [reading for reading in self._readings if reading.input_tokens is not None]
+        return Usage(
+            calls=self._calls,
+            input_tokens=sum(reading.input_tokens or 0 for reading in counted) if counted else None,
+            output_tokens=sum(reading.output_tokens or 0 for reading in counted) if counted else None,
+            model_secs=round(self._seconds, 3),
+        )
+
+    async def cancel(self) -> None:
+        handlers = list(self._handlers)
+        for handler in handlers:
+            handler.cancel()
+        await asyncio.gather(*handlers, return_exceptions=True)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = re.sub(r"^(/+v1)*/+", "", request.path.removeprefix(self._prefix))
+        generating = request.method == "POST" and bool(_GENERATING.fullmatch(path))
+        asking = request.method in _ASKING and _ASKING[request.method].fullmatch(path)
+        if not request.path.startswith(self._prefix) or not (generating or asking):
+            return _error(404, "panebench's gateway forwards only model calls.")
+        task = asyncio.current_task()
+        assert task is not None
+        self._handlers.add(task)
+        start = time.monotonic()
+        if generating:
+            self.in_flight += 1
+            self.last_activity = start
+        try:
+            return await self._answer(request, path, await request.read(), generating)
+        finally:
+            self._handlers.discard(task)
+            if generating:
+                self.last_activity = time.monotonic()
+                self._seconds += self.last_activity - start
+                self.in_flight -= 1
+
+    async def _answer(self, request: web.BaseRequest, path: str, body: bytes, generating: bool) -> web.StreamResponse:
+        asked: Any = None
+        if generating:
+            self._calls += 1
+            self.last_request = body
+            self.unread |= path not in _UNDERSTOOD
+            with suppress(ValueError, RecursionError):
+                asked = json.loads(body)
+        if not isinstance(self._upstream, Endpoint):
+            return self._play(self._upstream, asked)
+        stream = web.StreamResponse()
+        for wait in (*RETRY_WAITS, None):
+            try:
+                return await self._forward(self._upstream, request, stream, path, body, asked)
+            except _Outage as error:
+                outage = error
+            except Garbled as error:
+                outage = _Outage(f"its answer is garbage: {error}")
+            except (aiohttp.ClientError, OSError) as error:
+                if request.transport is None or request.transport.is_closing():
+                    return stream  # the agent hung up, not the server
+                outage = _Outage(str(error) or type(error).__name__)
+            if wait is None or stream.prepared or not (outage.passing and generating):
+                break
+            self.retried = True
+            await asyncio.sleep(max(wait, min(outage.retry_after, 30)))
+        cause = one_line(self._upstream.redact(str(outage)), 300)
+        if generating:
+            self.outage = self.outage or cause
+        if stream.prepared and request.transport:
+            request.transport.abort()  # a clean end would pass for a whole reply
+            return stream
+        return _error(502, f"the model server failed: {cause}")
+
+    def _play(self, script: Script, asked: Any) -> web.Response:
+        try:
+            body = json.dumps(script(asked)).encode()
+        except LookupError as error:
+            self.outage = str(error.args[0])
+            return _error(502, self.outage)
+        reading = Reading.of(asked)
+        reading.whole(body)
+        self._keep(reading)
+        return web.Response(body=body, content_type="application/json")
+
+    async def _forward(
+        self, server: Endpoint, request: web.BaseRequest, stream: web.StreamResponse, path: str, body: bytes, asked: Any
+    ) -> web.StreamResponse:
+        headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
+        if server.key:
+            headers["authorization"] = f"Bearer {server.key}"
+            headers |= {"x-api-key": server.key} if path.startswith("messages") else {}
+        url = server.url(f"/{path}" if path.startswith(("api/", "v1beta/")) else f"/v1/{path}")
+        async with self._session.request(
+            request.method, url, params=request.query, data=body or None, headers=headers, allow_redirects=False
+        ) as answer:
+            kind = {"content-type": answer.headers.get("content-type", "application/json")}
+            if answer.status != 200:
+                text = server.redact(await answer.text(errors="replace"))
+                if asked is not None:
+                    self._judge(answer, text, asked)
+                return web.Response(status=answer.status, body=text.encode(), headers=kind)
+            reading = Reading.of(asked) if path in _UNDERSTOOD else None
+            if reading and "event-stream" not in kind["content-type"]:
+                whole = await answer.read()
+                reading.whole(whole)
+                self._keep(reading)
+                return web.Response(body=whole, headers=kind)
+            stream.headers.update(kind)
+            await self._relay(answer, request, stream, reading)
+            return stream
+
+    def _judge(self, answer: aiohttp.ClientResponse, text: str, asked: Any) -> None:
+        """Raise unless the refusal is the agent's own doing."""
+        other_model = isinstance(asked, dict) and asked.get("model", self._model) != self._model
+        if is_own_mistake(answer.status, text) or (answer.status == 404 and other_model and self.replies):
+            return
+        after = answer.headers.get("retry-after", "")
+        passing = answer.status >= 500 or answer.status in (408, 429)
+        raise _Outage(f"HTTP {answer.status}: {text}", passing=passing, retry_after=int(after) if after.isdecimal() else 0)
+
+    async def _relay(
+        self, answer: aiohttp.ClientResponse, request: web.BaseRequest, stream: web.StreamResponse, reading: Reading | None
+    ) -> None:
+        try:
+            async for data in answer.content.iter_any():
+                if reading:
+                    reading.feed(data)
+                    self._check(reading)
+                await stream.prepare(request)
+                await stream.write(data)
+            if reading:
+                reading.feed(b"\n")
+                if not (reading.complete or reading.error):
+                    raise _Outage("its stream ended before the reply did")
+        finally:
+            if reading and stream.prepared:
+                self._keep(reading)
+        await stream.prepare(request)
+        await stream.write_eof()
+
+    def _check(self, reading: Reading) -> None:
+        if reading.error and not is_own_mistake(500, reading.error):
+            raise _Outage(reading.error)
+
+    def _keep(self, reading: Reading) -> None:
+        self._check(reading)
+        self._readings.append(reading)
+        self.replies.append(reading.reply)
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "type": "gateway"}}, status=status)

@@ -1,0 +1,84 @@
+"""A model under test, and what identifies its weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from panebench.errors import FatalRigError, RigError
+from panebench.models.endpoint import ORACLE, Endpoint, Unreachable
+from panebench.text import one_line
+from panebench.values import digest
+
+DEFAULT_MODEL = "qwen2.5:3b"
+FALLBACK_MODEL = "smollm2-hf:1.7b"
+
+
+def default_file() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("panebench") / "default-model"
+
+
+def launch_default() -> str:
+    try:
+        return default_file().read_text().strip() or DEFAULT_MODEL
+    except (OSError, ValueError):
+        return DEFAULT_MODEL
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    weights: str | None  # None while we cannot tell
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.name == ORACLE
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether new weights under the same name would be noticed."""
+        return not (self.weights or "").startswith("url:")
+
+
+def identify(name: str, endpoint: Endpoint | None, model_id: str | None) -> Model:
+    """Ask the server, or a stopped local Ollama's files. Starts nothing."""
+    if name == ORACLE:
+        return Model(name, ORACLE)
+    from panebench.models import ollama
+
+    named = f"id:{model_id}" if model_id else None
+    server = endpoint or ollama.running()
+    try:
+        found = ollama.digest(server, name) if server else ollama.digest_on_disk(name)
+    except Unreachable:
+        return Model(name, named)
+    if found or not endpoint:
+        return Model(name, found)
+    return Model(name, named or f"url:{digest(endpoint.base)}")  # hashed: a baseline holds no host name
+
+
+def check_unchanged(model: Model, endpoint: Endpoint) -> None:
+    """A tag can come to name other weights while we run."""
+    from panebench.models import ollama
+
+    if not (model.weights or "").startswith(("url:", "id:")):
+        now = ollama.digest(endpoint, model.name)
+        if now is None:
+            raise RigError(f"the model server no longer lists {model.name}.")
+        if now != model.weights:
+            raise FatalRigError(f"the weights of {model.name} changed during the run. Run again.")
+
+
+def load(model: Model, endpoint: Endpoint) -> None:
+    """Have the weights in memory before any clock starts. Passing faults are left to the gateway's retries."""
+    request: dict[str, object] = {"model": model.name}
+    if (model.weights or "").startswith(("url:", "id:")):
+        request |= {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
+    try:
+        status, body = endpoint.request("/v1/chat/completions" if "messages" in request else "/api/generate", request, 900)
+    except Unreachable:
+        return
+    if status in (401, 403):
+        raise FatalRigError(f"the model server refuses us (HTTP {status}). Check OPENAI_API_KEY.")
+    if status == 404 and "messages" in request and "model" in body.lower():
+        raise FatalRigError(f"the model server does not have {model.name}: {one_line(body, 200)}")

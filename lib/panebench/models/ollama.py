@@ -1,0 +1,119 @@
+"""The local Ollama: the user's if it runs, else a private one for the length of a run."""
+
+import hashlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+
+from panebench import ownership, stopping
+from panebench.errors import RigError
+from panebench.models.endpoint import Endpoint, Unreachable
+from panebench.text import one_line
+
+
+def private_prefix() -> Path:
+    return user_data_path("panebench") / "ollama"
+
+
+def program() -> str | None:
+    return shutil.which("ollama") or shutil.which("ollama", path=private_prefix() / "bin")
+
+
+def running() -> Endpoint | None:
+    """The user's Ollama, where OLLAMA_HOST says or at its usual port."""
+    given = os.environ.get("OLLAMA_HOST", "").strip()
+    try:
+        parts = urlsplit(given if "://" in given else f"http://{given}")
+        host = parts.hostname if parts.hostname not in (None, "0.0.0.0", "::") else "127.0.0.1"
+        port = parts.port or (443 if parts.scheme == "https" else 11434)
+        socket.create_connection((host, port), timeout=2).close()
+    except (OSError, ValueError):
+        return None
+    return Endpoint(f"{parts.scheme}://{f'[{host}]' if ':' in str(host) else host}:{port}/v1")
+
+
+def _tagged(model: str) -> str:
+    return model if ":" in model.rpartition("/")[2] else f"{model}:latest"
+
+
+def digests(endpoint: Endpoint) -> dict[str, str] | None:
+    """Each model's digest, or None if the server is no Ollama."""
+    status, body = endpoint.request("/api/tags")
+    if status >= 500 or status == 429:
+        status, body = endpoint.request("/api/tags")
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        if status == 200:
+            return {_tagged(model["name"]).lower(): str(model["digest"]) for model in json.loads(body)["models"]}
+    return None
+
+
+def digest(endpoint: Endpoint, model: str) -> str | None:
+    return (digests(endpoint) or {}).get(_tagged(model).lower()) or None
+
+
+def _models_folder() -> Path:
+    return Path(os.environ.get("OLLAMA_MODELS") or Path.home() / ".ollama/models")
+
+
+def digest_on_disk(model: str) -> str | None:
+    """What a private Ollama would report: the hash of the model's manifest."""
+    name, _, tag = _tagged(model).rpartition(":")
+    parts = name.split("/")
+    parts = ["registry.ollama.ai", "library"][: max(0, 3 - len(parts))] + parts
+    try:
+        return hashlib.sha256(_models_folder().joinpath("manifests", *parts, tag).read_bytes()).hexdigest()
+    except (OSError, ValueError):
+        return None
+
+
+@contextmanager
+def serving(run_folder: Path) -> Iterator[Endpoint]:
+    if endpoint := running():
+        yield endpoint
+        return
+    if not (ollama := program()):
+        raise RigError("Ollama is not installed. `./run` installs it, or name a server with --url.")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host = f"127.0.0.1:{probe.getsockname()[1]}"
+    # NOPRUNE: the models folder is the user's, and another Ollama may be downloading into it.
+    settings = {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_NOPRUNE": "1", "OLLAMA_KEEP_ALIVE": "1h"}
+    log = run_folder / "ollama.log"
+    with log.open("wb") as output:
+        server = subprocess.Popen(
+            [ollama, "serve"],
+            env=os.environ | settings | {ownership.MARK: run_folder.name},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        endpoint = Endpoint(f"http://{host}/v1")
+        deadline = time.monotonic() + 120
+        while not _answers(endpoint):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RigError(f"Ollama did not start: {one_line(log.read_text(errors='replace')[-300:])}")
+            stopping.sleep(0.1)
+        yield endpoint
+    finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(5)
+        server.kill()
+        server.wait()
+
+
+def _answers(endpoint: Endpoint) -> bool:
+    try:
+        return endpoint.request("/api/version")[0] == 200
+    except Unreachable:
+        return False

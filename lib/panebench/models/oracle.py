@@ -1,0 +1,29 @@
+"""The oracle: a stand-in model that answers any prompt by running one given command."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from panebench.sandbox.snippets import exports
+
+
+def as_command(snippet: str, variables: Mapping[str, str]) -> str:
+    """A command that runs a snippet as we would: under `sh -e`, with nothing on its standard input."""
+    end = f"END_{secrets.token_hex(4)}"
+    return f"{exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
+
+
+def answer(command: str, timeout: float, request: Any) -> dict[str, Any]:
+    try:
+        offered = [tool["function"]["name"] for tool in request["tools"]]
+        has_run = request["messages"][-1]["role"] == "tool"
+    except (LookupError, TypeError):
+        offered, has_run = [], False
+    if "run_shell" not in offered or request.get("stream"):
+        raise LookupError("the oracle needs the built-in agent's run_shell tool. Use it with --agent builtin.")
+    message: dict[str, Any] = {"role": "assistant", "content": "Played the task's solution."}
+    if not has_run:
+        function = {"name": "run_shell", "arguments": json.dumps({"command": command, "timeout": 2 * timeout})}
+        message |= {"content": "", "tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
+    return {"choices": [{"index": 0, "message": message, "finish_reason": "stop" if has_run else "tool_calls"}]}

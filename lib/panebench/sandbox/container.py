@@ -1,0 +1,161 @@
+"""Containers: fresh ones that we own, and live ones that we only visit."""
+
+import json
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from panebench import ownership
+from panebench.errors import RigError
+from panebench.sandbox import podman
+from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet
+
+OWNER_LABEL = "panebench.owner"
+# Process 1 cannot be killed from inside, and `wait` reaps the orphans that it inherits.
+_KEEP_ALIVE = 'trap "" INT; while :; do sleep 2147483647 & wait; done'
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """How to make a fresh container."""
+
+    image: str
+    network: bool = False
+    memory_mb: int = 2048
+    cpus: float | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
+    masks: tuple[str, ...] = ()  # container paths to hide
+
+    def flags(self, name: str) -> list[str]:
+        flags = [f"--name={name}", f"--label={OWNER_LABEL}={ownership.me()}", "--pull=never", "--log-driver=none"]
+        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m", "--pids-limit=1024"]
+        # podman hands the host's proxy settings, passwords and all, to a container unless told not to.
+        flags += [] if self.network else ["--network=none", "--http-proxy=false"]
+        flags += [f"--cpus={self.cpus}"] if self.cpus else []
+        flags += [f"--env={key}={value}" for key, value in self.env.items()]
+        flags += [f"--volume={source}:{target}:ro" for source, target in self.mounts]
+        flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
+        flags += [f"--security-opt=mask={':'.join(self.masks)}"] if self.masks else []
+        return [*flags, *podman.limit_flags()]
+
+
+@dataclass(frozen=True)
+class State:
+    id: str
+    image: str
+    running: bool
+    out_of_memory: bool
+    exit_code: int
+
+
+class Container:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._spare: Shell | None = None
+
+    def _shell(self, user: str | None = None) -> Shell:
+        return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])
+
+    def warm(self) -> None:
+        """Start the next `run`'s exec now, since that is most of its cost."""
+        self._spare = self._spare or self._shell()
+
+    def cool(self) -> None:
+        if self._spare:
+            self._spare.close()
+            self._spare = None
+
+    def run(self, snippets: Sequence[Snippet], user: str | None = None) -> list[Outcome]:
+        """An outcome for each snippet, up to the first that failed. One that hangs is ended."""
+        if not snippets:
+            return []
+        if self._spare and not user:
+            spare, self._spare = self._spare, None
+            with suppress(NotStarted):
+                return self._run_in(spare, snippets)
+        return self._run_in(self._shell(user), snippets)
+
+    def _run_in(self, shell: Shell, snippets: Sequence[Snippet]) -> list[Outcome]:
+        try:
+            outcomes = shell.run(snippets)
+        except NotStarted:
+            raise
+        except BaseException:
+            shell.end_snippets()
+            raise
+        if outcomes[-1].status is None:
+            shell.end_snippets()
+        return outcomes
+
+    def is_wrecked(self, error: RigError) -> bool:
+        """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
+        if isinstance(error, ShellBroke):
+            return True
+        state = self.state()
+        if state is None or not state.running:
+            # Nothing inside can signal process 1, so an end by a signal came from outside.
+            return state is not None and (state.out_of_memory or 0 < state.exit_code < 128)
+        if not isinstance(error, NotStarted) or self._works():
+            return False
+        with fresh_container(Sandbox(state.image)) as control:  # is it this container, or all of podman?
+            return control._works()
+
+    def _works(self) -> bool:
+        try:
+            return self.run([Snippet("probe", ":", 20)])[0].ok
+        except RigError:
+            return False
+
+    def terminal_command(self, arguments: Sequence[str], env: Mapping[str, str], user: str | None) -> list[str]:
+        """The command line that runs a program in the container, on the caller's terminal."""
+        flags = [f"--env={name}={value}" for name, value in env.items()] + ([f"--user={user}"] if user else [])
+        return [*podman.command_line(), "exec", "-it", "--detach-keys=", *flags, "--", self.name, *arguments]
+
+    def state(self) -> State | None:
+        """None if there is no such container."""
+        try:
+            found = json.loads(podman.call("container", "inspect", "--", self.name))[0]
+        except podman.PodmanError as error:
+            if "no such" in str(error).lower():
+                return None
+            raise
+        state = found["State"]
+        return State(found["Id"], found["Image"], state["Status"] == "running", state["OOMKilled"], state["ExitCode"])
+
+
+def new_name() -> str:
+    return f"panebench-{secrets.token_hex(6)}"
+
+
+@contextmanager
+def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
+    container = Container(name or new_name())
+    try:
+        podman.call("run", "-d", *sandbox.flags(container.name), "--entrypoint=sh", sandbox.image, "-c", _KEEP_ALIVE)
+        yield container
+    finally:
+        container.cool()
+        remove([container.name])
+
+
+def remove(names: Sequence[str]) -> None:
+    """If this fails the containers keep their label, and the next run or `clean` finds them."""
+    for _attempt in range(2):  # podman can trip over an exec session that is just ending
+        with suppress(RigError):
+            podman.call("rm", "--force", "--ignore", "--volumes", "--time=0", *names)
+            return
+
+
+def remove_abandoned() -> int:
+    """Remove the containers of dead runs, and say how many there were."""
+    listed = json.loads(podman.call("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json") or "[]")
+    abandoned = []
+    for entry in listed:
+        alive = ownership.is_alive(entry["Labels"][OWNER_LABEL])
+        if alive is False or (alive is None and entry["State"] == "exited"):
+            abandoned.append(entry["Id"])
+    if abandoned:
+        remove(abandoned)
+    return len(abandoned)

@@ -1,0 +1,72 @@
+"""Finds, pulls and builds images."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from panebench.errors import RigError
+from panebench.sandbox import podman
+
+DEFAULT_IMAGE = "localhost/panebench-sandbox:1"
+_BASE = "debian:bookworm-slim"
+_PACKAGES = ("python3", "git", "ca-certificates", "procps", "sqlite3")
+
+
+def image_id(reference: str) -> str | None:
+    """None if podman does not have the image."""
+    # Not through `sh`: this is the only call of a run with nothing to do, and sh takes longer to import.
+    command = [*podman.command_line(), "image", "inspect", "--format={{.Id}}", "--", reference]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise RigError(f"podman does not work: {error}") from None
+    if done.returncode == 0 and done.stdout.strip():
+        return done.stdout.strip()
+    if any(words in done.stderr for words in ("image not known", "no such", "failed to find image")):
+        return None
+    raise RigError(f"podman cannot look up the image {reference}: {done.stderr.strip()}")
+
+
+def pull(reference: str) -> None:
+    _shown([*podman.command_line(), "pull", "--", reference], f"The image {reference} could not be pulled")
+
+
+def build(tag: str, context: Path, flags: Sequence[str] = ()) -> None:
+    """Build the Containerfile or Dockerfile in `context`, on the host's network."""
+    command = [*podman.command_line(), "build", "--network=host", "--force-rm", *podman.limit_flags(), *flags]
+    _shown([*command, f"--tag={tag}", str(context)], f"The image {tag} could not be built")
+
+
+def build_default() -> bool:
+    """Build the sandbox image on Debian's own. False if no image registry can be reached."""
+    with suppress(RigError):
+        podman.call("pull", "--quiet", _BASE, timeout=600)
+    if not image_id(_BASE):
+        return False
+    with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
+        install = f"apt-get install -y --no-install-recommends {' '.join(_PACKAGES)}"
+        Path(folder, "Containerfile").write_text(f"FROM {_BASE}\nRUN apt-get update && {install} && apt-get clean\n")
+        build(DEFAULT_IMAGE, Path(folder))
+    return True
+
+
+def bootstrap_default() -> None:
+    """Make the sandbox image from Debian's packages alone."""
+    if not shutil.which("mmdebstrap"):
+        raise RigError("No image registry answers. Install mmdebstrap to build the image, or name one with --image.")
+    with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
+        archive = f"{folder}/root.tar"
+        command = ["mmdebstrap", "--variant=apt", f"--include={','.join(_PACKAGES)}", "bookworm", archive]
+        _shown(command, "mmdebstrap could not build the sandbox image")
+        path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        podman.call("import", f"--change={path}", "--change=ENV LANG=C.UTF-8", archive, DEFAULT_IMAGE, timeout=900)
+
+
+def _shown(command: Sequence[str], failure: str) -> None:
+    """A long step, whose own output is its progress. Ctrl-C reaches it."""
+    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode != 0:
+        raise RigError(f"{failure}. The cause is above; run again when it is mended.")

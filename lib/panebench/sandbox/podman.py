@@ -1,0 +1,68 @@
+"""Calls podman, with the settings that this machine needs."""
+
+import os
+import resource
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from panebench.errors import RigError
+from panebench.text import one_line
+
+
+def needs_runc() -> bool:
+    """crun, podman's default runtime, cannot start a container on hybrid cgroups."""
+    return Path("/sys/fs/cgroup/unified").is_dir()
+
+
+def command_line() -> list[str]:
+    program = shutil.which("podman")
+    if not program:
+        raise RigError("podman is not installed. Install it with your package manager, or use ./run.")
+    return [program, "--runtime", "runc"] if needs_runc() and shutil.which("runc") else [program]
+
+
+@cache
+def limit_flags() -> tuple[str, ...]:
+    """Inside a VM or container, podman's default limits can be more than it may set."""
+    flags = []
+    for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+        hard = resource.getrlimit(kind)[1]
+        limit = 4096 if hard == resource.RLIM_INFINITY else min(hard, 4096)
+        flags.append(f"--ulimit={name}={limit}:{limit}")
+    return tuple(flags)
+
+
+def start(*arguments: str, **options: Any) -> Any:
+    """podman as an `sh` command. In a session of its own, Ctrl-C cannot catch it half way."""
+    import sh
+
+    program, *flags = command_line()
+    defaults = {
+        "_tty_out": False,
+        "_decode_errors": "replace",
+        "_new_session": True,
+        "_return_cmd": True,
+        "_ok_code": range(-64, 256),
+        "_env": {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"},
+    }
+    try:
+        return sh.Command(program)(*flags, *arguments, **(defaults | options))
+    except (OSError, sh.ForkException) as error:
+        raise RigError(f"podman could not be started: {one_line(str(error), 200)}") from None
+    except sh.TimeoutException:
+        raise RigError(f"podman {arguments[0]} did not answer in {options['_timeout']:g} s.") from None
+
+
+class PodmanError(RigError):
+    """podman ran, and said no."""
+
+
+def call(*arguments: str, timeout: float = 120) -> str:
+    """podman's output."""
+    done = start(*arguments, _timeout=timeout)
+    if done.exit_code != 0:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
+        raise PodmanError(f"podman {arguments[0]} failed: {one_line(said, 400) or f'exit {done.exit_code}'}")
+    return str(done.stdout.decode(errors="replace").strip())

@@ -1,0 +1,214 @@
+"""Runs shell snippets in a container, several to one `podman exec`.
+
+podman's exit code cannot be trusted: it is 0 after SIGTERM, and its own failures look like a snippet's.
+So a wrapper in the container prints each status after a random marker, and only that counts.
+"""
+
+import os
+import re
+import secrets
+import select
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from shlex import quote
+
+from panebench import stopping
+from panebench.errors import RigError
+from panebench.sandbox import podman
+from panebench.text import one_line
+
+KEPT_BYTES = 32 * 2**10
+_START_LIMIT = 60.0
+
+
+@dataclass(frozen=True)
+class Snippet:
+    name: str
+    text: str
+    timeout: float = 300.0
+    workdir: str = "/"
+    variables: Mapping[str, str] = field(default_factory=dict)
+    may_fail: bool = False  # else its failure ends the batch
+
+
+@dataclass(frozen=True)
+class Outcome:
+    snippet: Snippet
+    status: int | None  # None: still running at its timeout
+    output: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    def explain(self) -> str:
+        if self.status is None:
+            return f"{self.snippet.name} did not finish in {self.snippet.timeout:g} s\n{self.output}".strip()
+        return self.output.strip() or f"{self.snippet.name} exited with {self.status}"
+
+
+class NotStarted(RigError):
+    """No snippet began, so it is safe to try again."""
+
+
+class ShellBroke(RigError):
+    """The wrapper itself failed inside the container: it could not fork, or a tool is gone."""
+
+
+class _Clipped:
+    """Keeps the two ends of any amount of output."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._dropped = b"", b"", 0
+
+    def add(self, data: bytes) -> None:
+        room = KEPT_BYTES - len(self._head)
+        self._head += data[:room]
+        tail = self._tail + data[room:]
+        self._dropped += max(0, len(tail) - KEPT_BYTES)
+        self._tail = tail[-KEPT_BYTES:]
+
+    def text(self) -> str:
+        gap = f"\n[… {self._dropped} bytes left out …]\n".encode() if self._dropped else b""
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={quote(value)}; " for name, value in variables.items())
+
+
+def _wrapper(snippets: Sequence[Snippet], marker: str) -> str:
+    # Each snippet reaches its own `sh -e` through a pipe, read to the end before it starts: it is in no
+    # file and no process list, and finds its standard input empty.
+    steps = []
+    for snippet in snippets:
+        text = f"cd {quote(snippet.workdir)}; {exports(snippet.variables)}{snippet.text}\n"
+        stop = "" if snippet.may_fail else '[ "$s" = 0 ] || exit 0'
+        steps.append(
+            f"printf %s {quote(text)} | PANEBENCH_SNIPPET={marker[:12]} sh -ec 'eval \"$(cat)\"' sh\n"
+            f's=$?; echo "{marker}$s"; {stop}\n'
+        )
+    # The second cat drains what a background service prints after we have gone, which would otherwise
+    # kill it with SIGPIPE. `read` holds the exec open until we have all the output. The TERM traps are
+    # for snippets that tidy up with `kill 0`.
+    traps = f"trap 'echo {marker}broke' EXIT; trap : TERM"
+    return (
+        f"{{ {traps}; echo {marker}start$$\n"
+        "command -v cat >/dev/null || exit\n"
+        f"( {traps}\n{''.join(steps)} ) 2>&1 </dev/null | "
+        "{ trap '' TERM; exec 3<&0; { cat <&3; exec cat <&3 >/dev/null; } 2>/dev/null & } || exit\n"
+        "read -r _; trap - EXIT; exit; }\n"
+    )
+
+
+def for_each_marked(variable: str, action: str) -> str:
+    """A loop over the processes with NAME=value in their environment, as `$pid`.
+
+    It never forks, because the container's process table may be full.
+    """
+    return (
+        "for pid in /proc/[0-9]*; do pid=${pid#/proc/}\n"
+        f'while read -r e || [ -n "$e" ]; do case $e in *{variable}*) {action}; break;; esac; e=\n'
+        'done < "/proc/$pid/environ" || :; done 2>/dev/null\n'
+    )
+
+
+def _killer(marker: str, group: int | None) -> str:
+    """Ends a batch's process group at one stroke, which no fork bomb outruns, then whatever left the group."""
+    strays = for_each_marked(f"PANEBENCH_SNIPPET={marker[:12]}", 'kill -9 "-$pid" "$pid"')
+    return (f"kill -9 -{group}\n" if group and group > 1 else "") + strays * 2
+
+
+class Shell:
+    """One `podman` process with `sh` at its far end, good for one batch. It can be opened ahead of its use."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._arguments = arguments
+        self.marker = secrets.token_hex(16)
+        script_out, self._script = os.pipe()
+        self._output, output_in = os.pipe()
+        self._open = True
+        self._group: int | None = None
+        with open(script_out, "rb") as stdin, open(output_in, "wb") as stdout:
+            try:
+                self._process = podman.start(
+                    *arguments, "sh", _in=stdin, _out=stdout, _err_to_out=True, _bg=True, _bg_exc=False
+                )
+            except BaseException:
+                os.close(self._script)
+                os.close(self._output)
+                raise
+        os.set_blocking(self._script, False)
+
+    def run(self, snippets: Sequence[Snippet]) -> list[Outcome]:
+        """An outcome for each snippet, up to the first that failed or hung."""
+        try:
+            return self._converse(snippets)
+        finally:
+            self.close()
+
+    def _converse(self, snippets: Sequence[Snippet]) -> list[Outcome]:
+        unsent = memoryview(_wrapper(snippets, self.marker).encode(errors="replace"))
+        marker = re.compile(self.marker.encode() + rb"(\w+)\n")
+        outcomes: list[Outcome] = []
+        output, pending, started = _Clipped(), b"", False
+        deadline = time.monotonic() + _START_LIMIT
+        poller = select.poll()
+        poller.register(self._output, select.POLLIN)
+        poller.register(self._script, select.POLLOUT)
+        while (left := deadline - time.monotonic()) > 0:
+            stopping.check()
+            ready = dict(poller.poll(1000 * min(left, stopping.POLL)))
+            if self._script in ready:
+                try:
+                    unsent = unsent[os.write(self._script, unsent) :]
+                except BrokenPipeError:
+                    unsent = unsent[:0]
+                if not unsent:
+                    poller.unregister(self._script)
+            if self._output not in ready:
+                continue
+            if not (data := os.read(self._output, 2**20)):
+                output.add(pending)
+                said = one_line(output.text()[-400:]) or "it was killed"
+                if not started:
+                    raise NotStarted(f"podman could not run a shell in the container: {said}")
+                raise RigError(f"podman {self._arguments[0]} ended during {snippets[len(outcomes)].name}: {said}")
+            pending += data
+            while match := marker.search(pending):
+                output.add(pending[: match.start()])
+                pending = pending[match.end() :]
+                if match[1] == b"broke":
+                    raise ShellBroke(f"the container cannot run commands: {one_line(output.text(), 300)}")
+                if match[1].startswith(b"start"):
+                    self._group = int(match[1][5:])
+                else:
+                    outcomes.append(last := Outcome(snippets[len(outcomes)], int(match[1]), output.text()))
+                    if len(outcomes) == len(snippets) or not (last.ok or last.snippet.may_fail):
+                        return outcomes
+                output, started = _Clipped(), True
+                deadline = time.monotonic() + snippets[len(outcomes)].timeout
+            output.add(pending[:-64])  # a marker may be split between two reads
+            pending = pending[-64:]
+        self._abort()
+        if not started:
+            raise RigError(f"podman did not start a shell in the container within {_START_LIMIT:g} s.")
+        output.add(pending)
+        return [*outcomes, Outcome(snippets[len(outcomes)], None, output.text())]
+
+    def _abort(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+
+    def end_snippets(self) -> None:
+        """Ending the client ends nothing in the container, so a second exec does."""
+        with suppress(RigError):
+            podman.start(*self._arguments, "sh", _in=_killer(self.marker, self._group), _timeout=20)
+
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            os.close(self._script)
+            os.close(self._output)

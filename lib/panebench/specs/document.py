@@ -1,0 +1,221 @@
+"""Reads a YAML file into nodes that keep the text as it was typed, and its place.
+
+We build the tree from parser events because the loaders retype scalars, accept duplicate keys,
+and cannot be stopped at a depth or at the size that aliases expand to.
+"""
+
+import codecs
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.cyaml import CParser
+from ruamel.yaml.error import YAMLError
+
+from panebench.errors import UsageError
+from panebench.text import one_line
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 50
+_TOO_LARGE = "over the limit of 16 MiB a file, with aliases expanded. Split the file."
+_TOO_DEEP = f"over the limit of {MAX_DEPTH} levels of nesting."
+_SLOW_PARSER_LIMIT = 64 * 2**10
+QUOTE_IT = "Put the text in single quotes, or on lines of its own after |."
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+@dataclass(slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    start: int  # offsets into the source
+    end: int
+    style: str = ""  # of a scalar: ' " | > or empty; of a collection: [ if written inline
+    key_start: int | None = None
+    size: int = 0
+    depth: int = 0
+
+
+@dataclass
+class Document:
+    path: Path
+    source: str
+    root: Node = field(default_factory=lambda: Node("", 0, 0))
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.source))]
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def place(self, offset: int) -> str:
+        return f"{self.path}:{self.line(offset)}"
+
+    def refuse(self, offset: int, cause: str) -> None:
+        self.problems.append(f"{self.place(offset)}: {cause}")
+
+    def failure(self, offset: int, cause: str) -> UsageError:
+        """A problem that ends the reading of this file, with those found before it."""
+        return UsageError("\n".join([*self.problems, f"{self.place(offset)}: {cause}"]))
+
+
+def read_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path}:1: {_TOO_LARGE}")
+    source = _decode(path, data)
+    try:
+        return _build(Document(path, source), iter(CParser(source).get_event, None))
+    except YAMLError as error:
+        if len(source) > _SLOW_PARSER_LIMIT:
+            raise _explain(Document(path, source), error) from None
+    # The C parser is ten times as fast, but knows only YAML 1.1, which forbids `[qwen2.5:3b]`.
+    try:
+        return _build(Document(path, source), YAML(typ="safe", pure=True).parse(source))
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        raise _explain(Document(path, source), error) from None
+
+
+def _decode(path: Path, data: bytes) -> str:
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    if odd := _UNREADABLE.search(text):
+        cause = f"the invisible character U+{ord(odd[0]):04X} cannot stand in YAML. Remove it."
+        raise Document(path, text).failure(odd.start(), cause)
+    # Without it, a last block scalar would depend on whether the editor ends files with a newline.
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _explain(document: Document, error: Exception) -> UsageError:
+    mark, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
+    problem = one_line(str(getattr(error, "problem", None) or error), 120)
+    offset = min(mark.index, len(document.source) - 1) if mark else 0
+    if context and re.search("end of stream|expected ':'", problem):
+        offset = context.index
+    text = document.source.split("\n")[document.line(offset) - 1]
+    if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in problem:
+        cause = "a tab cannot indent or separate in YAML. Use spaces."
+    elif "\xa0" in text:
+        cause = "a no-break space (U+00A0) is no space to YAML. Type it again as a plain space."
+    elif "mapping values are not allowed" in problem:
+        cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
+    elif "escape" in problem:
+        cause = f"a backslash in double quotes starts an escape ({problem}). {QUOTE_IT}"
+    else:
+        cause = f"not valid YAML: {problem}. Check the indentation and quotes. {QUOTE_IT}"
+    return document.failure(offset, cause)
+
+
+@dataclass(slots=True)
+class _Open:
+    """A collection whose end has not come yet."""
+
+    node: Node
+    anchor: str | None
+    children: list[Node]
+    size_before: int
+
+
+def _build(document: Document, stream: Iterator[Any]) -> Document:
+    anchors: dict[str, Node] = {}
+    roots: list[Node] = []
+    stack: list[_Open] = []
+    size = 0
+    for event in stream:
+        kind, start = type(event), event.start_mark.index
+        if kind is events.ScalarEvent:
+            if event.tag is not None:
+                _check_tag(document, event)
+            node = Node(event.value, start, event.end_mark.index, event.style or "", size=len(event.value) + 1)
+            size += node.size
+            if event.anchor:
+                anchors[event.anchor] = node
+        elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
+            if len(stack) >= MAX_DEPTH:
+                raise document.failure(start, _TOO_DEEP)
+            if event.tag is not None:
+                _check_tag(document, event)
+            node = Node([], start, start, "[" if event.flow_style else "")
+            stack.append(_Open(node, event.anchor, [], size))
+            size += 1
+            continue
+        elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
+            ended = stack.pop()
+            node, children = ended.node, ended.children
+            node.value = children if kind is events.SequenceEndEvent else _pair(document, children)
+            node.end, node.size = event.end_mark.index, size - ended.size_before
+            node.depth = 1 + max((child.depth for child in children), default=0)
+            if ended.anchor:
+                anchors[ended.anchor] = node
+        elif kind is events.AliasEvent:
+            if event.anchor not in anchors:
+                cause = f"YAML reads *{event.anchor} as an alias, and no anchor above has that name."
+                raise document.failure(start, f"{cause} {QUOTE_IT}")
+            node = anchors[event.anchor]
+            size += node.size
+            if len(stack) + node.depth > MAX_DEPTH:
+                raise document.failure(start, _TOO_DEEP)
+        else:
+            continue
+        if size > MAX_BYTES:
+            raise document.failure(start, _TOO_LARGE)
+        (stack[-1].children if stack else roots).append(node)
+    roots = [root for root in roots if root.value != ""]
+    if len(roots) > 1:
+        raise document.failure(roots[1].start, "a second YAML document. Put each in a file of its own.")
+    if roots:
+        document.root = roots[0]
+    return document
+
+
+def _check_tag(document: Document, event: Any) -> None:
+    if str(event.tag) not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
+        document.refuse(event.start_mark.index, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}')
+
+
+def _pair(document: Document, children: list[Node]) -> dict[str, Node]:
+    own: dict[str, Node] = {}
+    merged: dict[str, Node] = {}
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if not isinstance(key.value, str):
+            document.refuse(key.start, f"YAML reads these braces or brackets as a field name. {QUOTE_IT}")
+        elif key.value == "<<" and not key.style:
+            for source in value.value if isinstance(value.value, list) else [value]:
+                if isinstance(source.value, dict):
+                    merged = source.value | merged
+                else:
+                    document.refuse(key.start, "<< takes the alias of a mapping, or a list of them.")
+        elif key.value in own:
+            first = document.line(own[key.value].key_start or 0)
+            document.refuse(key.start, f'"{key.value}" is given twice, here and on line {first}. Keep one.')
+        else:
+            if value.key_start is not None:  # an alias: the node is shared, its key is not
+                value = Node(value.value, value.start, value.end, value.style)
+            value.key_start = key.start
+            own[key.value] = value
+    return merged | own if merged else own

@@ -1,0 +1,143 @@
+"""Finds shell snippets that cannot work as their author meant, without running them."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+
+_TOKEN = re.compile(
+    r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*)
+      | (?P<heredoc><<(?P<dash>-?)[ \t]*(?P<word>(?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+))
+      | (?P<operator>&&|\|\||;;|[;&|()\n])""",
+    re.VERBOSE,
+)
+_WORD_END = set(" \t\n;&|()")
+_CHECKS = {"test", "[", "!", "grep", "egrep", "cmp", "diff"}
+_OPENERS = {"then", "do", "else", "{"}
+_ENDS_A_BODY = {"fi", "else", "elif", "esac", "}", ")", ";;"}
+# A comment, unless the snippet before it left a quote open: then it is a syntax error.
+_FENCE = "\n# ' ;; \" ;; ` ;;\n"
+
+
+class _Unclosed(Exception):
+    pass
+
+
+def _word_end(text: str, at: int) -> int:
+    """Where the word at `at` ends, with its quotes and substitutions."""
+    closers: list[str] = []
+    while at < len(text):
+        char, inside = text[at], closers[-1] if closers else ""
+        if char == inside:
+            closers.pop()
+        elif inside == "'":
+            pass
+        elif char == "\\":
+            at += 1
+        elif text.startswith(("$(", "${"), at):
+            at += 1
+            closers.append(")" if text[at] == "(" else "}")
+        elif char in '"`' or (char == "'" and inside != '"'):
+            closers.append(char)
+        elif char == "(" and inside == ")":
+            closers.append(")")
+        elif not closers and text.startswith((">&", "<&"), at):
+            at += 1
+        elif not closers and (char in _WORD_END or text.startswith("<<", at)):
+            break
+        at += 1
+    return at
+
+
+def _tokens(text: str) -> Iterator[str]:
+    at = 0
+    heredocs: list[tuple[str, bool]] = []
+    while at < len(text):
+        match = _TOKEN.match(text, at)
+        if not match:
+            start, at = at, max(_word_end(text, at), at + 1)
+            yield text[start:at]
+            continue
+        at = match.end()
+        if match["heredoc"]:
+            heredocs.append((re.sub(r"""['"\\]""", "", match["word"]), bool(match["dash"])))
+        elif match["operator"]:
+            yield match["operator"]
+        while match[0] == "\n" and heredocs:
+            word, dash = heredocs.pop(0)
+            end = re.compile("^" + "\t*" * dash + re.escape(word) + "$", re.MULTILINE).search(text, at)
+            if not end:
+                raise _Unclosed(word)
+            at = end.end()
+
+
+def _statements(text: str) -> list[list[str]]:
+    statements: list[list[str]] = [[]]
+    for token in _tokens(text):
+        current = statements[-1]
+        if token == "\n" and current and current[-1] in ("&&", "||", "|"):
+            continue
+        if token in (";", "\n"):
+            statements.append([])
+        elif token in (")", ";;") or (token in _OPENERS and not current):
+            statements += [[token], []]
+        else:
+            current.append(token)
+    return [statement for statement in statements if statement]
+
+
+def _is_ignored_by_errexit(words: list[str]) -> bool:
+    if "||" in words or words[-1] == "&":
+        return False
+    if "&&" in words[:-1]:
+        return words[len(words) - words[:-1][::-1].index("&&") - 1] in _CHECKS
+    return words[0] == "!"
+
+
+def flaw(snippet: str, *, is_check: bool) -> str | None:
+    """What is wrong with a snippet that `sh -n` would accept."""
+    if is_check and not any(line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")):
+        return "it checks nothing. Write a command that fails when the work is wrong."
+    if "<<" not in snippet and not (is_check and re.search(r"&&|!|\[\[", snippet)):
+        return None
+    try:
+        statements = _statements(snippet + "\n")
+    except _Unclosed as error:
+        return f"its here-document never ends. Put {error} on a line of its own, indented like the command."
+    if not is_check:
+        return None
+    in_condition = False
+    for words, following in zip(statements, [*statements[1:], ["}"]], strict=True):
+        if "[[" in words[:2]:
+            return "snippets run under POSIX sh, which has no [[. Use [ or test."
+        if words[0] in ("if", "elif", "while", "until", "then", "do"):
+            in_condition = words[0] not in ("then", "do")
+        is_used = following[0] in _ENDS_A_BODY or any("$?" in word for word in following)
+        if not in_condition and not is_used and _is_ignored_by_errexit(words):
+            return (
+                f"sh -e goes on when `{' '.join(words)[:60]}` fails, so this check is ignored. "
+                "Make verify a list with one check in each item, or add || exit 1."
+            )
+    return None
+
+
+def syntax_errors(snippets: Sequence[str]) -> dict[str, str]:
+    """The shell's complaint for each snippet that it cannot parse. A sound suite costs one process."""
+    if not snippets:
+        return {}
+    if len(snippets) == 1:
+        complaint = _parse(snippets[0])
+        return {snippets[0]: complaint} if complaint else {}
+    if not _parse("".join(f"{{ :\n{snippet}\n{_FENCE}}}\n" for snippet in snippets)):
+        return {}
+    half = len(snippets) // 2
+    return syntax_errors(snippets[:half]) | syntax_errors(snippets[half:])
+
+
+def _parse(script: str) -> str | None:
+    shell = shutil.which("dash") or "/bin/sh"
+    done = subprocess.run([shell, "-n"], input=script.encode(errors="replace"), capture_output=True, check=False)
+    if done.returncode == 0:
+        return None
+    first = done.stderr.decode(errors="replace").partition("\n")[0]
+    return re.sub(r"^\S+: (?:line )?(\d+):", r"its line \1:", first) or "the shell cannot parse it"

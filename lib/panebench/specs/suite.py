@@ -1,0 +1,145 @@
+"""Loads a suite from its files, and reports all of its problems at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from panebench.errors import UsageError, did_you_mean
+from panebench.specs.document import Document, Node, read_document
+from panebench.specs.shell import flaw, syntax_errors
+from panebench.specs.task import KINDS, SNIPPETS, Task
+from panebench.specs.typed import validate
+from panebench.text import one_line
+
+_FILE_FIELDS = ("category", "defaults", "tasks")
+_MOST_PROBLEMS = 200
+
+
+@dataclass(frozen=True)
+class Suite:
+    tasks: tuple[Task, ...]
+    warnings: tuple[str, ...] = ()
+
+
+def load_suite(paths: Sequence[Path]) -> Suite:
+    reader = _Reader()
+    seen: set[Path] = set()
+    for path in paths:
+        try:
+            files = _spec_files(path)
+        except UsageError as error:
+            reader.problems.append(str(error))
+            continue
+        for file in files:
+            if file.resolve() not in seen:
+                seen.add(file.resolve())
+                reader.read(file)
+    return reader.finish()
+
+
+def _spec_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or run `panebench init`.")
+    if not path.is_dir():
+        return [path]
+    # Editors and macOS leave hidden twins such as .#shell.yaml and ._shell.yaml.
+    files = [
+        file
+        for file in sorted(path.iterdir())
+        if file.suffix.lower() in (".yaml", ".yml") and not file.name.startswith(".") and not file.is_dir()
+    ]
+    if not files:
+        raise UsageError(f"{path}: this folder has no *.yaml or *.yml file.")
+    return files
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._documents: list[Document] = []
+        self._tasks: list[Task] = []
+        self._ids: dict[str, tuple[Document, int]] = {}
+        self._snippets: dict[str, list[tuple[Document, int, str]]] = {}
+
+    def read(self, path: Path) -> None:
+        try:
+            document = read_document(path)
+        except UsageError as error:
+            self.problems.append(str(error))
+            return
+        self._documents.append(document)
+        for node, fields in _entries(document):
+            if len(document.problems) > _MOST_PROBLEMS:
+                break
+            self._add(document, node, fields)
+        document.root = Node("", 0, 0)  # the tree is many times the size of its tasks
+
+    def _add(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
+        named = fields.get("id")
+        what = "this task"
+        if named and isinstance(named.value, str) and named.value:
+            what = f"task {one_line(named.value, 60)}"
+            if named.value in self._ids:
+                other, offset = self._ids[named.value]
+                document.refuse(named.start, f"{what} is also defined at {other.place(offset)}. Rename one.")
+            self._ids.setdefault(named.value, (document, named.start))
+        known = len(document.problems)
+        task = validate(document, node, fields, Task, KINDS, what)
+        if not any("YAML" in problem for problem in document.problems[known:]):
+            self._check_snippets(document, fields, what)
+        if task:
+            self._tasks.append(task)
+            for warning in task.misspelt_placeholders():
+                document.warnings.append(f"{document.place(fields['prompt'].start)}: {warning}")
+
+    def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
+        for name in SNIPPETS:
+            if (field := fields.get(name)) is None or (field.value == "" and not field.style):
+                continue
+            for item in field.value if isinstance(field.value, list) else [field]:
+                if not isinstance(item.value, str):
+                    continue
+                if problem := flaw(item.value, is_check=name == "verify"):
+                    document.refuse(item.start, f'"{name}" in {what}: {problem}')
+                else:
+                    self._snippets.setdefault(item.value, []).append((document, item.start, f'"{name}" in {what}'))
+
+    def finish(self) -> Suite:
+        for snippet, complaint in syntax_errors(list(self._snippets)).items():
+            for document, offset, what in self._snippets[snippet]:
+                document.refuse(offset, f"{what} has a shell syntax error, on {complaint}.")
+        problems = self.problems + [problem for document in self._documents for problem in document.problems]
+        if problems := list(dict.fromkeys(problems)):
+            more = ["… and more."] * (len(problems) > _MOST_PROBLEMS)
+            raise UsageError("\n".join(problems[:_MOST_PROBLEMS] + more))
+        warnings = dict.fromkeys(warning for document in self._documents for warning in document.warnings)
+        return Suite(tuple(self._tasks), tuple(warnings))
+
+
+def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
+    """Each task's node, and its fields laid over the file's defaults."""
+    top = document.root.value
+    if not isinstance(top, dict):
+        document.refuse(document.root.start, 'a spec file needs "tasks:", with a list of tasks under it.')
+        return
+    for name, node in top.items():
+        if name not in _FILE_FIELDS and not name.startswith("x-"):
+            hint = did_you_mean(name, _FILE_FIELDS) or " A spec file has category, defaults and tasks."
+            document.refuse(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
+    category = top.get("category")
+    defaults = {"category": category if category and category.value else Node(document.path.stem, 0, 0, "'")}
+    if (given := top.get("defaults")) and isinstance(given.value, dict):
+        defaults |= given.value
+    elif given and given.value:
+        document.refuse(given.start, '"defaults" must hold task fields, such as timeout: 120.')
+    tasks = top.get("tasks")
+    if tasks is None or not isinstance(tasks.value, list):
+        if tasks or not document.problems:
+            cause = '"tasks" must be a list, in which each task starts with "- id:".'
+            document.refuse((tasks.key_start or 0) if tasks else 0, cause)
+        return
+    for node in tasks.value:
+        if isinstance(node.value, dict):
+            yield node, defaults | node.value
+        else:
+            document.refuse(node.start, "a task must have the fields id, prompt and verify.")

@@ -1,0 +1,123 @@
+"""A task: what a spec declares, validated."""
+
+import posixpath
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from panebench.errors import did_you_mean
+from panebench.specs.fields import PLACEHOLDER, SCALAR, Seconds, Strict, Text, Texts, as_list, one_or_many
+from panebench.specs.typed import Kind
+from panebench.specs.vary import Vary, draw
+
+TIERS = ("easy", "medium", "hard")
+MAX_PROMPT_BYTES = 256 * 2**10
+
+
+def _name(text: str) -> str:
+    # doit and our comma lists give a meaning to the characters that are left out.
+    if not re.fullmatch(r"\w[\w.+-]{0,127}", text):
+        raise ValueError(f'"{text[:40]}" is no name. Use up to 128 letters, digits, _, - and . with no space')
+    return text
+
+
+def _label(text: str) -> str:
+    if not text.strip() or "," in text or not text.isprintable():
+        raise ValueError("it must be one line of text with no comma. For several, write a list: [a, b]")
+    return text.strip()
+
+
+def _prompt(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    if len(text.encode(errors="replace")) > MAX_PROMPT_BYTES:
+        raise ValueError("it is over the limit of 256 KiB a prompt")
+    return text.rstrip("\n")  # YAML's | adds one, and nobody would type it
+
+
+def inner_path(path: str) -> str:
+    parts = path.rstrip("/").removeprefix("./").split("/")
+    if path.startswith(("/", "~")) or {"", ".", ".."} & set(parts) or not path.strip():
+        raise ValueError(f'"{path}" is not inside the working directory. Name a file or folder under it')
+    if re.search(r"[*?\[]|\{\{", path) or not path.isprintable():
+        raise ValueError(f'"{path}" holds a wildcard, placeholder or line break. List each path as it is')
+    return "/".join(parts)
+
+
+def _workdir(path: str) -> str:
+    if not path.startswith("/") or not path.isprintable():
+        raise ValueError("it must be an absolute path")
+    return posixpath.normpath(path)
+
+
+def _image(reference: str) -> str:
+    if not re.fullmatch(r"\w[\w./:@+-]*", reference):
+        raise ValueError(f'"{reference}" is not the name of an image')
+    return reference
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Label = Annotated[str, AfterValidator(_label), WithJsonSchema(SCALAR)]
+Paths = Annotated[
+    tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+]
+
+
+class Task(Strict):
+    id: Annotated[str, AfterValidator(_name), WithJsonSchema(SCALAR)] = Field(description="Unique in the suite.")
+    category: Label = Field("", description="Default: the file's category.")
+    tier: Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower)] = "medium"
+    tags: Annotated[tuple[Label, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = ()
+    vary: Vary = Field({}, description="Fresh values per trial: {{name}} in the prompt, $name in snippets.")
+    wipe: Paths = Field((), description="Paths under the working directory, removed before the trial.")
+    net: bool = Field(False, description="The task needs outbound network.")
+    offline: Text = Field("", description="Builds a local stand-in for the remote.")
+    requires: Text = Field("", description="If this snippet fails, the trial is SKIP.")
+    setup: Text = Field("", description="Seeds the inputs. If it fails, the trial is ERROR.")
+    prompt: Annotated[str, AfterValidator(_prompt), WithJsonSchema(SCALAR)]
+    verify: Texts = Field(description="PASS when each of these snippets exits 0.")
+    solution: Text = Field("", description="A right way, for the audit and the oracle.")
+    alternatives: Texts = Field((), description="Other right ways, which the audit expects to pass.")
+    cheats: Texts = Field((), description="Plausible wrong ways, which the audit expects to fail.")
+    incidental: Paths = Field((), description="Paths that the solution writes and verify need not check.")
+    timeout: Seconds = 300.0
+    verify_timeout: Seconds = 30.0
+    workdir: Annotated[str, AfterValidator(_workdir)] = "/root"
+    image: Annotated[str, AfterValidator(_image)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.verify:
+            raise ValueError("verify is an empty list, so it checks nothing")
+        if self.offline and not self.net:
+            raise ValueError("offline stands in for a remote, so it needs net: true")
+        return self
+
+    def values(self, repeat: int) -> dict[str, str]:
+        return draw(self.vary, self.id, repeat)
+
+    def prompt_for(self, repeat: int) -> str:
+        values = self.values(repeat)
+        return PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), self.prompt)
+
+    def misspelt_placeholders(self) -> list[str]:
+        """Other braces are plain text, so a near miss of a `vary` name earns only a warning."""
+        unknown = [name for name in PLACEHOLDER.findall(self.prompt) if name not in self.vary]
+        return [
+            f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
+            for name in unknown
+            if (hint := did_you_mean(name, self.vary))
+        ]
+
+    @property
+    def needs_network(self) -> bool:
+        """Whether a launched trial gets the network."""
+        return self.net and not self.offline
+
+
+SNIPPETS = ("offline", "requires", "setup", "verify", "solution", "alternatives", "cheats")
+KINDS = dict.fromkeys(SNIPPETS, Kind.SNIPPET) | {"prompt": Kind.PROSE, "wipe": Kind.PROSE}

@@ -1,0 +1,90 @@
+"""A control-mode client of tmux: it hears a pane's output as it comes, and captures it in microseconds.
+
+Unlike `pipe-pane` it takes nothing that the user may be using, and it has no say in any window's size.
+"""
+
+import os
+import queue
+import re
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from panebench.terminal.tmux import ANSWER_LIMIT, Address, PaneLost
+
+_OCTAL = re.compile(rb"\\([0-7]{3})")
+
+
+class ControlClient:
+    def __init__(self, address: Address, on_output: Callable[[bytes], None]) -> None:
+        self._prefix = f"%output {address.pane} ".encode()
+        self._on_output = on_output
+        self._answers: queue.SimpleQueue[tuple[bool, list[str]] | None] = queue.SimpleQueue()
+        # Attaching to the session, not the pane, leaves the user's current window as it is; -E, its environment.
+        attach = ["attach-session", "-E", "-f", "ignore-size", "-t", address.session]
+        self._process = subprocess.Popen(
+            ["tmux", "-u", "-N", "-S", address.socket, "-C", *attach],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name != "TMUX"},
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        try:
+            self._answer()  # that of attach-session
+        except BaseException:
+            self.close()
+            raise
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        guard: bytes | None = None
+        block: list[str] = []
+        first = True
+        with self._process.stdout as lines:
+            for raw in lines:
+                line = raw.removesuffix(b"\n")
+                if guard is None:
+                    if line.startswith(self._prefix):
+                        self._on_output(_OCTAL.sub(lambda m: bytes([int(m[1], 8)]), line[len(self._prefix) :]))
+                    elif line.startswith(b"%begin "):
+                        guard, block = line.removeprefix(b"%begin "), []
+                elif line in (b"%end " + guard, b"%error " + guard):
+                    if first or guard.endswith(b" 1"):  # else it answers one of the user's hooks
+                        self._answers.put((line.startswith(b"%end"), block))
+                    guard, first = None, False
+                else:
+                    block.append(line.decode(errors="replace"))
+        self._answers.put(None)
+
+    def _answer(self) -> list[str]:
+        try:
+            answer = self._answers.get(timeout=ANSWER_LIMIT)
+        except queue.Empty:
+            answer = None
+        if answer is None or not answer[0]:
+            self.close()  # later answers would be out of step
+            raise PaneLost("the agent's pane or its tmux server has gone.")
+        return answer[1]
+
+    def ask(self, *commands: str) -> list[list[str]]:
+        assert self._process.stdin
+        try:
+            self._process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+            self._process.stdin.flush()
+        except (OSError, ValueError):
+            raise PaneLost("the agent's pane or its tmux server has gone.") from None
+        return [self._answer() for _ in commands]
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

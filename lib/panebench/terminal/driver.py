@@ -1,0 +1,204 @@
+"""Types a prompt into an agent, checking each step, and watches the turn."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from panebench import stopping
+from panebench.errors import RigError
+from panebench.terminal.pane import Pane
+from panebench.terminal.recording import Replay
+from panebench.terminal.screen import Screen, Signs, State
+from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
+from panebench.text import one_line, printable
+
+_BETWEEN_LOOKS = 0.02  # bounds our CPU beside an agent that draws without pause
+_MOST_ERASED = 300_000
+
+
+class NotReady(RigError):
+    """The screen does not show an agent that takes input."""
+
+    def __init__(self, why: str, screen: Screen) -> None:
+        super().__init__(why)
+        self.screen = screen
+
+
+def typable(text: str, *, multiline: bool) -> tuple[str, tuple[str, ...]]:
+    """The text with nothing left that would act as a key, and a label for each kind of change."""
+    safe = printable(text)
+    labels = ("prompt_escaped",) if safe != text.replace("\r\n", "\n") else ()
+    if multiline or not {"\n", "\t"} & set(safe):
+        return safe, labels
+    return safe.replace("\n", " ").replace("\t", " "), (*labels, "prompt_flattened")
+
+
+@dataclass
+class Driver:
+    pane: Pane
+    signs: Signs
+    say: Callable[[str], None]
+    # Both may raise. `traffic` is given the turn's start on the monotonic clock.
+    traffic: Callable[[float], Traffic] = lambda _start: NO_TRAFFIC
+    before_keys: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self._start = time.monotonic()
+        self._answered: tuple[float, Screen | None] = (0.0, None)
+        self._dialog_since: float | None = None
+
+    def fit(self, text: str) -> tuple[str, tuple[str, ...]]:
+        multiline = self.signs.multiline
+        return typable(text, multiline=self.pane.recording.takes_paste if multiline is None else multiline)
+
+    def await_idle(self, limit: float, *, lost_limit: float | None = None, answer: bool = True) -> Screen:
+        """Wait for the agent to take input. `lost_limit` is the shorter wait for one that is not even busy."""
+        start = last_busy = time.monotonic()
+        while True:
+            screen = self.pane.look()
+            why = self._unready(screen)
+            if why is None:
+                return screen
+            now = time.monotonic()
+            if self.signs.state(screen) is State.BUSY:
+                last_busy = now
+            if screen.dead or now - start >= limit or now - last_busy >= (lost_limit or limit):
+                raise NotReady(why, screen)
+            if answer:
+                self._answer_dialog(screen)
+            self._pause(stopping.POLL)
+
+    def _unready(self, screen: Screen) -> str | None:
+        state = self.signs.state(screen)
+        if state is State.IDLE:
+            return None if self.signs.is_online(screen) else "does not show the model online"
+        return {
+            State.DEAD: "has exited",
+            State.DIALOG: "shows a dialog",
+            State.BUSY: "is still working",
+            State.UNKNOWN: "does not show its idle screen",
+        }[state]
+
+    def _pause(self, most: float) -> None:
+        if self.pane.wait(most):
+            stopping.sleep(_BETWEEN_LOOKS)
+
+    def _until(self, holds: Callable[[Screen], bool], limit: float) -> Screen:
+        """The first screen that `holds` for, or the last one within the limit."""
+        deadline = time.monotonic() + limit
+        while not holds(screen := self.pane.look()) and not screen.dead and time.monotonic() < deadline:
+            self.pane.wait(deadline - time.monotonic())
+        return screen
+
+    def _steady(self, quiet: float, limit: float) -> Screen:
+        deadline = time.monotonic() + limit
+        screen = self.pane.look()
+        while self.pane.wait(quiet) and time.monotonic() < deadline:
+            screen = self.pane.look()
+        return screen
+
+    def _ready(self) -> Screen:
+        """The check before each paste and key."""
+        self.before_keys()
+        return self.await_idle(2.0, answer=False)
+
+    def clear_box(self) -> None:
+        # A box that cuts long text shows no progress, so the strokes grow until it is empty.
+        strokes, spent = 0, 0
+        while left := self.signs.box(self._ready()):
+            if spent > _MOST_ERASED:
+                raise RigError(f'the input box cannot be cleared of "{one_line(left, 60)}". Clear it by hand.')
+            strokes = min(max(len(left) + 8, 4 * strokes), 50_000)
+            self.pane.press(self.signs.clear, strokes)
+            spent += strokes
+            self._until(lambda screen: not self.signs.box(screen), 0.3 + strokes / 20_000)
+
+    def _paste(self, text: str) -> Screen:
+        """Leave exactly `text` in the input box, and give the screen that shows it."""
+        for _attempt in range(3):
+            if left := self.signs.box(before := self._ready()):
+                self.say(f'Cleared from the input box: "{one_line(left)}"')
+                self.clear_box()
+                before = self._ready()
+            self.pane.paste(text)
+            if self.signs.box(before) is None:
+                self._until(lambda screen, before=before: screen.rows != before.rows, 3.0)  # type: ignore[misc]
+                return self._steady(0.15, 3.0)
+            screen = self._until(lambda screen: self.signs.box(screen) != "", self.signs.engage)
+            if not self.signs.box(screen):
+                screen = self._ready()
+            box = self.signs.box(screen)
+            if not box:
+                raise NotReady("does not show the prompt in its input box", screen)
+            # Leftover spaces cannot be seen until text follows them.
+            if not box[0].isspace() or not text.startswith(box.lstrip()[:12]):
+                return screen
+            self.clear_box()
+            self.pane.press(self.signs.clear, screen.width)
+        raise NotReady("keeps other text in its input box", screen)
+
+    def send(self, text: str, cap: float) -> Turn:
+        """Paste the text and submit it once. Another Enter follows only while the text still stands in the box."""
+        screen = self._paste(text)
+        if self.signs.input:
+            screen = self._ready()
+        elif self.signs.state(screen) not in (State.IDLE, State.UNKNOWN):
+            raise NotReady(self._unready(screen) or "", screen)
+        turn = Turn(self.signs, screen, text, cap)
+        self._replay = Replay(self.pane.recording, screen)
+        deadline, wait = time.monotonic() + self.signs.engage, 0.3
+        while True:
+            self._start = time.monotonic()
+            self.pane.press(self.signs.submit)
+            if not self.signs.input or self._taken(turn, wait):
+                return turn
+            if time.monotonic() > deadline:
+                self.clear_box()
+                raise RigError(f"the agent never took the prompt from its input box in {self.signs.engage:g} s.")
+            if self._taken(turn, 0, self._ready()):
+                return turn
+            wait = min(1.3 * wait, 2.0)
+
+    def _taken(self, turn: Turn, wait: float, screen: Screen | None = None) -> bool:
+        def holds(screen: Screen) -> bool:
+            box = self.signs.box(screen)
+            if box == "" or (box is None and self.signs.state(screen) is State.BUSY) or screen.dead:
+                turn.see(screen, time.monotonic() - self._start)
+                return True
+            return self.traffic(self._start).last is not None
+
+        return holds(screen or self._until(holds, wait))
+
+    def watch(self, turn: Turn) -> Ending:
+        while True:
+            traffic = self.traffic(self._start)
+            screen = self.pane.look()
+            now = time.monotonic() - self._start
+            if not turn.engaged and now > 0.2 and (busy := self.signs.busy):
+                turn.engaged = any(busy.matches(frame) for frame in self._replay.frames())
+            if ending := turn.see(screen, now, traffic):
+                return ending
+            self._answer_dialog(screen)
+            if self.pane.wait(turn.patience(now)) and turn.engaged:
+                stopping.sleep(_BETWEEN_LOOKS)
+
+    def interrupt(self) -> None:
+        if self.signs.interrupt and self.signs.state(self.pane.look()) not in (State.DEAD, State.IDLE):
+            self.pane.press(self.signs.interrupt)
+            self._until(lambda screen: self.signs.state(screen) is State.IDLE, 5.0)
+
+    def outlast(self, turn: Turn, limit: float) -> bool:
+        """Watch a turn that was graded at its cap until it really ends. False if it has not within the limit."""
+        turn.cap = time.monotonic() - self._start + limit
+        return self.watch(turn).kind is not End.TIMED_OUT
+
+    def _answer_dialog(self, screen: Screen) -> None:
+        now = time.monotonic()
+        dialog = None if screen.dead else self.signs.dialog(screen)
+        self._dialog_since = (self._dialog_since or now) if dialog else None
+        when, answered = self._answered
+        # An answer takes a moment to show, and a second one would land in the input box.
+        again_after = 5.0 if answered and answered.rows == screen.rows else 1.0
+        if dialog and now - (self._dialog_since or now) >= 0.15 and now - when >= again_after:
+            self.pane.press(dialog.keys)
+            self._answered = (now, screen)

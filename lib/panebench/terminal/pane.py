@@ -1,0 +1,105 @@
+"""One tmux pane: look at it, paste into it, press keys in it."""
+
+import secrets
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import quote
+from typing import Self
+
+from panebench import ownership, stopping
+from panebench.errors import RigError
+from panebench.terminal.control import ControlClient
+from panebench.terminal.recording import Recording
+from panebench.terminal.screen import Screen
+from panebench.terminal.tmux import Address, PaneLost, Tmux
+
+_STATUS = "#{pane_width} #{cursor_x} #{cursor_y} #{pane_dead} #{pane_dead_status} #{pane_title}"
+
+
+class Pane:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._tmux = Tmux(address.socket)
+        self._drawn = threading.Event()
+        self.recording = Recording(0, 0)
+        self._control = ControlClient(address, self._heard)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._control.close()
+
+    def _heard(self, data: bytes) -> None:
+        self.recording.add(data)
+        self._drawn.set()
+
+    def record(self) -> None:
+        """Begin a new recording, from what the pane shows now."""
+        screen = self.look()
+        recording = Recording(screen.width, len(screen.rows))
+        recording.takes_paste = self.recording.takes_paste
+        (rows,) = self._control.ask(f"capture-pane -p -e -t {self.address.pane}")
+        if screen.text.strip():
+            column, row = screen.cursor
+            recording.add(("\r\n".join(rows) + f"\x1b[m\x1b[{row + 1};{column + 1}H").encode())
+        self.recording = recording
+
+    def launch(self, script: Path) -> int:
+        """Run a script in a pane of our own, and give its pid. The server ends when we do, even by SIGKILL."""
+        pane = self.address.pane
+        self.record()
+        return int(
+            self._tmux(
+                *("set-option", "-g", "destroy-unattached", "on", ";"),
+                *("respawn-pane", "-k", "-t", pane, "sh", str(script), ";"),
+                *("display-message", "-p", "-t", pane, "#{pane_pid}"),
+            )[0]
+        )
+
+    def look(self) -> Screen:
+        self._drawn.clear()
+        pane = self.address.pane
+        rows, status = self._control.ask(f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'")
+        try:
+            width, column, row, dead, exit_status, title = status[0].split(" ", 5)
+            code = int(exit_status) if exit_status else None
+            return Screen(tuple(rows), title, int(width), (int(column), int(row)), dead == "1", code)
+        except (ValueError, IndexError):
+            raise PaneLost("the agent's pane has gone.") from None
+
+    def wait(self, seconds: float) -> bool:
+        """Until something was drawn since the last look, or the time is up."""
+        drawn = self._drawn.wait(max(0.0, min(seconds, stopping.POLL)))
+        stopping.check()
+        return drawn
+
+    def paste(self, text: str) -> None:
+        """Deliver text byte for byte. send-keys would drop or reinterpret parts of it."""
+        buffer = f"panebench-{secrets.token_hex(6)}"
+        with tempfile.NamedTemporaryFile(dir=ownership.runtime_folder(), prefix=f"{ownership.me()}-") as file:
+            file.write(text.encode(errors="replace"))
+            file.flush()
+            self._guarded(
+                [f"paste-buffer -p -r -d -b {buffer}"],
+                before=("load-buffer", "-b", buffer, file.name, ";"),
+                otherwise=f"delete-buffer -b {buffer} ; ",
+            )
+
+    def press(self, keys: Sequence[str], times: int = 1) -> None:
+        self._guarded([f"send-keys -N {times}"], after=f" -- {' '.join(map(quote, keys))}")
+
+    def _guarded(
+        self, commands: list[str], *, after: str = "", before: Sequence[str] = (), otherwise: str = ""
+    ) -> None:
+        # Pasting into a dead pane crashes the tmux 3.3 server, so the check and the act are one command.
+        # Copy mode would swallow keys, and synchronize-panes would type them into the user's other panes.
+        pane = self.address.pane
+        unfit = "#{||:#{pane_dead},#{||:#{pane_synchronized},#{pane_input_off}}}"
+        why = "#{?pane_dead,has exited,is synchronized or has its input switched off. Undo that in tmux}"
+        act = " ; ".join(f"{command} -t {pane}" for command in ["copy-mode -q", *commands]) + after
+        refuse = f"{otherwise}display-message -p -t {pane} '{why}'"
+        if said := self._tmux(*before, "if-shell", "-F", "-t", pane, unfit, refuse, act):
+            raise RigError(f"the agent's pane {said[0]}.")

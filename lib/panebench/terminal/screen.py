@@ -1,0 +1,122 @@
+"""The visible screen, and what an agent's patterns say about it. Pure."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Screen:
+    rows: tuple[str, ...]
+    title: str = ""
+    width: int = 80
+    cursor: tuple[int, int] = (0, 0)  # column, row
+    dead: bool = False
+    exit_status: int | None = None  # of a dead pane's program, unless a signal ended it
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.rows)
+
+    def shown(self) -> str:
+        """For an error message: the rows that hold anything but borders."""
+        return "\n".join(f"  | {row}" for row in self.rows if row.strip(" │┃║"))
+
+
+@dataclass(frozen=True)
+class Hit:
+    row: int
+    text: str  # from the match's start to the end of its panel's row: what tells one chat line from another
+    group: str  # the first group, else the whole match
+
+
+_BORDER = re.compile("[│┃║\n]|$")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    regex: re.Pattern[str]
+    last: int | None = None  # look only at this many non-blank rows, from the bottom
+    in_title: bool = False
+
+    def hits(self, screen: Screen) -> list[Hit]:
+        if self.in_title:
+            numbers, text = [0], screen.title
+        elif self.last:
+            numbers = [number for number, row in enumerate(screen.rows) if row.strip()][-self.last :] or [0]
+            text = "\n".join(row for row in screen.rows[numbers[0] :] if row.strip())
+        else:
+            numbers, text = list(range(len(screen.rows))) or [0], screen.text
+        hits = []
+        for match in self.regex.finditer(text):
+            end = _BORDER.search(text, match.end())
+            whole = text[match.start() : end.start() if end else None]
+            group = match[1] if self.regex.groups else match[0]
+            hits.append(Hit(numbers[text.count("\n", 0, match.start())], whole.rstrip(), group or ""))
+        return hits
+
+    def matches(self, screen: Screen) -> bool:
+        return bool(self.hits(screen))
+
+
+@dataclass(frozen=True)
+class Fault:
+    pattern: Pattern
+    hint: str = ""
+    fatal: bool = False
+
+
+@dataclass(frozen=True)
+class Dialog:
+    pattern: Pattern
+    keys: tuple[str, ...]
+
+
+class State(StrEnum):
+    DEAD = "dead"
+    DIALOG = "dialog"
+    BUSY = "busy"
+    IDLE = "idle"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Signs:
+    """How to read one agent's screen and press its keys: a profile with its placeholders filled."""
+
+    idle: Pattern
+    busy: Pattern | None = None
+    input: Pattern | None = None
+    online: Pattern | None = None
+    done: Pattern | None = None
+    summary: Pattern | None = None
+    errors: tuple[Fault, ...] = ()
+    dialogs: tuple[Dialog, ...] = ()
+    submit: tuple[str, ...] = ("Enter",)
+    clear: tuple[str, ...] = ("BSpace",)
+    interrupt: tuple[str, ...] = ()
+    multiline: bool | None = None
+    startup: float = 60.0
+    engage: float = 45.0
+    settle: float = 1.5
+
+    def state(self, screen: Screen) -> State:
+        if screen.dead:
+            return State.DEAD
+        if self.dialog(screen):
+            return State.DIALOG
+        if self.busy and self.busy.matches(screen):
+            return State.BUSY
+        return State.IDLE if self.idle.matches(screen) else State.UNKNOWN
+
+    def dialog(self, screen: Screen) -> Dialog | None:
+        return next((dialog for dialog in self.dialogs if dialog.pattern.matches(screen)), None)
+
+    def box(self, screen: Screen) -> str | None:
+        """The text in the input box, or None if we cannot see the box."""
+        hits = self.input.hits(screen) if self.input else []
+        return hits[-1].group if hits else None
+
+    def is_online(self, screen: Screen) -> bool:
+        return self.online is None or self.online.matches(screen)

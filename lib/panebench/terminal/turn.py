@@ -1,0 +1,187 @@
+"""Decides when a turn is over, from screens and times alone. Pure."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from panebench.terminal.screen import Fault, Hit, Pattern, Screen, Signs, State
+
+CONFIRM = 0.03  # a message must stand this long: one look can catch a frame half drawn
+_OFFLINE_GRACE = 3.0
+_MOST_ROWS = 400
+
+
+class End(Enum):
+    FINISHED = auto()
+    TIMED_OUT = auto()
+    DIED = auto()
+    NEVER_ENGAGED = auto()
+    OFFLINE = auto()
+    FAULT = auto()
+
+
+@dataclass(frozen=True)
+class Ending:
+    kind: End
+    secs: float  # from submit to the end of the work
+    fault: Fault | None = None
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What the gateway knows. Times are on the turn's clock."""
+
+    in_flight: bool = False
+    last: float | None = None  # when the latest model call began or ended
+
+
+NO_TRAFFIC = Traffic()
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\s│┃║]+", "", text)
+
+
+def echo_row(screen: Screen, sent: str) -> int | None:
+    """The last row that shows the end of the prompt."""
+    tail = _squeezed(sent)[-16:]
+    rows = [number for number, row in enumerate(screen.rows) if tail in _squeezed(row)]
+    return rows[-1] if rows else None
+
+
+class _Newcomers:
+    """Tells a pattern's new matches from those that stood on the screen before the prompt.
+
+    Chat only scrolls up. So a match is old if a like one, not yet claimed, was last seen on its row or below.
+    """
+
+    def __init__(self, pattern: Pattern, before: Screen, sent: str) -> None:
+        self.pattern = pattern
+        self._sent = _squeezed(sent)
+        self._size = (before.width, len(before.rows))
+        self._old: list[tuple[Hit, float | None]] = [(hit, None) for hit in pattern.hits(before)]
+        self._since: float | None = None
+        self.fresh: list[Hit] = []
+
+    def see(self, screen: Screen, now: float, *, whole: bool) -> None:
+        hits = self.pattern.hits(screen)
+        if self._size != (size := (screen.width, len(screen.rows))):  # a resize moves and rewraps everything
+            self._size, self._old = size, [(hit, None) for hit in hits]
+        old, fresh, claimed = list(self._old), [], {}
+        for hit in hits:
+            later = range(max(claimed, default=-1) + 1, len(old))
+            twin = next((n for n in later if old[n][0].text == hit.text and old[n][0].row >= hit.row), None)
+            if twin is not None:
+                claimed[twin] = hit
+            elif _squeezed(hit.text) not in self._sent:
+                fresh.append(hit)
+        if whole:
+            # One that stays out of sight has scrolled off, and must not hide a new message with its words.
+            aged = [
+                (claimed[n], None) if n in claimed else (hit, now if missed is None else missed)
+                for n, (hit, missed) in enumerate(old)
+            ]
+            self._old = [(hit, missed) for hit, missed in aged if missed is None or now - missed < 0.2]
+        self.fresh = fresh
+        self._since = None if not fresh else now if self._since is None else self._since
+
+    def confirmed(self, now: float) -> bool:
+        return self._since is not None and now - self._since >= CONFIRM
+
+
+class Turn:
+    """One prompt's turn. Feed it each screen, with the seconds since submit."""
+
+    def __init__(self, signs: Signs, before: Screen, sent: str, cap: float) -> None:
+        self.signs, self.before, self.sent, self.cap = signs, before, sent, cap
+        self.engaged = False
+        self.summary = ""
+        self._done = _Newcomers(signs.done, before, sent) if signs.done else None
+        self._summary = _Newcomers(signs.summary, before, sent) if signs.summary else None
+        self._errors = [(fault, _Newcomers(fault.pattern, before, sent)) for fault in signs.errors]
+        self._quiet_since: float | None = None
+        self._offline_since: float | None = None
+        self._closed_at: float | None = None
+        self._old_rows = {part.strip() for row in before.rows for part in row.split("│")}
+        self._new_rows: dict[str, None] = {}
+
+    @property
+    def appeared(self) -> str:
+        """The rows that came up in this turn."""
+        return "\n".join(self._new_rows)
+
+    def patience(self, now: float) -> float:
+        """How long until a look is due, though nothing is drawn."""
+        if (self._done and self._done.fresh) or any(watch.fresh for _, watch in self._errors):
+            return CONFIRM
+        due = [self.cap, *([] if self._quiet_since is None else [self._quiet_since + self.signs.settle])]
+        return min((time - now for time in due if time > now), default=1.0)
+
+    def see(self, screen: Screen, now: float, traffic: Traffic = NO_TRAFFIC) -> Ending | None:
+        state = self.signs.state(screen)
+        self._note(screen, state, now, traffic)
+        for fault, watch in self._errors:
+            if watch.confirmed(now) or (watch.fresh and screen.dead):
+                return Ending(End.FAULT, now, fault, watch.fresh[-1].text)
+        if state is State.DEAD:
+            return Ending(End.DIED, now)
+        if self._closed_at is not None and self._quiet_since is not None:
+            return Ending(End.FINISHED, self._closed_at)
+        if self._offline_since is not None and now - self._offline_since >= _OFFLINE_GRACE:
+            return Ending(End.OFFLINE, now)
+        if not self.engaged:
+            return Ending(End.NEVER_ENGAGED, now) if now >= self.signs.engage else None
+        if self._quiet_since is not None and now - self._quiet_since >= self.signs.settle:
+            return self._unless_broken(screen, Ending(End.FINISHED, self._quiet_since))
+        # An agent that was idle at the cap may finish settling, unless its closing message is still owed.
+        settling = self._quiet_since is not None and self._quiet_since <= self.cap
+        if now >= self.cap and not (settling and (self._done is None or self._done.fresh)):
+            return self._unless_broken(screen, Ending(End.TIMED_OUT, self.cap))
+        return None
+
+    def _note(self, screen: Screen, state: State, now: float, traffic: Traffic) -> None:
+        for watch in (self._done, self._summary, *(watch for _, watch in self._errors)):
+            if watch:
+                watch.see(screen, now, whole=state in (State.IDLE, State.BUSY))
+        if self._summary and self._summary.fresh:
+            self.summary = self._summary.fresh[-1].group.strip()
+        if self._done and self._done.confirmed(now) and self._closed_at is None:
+            self._closed_at = max(0.0, now - CONFIRM)
+        if self._done and not self._done.fresh and state is State.BUSY:
+            self._closed_at = None
+        if self.signs.busy:
+            worked = state in (State.BUSY, State.DIALOG)
+        else:
+            # The pasted prompt may itself have ended `idle`, so a change on the screen is needed too.
+            worked = screen.rows != self.before.rows and {state, self.signs.state(self.before)} != {State.IDLE}
+        self.engaged |= worked or traffic.last is not None or self._closed_at is not None
+        closed = self._closed_at is not None and state is State.UNKNOWN
+        if self.engaged and (state is State.IDLE or closed) and not traffic.in_flight:
+            self._quiet_since = max(now if self._quiet_since is None else self._quiet_since, traffic.last or 0)
+        else:
+            self._quiet_since = None
+        if self.signs.is_online(screen):
+            self._offline_since = None
+        elif self._offline_since is None:
+            self._offline_since = now
+        if state is not State.BUSY or len(self._new_rows) < _MOST_ROWS:
+            self._collect(screen)
+
+    def _collect(self, screen: Screen) -> None:
+        for row in screen.rows:
+            if row not in self._new_rows and any(part.strip() not in self._old_rows for part in row.split("│")):
+                self._new_rows[row] = None
+        while len(self._new_rows) > 2 * _MOST_ROWS:
+            del self._new_rows[next(iter(self._new_rows))]
+
+    def _unless_broken(self, screen: Screen, ending: Ending) -> Ending:
+        """A last look before a grade: an error that repeats an old one word for word is new below our echo."""
+        if self._offline_since is not None:
+            return Ending(End.OFFLINE, ending.secs)
+        echo = echo_row(screen, self.sent)
+        for fault, watch in self._errors:
+            below = [hit for hit in fault.pattern.hits(screen) if echo is not None and hit.row > echo]
+            if hits := watch.fresh or below:
+                return Ending(End.FAULT, ending.secs, fault, hits[-1].text)
+        return ending
