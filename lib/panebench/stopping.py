@@ -2,9 +2,13 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
 
 POLL = 0.25  # the longest that any wait goes without a look at the flag
 
@@ -41,6 +45,40 @@ def check() -> None:
 def sleep(seconds: float) -> None:
     if _requested.wait(seconds):
         raise Interrupted
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """For clean-up that has to wait for things. Only while no other thread of the run is at work."""
+    was_requested = requested()
+    _requested.clear()
+    try:
+        yield
+    finally:
+        if was_requested:
+            _requested.set()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """On a thread that does not keep the process from ending."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def abandonable(work: Callable[[], T]) -> T:
+    """Do a blocking call that a stop need not wait for."""
+    outcome = in_background(work)
+    while not wait([outcome], 0.1).done:
+        check()
+    return outcome.result()
 
 
 def _note(number: int, _frame: FrameType | None) -> None:

@@ -57,13 +57,19 @@ def load_agent(reference: str, globs: Sequence[str] = (), skipped: Sequence[Path
         raise UsageError(f'the agent "{reference}" is neither a profile that ships nor a file.{hint}')
     profile, warnings = read_profile(path)
     folder = Path(os.path.abspath(path.parent))
-    all_globs = [(folder, pattern) for pattern in profile.harness] + [(Path.cwd(), pattern) for pattern in globs]
+    all_globs = [(folder, pattern) for pattern in profile.harness] + [
+        (Path.cwd(), pattern) for pattern in globs
+    ]
     agent = Agent(path.stem, folder, profile, Harness.of(all_globs, skipped), warnings)
     for source, target in agent.mounts:
         if not source.is_dir() or not target.startswith("/") or {":", ","} & set(f"{source}{target}"):
-            raise UsageError(f"{path}: mount takes FOLDER or FOLDER:/TARGET, and {source}:{target} is not that.")
+            raise UsageError(
+                f"{path}: mount takes FOLDER or FOLDER:/TARGET, and {source}:{target} is not that."
+            )
         if not any(file.is_relative_to(source) for file in agent.harness.files.values()):
-            raise UsageError(f"{path}: no harness file is under the mount {source}, so edits would go unseen.")
+            raise UsageError(
+                f"{path}: no harness file is under the mount {source}, so edits would go unseen."
+            )
     return agent
 
 

@@ -50,7 +50,9 @@ class Harness:
         except OSError:
             same = False
         if not same:
-            raise FatalRigError("a harness file changed during the run. Run again to measure it as it is now.")
+            raise FatalRigError(
+                "a harness file changed during the run. Run again to measure it as it is now."
+            )
         if since is not None and stamps != since:
             raise TaskError("a harness file was written during this trial, so we cannot tell what ran.")
         return stamps
@@ -68,7 +70,11 @@ def _find(globs: Iterable[tuple[Path, str]], skipped: Sequence[Path]) -> dict[st
         for found in sorted(glob.glob(pattern, root_dir=folder, recursive=True)):
             path = Path(os.path.abspath(folder / found))
             name = Path(os.path.relpath(path, root))
-            if path.is_file() and not _LITTER & set(name.parts) and not any(map(path.is_relative_to, skipped)):
+            if (
+                path.is_file()
+                and not _LITTER & set(name.parts)
+                and not any(map(path.is_relative_to, skipped))
+            ):
                 files.setdefault(path, str(name))
     named: dict[str, Path] = {}
     for path, name_text in files.items():

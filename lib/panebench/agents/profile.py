@@ -21,7 +21,9 @@ _KEY = re.compile(
 
 def fill(template: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
     """One pass, so that braces inside a value stay text."""
-    return PLACEHOLDER.sub(lambda match: escape(values[match[1]]) if match[1] in values else match[0], template)
+    return PLACEHOLDER.sub(
+        lambda match: escape(values[match[1]]) if match[1] in values else match[0], template
+    )
 
 
 def _known(*extra: str) -> AfterValidator:
@@ -94,7 +96,9 @@ class Pattern(Strict):
         return self
 
     def bind(self, values: Mapping[str, str]) -> screen.Pattern:
-        return screen.Pattern(compiled(self.match or self.title or "", values), self.last, self.title is not None)
+        return screen.Pattern(
+            compiled(self.match or self.title or "", values), self.last, self.title is not None
+        )
 
 
 class Error(Pattern):
@@ -115,7 +119,9 @@ class Profile(Strict):
     mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(
         (), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET."
     )
-    harness: Texts = Field((), description="Globs for the files that make up the agent, relative to this file.")
+    harness: Texts = Field(
+        (), description="Globs for the files that make up the agent, relative to this file."
+    )
     version: Text = Field("", description="The version of the agent that this profile was tried with.")
     process: Regex | None = Field(None, description="Matches the live agent's command line.")
     send: Annotated[Text, _known("prompt")] = "{{prompt}}"
@@ -146,7 +152,9 @@ class Profile(Strict):
         if (self.install or self.mount) and (self.runs_in == "host" or not self.command):
             raise ValueError("install and mount need a command that runs in the container")
         if self.runs_in == "host" and any(path.startswith(("/", "~")) or ".." in path for path in self.files):
-            raise ValueError("on the host, files go into a folder of the trial's own, so their paths are relative")
+            raise ValueError(
+                "on the host, files go into a folder of the trial's own, so their paths are relative"
+            )
         return self
 
     def signs(self, values: Mapping[str, str]) -> screen.Signs:

@@ -27,7 +27,14 @@ _ASKING = {
     "POST": re.compile(r"embeddings|messages/count_tokens|api/(embed|embeddings|show)"),
     "GET": re.compile(r"models(/\w[\w.:-]*)*|api/(tags|version)"),
 }
-_PASSED_HEADERS = ("content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+_PASSED_HEADERS = (
+    "content-type",
+    "accept",
+    "user-agent",
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+)
 
 Script = Callable[[Any], dict[str, Any]]  # answers in a server's place
 
@@ -41,7 +48,9 @@ class _Outage(Exception):
 class Channel:
     """Written on the gateway's thread and read on the trial's."""
 
-    def __init__(self, session: aiohttp.ClientSession, upstream: Endpoint | Script, model: str, prefix: str) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, upstream: Endpoint | Script, model: str, prefix: str
+    ) -> None:
         self._session, self._upstream, self._model, self._prefix = session, upstream, model, prefix
         self.url = ""
         self.in_flight = 0
@@ -93,7 +102,9 @@ class Channel:
                 self._seconds += self.last_activity - start
                 self.in_flight -= 1
 
-    async def _answer(self, request: web.BaseRequest, path: str, body: bytes, generating: bool) -> web.StreamResponse:
+    async def _answer(
+        self, request: web.BaseRequest, path: str, body: bytes, generating: bool
+    ) -> web.StreamResponse:
         asked: Any = None
         if generating:
             self._calls += 1
@@ -139,7 +150,13 @@ class Channel:
         return web.Response(body=body, content_type="application/json")
 
     async def _forward(
-        self, server: Endpoint, request: web.BaseRequest, stream: web.StreamResponse, path: str, body: bytes, asked: Any
+        self,
+        server: Endpoint,
+        request: web.BaseRequest,
+        stream: web.StreamResponse,
+        path: str,
+        body: bytes,
+        asked: Any,
     ) -> web.StreamResponse:
         headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
         if server.key:
@@ -147,7 +164,12 @@ class Channel:
             headers |= {"x-api-key": server.key} if path.startswith("messages") else {}
         url = server.url(f"/{path}" if path.startswith(("api/", "v1beta/")) else f"/v1/{path}")
         async with self._session.request(
-            request.method, url, params=request.query, data=body or None, headers=headers, allow_redirects=False
+            request.method,
+            url,
+            params=request.query,
+            data=body or None,
+            headers=headers,
+            allow_redirects=False,
         ) as answer:
             kind = {"content-type": answer.headers.get("content-type", "application/json")}
             if answer.status != 200:
@@ -172,10 +194,18 @@ class Channel:
             return
         after = answer.headers.get("retry-after", "")
         passing = answer.status >= 500 or answer.status in (408, 429)
-        raise _Outage(f"HTTP {answer.status}: {text}", passing=passing, retry_after=int(after) if after.isdecimal() else 0)
+        raise _Outage(
+            f"HTTP {answer.status}: {text}",
+            passing=passing,
+            retry_after=int(after) if after.isdecimal() else 0,
+        )
 
     async def _relay(
-        self, answer: aiohttp.ClientResponse, request: web.BaseRequest, stream: web.StreamResponse, reading: Reading | None
+        self,
+        answer: aiohttp.ClientResponse,
+        request: web.BaseRequest,
+        stream: web.StreamResponse,
+        reading: Reading | None,
     ) -> None:
         try:
             async for data in answer.content.iter_any():

@@ -25,7 +25,11 @@ def refuses_tools(body: str) -> bool:
 
 def is_own_mistake(status: int, body: str) -> bool:
     """Whether a server that is well turned the request down. Some say so with a 500."""
-    return status in (400, 413, 422) or refuses_tools(body) or (status == 500 and bool(_MODELS_FAULT.search(body)))
+    return (
+        status in (400, 413, 422)
+        or refuses_tools(body)
+        or (status == 500 and bool(_MODELS_FAULT.search(body)))
+    )
 
 
 class Unreachable(RigError):
@@ -46,10 +50,14 @@ class Endpoint:
         except ValueError:
             valid = False
         if not valid or parts.query or parts.username or re.search(r"\s", url):
-            raise UsageError("--url takes an address such as http://localhost:8080. A key goes in OPENAI_API_KEY.")
+            raise UsageError(
+                "--url takes an address such as http://localhost:8080. A key goes in OPENAI_API_KEY."
+            )
         path = parts.path.rstrip("/").removesuffix("/chat/completions")
         version = "" if re.search(r"/v\d", path) else "/v1"
-        return Endpoint(f"{parts.scheme}://{parts.netloc}{path}{version}", os.environ.get("OPENAI_API_KEY", "").strip())
+        return Endpoint(
+            f"{parts.scheme}://{parts.netloc}{path}{version}", os.environ.get("OPENAI_API_KEY", "").strip()
+        )
 
     def url(self, path: str) -> str:
         """`/v1/…` lies under the base. Ollama's own `/api/…` lies beside it."""
@@ -69,7 +77,9 @@ class Endpoint:
         import http.client
         import urllib.request
 
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
+        headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        )
         data = None if payload is None else json.dumps(payload).encode()
         # No redirect handler: it would carry the key to another host.
         opener = urllib.request.OpenerDirector()
@@ -78,7 +88,9 @@ class Endpoint:
         if not self.is_local or self.base.startswith("https"):
             opener.add_handler(urllib.request.HTTPSHandler())
         try:
-            with opener.open(urllib.request.Request(self.url(path), data, headers), timeout=timeout) as response:
+            with opener.open(
+                urllib.request.Request(self.url(path), data, headers), timeout=timeout
+            ) as response:
                 return response.status, self.redact(response.read(64 * 2**20).decode(errors="replace"))
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = self.redact(str(getattr(error, "reason", error)))

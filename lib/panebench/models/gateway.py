@@ -40,7 +40,9 @@ class Gateway:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     @contextmanager
-    def channel(self, upstream: Endpoint | Script, model: str, socket: Path | None = None) -> Iterator[Channel]:
+    def channel(
+        self, upstream: Endpoint | Script, model: str, socket: Path | None = None
+    ) -> Iterator[Channel]:
         """Listen on a Unix socket, for a container, or else on loopback."""
         # Any user of the machine can reach a port, and calls through it are paid for with the key.
         prefix = "" if socket else f"/{secrets.token_hex(12)}"

@@ -75,7 +75,9 @@ def load(model: Model, endpoint: Endpoint) -> None:
     if (model.weights or "").startswith(("url:", "id:")):
         request |= {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
     try:
-        status, body = endpoint.request("/v1/chat/completions" if "messages" in request else "/api/generate", request, 900)
+        status, body = endpoint.request(
+            "/v1/chat/completions" if "messages" in request else "/api/generate", request, 900
+        )
     except Unreachable:
         return
     if status in (401, 403):

@@ -52,7 +52,9 @@ def digests(endpoint: Endpoint) -> dict[str, str] | None:
         status, body = endpoint.request("/api/tags")
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if status == 200:
-            return {_tagged(model["name"]).lower(): str(model["digest"]) for model in json.loads(body)["models"]}
+            return {
+                _tagged(model["name"]).lower(): str(model["digest"]) for model in json.loads(body)["models"]
+            }
     return None
 
 

@@ -21,9 +21,16 @@ def answer(command: str, timeout: float, request: Any) -> dict[str, Any]:
     except (LookupError, TypeError):
         offered, has_run = [], False
     if "run_shell" not in offered or request.get("stream"):
-        raise LookupError("the oracle needs the built-in agent's run_shell tool. Use it with --agent builtin.")
+        raise LookupError(
+            "the oracle needs the built-in agent's run_shell tool. Use it with --agent builtin."
+        )
     message: dict[str, Any] = {"role": "assistant", "content": "Played the task's solution."}
     if not has_run:
-        function = {"name": "run_shell", "arguments": json.dumps({"command": command, "timeout": 2 * timeout})}
+        function = {
+            "name": "run_shell",
+            "arguments": json.dumps({"command": command, "timeout": 2 * timeout}),
+        }
         message |= {"content": "", "tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": "stop" if has_run else "tool_calls"}]}
+    return {
+        "choices": [{"index": 0, "message": message, "finish_reason": "stop" if has_run else "tool_calls"}]
+    }

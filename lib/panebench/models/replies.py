@@ -76,13 +76,17 @@ class Reading:
         for choice in (event["choices"] or ())[:1]:
             message = choice.get("delta") or choice.get("message") or {}
             content = message.get("content") or ""
-            self._text += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+            self._text += (
+                [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+            )
             for number, call in enumerate(message.get("tool_calls") or ()):
                 place = call.get("index", number) if "delta" in choice else number
                 function, parts = call.get("function") or {}, self._calls.setdefault(place, ["", ""])
                 parts[0] = parts[0] or str(function.get("name") or "")
                 parts[1] += _as_text(function.get("arguments") or "")
-            self.complete |= bool(choice.get("finish_reason")) or ("delta" not in choice and "message" in choice)
+            self.complete |= bool(choice.get("finish_reason")) or (
+                "delta" not in choice and "message" in choice
+            )
 
     def _response(self, response: dict[str, Any]) -> None:
         if response.get("error") or response.get("status") == "failed":

@@ -29,7 +29,12 @@ class Sandbox:
     masks: tuple[str, ...] = ()  # container paths to hide
 
     def flags(self, name: str) -> list[str]:
-        flags = [f"--name={name}", f"--label={OWNER_LABEL}={ownership.me()}", "--pull=never", "--log-driver=none"]
+        flags = [
+            f"--name={name}",
+            f"--label={OWNER_LABEL}={ownership.me()}",
+            "--pull=never",
+            "--log-driver=none",
+        ]
         flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m", "--pids-limit=1024"]
         # podman hands the host's proxy settings, passwords and all, to a container unless told not to.
         flags += [] if self.network else ["--network=none", "--http-proxy=false"]
@@ -108,9 +113,13 @@ class Container:
         except RigError:
             return False
 
-    def terminal_command(self, arguments: Sequence[str], env: Mapping[str, str], user: str | None) -> list[str]:
+    def terminal_command(
+        self, arguments: Sequence[str], env: Mapping[str, str], user: str | None
+    ) -> list[str]:
         """The command line that runs a program in the container, on the caller's terminal."""
-        flags = [f"--env={name}={value}" for name, value in env.items()] + ([f"--user={user}"] if user else [])
+        flags = [f"--env={name}={value}" for name, value in env.items()] + (
+            [f"--user={user}"] if user else []
+        )
         return [*podman.command_line(), "exec", "-it", "--detach-keys=", *flags, "--", self.name, *arguments]
 
     def state(self) -> State | None:
@@ -122,7 +131,9 @@ class Container:
                 return None
             raise
         state = found["State"]
-        return State(found["Id"], found["Image"], state["Status"] == "running", state["OOMKilled"], state["ExitCode"])
+        return State(
+            found["Id"], found["Image"], state["Status"] == "running", state["OOMKilled"], state["ExitCode"]
+        )
 
 
 def new_name() -> str:
@@ -133,7 +144,9 @@ def new_name() -> str:
 def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
     container = Container(name or new_name())
     try:
-        podman.call("run", "-d", *sandbox.flags(container.name), "--entrypoint=sh", sandbox.image, "-c", _KEEP_ALIVE)
+        podman.call(
+            "run", "-d", *sandbox.flags(container.name), "--entrypoint=sh", sandbox.image, "-c", _KEEP_ALIVE
+        )
         yield container
     finally:
         container.cool()

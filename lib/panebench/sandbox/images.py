@@ -49,7 +49,9 @@ def build_default() -> bool:
         return False
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
         install = f"apt-get install -y --no-install-recommends {' '.join(_PACKAGES)}"
-        Path(folder, "Containerfile").write_text(f"FROM {_BASE}\nRUN apt-get update && {install} && apt-get clean\n")
+        Path(folder, "Containerfile").write_text(
+            f"FROM {_BASE}\nRUN apt-get update && {install} && apt-get clean\n"
+        )
         build(DEFAULT_IMAGE, Path(folder))
     return True
 
@@ -57,13 +59,17 @@ def build_default() -> bool:
 def bootstrap_default() -> None:
     """Make the sandbox image from Debian's packages alone."""
     if not shutil.which("mmdebstrap"):
-        raise RigError("No image registry answers. Install mmdebstrap to build the image, or name one with --image.")
+        raise RigError(
+            "No image registry answers. Install mmdebstrap to build the image, or name one with --image."
+        )
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
         archive = f"{folder}/root.tar"
         command = ["mmdebstrap", "--variant=apt", f"--include={','.join(_PACKAGES)}", "bookworm", archive]
         _shown(command, "mmdebstrap could not build the sandbox image")
         path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-        podman.call("import", f"--change={path}", "--change=ENV LANG=C.UTF-8", archive, DEFAULT_IMAGE, timeout=900)
+        podman.call(
+            "import", f"--change={path}", "--change=ENV LANG=C.UTF-8", archive, DEFAULT_IMAGE, timeout=900
+        )
 
 
 def _shown(command: Sequence[str], failure: str) -> None:

@@ -175,7 +175,9 @@ class Shell:
                 said = one_line(output.text()[-400:]) or "it was killed"
                 if not started:
                     raise NotStarted(f"podman could not run a shell in the container: {said}")
-                raise RigError(f"podman {self._arguments[0]} ended during {snippets[len(outcomes)].name}: {said}")
+                raise RigError(
+                    f"podman {self._arguments[0]} ended during {snippets[len(outcomes)].name}: {said}"
+                )
             pending += data
             while match := marker.search(pending):
                 output.add(pending[: match.start()])

@@ -151,7 +151,9 @@ def _build(document: Document, stream: Iterator[Any]) -> Document:
         if kind is events.ScalarEvent:
             if event.tag is not None:
                 _check_tag(document, event)
-            node = Node(event.value, start, event.end_mark.index, event.style or "", size=len(event.value) + 1)
+            node = Node(
+                event.value, start, event.end_mark.index, event.style or "", size=len(event.value) + 1
+            )
             size += node.size
             if event.anchor:
                 anchors[event.anchor] = node

@@ -29,7 +29,9 @@ class Selection:
         chosen = [task for task in tasks if not (self.no_net and task.net)]
         for noun, patterns, values_of in filters:
             if patterns:
-                known = set(TIERS) if noun == "tier" else {value for task in tasks for value in values_of(task)}
+                known = (
+                    set(TIERS) if noun == "tier" else {value for task in tasks for value in values_of(task)}
+                )
                 wanted = _expand(noun, patterns, known)
                 chosen = [task for task in chosen if wanted.intersection(values_of(task))]
         if not chosen:

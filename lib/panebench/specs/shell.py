@@ -96,7 +96,9 @@ def _is_ignored_by_errexit(words: list[str]) -> bool:
 
 def flaw(snippet: str, *, is_check: bool) -> str | None:
     """What is wrong with a snippet that `sh -n` would accept."""
-    if is_check and not any(line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")):
+    if is_check and not any(
+        line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")
+    ):
         return "it checks nothing. Write a command that fails when the work is wrong."
     if "<<" not in snippet and not (is_check and re.search(r"&&|!|\[\[", snippet)):
         return None
@@ -136,7 +138,9 @@ def syntax_errors(snippets: Sequence[str]) -> dict[str, str]:
 
 def _parse(script: str) -> str | None:
     shell = shutil.which("dash") or "/bin/sh"
-    done = subprocess.run([shell, "-n"], input=script.encode(errors="replace"), capture_output=True, check=False)
+    done = subprocess.run(
+        [shell, "-n"], input=script.encode(errors="replace"), capture_output=True, check=False
+    )
     if done.returncode == 0:
         return None
     first = done.stderr.decode(errors="replace").partition("\n")[0]

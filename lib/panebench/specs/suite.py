@@ -102,7 +102,9 @@ class _Reader:
                 if problem := flaw(item.value, is_check=name == "verify"):
                     document.refuse(item.start, f'"{name}" in {what}: {problem}')
                 else:
-                    self._snippets.setdefault(item.value, []).append((document, item.start, f'"{name}" in {what}'))
+                    self._snippets.setdefault(item.value, []).append(
+                        (document, item.start, f'"{name}" in {what}')
+                    )
 
     def finish(self) -> Suite:
         for snippet, complaint in syntax_errors(list(self._snippets)).items():

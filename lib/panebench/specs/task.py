@@ -68,7 +68,9 @@ Paths = Annotated[
 
 
 class Task(Strict):
-    id: Annotated[str, AfterValidator(_name), WithJsonSchema(SCALAR)] = Field(description="Unique in the suite.")
+    id: Annotated[str, AfterValidator(_name), WithJsonSchema(SCALAR)] = Field(
+        description="Unique in the suite."
+    )
     category: Label = Field("", description="Default: the file's category.")
     tier: Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower)] = "medium"
     tags: Annotated[tuple[Label, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = ()

@@ -61,7 +61,9 @@ def _check_text(document: Document, node: Node, text: str, kind: Kind) -> None:
     if node.style == '"':
         for escape in _ESCAPE.findall(typed):
             if escape in _SURPRISES:
-                document.refuse(node.start, f"\\{escape} in double quotes is {_SURPRISES[escape]}. {QUOTE_IT}")
+                document.refuse(
+                    node.start, f"\\{escape} in double quotes is {_SURPRISES[escape]}. {QUOTE_IT}"
+                )
                 return
     if not node.style and text and (comment := _COMMENT.match(document.source, node.end)):
         cause = f'YAML cuts this text at " #", after "{one_line(text[-30:])}". {QUOTE_IT}'
@@ -73,7 +75,12 @@ def _check_text(document: Document, node: Node, text: str, kind: Kind) -> None:
             document.refuse(node.end, cause)
         else:
             document.warnings.append(f"{document.place(node.end)}: {cause}")
-    if kind in (Kind.SNIPPET, Kind.PATTERN) and node.style != "|" and "\n" in typed and _joined(node, typed, text):
+    if (
+        kind in (Kind.SNIPPET, Kind.PATTERN)
+        and node.style != "|"
+        and "\n" in typed
+        and _joined(node, typed, text)
+    ):
         way = "Use | to keep them apart, or write one line."
         document.refuse(node.start, f"YAML joins these lines into one, which changes their meaning. {way}")
 
@@ -93,7 +100,9 @@ def _check_inline_list(document: Document, node: Node, items: list[Node]) -> Non
     is_test = not isinstance(first, str) or first.startswith(("-", "$"))
     if is_test or (len(items) == 1 and typed.startswith("[ ") and not items[0].style):
         document.refuse(node.start, f"YAML reads [ … ] as a list, not as the shell's test. {QUOTE_IT}")
-    elif any(not item.style and re.match(r",\S", document.source[item.end : item.end + 2]) for item in items[:-1]):
+    elif any(
+        not item.style and re.match(r",\S", document.source[item.end : item.end + 2]) for item in items[:-1]
+    ):
         document.refuse(node.start, f"YAML splits this command at its comma. {QUOTE_IT}")
 
 

@@ -30,7 +30,11 @@ Choices = range | tuple[str, ...]
 def _choices(value: Any) -> Choices:
     if value == "word":
         return WORDS
-    if isinstance(value, list) and value and all(isinstance(item, str) and "\0" not in item for item in value):
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(item, str) and "\0" not in item for item in value)
+    ):
         return tuple(value)
     if isinstance(value, dict) and value.keys() == {"min", "max"}:
         if not all(re.fullmatch(r"[-+]?[0-9]{1,18}", str(end)) for end in value.values()):

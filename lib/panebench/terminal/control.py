@@ -49,7 +49,9 @@ class ControlClient:
                 line = raw.removesuffix(b"\n")
                 if guard is None:
                     if line.startswith(self._prefix):
-                        self._on_output(_OCTAL.sub(lambda m: bytes([int(m[1], 8)]), line[len(self._prefix) :]))
+                        self._on_output(
+                            _OCTAL.sub(lambda m: bytes([int(m[1], 8)]), line[len(self._prefix) :])
+                        )
                     elif line.startswith(b"%begin "):
                         guard, block = line.removeprefix(b"%begin "), []
                 elif line in (b"%end " + guard, b"%error " + guard):

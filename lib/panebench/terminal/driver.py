@@ -41,6 +41,8 @@ class Driver:
     # Both may raise. `traffic` is given the turn's start on the monotonic clock.
     traffic: Callable[[float], Traffic] = lambda _start: NO_TRAFFIC
     before_keys: Callable[[], None] = lambda: None
+    on_submit: Callable[[str], object] = lambda _text: None
+    unsent: bool = False  # text of ours stands in the input box
 
     def __post_init__(self) -> None:
         self._start = time.monotonic()
@@ -107,7 +109,9 @@ class Driver:
         strokes, spent = 0, 0
         while left := self.signs.box(self._ready()):
             if spent > _MOST_ERASED:
-                raise RigError(f'the input box cannot be cleared of "{one_line(left, 60)}". Clear it by hand.')
+                raise RigError(
+                    f'the input box cannot be cleared of "{one_line(left, 60)}". Clear it by hand.'
+                )
             strokes = min(max(len(left) + 8, 4 * strokes), 50_000)
             self.pane.press(self.signs.clear, strokes)
             spent += strokes
@@ -120,6 +124,7 @@ class Driver:
                 self.say(f'Cleared from the input box: "{one_line(left)}"')
                 self.clear_box()
                 before = self._ready()
+            self.unsent = True
             self.pane.paste(text)
             if self.signs.box(before) is None:
                 self._until(lambda screen, before=before: screen.rows != before.rows, 3.0)  # type: ignore[misc]
@@ -147,17 +152,21 @@ class Driver:
         turn = Turn(self.signs, screen, text, cap)
         self._replay = Replay(self.pane.recording, screen)
         deadline, wait = time.monotonic() + self.signs.engage, 0.3
+        self.on_submit(text)
         while True:
             self._start = time.monotonic()
             self.pane.press(self.signs.submit)
             if not self.signs.input or self._taken(turn, wait):
-                return turn
+                break
             if time.monotonic() > deadline:
-                self.clear_box()
-                raise RigError(f"the agent never took the prompt from its input box in {self.signs.engage:g} s.")
+                raise RigError(
+                    f"the agent never took the prompt from its input box in {self.signs.engage:g} s."
+                )
             if self._taken(turn, 0, self._ready()):
-                return turn
+                break
             wait = min(1.3 * wait, 2.0)
+        self.unsent = False
+        return turn
 
     def _taken(self, turn: Turn, wait: float, screen: Screen | None = None) -> bool:
         def holds(screen: Screen) -> bool:

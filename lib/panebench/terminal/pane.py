@@ -62,7 +62,9 @@ class Pane:
     def look(self) -> Screen:
         self._drawn.clear()
         pane = self.address.pane
-        rows, status = self._control.ask(f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'")
+        rows, status = self._control.ask(
+            f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'"
+        )
         try:
             width, column, row, dead, exit_status, title = status[0].split(" ", 5)
             code = int(exit_status) if exit_status else None

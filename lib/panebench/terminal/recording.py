@@ -32,9 +32,17 @@ class Recording:
             text += "\r\n[the recording stops here, at 16 MiB]"
         self.events.append((time.monotonic() - self._start, text))
 
-    def asciicast(self) -> str:
-        lines = [json.dumps(self._header | {"idle_time_limit": 2})]
-        lines += [json.dumps([round(at, 4), "o", text], ensure_ascii=False) for at, text in list(self.events)]
+    def asciicast(self, secret: str = "") -> str:
+        """The recording as asciicast v2, with the secret starred out, also where it spans two writes."""
+        events = list(self.events)
+        whole = "".join(text for _, text in events)
+        whole = whole.replace(secret, "*" * len(secret)) if secret else whole
+        lines, start = [json.dumps(self._header | {"idle_time_limit": 2})], 0
+        for at, text in events:
+            lines.append(
+                json.dumps([round(at, 4), "o", whole[start : start + len(text)]], ensure_ascii=False)
+            )
+            start += len(text)
         return "\n".join(lines) + "\n"
 
 

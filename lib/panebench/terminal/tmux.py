@@ -1,13 +1,12 @@
 """tmux servers, through libtmux: a private one for a launched agent, or the user's."""
 
 import shutil
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from panebench import stopping
 from panebench.errors import RigError
 
 ANSWER_LIMIT = 20.0
@@ -45,23 +44,15 @@ class Tmux:
 
     def __call__(self, *arguments: str) -> list[str]:
         """Run commands, which a lone ";" separates."""
-        answer: Future[tuple[int, list[str], list[str]]] = Future()
-
-        def ask() -> None:
-            try:
-                done = self._server.cmd("-u", *arguments)  # -u: whatever the locale, we speak UTF-8
-                answer.set_result((done.returncode, done.stdout, done.stderr))
-            except Exception as error:
-                answer.set_result((1, [], [str(error)]))
-
-        threading.Thread(target=ask, daemon=True).start()  # libtmux has no timeout
+        # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
+        answer = stopping.in_background(lambda: self._server.cmd("-u", *arguments))
         try:
-            status, output, errors = answer.result(ANSWER_LIMIT)
+            done = answer.result(ANSWER_LIMIT)
         except TimeoutError:
             raise PaneLost(f"tmux did not answer in {ANSWER_LIMIT:g} s.") from None
-        if status != 0:
-            raise PaneLost(f"tmux: {' '.join(errors) or 'it was interrupted'}")
-        return output
+        if done.returncode != 0:
+            raise PaneLost(f"tmux: {' '.join(done.stderr) or 'it was interrupted'}")
+        return done.stdout
 
 
 @contextmanager
@@ -116,7 +107,9 @@ def find_pane(socket: str | None, target: str) -> Address:
 def _names(pane: dict[str, str]) -> set[str]:
     sessions = (pane["session_name"], pane["session_id"])
     windows = {pane["window_id"]}
-    windows |= {f"{session}:{pane[window]}" for session in sessions for window in ("window_index", "window_name")}
+    windows |= {
+        f"{session}:{pane[window]}" for session in sessions for window in ("window_index", "window_name")
+    }
     names = {pane["pane_id"], *(f"{window}.{pane['pane_index']}" for window in windows)}
     if pane["pane_active"] == "1":
         names |= windows

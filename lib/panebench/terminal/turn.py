@@ -154,11 +154,15 @@ class Turn:
             worked = state in (State.BUSY, State.DIALOG)
         else:
             # The pasted prompt may itself have ended `idle`, so a change on the screen is needed too.
-            worked = screen.rows != self.before.rows and {state, self.signs.state(self.before)} != {State.IDLE}
+            worked = screen.rows != self.before.rows and {state, self.signs.state(self.before)} != {
+                State.IDLE
+            }
         self.engaged |= worked or traffic.last is not None or self._closed_at is not None
         closed = self._closed_at is not None and state is State.UNKNOWN
         if self.engaged and (state is State.IDLE or closed) and not traffic.in_flight:
-            self._quiet_since = max(now if self._quiet_since is None else self._quiet_since, traffic.last or 0)
+            self._quiet_since = max(
+                now if self._quiet_since is None else self._quiet_since, traffic.last or 0
+            )
         else:
             self._quiet_since = None
         if self.signs.is_online(screen):
@@ -170,7 +174,9 @@ class Turn:
 
     def _collect(self, screen: Screen) -> None:
         for row in screen.rows:
-            if row not in self._new_rows and any(part.strip() not in self._old_rows for part in row.split("│")):
+            if row not in self._new_rows and any(
+                part.strip() not in self._old_rows for part in row.split("│")
+            ):
                 self._new_rows[row] = None
         while len(self._new_rows) > 2 * _MOST_ROWS:
             del self._new_rows[next(iter(self._new_rows))]

@@ -15,20 +15,28 @@ def wipe(tasks: Iterable[Task]) -> Snippet:
     for task in tasks:
         for path in task.wipe:
             parts = path.split("/")
-            paths = [quote("/".join([task.workdir.rstrip("/"), *parts[:n]])) for n in range(1, len(parts) + 1)]
+            paths = [
+                quote("/".join([task.workdir.rstrip("/"), *parts[:n]])) for n in range(1, len(parts) + 1)
+            ]
             lines["".join(f"[ -L {parent} ] || " for parent in paths[:-1]) + f"rm -rf {paths[-1]}"] = None
     return Snippet("wipe", "\n".join(lines), SETUP_TIMEOUT)
 
 
-def snippet(task: Task, name: str, text: str, values: Mapping[str, str], timeout: float = SETUP_TIMEOUT) -> Snippet:
+def snippet(
+    task: Task, name: str, text: str, values: Mapping[str, str], timeout: float = SETUP_TIMEOUT
+) -> Snippet:
     return Snippet(name, text, timeout, task.workdir, values)
 
 
-def preparation(task: Task, values: Mapping[str, str], wiped: Iterable[Task], *, offline: bool) -> list[Snippet]:
+def preparation(
+    task: Task, values: Mapping[str, str], wiped: Iterable[Task], *, offline: bool
+) -> list[Snippet]:
     """All that comes before the prompt. `offline` says whether the stand-in takes the remote's place."""
     named = {"offline": task.offline if offline else "", "requires": task.requires, "setup": task.setup}
     return [
-        Snippet("making the working directory", f"[ -d {quote(task.workdir)} ] || mkdir -p {quote(task.workdir)}"),
+        Snippet(
+            "making the working directory", f"[ -d {quote(task.workdir)} ] || mkdir -p {quote(task.workdir)}"
+        ),
         wipe(wiped),
         *(snippet(task, name, text, values) for name, text in named.items() if text),
     ]
@@ -37,5 +45,6 @@ def preparation(task: Task, values: Mapping[str, str], wiped: Iterable[Task], *,
 def verification(task: Task, values: Mapping[str, str]) -> list[Snippet]:
     names = ["verify"] if len(task.verify) == 1 else [f"verify {n + 1}" for n in range(len(task.verify))]
     return [
-        snippet(task, name, text, values, task.verify_timeout) for name, text in zip(names, task.verify, strict=True)
+        snippet(task, name, text, values, task.verify_timeout)
+        for name, text in zip(names, task.verify, strict=True)
     ]

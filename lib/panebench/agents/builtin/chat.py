@@ -1,8 +1,6 @@
 """One call to an OpenAI-compatible chat API."""
 
 import json
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +38,9 @@ class Chat:
         self._settings: dict[str, Any] = {"model": model, "temperature": 0.3, "max_tokens": 1024}
 
     def complete(self, messages: list[Message], tools: list[Message] | None) -> Answer:
-        status, body = self._post({**self._settings, "messages": messages} | ({"tools": tools} if tools else {}))
+        status, body = self._post(
+            {**self._settings, "messages": messages} | ({"tools": tools} if tools else {})
+        )
         if status == 200:
             return _parse(body)
         if tools and refuses_tools(body):
@@ -54,21 +54,9 @@ class Chat:
         raise (Rejected if is_own_mistake(status, body) else RigError)(f"HTTP {status}: {body[:300]}")
 
     def _post(self, request: Message) -> tuple[int, str]:
-        """In a thread, so that Ctrl-C need not wait for the model."""
-        answer: Future[tuple[int, str]] = Future()
-
-        def post() -> None:
-            try:
-                answer.set_result(self._endpoint.request("/v1/chat/completions", request, timeout=3600))
-            except Exception as error:
-                answer.set_exception(error)
-
-        threading.Thread(target=post, daemon=True).start()
-        while True:
-            try:
-                return answer.result(0.1)
-            except TimeoutError:
-                stopping.check()
+        return stopping.abandonable(
+            lambda: self._endpoint.request("/v1/chat/completions", request, timeout=3600)
+        )
 
 
 def _parse(body: str) -> Answer:
@@ -78,7 +66,9 @@ def _parse(body: str) -> Answer:
         for number, call in enumerate(message.get("tool_calls") or ()):
             arguments = call["function"].get("arguments", "")
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            calls.append(ToolCall(call.get("id") or f"call_{number}", str(call["function"].get("name")), text))
+            calls.append(
+                ToolCall(call.get("id") or f"call_{number}", str(call["function"].get("name")), text)
+            )
         content = message.get("content") or ""
         if isinstance(content, list):
             content = "".join(part.get("text", "") for part in content)

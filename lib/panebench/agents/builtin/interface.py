@@ -36,7 +36,9 @@ def _wrapped(text: str, width: int) -> Iterator[str]:
 
 
 class Interface:
-    def __init__(self, model: str, container: str, make_loop: Callable[[Callable[[str, str], None]], Loop]) -> None:
+    def __init__(
+        self, model: str, container: str, make_loop: Callable[[Callable[[str, str], None]], Loop]
+    ) -> None:
         self._model = model
         self._loop = make_loop(self.show)
         self._entries: deque[tuple[str, str]] = deque(maxlen=100)
@@ -56,7 +58,10 @@ class Interface:
             VSplit([_text("└"), Window(char="─"), _text("┘")], height=1),
         ]
         self._app: Application[None] = Application(
-            Layout(HSplit(rows), box), key_bindings=self._keys(), full_screen=True, terminal_size_polling_interval=None
+            Layout(HSplit(rows), box),
+            key_bindings=self._keys(),
+            full_screen=True,
+            terminal_size_polling_interval=None,
         )
 
     def run(self) -> None:
@@ -95,7 +100,9 @@ class Interface:
             elif len(lines) > _ROWS_AN_ENTRY:
                 lines[_ROWS_AN_ENTRY:] = ["…"]
             style = _STYLES.get(who.partition(" ")[0], "ansiyellow")
-            rows[:0] = [(style, f" {'' if n else who:>{_GUTTER - 1}} │ {line}\n") for n, line in enumerate(lines)]
+            rows[:0] = [
+                (style, f" {'' if n else who:>{_GUTTER - 1}} │ {line}\n") for n, line in enumerate(lines)
+            ]
             if len(rows) >= height:
                 break
         self._drawn = (key, list(rows[-height:]))

@@ -88,7 +88,11 @@ class Loop:
         message: Message = {"role": "assistant", "content": answer.text}
         if calls and self.use_tools:
             message["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
                 for call in calls
             ]
         self.history.append(message)

@@ -8,11 +8,20 @@ from panebench.agents.builtin.chat import Chat
 from panebench.agents.builtin.interface import Interface
 from panebench.agents.builtin.loop import Loop
 from panebench.errors import RigError, UsageError
+from panebench.flags import Call
 from panebench.models.endpoint import ORACLE, Endpoint
 from panebench.sandbox.container import Container
 
 
-def start(model: str, container_name: str, url: str | None, workdir: str, *, nudge: bool, rescue: bool) -> None:
+def start(call: Call) -> int:
+    get = call.values.get
+    model, container_name, url = get("model"), get("container"), get("url")
+    if not container_name:
+        raise UsageError("name the container that the agent's tools act in, with --container.")
+    if not model:
+        from panebench.models.model import DEFAULT_MODEL
+
+        model = DEFAULT_MODEL
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the agent is a full-screen program. Start it in a terminal.")
     if model == ORACLE and not url:
@@ -32,4 +41,8 @@ def start(model: str, container_name: str, url: str | None, workdir: str, *, nud
         stack.callback(container.cool)
         container.warm()
         chat = Chat(endpoint, model)
-        Interface(model, container_name, lambda show: Loop(chat, container, workdir, show, nudge, rescue)).run()
+        workdir, nudge, rescue = get("workdir", "/root"), get("nudge", False), get("rescue", False)
+        Interface(
+            model, container_name, lambda show: Loop(chat, container, workdir, show, nudge, rescue)
+        ).run()
+    return 0

@@ -1,0 +1,84 @@
+"""What a run shows while it works: a live view at a terminal, plain lines in a pipe."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from panebench.results.record import Row
+from panebench.text import one_line, printable
+
+_STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}:{rest:02}"
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._lock = threading.Lock()
+        self._running: dict[str, float | None] = {}  # each trial's deadline, once its prompt is sent
+        self._live: Live | None = None
+        self._total = self._done = 0
+        self._start = 0.0
+
+    def of(self, total: int) -> Self:
+        self._total, self._start = total, time.monotonic()
+        return self
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(
+                console=self._console, get_renderable=self._view, refresh_per_second=2, transient=True
+            )
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def say(self, message: str | Text) -> None:
+        with suppress(OSError):  # the terminal may have hung up, and the clean-up must go on
+            self._console.print(
+                Text(printable(message)) if isinstance(message, str) else message, soft_wrap=True
+            )
+
+    def started(self, name: str, seconds_left: float | None = None) -> None:
+        with self._lock:
+            self._running[name] = None if seconds_left is None else time.monotonic() + seconds_left
+
+    def ended(self, name: str, row: Row | None) -> None:
+        with self._lock:
+            self._running.pop(name, None)
+            self._done += 1
+            count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
+        if row:
+            self.say(
+                Text.assemble(
+                    count, (f"{row.result:<8}", _STYLES[row.result]), f"{one_line(name)}  {row.secs:.1f} s"
+                )
+            )
+
+    def _view(self) -> RenderableType:
+        now = time.monotonic()
+        with self._lock:
+            lines = [
+                f"  {one_line(name)}  {'starting' if deadline is None else f'{_clock(deadline - now)} left'}"
+                for name, deadline in self._running.items()
+            ]
+            done = self._done
+        filled = 24 * done // max(1, self._total)
+        left = f", about {_clock((now - self._start) / done * (self._total - done))} to go" if done else ""
+        bar = Text.assemble(
+            ("━" * filled, "green"), ("─" * (24 - filled), "dim"), f" {done}/{self._total}{left}"
+        )
+        return Text("\n", no_wrap=True, overflow="ellipsis").join([*map(Text, lines), bar])

@@ -1,0 +1,98 @@
+"""Makes the run record from a plan and its rows."""
+
+import os
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from panebench import __version__
+from panebench.analysis.labels import label
+from panebench.analysis.statistics import summarize
+from panebench.plan.plan import Plan
+from panebench.plan.trial import Trial
+from panebench.results.record import FORMAT, Record, Row, Side
+from panebench.results.store import Store
+
+_RIG_LABELS = {
+    "prompt_flattened": "The agent cannot take a newline or tab, so they were sent as spaces.",
+    "prompt_escaped": "Control characters were sent as pictures of themselves.",
+}
+
+
+def make_record(plan: Plan, rows: Mapping[str | None, Row], store: Store, *, interrupted: bool) -> Record:
+    request = plan.request
+    places = {task.id: number for number, task in enumerate(request.tasks)}
+    trials = sorted((trial for trial in plan.trials if trial.key in rows), key=lambda t: places[t.task.id])
+    sides, all_rows = [], []
+    for model in plan.models:
+        for agent in request.agents:
+            own = [_row(t, rows[t.key], store) for t in trials if t.agent is agent and t.model is model]
+            all_rows += own
+            side = Side(
+                agent=agent.name,
+                model=model.name,
+                weights=model.weights or "",
+                profile=agent.profile_hash,
+                harness=dict(agent.harness.hashes),
+                statistics=summarize(own).model_dump(mode="json"),
+            )
+            sides.append(side)
+    return Record(
+        format=FORMAT,
+        ts=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=",".join(request.models),
+        agent=",".join(agent.name for agent in request.agents),
+        mode="attach" if request.attachment else "launch",
+        interrupted=interrupted,
+        versions={"panebench": __version__}
+        | {a.name: a.profile.version for a in request.agents if a.profile.version},
+        sides=tuple(sides),
+        rows=tuple(all_rows),
+    )
+
+
+def _row(trial: Trial, row: Row, store: Store) -> Row:
+    """What is not in the key comes from today's specs and profile, not from the store."""
+    task, prompt = trial.task, trial.prompt
+    evidence = {name: _RIG_LABELS[name] for name in row.labels if name in _RIG_LABELS}
+    if row.graded:
+        evidence |= label(
+            row.result, prompt, row.summary, store.transcript(row.key), trial.agent.profile.labels
+        )
+    return row.model_copy(
+        update={
+            "category": task.category,
+            "tier": task.tier,
+            "tags": task.tags,
+            "agent": trial.agent.name,
+            "prompt": prompt,
+            "labels": tuple(evidence),
+            "evidence": evidence,
+        }
+    )
+
+
+def without_places(record: Record) -> Record:
+    """The record with this machine's paths and hosts taken out of our own messages, fit to be committed."""
+    host = re.escape(os.uname().nodename)
+    places = re.compile(
+        rf"https?://[^\s\"']+|(?<=host )\S+:\d+|\(['\"][\w.:-]+['\"], \d+\)|(?<![\w.-]){host}(?![\w-])"
+        r"|(?<![\w./~-])/(?:[\w.@+-]+/)+[\w.@+-]*"
+    )
+    rows = [
+        row.model_copy(update={"reason": places.sub(_unnamed, row.reason)})
+        if row.result == "ERROR" and row.reason
+        else row
+        for row in record.rows
+    ]
+    return record.model_copy(update={"rows": tuple(rows)})
+
+
+def _unnamed(match: re.Match[str]) -> str:
+    return f"…/{Path(match[0]).name}" if match[0].startswith("/") else "[host]"
+
+
+def dated_path(store: Store) -> Path:
+    now = datetime.now(UTC)
+    return store.root / f"run-{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{os.getpid()}.json"

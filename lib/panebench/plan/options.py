@@ -1,0 +1,34 @@
+"""What the user asked for, once flags and configuration are read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from panebench.models.endpoint import Endpoint
+from panebench.specs.selection import Selection
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Where a live agent is."""
+
+    target: str = "hh-house:2"
+    container: str = "hack-house"
+    tmux_socket: str | None = None
+    user: str = ""
+
+
+@dataclass(frozen=True)
+class Options:
+    suite: tuple[Path, ...] = (Path("specs"),)
+    selection: Selection = field(default_factory=Selection)
+    models: tuple[str, ...] = ()  # none: the default
+    endpoint: Endpoint | None = None  # none: the local Ollama
+    model_id: str | None = None
+    agents: tuple[str, ...] = ()
+    harness: tuple[str, ...] = ()
+    attachment: Attachment | None = None
+    repeats: int = 1
+    timeout: float | None = None
+    jobs: int = 1
+    image: str | None = None
+    results: Path = Path("results")

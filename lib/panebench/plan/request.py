@@ -1,0 +1,77 @@
+"""Reads and checks all that the user wrote, before anything is asked of podman or a server."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from panebench.agents.agent import Agent, load_agent
+from panebench.errors import UsageError
+from panebench.models.endpoint import ORACLE
+from panebench.models.model import DEFAULT_MODEL, launch_default
+from panebench.plan.options import Attachment, Options
+from panebench.specs.suite import load_suite
+from panebench.specs.task import Task
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    suite: tuple[Task, ...]
+    tasks: tuple[Task, ...]  # those selected
+    agents: tuple[Agent, ...]
+    models: tuple[str, ...]
+    attachment: Attachment | None
+    warnings: tuple[str, ...]
+
+    @property
+    def mode(self) -> str:
+        return "attach" if self.attachment else "launch"
+
+    @property
+    def private_paths(self) -> tuple[Path, ...]:
+        return private_paths(self.options)
+
+
+def private_paths(options: Options) -> tuple[Path, ...]:
+    """The suite and the store, which an agent must not see."""
+    return tuple(Path(os.path.abspath(path)) for path in (*options.suite, options.results))
+
+
+def read_request(options: Options) -> Request:
+    problems = []
+    try:
+        suite = load_suite(options.suite)
+    except UsageError as error:
+        problems.append(str(error))
+    agents = []
+    for reference in options.agents or ("hack-house" if options.attachment else "builtin",):
+        try:
+            # A profile may well lie in the suite's folder, and its harness beside it.
+            agents.append(load_agent(reference, options.harness, private_paths(options)[-1:]))
+        except UsageError as error:
+            problems.append(str(error))
+    if problems:
+        raise UsageError("\n".join(problems))
+    if len({agent.name for agent in agents}) < len(agents):
+        raise UsageError("two profiles have the same file name, which is what their rows go by. Rename one.")
+    attachment = options.attachment or (Attachment() if any(not a.profile.command for a in agents) else None)
+    models = options.models or (DEFAULT_MODEL if attachment else launch_default(),)
+    if attachment:
+        _check_attached(options, agents, models)
+    if options.model_id and len(set(models) - {ORACLE}) > 1:
+        raise UsageError("--model-id names one model's weights. Run the models one at a time.")
+    warnings = (*suite.warnings, *(warning for agent in agents for warning in agent.warnings))
+    tasks = tuple(options.selection.of(suite.tasks))
+    return Request(options, suite.tasks, tasks, tuple(agents), models, attachment, warnings)
+
+
+def _check_attached(options: Options, agents: list[Agent], models: tuple[str, ...]) -> None:
+    refusals = {
+        "one live pane shows one agent. Give one --agent": len(agents) > 1,
+        "a live agent does one task at a time. Leave out -n": options.jobs > 1,
+        "a live agent has its own container. Leave out --image": options.image is not None,
+        "a live agent talks to its own model, so the oracle cannot play. Launch it": ORACLE in models,
+    }
+    for refusal, applies in refusals.items():
+        if applies:
+            raise UsageError(f"in attach mode {refusal}.")

@@ -1,0 +1,195 @@
+"""The store: one immutable folder for each graded trial, named by its key. It is the only state.
+
+trials/KEY/            graded, and reused
+aside/KEY/WHY-TRIAL/   replaced, and never deleted
+ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording
+partial/               being written
+"""
+
+import errno
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from panebench import ownership, stopping
+from panebench.errors import FatalRigError
+from panebench.results.record import FORMAT, Row
+from panebench.results.transcript import Transcript
+
+ROW, RECORDING, TRANSCRIPT, MESSAGES = "row.json", "pane.cast", "transcript.json", "messages.json"
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A trial that has ended, with all that is kept of it."""
+
+    row: Row
+    transcript: Transcript = field(default_factory=Transcript)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    ends_run: bool = False  # an ERROR that every later trial would meet too
+    is_rig_fault: bool = False  # an ERROR that is not this task's alone
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._trials = os.path.join(root, "trials")
+        self.notes: dict[str, None] = {}
+
+    def folder(self, key: str) -> str:
+        return f"{self._trials}/{key}"
+
+    def reusable(self, key: str | None, jobs: int) -> Row | None:
+        """A TIMEOUT may have come of a crowded machine, so it holds only where it is as crowded."""
+        row = self._read(self.folder(key)) if key else None
+        if row is None or row.key != key or not row.graded or (row.result == "TIMEOUT" and jobs < row.jobs):
+            return None
+        return row
+
+    def _read(self, folder: str) -> Row | None:
+        try:
+            with open(f"{folder}/{ROW}", "rb") as file:
+                data = json.loads(file.read())
+            if data["format"] != FORMAT:
+                self.notes["A stored trial is from a newer panebench. It runs again, and is kept aside."] = (
+                    None
+                )
+                return None
+            if all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
+                return Row.model_validate(data["row"])
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, ValidationError):
+            if not os.path.lexists(folder):
+                return None
+        self.notes["A stored trial is damaged. It runs again, and is kept aside."] = None
+        return None
+
+    def transcript(self, key: str) -> Transcript:
+        try:
+            with open(f"{self.folder(key)}/{TRANSCRIPT}", "rb") as file:
+                return Transcript.model_validate_json(file.read())
+        except (OSError, ValueError):
+            return Transcript()
+
+    def rows(self) -> Iterator[Row]:
+        with suppress(OSError):
+            yield from filter(None, (self._read(self.folder(key)) for key in os.listdir(self._trials)))
+
+    def recording(self, row: Row) -> Path | None:
+        if not re.fullmatch(r"\w+/\w+", f"{row.key}/{row.trial}"):  # a record may come from anyone
+            return None
+        folders = [Path(self.folder(row.key)), self.root / "ungraded" / row.trial]
+        for folder in (*folders, *(self.root / "aside" / row.key).glob(f"*-{row.trial}")):
+            if (
+                (found := self._read(str(folder)))
+                and found.trial == row.trial
+                and (folder / RECORDING).is_file()
+            ):
+                return folder / RECORDING
+        return None
+
+    def put(self, finished: Finished, *, force: bool = False) -> Row:
+        """Keep a trial, and give the row that now stands for its key."""
+        row = finished.row
+        try:
+            if not row.graded:
+                if finished.files:
+                    self._place(self._write(finished, row), self.root / "ungraded" / row.trial)
+                return row
+            target = Path(self.folder(row.key))
+            forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
+            row = row.model_copy(update={"forced": forced})
+            partial = self._write(finished, row)
+            while not self._place(partial, target):
+                if not force and (first := self.reusable(row.key, row.jobs)):
+                    self._place(partial, self.root / "aside" / row.key / f"second-{row.trial}")
+                    return first
+                self.set_aside(row.key, "forced" if force else "invalid")
+        except OSError as error:
+            raise FatalRigError(f"the store {self.root} cannot be written: {error.strerror}.") from None
+        return row
+
+    def _write(self, finished: Finished, row: Row) -> Path:
+        files = {**finished.files, TRANSCRIPT: finished.transcript.model_dump_json().encode()}
+        sizes = {name: len(data) for name, data in files.items()}
+        files[ROW] = json.dumps(
+            {"format": FORMAT, "sizes": sizes, "row": row.model_dump(mode="json")}
+        ).encode()
+        partial = self.root / "partial" / f"{ownership.me()}-{row.trial}"
+        try:
+            partial.mkdir(parents=True)
+            for name, data in files.items():
+                (partial / name).write_bytes(data)
+        except OSError:
+            shutil.rmtree(partial, ignore_errors=True)
+            raise
+        return partial
+
+    @staticmethod
+    def _place(source: Path, target: Path) -> bool:
+        """False if the target is taken."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            source.rename(target)
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+                return False
+            raise
+        return True
+
+    def set_aside(self, key: str, why: str) -> None:
+        row = self._read(self.folder(key))
+        name = f"{why}-{row.trial if row else secrets.token_hex(8)}"
+        with suppress(FileNotFoundError):  # another run was quicker
+            while not self._place(Path(self.folder(key)), self.root / "aside" / key / name):
+                name = f"again-{name}"
+
+    @contextmanager
+    def claim(self, key: str) -> Iterator[None]:
+        """Keeps two runs from paying for the same trial. `put` is safe without it."""
+        from filelock import FileLock, Timeout
+
+        path = self.root / "partial" / f"{key}.lock"
+        lock = FileLock(path)
+        try:
+            while True:
+                with suppress(Timeout):
+                    lock.acquire(timeout=stopping.POLL)
+                    break
+                stopping.check()
+        except OSError as error:
+            raise FatalRigError(f"the store {self.root} cannot be written: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            lock.release()
+
+    def remove_partials(self) -> int:
+        """Remove what dead runs left half written. What a run on another machine owns must be a day old."""
+        removed = 0
+        for path in (self.root / "partial").glob("*"):
+            with suppress(OSError):
+                alive = ownership.is_alive(path.name)
+                if path.suffix == ".lock" and _remove_if_free(path):
+                    continue
+                if alive is False or (alive is None and time.time() - path.stat().st_mtime > 86400):
+                    shutil.rmtree(path)
+                    removed += 1
+        return removed
+
+
+def _remove_if_free(path: Path) -> bool:
+    from filelock import FileLock
+
+    with FileLock(path, blocking=False):  # its Timeout is an OSError
+        path.unlink(missing_ok=True)
+    return True

@@ -1,0 +1,234 @@
+"""Attach mode: trials against the user's live agent, which we leave as we found it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from panebench import ownership, stopping
+from panebench.agents.profile import fill
+from panebench.errors import FatalRigError, RigError, TaskError
+from panebench.plan.live import foreground, is_shell
+from panebench.plan.plan import Plan
+from panebench.plan.trial import Trial
+from panebench.results.record import Usage
+from panebench.results.store import Finished
+from panebench.results.transcript import Reply
+from panebench.sandbox.container import Container
+from panebench.sandbox.snippets import Outcome
+from panebench.terminal.driver import Driver, NotReady
+from panebench.terminal.pane import Pane
+from panebench.terminal.screen import Signs, State
+from panebench.terminal.tmux import PaneLost
+from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn, echo_row
+from panebench.trials import steps
+from panebench.trials.seat import Seat, Skip
+from panebench.trials.trial import run_trial
+from panebench.values import digest
+
+_REMEDIES = {
+    "has exited": "Restart the agent there.",
+    "shows a dialog": "Answer it, then run again.",
+    "is still working": "Wait for it or stop it, then run again.",
+    "does not show the model online": "Start the model's agent, or check --model.",
+}
+_OTHERWISE = "Bring the agent's input box back, or check --agent; `panebench probe` shows what matches."
+
+
+class Attached:
+    """The one seat of an attached run, which each trial takes in turn."""
+
+    def __init__(self, plan: Plan, pane: Pane, open_turn: Path, say: Callable[[str], None]) -> None:
+        assert plan.live and plan.request.attachment
+        self._plan, self._live, self._where = plan, plan.live, plan.request.attachment
+        self._pane, self._say = pane, say
+        self._agent = plan.request.agents[0]
+        self._container = Container(self._live.container)
+        self._program = foreground(self._live.address)
+        self._open_turn = (
+            open_turn  # holds the prompt while its turn may still be going on, for later runs too
+        )
+        self._overrun: tuple[Driver, Turn] | None = None
+        self._stamps = self._agent.harness.stamps
+        self.shared_context = not self._agent.profile.reset
+        self._seat(plan.trials[0])
+
+    def _seat(self, trial: Trial) -> None:
+        self._trial = trial
+        self.placeholders = {
+            "model": trial.model.name,
+            "container": self._where.container,
+            "user": self._where.user,
+            "workdir": trial.task.workdir,
+            "here": str(self._agent.folder),
+        }
+        signs = self._agent.profile.signs(self.placeholders)
+        self.driver = Driver(self._pane, signs, self._say, self._check_alive, self._check_pane)
+
+    def _check_alive(self, _start: float = 0) -> Traffic:
+        if self._live.process and not self._live.process.alive:
+            raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
+        return NO_TRAFFIC
+
+    def _check_pane(self) -> None:
+        """A crashed program can leave its last frame standing above a shell that would run our prompt."""
+        program, target = foreground(self._live.address), self._where.target
+        if program is None:
+            raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")
+        if is_shell(program):
+            raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
+        if self._program is None or (program.pid, program.ticks) != (self._program.pid, self._program.ticks):
+            raise FatalRigError(
+                f"pane {target} now runs another program. Bring the agent back, then run again."
+            )
+        self._check_alive()
+
+    def _check_container(self) -> None:
+        state = self._container.state()
+        if not (state and state.running):
+            raise FatalRigError(
+                f"the container {self._where.container} has stopped. Start it, then run again."
+            )
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except NotReady as error:
+            remedy = _REMEDIES.get(str(error), _OTHERWISE)
+            raise FatalRigError(
+                f"{self._agent.name} in pane {self._where.target} {error}. {remedy}"
+            ) from None
+        except PaneLost:
+            raise FatalRigError(
+                f"pane {self._where.target} has gone. Restart the agent, then run again."
+            ) from None
+
+    def check(self, lost_limit: float) -> None:
+        self._check_pane()
+        startup = self.driver.signs.startup
+        self.driver.await_idle(startup, lost_limit=min(lost_limit, startup), answer=False)
+
+    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        return run_trial(trial, self._seating(trial), 1, on_submit)
+
+    def pass_over(self, trial: Trial) -> None:
+        """Nothing is started ahead."""
+
+    @contextmanager
+    def _seating(self, trial: Trial) -> Iterator[Seat]:
+        if trial.task.image:
+            raise Skip("it needs an image of its own, and a live agent has its container")
+        with self.explained():
+            self._outlast()
+            self._seat(trial)
+            self._pane.record()
+            try:
+                yield self
+            except RigError as error:
+                if not isinstance(error, FatalRigError | PaneLost):
+                    self._check_container()
+                raise
+            finally:
+                self._take_back_unsent()
+
+    def _take_back_unsent(self) -> None:
+        if self.driver.unsent and self.driver.signs.input:
+            with suppress(RigError), stopping.postponed():
+                self.driver.clear_box()
+
+    def _outlast(self) -> None:
+        """Never wipe under an agent that still works on the task before, whichever run sent it."""
+        signs = self.driver.signs
+        if self._overrun:
+            driver, turn = self._overrun
+        elif self._open_turn.exists() and not _has_closed(
+            signs, self._pane, sent := self._open_turn.read_text()
+        ):
+            driver, turn = self.driver, Turn(signs, self._pane.look(), sent, 0)
+            turn.engaged = True
+        else:
+            return
+        self._say("Waiting for the agent to end its turn on the task before.")
+        if not driver.outlast(turn, signs.startup + signs.settle):
+            raise FatalRigError("the agent is still working on the task before. Stop it, then run again.")
+        self._overrun = None
+        self._open_turn.unlink(missing_ok=True)
+
+    def prepare(self) -> Outcome:
+        trial, driver = self._trial, self.driver
+        self.check(lost_limit=10)
+        self._stamps = self._agent.harness.check()
+        if self._agent.profile.reset:
+            driver.send(driver.fit(fill(self._agent.profile.reset, self.placeholders))[0], trial.timeout)
+            self.check(lost_limit=10)
+        before = steps.preparation(trial.task, trial.values, self._plan.request.suite, offline=False)
+        checks = steps.verification(trial.task, trial.values)
+        outcomes = self._container.run([*before, *checks])
+        if outcomes[-1].ok:
+            raise TaskError(
+                "verify passes before the prompt is sent: something was left over. Add it to wipe."
+            )
+        if len(outcomes) > len(before):
+            driver.on_submit = self._open_turn.write_text
+        return outcomes[: len(before)][-1]
+
+    def end_turn(self, turn: Turn, ending: Ending) -> None:
+        if ending.kind is End.DIED:
+            raise FatalRigError(
+                f"the program in pane {self._where.target} has exited. Restart the agent there."
+            )
+        self._check_alive()
+        if ending.kind is End.TIMED_OUT:
+            self.driver.interrupt()
+            self._overrun = (self.driver, turn)
+        else:
+            self._open_turn.unlink(missing_ok=True)
+
+    def verify(self) -> Outcome:
+        task, values = self._trial.task, self._trial.values
+        outcome = self._container.run(steps.verification(task, values))[-1]
+        if not outcome.ok and task.net and task.requires:
+            (again,) = self._container.run([steps.snippet(task, "requires", task.requires, values)])
+            if not again.ok:
+                raise TaskError(f"the remote went away during the trial: {again.explain()}")
+        self._agent.harness.check(self._stamps)
+        return outcome
+
+    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
+        return None, None, b""
+
+
+def _has_closed(signs: Signs, pane: Pane, sent: str) -> bool:
+    """Whether a closing message stands below the echo of that prompt."""
+    screen = pane.look()
+    echo = echo_row(screen, sent)
+    patterns = filter(None, (signs.done, *(fault.pattern for fault in signs.errors)))
+    closed = echo is not None and any(hit.row > echo for pattern in patterns for hit in pattern.hits(screen))
+    return closed and signs.state(screen) is State.IDLE
+
+
+@contextmanager
+def attaching(plan: Plan, say: Callable[[str], None]) -> Iterator[Attached]:
+    """Lock the pane and check it."""
+    assert plan.live and plan.request.attachment
+    address = plan.live.address
+    name = ownership.runtime_folder() / f"pane-{digest([os.path.realpath(address.socket), address.pane])}"
+    open_turn = name.with_suffix(f".{address.pid}.turn")
+    try:
+        lock = FileLock(name.with_suffix(".lock"), blocking=False).acquire()
+    except Timeout:
+        raise RigError(
+            f"another run is using pane {plan.request.attachment.target}. Wait for it to end."
+        ) from None
+    with lock, Pane(address) as pane:
+        with suppress(OSError):
+            if time.time() - open_turn.stat().st_mtime > 3600:
+                open_turn.unlink()
+        attached = Attached(plan, pane, open_turn, say)
+        with attached.explained():
+            attached.check(lost_limit=2)
+        yield attached

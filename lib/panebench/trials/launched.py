@@ -1,0 +1,177 @@
+"""A launched seat: a fresh container, a fresh agent in a tmux server of its own, and a line to the model."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from panebench import ownership
+from panebench.errors import RigError
+from panebench.models import oracle
+from panebench.models.channel import Script
+from panebench.models.endpoint import Endpoint
+from panebench.models.gateway import Gateway
+from panebench.models.model import check_unchanged
+from panebench.plan.trial import Trial
+from panebench.processes import ticks_now
+from panebench.results.record import Usage
+from panebench.results.transcript import Reply
+from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.terminal.driver import Driver, NotReady
+from panebench.terminal.pane import Pane
+from panebench.terminal.tmux import private_server
+from panebench.terminal.turn import End, Ending, Traffic, Turn
+from panebench.trials import starting, steps
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the launched trials of one run share."""
+
+    folder: Path
+    gateway: Gateway
+    endpoint: Endpoint | None  # none if only the oracle plays
+    private_paths: Sequence[Path]
+    say: Callable[[str], None]
+
+
+class LaunchedSeat:
+    shared_context = False
+
+    def __init__(self, trial: Trial, site: Site, stack: ExitStack) -> None:
+        """Start everything, and leave on `stack` what undoes it."""
+        self._trial, self._site = trial, site
+        profile, task = trial.agent.profile, trial.task
+        self._inside = profile.runs_in == "container"
+        self._stamps = trial.agent.harness.check()
+        folder = Path(tempfile.mkdtemp(dir=site.folder, prefix=""))
+        marks = starting.marks_of(site.folder, folder)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.callback(ownership.end_marked, starting.SEAT_MARK, marks[starting.SEAT_MARK])
+        (folder / "shared").mkdir(mode=0o755)
+        self._line = stack.enter_context(ExitStack())
+        socket = folder / "shared/gateway" if self._inside else None
+        self._channel = self._line.enter_context(
+            site.gateway.channel(self._upstream(), trial.model.name, socket)
+        )
+        pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
+        self._container = stack.enter_context(fresh_container(self._sandbox(folder)))
+        self.placeholders = {
+            "model": trial.model.name,
+            "container": self._container.name,
+            "url": starting.CONTAINER_URL if self._inside else self._channel.url,
+            "user": "",
+            "workdir": task.workdir,
+            "here": str(trial.agent.folder),
+            "python": "python3" if self._inside else sys.executable,
+        }
+        if self._inside:
+            script = starting.container_script(profile, self.placeholders, self._container, marks)
+        else:
+            script = starting.host_script(profile, self.placeholders, folder, marks)
+        (folder / "agent.sh").write_text(script, encoding="utf-8")
+        self._pid = pane.launch(folder / "agent.sh")
+        self._container.warm()
+        self.driver = Driver(pane, profile.signs(self.placeholders), site.say, self._traffic)
+        self._before_verify: list[Snippet] = []
+        self._prompt_ticks = 0
+        self._failure: NotReady | None = None
+        try:
+            self.driver.await_idle(profile.startup)
+        except NotReady as error:
+            self._failure = error  # raised by `prepare`, so that the recording is kept
+
+    def _upstream(self) -> Endpoint | Script:
+        trial = self._trial
+        if trial.model.is_oracle:
+            return partial(oracle.answer, oracle.as_command(trial.task.solution, trial.values), trial.timeout)
+        assert self._site.endpoint
+        return self._site.endpoint
+
+    def _sandbox(self, folder: Path) -> Sandbox:
+        trial = self._trial
+        assert trial.image
+        mounts = [(str(source), target) for source, target in trial.agent.mounts]
+        mounts += [(str(folder / "shared"), starting.GATEWAY_FOLDER)] if self._inside else []
+        masks = starting.masks(trial.agent.mounts, self._site.private_paths)
+        return Sandbox(trial.image, trial.task.needs_network, mounts=tuple(mounts), masks=masks)
+
+    def _traffic(self, start: float) -> Traffic:
+        channel = self._channel
+        if channel.outage:
+            raise RigError(f"the model server failed: {channel.outage}")
+        last = channel.last_activity
+        return Traffic(channel.in_flight > 0, last - start if last is not None and last >= start else None)
+
+    def prepare(self) -> Outcome:
+        try:
+            if self._failure:
+                raise self._failure
+            self.driver.await_idle(self.driver.signs.startup)
+        except NotReady as error:
+            raise RigError(
+                f"the agent never came up: it {error}. `panebench probe` shows which patterns match. "
+                f"Its screen:\n{error.screen.shown()}"
+            ) from None
+        trial = self._trial
+        outcome = self._container.run(
+            steps.preparation(trial.task, trial.values, [trial.task], offline=True)
+        )[-1]
+        self._prompt_ticks = ticks_now()
+        return outcome
+
+    def end_turn(self, turn: Turn, ending: Ending) -> None:
+        waiting = self._channel.in_flight > 0
+        screen = self.driver.pane.look()
+        if ending.kind is End.TIMED_OUT:
+            self.driver.interrupt()
+        if self._inside:
+            self._before_verify = [starting.freeze_in_container(self._prompt_ticks)]
+        elif not screen.dead:
+            starting.stop_on_host(self._pid)
+        self._line.close()
+        self._traffic(0)
+        if ending.kind is End.DIED and self._inside and screen.exit_status not in starting.AGENT_EXITS:
+            raise RigError("the `podman exec` that held the agent was ended from outside.")
+        if ending.kind is End.TIMED_OUT:
+            self._check_timeout(turn, waiting, self.driver.signs.state(screen), screen.shown())
+        if self._site.endpoint and not self._trial.model.is_oracle:
+            check_unchanged(self._trial.model, self._site.endpoint)
+
+    def _check_timeout(self, turn: Turn, waiting: bool, state: str, shown: str) -> None:
+        """Time that the rig lost is not the agent's."""
+        if self._channel.retried:
+            raise RigError("the model server failed for a while, and the agent ran out of time.")
+        if waiting and self._site.endpoint:
+            self._site.endpoint.request("/v1/models")  # a slow server answers this; a hung one raises
+        replies = self._channel.replies
+        has_closed = bool(replies) and bool(replies[-1].tools) and not replies[-1].calls
+        if state == "unknown" and self.driver.signs.busy and has_closed and not waiting:
+            raise RigError(
+                "the model had finished, but the screen showed the agent neither idle nor busy. "
+                f"`panebench probe` shows which patterns match. Its screen:\n{shown}"
+            )
+
+    def verify(self) -> Outcome:
+        trial = self._trial
+        checks = steps.verification(trial.task, trial.values)
+        try:
+            outcome = self._container.run([*self._before_verify, *checks])[-1]
+        except RigError as error:
+            if not self._container.is_wrecked(error):
+                raise
+            outcome = Outcome(checks[0], 1, f"the agent wrecked its container: {error}")
+        if outcome.snippet not in checks:
+            outcome = Outcome(checks[0], 1, "the agent wrecked its container: it could not be stopped")
+        trial.agent.harness.check(self._stamps)
+        return outcome
+
+    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
+        channel = self._channel
+        readable = channel.last_activity is not None and not channel.unread
+        return tuple(channel.replies) if readable else None, channel.usage, channel.last_request

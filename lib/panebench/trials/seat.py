@@ -1,0 +1,32 @@
+"""A seat: an agent that is ready for a prompt, with its container. Launch and attach differ only here."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from panebench.results.record import Usage
+from panebench.results.transcript import Reply
+from panebench.sandbox.snippets import Outcome
+from panebench.terminal.driver import Driver
+from panebench.terminal.turn import Ending, Turn
+
+
+class Skip(Exception):
+    """The task cannot be tried here."""
+
+
+class Seat(Protocol):
+    driver: Driver
+    placeholders: Mapping[str, str]
+    shared_context: bool
+
+    def prepare(self) -> Outcome:
+        """Wait for idle, then run all that comes before the prompt. The last snippet's outcome."""
+
+    def end_turn(self, turn: Turn, ending: Ending) -> None:
+        """Stop what may be stopped. Raises if the turn was spoilt by the rig."""
+
+    def verify(self) -> Outcome:
+        """The first check that failed, else the last."""
+
+    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
+        """The model's replies, the usage and the last request, as far as we saw them."""

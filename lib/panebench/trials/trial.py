@@ -1,0 +1,137 @@
+"""One trial, from a ready agent to its grade."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from panebench import stopping
+from panebench.agents.profile import fill
+from panebench.errors import FatalRigError, RigError, TaskError
+from panebench.plan.trial import Trial
+from panebench.results.record import Result, Row
+from panebench.results.store import MESSAGES, RECORDING, Finished
+from panebench.results.transcript import Transcript
+from panebench.terminal.turn import End, Ending, Turn
+from panebench.text import one_line
+from panebench.trials.seat import Seat, Skip
+
+
+@dataclass
+class _Notes:
+    """What is known so far, since a trial can end at any step."""
+
+    seat: Seat | None = None
+    turn: Turn | None = None
+    secs: float = 0.0
+    labels: tuple[str, ...] = ()
+
+
+def run_trial(
+    trial: Trial, seating: AbstractContextManager[Seat], jobs: int, on_submit: Callable[[], None]
+) -> Finished:
+    notes = _Notes()
+    try:
+        with seating as notes.seat:
+            result, verify_out = _play(trial, notes.seat, notes, on_submit)
+        return _finished(trial, notes, jobs, result, verify_out=verify_out)
+    except Skip as skip:
+        return _finished(trial, _Notes(), jobs, "SKIP", reason=str(skip))
+    except (RigError, OSError) as error:
+        stopping.check()  # Ctrl-C reaches our child processes too, and their end is no ERROR
+        return _finished(trial, notes, jobs, "ERROR", reason=str(error), error=error)
+
+
+def _play(trial: Trial, seat: Seat, notes: _Notes, on_submit: Callable[[], None]) -> tuple[Result, str]:
+    prepared = seat.prepare()
+    if not prepared.ok:
+        if prepared.snippet.name == "requires" and prepared.status is not None:
+            raise Skip(prepared.explain())
+        raise TaskError(f"{prepared.snippet.name} failed: {prepared.explain()}")
+    message = fill(trial.agent.profile.send, {**seat.placeholders, "prompt": trial.prompt})
+    text, notes.labels = seat.driver.fit(message)
+    notes.turn = seat.driver.send(text, trial.timeout)
+    on_submit()
+    ending = seat.driver.watch(notes.turn)
+    notes.secs = ending.secs
+    seat.end_turn(notes.turn, ending)
+    _raise_if_spoilt(ending, notes.turn)
+    checked = seat.verify()
+    if checked.ok:
+        return "PASS", checked.output.strip()
+    return "TIMEOUT" if ending.kind is End.TIMED_OUT else "FAIL", checked.explain()
+
+
+def _raise_if_spoilt(ending: Ending, turn: Turn) -> None:
+    if ending.fault:
+        kind = FatalRigError if ending.fault.fatal else RigError
+        raise kind(f'the agent shows "{one_line(ending.evidence)}". {ending.fault.hint}'.strip())
+    if ending.kind is End.OFFLINE:
+        raise RigError("the model went offline during the turn. Bring it back online.")
+    if ending.kind is End.NEVER_ENGAGED:
+        raise RigError(
+            f"the agent never engaged: no sign of work within {turn.signs.engage:g} s of the prompt. "
+            "If it did work, `panebench probe` shows which of the profile's patterns miss."
+        )
+
+
+def unplayed(trial: Trial, result: Result, reason: str) -> Finished:
+    return _finished(trial, _Notes(), 1, result, reason=reason)
+
+
+def _finished(
+    trial: Trial,
+    notes: _Notes,
+    jobs: int,
+    result: Result,
+    *,
+    verify_out: str = "",
+    reason: str | None = None,
+    error: Exception | None = None,
+) -> Finished:
+    seat, turn = notes.seat, notes.turn
+    replies, usage, last_request = seat.model_traffic() if seat else (None, None, b"")
+    summary = turn.summary if turn else ""
+    if replies and (not summary or summary.endswith("…")):
+        summary = replies[-1].text.strip()[:4000] or summary
+    row = Row(
+        id=trial.task.id,
+        result=result,
+        secs=round(notes.secs, 2),
+        summary=_redact(summary),
+        verify_out=_redact(verify_out),
+        reason=reason and _redact(reason),
+        model=trial.model.name,
+        agent=trial.agent.name,
+        repeat=trial.repeat,
+        key=trial.key or "",
+        parts=trial.known_parts,
+        trial=f"{time.time_ns() // 10**6:012x}{secrets.token_hex(7)}",
+        labels=notes.labels,
+        shared_context=bool(seat and seat.shared_context),
+        jobs=jobs,
+        finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        usage=usage,
+    )
+    transcript = Transcript(replies=replies, screen=turn.appeared if turn and replies is None else "")
+    files = {RECORDING: seat.driver.pane.recording.asciicast(_secret()).encode()} if seat else {}
+    files |= {MESSAGES: _redact(last_request.decode(errors="replace")).encode()} if last_request else {}
+    return Finished(
+        row,
+        Transcript.model_validate_json(_redact(transcript.model_dump_json())),
+        files,
+        ends_run=isinstance(error, FatalRigError),
+        is_rig_fault=error is not None and not isinstance(error, TaskError),
+    )
+
+
+def _secret() -> str:
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    return key if len(key) >= 8 else ""  # a stand-in such as "ollama" is no secret, and is a common word
+
+
+def _redact(text: str) -> str:
+    return text.replace(_secret(), "[key]") if _secret() else text

@@ -1,0 +1,25 @@
+import pytest
+
+from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.project import Project
+from tests.scripted_model import ScriptedModel
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project")
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def container():
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
+        yield container

@@ -1,0 +1,8 @@
+"""Installs podman and tmux and builds the sandbox image, where they are missing. `./run test` runs it first."""
+
+from panebench.engine.provision import provide_sandbox
+from panebench.plan.images import ImageNeed
+from panebench.sandbox.images import DEFAULT_IMAGE
+
+if __name__ == "__main__":
+    provide_sandbox([ImageNeed(DEFAULT_IMAGE)], ("podman", "tmux"), print)

@@ -1,0 +1,136 @@
+"""A project folder that tests use as a user would: through the installed commands."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from panebench import ownership
+from panebench.processes import all_processes
+from panebench.sandbox.container import OWNER_LABEL
+
+CHECKOUT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+
+
+def task(id="one", **fields):
+    """A task that the oracle solves, and so does the scripted model that `obeys`."""
+    return {
+        "id": id,
+        "prompt": f"touch {id}.txt",
+        "verify": f"test -f {id}.txt",
+        "solution": f"touch {id}.txt",
+    } | fields
+
+
+def wait_for(condition, limit=90):
+    deadline = time.monotonic() + limit
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.03)
+    return found
+
+
+def containers_of(pid):
+    """The names of the containers that the run with this pid made."""
+    listing = ["podman", "ps", "-a", f"--filter=label={OWNER_LABEL}", "--format=json"]
+    entries = wait_for(lambda: subprocess.run(listing, capture_output=True, text=True).stdout)
+    return [entry["Names"][0] for entry in json.loads(entries) if f"-{pid}-" in entry["Labels"][OWNER_LABEL]]
+
+
+def leftovers_of(pid):
+    """Containers, folders and processes (tmux servers among them) of the run with this pid."""
+    owner = f"{ownership.me().split('-')[0]}-{pid}-"
+    found = containers_of(pid) + [path.name for path in ownership.runtime_folder().glob(f"{owner}*")]
+    for process in all_processes():
+        try:
+            marked = f"{ownership.MARK}={owner}".encode() in Path(f"/proc/{process.pid}/environ").read_bytes()
+        except OSError:
+            continue
+        if marked or owner in process.command:
+            found.append(process.command)
+    return found
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+    pid: int
+    record: dict | None
+
+    @property
+    def rows(self):
+        assert self.record, self.out + self.err
+        return self.record["rows"]
+
+    @property
+    def results(self):
+        return {row["id"]: row["result"] for row in self.rows}
+
+    @property
+    def fresh(self):
+        """The ids of the rows that were not reused."""
+        return [row["id"] for row in self.rows if not row["cached"]]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {
+            name: value for name, value in os.environ.items() if not name.startswith(("PANEBENCH", "OPENAI"))
+        }
+        self.env["PATH"] = f"{BIN}:{os.environ['PATH']}"
+        self.env.pop("TMUX", None)
+        self.started = []
+        (folder / "specs").mkdir(parents=True)
+        for name in ("dodo.py", "doit.cfg"):
+            shutil.copy(CHECKOUT / name, folder)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def spec(self, *tasks, name="suite"):
+        return self.write(f"specs/{name}.yaml", json.dumps({"tasks": tasks}, indent=1, ensure_ascii=False))
+
+    def start(self, *arguments, program="doit"):
+        process = subprocess.Popen(
+            [BIN / program, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, limit=300):
+        out, err = process.communicate(timeout=limit)
+        assert "Traceback" not in err, err
+        paths = [line.removeprefix("Record: ") for line in out.splitlines() if line.startswith("Record: ")]
+        record = json.loads((self.folder / paths[0]).read_text()) if paths else None
+        return Ran(process.returncode, out, err, process.pid, record)
+
+    def __call__(self, *arguments, program="doit"):
+        return self.finish(self.start(*arguments, program=program))
+
+    def stored(self):
+        """The graded trials' folders."""
+        return sorted((self.folder / "results/trials").glob("*"))
+
+    def close(self):
+        for process in self.started:
+            if process.poll() is None:
+                process.terminate()
+                process.communicate(timeout=60)
