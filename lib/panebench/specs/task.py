@@ -120,6 +120,22 @@ class Task(Strict):
         """Whether a launched trial gets the network."""
         return self.net and not self.offline
 
+    def obstacle(self, *, attached: bool = False) -> str | None:
+        """Why the task is SKIP, as far as that is known without trying."""
+        if attached and self.image:
+            return "it needs an image of its own, and a live agent has its container"
+        return None
+
+    @property
+    def fault(self) -> str:
+        """Why the task is ERROR, as far as that is known without trying."""
+        return ""
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """Values that must reach no record."""
+        return ()
+
 
 SNIPPETS = ("offline", "requires", "setup", "verify", "solution", "alternatives", "cheats")
 KINDS = dict.fromkeys(SNIPPETS, Kind.SNIPPET) | {"prompt": Kind.PROSE, "wipe": Kind.PROSE}
