@@ -38,6 +38,8 @@ class Chat:
         self._settings: dict[str, Any] = {"model": model, "temperature": 0.3, "max_tokens": 1024}
 
     def complete(self, messages: list[Message], tools: list[Message] | None) -> Answer:
+        if not tools and "max_tokens" in self._settings:
+            self._settings["max_tokens"] = 384  # a model too small for tools is apt to ramble
         status, body = self._post(
             {**self._settings, "messages": messages} | ({"tools": tools} if tools else {})
         )

@@ -8,17 +8,21 @@ from panebench.agents.builtin.chat import Answer, Chat, Message, Rejected, ToolC
 from panebench.errors import RigError
 from panebench.sandbox.container import Container
 
-MAX_STEPS = 12
+MAX_STEPS = 10
 
 _WITH_TOOLS = (
     "You do tasks on a Linux machine, in the directory {workdir}. Use your tools to really do each part. "
     "When all of it is done, reply with one short sentence and no tool call."
 )
 _WITH_TEXT = """You do tasks on a Linux machine, in the directory {workdir}, by writing shell commands.
-Reply with one fenced sh block and nothing else. I run it and show you the result. There is no editor: write \
-files with echo or cat. For example, to save the date to now.txt:
+Reply with one fenced sh block and nothing else. I run it and show you the result.
+Only sh blocks are run. To make a file in another language, write it with cat, like this:
 ```sh
-date > now.txt
+cat > year.py <<'EOF'
+import time
+print(time.strftime("%Y"))
+EOF
+python3 year.py > year.txt
 ```
 When the task is done, reply with one short sentence and no block."""
 _NEXT = "If the task is done, say so with no block. If not, give the next sh block."
@@ -39,7 +43,8 @@ class Loop:
     def work(self, task: str) -> str:
         """The closing message. A failure of the model server or of podman is raised."""
         self.history.append({"role": "user", "content": task})
-        nudged, made = not self.nudge, []
+        nudged = not self.nudge
+        made: list[object] = []
         for _step in range(MAX_STEPS):
             try:
                 answer = self._ask()
