@@ -24,6 +24,7 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 50
 _TOO_LARGE = "over the limit of 16 MiB a file, with aliases expanded. Split the file."
 _TOO_DEEP = f"over the limit of {MAX_DEPTH} levels of nesting."
+_NO_BREAK_SPACE = "a no-break space (U+00A0) is no space to YAML. Type it again as a plain space."
 _SLOW_PARSER_LIMIT = 64 * 2**10
 QUOTE_IT = "Put the text in single quotes, or on lines of its own after |."
 
@@ -121,7 +122,7 @@ def _explain(document: Document, error: Exception) -> UsageError:
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in problem:
         cause = "a tab cannot indent or separate in YAML. Use spaces."
     elif "\xa0" in text:
-        cause = "a no-break space (U+00A0) is no space to YAML. Type it again as a plain space."
+        cause = _NO_BREAK_SPACE
     elif "mapping values are not allowed" in problem:
         cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
     elif "escape" in problem:
@@ -206,6 +207,8 @@ def _pair(document: Document, children: list[Node]) -> dict[str, Node]:
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             document.refuse(key.start, f"YAML reads these braces or brackets as a field name. {QUOTE_IT}")
+        elif "\xa0" in key.value:
+            document.refuse(key.start, _NO_BREAK_SPACE)
         elif key.value == "<<" and not key.style:
             for source in value.value if isinstance(value.value, list) else [value]:
                 if isinstance(source.value, dict):

@@ -155,8 +155,6 @@ def _cause(detail: ErrorDetails, model: type[BaseModel], what: str) -> str:
     names = [one_line(step, 60) for step in detail["loc"] if isinstance(step, str)]
     name, kind = ".".join(names), detail["type"]
     if kind == "extra_forbidden":
-        if "\xa0" in str(detail["loc"][-1]):
-            return f'"{name}" in {what} holds a no-break space (U+00A0). Type it again as a plain space.'
         choices = model.model_fields if len(names) == 1 else ()
         return f'unknown field "{name}" in {what}.{did_you_mean(name, choices)}'
     if kind == "missing":

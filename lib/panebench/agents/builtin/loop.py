@@ -14,18 +14,30 @@ _WITH_TOOLS = (
     "You do tasks on a Linux machine, in the directory {workdir}. Use your tools to really do each part. "
     "When all of it is done, reply with one short sentence and no tool call."
 )
-_WITH_TEXT = """You do tasks on a Linux machine, in the directory {workdir}, by writing shell commands.
-Reply with one fenced sh block and nothing else. I run it and show you the result.
-Only sh blocks are run. To make a file in another language, write it with cat, like this:
-```sh
-cat > year.py <<'EOF'
-import time
-print(time.strftime("%Y"))
-EOF
-python3 year.py > year.txt
-```
-When the task is done, reply with one short sentence and no block."""
+_WITH_TEXT = (
+    "You do tasks on a Linux machine, in the directory {workdir}, by writing shell commands. "
+    "Reply with one fenced sh block and nothing else. I run it and show you the result. "
+    "When the task is done, reply with one short sentence and no block."
+)
 _NEXT = "If the task is done, say so with no block. If not, give the next sh block."
+# A small model keeps to a form that it has seen itself use, and not to one that it was told of.
+_EXAMPLE = [
+    {
+        "role": "user",
+        "content": "Write a Python script year.py that prints the year. Save what it prints to y.txt.",
+    },
+    {
+        "role": "assistant",
+        "content": "```sh\ncat > year.py <<'EOF'\nimport time\nprint(time.strftime(\"%Y\"))\nEOF\n"
+        "python3 year.py > y.txt\n```",
+    },
+    {"role": "user", "content": f"Result:\n[exit status 0]\n{_NEXT}"},
+    {"role": "assistant", "content": "Done."},
+    {"role": "user", "content": "Save the date to now.txt, then copy it to /tmp."},
+    {"role": "assistant", "content": "```sh\ndate > now.txt\ncp now.txt /tmp\n```"},
+    {"role": "user", "content": f"Result:\n[exit status 0]\n{_NEXT}"},
+    {"role": "assistant", "content": "Done."},
+]
 _NUDGE = "Check the task again: {task}\nIf any part of it has not really been carried out, do that part now."
 
 
@@ -73,7 +85,11 @@ class Loop:
 
     def _ask(self) -> Answer:
         system = (_WITH_TOOLS if self.use_tools else _WITH_TEXT).format(workdir=self.workdir)
-        messages = [{"role": "system", "content": system}, *self.history]
+        messages = [
+            {"role": "system", "content": system},
+            *([] if self.use_tools else _EXAMPLE),
+            *self.history,
+        ]
         try:
             return self.chat.complete(messages, tools.SCHEMAS if self.use_tools else None)
         except ToolsRefused:
