@@ -22,7 +22,7 @@ class Live:
     address: Address
     container: str  # its id, so that a namesake that replaces it is noticed
     image: str
-    process: Process | None
+    processes: tuple[Process, ...]  # the agent's, where we could tell
     code: str | None  # a hash of how it was started, if we know that its files are those of the harness
     doubt: str = ""  # else why we do not
 
@@ -37,7 +37,7 @@ def is_shell(process: Process) -> bool:
     return bool(_SHELL.fullmatch(process.command))
 
 
-def find_live(attachment: Attachment, agent: Agent, model: str, *, harness_named: bool) -> Live:
+def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> Live:
     address = find_pane(attachment.tmux_socket, attachment.target)
     state = Container(attachment.container).state()
     if state is None:
@@ -46,37 +46,53 @@ def find_live(attachment: Attachment, agent: Agent, model: str, *, harness_named
         )
     if not state.running:
         raise RigError(f"the container {attachment.container} is not running. Start it with `podman start`.")
-    process = _agent_process(address, agent, {"model": model, "container": attachment.container})
+    found = [
+        _candidates(address, agent, {"model": model, "container": attachment.container}) for model in models
+    ]
+    processes = tuple(candidates[0] for candidates in found if len(candidates) == 1)
     code, doubt = None, ""
     # A profile that launches names the files that it would launch, which need not be the live ones.
     if not (harness_named or (agent.profile.harness and not agent.profile.command)):
         doubt = "--harness does not name the agent's files"
-    elif process is None:
+    elif not all(found):
         doubt = "the agent's process was not found"
+    elif len(processes) < len(found):
+        doubt = "several processes could be the agent's"
     else:
         path, changed = agent.harness.newest()
-        if process.started + 0.02 < changed:  # start times are cut to a hundredth of a second
+        # Start times are cut to a hundredth of a second.
+        if min(process.started for process in processes) + 0.02 < changed:
             when = time.strftime("%H:%M:%S", time.localtime(changed))
             raise RigError(f"the agent started before {path} was changed, at {when}. Restart the agent.")
-        code = digest(process.command)
-    return Live(address, state.id, state.image, process, code, doubt)
+        code = digest(sorted({process.command for process in processes}))
+    return Live(address, state.id, state.image, processes, code, doubt)
 
 
-def _agent_process(address: Address, agent: Agent, values: dict[str, str]) -> Process | None:
+def _candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[Process]:
+    """The processes that may be the agent's."""
     if agent.profile.process is None:
         process = foreground(address)
-        return None if process is None or is_shell(process) else process
-    ours, pid = set(), os.getpid()
-    while ancestor := Process.find(pid):  # their command lines can hold the pattern as an argument
-        ours.add(pid)
-        pid = ancestor.parent
+        return [] if process is None or is_shell(process) else [process]
+    ours = _lineage(os.getpid())  # their command lines can hold the pattern as an argument
     pattern = compiled(agent.profile.process, values)
-    found = [
-        process
+    matching = {
+        process.pid: process
         for process in all_processes()
         if process.pid not in ours and not process.name.startswith("tmux") and pattern.search(process.command)
-    ]
-    # Of several agents, those that name our container or model are the likeliest, and the oldest the safest.
-    for word in (values["container"], values["model"]):
+    }
+    found = [process for process in matching.values() if process.parent not in matching]  # not its forks
+    # Of several, ours names our model or container, and was started from our pane or in its tmux server.
+    for word in (values["model"], values["container"]):
         found = [process for process in found if word in re.split("[ =]", process.command)] or found
-    return min(found, key=lambda process: process.ticks, default=None)
+    for ancestor in _lineage(address.pid)[:2]:
+        found = [process for process in found if ancestor in _lineage(process.pid)] or found
+    return found
+
+
+def _lineage(pid: int) -> list[int]:
+    """The process and its ancestors, nearest first."""
+    pids = []
+    while process := Process.find(pid):
+        pids.append(pid)
+        pid = process.parent
+    return pids

@@ -21,7 +21,7 @@ class ControlClient:
         self._prefix = f"%output {address.pane} ".encode()
         self._on_output = on_output
         self._answers: queue.SimpleQueue[tuple[bool, list[str]] | None] = queue.SimpleQueue()
-        # Attaching to the session, not the pane, leaves the user's current window as it is; -E, its environment.
+        # Naming the session, not the pane, keeps the user's current window; -E keeps its environment.
         attach = ["attach-session", "-E", "-f", "ignore-size", "-t", address.session]
         self._process = subprocess.Popen(
             ["tmux", "-u", "-N", "-S", address.socket, "-C", *attach],

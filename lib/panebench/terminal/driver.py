@@ -54,7 +54,7 @@ class Driver:
         return typable(text, multiline=self.pane.recording.takes_paste if multiline is None else multiline)
 
     def await_idle(self, limit: float, *, lost_limit: float | None = None, answer: bool = True) -> Screen:
-        """Wait for the agent to take input. `lost_limit` is the shorter wait for one that is not even busy."""
+        """Wait for the agent to take input. `lost_limit` is the shorter wait for one not even busy."""
         start = last_busy = time.monotonic()
         while True:
             screen = self.pane.look()
@@ -136,14 +136,14 @@ class Driver:
             if not box:
                 raise NotReady("does not show the prompt in its input box", screen)
             # Leftover spaces cannot be seen until text follows them.
-            if not box[0].isspace() or not text.startswith(box.lstrip()[:12]):
+            if box.isspace() or not box[0].isspace() or not text.startswith(box.lstrip()[:12]):
                 return screen
             self.clear_box()
             self.pane.press(self.signs.clear, screen.width)
         raise NotReady("keeps other text in its input box", screen)
 
     def send(self, text: str, cap: float) -> Turn:
-        """Paste the text and submit it once. Another Enter follows only while the text still stands in the box."""
+        """Paste the text and submit it once. Enter is repeated only while the text stands in the box."""
         screen = self._paste(text)
         if self.signs.input:
             screen = self._ready()
@@ -197,7 +197,7 @@ class Driver:
             self._until(lambda screen: self.signs.state(screen) is State.IDLE, 5.0)
 
     def outlast(self, turn: Turn, limit: float) -> bool:
-        """Watch a turn that was graded at its cap until it really ends. False if it has not within the limit."""
+        """Watch a turn that we left until it really ends. False if it has not within the limit."""
         turn.cap = time.monotonic() - self._start + limit
         return self.watch(turn).kind is not End.TIMED_OUT
 

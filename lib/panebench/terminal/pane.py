@@ -4,6 +4,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 from typing import Self
@@ -48,7 +49,7 @@ class Pane:
         self.recording = recording
 
     def launch(self, script: Path) -> int:
-        """Run a script in a pane of our own, and give its pid. The server ends when we do, even by SIGKILL."""
+        """Run a script in our own pane, and give its pid. The server ends when we do, even by SIGKILL."""
         pane = self.address.pane
         self.record()
         return int(
@@ -84,24 +85,25 @@ class Pane:
         with tempfile.NamedTemporaryFile(dir=ownership.runtime_folder(), prefix=f"{ownership.me()}-") as file:
             file.write(text.encode(errors="replace"))
             file.flush()
-            self._guarded(
-                [f"paste-buffer -p -r -d -b {buffer}"],
-                before=("load-buffer", "-b", buffer, file.name, ";"),
-                otherwise=f"delete-buffer -b {buffer} ; ",
-            )
+            try:
+                self._guarded(
+                    f"paste-buffer -p -r -d -b {buffer}", before=("load-buffer", "-b", buffer, file.name, ";")
+                )
+            except RigError:
+                with suppress(RigError):
+                    self._tmux("delete-buffer", "-b", buffer)
+                raise
 
     def press(self, keys: Sequence[str], times: int = 1) -> None:
-        self._guarded([f"send-keys -N {times}"], after=f" -- {' '.join(map(quote, keys))}")
+        self._guarded(f"send-keys -N {times}", after=f" -- {' '.join(map(quote, keys))}")
 
-    def _guarded(
-        self, commands: list[str], *, after: str = "", before: Sequence[str] = (), otherwise: str = ""
-    ) -> None:
+    def _guarded(self, command: str, *, after: str = "", before: Sequence[str] = ()) -> None:
         # Pasting into a dead pane crashes the tmux 3.3 server, so the check and the act are one command.
         # Copy mode would swallow keys, and synchronize-panes would type them into the user's other panes.
         pane = self.address.pane
         unfit = "#{||:#{pane_dead},#{||:#{pane_synchronized},#{pane_input_off}}}"
         why = "#{?pane_dead,has exited,is synchronized or has its input switched off. Undo that in tmux}"
-        act = " ; ".join(f"{command} -t {pane}" for command in ["copy-mode -q", *commands]) + after
-        refuse = f"{otherwise}display-message -p -t {pane} '{why}'"
+        act = f"copy-mode -q -t {pane} ; {command} -t {pane}{after}"
+        refuse = f"display-message -p -t {pane} '{why}'"
         if said := self._tmux(*before, "if-shell", "-F", "-t", pane, unfit, refuse, act):
             raise RigError(f"the agent's pane {said[0]}.")

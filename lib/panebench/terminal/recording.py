@@ -32,11 +32,12 @@ class Recording:
             text += "\r\n[the recording stops here, at 16 MiB]"
         self.events.append((time.monotonic() - self._start, text))
 
-    def asciicast(self, secret: str = "") -> str:
-        """The recording as asciicast v2, with the secret starred out, also where it spans two writes."""
+    def asciicast(self, *secrets: str) -> str:
+        """The recording as asciicast v2, with the secrets starred out, also where one spans two writes."""
         events = list(self.events)
         whole = "".join(text for _, text in events)
-        whole = whole.replace(secret, "*" * len(secret)) if secret else whole
+        for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
+            whole = whole.replace(secret, "*" * len(secret))
         lines, start = [json.dumps(self._header | {"idle_time_limit": 2})], 0
         for at, text in events:
             lines.append(

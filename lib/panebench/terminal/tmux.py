@@ -82,9 +82,10 @@ def kill_server(socket: str) -> None:
 def find_pane(socket: str | None, target: str) -> Address:
     """The pane that `target` names exactly. tmux would settle for a name that starts the same."""
     fields = (
-        "session_id pane_id pane_pid window_id window_index window_active pane_index pane_active "
-        "socket_path session_name window_name"
-    ).split()
+        *("socket_path", "session_id", "session_name"),
+        *("window_id", "window_index", "window_active", "window_name"),
+        *("pane_id", "pane_pid", "pane_index", "pane_active"),
+    )
     mend = "Start the agent, or name its pane with --target and --tmux-socket."
     try:
         lines = Tmux(socket)("list-panes", "-a", "-F", "␟".join(f"#{{{name}}}" for name in fields))

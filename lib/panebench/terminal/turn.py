@@ -44,10 +44,17 @@ def _squeezed(text: str) -> str:
 
 
 def echo_row(screen: Screen, sent: str) -> int | None:
-    """The last row that shows the end of the prompt."""
+    """The last row on which the prompt ends. It may be wrapped within its panel."""
     tail = _squeezed(sent)[-16:]
-    rows = [number for number, row in enumerate(screen.rows) if tail in _squeezed(row)]
-    return rows[-1] if rows else None
+    panels: dict[int, str] = {}
+    found = None
+    for number, row in enumerate(screen.rows):
+        for panel, cell in enumerate(re.split("[│┃║]", row)):
+            if text := _squeezed(cell):
+                panels[panel] = panels.get(panel, "") + text
+                if tail in panels[panel][1 - len(tail) - len(text) or -1 :]:
+                    found = number
+    return found
 
 
 class _Newcomers:
@@ -61,6 +68,7 @@ class _Newcomers:
         self._sent = _squeezed(sent)
         self._size = (before.width, len(before.rows))
         self._old: list[tuple[Hit, float | None]] = [(hit, None) for hit in pattern.hits(before)]
+        self._known = {hit.text for hit, _ in self._old}
         self._since: float | None = None
         self.fresh: list[Hit] = []
 
@@ -76,6 +84,9 @@ class _Newcomers:
                 claimed[twin] = hit
             elif _squeezed(hit.text) not in self._sent:
                 fresh.append(hit)
+        # The chat did move down, if old words are back above our prompt: a preview shrank, or a popup closed.
+        if any(hit.text in self._known for hit in fresh) and (echo := echo_row(screen, self._sent)):
+            fresh = [hit for hit in fresh if hit.text not in self._known or hit.row >= echo]
         if whole:
             # One that stays out of sight has scrolled off, and must not hide a new message with its words.
             aged = [
@@ -148,7 +159,7 @@ class Turn:
             self.summary = self._summary.fresh[-1].group.strip()
         if self._done and self._done.confirmed(now) and self._closed_at is None:
             self._closed_at = max(0.0, now - CONFIRM)
-        if self._done and not self._done.fresh and state is State.BUSY:
+        if self._done and not self._done.fresh and state in (State.BUSY, State.IDLE):
             self._closed_at = None
         if self.signs.busy:
             worked = state in (State.BUSY, State.DIALOG)
@@ -182,7 +193,7 @@ class Turn:
             del self._new_rows[next(iter(self._new_rows))]
 
     def _unless_broken(self, screen: Screen, ending: Ending) -> Ending:
-        """A last look before a grade: an error that repeats an old one word for word is new below our echo."""
+        """A last look: an error that repeats an old one word for word is new below our echo."""
         if self._offline_since is not None:
             return Ending(End.OFFLINE, ending.secs)
         echo = echo_row(screen, self.sent)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -48,9 +49,9 @@ class Attached:
         self._agent = plan.request.agents[0]
         self._container = Container(self._live.container)
         self._program = foreground(self._live.address)
-        self._open_turn = (
-            open_turn  # holds the prompt while its turn may still be going on, for later runs too
-        )
+        # It holds the prompt while its turn may still be going on, for later runs too.
+        self._open_turn = open_turn
+        self._unanswered = False  # a prompt that we gave up on may yet get its closing message
         self._overrun: tuple[Driver, Turn] | None = None
         self._stamps = self._agent.harness.stamps
         self.shared_context = not self._agent.profile.reset
@@ -66,17 +67,19 @@ class Attached:
             "here": str(self._agent.folder),
         }
         signs = self._agent.profile.signs(self.placeholders)
-        self.driver = Driver(self._pane, signs, self._say, self._check_alive, self._check_pane)
+        if self._unanswered:
+            signs = replace(signs, done=None)
+        self.driver = Driver(self._pane, signs, self._say, self._watch_over, self._check_pane)
 
-    def _check_alive(self, _start: float = 0) -> Traffic:
-        if self._live.process and not self._live.process.alive:
-            raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
+    def _watch_over(self, _start: float) -> Traffic:
+        self._check_pane()
         return NO_TRAFFIC
 
     def _check_pane(self) -> None:
         """A crashed program can leave its last frame standing above a shell that would run our prompt."""
         program, target = foreground(self._live.address), self._where.target
         if program is None:
+            self._pane.look()  # if the pane has gone, that is the cause to name
             raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")
         if is_shell(program):
             raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
@@ -84,7 +87,8 @@ class Attached:
             raise FatalRigError(
                 f"pane {target} now runs another program. Bring the agent back, then run again."
             )
-        self._check_alive()
+        if not all(process.alive for process in self._live.processes):
+            raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
 
     def _check_container(self) -> None:
         state = self._container.state()
@@ -120,8 +124,8 @@ class Attached:
 
     @contextmanager
     def _seating(self, trial: Trial) -> Iterator[Seat]:
-        if trial.task.image:
-            raise Skip("it needs an image of its own, and a live agent has its container")
+        if reason := trial.task.obstacle(attached=True):
+            raise Skip(reason)
         with self.explained():
             self._outlast()
             self._seat(trial)
@@ -181,9 +185,12 @@ class Attached:
             raise FatalRigError(
                 f"the program in pane {self._where.target} has exited. Restart the agent there."
             )
-        self._check_alive()
+        self._check_pane()
+        if ending.kind in (End.NEVER_ENGAGED, End.FINISHED):
+            self._unanswered = ending.kind is End.NEVER_ENGAGED
         if ending.kind is End.TIMED_OUT:
             self.driver.interrupt()
+        if ending.kind in (End.TIMED_OUT, End.OFFLINE):
             self._overrun = (self.driver, turn)
         else:
             self._open_turn.unlink(missing_ok=True)
