@@ -9,15 +9,17 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from panebench.engine.task_images import build_context
 from panebench.errors import RigError
 from panebench.models import ollama
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import DEFAULT_MODEL, FALLBACK_MODEL, default_file
-from panebench.plan.images import ImageNeed
+from panebench.plan.images import ImageNeed, context_tag, image_need
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.sandbox import images, podman
+from panebench.specs.task import Task
 
 Say = Callable[[str], None]
 # ./run sets it: "ask", or "agreed" if it has asked already. Without it we install no system package.
@@ -35,7 +37,7 @@ _PODMAN_ON_DEBIAN = ["uidmap", "slirp4netns", "fuse-overlayfs"]  # recommended o
 def provide(
     plan: Plan, missing: Sequence[Trial], folder: Path, stack: ExitStack, say: Say
 ) -> tuple[Request, Endpoint | None, bool]:
-    """The request, whose default model may have changed; the model server; and whether keys may have changed."""
+    """The request, which may have changed; the model server; and whether keys may have changed."""
     request, endpoint = plan.request, plan.request.options.endpoint
     unknown_keys = any(trial.key is None for trial in missing)
     models = [model for model in plan.models if not model.is_oracle]
@@ -48,7 +50,12 @@ def provide(
         if any(model.weights is None for model in models):
             raise RigError(f"the model server at {endpoint.base} does not answer reliably. Run again.")
     more = ["Ollama, CPU build (100 MB)"] * wants_ollama + [_describe(name, request) for name in absent]
-    provide_sandbox(plan.missing_images, ("podman", "tmux"), say, more)
+    failed: dict[ImageNeed, str] = {}
+    provide_sandbox(plan.missing_images, ("podman", "tmux"), say, more, failed)
+    if failed:
+        request = dataclasses.replace(
+            request, tasks=tuple(_marked(t, request, failed) for t in request.tasks)
+        )
     if models and not endpoint:
         from panebench.models import obtain
 
@@ -60,13 +67,23 @@ def provide(
     return request, endpoint, unknown_keys
 
 
+def _marked(task: Task, request: Request, failed: dict[ImageNeed, str]) -> Task:
+    """A Harbor task whose image could not be had is ERROR, and the others still run."""
+    for agent in request.agents:
+        if cause := failed.get(image_need(task, request.options.image, agent)):
+            return task.model_copy(update={"image_fault": cause})
+    return task
+
+
 def _describe(model: str, request: Request) -> str:
     fallback = f"{FALLBACK_MODEL} (a 3.4 GB download, 1.1 GB once imported)"
     if model == DEFAULT_MODEL:
         return f"the model {model} (1.9 GB)" + (
             "" if request.options.models else f", or failing that {fallback}"
         )
-    return f"the model {fallback if model == FALLBACK_MODEL else f'{model} (of the size that Ollama lists for it)'}"
+    if model == FALLBACK_MODEL:
+        return f"the model {fallback}"
+    return f"the model {model} (of the size that Ollama lists for it)"
 
 
 def _fetch(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request:
@@ -91,38 +108,69 @@ def _fetch(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request
 
 
 def provide_sandbox(
-    needs: Sequence[ImageNeed], programs: Sequence[str], say: Say, more: Sequence[str] = ()
+    needs: Sequence[ImageNeed],
+    programs: Sequence[str],
+    say: Say,
+    more: Sequence[str] = (),
+    failed: dict[ImageNeed, str] | None = None,
 ) -> None:
-    """Say all that will be installed, `more` too, and ask once. Then install the programs and make the images."""
+    """Say all that will be installed, `more` too, and ask once. Then install programs and make images.
+
+    With `failed`, a Harbor task's image that cannot be had is noted there, and raises nothing.
+    """
     packages = [name for name in (*programs, *["runc"] * podman.needs_runc()) if not shutil.which(name)]
     if packages and _SETUP not in os.environ:
         raise RigError(f"{' and '.join(packages)} must be installed. Use your package manager, or ./run.")
     has_podman = "podman" not in packages
     bases = [
         base
-        for base in dict.fromkeys(need.base for need in needs)
+        for base in dict.fromkeys(need.base for need in needs if not need.context)
         if not (has_podman and images.image_id(base))
     ]
     items = [f"{name} ({_PACKAGE_SIZES[name]}, a system package)" for name in packages]
     for base in bases:
         items.append("the sandbox image (300 MB)" if base == images.DEFAULT_IMAGE else f"the image {base}")
+    contexts = dict.fromkeys(need.context for need in needs if need.context)
+    items += [
+        f"an image built from {context.folder}"
+        for context in contexts
+        if not (has_podman and images.image_id(context_tag(context, images.image_id)))
+    ]
     items += [f"an image with {need.agent} in it (up to 1.5 GB)" for need in needs if need.install]
     _agree([*items, *more], say)
     install_packages(packages)
-    for base in bases:
-        if base != images.DEFAULT_IMAGE:
-            images.pull(base)
-        elif not images.build_default():
-            say("No image registry answers, so the image is built from Debian's packages, with mmdebstrap.")
-            install_packages([] if shutil.which("mmdebstrap") or _SETUP not in os.environ else ["mmdebstrap"])
-            images.bootstrap_default()
     for need in needs:
-        if need.install and not need.resolve(images.image_id):
-            from panebench.sandbox.derived import derive
+        try:
+            _make(need, say)
+        except RigError as error:
+            if failed is None or not need.is_harbor:
+                raise
+            failed[need] = str(error)
 
-            say(f"Installing {need.agent} into its image.")
-            base_id = str(images.image_id(need.base))
-            derive(need.derived_tag(base_id), base_id, need.install)
+
+def _make(need: ImageNeed, say: Say) -> None:
+    if not need.base_id(images.image_id):
+        _make_base(need, say)
+    if not (base_id := need.base_id(images.image_id)):
+        raise RigError(f"podman still does not list the image {need.base}. Check the name.")
+    if need.install and not need.resolve(images.image_id):
+        from panebench.sandbox.derived import derive
+
+        say(f"Installing {need.agent} into its image.")
+        derive(need.derived_tag(base_id), base_id, need.install)
+
+
+def _make_base(need: ImageNeed, say: Say) -> None:
+    if need.context:
+        if images.DEFAULT_IMAGE in need.context.bases:
+            _make(ImageNeed(images.DEFAULT_IMAGE), say)
+        build_context(need.context)
+    elif need.base != images.DEFAULT_IMAGE:
+        images.pull(images.as_docker_names(need.base) if need.is_harbor else need.base)
+    elif not images.build_default():
+        say("No image registry answers, so the image is built from Debian's packages, with mmdebstrap.")
+        install_packages([] if shutil.which("mmdebstrap") or _SETUP not in os.environ else ["mmdebstrap"])
+        images.bootstrap_default()
 
 
 def _agree(items: Sequence[str], say: Say) -> None:
@@ -148,7 +196,7 @@ def install_packages(packages: Sequence[str]) -> None:
     commands = [[*_INSTALLERS[manager], *packages]]
     if manager == "apt-get":
         commands[0] += _PODMAN_ON_DEBIAN if "podman" in packages else []
-        # The first mends an install that was interrupted. The second may fail for a source that we do not need.
+        # The first mends an install that was interrupted. The second may fail for a source we do not need.
         commands[:0] = [["dpkg", "--configure", "-a"], ["apt-get", "update", "-qq"]]
     for command in commands:
         done = subprocess.run(

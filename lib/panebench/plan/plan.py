@@ -12,7 +12,7 @@ from panebench.models.model import Model, identify
 from panebench.plan.images import ImageNeed, image_need
 from panebench.plan.live import Live, find_live
 from panebench.plan.request import Request
-from panebench.plan.trial import GRADING, Trial, task_hash
+from panebench.plan.trial import GRADING, Trial, solution_hash, task_hash
 from panebench.sandbox.images import image_id
 from panebench.values import digest
 
@@ -36,7 +36,7 @@ def make_plan(request: Request, *, strict: bool) -> Plan:
         models = tuple(Model(model.name, model.weights or "url:unknown") for model in models)
         with suppress(*(() if strict else (RigError,))):
             named = bool(options.harness)
-            live = find_live(request.attachment, request.agents[0], models[0].name, harness_named=named)
+            live = find_live(request.attachment, request.agents[0], *request.models, harness_named=named)
     missing: dict[ImageNeed, None] = {}
     trials = tuple(_trials(request, models, live, missing))
     return Plan(request, models, trials, tuple(missing), live)
@@ -47,10 +47,12 @@ def _trials(
 ) -> Iterator[Trial]:
     """Models are batched, so weights load once. Agents alternate, and take turns to go first."""
 
+    look_up = cache(image_id)
+
     @cache
     def resolve(need: ImageNeed) -> str | None:
         with suppress(RigError):  # no podman yet: set-up will say so
-            if found := need.resolve(image_id):
+            if found := need.resolve(look_up):
                 return found
         missing[need] = None
         return None
@@ -58,7 +60,7 @@ def _trials(
     options = request.options
     common: dict[str, str | None] = {"mode": request.mode, "grading": str(GRADING)}
     if request.attachment:
-        common["live"] = live and (live.code or f"run:{secrets.token_hex(8)}")
+        common["live"] = (live.code or f"run:{secrets.token_hex(8)}") if live else None
     hashes = [task_hash(task) for task in request.tasks]
     sides = {agent.name: _agent_parts(agent) for agent in request.agents}
     for model in models:
@@ -66,7 +68,8 @@ def _trials(
             for number, task in enumerate(request.tasks):
                 timeout = options.timeout or task.timeout
                 for agent in request.agents[:: -1 if (number + repeat) % 2 == 0 else 1]:
-                    if request.attachment:
+                    needs_none = bool(task.obstacle() or task.fault)  # never graded, so never reused
+                    if request.attachment or needs_none:
                         image = live.image if live else None
                     else:
                         image = resolve(image_need(task, options.image, agent))
@@ -78,11 +81,11 @@ def _trials(
                     parts |= {
                         "model": model.name,
                         "weights": model.weights,
-                        "image": image,
+                        "image": "none" if needs_none else image,
                         "repeat": str(repeat),
                     }
                     if model.is_oracle:
-                        parts["solution"] = digest(task.solution)
+                        parts["solution"] = solution_hash(task)
                     if request.attachment and task.image:
                         parts["own image"] = task.image  # a SKIP, never the result of the task without it
                     yield Trial(task, repeat, agent, model, timeout, image, parts)

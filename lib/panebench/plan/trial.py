@@ -6,6 +6,7 @@ from functools import cached_property
 
 from panebench.agents.agent import Agent
 from panebench.models.model import Model
+from panebench.specs.harbor_task import HarborTask
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -19,11 +20,17 @@ _NOT_THE_TASK = {
 
 
 def task_hash(task: Task) -> str:
+    if isinstance(task, HarborTask):
+        return task.content_hash()
     data = task.model_dump(mode="json", exclude=_NOT_THE_TASK, exclude_defaults=True)
     for name in ("offline", "requires", "setup"):  # `x` and `|` with x are the same snippet
         if name in data:
             data[name] = data[name].rstrip("\n")
     return digest(data | {"verify": [snippet.rstrip("\n") for snippet in task.verify]})
+
+
+def solution_hash(task: Task) -> str:
+    return task.solution_hash() if isinstance(task, HarborTask) else digest(task.solution)
 
 
 @dataclass(frozen=True)

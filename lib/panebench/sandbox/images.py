@@ -1,11 +1,14 @@
 """Finds, pulls and builds images."""
 
+import json
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from panebench.errors import RigError
@@ -29,6 +32,34 @@ def image_id(reference: str) -> str | None:
     if any(words in done.stderr for words in ("image not known", "no such", "failed to find image")):
         return None
     raise RigError(f"podman cannot look up the image {reference}: {done.stderr.strip()}")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What an image says about its containers."""
+
+    user: str
+    workdir: str
+    entrypoint: tuple[str, ...]
+
+
+@cache
+def defaults(image: str) -> Defaults:
+    """`image` is an id, so the answer cannot change."""
+    try:
+        config = json.loads(podman.call("image", "inspect", "--", image))[0]["Config"] or {}
+    except (ValueError, LookupError):
+        raise RigError(f"podman did not describe the image {image}.") from None
+    return Defaults(
+        config.get("User") or "", config.get("WorkingDir") or "/", tuple(config.get("Entrypoint") or ())
+    )
+
+
+def as_docker_names(reference: str) -> str:
+    """Docker has a default registry. podman may have none, and would refuse the short name."""
+    first, slash, _ = reference.partition("/")
+    has_registry = slash and (first == "localhost" or "." in first or ":" in first)
+    return reference if has_registry else f"docker.io/{reference}"
 
 
 def pull(reference: str) -> None:

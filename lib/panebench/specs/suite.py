@@ -1,5 +1,6 @@
 """Loads a suite from its files, and reports all of its problems at once."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
 _MOST_PROBLEMS = 200
+_HARBOR_FILE = "task.toml"
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,16 @@ def load_suite(paths: Sequence[Path]) -> Suite:
         except UsageError as error:
             reader.problems.append(str(error))
             continue
+        except OSError as error:
+            reader.problems.append(f"{path}: it cannot be read: {error.strerror}.")
+            continue
         for file in files:
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
+            if file.resolve() in seen:
+                continue
+            seen.add(file.resolve())
+            if file.name == _HARBOR_FILE:
+                reader.read_harbor(file.parent)
+            else:
                 reader.read(file)
     return reader.finish()
 
@@ -42,14 +51,14 @@ def _spec_files(path: Path) -> list[Path]:
         raise UsageError(f"{path}: no such file or folder. Name one with --suite, or run `panebench init`.")
     if not path.is_dir():
         return [path]
+    if (path / _HARBOR_FILE).exists():
+        return [path / _HARBOR_FILE]
     # Editors and macOS leave hidden twins such as .#shell.yaml and ._shell.yaml.
-    files = [
-        file
-        for file in sorted(path.iterdir())
-        if file.suffix.lower() in (".yaml", ".yml") and not file.name.startswith(".") and not file.is_dir()
-    ]
+    entries = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith(".")]
+    files = [file for file in entries if file.suffix.lower() in (".yaml", ".yml") and not file.is_dir()]
+    files += [folder / _HARBOR_FILE for folder in entries if os.path.exists(folder / _HARBOR_FILE)]
     if not files:
-        raise UsageError(f"{path}: this folder has no *.yaml or *.yml file.")
+        raise UsageError(f"{path}: this folder has no *.yaml or *.yml file, and no Harbor task.")
     return files
 
 
@@ -59,6 +68,8 @@ class _Reader:
         self._documents: list[Document] = []
         self._tasks: list[Task] = []
         self._ids: dict[str, tuple[Document, int]] = {}
+        self._harbor: dict[str, Path] = {}
+        self._warnings: list[str] = []
         self._snippets: dict[str, list[tuple[Document, int, str]]] = {}
 
     def read(self, path: Path) -> None:
@@ -73,6 +84,20 @@ class _Reader:
                 break
             self._add(document, node, fields)
         document.root = Node("", 0, 0)  # the tree is many times the size of its tasks
+
+    def read_harbor(self, folder: Path) -> None:
+        from panebench.specs.harbor import read_task
+
+        try:
+            task = read_task(folder)
+        except UsageError as error:
+            self.problems.append(str(error))
+            return
+        if (other := self._harbor.setdefault(task.id, folder)) != folder:
+            self.problems.append(f"{folder}: task {task.id} is also defined at {other}. Rename one.")
+        if task.from_host:
+            self._warnings.append(f"{folder}: this task is given your {', '.join(task.from_host)}.")
+        self._tasks.append(task)
 
     def _add(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
         named = fields.get("id")
@@ -107,6 +132,10 @@ class _Reader:
                     )
 
     def finish(self) -> Suite:
+        for name, folder in self._harbor.items():
+            if name in self._ids:
+                document, offset = self._ids[name]
+                document.refuse(offset, f"task {name} is also defined at {folder}. Rename one.")
         for snippet, complaint in syntax_errors(list(self._snippets)).items():
             for document, offset, what in self._snippets[snippet]:
                 document.refuse(offset, f"{what} has a shell syntax error, on {complaint}.")
@@ -115,7 +144,7 @@ class _Reader:
             more = ["… and more."] * (len(problems) > _MOST_PROBLEMS)
             raise UsageError("\n".join(problems[:_MOST_PROBLEMS] + more))
         warnings = dict.fromkeys(warning for document in self._documents for warning in document.warnings)
-        return Suite(tuple(self._tasks), tuple(warnings))
+        return Suite(tuple(self._tasks), (*warnings, *self._warnings))
 
 
 def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:

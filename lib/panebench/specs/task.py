@@ -61,6 +61,8 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+Image = Annotated[str, AfterValidator(_image)]
+Workdir = Annotated[str, AfterValidator(_workdir)]
 Label = Annotated[str, AfterValidator(_label), WithJsonSchema(SCALAR)]
 Paths = Annotated[
     tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
@@ -88,8 +90,8 @@ class Task(Strict):
     incidental: Paths = Field((), description="Paths that the solution writes and verify need not check.")
     timeout: Seconds = 300.0
     verify_timeout: Seconds = 30.0
-    workdir: Annotated[str, AfterValidator(_workdir)] = "/root"
-    image: Annotated[str, AfterValidator(_image)] | None = None
+    workdir: Workdir = "/root"
+    image: Image | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

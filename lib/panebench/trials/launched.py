@@ -1,5 +1,6 @@
 """A launched seat: a fresh container, a fresh agent in a tmux server of its own, and a line to the model."""
 
+import dataclasses
 import shutil
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from panebench import ownership
-from panebench.errors import RigError
+from panebench.errors import RigError, TaskError
 from panebench.models import oracle
 from panebench.models.channel import Script
 from panebench.models.endpoint import Endpoint
@@ -26,7 +27,9 @@ from panebench.terminal.driver import Driver, NotReady
 from panebench.terminal.pane import Pane
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
-from panebench.trials import starting, steps
+from panebench.trials import starting
+from panebench.trials.seat import Skip
+from panebench.trials.stage import stage_for
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class LaunchedSeat:
         """Start everything, and leave on `stack` what undoes it."""
         self._trial, self._site = trial, site
         profile, task = trial.agent.profile, trial.task
+        if reason := task.obstacle():
+            raise Skip(reason)
+        if task.fault:
+            raise TaskError(task.fault)
+        assert trial.image
+        self._stage = stage_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)
         self._inside = profile.runs_in == "container"
         self._stamps = trial.agent.harness.check()
         folder = Path(tempfile.mkdtemp(dir=site.folder, prefix=""))
@@ -66,7 +75,7 @@ class LaunchedSeat:
             "container": self._container.name,
             "url": starting.CONTAINER_URL if self._inside else self._channel.url,
             "user": "",
-            "workdir": task.workdir,
+            "workdir": self._stage.workdir,
             "here": str(trial.agent.folder),
             "python": "python3" if self._inside else sys.executable,
         }
@@ -89,17 +98,16 @@ class LaunchedSeat:
     def _upstream(self) -> Endpoint | Script:
         trial = self._trial
         if trial.model.is_oracle:
-            return partial(oracle.answer, oracle.as_command(trial.task.solution, trial.values), trial.timeout)
+            return partial(oracle.answer, self._stage.solution_command, trial.timeout)
         assert self._site.endpoint
         return self._site.endpoint
 
     def _sandbox(self, folder: Path) -> Sandbox:
         trial = self._trial
-        assert trial.image
         mounts = [(str(source), target) for source, target in trial.agent.mounts]
         mounts += [(str(folder / "shared"), starting.GATEWAY_FOLDER)] if self._inside else []
         masks = starting.masks(trial.agent.mounts, self._site.private_paths)
-        return Sandbox(trial.image, trial.task.needs_network, mounts=tuple(mounts), masks=masks)
+        return dataclasses.replace(self._stage.sandbox, mounts=tuple(mounts), masks=masks)
 
     def _traffic(self, start: float) -> Traffic:
         channel = self._channel
@@ -118,10 +126,7 @@ class LaunchedSeat:
                 f"the agent never came up: it {error}. `panebench probe` shows which patterns match. "
                 f"Its screen:\n{error.screen.shown()}"
             ) from None
-        trial = self._trial
-        outcome = self._container.run(
-            steps.preparation(trial.task, trial.values, [trial.task], offline=True)
-        )[-1]
+        outcome = self._stage.prepare(self._container)
         self._prompt_ticks = ticks_now()
         return outcome
 
@@ -158,17 +163,16 @@ class LaunchedSeat:
             )
 
     def verify(self) -> Outcome:
-        trial = self._trial
-        checks = steps.verification(trial.task, trial.values)
+        check = Snippet("verify", "")
         try:
-            outcome = self._container.run([*self._before_verify, *checks])[-1]
+            outcome = self._stage.verify(self._container, self._before_verify)
         except RigError as error:
-            if not self._container.is_wrecked(error):
+            if isinstance(error, TaskError) or not self._container.is_wrecked(error):
                 raise
-            outcome = Outcome(checks[0], 1, f"the agent wrecked its container: {error}")
-        if outcome.snippet not in checks:
-            outcome = Outcome(checks[0], 1, "the agent wrecked its container: it could not be stopped")
-        trial.agent.harness.check(self._stamps)
+            outcome = Outcome(check, 1, f"the agent wrecked its container: {error}")
+        if outcome.snippet in self._before_verify:
+            outcome = Outcome(check, 1, "the agent wrecked its container: it could not be stopped")
+        self._trial.agent.harness.check(self._stamps)
         return outcome
 
     def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:

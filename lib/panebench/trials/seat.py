@@ -1,6 +1,7 @@
 """A seat: an agent that is ready for a prompt, with its container. Launch and attach differ only here."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from panebench.results.record import Usage
@@ -12,6 +13,13 @@ from panebench.terminal.turn import Ending, Turn
 
 class Skip(Exception):
     """The task cannot be tried here."""
+
+
+@dataclass(frozen=True)
+class Rewarded(Outcome):
+    """A check that gives a number as well as a grade."""
+
+    reward: float
 
 
 class Seat(Protocol):

@@ -1,6 +1,5 @@
 """One trial, from a ready agent to its grade."""
 
-import os
 import secrets
 import time
 from collections.abc import Callable
@@ -12,12 +11,13 @@ from panebench import stopping
 from panebench.agents.profile import fill
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.record import Result, Row
+from panebench.results.record import GRADES, Result, Row
 from panebench.results.store import MESSAGES, RECORDING, Finished
 from panebench.results.transcript import Transcript
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
-from panebench.trials.seat import Seat, Skip
+from panebench.trials.redaction import all_secrets, redact, redact_json
+from panebench.trials.seat import Rewarded, Seat, Skip
 
 
 @dataclass
@@ -28,6 +28,7 @@ class _Notes:
     turn: Turn | None = None
     secs: float = 0.0
     labels: tuple[str, ...] = ()
+    reward: float | None = None
 
 
 def run_trial(
@@ -60,6 +61,7 @@ def _play(trial: Trial, seat: Seat, notes: _Notes, on_submit: Callable[[], None]
     seat.end_turn(notes.turn, ending)
     _raise_if_spoilt(ending, notes.turn)
     checked = seat.verify()
+    notes.reward = checked.reward if isinstance(checked, Rewarded) else None
     if checked.ok:
         return "PASS", checked.output.strip()
     return "TIMEOUT" if ending.kind is End.TIMED_OUT else "FAIL", checked.explain()
@@ -92,18 +94,18 @@ def _finished(
     reason: str | None = None,
     error: Exception | None = None,
 ) -> Finished:
-    seat, turn = notes.seat, notes.turn
+    seat, turn, hidden = notes.seat, notes.turn, trial.task.secrets
     replies, usage, last_request = seat.model_traffic() if seat else (None, None, b"")
     summary = turn.summary if turn else ""
     if replies and (not summary or summary.endswith("…")):
-        summary = replies[-1].text.strip()[:4000] or summary
+        summary = redact(replies[-1].text, hidden).strip()[:4000] or summary
     row = Row(
         id=trial.task.id,
         result=result,
         secs=round(notes.secs, 2),
-        summary=_redact(summary),
-        verify_out=_redact(verify_out),
-        reason=reason and _redact(reason),
+        summary=redact(summary, hidden),
+        verify_out=redact(verify_out, hidden),
+        reason=reason and redact(reason, hidden),
         model=trial.model.name,
         agent=trial.agent.name,
         repeat=trial.repeat,
@@ -115,23 +117,19 @@ def _finished(
         jobs=jobs,
         finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
         usage=usage,
+        reward=notes.reward if result in GRADES else None,
     )
     transcript = Transcript(replies=replies, screen=turn.appeared if turn and replies is None else "")
-    files = {RECORDING: seat.driver.pane.recording.asciicast(_secret()).encode()} if seat else {}
-    files |= {MESSAGES: _redact(last_request.decode(errors="replace")).encode()} if last_request else {}
+    files = {RECORDING: seat.driver.pane.recording.asciicast(*all_secrets(hidden)).encode()} if seat else {}
+    files |= (
+        {MESSAGES: redact_json(last_request.decode(errors="replace"), hidden).encode()}
+        if last_request
+        else {}
+    )
     return Finished(
         row,
-        Transcript.model_validate_json(_redact(transcript.model_dump_json())),
+        Transcript.model_validate_json(redact_json(transcript.model_dump_json(), hidden)),
         files,
         ends_run=isinstance(error, FatalRigError),
         is_rig_fault=error is not None and not isinstance(error, TaskError),
     )
-
-
-def _secret() -> str:
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    return key if len(key) >= 8 else ""  # a stand-in such as "ollama" is no secret, and is a common word
-
-
-def _redact(text: str) -> str:
-    return text.replace(_secret(), "[key]") if _secret() else text

@@ -1,0 +1,138 @@
+"""The stage of a Harbor task: its folders go in, its scripts run, and its reward comes out."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from shlex import quote
+
+from panebench.errors import TaskError
+from panebench.sandbox import images
+from panebench.sandbox.container import Container, Sandbox
+from panebench.sandbox.snippets import Outcome, Snippet, exports
+from panebench.sandbox.transfer import unpack
+from panebench.specs.harbor_config import Healthcheck
+from panebench.specs.harbor_task import HarborTask
+from panebench.trials.redaction import redact
+from panebench.trials.reward import parse_reward
+from panebench.trials.seat import Rewarded
+
+_ROOT = "0"
+_SOLUTION_ENV = "/solution/.panebench-env"
+# A link must not lead us elsewhere, and a volume can be emptied but not removed.
+_EMPTY = (
+    'empty() { if [ -L "$1" ] || [ ! -d "$1" ]; then rm -f "$1"; mkdir "$1"; fi\n'
+    'rm -rf "$1"/* "$1"/.[!.]* "$1"/..?*; chmod "$2" "$1"; }\n'
+    "if [ -L /logs ] || [ ! -d /logs ]; then empty /logs 755; fi\n"
+)
+_READ_REWARD = Snippet(
+    "reading the reward",
+    "for name in reward.json reward.txt; do\n"
+    '[ ! -f "/logs/verifier/$name" ] || { echo "$name"; exec cat "/logs/verifier/$name"; }; done',
+    60,
+)
+
+
+class HarborStage:
+    def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
+        if oracle and task.solution_env.complaint:
+            raise TaskError(task.solution_env.complaint)
+        self._task, self._oracle = task, oracle
+        defaults = images.defaults(image)
+        self._agent = task.agent_user or defaults.user or _ROOT
+        self._verifier = task.verifier_user or defaults.user or _ROOT
+        self.workdir = task.workdir or defaults.workdir
+        # As the container's default user, the agent's holds for every exec, whoever makes it.
+        self.sandbox = Sandbox(
+            image,
+            task.net,
+            memory_mb=task.memory_mb or Sandbox.memory_mb,
+            cpus=task.cpus,
+            env=task.env.values,
+            user=task.agent_user or None,
+            entrypoint=defaults.entrypoint,
+        )
+        # The command shows on the agent's screen, so the values are in a file.
+        self.solution_command = f". {_SOLUTION_ENV}; bash -c {task.solution}"
+
+    def _run(self, container: Container, user: str, *snippets: Snippet) -> Outcome:
+        return container.run(snippets, None if user == self._agent else user)[-1]
+
+    def prepare(self, container: Container) -> Outcome:
+        task, workdir = self._task, quote(self.workdir)
+        lines = [
+            'command -v bash >/dev/null || { echo "the image has no bash"; exit 1; }',
+            f"{_EMPTY}empty /logs/verifier 777",
+            f"mkdir -p /logs/agent /logs/artifacts {workdir}; chmod 777 /logs/agent /logs/artifacts",
+        ]
+        solution = task.solution_files if self._oracle else None
+        if solution:
+            variables = exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
+            lines.append(f"empty /solution 755; printf %s {quote(variables)} > {_SOLUTION_ENV}")
+            lines.append(f"chmod 644 {_SOLUTION_ENV}")
+        outcome = self._run(container, _ROOT, Snippet("preparing the container", "\n".join(lines)))
+        if not outcome.ok:
+            return outcome
+        if task.inputs and task.inputs.entries:
+            unpack(task.inputs.archive(), container.name, self.workdir)
+        if solution:
+            unpack(solution.archive(), container.name, "/solution")
+        if task.healthcheck:
+            return self._run(container, self._verifier, _healthcheck(task.healthcheck, self.workdir))
+        return outcome
+
+    def verify(self, container: Container, first: Sequence[Snippet] = ()) -> Outcome:
+        task = self._task
+        assert task.tests
+        if first and (stopped := self._run(container, self._agent, *first)).status is None:
+            return stopped
+        emptying = Snippet(
+            "emptying /tests and /logs/verifier", f"{_EMPTY}empty /tests 755; empty /logs/verifier 777"
+        )
+        if not (emptied := self._run(container, _ROOT, emptying)).ok:
+            raise TaskError(f"{emptying.name} failed: {emptied.explain()}")
+        unpack(task.tests.archive(), container.name, "/tests")
+        # With -c, as Harbor does it: a #! line is followed, and a script without one is bash's.
+        script = Snippet(
+            "test.sh",
+            f"bash -c {task.verify[0]}",
+            task.verify_timeout,
+            self.workdir,
+            task.verifier_env.values,
+        )
+        tested = self._run(container, self._verifier, script)
+        if tested.status is None:
+            raise self._no_reward(f"test.sh did not finish in {script.timeout:g} s", tested)
+        # An exec of its own, since what test.sh left running still writes to the last one's output.
+        return self._rewarded(tested, self._run(container, _ROOT, _READ_REWARD))
+
+    def _rewarded(self, tested: Outcome, read: Outcome) -> Rewarded:
+        if not read.ok:
+            raise self._no_reward(f"the reward cannot be read: {read.explain()}", tested)
+        name, _, text = read.output.partition("\n")
+        if not name:
+            raise self._no_reward("test.sh left no reward.json or reward.txt in /logs/verifier", tested)
+        try:
+            reward = parse_reward(name, text)
+        except ValueError as error:
+            raise self._no_reward(f"/logs/verifier/{name} {error}", tested) from None
+        output = f"reward {reward:.15g}\n{tested.output}".strip()
+        return Rewarded(dataclasses.replace(tested.snippet, variables={}), int(reward != 1), output, reward)
+
+    def _no_reward(self, cause: str, tested: Outcome) -> TaskError:
+        output = redact(tested.output, self._task.secrets).strip()[-2000:]  # a cut could halve a secret
+        return TaskError(f"{cause}." + (f" The end of its output:\n{output}" if output else ""))
+
+
+def _healthcheck(check: Healthcheck, workdir: str) -> Snippet:
+    """Failures count only after the start period."""
+    retries, period = max(1, check.retries), math.ceil(check.start_period_sec)
+    script = (
+        f"left={retries}; grace=$(($(date +%s) + {period}))\n"
+        "while now=$(date +%s); do\n"
+        f"timeout {check.timeout_sec:g} bash -c {quote(check.command)} && exit\n"
+        f'if [ "$now" -lt "$grace" ]; then sleep {check.start_interval_sec:g}; continue; fi\n'
+        f'left=$((left - 1)); [ "$left" -gt 0 ] || break; sleep {check.interval_sec:g}\n'
+        f'done; echo "it did not succeed in {retries} tries"; exit 1'
+    )
+    tries = (retries + 1) * (check.timeout_sec + check.interval_sec)
+    return Snippet("the healthcheck", script, period + check.start_interval_sec + tries + 60, workdir)
