@@ -9,6 +9,7 @@ from panebench.errors import RigError
 from panebench.sandbox.container import Container
 
 MAX_STEPS = 10
+MAX_TEXT_STEPS = 5  # a model too small for tools seldom recovers later
 
 _WITH_TOOLS = (
     "You do tasks on a Linux machine, in the directory {workdir}. Use your tools to really do each part. "
@@ -57,7 +58,9 @@ class Loop:
         self.history.append({"role": "user", "content": task})
         nudged = not self.nudge
         made: list[object] = []
-        for _step in range(MAX_STEPS):
+        steps = 0
+        while steps < (MAX_STEPS if self.use_tools else MAX_TEXT_STEPS):
+            steps += 1
             try:
                 answer = self._ask()
             except Rejected as error:
@@ -78,10 +81,10 @@ class Loop:
                     self._carry_out(call)
             except RigError as error:
                 return self._wrecked(error)
-            made.append([(call.name, call.arguments) for call in calls])
+            made.append([(call.name, call.arguments.split()) for call in calls])
             if made[-3:] == [made[-1]] * 3:
                 return "Stopped: the model made the same call three times."
-        return f"Stopped after {MAX_STEPS} steps."
+        return f"Stopped after {steps} steps."
 
     def _ask(self) -> Answer:
         system = (_WITH_TOOLS if self.use_tools else _WITH_TEXT).format(workdir=self.workdir)
