@@ -1,7 +1,7 @@
 """An agent's profile: how to start it, and how to read its screen."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, model_validator
@@ -62,6 +62,10 @@ def _keys(value: Any) -> Any:
     return keys
 
 
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("it is not the name of an environment variable")
@@ -112,9 +116,9 @@ class Dialog(Pattern):
 
 class Profile(Strict):
     command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
-    runs_in: Literal["container", "host"] = "container"
+    runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowered)] = "container"
     env: dict[Annotated[str, AfterValidator(_variable)], Template] = {}
-    files: dict[Text, Template] = Field({}, description="Files to write before the agent starts.")
+    files: dict[Template, Template] = Field({}, description="Files to write before the agent starts.")
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
     mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(
         (), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET."
@@ -143,19 +147,17 @@ class Profile(Strict):
     engage: Seconds = 45.0
     settle: Seconds = 1.5
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def conflicts(self) -> Iterator[tuple[str, str]]:
+        """Each field that cannot work as it stands, with the cause."""
         if "prompt" not in PLACEHOLDER.findall(self.send):
-            raise ValueError("send must hold {{prompt}}")
+            yield "send", "send must hold {{prompt}}."
         if self.input and self.input.bind({}).regex.groups != 1:
-            raise ValueError("input needs exactly one group, around the text in the box")
-        if (self.install or self.mount) and (self.runs_in == "host" or not self.command):
-            raise ValueError("install and mount need a command that runs in the container")
+            yield "input", "input needs exactly one group, around the text in the box."
+        for name in ("install", "mount"):
+            if getattr(self, name) and (self.runs_in == "host" or not self.command):
+                yield name, f"{name} needs a command that runs in the container."
         if self.runs_in == "host" and any(path.startswith(("/", "~")) or ".." in path for path in self.files):
-            raise ValueError(
-                "on the host, files go into a folder of the trial's own, so their paths are relative"
-            )
-        return self
+            yield "files", "on the host, files go into a folder of the trial's own, so give relative paths."
 
     def signs(self, values: Mapping[str, str]) -> screen.Signs:
         def bound(pattern: Pattern | None) -> screen.Pattern | None:

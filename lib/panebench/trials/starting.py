@@ -13,6 +13,7 @@ from panebench.agents.profile import Profile, fill
 from panebench.errors import RigError
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet, exports, for_each_marked
+from panebench.specs.fields import PLACEHOLDER
 
 GATEWAY_FOLDER = "/run/panebench"
 CONTAINER_URL = "http://127.0.0.1:18473/v1"
@@ -58,8 +59,9 @@ def host_script(profile: Profile, values: Mapping[str, str], folder: Path, marks
     """With `files`, the agent starts in a folder of the trial's own that holds them. Else where we are."""
     start = folder / "files" if profile.files else Path.cwd()
     for name, content in profile.files.items():
-        (start / name).parent.mkdir(parents=True, exist_ok=True)
-        (start / name).write_text(fill(content, values), encoding="utf-8")
+        path = start / fill(name, values).lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(fill(content, values), encoding="utf-8")
     search = (
         f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"  # so `panebench agent` is found
     )
@@ -77,9 +79,11 @@ def container_script(
     workdir = quote(values["workdir"])
     lines = [f"[ -d {workdir} ] || mkdir -p {workdir}", f"cd {workdir}"]
     for name, content in profile.files.items():
-        path = f'"$HOME"/{quote(name[2:])}' if name.startswith("~/") else quote(fill(name, values))
+        path = (
+            f'"$HOME"/{quote(fill(name[2:], values))}' if name.startswith("~/") else quote(fill(name, values))
+        )
         lines.append(f'mkdir -p "$(dirname {path})"; printf %s {quote(fill(content, values))} > {path}')
-    if "{{url}}" in profile.model_dump_json().replace("{{ url }}", "{{url}}"):
+    if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
         lines.append(
             'command -v python3 >/dev/null || { echo "the image needs python3 to reach the model"; exit 1; }'
         )
@@ -120,12 +124,16 @@ def freeze_in_container(started_before: int) -> Snippet:
 
 def masks(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:
     """Where the suite and the store would show inside the mounts."""
-    return tuple(
+    hidden = tuple(
         f"{target}/{path.resolve().relative_to(source.resolve())}"
         for source, target in mounts
         for path in private
         if path.resolve().is_relative_to(source.resolve())
     )
+    for path in hidden:
+        if ":" in path:
+            raise RigError(f"podman cannot hide {path} from the agent, because of its colon. Rename it.")
+    return hidden
 
 
 def marks_of(run_folder: Path, seat_folder: Path) -> dict[str, str]:

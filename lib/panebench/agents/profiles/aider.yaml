@@ -1,0 +1,32 @@
+# aider with search-and-replace edits, the format in which it also proposes shell commands.
+version: "0.86.2"
+install: |
+  apt-get update -qq
+  apt-get install -qq -y --no-install-recommends python3-venv
+  python3 -m venv /opt/aider
+  /opt/aider/bin/pip install -q --no-compile aider-chat==0.86.2
+  # This compiles the modules that a start needs, and not the other thousands.
+  LITELLM_LOCAL_MODEL_COST_MAP=True /opt/aider/bin/python -c '
+  import aider.main, litellm, openai.resources, networkx, numpy'
+command: |
+  /opt/aider/bin/aider --model openai/{{model}} --edit-format diff --no-git --no-detect-urls \
+    --no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings \
+    --model-metadata-file /tmp/.aider/models.json \
+    --input-history-file /tmp/.aider/input --chat-history-file /tmp/.aider/chat.md
+env:
+  OPENAI_API_BASE: "{{url}}"
+  OPENAI_API_KEY: unused
+  LITELLM_LOCAL_MODEL_COST_MAP: "True"
+files:
+  # Without an entry for the model, aider tries to download one.
+  /tmp/.aider/models.json: |
+    {"openai/{{model}}": {"litellm_provider": "openai", "mode": "chat"}}
+multiline: true
+# Each row of a prompt starts with the marker too, so a blank last row must not count.
+idle: {match: '\A(?!diff>).*\ndiff>\Z', last: 2}
+dialogs:
+  # --yes-always would decline every shell command.
+  - {match: '\(Y\)es/\(N\)o[^:]*:\Z', last: 2, keys: y Enter}
+interrupt: C-c
+engage: 180
+startup: 180

@@ -1,0 +1,49 @@
+"""Derives an agent's image: its `install` snippet runs once in a container, which is then committed.
+
+Not `podman build`: an interrupted build leaves a working container that bears no owner's label.
+"""
+
+import re
+from shlex import quote
+
+from panebench import ownership
+from panebench.errors import RigError
+from panebench.sandbox import podman
+from panebench.sandbox.container import OWNER_LABEL, Container, new_name, remove
+from panebench.sandbox.host_settings import FOLDER, host_settings
+from panebench.sandbox.snippets import Snippet
+
+_LIMIT = 3600.0
+
+
+def derive(tag: str, base_id: str, install: str) -> None:
+    """The tag appears only when the image is whole."""
+    settings = host_settings()
+    container = Container(new_name())
+    flags = [
+        f"--name={container.name}",
+        f"--label={OWNER_LABEL}={ownership.me()}",
+        *("--pull=never", "--log-driver=none", "--network=host", "--security-opt=label=disable"),
+        # A commit keeps the container's environment. So the settings go to the snippet alone.
+        "--http-proxy=false",
+        f"--tmpfs={FOLDER}:rw,exec",
+        *(f"--volume={source}:{target}:ro" for source, target in settings.mounts.items()),
+        *podman.limit_flags(),
+    ]
+    snippets = [
+        Snippet("writing npm's settings", f"printf %s {quote(settings.npmrc)} > {FOLDER}/npmrc"),
+        Snippet("install", install, _LIMIT, variables=settings.variables),
+    ]
+    try:
+        podman.call("run", "-d", *flags, "--entrypoint=sh", base_id, "-c", "sleep 2147483647")
+        outcome = container.run(snippets, user="0")[-1]
+        if not outcome.ok:
+            last = "\n".join(outcome.explain().splitlines()[-25:])
+            said = re.sub(r"(?<=://)[^/\s@]+@", "***@", last)
+            ended = "failed" if outcome.status else f"did not finish in {_LIMIT:g} s"
+            raise RigError(f"the profile's install {ended}. Mend it and run again. Its last lines:\n{said}")
+        podman.call(
+            "commit", "--quiet", f"--change=LABEL {OWNER_LABEL}=none", container.name, tag, timeout=_LIMIT
+        )
+    finally:
+        remove([container.name])
