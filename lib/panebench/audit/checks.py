@@ -1,0 +1,134 @@
+"""The audit of one task: which attempts to make, and what their grades mean."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, wait
+
+from panebench.audit.attempt import Attempt, Played, Unmet, play
+from panebench.audit.mutants import MOST_FILES, mutants, targets
+from panebench.audit.report import Report
+from panebench.specs.task import Task
+from panebench.text import one_line
+
+DRAWS = 3
+_REPEATS_SEARCHED = 30
+_SOLUTION = "the solution"
+
+
+def audit_task(task: Task, image: str, pool: Executor) -> Report:
+    """`pool` is shared by all tasks, and so sets how many containers run at once."""
+
+    def play_all(attempts: Sequence[Attempt]) -> list[Played]:
+        futures = [pool.submit(play, task, image, attempt) for attempt in attempts]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            wait([future for future in futures if not future.cancel()])
+
+    try:
+        played = play_all(list(_listed(task)))
+        findings = _findings(played)
+        # Damage to a solution that fails, or to a task that needs no work, would say nothing new.
+        is_sound = all(
+            p.passed == p.attempt.is_right for p in played if p.attempt.text in ("", task.solution)
+        )
+        attempts, notes = _made_up(task, played) if task.solution and is_sound else ([], [])
+        mutated = play_all(attempts)
+    except Unmet as unmet:
+        return Report(unaudited=f"requires failed: {one_line(str(unmet), 300)}", may_differ=True)
+    warnings = []
+    for one in mutated:
+        mutant = one.attempt.mutant
+        assert mutant
+        if one.passed:
+            (findings if mutant.is_finding else warnings).append(f"verify passes {mutant.what}")
+        elif not one.verified:
+            notes.append(f"verify could not be tried {mutant.what}")
+    is_unsure = task.needs_network or any(one.timed_out for one in played)
+    return Report(
+        findings=tuple(findings),
+        warnings=tuple(warnings),
+        notes=tuple(notes),
+        unaudited=None if task.solution else "it has no solution",
+        checks=len(played) + len(mutated),
+        may_differ=bool(findings) and is_unsure,
+    )
+
+
+def draws(task: Task) -> list[dict[str, str]]:
+    """The values of the first trials, as far as they differ."""
+    found: list[dict[str, str]] = []
+    for repeat in range(1, _REPEATS_SEARCHED + 1):
+        if len(found) < DRAWS and (values := task.values(repeat)) not in found:
+            found.append(values)
+    return found
+
+
+def _listed(task: Task) -> Iterator[Attempt]:
+    wipes = not task.image  # a task with its own image never runs in attach mode
+    for number, values in enumerate(draws(task)):
+        yield Attempt("doing nothing", "", values)
+        if task.solution:
+            yield Attempt(_SOLUTION, task.solution, values, is_right=True, wipes=wipes)
+            yield Attempt(_SOLUTION, task.solution, values, is_right=True, surveys=number < 2)
+        for n, text in enumerate(task.alternatives, 1):
+            yield Attempt(f"alternative {n}", text, values, is_right=True, wipes=wipes)
+        for n, text in enumerate(task.cheats, 1):
+            yield Attempt(f"cheat {n}", text, values)
+
+
+def _made_up(task: Task, played: Sequence[Played]) -> tuple[list[Attempt], list[str]]:
+    """The mutants, and notes on those that are left out."""
+    first, *later = [one for one in played if one.attempt.surveys]
+    if not first.changes:
+        return [], ["no mutants: the solution changes too many files, or the image cannot list them"]
+    other = later[0].changes if later else None
+    notes = []
+    if (count := len(targets(task, first.changes))) > MOST_FILES:
+        notes.append(f"{MOST_FILES} of the {count} changed files were mutated one by one")
+    if later and count and not (other and other.archive and first.changes.archive):
+        notes.append("another draw's answer was not tried: it is too large, or the image has no tar")
+    return [
+        Attempt(_SOLUTION, task.solution, first.attempt.values, mutant=mutant)
+        for mutant in mutants(task, first.changes, other)
+    ], notes
+
+
+def _findings(played: Sequence[Played]) -> list[str]:
+    """Each fault once, with the first draw that shows it."""
+    found: dict[str, str] = {}
+    for one in played:
+        attempt = one.attempt
+        has_passed_too = any(
+            twin.passed and (twin.attempt.name, twin.attempt.values) == (attempt.name, attempt.values)
+            for twin in played
+        )
+        if fault := _fault(one, has_passed_too):
+            what, detail = fault
+            detail = f": {one_line(detail, 300)}" if detail else ""
+            found.setdefault(what, f"{what}{_drawn(attempt.values)}{detail}")
+    return list(found.values())
+
+
+def _fault(played: Played, has_passed_too: bool) -> tuple[str, str] | None:
+    attempt = played.attempt
+    if not attempt.is_right:
+        return (f"{attempt.name} passes", attempt.text) if played.passed else None
+    if not played.passed:
+        failed = played.verified or played.action
+        detail = failed.explain() if failed else ""
+        if has_passed_too:
+            return f"{attempt.name} passes one time and fails another", detail
+        return f"{attempt.name} {'does not pass' if played.verified else 'fails'}", detail
+    if (again := played.prepared_again) and not again.ok:
+        return f"{again.snippet.name} fails once the task has been solved", again.explain()
+    if played.verified_again and played.verified_again.ok:
+        return (
+            "a solved task still passes after wipe and setup",
+            f"list under wipe what {attempt.name} leaves",
+        )
+    return None
+
+
+def _drawn(values: Mapping[str, str]) -> str:
+    shown = ", ".join(f"{name}={value}" for name, value in values.items())
+    return f" ({one_line(shown, 100)})" if values else ""

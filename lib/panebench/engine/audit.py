@@ -1,0 +1,141 @@
+"""`audit`: tests the verifiers of the selected tasks, but for those whose audit stands."""
+
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from panebench import stopping
+from panebench.audit.checks import audit_task
+from panebench.audit.report import Report, Reports, audit_key
+from panebench.engine.calls import options_of, warn
+from panebench.engine.schedule import schedule
+from panebench.engine.tasks import Job
+from panebench.errors import FatalRigError, RigError, TaskError
+from panebench.flags import Call
+from panebench.plan.images import ImageNeed, image_need
+from panebench.sandbox.container import remove_abandoned
+from panebench.sandbox.images import image_id
+from panebench.specs.suite import load_suite
+from panebench.specs.task import Task
+from panebench.text import counted, one_line
+
+_FAULTS_IN_A_ROW = 3
+
+
+def audit(call: Call) -> int:
+    options = options_of(call)
+    suite = load_suite(options.suite)
+    tasks = list(options.selection.of(suite.tasks))
+    warn(suite.warnings)
+    at_once, always = call.values.get("process") or _cores(), call.values.get("always", False)
+    images = _images([image_need(task, options.image) for task in tasks])
+    with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
+        audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
+        jobs = [audits.job(task, image, always=always) for task, image in zip(tasks, images, strict=True)]
+        reused = len(audits.reports)
+        if reused < len(jobs):
+            remove_abandoned()
+        # One task more than containers, so that the pool has work while a task waits for its last check.
+        schedule(jobs, call.doit, min(at_once + 1, len(jobs) - reused) or 1, always=always)
+    if stopping.requested():
+        print("Interrupted. The finished audits are kept, and the next audit does the rest.")
+        return stopping.exit_code()
+    return _conclude({task.id: audits.reports[task.id] for task in tasks}, reused)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _images(needs: Sequence[ImageNeed]) -> list[str]:
+    """The id of each image, which is made first if need be."""
+    found = dict.fromkeys(needs, "")
+    with suppress(RigError):  # no podman yet: set-up will say so
+        found = {need: need.resolve(image_id) or "" for need in found}
+    if missing := [need for need, image in found.items() if not image]:
+        from panebench.engine.provision import provide_sandbox
+
+        provide_sandbox(missing, ("podman",), print)
+        for need in missing:
+            if not (image := need.resolve(image_id)):
+                raise RigError(f"podman still does not have the image {need.base}. Check the name.")
+            found[need] = image
+    return [found[need] for need in needs]
+
+
+class _Audits:
+    """Carries out audits, stores them and prints each as it ends."""
+
+    def __init__(self, stored: Reports, pool: Executor, width: int) -> None:
+        self._stored, self._pool, self._width = stored, pool, width
+        self.reports: dict[str, Report] = {}
+        self._faults = 0
+        self._lock = threading.Lock()
+
+    def job(self, task: Task, image: str, *, always: bool) -> Job:
+        key = audit_key(task, image)
+        if report := None if always else self._stored.get(key):
+            self._show(task, report, reused=True)
+        action = partial(self._act, task, image, key)
+        return Job(task.id, key, str(self._stored.path(key)), report is not None, action)
+
+    def _act(self, task: Task, image: str, key: str) -> None:
+        with suppress(stopping.Interrupted):
+            self._show(task, self._audit(task, image, key), reused=False)
+
+    def _audit(self, task: Task, image: str, key: str) -> Report:
+        stopping.check()
+        if self._faults >= _FAULTS_IN_A_ROW:
+            return Report(error="not audited: the audit ended early.")
+        try:
+            report = audit_task(task, image, self._pool)
+            self._stored.put(key, report)
+        except (RigError, OSError) as error:
+            stopping.check()
+            with self._lock:
+                self._faults += (
+                    _FAULTS_IN_A_ROW if isinstance(error, FatalRigError) else not isinstance(error, TaskError)
+                )
+            return Report(error=one_line(str(error), 500))
+        self._faults = 0
+        return report
+
+    def _show(self, task: Task, report: Report, *, reused: bool) -> None:
+        details = [
+            *([report.error] if report.error else []),
+            *([report.unaudited] if report.unaudited else []),
+            *([counted(report.checks, "check")] if report.checks else []),
+            *(["reused"] if reused else []),
+        ]
+        lines = [f"{_verdict(report):<10}{task.id:<{self._width}}  {', '.join(details)}"]
+        for kind, texts in ("finding", report.findings), ("warning", report.warnings), ("note", report.notes):
+            lines += [f"  {kind}: {task.id}: {one_line(text)}" for text in texts]
+        with self._lock:
+            self.reports[task.id] = report
+            print("\n".join(lines))
+
+
+def _verdict(report: Report) -> str:
+    if report.error or report.findings:
+        return "ERROR" if report.error else "FINDING"
+    return "unaudited" if report.unaudited else "warning" if report.warnings else "ok"
+
+
+def _conclude(reports: dict[str, Report], reused: int) -> int:
+    verdicts = [_verdict(report) for report in reports.values()]
+    warnings = sum(len(report.warnings) for report in reports.values())
+    counts = [
+        counted(sum(len(report.findings) for report in reports.values()), "finding"),
+        counted(warnings, "warning"),
+        *([f"{verdicts.count('unaudited')} unaudited"] if "unaudited" in verdicts else []),
+        *([counted(verdicts.count("ERROR"), "ERROR")] if "ERROR" in verdicts else []),
+    ]
+    print(f"\n{counted(len(reports), 'task')}, {reused} reused: {', '.join(counts)}.")
+    if weak := [name for name, report in reports.items() if report.findings]:
+        print(f"Findings in: {', '.join(weak)}")
+    if warnings:
+        print("For a warning, have verify check the file, or list it under incidental if it does not matter.")
+    return 2 if "ERROR" in verdicts else 1 if weak else 0
