@@ -27,6 +27,15 @@ _ASKING = {
     "POST": re.compile(r"embeddings|messages/count_tokens|api/(embed|embeddings|show)"),
     "GET": re.compile(r"models(/\w[\w.:-]*)*|api/(tags|version)"),
 }
+# Some providers say these with a 400, which would pass for the agent's mistake.
+_NOT_THE_AGENTS = re.compile(
+    r"api[ _]key[ _](?:is )?(?:not valid|invalid|expired)|(?:invalid|incorrect)[ _]api[ _]key"
+    r"|credit balance|insufficient[ _](?:quota|credits|balance)|budget[ _](?:has been )?exceeded",
+    re.IGNORECASE,
+)
+_UNKNOWN_MODEL = re.compile(
+    r"(?:invalid|unknown) model|not a valid model|model[ _]not[ _]found|no models? loaded", re.IGNORECASE
+)
 _PASSED_HEADERS = (
     "content-type",
     "accept",
@@ -43,6 +52,23 @@ class _Outage(Exception):
     def __init__(self, cause: str, *, passing: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.passing, self.retry_after = passing, retry_after
+
+
+class _Redactor:
+    """Takes the key out of a stream. It holds back only an end that could be the start of the key."""
+
+    def __init__(self, server: Endpoint) -> None:
+        self._key = server.key.encode() if server.redact(server.key) != server.key else b""
+        self.held = b""
+
+    def __call__(self, data: bytes) -> bytes:
+        if not self._key:
+            return data
+        data = (self.held + data).replace(self._key, b"[key]")
+        ends = range(max(0, len(data) - len(self._key) + 1), len(data) + 1)
+        cut = next(start for start in ends if self._key.startswith(data[start:]))
+        self.held = data[cut:]
+        return data[:cut]
 
 
 class Channel:
@@ -114,24 +140,36 @@ class Channel:
                 asked = json.loads(body)
         if not isinstance(self._upstream, Endpoint):
             return self._play(self._upstream, asked)
-        stream = web.StreamResponse()
-        for wait in (*RETRY_WAITS, None):
-            try:
-                return await self._forward(self._upstream, request, stream, path, body, asked)
-            except _Outage as error:
-                outage = error
-            except Garbled as error:
-                outage = _Outage(f"its answer is garbage: {error}")
-            except (aiohttp.ClientError, OSError) as error:
-                if request.transport is None or request.transport.is_closing():
-                    return stream  # the agent hung up, not the server
-                outage = _Outage(str(error) or type(error).__name__)
-            if wait is None or stream.prepared or not (outage.passing and generating):
-                break
-            self.retried = True
-            await asyncio.sleep(max(wait, min(outage.retry_after, 30)))
-        cause = one_line(self._upstream.redact(str(outage)), 300)
-        if generating:
+        return await self._persist(self._upstream, request, path, body, asked)
+
+    async def _persist(
+        self, server: Endpoint, request: web.BaseRequest, path: str, body: bytes, asked: Any
+    ) -> web.StreamResponse:
+        """Forward a call, and again after a fault that may pass while the agent has seen none of the reply."""
+        stream, cause = web.StreamResponse(), ""
+        matters = bool(_GENERATING.fullmatch(path)) or "embed" in path  # agents get by without the rest
+        try:
+            for wait in (*RETRY_WAITS, None):
+                try:
+                    return await self._forward(server, request, stream, path, body, asked)
+                except _Outage as error:
+                    outage = error
+                except Garbled as error:
+                    outage = _Outage(f"its answer is garbage: {error}")
+                except Exception as error:  # our own bug too must be no grade
+                    if request.transport is None or request.transport.is_closing():
+                        return stream  # the agent hung up, not the server
+                    outage = _Outage(str(error) or type(error).__name__)
+                cause = one_line(server.redact(str(outage)), 300)
+                if wait is None or stream.prepared or not (outage.passing and matters):
+                    break
+                self.retried = True
+                await asyncio.sleep(max(wait, min(outage.retry_after, 30)))
+        except asyncio.CancelledError:
+            if cause and not stream.prepared:  # the agent gave up on a server that had failed it
+                self.outage = self.outage or cause
+            raise
+        if matters:
             self.outage = self.outage or cause
         if stream.prepared and request.transport:
             request.transport.abort()  # a clean end would pass for a whole reply
@@ -174,23 +212,27 @@ class Channel:
             kind = {"content-type": answer.headers.get("content-type", "application/json")}
             if answer.status != 200:
                 text = server.redact(await answer.text(errors="replace"))
-                if asked is not None:
+                if asked is not None or answer.status in (429, 502, 503, 504):
                     self._judge(answer, text, asked)
                 return web.Response(status=answer.status, body=text.encode(), headers=kind)
             reading = Reading.of(asked) if path in _UNDERSTOOD else None
             if reading and "event-stream" not in kind["content-type"]:
-                whole = await answer.read()
+                redact = _Redactor(server)
+                whole = redact(await answer.read()) + redact.held
                 reading.whole(whole)
                 self._keep(reading)
                 return web.Response(body=whole, headers=kind)
             stream.headers.update(kind)
-            await self._relay(answer, request, stream, reading)
+            await self._relay(answer, request, stream, reading, _Redactor(server))
             return stream
 
     def _judge(self, answer: aiohttp.ClientResponse, text: str, asked: Any) -> None:
         """Raise unless the refusal is the agent's own doing."""
         other_model = isinstance(asked, dict) and asked.get("model", self._model) != self._model
-        if is_own_mistake(answer.status, text) or (answer.status == 404 and other_model and self.replies):
+        if answer.status == 404 or (answer.status == 400 and _UNKNOWN_MODEL.search(text)):
+            if other_model and self.replies:  # a side call, such as for a title
+                return
+        elif is_own_mistake(answer.status, text) and not _NOT_THE_AGENTS.search(text):
             return
         after = answer.headers.get("retry-after", "")
         passing = answer.status >= 500 or answer.status in (408, 429)
@@ -206,23 +248,28 @@ class Channel:
         request: web.BaseRequest,
         stream: web.StreamResponse,
         reading: Reading | None,
+        redact: _Redactor,
     ) -> None:
         try:
-            async for data in answer.content.iter_any():
+            async for received in answer.content.iter_any():
+                data = redact(received)
                 if reading:
                     reading.feed(data)
                     self._check(reading)
                 await stream.prepare(request)
                 await stream.write(data)
             if reading:
-                reading.feed(b"\n")
+                reading.feed(redact.held + b"\n")
                 if not (reading.complete or reading.error):
                     raise _Outage("its stream ended before the reply did")
+        except aiohttp.ClientPayloadError:
+            if not (reading and reading.complete):  # else only the goodbye is missing
+                raise
         finally:
             if reading and stream.prepared:
                 self._keep(reading)
         await stream.prepare(request)
-        await stream.write_eof()
+        await stream.write_eof(redact.held)
 
     def _check(self, reading: Reading) -> None:
         if reading.error and not is_own_mistake(500, reading.error):

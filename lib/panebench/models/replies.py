@@ -22,6 +22,7 @@ class Reading:
     output_tokens: int | None = None
     _text: list[str] = field(default_factory=list)
     _calls: dict[object, list[str]] = field(default_factory=dict)
+    _ids: dict[object, str] = field(default_factory=dict)
     _pending: bytes = b""
 
     @staticmethod
@@ -68,24 +69,26 @@ class Reading:
                 self._response(event)
             elif "choices" in event:
                 self._choices(event)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
             raise Garbled(payload[:200].decode(errors="replace")) from None
 
     def _choices(self, event: dict[str, Any]) -> None:
         self._usage(event.get("usage"), "prompt_tokens", "completion_tokens")
         for choice in (event["choices"] or ())[:1]:
             message = choice.get("delta") or choice.get("message") or {}
-            content = message.get("content") or ""
-            self._text += (
-                [content] if isinstance(content, str) else [part.get("text", "") for part in content]
-            )
+            if choice.get("error") or choice.get("finish_reason") == "error":
+                self.error = json.dumps(choice.get("error") or choice)
+            self._text += _texts(message.get("content"))
             for number, call in enumerate(message.get("tool_calls") or ()):
                 place = call.get("index", number) if "delta" in choice else number
-                function, parts = call.get("function") or {}, self._calls.setdefault(place, ["", ""])
+                function = call.get("function") or {}
+                if call.get("id") and function.get("name"):  # some servers give each call the index 0
+                    self._ids[place] = str(call["id"])
+                parts = self._calls.setdefault((place, self._ids.get(place)), ["", ""])
                 parts[0] = parts[0] or str(function.get("name") or "")
                 parts[1] += _as_text(function.get("arguments") or "")
             self.complete |= bool(choice.get("finish_reason")) or (
-                "delta" not in choice and "message" in choice
+                "delta" not in choice and isinstance(choice.get("message"), dict)
             )
 
     def _response(self, response: dict[str, Any]) -> None:
@@ -101,7 +104,7 @@ class Reading:
 
     def _item(self, item: dict[str, Any]) -> None:
         if item.get("type") == "message":
-            self._text += [part.get("text", "") for part in item.get("content") or ()]
+            self._text += _texts(item.get("content"))
         elif str(item.get("type")).endswith("_call"):
             arguments = item.get("arguments", item.get("action") or {"input": item.get("input")})
             self._calls[len(self._calls)] = [str(item.get("name") or item["type"]), _as_text(arguments)]
@@ -109,6 +112,10 @@ class Reading:
     def _usage(self, usage: dict[str, Any] | None, inward: str, outward: str) -> None:
         if usage:
             self.input_tokens, self.output_tokens = int(usage.get(inward) or 0), int(usage.get(outward) or 0)
+
+
+def _texts(content: Any) -> list[str]:
+    return [content] if isinstance(content, str) else [str(part.get("text") or "") for part in content or ()]
 
 
 def _as_text(arguments: object) -> str:
