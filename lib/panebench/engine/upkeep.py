@@ -81,7 +81,8 @@ def _podman(_: Options) -> str:
         raise RigError(
             "this machine has hybrid cgroups, on which podman needs runc. Install runc, or use ./run."
         )
-    return podman.call("--version")
+    uncapped = "; without root or cgroups v2 it cannot cap a container's memory and processes"
+    return podman.call("--version") + ("" if podman.caps_hold() else uncapped)
 
 
 def _sandbox(options: Options) -> str:

@@ -4,6 +4,9 @@ trials/KEY/            graded, and reused
 aside/KEY/WHY-TRIAL/   replaced, and never deleted
 ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording
 partial/               being written
+
+Nothing is flushed to disk. A killed run cannot tear a rename, and a trial that a power cut tears is found
+out by its sizes or its JSON, and runs again.
 """
 
 import errno
@@ -26,6 +29,7 @@ from panebench.results.record import FORMAT, Row
 from panebench.results.transcript import Transcript
 
 ROW, RECORDING, TRANSCRIPT, MESSAGES = "row.json", "pane.cast", "transcript.json", "messages.json"
+_NEWER = "A stored trial is from a newer panebench. It runs again, and is kept aside."
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,7 @@ class Store:
             with open(f"{folder}/{ROW}", "rb") as file:
                 data = json.loads(file.read())
             if data["format"] != FORMAT:
-                self.notes["A stored trial is from a newer panebench. It runs again, and is kept aside."] = (
-                    None
-                )
+                self.notes[_NEWER] = None
                 return None
             if all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
                 return Row.model_validate(data["row"])
@@ -170,7 +172,8 @@ class Store:
         try:
             yield
         finally:
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()
             lock.release()
 
     def remove_partials(self) -> int:

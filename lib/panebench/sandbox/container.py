@@ -1,17 +1,20 @@
 """Containers: fresh ones that we own, and live ones that we only visit."""
 
-import json
+import os
 import secrets
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from panebench import ownership
 from panebench.errors import RigError
+from panebench.processes import all_processes
 from panebench.sandbox import podman
-from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet
+from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
 
 OWNER_LABEL = "panebench.owner"
+MOST_PROCESSES = 1024
 # Process 1 cannot be killed from inside, and `wait` reaps the orphans that it inherits.
 _KEEP_ALIVE = 'trap "" INT; while :; do sleep 2147483647 & wait; done'
 
@@ -27,6 +30,8 @@ class Sandbox:
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
     masks: tuple[str, ...] = ()  # container paths to hide
+    user: str | None = None  # the default for all that runs in it
+    entrypoint: tuple[str, ...] = ()  # runs first, with our keep-alive as its arguments
 
     def flags(self, name: str) -> list[str]:
         flags = [
@@ -35,9 +40,11 @@ class Sandbox:
             "--pull=never",
             "--log-driver=none",
         ]
-        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m", "--pids-limit=1024"]
+        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"]
+        flags += [f"--pids-limit={MOST_PROCESSES}"]
         # podman hands the host's proxy settings, passwords and all, to a container unless told not to.
         flags += [] if self.network else ["--network=none", "--http-proxy=false"]
+        flags += [f"--user={self.user}"] if self.user else []
         flags += [f"--cpus={self.cpus}"] if self.cpus else []
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += [f"--volume={source}:{target}:ro" for source, target in self.mounts]
@@ -53,6 +60,15 @@ class State:
     running: bool
     out_of_memory: bool
     exit_code: int
+    pid: int = 0
+
+    @property
+    def is_crowded(self) -> bool:
+        """Counted from outside, since a full container has no room for a process that would count."""
+        try:
+            return sum(map(str.isdigit, os.listdir(f"/proc/{self.pid}/root/proc"))) > MOST_PROCESSES * 3 // 4
+        except OSError:
+            return False
 
 
 class Container:
@@ -96,13 +112,15 @@ class Container:
 
     def is_wrecked(self, error: RigError) -> bool:
         """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
-        if isinstance(error, ShellBroke):
-            return True
         state = self.state()
         if state is None or not state.running:
             # Nothing inside can signal process 1, so an end by a signal came from outside.
             return state is not None and (state.out_of_memory or 0 < state.exit_code < 128)
-        if not isinstance(error, NotStarted) or self._works():
+        if not isinstance(error, NotStarted | Stalled):
+            return isinstance(error, ShellBroke)
+        if state.is_crowded:
+            return True
+        if self._works():
             return False
         with fresh_container(Sandbox(state.image)) as control:  # is it this container, or all of podman?
             return control._works()
@@ -125,14 +143,15 @@ class Container:
     def state(self) -> State | None:
         """None if there is no such container."""
         try:
-            found = json.loads(podman.call("container", "inspect", "--", self.name))[0]
+            found = podman.listing("container", "inspect", "--", self.name)[0]
         except podman.PodmanError as error:
             if "no such" in str(error).lower():
                 return None
             raise
         state = found["State"]
+        running = state["Status"] == "running"
         return State(
-            found["Id"], found["Image"], state["Status"] == "running", state["OOMKilled"], state["ExitCode"]
+            found["Id"], found["Image"], running, state["OOMKilled"], state["ExitCode"], state["Pid"]
         )
 
 
@@ -143,10 +162,10 @@ def new_name() -> str:
 @contextmanager
 def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
     container = Container(name or new_name())
+    program, *arguments = *sandbox.entrypoint, "sh", "-c", _KEEP_ALIVE
+    flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
     try:
-        podman.call(
-            "run", "-d", *sandbox.flags(container.name), "--entrypoint=sh", sandbox.image, "-c", _KEEP_ALIVE
-        )
+        podman.call("run", "-d", *flags, sandbox.image, *arguments)
         yield container
     finally:
         container.cool()
@@ -162,13 +181,36 @@ def remove(names: Sequence[str]) -> None:
 
 
 def remove_abandoned() -> int:
-    """Remove the containers of dead runs, and say how many there were."""
-    listed = json.loads(podman.call("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json") or "[]")
-    abandoned = []
+    """Remove the containers of dead runs, and say how many went."""
+    _outwait_abandoned_starts()
+    if not (abandoned := _abandoned()):
+        return 0
+    remove(sorted(abandoned))
+    return len(abandoned - _abandoned())
+
+
+def _outwait_abandoned_starts() -> None:
+    """A `podman run` outlives a killed run, and its container would appear behind our back."""
+    deadline = time.monotonic() + 30
+    for process in all_processes():
+        owner = process.command.partition(f" --label={OWNER_LABEL}=")[2] if process.name == "podman" else ""
+        while ownership.is_alive(owner) is False and process.alive and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _abandoned() -> set[str]:
+    arguments = ("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")
+    try:
+        listed = podman.listing(*arguments)
+    except podman.PodmanError:  # it can trip over a container that another run is removing
+        listed = podman.listing(*arguments)
+    abandoned = set()
     for entry in listed:
-        alive = ownership.is_alive(entry["Labels"][OWNER_LABEL])
-        if alive is False or (alive is None and entry["State"] == "exited"):
-            abandoned.append(entry["Id"])
-    if abandoned:
-        remove(abandoned)
-    return len(abandoned)
+        if (owner := entry["Labels"][OWNER_LABEL]) == "none":  # the user's, of an image that we derived
+            continue
+        alive = ownership.is_alive(owner)
+        # A reboot turns a running container into a "created" one, and hides whether its owner lives.
+        never_starts = entry["State"] == "created" and time.time() - entry["Created"] > 600
+        if alive is False or (alive is None and (entry["State"] == "exited" or never_starts)):
+            abandoned.add(entry["Id"])
+    return abandoned

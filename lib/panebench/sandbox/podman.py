@@ -1,5 +1,6 @@
 """Calls podman, with the settings that this machine needs."""
 
+import json
 import os
 import resource
 import shutil
@@ -14,6 +15,11 @@ from panebench.text import one_line
 def needs_runc() -> bool:
     """crun, podman's default runtime, cannot start a container on hybrid cgroups."""
     return Path("/sys/fs/cgroup/unified").is_dir()
+
+
+def caps_hold() -> bool:
+    """Rootless podman ignores caps on memory and processes, unless the machine has cgroups v2."""
+    return os.geteuid() == 0 or Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
 
 def command_line() -> list[str]:
@@ -51,8 +57,20 @@ def start(*arguments: str, **options: Any) -> Any:
         return sh.Command(program)(*flags, *arguments, **(defaults | options))
     except (OSError, sh.ForkException) as error:
         raise RigError(f"podman could not be started: {one_line(str(error), 200)}") from None
+    except sh.SignalException:
+        raise RigError(f"podman {arguments[0]} was killed.") from None
     except sh.TimeoutException:
         raise RigError(f"podman {arguments[0]} did not answer in {options['_timeout']:g} s.") from None
+
+
+def exit_code(started: Any) -> int | None:
+    """Of a podman that is ending in the background. None if it does not."""
+    import sh
+
+    try:
+        return int(started.wait(10).exit_code)
+    except (sh.ErrorReturnCode, sh.TimeoutException):
+        return None
 
 
 class PodmanError(RigError):
@@ -66,3 +84,11 @@ def call(*arguments: str, timeout: float = 120) -> str:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
         raise PodmanError(f"podman {arguments[0]} failed: {one_line(said, 400) or f'exit {done.exit_code}'}")
     return str(done.stdout.decode(errors="replace").strip())
+
+
+def listing(*arguments: str) -> list[Any]:
+    """podman's answer in JSON. It can come out empty with status 0, when podman gets SIGTERM."""
+    try:
+        return list(json.loads(call(*arguments)))
+    except (ValueError, TypeError):
+        raise PodmanError(f"podman {arguments[0]} was cut short.") from None

@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import select
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from panebench.text import one_line
 
 KEPT_BYTES = 32 * 2**10
 _START_LIMIT = 60.0
+_END_LIMIT = 10.0
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,12 @@ class NotStarted(RigError):
     """No snippet began, so it is safe to try again."""
 
 
+class Stalled(RigError):
+    """podman neither started a shell nor gave up."""
+
+
 class ShellBroke(RigError):
-    """The wrapper itself failed inside the container: it could not fork, or a tool is gone."""
+    """The wrapper itself failed inside the container: it could not fork, a tool is gone, or it was killed."""
 
 
 class _Clipped:
@@ -81,25 +87,33 @@ def exports(variables: Mapping[str, str]) -> str:
 
 def _wrapper(snippets: Sequence[Snippet], marker: str) -> str:
     # Each snippet reaches its own `sh -e` through a pipe, read to the end before it starts: it is in no
-    # file and no process list, and finds its standard input empty.
+    # file and no process list, and finds its standard input empty. The assignment fails if cat does,
+    # where `eval "$(cat)"` would run nothing and pass.
+    reader = "sh -ec '_text=$(cat); eval \"unset _text; $_text\"' sh"
     steps = []
     for snippet in snippets:
         text = f"cd {quote(snippet.workdir)}; {exports(snippet.variables)}{snippet.text}\n"
-        stop = "" if snippet.may_fail else '[ "$s" = 0 ] || exit 0'
+        stop = "" if snippet.may_fail else '[ "$_status" = 0 ] || exit 0'
         steps.append(
-            f"printf %s {quote(text)} | PANEBENCH_SNIPPET={marker[:12]} sh -ec 'eval \"$(cat)\"' sh\n"
-            f's=$?; echo "{marker}$s"; {stop}\n'
+            f"printf %s {quote(text)} | PANEBENCH_SNIPPET={marker[:12]} {reader}\n"
+            f'_status=$?; [ "$_status" = 0 ] || ! is_full {quote(snippet.workdir)} || _status=full\n'
+            f'echo "{marker}$_status"; {stop}\n'
         )
     # The second cat drains what a background service prints after we have gone, which would otherwise
-    # kill it with SIGPIPE. `read` holds the exec open until we have all the output. The TERM traps are
-    # for snippets that tidy up with `kill 0`.
+    # kill it with SIGPIPE. `read` holds the exec open until we have all the output, and can end a fork bomb
+    # that leaves no room for another exec. The TERM traps are for snippets that tidy up with `kill 0`.
     traps = f"trap 'echo {marker}broke' EXIT; trap : TERM"
     return (
         f"{{ {traps}; echo {marker}start$$\n"
         "command -v cat >/dev/null || exit\n"
+        'is_full() { [ -w "$1" ] && set -- $(stat -fc "%b %a" "$1") && [ "$1" -gt 0 ] && [ "$2" -lt 16 ]\n'
+        "} 2>/dev/null\n"
+        "trap '' TERM; exec 3<&0\n"
+        '{ read -r order <&3; [ "$order" != end ] || kill -9 0; } >/dev/null 2>&1 &\n'
+        "exec 3<&-; trap : TERM\n"
         f"( {traps}\n{''.join(steps)} ) 2>&1 </dev/null | "
         "{ trap '' TERM; exec 3<&0; { cat <&3; exec cat <&3 >/dev/null; } 2>/dev/null & } || exit\n"
-        "read -r _; trap - EXIT; exit; }\n"
+        "trap '' TERM; wait; trap - EXIT; exit; }\n"
     )
 
 
@@ -146,6 +160,9 @@ class Shell:
         """An outcome for each snippet, up to the first that failed or hung."""
         try:
             return self._converse(snippets)
+        except BaseException:
+            self._abort()
+            raise
         finally:
             self.close()
 
@@ -175,15 +192,18 @@ class Shell:
                 said = one_line(output.text()[-400:]) or "it was killed"
                 if not started:
                     raise NotStarted(f"podman could not run a shell in the container: {said}")
-                raise RigError(
-                    f"podman {self._arguments[0]} ended during {snippets[len(outcomes)].name}: {said}"
-                )
+                name = snippets[len(outcomes)].name
+                if podman.exit_code(self._process) == 128 + signal.SIGKILL:  # the shell's, not the client's
+                    raise ShellBroke(f"the container's shell was killed during {name}.")
+                raise RigError(f"podman {self._arguments[0]} ended during {name}: {said}")
             pending += data
             while match := marker.search(pending):
                 output.add(pending[: match.start()])
                 pending = pending[match.end() :]
                 if match[1] == b"broke":
                     raise ShellBroke(f"the container cannot run commands: {one_line(output.text(), 300)}")
+                if match[1] == b"full":
+                    raise RigError("the container's disk is full. Make room where podman keeps its storage.")
                 if match[1].startswith(b"start"):
                     self._group = int(match[1][5:])
                 else:
@@ -194,18 +214,28 @@ class Shell:
                 deadline = time.monotonic() + snippets[len(outcomes)].timeout
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]
-        self._abort()
         if not started:
-            raise RigError(f"podman did not start a shell in the container within {_START_LIMIT:g} s.")
+            raise Stalled(f"podman did not start a shell in the container within {_START_LIMIT:g} s.")
+        self._abort()
         output.add(pending)
         return [*outcomes, Outcome(snippets[len(outcomes)], None, output.text())]
 
     def _abort(self) -> None:
+        """Have the wrapper end its process group, and the client with it."""
+        deadline = time.monotonic() + _END_LIMIT
+        poller = select.poll()
+        poller.register(self._output, select.POLLIN)
+        with suppress(OSError):
+            if self._group:
+                os.write(self._script, b"end\n")
+                while (left := deadline - time.monotonic()) > 0 and poller.poll(1000 * left):
+                    if not os.read(self._output, 2**20):
+                        return
         with suppress(ProcessLookupError):
             self._process.kill()
 
     def end_snippets(self) -> None:
-        """Ending the client ends nothing in the container, so a second exec does."""
+        """A second exec ends what left the process group, or all of it if the first client was killed."""
         with suppress(RigError):
             podman.start(*self._arguments, "sh", _in=_killer(self.marker, self._group), _timeout=20)
 
