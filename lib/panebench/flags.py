@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -30,6 +31,13 @@ def _seconds(text: str) -> float:
     from panebench.specs.fields import seconds
 
     return seconds(text)
+
+
+def _scheduler(text: str) -> str:
+    match = re.fullmatch(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", text)
+    if not match or not 0 < int(match[1]) < 65536:
+        raise ValueError("it takes a scheduler's address, such as tls://scheduler:8786")
+    return text
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,9 @@ _PLANNING = (
     Flag("repeats", "N", "independent trials per task [1]", _count),
     Flag("timeout", "SECONDS", "cap on the agent's time per trial [the task's, else 300]", _seconds),
     _JOBS,
+    Flag(
+        "cluster", "ADDRESS", "run on this Dask scheduler's workers; without -n, on all threads", _scheduler
+    ),
     _IMAGE,
     *_ATTACHING,
     _RESULTS,

@@ -38,6 +38,7 @@ def options_of(call: Call) -> Options:
         repeats=get("repeats", 1),
         timeout=get("timeout"),
         jobs=get("process", 1),
+        cluster=get("cluster"),
         image=get("image"),
         results=results,
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,7 +57,7 @@ def run(call: Call) -> int:
             schedule(
                 execution.jobs(),
                 call.doit,
-                min(request.options.jobs, len(execution.missing) or 1),
+                min(execution.plan.request.options.jobs, len(execution.missing) or 1),
                 always=always,
             )
             stack.close()
@@ -78,8 +79,8 @@ def _announce(request: Request) -> None:
     agents = ", ".join(agent.name for agent in request.agents)
     where = f" to {request.attachment.target}" if request.attachment else ""
     trials = len(request.tasks) * request.options.repeats * len(request.agents) * len(request.models)
-    line = f"agent {agents} · {request.mode} mode{where} · model {', '.join(request.models)} · {counted(trials, 'trial')}"
-    print(one_line(line))
+    line = f"agent {agents} · {request.mode} mode{where} · model {', '.join(request.models)}"
+    print(one_line(f"{line} · {counted(trials, 'trial')}"))
 
 
 def _start_rig(
@@ -96,6 +97,8 @@ def _start_rig(
         execution.rig = stack.enter_context(attaching(plan, progress.say))
         if plan.live.doubt:
             progress.say(f"Nothing is reused, and these results never will be: {plan.live.doubt}.")
+    elif plan.request.options.cluster:
+        execution = _join_cluster(execution, call, store, stack, progress.say)
     else:
         from panebench.engine.provision import provide
         from panebench.trials.launch import launching
@@ -114,6 +117,26 @@ def _start_rig(
         rig = launching(execution.missing, jobs, folder, endpoint, request.private_paths, progress.say)
         execution.rig = stack.enter_context(rig)
     execution.progress = stack.enter_context(progress.of(len(execution.missing)))
+    return execution
+
+
+def _join_cluster(
+    execution: Execution, call: Call, store: Store, stack: ExitStack, say: Callable[[str], None]
+) -> Execution:
+    """This machine's image and model settle the keys, and the workers must match them."""
+    from panebench.cluster.rig import clustering
+    from panebench.engine.provision import provide
+
+    plan, always = execution.plan, call.values.get("always", False)
+    if any(trial.key is None for trial in execution.missing):
+        with ownership.run_folder() as folder, ExitStack() as serving:
+            plan = make_plan(provide(plan, execution.missing, folder, serving, say)[0], strict=True)
+        execution = Execution(plan, store, always=always)
+    rig = stack.enter_context(clustering(plan.request, execution.missing, call.values.get("process"), say))
+    options = dataclasses.replace(plan.request.options, jobs=rig.jobs)
+    plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, options=options))
+    execution = Execution(plan, store, always=always)  # a stored TIMEOUT may hold at this many at once
+    execution.rig = rig
     return execution
 
 

@@ -30,5 +30,6 @@ class Options:
     repeats: int = 1
     timeout: float | None = None
     jobs: int = 1
+    cluster: str | None = None  # a Dask scheduler's address
     image: str | None = None
     results: Path = Path("results")

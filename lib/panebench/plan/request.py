@@ -69,6 +69,7 @@ def _check_attached(options: Options, agents: list[Agent], models: tuple[str, ..
     refusals = {
         "one live pane shows one agent. Give one --agent": len(agents) > 1,
         "a live agent does one task at a time. Leave out -n": options.jobs > 1,
+        "a live agent is on this machine. Leave out --cluster": options.cluster is not None,
         "a live agent has its own container. Leave out --image": options.image is not None,
         "a live agent talks to its own model, so the oracle cannot play. Launch it": ORACLE in models,
     }

@@ -99,7 +99,7 @@ class Launcher:
 
 
 def skip_reason(trial: Trial) -> str | None:
-    return (
+    return trial.task.obstacle() or (
         "it has no solution for the oracle to play"
         if trial.model.is_oracle and not trial.task.solution
         else None

@@ -1,0 +1,139 @@
+"""One run's process on one worker: checks that the machine is fit, then launches the trials sent to it."""
+
+import dataclasses
+import os
+import pickle
+import re
+import shutil
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
+from functools import partial
+from multiprocessing.connection import Connection, Listener
+from pathlib import Path
+
+from panebench import ownership, stopping
+from panebench.cluster.parcel import Parcel
+from panebench.cluster.worker import LEASE
+from panebench.errors import PanebenchError, RigError
+from panebench.models import ollama
+from panebench.models.endpoint import Endpoint
+from panebench.models.model import identify
+from panebench.plan.trial import Trial
+from panebench.results.store import Finished
+from panebench.sandbox.container import remove_abandoned
+from panebench.sandbox.images import image_id
+from panebench.trials.launch import launching
+from panebench.trials.trial import unplayed
+
+_MOST_AT_ONCE = 256  # Dask's thread count is the real limit
+
+Play = Callable[[Trial], Finished]
+
+
+def serve(line: Connection) -> None:
+    parcel = pickle.loads(line.recv_bytes())
+    playing: set[Future[None]] = set()
+    with stopping.on_signals(at_once=False), ExitStack() as stack:
+        try:
+            folder = stack.enter_context(ownership.run_folder())
+            play = _prepare(parcel, folder, stack)
+            listener = stack.enter_context(Listener(str(folder / "trials"), "AF_UNIX", _MOST_AT_ONCE))
+        except (PanebenchError, OSError) as error:
+            line.send(("", str(error)))
+            return
+        stopping.in_background(lambda: _accept(listener, play, playing))
+        with suppress(EOFError, OSError):
+            line.send((listener.address, None))
+            _hold(line)
+        stopping.request()
+        wait(playing.copy())
+
+
+def _hold(line: Connection) -> None:
+    """Until the run ends or falls silent."""
+    heard = time.monotonic()
+    while not stopping.requested() and time.monotonic() < heard + LEASE:
+        if line.poll(stopping.POLL):
+            if not line.recv():
+                return
+            heard = time.monotonic()
+
+
+def _prepare(parcel: Parcel, folder: Path, stack: ExitStack) -> Play:
+    if lacking := [name for name in ("podman", "tmux") if not shutil.which(name)]:
+        raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
+    _check_images(parcel.images)
+    root = folder / "files"
+    agents = parcel.unpack(root)
+    endpoint = _model_server(parcel, folder, stack)
+    os.chdir(parcel.place(parcel.cwd, root))
+    stack.callback(stopping.in_background(remove_abandoned).exception)
+    private = [parcel.place(path, root) for path in parcel.private_paths]
+    launcher = stack.enter_context(launching((), _MOST_AT_ONCE, folder, endpoint, private, print))
+    return lambda trial: launcher.run(
+        dataclasses.replace(trial, agent=agents[trial.agent.name]), lambda: None
+    )
+
+
+def _check_images(images: Sequence[str]) -> None:
+    for image in images:
+        if not image_id(image):
+            raise RigError(
+                f"it does not have the image {image[:12]}, and one built again is another image. "
+                f"Copy yours: podman save {image[:12]} | ssh WORKER podman load"
+            )
+
+
+def _model_server(parcel: Parcel, folder: Path, stack: ExitStack) -> Endpoint | None:
+    endpoint = Endpoint.at(parcel.url) if parcel.url else None  # with this machine's key
+    if not parcel.models:
+        return None
+    if endpoint and endpoint.request("/v1/models")[0] in (401, 403):
+        raise RigError("the model server refuses it. Check OPENAI_API_KEY in the worker's environment.")
+    for model in parcel.models:
+        own = identify(model.name, endpoint, parcel.model_id).weights
+        if own is None:
+            raise RigError(f"it does not have the model {model.name}. Pull it there, or give --url.")
+        if own != model.weights:
+            raise RigError(
+                f"its {model.name} has the digest {own[:19]}, and yours has {str(model.weights)[:19]}. "
+                "Pull the same weights on both."
+            )
+    return endpoint or stack.enter_context(ollama.serving(folder))
+
+
+def _accept(listener: Listener, play: Play, playing: set[Future[None]]) -> None:
+    while not stopping.requested():
+        answering = stopping.in_background(partial(_answer, listener.accept(), play))
+        playing.add(answering)
+        answering.add_done_callback(playing.discard)
+
+
+def _answer(connection: Connection, play: Play) -> None:
+    with connection:
+        trial = pickle.loads(connection.recv_bytes())
+        try:
+            stopping.check()
+            finished = play(trial)
+        except Exception as error:  # our own bug, which must not pass for a lost worker
+            traceback.print_exc()
+            finished = unplayed(trial, "ERROR", f"panebench crashed on the worker: {error!r}")
+        # What ends us may have ended the agent too, and that is no grade.
+        stopping.check()
+        connection.send_bytes(pickle.dumps(_without_host(finished)))
+
+
+def _without_host(finished: Finished) -> Finished:
+    row = finished.row
+    if row.result != "ERROR" or not row.reason:
+        return finished
+    reason = re.sub(rf"(?<![\w.-]){re.escape(os.uname().nodename)}(?![\w-])", "[host]", row.reason)
+    return dataclasses.replace(finished, row=row.model_copy(update={"reason": reason}))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

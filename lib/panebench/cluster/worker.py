@@ -1,0 +1,92 @@
+"""What Dask calls on a worker. It hands everything to the run's runner, a process of its own.
+
+So each run has its own working directory and stop flag, and a runner whose worker is killed is
+still there to remove its containers.
+"""
+
+import asyncio
+import hashlib
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Client, Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from panebench import __version__
+
+PACKAGE = Path(__file__).parent.parent
+LEASE = 60.0  # a runner that hears nothing of its run for so long ends
+
+
+@dataclass(frozen=True)
+class _Runner:
+    process: "subprocess.Popen[bytes]"
+    line: Connection  # when it closes, the runner ends
+    socket: str
+
+
+_runners: dict[str, _Runner] = {}
+
+
+def code_hash() -> str:
+    """Two checkouts of one version can grade differently."""
+    files = sorted(path for kind in ("py", "yaml") for path in PACKAGE.glob(f"**/[!.]*.{kind}"))
+    code = b"".join(path.read_bytes() for path in files if "core-suite" not in path.parts)
+    return f"{__version__} ({hashlib.sha256(code).hexdigest()[:8]})"
+
+
+async def join(run: str, code: str, parcel: bytes, dask_worker: Any) -> tuple[str | None, str | None]:
+    """The name that the user gave this worker, and why it is unfit for the run."""
+    # Dask's default for a name is the address.
+    name = None if "://" in str(dask_worker.name) else str(dask_worker.name)
+    return name, await asyncio.to_thread(_start, run, code, parcel)
+
+
+def _start(run: str, code: str, parcel: bytes) -> str | None:
+    if (own := code_hash()) != code:
+        return f"it has panebench {own}, and you have {code}. Install the same on both."
+    line, far = Pipe()
+    with far:
+        command = [sys.executable, "-P", "-m", "panebench.cluster.runner", str(far.fileno())]
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, pass_fds=[far.fileno()], start_new_session=True
+        )
+    try:
+        line.send_bytes(parcel)
+        socket, refusal = line.recv()
+    except (EOFError, OSError):
+        socket, refusal = "", "panebench crashed there. The worker's log has the cause."
+    _runners[run] = _Runner(process, line, socket)
+    threading.Thread(target=_reap, args=(run,), daemon=True).start()
+    return str(refusal) if refusal else None
+
+
+def _reap(run: str) -> None:
+    _runners[run].process.wait()
+    _runners.pop(run).line.close()
+
+
+def renew(run: str) -> bool:
+    with suppress(KeyError, OSError):
+        _runners[run].line.send(True)
+        return True
+    return False
+
+
+def play(run: str, trial: bytes) -> bytes | None:
+    """None if the runner has ended."""
+    with suppress(KeyError, OSError, EOFError), Client(_runners[run].socket, "AF_UNIX") as connection:
+        connection.send_bytes(trial)
+        return connection.recv_bytes()
+    return None
+
+
+async def leave(run: str) -> None:
+    """Returns when the run's containers are gone."""
+    with suppress(KeyError, OSError):
+        runner = _runners[run]
+        runner.line.send(False)
+        await asyncio.to_thread(runner.process.wait)
