@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from panebench import ownership, stopping
+from panebench.dispatch import collect_garbage_from_now
 from panebench.engine.calls import options_of, warn
 from panebench.engine.execution import Execution
 from panebench.engine.schedule import schedule
@@ -37,12 +38,12 @@ def run(call: Call) -> int:
             f"{print_status(plan, store, always=always)} of {counted(len(plan.trials), 'trial')} would run."
         )
         return 0
-    planning = stopping.in_background(
-        lambda: make_plan(request, strict=True)
-    )  # it waits for podman; we import
+    # While the plan waits for podman, we import what the end of the run needs.
+    planning = stopping.in_background(lambda: make_plan(request, strict=True))
     from rich.console import Console
 
     from panebench.engine import record  # noqa: F401
+    from panebench.reports import table  # noqa: F401
 
     console = Console(highlight=False)
     with ExitStack() as stack:
@@ -90,6 +91,7 @@ def _start_rig(
     from panebench.engine.progress import Progress
     from panebench.engine.upkeep import sweep
 
+    collect_garbage_from_now()
     progress, plan = Progress(console), execution.plan
     if plan.live:
         from panebench.trials.attach import attaching
