@@ -45,6 +45,15 @@ def inner_path(path: str) -> str:
     return "/".join(parts)
 
 
+def _any_path(path: str) -> str:
+    if not path.startswith("/"):
+        return inner_path(path)
+    normal = posixpath.normpath(path).lstrip("/")
+    if not normal or re.search(r"[*?\[]|\{\{", path) or not path.isprintable():
+        raise ValueError(f'"{path}" is the root, or holds a wildcard or placeholder. List each path as it is')
+    return f"/{normal}"
+
+
 def _workdir(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
         raise ValueError("it must be an absolute path")
@@ -67,6 +76,9 @@ Label = Annotated[str, AfterValidator(_label), WithJsonSchema(SCALAR)]
 Paths = Annotated[
     tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
 ]
+AnyPaths = Annotated[
+    tuple[Annotated[str, AfterValidator(_any_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+]
 
 
 class Task(Strict):
@@ -87,7 +99,7 @@ class Task(Strict):
     solution: Text = Field("", description="A right way, for the audit and the oracle.")
     alternatives: Texts = Field((), description="Other right ways, which the audit expects to pass.")
     cheats: Texts = Field((), description="Plausible wrong ways, which the audit expects to fail.")
-    incidental: Paths = Field((), description="Paths that the solution writes and verify need not check.")
+    incidental: AnyPaths = Field((), description="Paths that the solution writes and verify need not check.")
     timeout: Seconds = 300.0
     verify_timeout: Seconds = 30.0
     workdir: Workdir = "/root"
