@@ -38,8 +38,9 @@ class HarborStage:
             raise TaskError(task.solution_env.complaint)
         self._task, self._oracle = task, oracle
         defaults = images.defaults(image)
-        self._agent = task.agent_user or defaults.user or _ROOT
-        self._verifier = task.verifier_user or defaults.user or _ROOT
+        self._image_user = defaults.user or _ROOT
+        self._agent = task.agent_user or self._image_user
+        self._verifier = task.verifier_user or self._image_user
         self.workdir = task.workdir or defaults.workdir
         # As the container's default user, the agent's holds for every exec, whoever makes it.
         self.sandbox = Sandbox(
@@ -77,7 +78,7 @@ class HarborStage:
         if solution:
             unpack(solution.archive(), container.name, "/solution")
         if task.healthcheck:
-            return self._run(container, self._verifier, _healthcheck(task.healthcheck, self.workdir))
+            return self._run(container, self._image_user, _healthcheck(task.healthcheck, self.workdir))
         return outcome
 
     def verify(self, container: Container, first: Sequence[Snippet] = ()) -> Outcome:
