@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from rich.console import Console
-
+from panebench.engine.console import Output
 from panebench.flags import Call
 from panebench.reports import commands
 from panebench.results.store import Store
@@ -14,7 +13,7 @@ def compare(call: Call) -> int:
         [Path(operand) for operand in call.operands],
         as_json=call.values.get("json", False),
         max_drop=call.values.get("max_drop"),
-        console=Console(highlight=False),
+        console=Output(),
     )
 
 
@@ -33,5 +32,5 @@ def report(call: Call) -> int:
         junit=junit,
         attached_replays=call.values.get("attached_replays", False),
         recording=lambda row: next(filter(None, (store.recording(row) for store in stores)), None),
-        console=Console(highlight=False),
+        console=Output(),
     )
