@@ -37,7 +37,7 @@ class ScriptedModel:
     """
 
     def __init__(self, script=obeys, digest=None):
-        self.script, self.digest = script, digest
+        self.script, self.digest, self.name = script, digest, "scripted:latest"
         self.requests, self.headers = [], []
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -79,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         digest = self.server.model.digest
         if self.path == "/api/tags" and digest:
-            self.reply(200, {"models": [{"name": "scripted:latest", "digest": digest}]})
+            self.reply(200, {"models": [{"name": self.server.model.name, "digest": digest}]})
         elif self.path == "/v1/models":
             self.reply(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
         else:
