@@ -4,15 +4,19 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from panebench import stopping
 from panebench.audit import changes
 from panebench.audit.changes import Changes
 from panebench.audit.containers import run_phases
 from panebench.audit.mutants import Mutant
 from panebench.errors import TaskError
-from panebench.sandbox.container import Sandbox
+from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.specs.harbor_task import HarborTask
 from panebench.specs.task import Task
 from panebench.trials import steps
+from panebench.trials.redaction import redact
+from panebench.trials.stage import stage_for
 
 
 class Unmet(Exception):
@@ -48,14 +52,16 @@ class Played:
 
 
 def play(task: Task, image: str, attempt: Attempt) -> Played:
-    phases = _phases(task, attempt)
-    outcomes = run_phases(Sandbox(image, task.needs_network), list(phases.values()))
-    # By identity, since the same snippet may stand in two phases.
-    of = {
-        name: [outcome for outcome in outcomes if any(outcome.snippet is snippet for snippet in phase)]
-        for name, phase in phases.items()
+    of = (
+        _play_harbor(task, image, attempt)
+        if isinstance(task, HarborTask)
+        else _play_spec(task, image, attempt)
+    )
+    last = {
+        name: dataclasses.replace(outcomes[-1], output=redact(outcomes[-1].output, task.secrets))
+        for name, outcomes in of.items()
+        if outcomes
     }
-    last = {name: found[-1] for name, found in of.items() if found}
     if not (prepared := last["prepare"]).ok:
         if prepared.snippet.name == "requires" and prepared.status is not None:
             raise Unmet(prepared.explain())
@@ -67,38 +73,57 @@ def play(task: Task, image: str, attempt: Attempt) -> Played:
         last.get("prepare again"),
         last.get("verify again"),
         changes.read_changes([outcome.output for outcome in of.get("report", ())]),
-        any(outcome.status is None for outcome in outcomes),
+        any(outcome.status is None for outcome in last.values()),
     )
 
 
-def _phases(task: Task, attempt: Attempt) -> dict[str, Sequence[Snippet]]:
-    values, mutant = attempt.values, attempt.mutant
+def _play_spec(task: Task, image: str, attempt: Attempt) -> dict[str, list[Outcome]]:
+    values = attempt.values
     prepare = steps.preparation(task, values, [task], offline=True)
-    action = steps.snippet(task, attempt.name, attempt.text, values, task.timeout)
-    # An agent whose command fails is graded all the same. A solution that fails needs no grade.
-    act = [dataclasses.replace(action, may_fail=not attempt.is_right)] if attempt.text else []
-    phases: dict[str, Sequence[Snippet]]
-    if attempt.surveys:
-        phases = {
-            "prepare": _silenced(prepare),
-            "note": changes.noting(),
-            "act": _silenced(act),
-            "report": changes.reporting(archive=bool(values)),
-        }
-    elif mutant:
-        phases = {
-            "prepare": prepare,
-            "keep": [Snippet("keeping a file", mutant.first)] if mutant.first else [],
-            "act": act,
-            "damage": [Snippet("making a mutant", mutant.damage)],
-        }
-    else:
-        phases = {"prepare": prepare, "act": act}
-    phases["verify"] = steps.verification(task, values)
+    phases = {
+        "prepare": _silenced(prepare) if attempt.surveys else prepare,
+        **_turn(attempt, steps.snippet(task, attempt.name, attempt.text, values, task.timeout)),
+        "verify": steps.verification(task, values),
+    }
     if attempt.wipes:
         phases["prepare again"] = steps.preparation(task, values, [task], offline=True)
         phases["verify again"] = steps.verification(task, values)
-    return phases
+    outcomes = run_phases(Sandbox(image, task.needs_network), list(phases.values()))
+    found = {id(outcome.snippet): outcome for outcome in outcomes}  # equal snippets stand in two phases
+    return {name: [found[id(s)] for s in phase if id(s) in found] for name, phase in phases.items()}
+
+
+def _play_harbor(task: HarborTask, image: str, attempt: Attempt) -> dict[str, list[Outcome]]:
+    """Its files have to be copied in between the phases, so they cannot share one call of podman."""
+    stopping.check()
+    stage = stage_for(task, image, attempt.values, oracle=bool(attempt.text))
+    action = Snippet(attempt.name, stage.solution_command, task.timeout, stage.workdir)
+    with fresh_container(stage.sandbox) as container:
+        of = {"prepare": [last := stage.prepare(container)]}
+        for name, phase in _turn(attempt, action).items():
+            if phase and (last.ok or last.snippet.may_fail):
+                of[name] = container.run(phase)
+                last = of[name][-1]
+        if last.ok or last.snippet.may_fail:
+            try:
+                of["verify"] = [stage.verify(container)]
+            except TaskError as error:
+                if not attempt.mutant:  # damage may well keep the tests from giving a reward
+                    raise
+                of["verify"] = [Outcome(action, 1, str(error))]
+    return of
+
+
+def _turn(attempt: Attempt, action: Snippet) -> dict[str, list[Snippet]]:
+    """The phases that take the place of the agent's turn. An agent whose command fails is still graded."""
+    act = [dataclasses.replace(action, may_fail=True)] if attempt.text else []
+    if attempt.surveys:
+        report = changes.reporting(archive=bool(attempt.values))
+        return {"note": changes.noting(), "act": _silenced(act), "report": report}
+    if mutant := attempt.mutant:
+        keep = [Snippet("keeping a file", mutant.first)] if mutant.first else []
+        return {"keep": keep, "act": act, "damage": [Snippet("making a mutant", mutant.damage)]}
+    return {"act": act}
 
 
 def _silenced(snippets: Sequence[Snippet]) -> list[Snippet]:

@@ -78,7 +78,7 @@ class Changes:
             with tarfile.open(fileobj=io.BytesIO(base64.b64decode(self.archive or ""))) as archive:
                 for member in archive:
                     if member.isreg() and (file := archive.extractfile(member)):
-                        hashes[f"/{member.name}"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                        hashes[f"/{member.name}"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
                     elif member.issym():
                         hashes[f"/{member.name}"] = member.linkname
         except (tarfile.TarError, ValueError, EOFError, zlib.error):

@@ -31,11 +31,11 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
         is_sound = all(
             p.passed == p.attempt.is_right for p in played if p.attempt.text in ("", task.solution)
         )
-        attempts, notes = _made_up(task, played) if task.solution and is_sound else ([], [])
+        attempts, notes = _made_up(task, played) if is_sound else ([], [])
         mutated = play_all(attempts)
     except Unmet as unmet:
         return Report(unaudited=f"requires failed: {one_line(str(unmet), 300)}", may_differ=True)
-    warnings = []
+    warnings: list[str] = []
     for one in mutated:
         mutant = one.attempt.mutant
         assert mutant
@@ -78,6 +78,8 @@ def _listed(task: Task) -> Iterator[Attempt]:
 
 def _made_up(task: Task, played: Sequence[Played]) -> tuple[list[Attempt], list[str]]:
     """The mutants, and notes on those that are left out."""
+    if not task.solution:
+        return [], []
     first, *later = [one for one in played if one.attempt.surveys]
     if not first.changes:
         return [], ["no mutants: the solution changes too many files, or the image cannot list them"]
@@ -113,12 +115,13 @@ def _fault(played: Played, has_passed_too: bool) -> tuple[str, str] | None:
     attempt = played.attempt
     if not attempt.is_right:
         return (f"{attempt.name} passes", attempt.text) if played.passed else None
+    if played.action and not played.action.ok:
+        return f"{attempt.name} fails", played.action.explain()
     if not played.passed:
-        failed = played.verified or played.action
-        detail = failed.explain() if failed else ""
+        detail = played.verified.explain() if played.verified else ""
         if has_passed_too:
             return f"{attempt.name} passes one time and fails another", detail
-        return f"{attempt.name} {'does not pass' if played.verified else 'fails'}", detail
+        return f"{attempt.name} does not pass", detail
     if (again := played.prepared_again) and not again.ok:
         return f"{again.snippet.name} fails once the task has been solved", again.explain()
     if played.verified_again and played.verified_again.ok:

@@ -42,7 +42,9 @@ class _FirstProcess(Shell):
         deadline = time.monotonic() + _PATIENCE
         while not self.has_ended(0.2) and time.monotonic() < deadline:
             remove([name])
-        self._abort()
+        with suppress(ProcessLookupError):
+            if not self.has_ended(0):
+                self._process.kill()
         remove([name])
 
 
@@ -69,7 +71,7 @@ def _phase_by_phase(sandbox: Sandbox, phases: Phases) -> list[Outcome]:
             try:
                 outcomes += container.run(phase)
             except RigError as error:
-                if not outcomes or not (phase[0].may_fail or container.is_wrecked(error)):
+                if not outcomes or not container.is_wrecked(error):
                     raise
                 outcomes.append(Outcome(phase[0], 1, str(error)))
             if not (outcomes[-1].ok or outcomes[-1].snippet.may_fail):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from panebench import ownership
 from panebench.errors import FatalRigError
-from panebench.plan.trial import GRADING
+from panebench.plan.trial import GRADING, solution_hash, task_hash
 from panebench.specs.task import Task
 from panebench.values import Value, digest
 
@@ -29,7 +29,8 @@ class _Stored(Value):
 
 
 def audit_key(task: Task, image: str) -> str:
-    whole = task.model_dump(mode="json", exclude={"category", "tier", "tags"}, exclude_defaults=True)
+    rest = {"alternatives", "cheats", "incidental", "timeout", "verify_timeout", "image"}
+    whole = [task_hash(task), solution_hash(task), task.model_dump(mode="json", include=rest)]
     return digest({"task": whole, "image": image, "grading": GRADING, "auditing": AUDITING})
 
 

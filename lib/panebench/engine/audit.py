@@ -21,6 +21,7 @@ from panebench.sandbox.images import image_id
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from panebench.text import counted, one_line
+from panebench.trials.redaction import redact
 
 _FAULTS_IN_A_ROW = 3
 
@@ -31,11 +32,14 @@ def audit(call: Call) -> int:
     tasks = list(options.selection.of(suite.tasks))
     warn(suite.warnings)
     at_once, always = call.values.get("process") or _cores(), call.values.get("always", False)
-    images = _images([image_need(task, options.image) for task in tasks])
+    images, barred = _images(tasks, options.image)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
         audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
-        jobs = [audits.job(task, image, always=always) for task, image in zip(tasks, images, strict=True)]
+        jobs = [audits.job(task, images[task.id], always=always) for task in tasks if task.id in images]
         reused = len(audits.reports)
+        for task in tasks:
+            if task.id in barred:
+                audits.show(task, barred[task.id], reused=False)
         if reused < len(jobs):
             remove_abandoned()
         # One task more than containers, so that the pool has work while a task waits for its last check.
@@ -50,20 +54,27 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _images(needs: Sequence[ImageNeed]) -> list[str]:
-    """The id of each image, which is made first if need be."""
-    found = dict.fromkeys(needs, "")
+def _images(tasks: Sequence[Task], run_image: str | None) -> tuple[dict[str, str], dict[str, Report]]:
+    """By task: the id of its image, which is made first if need be, or else why it cannot be audited."""
+    barred = {task.id: Report(error=task.fault) for task in tasks if task.fault}
+    barred |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.obstacle())}
+    needs = {task.id: image_need(task, run_image) for task in tasks if task.id not in barred}
+    found: dict[ImageNeed, str | None] = dict.fromkeys(needs.values())
+    failed: dict[ImageNeed, str] = {}
     with suppress(RigError):  # no podman yet: set-up will say so
-        found = {need: need.resolve(image_id) or "" for need in found}
+        found = {need: need.resolve(image_id) for need in found}
     if missing := [need for need, image in found.items() if not image]:
         from panebench.engine.provision import provide_sandbox
 
-        provide_sandbox(missing, ("podman",), print)
-        for need in missing:
-            if not (image := need.resolve(image_id)):
-                raise RigError(f"podman still does not have the image {need.base}. Check the name.")
-            found[need] = image
-    return [found[need] for need in needs]
+        provide_sandbox(missing, ("podman",), print, failed=failed)
+        found |= {need: need.resolve(image_id) for need in missing}
+    images = {}
+    for name, need in needs.items():
+        if image := found[need]:
+            images[name] = image
+        else:
+            barred[name] = Report(error=failed.get(need, f"podman does not have the image {need.base}."))
+    return images, barred
 
 
 class _Audits:
@@ -78,13 +89,13 @@ class _Audits:
     def job(self, task: Task, image: str, *, always: bool) -> Job:
         key = audit_key(task, image)
         if report := None if always else self._stored.get(key):
-            self._show(task, report, reused=True)
+            self.show(task, report, reused=True)
         action = partial(self._act, task, image, key)
         return Job(task.id, key, str(self._stored.path(key)), report is not None, action)
 
     def _act(self, task: Task, image: str, key: str) -> None:
         with suppress(stopping.Interrupted):
-            self._show(task, self._audit(task, image, key), reused=False)
+            self.show(task, self._audit(task, image, key), reused=False)
 
     def _audit(self, task: Task, image: str, key: str) -> Report:
         stopping.check()
@@ -99,14 +110,14 @@ class _Audits:
                 self._faults += (
                     _FAULTS_IN_A_ROW if isinstance(error, FatalRigError) else not isinstance(error, TaskError)
                 )
-            return Report(error=one_line(str(error), 500))
+            return Report(error=redact(str(error), task.secrets))
         self._faults = 0
         return report
 
-    def _show(self, task: Task, report: Report, *, reused: bool) -> None:
+    def show(self, task: Task, report: Report, *, reused: bool) -> None:
         details = [
-            *([report.error] if report.error else []),
-            *([report.unaudited] if report.unaudited else []),
+            *([one_line(report.error, 500)] if report.error else []),
+            *([one_line(report.unaudited)] if report.unaudited else []),
             *([counted(report.checks, "check")] if report.checks else []),
             *(["reused"] if reused else []),
         ]
