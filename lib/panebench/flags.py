@@ -58,7 +58,7 @@ class Flag:
 
 
 _SELECTING = (
-    Flag("suite", "PATH,..", "spec files, or folders of them [specs]"),
+    Flag("suite", "PATH,..", "spec files, Harbor tasks, or folders of them [specs]"),
     Flag("only", "ID,..", "only these tasks; * is a wildcard"),
     Flag("tier", "TIER,..", "only these tiers: easy, medium, hard"),
     Flag("category", "NAME,..", "only these categories"),
@@ -70,7 +70,7 @@ _URL = Flag("url", "URL", "an OpenAI-compatible server; its key is OPENAI_API_KE
 _AGENT = Flag("agent", "NAME|FILE,..", "agent profiles [builtin; hack-house in attach mode]")
 _IMAGE = Flag("image", "REF", "the sandbox image [built on first use]")
 _RESULTS = Flag("results", "DIR", "the store [results]")
-_JOBS = Flag("process", "N", "how many at once [1]", _count, short="-n")
+_JOBS = Flag("process", "N", "how many at once [1; for audit, one a core]", _count, short="-n")
 _ALWAYS = Flag("always", "", "run again what has a result", short="-a")
 _ATTACHING = (
     Flag("target", "PANE", "attach: the live agent's tmux pane [hh-house:2]"),

@@ -40,12 +40,11 @@ def run(call: Call) -> int:
         return 0
     # While the plan waits for podman, we import what the end of the run needs.
     planning = stopping.in_background(lambda: make_plan(request, strict=True))
-    from rich.console import Console
-
     from panebench.engine import record  # noqa: F401
+    from panebench.engine.console import Output
     from panebench.reports import table  # noqa: F401
 
-    console = Console(highlight=False)
+    console = Output()
     with ExitStack() as stack:
         execution = Execution(planning.result(), store, always=always)
         if execution.missing or request.attachment:
