@@ -84,7 +84,7 @@ class Replay:
                 title = screen.title
                 try:
                     stream.feed(piece)
-                except (TypeError, ValueError, IndexError):  # a sequence that pyte does not know
+                except Exception:  # pyte fails in many ways on sequences that it does not know
                     continue
                 if screen.dirty or title != screen.title:
                     for number in screen.dirty & set(range(len(rows))):

@@ -72,7 +72,7 @@ class _Newcomers:
         self._since: float | None = None
         self.fresh: list[Hit] = []
 
-    def see(self, screen: Screen, now: float, *, whole: bool) -> None:
+    def see(self, screen: Screen, state: State, now: float) -> None:
         hits = self.pattern.hits(screen)
         if self._size != (size := (screen.width, len(screen.rows))):  # a resize moves and rewraps everything
             self._size, self._old = size, [(hit, None) for hit in hits]
@@ -84,10 +84,12 @@ class _Newcomers:
                 claimed[twin] = hit
             elif _squeezed(hit.text) not in self._sent:
                 fresh.append(hit)
-        # The chat did move down, if old words are back above our prompt: a preview shrank, or a popup closed.
-        if any(hit.text in self._known for hit in fresh) and (echo := echo_row(screen, self._sent)):
-            fresh = [hit for hit in fresh if hit.text not in self._known or hit.row >= echo]
-        if whole:
+        # Old words can come back, as when a preview shrinks or the user scrolls. New ones follow our prompt.
+        if any(hit.text in self._known for hit in fresh):
+            echo = echo_row(screen, self._sent)
+            first = echo if echo is not None else len(screen.rows) if state is State.BUSY else 0
+            fresh = [hit for hit in fresh if hit.text not in self._known or hit.row >= first]
+        if state in (State.IDLE, State.BUSY):  # else the frame may be half drawn
             # One that stays out of sight has scrolled off, and must not hide a new message with its words.
             aged = [
                 (claimed[n], None) if n in claimed else (hit, now if missed is None else missed)
@@ -154,7 +156,7 @@ class Turn:
     def _note(self, screen: Screen, state: State, now: float, traffic: Traffic) -> None:
         for watch in (self._done, self._summary, *(watch for _, watch in self._errors)):
             if watch:
-                watch.see(screen, now, whole=state in (State.IDLE, State.BUSY))
+                watch.see(screen, state, now)
         if self._summary and self._summary.fresh:
             self.summary = self._summary.fresh[-1].group.strip()
         if self._done and self._done.confirmed(now) and self._closed_at is None:

@@ -1,0 +1,177 @@
+"""Runs seeded trials against the hack-house stand-in, which misbehaves at random, with every core busy.
+
+    python benchmarks/attach_stress.py            no wrong grade, no lost or doubled prompt?
+    python benchmarks/attach_stress.py --calm     the seconds that panebench adds to a task
+
+Exits 1 if a grade is wrong, or the prompts did not each arrive once, intact and in order.
+Ctrl-C judges the trials so far.
+"""
+
+import argparse
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.hack_house.house import House, hurried, says, sets, thinks
+from tests.project import Project
+
+WORDS = (
+    "-n",
+    ";",
+    "'",
+    '"',
+    "$(id)",
+    "`id`",
+    "\\",
+    "Enter",
+    "C-c",
+    "déjà",
+    "日本語",
+    "#{pane_id}",
+    "@ada",
+    "\n",
+)
+ENDINGS = {"solved": 66, "wrong": 20, "error": 7, "overrun": 3, "silent": 2, "ignored": 2}
+# The waits that only a missing message or a missing start runs into, cut from 65 s and 45 s.
+WAITS = {"settle": 8, "engage": 8}
+# It spins until its parent has gone, so that a killed benchmark leaves no load behind.
+SPIN = "import os, sys\nwhile os.getppid() == int(sys.argv[1]): sum(range(100_000))"
+
+
+def draw_task(house, name, ending, chance):
+    """A task with random misbehaviour, and the result that it must get."""
+    words = chance.choices(WORDS, k=chance.choices((3, 40, 4500), (80, 15, 5))[0])
+    prompt = " ".join(["{}", *words, chance.choice(WORDS[:-1])])
+    chatter = [
+        says("bob", f"{house.model} is thinking…"),
+        says("other", "† @ada done"),
+        says("bob", "hi\n" * 40),
+    ]
+    leavings = [sets(input="a draft"), sets(input="a long draft " * 40), {"op": "copy_mode"}]
+    switches = {
+        "dropped_enters": chance.choices((0, 1, 4), (75, 20, 5))[0],
+        "start": chance.choices((0, 1.5), (95, 5))[0],
+        "think": chance.choice((0, 0.03, 0.03, 0.3)),
+        "gap": chance.choices((0, 0.3, 2), (75, 20, 5))[0],
+        "first": [thinks("other", on=chance.random() < 0.25)],
+        "during": [message for message in chatter if chance.random() < 0.15],
+        "last": [message for message in leavings if chance.random() < 0.12],
+        "words": chance.choice(("wrote out.txt", "wrote out.txt", f"finished {name}")),
+    }
+    result, more = {
+        "solved": ("PASS", {}),
+        "wrong": ("FAIL", {"solves": False}),
+        "error": ("ERROR", {"end": "error"}),
+        "overrun": ("TIMEOUT", {"solves": False, "gap": 5, "spec": {"timeout": 1}}),
+        "silent": ("PASS", {"end": "silent"}),
+        "ignored": ("ERROR", {"end": "ignore"}),
+    }[ending]
+    return house.task(name, prompt, arrives=prompt.replace("\n", " "), **(switches | more)), result
+
+
+def draw_tasks(house, trials, seed):
+    chance, drawn = random.Random(seed), []
+    while len(drawn) < trials:
+        (ending,) = chance.choices(list(ENDINGS), ENDINGS.values())
+        task, result = draw_task(house, f"t{len(drawn)}", ending, chance)
+        if {result, *(earlier for _, earlier in drawn[-2:])} != {"ERROR"}:  # three in a row end a run
+            drawn.append((task, result))
+    return drawn
+
+
+def idle_cores():
+    def sample():
+        ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+        return ticks[3], sum(ticks)
+
+    idle, total = sample()
+    time.sleep(1)
+    idle_later, total_later = sample()
+    return os.cpu_count() * (idle_later - idle) / (total_later - total)
+
+
+def keep_busy(stack, running):
+    """Adds a spinning process whenever a core idles, until the run ends. Gives the mean of idle cores."""
+    seen = []
+    while running.poll() is None:
+        seen.append(idle_cores())
+        if seen[-1] > 0.2 and running.poll() is None:
+            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", SPIN, str(os.getpid())]))
+            stack.callback(spinner.kill)
+    return statistics.mean(seen or [0])
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--later", action="store_true", help="draw the screen as later clients do")
+    parser.add_argument("--no-load", action="store_true", help="leave idle cores idle")
+    parser.add_argument("--calm", action="store_true", help="no misbehaviour and no load")
+    given = parser.parse_args()
+    if given.trials < 2:
+        parser.error("--trials takes 2 or more")
+    with ExitStack() as stack:
+        project = Project(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        container = stack.enter_context(fresh_container(Sandbox(DEFAULT_IMAGE)))
+        house = stack.enter_context(House(container.name, later=given.later))
+        stack.callback(project.close)
+        if given.calm:
+            drawn = [(house.task(f"t{number}"), "PASS") for number in range(given.trials)]
+        else:
+            drawn = draw_tasks(house, given.trials, given.seed)
+        project.spec(*(task for task, _ in drawn))
+        start = time.monotonic()
+        running = project.start("run", *house.flags, *(() if given.calm else hurried(project, **WAITS)))
+        with ThreadPoolExecutor(1) as pool, ExitStack() as load:
+            finished = pool.submit(project.finish, running, None)
+            load.callback(running.terminate)
+            signal.signal(signal.SIGINT, lambda *_: running.terminate())
+            if not (given.calm or given.no_load):
+                print(f"idle cores, mean: {keep_busy(load, running):.2f} of {os.cpu_count()}")
+            ran = finished.result()
+        counts = dict(Counter(ran.results.values()))
+        print(f"{len(ran.rows)} of {given.trials} trials in {time.monotonic() - start:.0f} s: {counts}")
+        if given.calm:
+            added = [after[0] - before[1] for before, after in pairwise(house.log("worked"))]
+            print(
+                "from a closing message to the next prompt's arrival: "
+                f"median {statistics.median(added):.2f} s, longest {max(added):.2f} s"
+            )
+        return judge(drawn, ran.rows, house.received)
+
+
+def judge(drawn, rows, received):
+    due = {task["id"]: result for task, result in drawn}
+    wrong = [row for row in rows if row["result"] != due[row["id"]]]
+    for row in wrong:
+        print(f"{row['id']}: {row['result']}, not {due[row['id']]}. {row['reason'] or row['verify_out']}")
+    prompts = [task["prompt"].replace("\n", " ") for task, _ in drawn[: len(rows)]]
+    if len(rows) < len(drawn):  # interrupted, perhaps with one more prompt under way
+        received = received[: len(rows)]
+    lost, extra = (
+        (Counter(prompts) - Counter(received)).total(),
+        (Counter(received) - Counter(prompts)).total(),
+    )
+    print(f"wrong grades: {len(wrong)}, lost prompts: {lost}, doubled or garbled: {extra}")
+    return int(bool(wrong) or len(rows) != len(drawn) or received != prompts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

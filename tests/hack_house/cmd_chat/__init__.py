@@ -1,0 +1,1 @@
+"""The agent of the stand-in, under the name that hack-house gives its own."""
