@@ -117,7 +117,7 @@ class Dialog(Pattern):
 class Profile(Strict):
     command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
     runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowered)] = "container"
-    env: dict[Annotated[str, AfterValidator(_variable)], Template] = {}
+    env: dict[Annotated[str, AfterValidator(_variable)], Template] = Field({})
     files: dict[Template, Template] = Field({}, description="Files to write before the agent starts.")
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
     mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(

@@ -3,12 +3,13 @@
 Not `podman build`: an interrupted build leaves a working container that bears no owner's label.
 """
 
+import json
 import re
 from shlex import quote
 
 from panebench import ownership
 from panebench.errors import RigError
-from panebench.sandbox import podman
+from panebench.sandbox import images, podman
 from panebench.sandbox.container import OWNER_LABEL, Container, new_name, remove
 from panebench.sandbox.host_settings import FOLDER, host_settings
 from panebench.sandbox.snippets import Snippet
@@ -42,8 +43,10 @@ def derive(tag: str, base_id: str, install: str) -> None:
             said = re.sub(r"(?<=://)[^/\s@]+@", "***@", last)
             ended = "failed" if outcome.status else f"did not finish in {_LIMIT:g} s"
             raise RigError(f"the profile's install {ended}. Mend it and run again. Its last lines:\n{said}")
-        podman.call(
-            "commit", "--quiet", f"--change=LABEL {OWNER_LABEL}=none", container.name, tag, timeout=_LIMIT
+        changes = (
+            f"--change=LABEL {OWNER_LABEL}=none",  # a commit cannot drop a label
+            f"--change=ENTRYPOINT {json.dumps(images.defaults(base_id).entrypoint)}",
         )
+        podman.call("commit", "--quiet", *changes, container.name, tag, timeout=_LIMIT)
     finally:
         remove([container.name])

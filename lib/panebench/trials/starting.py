@@ -66,7 +66,8 @@ def host_script(profile: Profile, values: Mapping[str, str], folder: Path, marks
         f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"  # so `panebench agent` is found
     )
     env = {"PATH": search, **_env(profile, values), **marks}
-    return f"unset OPENAI_API_KEY TMUX TMUX_PANE; cd {quote(str(start))}; {exports(env)}\n{_command(profile, values)}\n"
+    head = f"unset OPENAI_API_KEY TMUX TMUX_PANE; cd {quote(str(start))}; {exports(env)}"
+    return f"{head}\n{_command(profile, values)}\n"
 
 
 def container_script(

@@ -1,0 +1,20 @@
+# gptme with its fenced blocks, which need no tool calling of the model.
+version: "0.35.1"
+install: |
+  apt-get update -qq
+  apt-get install -qq -y --no-install-recommends python3-venv
+  python3 -m venv /opt/gptme
+  /opt/gptme/bin/pip install -q gptme==0.35.1
+command: /opt/gptme/bin/gptme --name trial --no-confirm --model local/{{model}} --tool-format markdown
+env:
+  OPENAI_BASE_URL: "{{url}}"
+  OPENAI_API_KEY: unused
+  GPTME_LOGS_HOME: /tmp/.gptme
+  # Estimate token counts, and do not try to download a tokenizer.
+  GPTME_TIKTOKEN_TIMEOUT: "0"
+multiline: true
+# Not the title: it says "waiting for input" too early, and stays so in mid-task.
+idle: {match: '^User:\Z', last: 1}
+interrupt: C-c
+engage: 180
+startup: 180
