@@ -33,8 +33,8 @@ def sweep(store: Store) -> tuple[int, int, int]:
 def clean(call: Call) -> int:
     containers, runs, partials = sweep(Store(options_of(call).results))
     print(
-        f"Removed {counted(containers, 'container')}, the tmux servers and processes of {counted(runs, 'dead run')}, "
-        f"and {counted(partials, 'partial result')}."
+        f"Removed {counted(containers, 'container')}, the tmux servers and processes of "
+        f"{counted(runs, 'dead run')}, and {counted(partials, 'partial result')}."
     )
     return 0
 

@@ -145,7 +145,7 @@ class Channel:
     async def _persist(
         self, server: Endpoint, request: web.BaseRequest, path: str, body: bytes, asked: Any
     ) -> web.StreamResponse:
-        """Forward a call, and again after a fault that may pass while the agent has seen none of the reply."""
+        """Forward a call, and again after a fault that may pass, unless the agent has seen some reply."""
         stream, cause = web.StreamResponse(), ""
         matters = bool(_GENERATING.fullmatch(path)) or "embed" in path  # agents get by without the rest
         try:

@@ -1,4 +1,4 @@
-"""The gateway: a streaming proxy between launched agents and the model server, with a socket for each trial."""
+"""The gateway: a streaming proxy between launched agents and the model server, with a socket per trial."""
 
 import asyncio
 import logging

@@ -130,13 +130,13 @@ def for_each_marked(variable: str, action: str) -> str:
 
 
 def _killer(marker: str, group: int | None) -> str:
-    """Ends a batch's process group at one stroke, which no fork bomb outruns, then whatever left the group."""
+    """Ends a batch's process group at one stroke, which no fork bomb outruns, then whatever left it."""
     strays = for_each_marked(f"PANEBENCH_SNIPPET={marker[:12]}", 'kill -9 "-$pid" "$pid"')
     return (f"kill -9 -{group}\n" if group and group > 1 else "") + strays * 2
 
 
 class Shell:
-    """One `podman` process with `sh` at its far end, good for one batch. It can be opened ahead of its use."""
+    """One `podman` process with `sh` at its far end, good for one batch. It can be opened in advance."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments = arguments
