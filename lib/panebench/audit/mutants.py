@@ -55,7 +55,8 @@ def _is_git(path: str) -> bool:
 
 
 def _shown(task: Task, paths: Sequence[str]) -> str:
-    names = [path.removeprefix(task.workdir.rstrip("/") + "/") for path in paths]
+    prefix = task.workdir.rstrip("/") + "/" if task.workdir else ""  # a Harbor task may leave it to its image
+    names = [path.removeprefix(prefix) for path in paths]
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
