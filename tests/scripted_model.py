@@ -31,9 +31,10 @@ def obeys(request):
 
 
 class ScriptedModel:
-    """`script(request)` gives a message, a `(status, body)` pair, or a function that is handed the connection.
+    """`script(request)` gives a message, a `(status, body)` pair, or a function that takes the connection.
 
-    With `digest` set, it lists the model "scripted" as Ollama would. The call that loads the model is not scripted.
+    With `digest` set, it lists the model "scripted" as Ollama would. The call that loads the
+    model is not scripted.
     """
 
     def __init__(self, script=obeys, digest=None):

@@ -86,7 +86,8 @@ def test_nothing_is_retyped(read):
 
 
 def test_anchors_and_merges_make_more_tasks(read):
-    text = "x-check: &check test -f a\ntasks:\n  - &base {id: one, prompt: p, verify: *check}\n  - {<<: *base, id: two}\n"
+    text = "x-check: &check test -f a\ntasks:\n  - &base {id: one, prompt: p, verify: *check}\n"
+    text += "  - {<<: *base, id: two}\n"
     assert [(task.id, task.verify) for task in read(text).tasks] == [
         ("one", ("test -f a",)),
         ("two", ("test -f a",)),
