@@ -24,7 +24,7 @@ _WRITTEN_CALL = re.compile(
     r"|<function=[\w.-]+>|<invoke name="
 )
 _USUAL_TOOLS = ("run_shell", "write_file", "read_file")
-_BLOCK = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
+_BLOCK = re.compile(r"```([^\n`]*)\n(.*?)```", re.DOTALL)
 _SHELL_BLOCK = re.compile(r"```(?:sh|bash|shell|console|zsh)\b\s*[^\n]*")
 _ADVICE = re.compile(r"\b(?:you (?:can|could|should|need to) (?:run|use)|run the following)\b", re.IGNORECASE)
 _COMMAND_ROW = re.compile(r"^(?:\S+ \S+: )?[^\w\n]{0,4}(?:\$|run_shell|write_file|read_file):? +\S.*", re.M)
@@ -91,8 +91,15 @@ def _on_screen(said: str, failed: bool) -> Iterator[Finding]:
 def _actions(reply: Reply) -> list[str]:
     if reply.calls or reply.tools:
         return [f"{call.name} {_canonical(call) or call.arguments}" for call in reply.calls]
-    blocks = "\n".join(block.strip() for block in _BLOCK.findall(reply.text)).strip()
-    return [blocks] if blocks else []
+    # A listing of Python is run by nobody, unless it is a search-and-replace edit. Small models pad a
+    # repeat with spaces, because the server penalises an exact one.
+    words = [
+        word
+        for language, body in _BLOCK.findall(reply.text)
+        if language.strip() not in ("python", "py") or "<<<<<<<" in body
+        for word in body.split()
+    ]
+    return [" ".join(words)] if words else []
 
 
 def _canonical(call: Call) -> str | None:
