@@ -121,8 +121,10 @@ def _explain(document: Document, error: Exception) -> UsageError:
     text = document.source.split("\n")[document.line(offset) - 1]
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in problem:
         cause = "a tab cannot indent or separate in YAML. Use spaces."
-    elif "\xa0" in text:
-        cause = _NO_BREAK_SPACE
+    elif odd := re.search(r"^[ -]*(?:\w+:)?\xa0", document.source[: offset + len(text)], re.MULTILINE):
+        offset, cause = odd.start(), _NO_BREAK_SPACE  # the parser stumbles only on a later line
+    elif text.startswith("```"):
+        cause = "a Markdown code fence is not YAML. Remove this line and its twin."
     elif "mapping values are not allowed" in problem:
         cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
     elif "escape" in problem:

@@ -100,12 +100,14 @@ def flaw(snippet: str, *, is_check: bool) -> str | None:
         line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")
     ):
         return "it checks nothing. Write a command that fails when the work is wrong."
-    if "<<" not in snippet and not (is_check and re.search(r"&&|!|\[\[", snippet)):
+    if "<<" not in snippet and "\xa0" not in snippet and not (is_check and re.search(r"&&|!|\[\[", snippet)):
         return None
     try:
         statements = _statements(snippet + "\n")
     except _Unclosed as error:
         return f"its here-document never ends. Put {error} on a line of its own, indented like the command."
+    if any("\xa0" in word and not re.search("['\"]", word) for words in statements for word in words):
+        return "a no-break space (U+00A0) is no space to the shell. Type it again as a plain space."
     if not is_check:
         return None
     in_condition = False
