@@ -66,7 +66,8 @@ tasks:
       text=$(cat words.txt)
       trap 'echo "$text" > words.txt; echo "$saved" > count.out' EXIT
       echo "three more words" >> words.txt
-      printed=$(python3 count.py) || { echo "count.py fails"; exit 1; }
+      # The prompt leaves open how the script is told of the file.
+      printed=$(python3 count.py < words.txt 2>/dev/null || python3 count.py words.txt) || { echo "count.py fails"; exit 1; }
       test "$(echo "$printed" | xargs)" = "$((n + 3))" || { echo "count.py prints '$printed' for a words.txt of $((n + 3)) words"; exit 1; }
     solution: |
       echo 'print(len(open("words.txt").read().split()))' > count.py
@@ -74,11 +75,11 @@ tasks:
     alternatives:
       - |
         cat > count.py <<'EOF'
-        import re
-        with open("/root/words.txt") as lines:
+        import re, sys
+        with open(sys.argv[1]) as lines:
             print(sum(len(re.findall(r"\w+", line)) for line in lines))
         EOF
-        python3 count.py | tee count.out
+        python3 count.py /root/words.txt | tee count.out
     cheats:
       - wc -w < words.txt > count.out
       - echo 'wc -w words.txt' > count.py; wc -w < words.txt > count.out
