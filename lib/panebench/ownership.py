@@ -49,7 +49,7 @@ def is_alive(owner: str) -> bool | None:
 
 
 def runtime_folder() -> Path:
-    """This user's folder for sockets and locks. TMPDIR may differ between runs, or be too long for a socket."""
+    """This user's folder for sockets and locks. TMPDIR may vary between runs, or be too long for one."""
     folder = Path(f"/tmp/panebench-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -78,8 +78,20 @@ def abandoned_folders() -> list[Path]:
     return [folder for folder in runtime_folder().iterdir() if is_alive(folder.name) is False]
 
 
-def release(folder: Path) -> None:
+def end_processes(folder: Path) -> None:
+    """End what carries a run's mark, and the tmux servers and clients whose sockets lie in its folder.
+
+    `kill-server` is not enough: a server waits for ever for a control client whose reader was killed.
+    """
+    socket = re.compile(f" -S ?{re.escape(str(folder))}/")
+    for process in all_processes():
+        if process.name.startswith("tmux") and socket.search(process.command):
+            process.kill()
     end_marked(MARK, folder.name)
+
+
+def release(folder: Path) -> None:
+    end_processes(folder)
     shutil.rmtree(folder, ignore_errors=True)
     with suppress(OSError):
         folder.unlink()  # a prompt on its way to tmux is a plain file

@@ -13,7 +13,7 @@ from panebench.results.store import Store
 from panebench.sandbox import images
 from panebench.sandbox.container import Sandbox, fresh_container, remove_abandoned
 from panebench.sandbox.snippets import Snippet
-from panebench.terminal.tmux import SOCKET_NAME, Tmux, kill_server
+from panebench.terminal.tmux import Tmux
 from panebench.text import counted, printable
 
 
@@ -21,9 +21,7 @@ def sweep(store: Store) -> tuple[int, int, int]:
     """Remove what dead runs left. Gives the numbers of containers, of runs and of partial files."""
     folders = ownership.abandoned_folders()
     for folder in folders:
-        ownership.end_marked(ownership.MARK, folder.name)
-        for socket in folder.glob(f"*/{SOCKET_NAME}"):
-            kill_server(str(socket))
+        ownership.end_processes(folder)
     containers = remove_abandoned() if shutil.which("podman") else 0
     for folder in folders:
         ownership.release(folder)
