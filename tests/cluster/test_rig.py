@@ -118,6 +118,27 @@ def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(pro
     assert [(row["id"], row["result"], row["worker"]) for row in ran.rows] == [("a", "PASS", "fit")]
 
 
+@pytest.mark.rig
+def test_a_lost_scheduler_is_an_error_and_no_grade(project, model, tmp_path):
+    project.spec(task("a"), task("b"))
+    over = threading.Event()
+    model.script = lambda request: over.wait(280) and obeys(request)
+    with DaskCluster(tmp_path / "dask", project.env) as cluster:
+        worker = cluster.worker()
+        cluster.wait()
+        running = project.start("run", *model.flags, "--cluster", cluster.address)
+        wait_for(lambda: model.requests or running.poll() is not None, 200)
+        (runner,) = runners_of(worker)
+        cluster.scheduler.kill()
+        ran = project.finish(running)
+        over.set()
+    assert ran.code == 2
+    assert ran.results == {"a": "ERROR", "b": "ERROR"}
+    assert "the scheduler is lost" in ran.rows[0]["reason"]
+    assert project.stored() == []
+    wait_for(lambda: not leftovers_of(runner))
+
+
 @pytest.mark.parametrize("address", ["8786", "http://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:99999"])
 def test_what_is_no_schedulers_address_is_refused(project, address):
     ran = project("run", "--cluster", address)

@@ -65,7 +65,13 @@ class Cluster:
                 stopping.check()
                 if member.state != "fit":
                     return None
-            data = None if answer.exception() else answer.result()
+            error = answer.exception()
+            if isinstance(error, RuntimeError | ImportError):  # its text can hold addresses
+                raise FatalRigError(
+                    f"the scheduler could not take the trial ({type(error).__name__}). "
+                    "It needs the same panebench as you have, and its log has the cause."
+                )
+            data = None if error else answer.result()
             return pickle.loads(data) if data else None
         finally:
             for future in futures:

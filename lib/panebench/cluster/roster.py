@@ -70,9 +70,9 @@ class Roster:
         deadline = time.monotonic() + _PATIENCE
         with self._changed:
             while not (free := [one for one in self._those("fit") if one.busy < one.threads]):
-                if self._those("fit", "joining"):
+                if self._those("fit"):
                     deadline = time.monotonic() + _PATIENCE
-                elif time.monotonic() > deadline:
+                elif time.monotonic() > deadline and not self._those("joining"):
                     raise FatalRigError(f"every worker is lost, and none came in {_PATIENCE:g} s.")
                 self._wait()
             member = min(free, key=lambda one: one.busy / one.threads)
@@ -133,6 +133,8 @@ class Roster:
                 limit = _JOIN_LIMIT if member.state == "joining" else worker.LEASE
                 if member.address not in present or time.monotonic() > member.heard + limit:
                     self.lose(member)
+                if member.address not in present:
+                    member.state = "lost"  # one that was refused may come back mended
             for address, threads in present.items():
                 known = self._members.get(address)
                 # A worker with a fixed port comes back at the same address.
