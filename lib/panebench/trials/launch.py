@@ -36,7 +36,11 @@ class Launcher:
         self._removals = threading.Semaphore(jobs + 2)  # so that spent containers cannot pile up
 
     def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
-        return run_trial(trial, self._seating(trial), self._jobs, on_submit)
+        def submitted() -> None:
+            on_submit()
+            self._look_ahead()  # only now, or it would take CPU from the steps that the model waits for
+
+        return run_trial(trial, self._seating(trial), self._jobs, submitted)
 
     def pass_over(self, trial: Trial) -> None:
         """The trial turned out not to be needed."""
@@ -54,7 +58,8 @@ class Launcher:
             self._taken.add(trial.key)
             started = self._ahead.pop(trial.key, None) or self._starters.submit(self._start, trial)
         try:
-            self._look_ahead()
+            if not self._ahead:
+                self._look_ahead()
             self._load(trial)
             yield started.result()[0]
         finally:
