@@ -15,23 +15,30 @@ from panebench.errors import RigError
 from panebench.sandbox import podman
 
 DEFAULT_IMAGE = "localhost/panebench-sandbox:1"
+_ATTEMPTS = 4
 _BASE = "debian:bookworm-slim"
 _PACKAGES = ("python3", "git", "ca-certificates", "procps", "sqlite3")
 
 
 def image_id(reference: str) -> str | None:
     """None if podman does not have the image."""
+    # `inspect` also reads other images, and says "image not known" if one of those is just being removed.
+    for _attempt in range(_ATTEMPTS):
+        done = _ask("inspect", "--format={{.Id}}", "--", reference)
+        if done.returncode == 0 and done.stdout.strip():
+            return done.stdout.strip()
+        if _ask("exists", "--", reference).returncode == 1:
+            return None
+    raise RigError(f"podman cannot look up the image {reference}: {done.stderr.strip()}")
+
+
+def _ask(*arguments: str) -> subprocess.CompletedProcess[str]:
     # Not through `sh`: this is the only call of a run with nothing to do, and sh takes longer to import.
-    command = [*podman.command_line(), "image", "inspect", "--format={{.Id}}", "--", reference]
+    command = [*podman.command_line(), "image", *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RigError(f"podman does not work: {error}") from None
-    if done.returncode == 0 and done.stdout.strip():
-        return done.stdout.strip()
-    if any(words in done.stderr for words in ("image not known", "no such", "failed to find image")):
-        return None
-    raise RigError(f"podman cannot look up the image {reference}: {done.stderr.strip()}")
 
 
 @dataclass(frozen=True)
@@ -46,8 +53,9 @@ class Defaults:
 @cache
 def defaults(image: str) -> Defaults:
     """`image` is an id, so the answer cannot change."""
+    answers = (_ask("inspect", "--", image) for _attempt in range(_ATTEMPTS))
     try:
-        config = json.loads(podman.call("image", "inspect", "--", image))[0]["Config"] or {}
+        config = json.loads(next((a.stdout for a in answers if a.returncode == 0), ""))[0]["Config"] or {}
     except (ValueError, LookupError):
         raise RigError(f"podman did not describe the image {image}.") from None
     return Defaults(
