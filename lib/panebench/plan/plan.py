@@ -33,7 +33,8 @@ def make_plan(request: Request, *, strict: bool) -> Plan:
     live = None
     if request.attachment:
         # A live agent's server is its own affair, so an unknown digest does not stop us.
-        models = tuple(Model(model.name, model.weights or "url:unknown") for model in models)
+        named_weights = f"id:{options.model_id}" if options.model_id else "url:unknown"
+        models = tuple(Model(model.name, model.weights or named_weights) for model in models)
         with suppress(*(() if strict else (RigError,))):
             named = bool(options.harness)
             live = find_live(request.attachment, request.agents[0], *request.models, harness_named=named)
