@@ -1,3 +1,4 @@
+import json
 import secrets
 
 import pytest
@@ -138,3 +139,22 @@ def test_only_a_short_image_name_gets_dockers_registry():
         assert as_docker_names(name) == name
     for name in ("ubuntu:24.04", "someone/task:1"):
         assert as_docker_names(name).endswith(f"/{name}")
+
+
+@pytest.mark.rig
+def test_an_agent_in_the_container_is_the_tasks_user_and_is_stopped_before_the_tests(project, model):
+    loop = "echo $$ > /tmp/agent; "
+    loop += 'while printf "ready> "; read -r line; do echo working; sleep 1; eval "$line"; done'
+    profile = {
+        "command": loop,
+        "idle": {"match": "^ready>", "last": 1},
+        "busy": {"match": "^working", "last": 1},
+    }
+    project.write("agent.yaml", json.dumps(profile))
+    files = {
+        "instruction.md": "id -un > /tmp/seen",
+        "tests/test.sh": 'cat /tmp/seen; cut -d" " -f3 "/proc/$(cat /tmp/agent)/stat"\n' + rewarding("true"),
+    }
+    harbor_task(project.folder / "specs/inside", '[agent]\nuser = "nobody"', files)
+    (row,) = project("run", "--agent", "agent.yaml", *model.flags).rows
+    assert (row["result"], row["verify_out"]) == ("PASS", "reward 1\nnobody\nT")
