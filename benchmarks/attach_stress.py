@@ -110,7 +110,9 @@ def keep_busy(stack, running):
     while running.poll() is None:
         seen.append(idle_cores())
         if seen[-1] > 0.2 and running.poll() is None:
-            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", SPIN, str(os.getpid())]))
+            spinner = stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", SPIN, str(os.getpid())], process_group=0)
+            )
             stack.callback(spinner.kill)
     return statistics.mean(seen or [0])
 

@@ -65,7 +65,7 @@ class House:
     def start_agent(self):
         shell = [*podman.command_line(), "exec", "-i", self.container, "sh"]
         command = [sys.executable, "-B", "-m", "cmd_chat.agent", self.folder, "--model", self.model]
-        self.agent = subprocess.Popen([*command, "--", *shell], cwd=HERE)
+        self.agent = subprocess.Popen([*command, "--", *shell], cwd=HERE, process_group=0)
         wait_for(self._is_online)
 
     def stop_agent(self):

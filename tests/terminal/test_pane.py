@@ -121,3 +121,13 @@ def test_a_replay_goes_on_after_a_sequence_that_the_emulator_fails_on():
     replay = Replay(recording, Screen(("",), width=10))
     recording.add(b"\x1b[?6h\x1b[5d\rbusy")
     assert [frame.text for frame in replay.frames()][-1] == "busy"
+
+
+@rig
+def test_a_killed_command_leaves_no_client_on_the_users_server(tmux, project):
+    target = tmux.window("sh", "-c", "while echo output; do sleep 0.01; done")
+    probe = project.start("probe", "--tmux-socket", tmux.socket, "--target", target, program="panebench")
+    assert "state: unknown, model not online\n" in iter(probe.stdout.readline, "")
+    probe.kill()
+    probe.communicate()
+    wait_for(lambda: not tmux("list-clients"))

@@ -31,6 +31,14 @@ class ControlClient:
             env={name: value for name, value in os.environ.items() if name != "TMUX"},
             start_new_session=True,
         )
+        # If we are killed, the client can wait for ever to hand over its output, attached to the server.
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", f"read -r _; kill -9 {self._process.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         try:
@@ -83,6 +91,8 @@ class ControlClient:
 
     def close(self) -> None:
         assert self._process.stdin
+        with self._watchdog:
+            self._watchdog.kill()
         with suppress(OSError):
             self._process.stdin.close()
         try:

@@ -85,6 +85,7 @@ class Replay:
                 try:
                     stream.feed(piece)
                 except Exception:  # pyte fails in many ways on sequences that it does not know
+                    screen.ensure_vbounds()
                     continue
                 if screen.dirty or title != screen.title:
                     for number in screen.dirty & set(range(len(rows))):
