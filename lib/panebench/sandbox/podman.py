@@ -45,7 +45,7 @@ def start(*arguments: str, **options: Any) -> Any:
     import sh
 
     program, *flags = command_line()
-    defaults = {
+    defaults: dict[str, Any] = {
         "_tty_out": False,
         "_decode_errors": "replace",
         "_new_session": True,
