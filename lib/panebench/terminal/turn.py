@@ -76,7 +76,8 @@ class _Newcomers:
         hits = self.pattern.hits(screen)
         if self._size != (size := (screen.width, len(screen.rows))):  # a resize moves and rewraps everything
             self._size, self._old = size, [(hit, None) for hit in hits]
-        old, fresh, claimed = list(self._old), [], {}
+        old, fresh = list(self._old), []
+        claimed: dict[int, Hit] = {}
         for hit in hits:
             later = range(max(claimed, default=-1) + 1, len(old))
             twin = next((n for n in later if old[n][0].text == hit.text and old[n][0].row >= hit.row), None)

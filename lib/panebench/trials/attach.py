@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -59,7 +59,7 @@ class Attached:
 
     def _seat(self, trial: Trial) -> None:
         self._trial = trial
-        self.placeholders = {
+        self.placeholders: Mapping[str, str] = {
             "model": trial.model.name,
             "container": self._where.container,
             "user": self._where.user,
