@@ -97,7 +97,7 @@ def _split(arguments: list[str]) -> tuple[str, list[str]]:
 
 
 def run_anywhere(arguments: list[str]) -> int:
-    """As `doit` in a project, with the folder's configuration if it has any, and with no need of a dodo.py."""
+    """As `doit` in a project: with the folder's configuration if it has any, and no need of a dodo.py."""
 
     def read() -> Call:
         from configparser import Error as IniError

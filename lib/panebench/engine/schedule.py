@@ -22,7 +22,7 @@ class _NoMemory(JsonDB):  # type: ignore[misc]
 
 
 class _Reporter(ZeroReporter):  # type: ignore[misc]
-    """Our actions report for themselves. To doit a FAIL is a success, or it would be retried until it passed."""
+    """Our actions report for themselves. To doit a FAIL is a success, or it would run until it passed."""
 
     def __init__(self) -> None:
         self.crashes: list[str] = []

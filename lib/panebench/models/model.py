@@ -70,7 +70,7 @@ def check_unchanged(model: Model, endpoint: Endpoint) -> None:
 
 
 def load(model: Model, endpoint: Endpoint) -> None:
-    """Have the weights in memory before any clock starts. Passing faults are left to the gateway's retries."""
+    """Have the weights in memory before any clock starts. The gateway deals with passing faults."""
     request: dict[str, object] = {"model": model.name}
     if (model.weights or "").startswith(("url:", "id:")):
         request |= {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}

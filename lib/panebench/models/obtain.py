@@ -10,9 +10,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from panebench.errors import RigError
+from panebench.locks import locked
 from panebench.models import ollama
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import FALLBACK_MODEL
@@ -24,8 +23,7 @@ _FALLBACK_SOURCE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 def install_ollama() -> None:
     """conda-forge's CPU build, into a folder of ours. It needs no root."""
     prefix = ollama.private_prefix()
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(prefix.with_suffix(".lock")):
+    with locked(prefix.with_suffix(".lock")):
         if ollama.program():
             return
         partial = prefix.with_suffix(".partial")

@@ -76,7 +76,7 @@ class Record(Value):
     agent: str = ""
     mode: Literal["launch", "attach"] = "attach"
     interrupted: bool = False
-    versions: dict[str, str] = {}
+    versions: dict[str, str] = Field({})
     sides: tuple[Side, ...] = ()
     rows: tuple[Row, ...]
 

@@ -17,14 +17,15 @@ import secrets
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from panebench import ownership, stopping
+from panebench import ownership
 from panebench.errors import FatalRigError
+from panebench.locks import locked
 from panebench.results.record import FORMAT, Row
 from panebench.results.transcript import Transcript
 
@@ -157,24 +158,12 @@ class Store:
     @contextmanager
     def claim(self, key: str) -> Iterator[None]:
         """Keeps two runs from paying for the same trial. `put` is safe without it."""
-        from filelock import FileLock, Timeout
-
-        path = self.root / "partial" / f"{key}.lock"
-        lock = FileLock(path)
-        try:
-            while True:
-                with suppress(Timeout):
-                    lock.acquire(timeout=stopping.POLL)
-                    break
-                stopping.check()
-        except OSError as error:
-            raise FatalRigError(f"the store {self.root} cannot be written: {error.strerror}.") from None
-        try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.root / "partial" / f"{key}.lock"))
+            except OSError as error:
+                raise FatalRigError(f"the store {self.root} cannot be written: {error.strerror}.") from None
             yield
-        finally:
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
 
     def remove_partials(self) -> int:
         """Remove what dead runs left half written. What a run on another machine owns must be a day old."""
@@ -182,17 +171,10 @@ class Store:
         for path in (self.root / "partial").glob("*"):
             with suppress(OSError):
                 alive = ownership.is_alive(path.name)
-                if path.suffix == ".lock" and _remove_if_free(path):
-                    continue
+                if path.suffix == ".lock":
+                    with locked(path, wait=False):  # to release it is to remove it
+                        continue
                 if alive is False or (alive is None and time.time() - path.stat().st_mtime > 86400):
                     shutil.rmtree(path)
                     removed += 1
         return removed
-
-
-def _remove_if_free(path: Path) -> bool:
-    from filelock import FileLock
-
-    with FileLock(path, blocking=False):  # its Timeout is an OSError
-        path.unlink(missing_ok=True)
-    return True

@@ -3,15 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from panebench import ownership, stopping
 from panebench.agents.profile import fill
 from panebench.errors import FatalRigError, RigError, TaskError
+from panebench.locks import locked
 from panebench.plan.live import foreground, is_shell
 from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
@@ -225,13 +224,13 @@ def attaching(plan: Plan, say: Callable[[str], None]) -> Iterator[Attached]:
     address = plan.live.address
     name = ownership.runtime_folder() / f"pane-{digest([os.path.realpath(address.socket), address.pane])}"
     open_turn = name.with_suffix(f".{address.pid}.turn")
-    try:
-        lock = FileLock(name.with_suffix(".lock"), blocking=False).acquire()
-    except Timeout:
-        raise RigError(
-            f"another run is using pane {plan.request.attachment.target}. Wait for it to end."
-        ) from None
-    with lock, Pane(address) as pane:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(name.with_suffix(".lock"), wait=False))
+        except BlockingIOError:
+            target = plan.request.attachment.target
+            raise RigError(f"another run is using pane {target}. Wait for it to end.") from None
+        pane = stack.enter_context(Pane(address))
         with suppress(OSError):
             if time.time() - open_turn.stat().st_mtime > 3600:
                 open_turn.unlink()

@@ -4,7 +4,7 @@ import dataclasses
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -70,7 +70,7 @@ class LaunchedSeat:
         )
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
         self._container = stack.enter_context(fresh_container(self._sandbox(folder)))
-        self.placeholders = {
+        self.placeholders: Mapping[str, str] = {
             "model": trial.model.name,
             "container": self._container.name,
             "url": starting.CONTAINER_URL if self._inside else self._channel.url,

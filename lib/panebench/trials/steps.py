@@ -11,7 +11,7 @@ SETUP_TIMEOUT = 300.0
 
 def wipe(tasks: Iterable[Task]) -> Snippet:
     """Removes what the tasks name under `wipe`, but nothing that lies behind a symbolic link."""
-    lines = {}
+    lines: dict[str, None] = {}
     for task in tasks:
         for path in task.wipe:
             parts = path.split("/")
