@@ -1,4 +1,4 @@
-"""Installs podman and tmux and builds the sandbox image, where they are missing. `./run test` runs it first."""
+"""Installs podman and tmux and builds the sandbox image, if missing, before the tests run."""
 
 from panebench.engine.provision import provide_sandbox
 from panebench.plan.images import ImageNeed

@@ -127,7 +127,7 @@ def forget(call: Call) -> int:
     found = [row for row in rows if any(parts.items() <= row.parts.items() for parts in wanted[row.id])]
     for row in found:
         store.set_aside(row.key, "forced")
-    print(print(f"Set {counted(len(found), 'trial')} aside, for the next run to make anew."))
+    print(f"Set {counted(len(found), 'trial')} aside, for the next run to make anew.")
     if rows and not found:
         sides = ", ".join(sorted({f"--agent {row.agent} --model {row.model}" for row in rows}))
         print(one_line(f"Give forget the flags of the run. The store has these tasks for: {sides}."))
