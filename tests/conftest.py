@@ -1,9 +1,14 @@
+import signal
+
 import pytest
 
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from tests.project import Project
 from tests.scripted_model import ScriptedModel
+
+# Under nohup our runs would inherit an ignored SIGHUP, and rightly go on ignoring it.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
