@@ -61,6 +61,9 @@ class Progress:
             self._running.pop(name, None)
             self._done += 1
             count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
+        if self._live:
+            with suppress(OSError):
+                self._live.refresh()  # else the line below would stand above a view that still runs it
         if row:
             self.say(
                 Text.assemble(
