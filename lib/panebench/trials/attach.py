@@ -16,7 +16,7 @@ from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
 from panebench.results.record import Usage
 from panebench.results.store import Finished
-from panebench.results.transcript import Reply
+from panebench.results.transcript import Transcript
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.terminal.driver import Driver, NotReady
@@ -204,8 +204,8 @@ class Attached:
         self._agent.harness.check(self._stamps)
         return outcome
 
-    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
-        return None, None, b""
+    def model_traffic(self) -> tuple[Transcript, Usage | None, bytes]:
+        return Transcript(), None, b""
 
 
 def _has_closed(signs: Signs, pane: Pane, sent: str) -> bool:
@@ -231,9 +231,10 @@ def attaching(plan: Plan, say: Callable[[str], None]) -> Iterator[Attached]:
             target = plan.request.attachment.target
             raise RigError(f"another run is using pane {target}. Wait for it to end.") from None
         pane = stack.enter_context(Pane(address))
-        with suppress(OSError):
-            if time.time() - open_turn.stat().st_mtime > 3600:
-                open_turn.unlink()
+        for note in open_turn.parent.glob("*.turn"):  # other panes' too, since those panes may have gone
+            with suppress(OSError):
+                if time.time() - note.stat().st_mtime > 3600:
+                    note.unlink()
         attached = Attached(plan, pane, open_turn, say)
         with attached.explained():
             attached.check(lost_limit=2)
