@@ -97,6 +97,7 @@ def stages(trials: int) -> None:
             mark()
             with ExitStack() as stack:
                 seat = LaunchedSeat(trial, Site(private, gateway, None, (), print), stack)
+                seat.await_agent()
                 mark()
                 row = run_trial(trial, nullcontext(seat), 1, mark).row
                 if row.result != "PASS":

@@ -14,7 +14,7 @@ from panebench.sandbox import podman
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet
 from tests.project import leftovers_of, task, wait_for
-from tests.scripted_model import call, obeys, prompt_of
+from tests.scripted_model import call, obeys, prompt_of, say
 
 pytestmark = pytest.mark.rig
 
@@ -133,6 +133,28 @@ def test_a_dead_server_ends_the_run_early(project, model):
     assert [row["reason"].startswith("not run") for row in ran.rows[1:]] == [False] * 3 + [True] * 3
     assert "the model server failed" in reasons(ran)["t2"]
     assert (stored_results(project), leftovers_of(ran.pid)) == ({"t0": "PASS"}, [])
+
+
+ASKS_ONCE = """import os, urllib.request
+task = input("task> ")
+body = '{"messages": [{"role": "user", "content": "%s"}], "tools": []}' % task
+urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body.encode())
+"""
+
+
+def test_a_rejected_request_is_a_labelled_fail_and_a_server_without_tools_an_error(project, model):
+    refusals = {"long": "the context length is exceeded", "toolless": "scripted does not support tools"}
+    project.spec(*(task(id, prompt=id) for id in refusals))
+    profile = {"files": {"/a.py": ASKS_ONCE}, "command": "python3 /a.py", "env": {"URL": "{{url}}"}}
+    project.write("once.yaml", json.dumps(profile | {"idle": "^task>$"}))
+    model.script = lambda request: (400, refusals[prompt_of(request)])
+    ran = project("run", *model.flags, "--agent", "once.yaml")
+    assert (ran.results, stored_results(project)) == ({"long": "FAIL", "toolless": "ERROR"}, {"long": "FAIL"})
+    assert ran.rows[0]["evidence"]["request_rejected"] == "HTTP 400: the context length is exceeded"
+    assert "the agent needs tool calling" in reasons(ran)["toolless"]
+    model.script = lambda request: (400, refusals["toolless"]) if "tools" in request else say("No.")
+    (row,) = project("run", *model.flags, "toolless").rows  # the built-in agent tries again without tools
+    assert (row["result"], row["labels"]) == ("FAIL", ["no_action"])
 
 
 def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):

@@ -55,6 +55,17 @@ def test_no_control_character_is_left_to_act_as_a_key_or_end_a_paste():
 
 
 @rig
+@pytest.mark.parametrize(("end", "status"), [("exit 97", 97), ("kill -9 $$", None)])
+def test_the_exit_status_is_read_though_the_terminal_closes_first(tmux, end, status):
+    tmux("set-option", "-g", "remain-on-exit", "on")
+    script = f"trap '' HUP; echo ready; read line; exec <&- >&- 2>&-; sleep 1; {end}"
+    with open_pane(tmux, script) as pane:
+        pane.press(["Enter"])
+        wait_for(lambda: pane.look().dead)
+        assert pane.exit_status() == status
+
+
+@rig
 def test_a_dead_or_gone_pane_is_refused_and_the_server_lives(tmux):
     tmux("set-option", "-g", "remain-on-exit", "on")
     with open_pane(tmux, "echo ready; read line") as pane:

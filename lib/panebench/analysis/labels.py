@@ -54,6 +54,7 @@ def label(
         findings = list(_on_screen(said, failed))
     findings.insert(0, ("false_claim", claim(closing) if failed else None))
     findings.insert(1, ("tag_leak", _quote(_TAG.search(said))))
+    findings.append(("request_rejected", transcript.rejection if failed else None))
     if patterns:
         # A profile describes a screen, so its patterns may name what only the interface prints.
         shown = without_echo(transcript.screen, prompt) if replies else ""

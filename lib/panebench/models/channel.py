@@ -83,6 +83,7 @@ class Channel:
         self.last_activity: float | None = None  # monotonic
         self.outage: str | None = None
         self.retried = False
+        self.rejection: str | None = None  # the server's, unless the agent has made another call since
         self.replies: list[Reply] = []
         self.unread = False  # some call used an API that we do not read
         self.last_request = b""
@@ -134,7 +135,7 @@ class Channel:
         asked: Any = None
         if generating:
             self._calls += 1
-            self.last_request = body
+            self.last_request, self.rejection = body, None
             self.unread |= path not in _UNDERSTOOD
             with suppress(ValueError, RecursionError):
                 asked = json.loads(body)
@@ -233,6 +234,7 @@ class Channel:
             if other_model and self.replies:  # a side call, such as for a title
                 return
         elif is_own_mistake(answer.status, text) and not _NOT_THE_AGENTS.search(text):
+            self.rejection = one_line(f"HTTP {answer.status}: {text}", 1000)
             return
         after = answer.headers.get("retry-after", "")
         passing = answer.status >= 500 or answer.status in (408, 429)

@@ -17,3 +17,4 @@ class Reply(Value):
 class Transcript(Value):
     replies: tuple[Reply, ...] | None = None  # None where we cannot read the model's traffic
     screen: str = ""  # the rows that appeared in this turn, which may include the prompt's echo
+    rejection: str = ""  # what the server said, if it turned the agent's last call down

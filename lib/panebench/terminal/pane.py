@@ -3,6 +3,7 @@
 import secrets
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Self
 
 from panebench import ownership, stopping
 from panebench.errors import RigError
+from panebench.processes import Process
 from panebench.terminal.control import ControlClient
 from panebench.terminal.recording import Recording
 from panebench.terminal.screen import Screen
-from panebench.terminal.tmux import Address, PaneLost, Tmux
+from panebench.terminal.tmux import ANSWER_LIMIT, Address, PaneLost, Tmux
 
-_STATUS = "#{pane_width} #{cursor_x} #{cursor_y} #{pane_dead} #{pane_dead_status} #{pane_title}"
+_STATUS = "#{pane_width} #{cursor_x} #{cursor_y} #{pane_dead} #{pane_title}"
 
 
 class Pane:
@@ -67,11 +69,21 @@ class Pane:
             f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'"
         )
         try:
-            width, column, row, dead, exit_status, title = status[0].split(" ", 5)
-            code = int(exit_status) if exit_status else None
-            return Screen(tuple(rows), title, int(width), (int(column), int(row)), dead == "1", code)
+            width, column, row, dead, title = status[0].split(" ", 4)
+            return Screen(tuple(rows), title, int(width), (int(column), int(row)), dead == "1")
         except (ValueError, IndexError):
             raise PaneLost("the agent's pane has gone.") from None
+
+    def exit_status(self) -> int | None:
+        """Of the program in our own dead pane. None if a signal ended it, or if it does not end."""
+        show = ("display-message", "-p", "-t", self.address.pane)
+        pid, deadline = int(self._tmux(*show, "#{pane_pid}")[0]), time.monotonic() + ANSWER_LIMIT
+        # A pane is dead once its terminal closes, which comes before the program's end.
+        while Process.find(pid) and time.monotonic() < deadline:
+            stopping.sleep(0.01)
+        # tmux can miss that SIGCHLD. The end of any other child makes it collect them all.
+        status = self._tmux("run-shell", "true", ";", *show, "#{pane_dead_status}")
+        return int(status[0]) if any(status) else None
 
     def wait(self, seconds: float) -> bool:
         """Until something was drawn since the last look, or the time is up."""

@@ -13,7 +13,6 @@ class Screen:
     width: int = 80
     cursor: tuple[int, int] = (0, 0)  # column, row
     dead: bool = False
-    exit_status: int | None = None  # of a dead pane's program, unless a signal ended it
 
     @cached_property
     def text(self) -> str:

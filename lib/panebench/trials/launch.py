@@ -1,5 +1,6 @@
 """Launch mode. The next seats are started while this trial runs, and the last is removed behind it."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -28,11 +29,14 @@ class Launcher:
         self._upcoming = deque(trial for trial in upcoming if not skip_reason(trial))
         self._taken: set[str | None] = set()
         self._ahead: dict[str | None, Future[_Started]] = {}
-        self._depth = max(2, min(jobs, 4))
+        self._depth = max(2, min(jobs, 8))
         self._lock, self._load_lock = threading.Lock(), threading.Lock()
         self._loaded: set[str] = set()
         self._starters = ThreadPoolExecutor(jobs + self._depth)
-        self._removers = ThreadPoolExecutor(max(2, jobs // 2))
+        cores = max(2, len(os.sched_getaffinity(0)))
+        # Starts that share a core all end late. In turn, the first ones' models work while the rest start.
+        self._starts = threading.Semaphore(cores)
+        self._removers = ThreadPoolExecutor(max(2, min(jobs, cores) // 2))
         self._removals = threading.Semaphore(jobs + 2)  # so that spent containers cannot pile up
 
     def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
@@ -79,9 +83,12 @@ class Launcher:
                 self._loaded.add(trial.model.name)
 
     def _start(self, trial: Trial) -> _Started:
-        stopping.check()
         with ExitStack() as stack:
-            return LaunchedSeat(trial, self._site, stack), stack.pop_all()
+            with self._starts:
+                stopping.check()
+                seat = LaunchedSeat(trial, self._site, stack)
+            seat.await_agent()
+            return seat, stack.pop_all()
 
     def _remove(self, started: Future[_Started]) -> None:
         def remove() -> None:

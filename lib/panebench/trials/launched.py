@@ -14,19 +14,20 @@ from panebench import ownership
 from panebench.errors import RigError, TaskError
 from panebench.models import oracle
 from panebench.models.channel import Script
-from panebench.models.endpoint import Endpoint
+from panebench.models.endpoint import Endpoint, refuses_tools
 from panebench.models.gateway import Gateway
 from panebench.models.model import check_unchanged
 from panebench.plan.trial import Trial
 from panebench.processes import ticks_now
 from panebench.results.record import Usage
-from panebench.results.transcript import Reply
+from panebench.results.transcript import Transcript
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.terminal.driver import Driver, NotReady
 from panebench.terminal.pane import Pane
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
+from panebench.text import one_line
 from panebench.trials import starting
 from panebench.trials.seat import Skip
 from panebench.trials.stage import stage_for
@@ -90,8 +91,10 @@ class LaunchedSeat:
         self._before_verify: list[Snippet] = []
         self._prompt_ticks = 0
         self._failure: NotReady | None = None
+
+    def await_agent(self) -> None:
         try:
-            self.driver.await_idle(profile.startup)
+            self.driver.await_idle(self.driver.signs.startup)
         except NotReady as error:
             self._failure = error  # raised by `prepare`, so that the recording is kept
 
@@ -132,7 +135,8 @@ class LaunchedSeat:
 
     def end_turn(self, turn: Turn, ending: Ending) -> None:
         waiting = self._channel.in_flight > 0
-        screen = self.driver.pane.look()
+        pane = self.driver.pane
+        screen = pane.look()
         if ending.kind is End.TIMED_OUT:
             self.driver.interrupt()
         if self._inside:
@@ -141,7 +145,13 @@ class LaunchedSeat:
             starting.stop_on_host(self._pid)
         self._line.close()
         self._traffic(0)
-        if ending.kind is End.DIED and self._inside and screen.exit_status not in starting.AGENT_EXITS:
+        # No change to the agent's request would help, and a grade would outlive the mending of the server.
+        if (rejection := self._channel.rejection) and refuses_tools(rejection):
+            raise RigError(
+                "the agent needs tool calling, and the server offers none for this model. "
+                f"Switch it on there, or use another model. It said: {one_line(rejection, 300)}"
+            )
+        if ending.kind is End.DIED and self._inside and pane.exit_status() not in starting.AGENT_EXITS:
             raise RigError("the `podman exec` that held the agent was ended from outside.")
         if ending.kind is End.TIMED_OUT:
             self._check_timeout(turn, waiting, self.driver.signs.state(screen), screen.shown())
@@ -175,7 +185,10 @@ class LaunchedSeat:
         self._trial.agent.harness.check(self._stamps)
         return outcome
 
-    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
+    def model_traffic(self) -> tuple[Transcript, Usage | None, bytes]:
         channel = self._channel
         readable = channel.last_activity is not None and not channel.unread
-        return tuple(channel.replies) if readable else None, channel.usage, channel.last_request
+        said = Transcript(
+            replies=tuple(channel.replies) if readable else None, rejection=channel.rejection or ""
+        )
+        return said, channel.usage, channel.last_request

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from panebench.results.record import Usage
-from panebench.results.transcript import Reply
+from panebench.results.transcript import Transcript
 from panebench.sandbox.snippets import Outcome
 from panebench.terminal.driver import Driver
 from panebench.terminal.turn import Ending, Turn
@@ -36,5 +36,5 @@ class Seat(Protocol):
     def verify(self) -> Outcome:
         """The first check that failed, else the last."""
 
-    def model_traffic(self) -> tuple[tuple[Reply, ...] | None, Usage | None, bytes]:
-        """The model's replies, the usage and the last request, as far as we saw them."""
+    def model_traffic(self) -> tuple[Transcript, Usage | None, bytes]:
+        """What the server said, the usage and the last request, as far as we saw them."""

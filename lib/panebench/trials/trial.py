@@ -95,7 +95,8 @@ def _finished(
     error: Exception | None = None,
 ) -> Finished:
     seat, turn, hidden = notes.seat, notes.turn, trial.task.secrets
-    replies, usage, last_request = seat.model_traffic() if seat else (None, None, b"")
+    transcript, usage, last_request = seat.model_traffic() if seat else (Transcript(), None, b"")
+    replies = transcript.replies
     summary = turn.summary if turn else ""
     if replies and (not summary or summary.endswith("…")):
         summary = redact(replies[-1].text, hidden).strip()[:4000] or summary
@@ -119,7 +120,8 @@ def _finished(
         usage=usage,
         reward=notes.reward if result in GRADES else None,
     )
-    transcript = Transcript(replies=replies, screen=turn.appeared if turn and replies is None else "")
+    if turn and replies is None:
+        transcript = transcript.model_copy(update={"screen": turn.appeared})
     files = {RECORDING: seat.driver.pane.recording.asciicast(*all_secrets(hidden)).encode()} if seat else {}
     files |= (
         {MESSAGES: redact_json(last_request.decode(errors="replace"), hidden).encode()}
