@@ -6,6 +6,7 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -155,6 +156,24 @@ def test_a_rejected_request_is_a_labelled_fail_and_a_server_without_tools_an_err
     model.script = lambda request: (400, refusals["toolless"]) if "tools" in request else say("No.")
     (row,) = project("run", *model.flags, "toolless").rows  # the built-in agent tries again without tools
     assert (row["result"], row["labels"]) == ("FAIL", ["no_action"])
+
+
+def test_killing_the_exec_that_holds_the_agent_is_an_error(project, model):
+    program = f"/{uuid4().hex}.py"
+
+    def kill_exec(request):
+        for process in all_processes():
+            if process.name == "podman" and program in process.command:
+                process.kill()
+        return say("Done.")
+
+    project.spec(task("a"))
+    profile = {"files": {program: ASKS_ONCE + "input()"}, "command": f"python3 {program}"}
+    project.write("once.yaml", json.dumps(profile | {"env": {"URL": "{{url}}"}, "idle": "^task>$"}))
+    model.script = kill_exec
+    ran = project("run", *model.flags, "--agent", "once.yaml")
+    assert (ran.results, stored_results(project)) == ({"a": "ERROR"}, {})
+    assert "ended from outside" in reasons(ran)["a"]
 
 
 def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):
