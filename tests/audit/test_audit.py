@@ -67,6 +67,14 @@ SOUND = {
         },
         ["with stays not removed"],
     ),
+    "same-text": (
+        {
+            "setup": "echo a > same; echo a > edited",
+            "solution": "echo a > same; echo b > edited",
+            "verify": "grep -qx a same; grep -qx b edited",
+        },
+        [],
+    ),
     "service": (
         {
             "solution": "(while :; do echo noise; sleep 0.02; done) & echo $! > out",

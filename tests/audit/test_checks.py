@@ -51,7 +51,9 @@ def test_only_draws_that_differ_are_played(vary, count):
 
 def test_a_solution_that_passes_once_in_two_is_a_finding():
     attempt, verify = Attempt("the solution", "x", {}, is_right=True), Snippet("verify", "x")
-    played = [Played(attempt, None, Outcome(verify, n, "tails"), None, None, None, False) for n in (0, 1)]
+    played = [
+        Played(attempt, None, None, Outcome(verify, n, "tails"), None, None, None, False) for n in (0, 1)
+    ]
     assert _findings(played) == ["the solution passes one time and fails another: tails"]
 
 

@@ -40,6 +40,7 @@ class Played:
 
     attempt: Attempt
     action: Outcome | None
+    damaged: Outcome | None
     verified: Outcome | None
     prepared_again: Outcome | None
     verified_again: Outcome | None
@@ -69,6 +70,7 @@ def play(task: Task, image: str, attempt: Attempt) -> Played:
     return Played(
         attempt,
         last.get("act"),
+        last.get("damage"),
         last.get("verify"),
         last.get("prepare again"),
         last.get("verify again"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
 
 from panebench.audit.attempt import Attempt, Played, Unmet, play
-from panebench.audit.mutants import MOST_FILES, mutants, targets
+from panebench.audit.mutants import MOST_FILES, NO_DAMAGE, mutants, targets
 from panebench.audit.report import Report
 from panebench.specs.task import Task
 from panebench.text import one_line
@@ -41,7 +41,7 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
         assert mutant
         if one.passed:
             (findings if mutant.is_finding else warnings).append(f"verify passes {mutant.what}")
-        elif not one.verified:
+        elif not one.verified and not (one.damaged and one.damaged.status == NO_DAMAGE):
             notes.append(f"verify could not be tried {mutant.what}")
     is_unsure = task.needs_network or any(one.timed_out for one in played)
     return Report(

@@ -9,6 +9,7 @@ from panebench.audit.changes import SCRATCH, Change, Changes
 from panebench.specs.task import Task
 
 MOST_FILES = 6  # that get mutants of their own: each costs up to four containers
+NO_DAMAGE = 99  # the status of a damage that finds nothing to do
 _JUNK = "zq7 #!? junk ) from the audit"
 
 
@@ -77,6 +78,9 @@ def _of_one(task: Task, change: Change) -> Iterator[Mutant]:
     name, path = _shown(task, [change.path]), quote(change.path)
     if change.before:
         restore = f"rm -rf {path}; mkdir -p {quote(posixpath.dirname(change.path))}; mv {SCRATCH} {path}"
+        if change.after and change.after.mode == change.before.mode and change.is_written:
+            # A file that was written again with the same text, as git checkout does, has nothing to undo.
+            restore = f"if cmp -s {path} {SCRATCH}; then exit {NO_DAMAGE}; fi; {restore}"
         what = f"with {name} {'left as it was' if change.after else 'not removed'}"
         yield Mutant(what, restore, first=f"cp -a {path} {SCRATCH}")
     else:
