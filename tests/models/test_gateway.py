@@ -274,3 +274,27 @@ def test_channels_side_by_side_see_only_their_own_traffic(gateway, model):
     with ThreadPoolExecutor(8) as pool:
         seen = list(pool.map(trial, range(8)))
     assert seen == [([], 1, True), *(([str(n)], 1, False) for n in range(1, 8))]
+
+
+def chat(system, *roles, **more):
+    messages = [{"role": role, "content": "x"} for role in roles]
+    return {"model": "scripted", "messages": [{"role": "system", "content": system}, *messages], **more}
+
+
+@pytest.mark.parametrize(
+    ("requests", "kept"),
+    [
+        ([chat("long " * 99, "user"), chat("Give a title.", "user")], [0]),
+        ([chat("Give a title.", "user"), chat("long " * 99, "user")], [1]),
+        ([chat("same", "user", **ASKED), chat("same", "user")], [0]),
+        ([chat("same", "user", **ASKED), chat("same", "user", "assistant", "tool")], [0, 1]),
+        ([chat("at 9:59", "user"), chat("at 10:00", "user", "assistant", "user")], [0, 1]),
+    ],
+    ids=["title last", "title first", "title without tools", "closing without tools", "a clock"],
+)
+def test_a_side_call_is_counted_but_is_not_what_the_model_said(channel, model, requests, kept):
+    model.script = lambda request: say(str(requests.index(request)))
+    for request in requests:
+        ask(channel, body=request)
+    assert [int(reply.text) for reply in channel.replies] == kept
+    assert (json.loads(channel.last_request), channel.usage.input_tokens) == (requests[kept[-1]], 20)

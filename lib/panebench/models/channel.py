@@ -11,6 +11,7 @@ from typing import Any
 import aiohttp
 from aiohttp import web
 
+from panebench.models.asked import Asked
 from panebench.models.endpoint import Endpoint, is_own_mistake
 from panebench.models.replies import Garbled, Reading
 from panebench.results.record import Usage
@@ -84,12 +85,25 @@ class Channel:
         self.outage: str | None = None
         self.retried = False
         self.rejection: str | None = None  # the server's, unless the agent has made another call since
-        self.replies: list[Reply] = []
         self.unread = False  # some call used an API that we do not read
-        self.last_request = b""
+        self._requests: dict[Asked, bytes] = {}  # the last of each kind, in their order
         self._readings: list[Reading] = []
         self._calls, self._seconds = 0, 0.0
         self._handlers: set[asyncio.Task[Any]] = set()
+
+    @property
+    def replies(self) -> list[Reply]:
+        """Those of the agent's conversation."""
+        readings = list(self._readings)
+        answered = {reading.asked for reading in readings}
+        return [reading.reply for reading in readings if not reading.asked.is_aside(answered)]
+
+    @property
+    def last_request(self) -> bytes:
+        """Of the agent's conversation."""
+        answered = {reading.asked for reading in list(self._readings)}
+        bodies = [body for kind, body in self._requests.copy().items() if not kind.is_aside(answered)]
+        return bodies[-1] if bodies else b""
 
     @property
     def usage(self) -> Usage:
@@ -135,10 +149,12 @@ class Channel:
         asked: Any = None
         if generating:
             self._calls += 1
-            self.last_request, self.rejection = body, None
+            self.rejection = None
             self.unread |= path not in _UNDERSTOOD
             with suppress(ValueError, RecursionError):
                 asked = json.loads(body)
+            self._requests.pop(kind := Asked.of(asked), None)
+            self._requests[kind] = body
         if not isinstance(self._upstream, Endpoint):
             return self._play(self._upstream, asked)
         return await self._persist(self._upstream, request, path, body, asked)
@@ -183,7 +199,7 @@ class Channel:
         except LookupError as error:
             self.outage = str(error.args[0])
             return _error(502, self.outage)
-        reading = Reading.of(asked)
+        reading = Reading(Asked.of(asked))
         reading.whole(body)
         self._keep(reading)
         return web.Response(body=body, content_type="application/json")
@@ -216,7 +232,7 @@ class Channel:
                 if asked is not None or answer.status in (429, 502, 503, 504):
                     self._judge(answer, text, asked)
                 return web.Response(status=answer.status, body=text.encode(), headers=kind)
-            reading = Reading.of(asked) if path in _UNDERSTOOD else None
+            reading = Reading(Asked.of(asked)) if path in _UNDERSTOOD else None
             if reading and "event-stream" not in kind["content-type"]:
                 redact = _Redactor(server)
                 whole = redact(await answer.read()) + redact.held
@@ -231,7 +247,7 @@ class Channel:
         """Raise unless the refusal is the agent's own doing."""
         other_model = isinstance(asked, dict) and asked.get("model", self._model) != self._model
         if answer.status == 404 or (answer.status == 400 and _UNKNOWN_MODEL.search(text)):
-            if other_model and self.replies:  # a side call, such as for a title
+            if other_model and self._readings:  # a side call, such as for a title
                 return
         elif is_own_mistake(answer.status, text) and not _NOT_THE_AGENTS.search(text):
             self.rejection = one_line(f"HTTP {answer.status}: {text}", 1000)
@@ -280,7 +296,6 @@ class Channel:
     def _keep(self, reading: Reading) -> None:
         self._check(reading)
         self._readings.append(reading)
-        self.replies.append(reading.reply)
 
 
 def _error(status: int, message: str) -> web.Response:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from panebench.models.asked import Asked
 from panebench.results.transcript import Call, Reply
 
 
@@ -15,7 +16,7 @@ class Garbled(Exception):
 class Reading:
     """One reply, as its parts come."""
 
-    tools: tuple[str, ...] = ()
+    asked: Asked
     complete: bool = False
     error: str | None = None
     input_tokens: int | None = None
@@ -25,20 +26,10 @@ class Reading:
     _ids: dict[object, str] = field(default_factory=dict)
     _pending: bytes = b""
 
-    @staticmethod
-    def of(request: Any) -> "Reading":
-        offered = request.get("tools") if isinstance(request, dict) else None
-        names = []
-        for tool in offered if isinstance(offered, list) else ():
-            inner = tool.get("function", tool) if isinstance(tool, dict) else None
-            if isinstance(inner, dict):
-                names.append(str(inner.get("name") or inner.get("type")))
-        return Reading(tuple(names))
-
     @property
     def reply(self) -> Reply:
         calls = tuple(Call(name=_sound(name), arguments=_sound(text)) for name, text in self._calls.values())
-        return Reply(text=_sound("".join(self._text)), calls=calls, tools=self.tools)
+        return Reply(text=_sound("".join(self._text)), calls=calls, tools=self.asked.tools)
 
     def whole(self, body: bytes) -> None:
         self._take(body)
