@@ -220,7 +220,7 @@ def test_the_agents_own_mistake_goes_back_to_it_and_is_no_outage(channel, model,
 def test_a_server_that_refuses_connections_is_an_outage(channel, model, path):
     model.stop()
     assert ask(channel, path)[0] == 502
-    assert "Cannot connect" in channel.outage
+    assert channel.outage == f"cannot connect to {urlsplit(model.url).netloc}: nothing listens there"
 
 
 @pytest.mark.parametrize(

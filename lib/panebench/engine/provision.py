@@ -156,8 +156,9 @@ def _make(need: ImageNeed, say: Say) -> None:
     if need.install and not need.resolve(images.image_id):
         from panebench.sandbox.derived import derive
 
-        say(f"Installing {need.agent} into its image.")
-        derive(need.derived_tag(base_id), base_id, need.install)
+        say(f"Installing {need.agent} into its image. This can take minutes.")
+        derive(tag := need.derived_tag(base_id), base_id, need.install)
+        say(f"Installed as {tag}")
 
 
 def _make_base(need: ImageNeed, say: Say) -> None:

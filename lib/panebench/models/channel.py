@@ -173,6 +173,8 @@ class Channel:
                     outage = error
                 except Garbled as error:
                     outage = _Outage(f"its answer is garbage: {error}")
+                except aiohttp.ClientConnectorError as error:
+                    outage = _Outage(f"cannot connect to {error.host}:{error.port}: {_why(error.os_error)}")
                 except Exception as error:  # our own bug too must be no grade
                     if request.transport is None or request.transport.is_closing():
                         return stream  # the agent hung up, not the server
@@ -296,6 +298,10 @@ class Channel:
     def _keep(self, reading: Reading) -> None:
         self._check(reading)
         self._readings.append(reading)
+
+
+def _why(error: OSError) -> str:
+    return "nothing listens there" if isinstance(error, ConnectionRefusedError) else str(error)
 
 
 def _error(status: int, message: str) -> web.Response:

@@ -126,8 +126,9 @@ class LaunchedSeat:
             self.driver.await_idle(self.driver.signs.startup)
         except NotReady as error:
             raise RigError(
-                f"the agent never came up: it {error}. `panebench probe` shows which patterns match. "
-                f"Its screen:\n{error.screen.shown()}"
+                f"the agent never came up: it {error}.\n"
+                "Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n"
+                f"{error.screen.shown()}"
             ) from None
         outcome = self._stage.prepare(self._container)
         self._prompt_ticks = ticks_now()
@@ -168,7 +169,7 @@ class LaunchedSeat:
         has_closed = bool(replies) and bool(replies[-1].tools) and not replies[-1].calls
         if state == "unknown" and self.driver.signs.busy and has_closed and not waiting:
             raise RigError(
-                "the model had finished, but the screen showed the agent neither idle nor busy. "
+                "the model had finished, but the screen showed the agent neither idle nor busy.\n"
                 f"`panebench probe` shows which patterns match. Its screen:\n{shown}"
             )
 
