@@ -12,6 +12,11 @@ def main() -> None:
     if arguments == ["--version"]:
         print(f"panebench {__version__}")
         return
+    if arguments[:1] == ["--complete"]:
+        from panebench.completion import candidates
+
+        sys.stdout.writelines(f"{word}\n" for word in candidates(arguments[1:]))
+        return
     if arguments[:1] == ["agent"]:  # it starts for every trial, and needs nothing of doit
         sys.exit(dispatch(lambda: parse("agent", arguments[1:], {})))
     from panebench.engine.plugin import run_anywhere

@@ -1,44 +1,92 @@
-"""Shell completion for `panebench`, made from the table of commands and flags."""
+"""Shell completion. Each shell's script asks `panebench --complete WORD...`, and else completes files."""
 
-from shlex import quote
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from panebench.errors import UsageError
+from panebench.errors import PanebenchError, UsageError
 from panebench.flags import COMMANDS, Call
 
-# Flags are completed after a dash, and commands in first place. Elsewhere the shell completes file names.
-_BASH = """_panebench() {{
-    local word=${{COMP_WORDS[COMP_CWORD]}} choices
-    if [[ $word == -* ]]; then
-        case ${{COMP_WORDS[1]}} in
-{cases}
-        esac
-    elif (( COMP_CWORD == 1 )); then
-        choices="{commands}"
-    elif [[ ${{COMP_WORDS[COMP_CWORD-1]}} == --tier ]]; then
-        choices="easy medium hard"
-    fi
-    COMPREPLY=($(compgen -W "$choices" -- "$word"))
-}}
+if TYPE_CHECKING:
+    from panebench.specs.task import Task
+
+_SCRIPTS = {
+    "bash": """_panebench() {
+    mapfile -t COMPREPLY < <(panebench --complete "${COMP_WORDS[@]:1:COMP_CWORD}")
+}
 complete -o default -F _panebench panebench
-"""
+""",
+    "zsh": """(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i }
+_panebench() {
+    compadd -- ${(f)"$(panebench --complete "${(@)words[2,CURRENT]}")"} || _files
+}
+compdef _panebench panebench
+""",
+    "fish": """function _panebench
+    set -l word (commandline -ct)
+    panebench --complete (commandline -opc)[2..-1] "$word" | string match '*'
+    or __fish_complete_path "$word"
+end
+complete -c panebench -f -a '(_panebench)'
+""",
+}
 
 
 def completion(call: Call) -> int:
-    shell = call.operands[0]
-    if shell not in ("bash", "zsh", "fish"):
+    if (shell := call.operands[0]) not in _SCRIPTS:
         raise UsageError(f'there is no completion for "{shell}". Use bash, zsh or fish.')
-    if shell == "fish":
-        for name, command in COMMANDS.items():
-            print(f"complete -c panebench -n __fish_use_subcommand -f -a {name} -d {quote(command.purpose)}")
-            for flag in command.flags:
-                when = f"-n '__fish_seen_subcommand_from {name}'"
-                print(f"complete -c panebench {when} -l {flag.long[2:]}{' -r' * bool(flag.metavar)}")
-        return 0
-    flags = {name: " ".join(flag.long for flag in command.flags) for name, command in COMMANDS.items()}
-    cases = "\n".join(
-        f'            {name}) choices="{words}" ;;' for name, words in (flags | {"*": flags["run"]}).items()
-    )
-    if shell == "zsh":
-        print("autoload -U bashcompinit && bashcompinit")
-    print(_BASH.format(cases=cases, commands=" ".join(COMMANDS)), end="")
+    print(_SCRIPTS[shell], end="")
     return 0
+
+
+def candidates(words: Sequence[str]) -> list[str]:
+    """For the last of the words."""
+    *before, word = words or [""]
+    return sorted({one for one in _choices(before, word) if one.startswith(word) and one.isprintable()})
+
+
+def _choices(before: Sequence[str], word: str) -> Iterable[str]:
+    name = next((one for one in before if one in COMMANDS), None)
+    command = COMMANDS[name or "run"]
+    if word.startswith("-"):
+        return [*(flag.long for flag in command.flags), "--help", *(() if before else ("--version",))]
+    for flag in command.flags:
+        if flag.metavar and before and before[-1] in (flag.long, flag.short):
+            head = word[: word.rfind(",") + 1] if flag.is_list else ""
+            return [head + value for value in _values(flag.name, before)]
+    if name in (None, "help"):
+        return COMMANDS
+    if "|" in command.operands:
+        return command.operands.strip("[]").split("|")
+    return _values("only", before) if "ID" in command.operands else ()
+
+
+def _values(flag: str, before: Sequence[str]) -> Iterable[str]:
+    from panebench.agents.agent import shipped_names
+    from panebench.specs.task import TIERS
+
+    match flag:
+        case "tier":
+            return TIERS
+        case "agent":
+            return shipped_names()
+        case "model":
+            return ["oracle"]
+        case "only":
+            return [task.id for task in _tasks(before)]
+        case "category":
+            return [task.category for task in _tasks(before)]
+        case "tag":
+            return [tag for task in _tasks(before) for tag in task.tags]
+    return ()
+
+
+def _tasks(before: Sequence[str]) -> Sequence["Task"]:
+    from panebench.specs.suite import load_suite
+
+    named = [path for flag, value in pairwise(before) if flag == "--suite" for path in value.split(",")]
+    try:
+        return load_suite([Path(path) for path in named or ["specs"]]).tasks
+    except (PanebenchError, OSError):
+        return ()
