@@ -198,7 +198,7 @@ class Call:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See `help {self.prog.split()[-1]}`.")
+        raise UsageError(f"{message}. See `panebench help {self.prog.split()[-1]}`.")
 
 
 def _parser(name: str) -> _Parser:
@@ -245,13 +245,15 @@ def _check_operands(name: str, operands: Sequence[str]) -> None:
         word = operand.partition("=")[0]
         if operand.startswith("-"):
             raise UsageError(
-                f"{name} has no flag {word}.{did_you_mean(word, longs) or f' See `help {name}`.'}"
+                f"{name} has no flag {word}.{did_you_mean(word, longs) or f' See `panebench help {name}`.'}"
             )
         if "=" in operand and "ID" in command.operands:
             raise UsageError(f"{operand} is no task. Write flags as --{word.replace('_', '-')} VALUE.")
     most = len(command.operands.split()) if "..." not in command.operands else len(operands)
     if len(operands) > most or (not operands and command.operands[:1] not in ("", "[")):
-        raise UsageError(f"usage: {name} {command.operands or 'takes no operand'}. See `help {name}`.")
+        raise UsageError(
+            f"usage: {name} {command.operands or 'takes no operand'}. See `panebench help {name}`."
+        )
 
 
 def _value(flag: Flag, source: str, raw: object) -> object:
@@ -277,7 +279,7 @@ def show_help(call: Call) -> int:
         print("panebench: benchmark terminal agents through their real interface.\n")
         for name, command in COMMANDS.items():
             print(f"  {name:<11}{command.purpose}")
-        print("\nrun is the default. `help COMMAND` shows a command's flags.")
+        print("\nrun is the default. `panebench help COMMAND` shows a command's flags.")
     elif (name := call.operands[0]) in COMMANDS:
         print(_parser(name).format_help(), end="")
     else:

@@ -128,6 +128,12 @@ def test_a_weak_task_is_a_finding_that_names_it(weak, id):
     assert [finding for finding in said(ran, "finding", id) if finding.startswith(WEAK[id][1])], ran.out
 
 
+def test_a_verifier_that_always_passes_is_not_blamed_on_wipe(weak):
+    assert said(weak[1], "finding", "always-true") == [
+        "doing nothing passes: have verify check what only the solution leaves"
+    ]
+
+
 def test_findings_are_remembered_and_still_fail_the_audit(weak):
     project, first = weak
     again = project("audit")

@@ -54,6 +54,9 @@ def test_filters_combine(suite, arguments, ids):
         (["run", "model=x"], "--model VALUE"),
         (["run", "--modle", "x"], 'Did you mean "--model"?'),
         (["run", "z*"], 'unknown task "z*"'),
+        (["audti"], 'Did you mean "audit"?'),
+        (["run", "easy"], "Did you mean `--tier easy`?"),
+        (["run", "specs"], "Did you mean `--suite specs`?"),
         (["--tier", "esy"], 'Did you mean "easy"?'),
         (["run", "--only", ""], "empty"),
         (["run", "b", "--no-net"], "no task is selected"),
@@ -126,17 +129,30 @@ def test_the_schemas_accept_what_ships_and_reject_a_typo(project):
     assert not jsonschema.Draft202012Validator(schemas["spec"]).is_valid({"tasks": [task(verfy="x")]})
 
 
-def test_help_version_and_completion(project):
+def test_help_and_version(project):
     assert "--min-pass" in project("help", "run").out
     assert project("--version", program="panebench").out.startswith("panebench 0.")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("fo", "forget"),
+        ("--ve", "--version"),
+        ("report --ht", "--html"),
+        ("report ", ""),
+        ("run --tier easy,h", "easy,hard"),
+        ("--agent builtin-", "builtin-assisted"),
+        ("schema ", "profile record spec"),
+        ("audit -n 2 sh", "shout"),
+        ("run --suite nowhere sh", ""),
+    ],
+)
+def test_bash_completes(project, typed, offered):
+    project.spec(task("shout"))
     ask = 'COMP_WORDS=(panebench "$@"); COMP_CWORD=$#; _panebench; echo "${COMPREPLY[@]}"'
-    script = project("completion", "bash").out + ask
-    for words, expected in (
-        (["fo"], "forget"),
-        (["report", "--ht"], "--html"),
-        (["run", "--tier", "e"], "easy"),
-    ):
-        assert subprocess.check_output(["bash", "-c", script, "bash", *words], text=True).strip() == expected
+    command = ["bash", "-c", project("completion", "bash").out + ask, "bash", *typed.split(" ")]
+    assert subprocess.check_output(command, text=True, cwd=project.folder, env=project.env).strip() == offered
 
 
 def test_doctor_says_how_to_mend_what_is_missing(suite):

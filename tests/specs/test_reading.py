@@ -184,6 +184,8 @@ def test_a_check_that_counts_is_not_refused(read, verify):
         (spec() + "---\n" + spec(id="two"), 6, "second YAML document"),
         ("- id: one\n", 1, 'needs "tasks:"'),
         ("", 1, 'needs "tasks:"'),
+        ("tasks:\n  - id: one\n    prompt: p\n  verify: v\n", 4, "indented wrongly"),
+        ("tasks:\n  - id: one\n    prompt: p\n    verify: v\nsolution: s\n", 5, "indent it to line up"),
         ("task:\n  - id: one\n", 1, 'Did you mean "tasks"?'),
     ],
     ids=lambda value: repr(value)[-50:],
@@ -201,6 +203,7 @@ def test_a_prompt_that_may_have_been_cut_earns_a_warning(read):
 
 
 def test_a_near_miss_of_a_vary_name_earns_a_warning(read):
+    assert "write {{name}}" in read(spec(prompt="say $name", vary="{name: word}")).warnings[0]
     assert 'Did you mean "name"?' in read(spec(prompt="say {{nmae}}", vary="{name: word}")).warnings[0]
 
 

@@ -98,23 +98,25 @@ def _made_up(task: Task, played: Sequence[Played]) -> tuple[list[Attempt], list[
 def _findings(played: Sequence[Played]) -> list[str]:
     """Each fault once, with the first draw that shows it."""
     found: dict[str, str] = {}
+    needs_no_work = any(one.passed and not one.attempt.text for one in played)
     for one in played:
         attempt = one.attempt
         has_passed_too = any(
             twin.passed and (twin.attempt.name, twin.attempt.values) == (attempt.name, attempt.values)
             for twin in played
         )
-        if fault := _fault(one, has_passed_too):
+        if fault := _fault(one, has_passed_too, needs_no_work):
             what, detail = fault
             detail = f": {one_line(detail, 300)}" if detail else ""
             found.setdefault(what, f"{what}{_drawn(attempt.values)}{detail}")
     return list(found.values())
 
 
-def _fault(played: Played, has_passed_too: bool) -> tuple[str, str] | None:
+def _fault(played: Played, has_passed_too: bool, needs_no_work: bool) -> tuple[str, str] | None:
     attempt = played.attempt
     if not attempt.is_right:
-        return (f"{attempt.name} passes", attempt.text) if played.passed else None
+        detail = attempt.text or "have verify check what only the solution leaves"
+        return (f"{attempt.name} passes", detail) if played.passed else None
     if played.action and not played.action.ok:
         return f"{attempt.name} fails", played.action.explain()
     if not played.passed:
@@ -124,7 +126,7 @@ def _fault(played: Played, has_passed_too: bool) -> tuple[str, str] | None:
         return f"{attempt.name} does not pass", detail
     if (again := played.prepared_again) and not again.ok:
         return f"{again.snippet.name} fails once the task has been solved", again.explain()
-    if played.verified_again and played.verified_again.ok:
+    if played.verified_again and played.verified_again.ok and not needs_no_work:
         return (
             "a solved task still passes after wipe and setup",
             f"list under wipe what {attempt.name} leaves",

@@ -127,11 +127,17 @@ def _explain(document: Document, error: Exception) -> UsageError:
         cause = "a Markdown code fence is not YAML. Remove this line and its twin."
     elif "mapping values are not allowed" in problem:
         cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
+    elif re.search("<block end>|expected '-' indicator", problem) and _starts_line(document.source, offset):
+        cause = "this line, or the one before it, is indented wrongly. A task's fields line up with its id."
     elif "escape" in problem:
         cause = f"a backslash in double quotes starts an escape ({problem}). {QUOTE_IT}"
     else:
         cause = f"not valid YAML: {problem}. Check the indentation and quotes. {QUOTE_IT}"
     return document.failure(offset, cause)
+
+
+def _starts_line(source: str, offset: int) -> bool:
+    return not source[source.rfind("\n", 0, offset) + 1 : offset].strip()
 
 
 @dataclass(slots=True)

@@ -48,7 +48,11 @@ def load_suite(paths: Sequence[Path]) -> Suite:
 
 def _spec_files(path: Path) -> list[Path]:
     if not path.exists():
-        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or run `panebench init`.")
+        above = [folder for folder in Path.cwd().parents if os.path.exists(folder / "dodo.py")]
+        mend = (
+            f"change to {above[0]}" if above else "change to your project, or start one with `panebench init`"
+        )
+        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or {mend}.")
     if not path.is_dir():
         return [path]
     if (path / _HARBOR_FILE).exists():
@@ -156,6 +160,8 @@ def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
     for name, node in top.items():
         if name not in _FILE_FIELDS and not name.startswith("x-"):
             hint = did_you_mean(name, _FILE_FIELDS) or " A spec file has category, defaults and tasks."
+            if name in Task.model_fields:
+                hint = " It is a field of a task: indent it to line up with that task's id."
             document.refuse(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
     category = top.get("category")
     defaults = {"category": category if category and category.value else Node(document.path.stem, 0, 0, "'")}

@@ -127,6 +127,10 @@ class Task(Strict):
             f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
             for name in unknown
             if (hint := did_you_mean(name, self.vary))
+        ] + [
+            f"${name} is sent as it is. For its value, write {{{{{name}}}}}."
+            for name in self.vary
+            if re.search(rf"\$\{{?{name}\b", self.prompt) and name not in PLACEHOLDER.findall(self.prompt)
         ]
 
     @property
