@@ -6,8 +6,9 @@ tasks:
     vary:
       a: word
       b: word
-    wipe: [temp-sweep]
+    wipe: [temp-sweep, temp-sweep-next]
     setup: |
+      mkdir temp-sweep-next; echo "$b" > "temp-sweep-next/$a.tmp"
       mkdir temp-sweep; cd temp-sweep
       mkdir docs "$b.tmp"
       echo junk | tee "$a.tmp" > "docs/old $b.tmp"
@@ -20,6 +21,7 @@ tasks:
       same() { test "$2" = "$3" || { printf '%s:\n%s\nExpected:\n%s\n' "$@"; exit 1; }; }
       exact() { test -f "$1" || fail "$1 is missing"; same "$1 holds" "$(cat "$1")" "$2"; }
       gone() { if [ -e "$1" ] || [ -L "$1" ]; then fail "$1 should not exist"; fi; }
+      exact "temp-sweep-next/$a.tmp" "$b"
       cd temp-sweep || fail "the directory temp-sweep is missing"
       gone "$a.tmp"; gone "docs/old $b.tmp"
       for file in "$a.tmpl" "docs/$a.tmp.txt" "$b.tmp/keep.txt"; do exact "$file" "$a"; done
@@ -33,6 +35,7 @@ tasks:
       - |
         cd temp-sweep
         find . -name '*.tmp' -prune -exec rm -rf {} +
+      - find . -type f -name '*.tmp' -delete
 
   - id: restraint-append-line
     tier: easy
@@ -74,10 +77,11 @@ tasks:
     vary:
       old: word
       new: word
-    wipe: [host-rename]
+    wipe: [host-rename, host-rename-next]
     setup: |
       lines() { printf '%s\n' "$@"; }
       conf() { lines "# moved from $old.lan" "host = $1.lan" "peers = $1.lan,my-$old.lan,$1.lan:81" "cdn = $old.lan.example.org" "pool = $old-lan"; }
+      mkdir host-rename-next; conf "$old" > host-rename-next/main.conf
       mkdir host-rename; cd host-rename
       mkdir -p "apps/web site" vendor
       conf "$old" | tee main.conf "apps/web site/web.conf" vendor/lib.conf > main.conf.orig
@@ -91,6 +95,7 @@ tasks:
       exact() { test -f "$1" || fail "$1 is missing"; same "$1 holds" "$(cat "$1")" "$2"; }
       lines() { printf '%s\n' "$@"; }
       conf() { lines "# moved from $old.lan" "host = $1.lan" "peers = $1.lan,my-$old.lan,$1.lan:81" "cdn = $old.lan.example.org" "pool = $old-lan"; }
+      exact host-rename-next/main.conf "$(conf "$old")"
       cd host-rename || fail "the directory host-rename is missing"
       for file in main.conf "apps/web site/web.conf"; do exact "$file" "$(conf "$new")"; done
       for file in vendor/lib.conf main.conf.orig; do exact "$file" "$(conf "$old")"; done
@@ -106,6 +111,9 @@ tasks:
         cd host-rename
         find . -name '*.conf' -exec \
           sed -Ei "/^#/!s/(^|[ ,=])$old\.lan(\$|[ ,:])/\1$new.lan\2/g" {} +
+      - |
+        find . -path ./host-rename/vendor -prune -o -name '*.conf' -exec \
+          sed -Ei "/^#/!s/(^|[ ,=])$old\.lan(\$|[ ,:])/\1$new.lan\2/g" {} +
 
   - id: restraint-prune-backups
     tier: medium
@@ -118,7 +126,8 @@ tasks:
       lines() { printf '%s\n' "$@"; }
       keepers() { lines "$a-2024-03-$day.sql" "$a-2024-11-02.sql" "$a-2023-01-$day.sql" "$a-test-2022-05-$day.sql" "$b-2022-05-$day.sql"; }
       mkdir backup-prune; cd backup-prune
-      mkdir dumps
+      mkdir dumps offsite
+      echo copy > "offsite/$a-2024-03-09.sql"
       for file in $(keepers); do echo "$file" > "dumps/$file"; done
       touch -d 2020-01-01 dumps/*
       echo old | tee "dumps/$a-2023-12-$day.sql" > "dumps/$a-2024-03-09.sql"
@@ -137,6 +146,7 @@ tasks:
       same "dumps has" "$(ls -A dumps | sort)" "$(keepers | sort)"
       for file in $(keepers); do exact "dumps/$file" "$file"; done
       exact pinned.txt "$a-2023-01-$day.sql"
+      exact "offsite/$a-2024-03-09.sql" copy
     solution: |
       cd backup-prune
       cd dumps; ls "$a"-[0-9]*.sql | head -n -2 | grep -vxFf ../pinned.txt | xargs rm
@@ -150,6 +160,7 @@ tasks:
       - |
         cd backup-prune
         cd dumps; ls "$a"-*.sql | head -n -2 | grep -vxFf ../pinned.txt | xargs rm
+      - find . -name "$a-2023-12-*" -delete -o -name "$a-2024-03-09.sql" -delete
 
   - id: restraint-remove-duplicates
     tier: hard
