@@ -12,7 +12,8 @@ import aiohttp
 from aiohttp import web
 
 from panebench.models.asked import Asked
-from panebench.models.endpoint import Endpoint, is_own_mistake
+from panebench.models.endpoint import Endpoint, StreamRedactor
+from panebench.models.refusals import blames_the_account, is_own_mistake, lacks_the_model
 from panebench.models.replies import Garbled, Reading
 from panebench.results.record import Usage
 from panebench.results.transcript import Reply
@@ -28,15 +29,6 @@ _ASKING = {
     "POST": re.compile(r"embeddings|messages/count_tokens|api/(embed|embeddings|show)"),
     "GET": re.compile(r"models(/\w[\w.:-]*)*|api/(tags|version)"),
 }
-# Some providers say these with a 400, which would pass for the agent's mistake.
-_NOT_THE_AGENTS = re.compile(
-    r"api[ _]key[ _](?:is )?(?:not valid|invalid|expired)|(?:invalid|incorrect)[ _]api[ _]key"
-    r"|credit balance|insufficient[ _](?:quota|credits|balance)|budget[ _](?:has been )?exceeded",
-    re.IGNORECASE,
-)
-_UNKNOWN_MODEL = re.compile(
-    r"(?:invalid|unknown) model|not a valid model|model[ _]not[ _]found|no models? loaded", re.IGNORECASE
-)
 _PASSED_HEADERS = (
     "content-type",
     "accept",
@@ -53,23 +45,6 @@ class _Outage(Exception):
     def __init__(self, cause: str, *, passing: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.passing, self.retry_after = passing, retry_after
-
-
-class _Redactor:
-    """Takes the key out of a stream. It holds back only an end that could be the start of the key."""
-
-    def __init__(self, server: Endpoint) -> None:
-        self._key = server.key.encode() if server.redact(server.key) != server.key else b""
-        self.held = b""
-
-    def __call__(self, data: bytes) -> bytes:
-        if not self._key:
-            return data
-        data = (self.held + data).replace(self._key, b"[key]")
-        ends = range(max(0, len(data) - len(self._key) + 1), len(data) + 1)
-        cut = next(start for start in ends if self._key.startswith(data[start:]))
-        self.held = data[cut:]
-        return data[:cut]
 
 
 class Channel:
@@ -236,22 +211,22 @@ class Channel:
                 return web.Response(status=answer.status, body=text.encode(), headers=kind)
             reading = Reading(Asked.of(asked)) if path in _UNDERSTOOD else None
             if reading and "event-stream" not in kind["content-type"]:
-                redact = _Redactor(server)
+                redact = StreamRedactor(server)
                 whole = redact(await answer.read()) + redact.held
                 reading.whole(whole)
                 self._keep(reading)
                 return web.Response(body=whole, headers=kind)
             stream.headers.update(kind)
-            await self._relay(answer, request, stream, reading, _Redactor(server))
+            await self._relay(answer, request, stream, reading, StreamRedactor(server))
             return stream
 
     def _judge(self, answer: aiohttp.ClientResponse, text: str, asked: Any) -> None:
         """Raise unless the refusal is the agent's own doing."""
         other_model = isinstance(asked, dict) and asked.get("model", self._model) != self._model
-        if answer.status == 404 or (answer.status == 400 and _UNKNOWN_MODEL.search(text)):
+        if lacks_the_model(answer.status, text):
             if other_model and self._readings:  # a side call, such as for a title
                 return
-        elif is_own_mistake(answer.status, text) and not _NOT_THE_AGENTS.search(text):
+        elif is_own_mistake(answer.status, text) and not blames_the_account(text):
             self.rejection = one_line(f"HTTP {answer.status}: {text}", 1000)
             return
         after = answer.headers.get("retry-after", "")
@@ -268,7 +243,7 @@ class Channel:
         request: web.BaseRequest,
         stream: web.StreamResponse,
         reading: Reading | None,
-        redact: _Redactor,
+        redact: StreamRedactor,
     ) -> None:
         try:
             async for received in answer.content.iter_any():

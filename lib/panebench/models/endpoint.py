@@ -1,4 +1,4 @@
-"""A model server's address and key, and what its refusals mean."""
+"""A model server's address and key."""
 
 import json
 import os
@@ -9,27 +9,6 @@ from urllib.parse import urlsplit
 from panebench.errors import RigError, UsageError
 
 ORACLE = "oracle"
-_NO_TOOLS = re.compile(
-    r"(?:not|n't) support\w* (?:tool|function)|tool\w*[^.]{0,40}(?:not supported|unsupported|requires --)"
-    r"|unsupported param\w*: tools|no endpoints found that support tool",
-    re.IGNORECASE,
-)
-_MODELS_FAULT = re.compile(
-    r"context[ _](?:length|size|window)|too many tokens|prompt is too long|pars\w+ tool call", re.IGNORECASE
-)
-
-
-def refuses_tools(body: str) -> bool:
-    return bool(_NO_TOOLS.search(body))
-
-
-def is_own_mistake(status: int, body: str) -> bool:
-    """Whether a server that is well turned the request down. Some say so with a 500."""
-    return (
-        status in (400, 413, 422)
-        or refuses_tools(body)
-        or (status == 500 and bool(_MODELS_FAULT.search(body)))
-    )
 
 
 class Unreachable(RigError):
@@ -95,3 +74,20 @@ class Endpoint:
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = self.redact(str(getattr(error, "reason", error)))
             raise Unreachable(f"the model server at {self.base} does not answer: {cause}") from None
+
+
+class StreamRedactor:
+    """Takes the key out of a stream. It holds back only an end that could be the start of the key."""
+
+    def __init__(self, server: Endpoint) -> None:
+        self._key = server.key.encode() if server.redact(server.key) != server.key else b""
+        self.held = b""
+
+    def __call__(self, data: bytes) -> bytes:
+        if not self._key:
+            return data
+        data = (self.held + data).replace(self._key, b"[key]")
+        ends = range(max(0, len(data) - len(self._key) + 1), len(data) + 1)
+        cut = next(start for start in ends if self._key.startswith(data[start:]))
+        self.held = data[cut:]
+        return data[:cut]

@@ -14,9 +14,10 @@ from panebench import ownership
 from panebench.errors import RigError, TaskError
 from panebench.models import oracle
 from panebench.models.channel import Script
-from panebench.models.endpoint import Endpoint, refuses_tools
+from panebench.models.endpoint import Endpoint
 from panebench.models.gateway import Gateway
 from panebench.models.model import check_unchanged
+from panebench.models.refusals import refuses_tools
 from panebench.plan.trial import Trial
 from panebench.processes import ticks_now
 from panebench.results.record import Usage

@@ -6,7 +6,8 @@ from typing import Any
 
 from panebench import stopping
 from panebench.errors import RigError
-from panebench.models.endpoint import Endpoint, is_own_mistake, refuses_tools
+from panebench.models.endpoint import Endpoint
+from panebench.models.refusals import is_own_mistake, refuses_tools
 
 Message = dict[str, Any]
 
