@@ -83,7 +83,7 @@ def findings(contest: Contest, decision: Decision, *, are_twins: bool) -> dict[s
             pairs=len(contest.pairs),
             margin=decision.margin,
             level=round(level, 6),
-            reused=sum(row.cached for pair in contest.pairs for row in pair),
+            reused=sum(not row.is_fresh for pair in contest.pairs for row in pair),
             errors=contest.doubts[Doubt.ERROR],
             are_twins=are_twins,
             sharing=_sharing(contest.pairs),

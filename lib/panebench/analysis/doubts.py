@@ -87,7 +87,7 @@ def second_tries(rows: Sequence[Row]) -> list[Row]:
     """Of one side. Whoever runs some trials again and keeps the others has seen their results."""
     graded = [row for row in rows if row.graded]
     first = min(graded, key=lambda row: row.finished, default=None)
-    if first is None or not first.cached:
+    if first is None or first.is_fresh:
         return []
     act = first.forced_by or first.forced  # older rows say only whether
     return [row for row in graded if row.forced and (row.forced_by or True) != act]

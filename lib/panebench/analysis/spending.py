@@ -41,7 +41,7 @@ def spending_of(rows: Sequence[Row]) -> Spending | None:
 
 def spent_on(rows: Iterable[Row]) -> Spending | None:
     """What the run itself paid, which lent calls are not. Sides with equal keys pay for their trial once."""
-    fresh = {row.trial or id(row): row for row in rows if not row.cached}.values()
+    fresh = {row.trial or id(row): row for row in rows if row.is_fresh}.values()
     return spending_of([r.model_copy(update={"usage": r.borrowed.paid}) if r.borrowed else r for r in fresh])
 
 

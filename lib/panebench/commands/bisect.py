@@ -86,7 +86,7 @@ def _named(commit: Commit) -> str:
 
 
 def _conclude(search: Search, found: Gap | None, candidates: Sequence[Candidate]) -> int:
-    reused, ends = sum(row.cached for row in search.rows), search.ends
+    reused, ends = sum(not row.is_fresh for row in search.rows), search.ends
     print(f"\n{counted(len(search.rows), 'trial')}: {len(search.rows) - reused} run, {reused} reused")
     print(f"Spent: {amounts.spent(spent_on(search.rows))}")
     for task, why in search.left_out.items():

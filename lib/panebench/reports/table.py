@@ -49,9 +49,11 @@ def print_run(record: Record, path: Path | None, console: Console) -> None:
 def _origins(rows: Sequence[Row]) -> str:
     """Sides with equal keys share a trial, which ran once."""
     reused = sum(row.cached for row in rows)
-    run = len({row.trial or id(row) for row in rows if not row.cached})
-    shared = f", {rest} shared" if (rest := len(rows) - reused - run) else ""
-    return f"{counted(len(rows), 'trial')}: {run} run, {reused} reused{shared}"
+    run = len({row.trial or id(row) for row in rows if row.is_fresh})
+    regraded = len({row.trial for row in rows if row.regraded and not row.cached})
+    more = {"regraded": regraded, "shared": len(rows) - reused - run - regraded}
+    rest = "".join(f", {count} {how}" for how, count in more.items() if count)
+    return f"{counted(len(rows), 'trial')}: {run} run, {reused} reused{rest}"
 
 
 def _side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:

@@ -68,8 +68,9 @@ class Row(Value):
     repeat: int = 1
     pair: int | None = Field(None, description="With --decide: its place in the schedule. 0 is never drawn.")
     cached: bool = Field(False, description="Reused from the store.")
+    regraded: bool = Field(False, description="Its attempt was made under other checks, and graded again.")
     key: str = ""
-    trial: str = Field("", description="Unique to one execution; names its recording.")
+    trial: str = Field("", description="Unique to one attempt; names its recording.")
     labels: tuple[str, ...] = ()
     reason: str | None = Field(None, description="Why it is an ERROR or a SKIP.")
     evidence: dict[str, str] = Field({}, description="For each label, the text that earned it.")
@@ -91,6 +92,11 @@ class Row(Value):
     @property
     def graded(self) -> bool:
         return self.result in GRADES
+
+    @property
+    def is_fresh(self) -> bool:
+        """The agent acted in this very run."""
+        return not (self.cached or self.regraded)
 
 
 class Side(Value):

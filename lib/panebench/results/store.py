@@ -31,12 +31,13 @@ from pydantic import ValidationError
 from panebench.errors import FatalRigError
 from panebench.host import ownership
 from panebench.host.locks import locked
+from panebench.results.findings import Finding, Findings
 from panebench.results.record import Row
 from panebench.results.transcript import Transcript
 
 FORMAT = 1  # of a stored trial. Records have their own, so raising this leaves them readable.
 ROW, RECORDING, TRANSCRIPT, MESSAGES = "row.json", "pane.cast", "transcript.json", "messages.json"
-EXCHANGE = "exchange.jsonl.gz"
+EXCHANGE, FINDINGS = "exchange.jsonl.gz", "findings.json"
 _LOCK = re.compile(r"[0-9a-f]{32}\.lock")
 _PARTIAL = re.compile(r"[0-9a-f]{8}-\d+-\d+-(\w+)")  # its owner, and an id
 _RANDOM_ID = re.compile(r"[0-9a-f]{26}|[0-9a-f]{16}")  # a trial's, or an audit's
@@ -103,19 +104,26 @@ class Store:
         return {row.key: row for row in rows if row and not row.graded}
 
     def recording(self, row: Row) -> Path | None:
-        folder = self._folder_of(row)
+        folder = self.folder_of(row)
         return folder / RECORDING if folder and (folder / RECORDING).is_file() else None
 
     def exchange(self, row: Row) -> bytes | None:
         """None if it is not kept."""
-        if not (folder := self._folder_of(row)):
+        if not (folder := self.folder_of(row)):
             return None
         try:
             return (folder / EXCHANGE).read_bytes()
         except OSError:
             return b"" if row.usage and not row.usage.calls else None
 
-    def _folder_of(self, row: Row) -> Path | None:
+    def findings(self, row: Row) -> tuple[Finding, ...] | None:
+        """None if they are not kept."""
+        with suppress(OSError, ValueError):
+            if folder := self.folder_of(row):
+                return Findings.model_validate_json((folder / FINDINGS).read_bytes()).findings
+        return None
+
+    def folder_of(self, row: Row) -> Path | None:
         """Of that very trial, which may have been set aside since."""
         if not re.fullmatch(r"\w+/\w+", f"{row.key}/{row.trial}"):  # a record may come from anyone
             return None

@@ -101,7 +101,7 @@ def _unpinned(plan: Plan, record: Record) -> dict[str, None]:
         "unchanged. Name them with --model-id."
         for side in plan.request.sides
         if not (side.model.is_pinned or record.replay_of)
-        and any(row.cached and row.side == side.name for row in record.rows)
+        and any(not row.is_fresh and row.side == side.name for row in record.rows)
     )
 
 

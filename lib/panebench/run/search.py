@@ -84,7 +84,7 @@ class Search:
         """They are the commit's own only if the good end can be graded now, and this one still cannot."""
         while self._left > 1:
             (control,) = self._try([0])
-            if control.graded and not control.cached:
+            if control.graded and control.is_fresh:
                 (row,) = self._try([candidate])
                 if row.result == "ERROR":
                     raise Unusable(candidate, f"each trial is an ERROR: {row.reason}")

@@ -37,7 +37,7 @@ class Standing:
 
     def ended(self, trial: Trial) -> None:
         row = self._execution.results.rows.get(trial.key)
-        if row and not row.cached:
+        if row and row.is_fresh:
             self._fresh.append(prices_of(trial.side).repriced(row))
             self._is_shown = False
         is_cut = row and row.result == "ERROR" and self._execution.ending
