@@ -34,6 +34,8 @@ class Reply(Value):
 
 class Transcript(Value):
     replies: tuple[Reply, ...] | None = None  # None where we cannot read the model's traffic
+    prompts: tuple[str, ...] = ()  # of the steps that were played
+    first_calls: tuple[int, ...] = ()  # the number of each step's first model call
     screen: str = ""  # the rows that appeared in this turn, which may include the prompt's echo
     rejection: str = ""  # what the server said, if it turned the agent's last call down
     overflow: str = ""  # how we know, if the conversation outgrew the context

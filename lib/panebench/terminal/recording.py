@@ -5,12 +5,15 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyte
 
 from panebench.terminal.screen import Screen
 
 _MOST_BYTES = 16 * 2**20
+_MOST_CELLS = 1000  # columns or rows
+_MOST_DRAWN = 2**17  # characters at the end: many screens' worth, which pyte draws in under a second
 _PASTE_MODE = re.compile(r"\x1b\[\?2004([hl])")
 
 
@@ -47,6 +50,32 @@ class Recording:
             )
             start += len(text)
         return "\n".join(lines) + "\n"
+
+
+def last_screen(asciicast: bytes) -> str:
+    """What a stored recording ends on. A damaged one gives what can be read of it."""
+    header, *lines = asciicast.split(b"\n")
+    try:
+        size = json.loads(header)
+        screen = pyte.Screen(min(size["width"], _MOST_CELLS), min(size["height"], _MOST_CELLS))
+    except (ValueError, LookupError, TypeError):
+        return ""
+    texts = []
+    for line in lines:
+        with suppress(ValueError, LookupError, TypeError):
+            texts.append(str(json.loads(line)[2]))
+    stream = pyte.Stream(screen)
+    for piece in re.split(r"(?=\x1b)", "".join(texts)[-_MOST_DRAWN:]):
+        try:
+            stream.feed(piece)
+        except Exception:  # pyte fails in many ways on sequences that it does not know
+            screen.ensure_vbounds()
+    return "\n".join(_row(screen, number) for number in range(screen.lines)).strip("\n")
+
+
+def _row(screen: pyte.Screen, number: int) -> str:
+    line = screen.buffer[number]
+    return "".join(line[column].data for column in range(screen.columns)).rstrip()
 
 
 class Replay:
@@ -89,7 +118,6 @@ class Replay:
                     continue
                 if screen.dirty or title != screen.title:
                     for number in screen.dirty & set(range(len(rows))):
-                        line = screen.buffer[number]
-                        rows[number] = "".join(line[column].data for column in range(start.width)).rstrip()
+                        rows[number] = _row(screen, number)
                     screen.dirty.clear()
                     yield Screen(tuple(rows), screen.title, start.width)

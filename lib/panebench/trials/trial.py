@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
+from panebench.agents.profile import fill
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.trial import Trial
@@ -79,6 +80,8 @@ def _finished(
         score=score if result in GRADES else None,
         failed_step=notes.failed_step,
     )
+    prompts = tuple(fill(step.prompt, trial.values) for step in task.conversation[: len(notes.turns)])
+    transcript = transcript.model_copy(update={"prompts": prompts})
     if notes.turns and transcript.replies is None:
         screen = "\n".join(turn.appeared for turn in notes.turns)
         transcript = transcript.model_copy(update={"screen": screen})

@@ -24,6 +24,7 @@ class Asked:
     last_prompt: str = ""  # the last text of the user's
     opens: bool = True  # the model has not spoken in this conversation yet
     results: tuple[ToolResult, ...] = ()  # those that follow the model's last message
+    told: str = field(default="", compare=False)  # the texts that follow it too, which `texts` ends with
     context: int | None = None  # a context length that the request itself sets
 
 

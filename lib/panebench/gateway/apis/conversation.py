@@ -58,6 +58,7 @@ def asked_in(messages: Sequence[Message], model: Any, tools: Iterable[str]) -> A
         last_prompt="\n".join(prompts[-1]) if prompts else "",
         opens=all(message.role in ("system", "user") and not message.results for message in rest),
         results=_new_results(rest),
+        told="\n".join(text for message in _since_the_model(rest) for text in message.texts),
     )
 
 
@@ -66,11 +67,14 @@ def _read(message: Message) -> list[str]:
     return [*results, *message.texts, *(call.arguments for call in message.calls)]
 
 
+def _since_the_model(messages: Sequence[Message]) -> list[Message]:
+    return list(takewhile(lambda message: message.role != "model", reversed(messages)))[::-1]
+
+
 def _new_results(messages: Sequence[Message]) -> tuple[ToolResult, ...]:
     names = {call.id: call.name for message in messages for call in message.calls if call.id}
-    since = list(takewhile(lambda message: message.role != "model", reversed(messages)))
     return tuple(
         ToolResult(id=result.id, name=result.name or names.get(result.id, ""), text=result.text)
-        for message in reversed(since)
+        for message in _since_the_model(messages)
         for result in message.results
     )

@@ -69,7 +69,7 @@ class LaunchedSession:
         """Start all but the task and the agent, and leave on `stack` what undoes it."""
         self._trial, self._context = trial, context
         profile, task = starting.for_task(trial.agent.profile, trial.task), trial.task
-        self._step = self._first_call = 0  # the step that is played, and the number of its first model call
+        self._step, self._first_calls = 0, [0]  # the step that is played; each step's first model call
         if reason := task.obstacle():
             raise Skip(reason)
         if task.fault:
@@ -238,7 +238,8 @@ class LaunchedSession:
             self._check_screen(screen)
 
     def resume(self, number: int) -> None:
-        self._step, self._first_call = number, self._channel.calls_made
+        self._step = number
+        self._first_calls.append(self._channel.calls_made)
         self._brake.release()
         try:
             self.driver.await_idle(self.driver.rules.startup)
@@ -250,7 +251,7 @@ class LaunchedSession:
     def replies(self) -> Sequence[Reply] | None:
         if not self._channel.ledger.usage.calls:
             return ()
-        return self._context.gateway.replies(self._channel, self._first_call)
+        return self._context.gateway.replies(self._channel, self._first_calls[-1])
 
     def conclude(self) -> None:
         fault = self._context.gateway.conclude(self._channel)
@@ -287,4 +288,5 @@ class LaunchedSession:
         self._context.gateway.cancel(self._channel)
         ledger = self._channel.ledger
         last = redact_json(ledger.last_request.decode(errors="replace"), self._trial.task.secrets).encode()
-        return ledger.transcript(), ledger.usage, {MESSAGES: last, EXCHANGE: ledger.exchange}
+        transcript = ledger.transcript().model_copy(update={"first_calls": tuple(self._first_calls)})
+        return transcript, ledger.usage, {MESSAGES: last, EXCHANGE: ledger.exchange}
