@@ -1,11 +1,14 @@
 """The audit of checks and steps."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from panebench.audit.answers import weak_answers
+from panebench.audit.attempt import play
 from panebench.audit.checks import audit_task, draws
+from panebench.audit.interrupts import watching, weak_interrupts
 from panebench.audit.report import audit_key
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
@@ -82,3 +85,39 @@ def test_a_step_is_audited_though_a_later_one_has_no_solution():
     )
     assert report.findings == ('the solution does not pass: step 1: a: expected "1", found "2"',)
     assert report.unaudited == "its step 2 has no solution"
+
+
+@pytest.mark.rig
+def test_an_interrupt_must_succeed_with_the_work_and_not_before():
+    def step(interrupt, solution=""):
+        return {"interrupt": interrupt, "solution": solution}
+
+    task = made(
+        step("test -f $w", "touch $w; sleep 2; rm $w; touch left"),  # only during the work
+        step("test -f left", ":"),
+        step("test -f strated", "touch started"),
+        step("tesst -f begun", "touch begun"),
+        step("until test -f last; do sleep 0.1; done") | {"verify": {"file": "left"}},
+        vary=VARY,
+        verify_timeout=5,
+    )
+    with ThreadPoolExecutor(3) as pool:
+        played = list(pool.map(partial(play, task, DEFAULT_IMAGE), watching(task)))
+    (early, misspelt, broken), (untried,) = weak_interrupts(task, played)
+    assert early.startswith("the interrupt of step 2 succeeds with no work done.")
+    assert misspelt == (
+        "the interrupt of step 3 never succeeds, during the solution or after it: it exited with 1"
+    )
+    assert broken.startswith("the interrupt of step 4 never succeeds")
+    assert broken.endswith("tesst: not found")
+    assert untried.startswith("the interrupt of step 5 was not seen to succeed: it still ran")
+
+
+@pytest.mark.rig
+def test_a_fault_of_an_interrupt_is_a_finding_and_a_tools_cache_gets_no_mutants():
+    solution = "mkdir .pytest_cache; echo 1 | tee .pytest_cache/x > a"
+    verify = {"file": "a", "equals": "1"}
+    fields = {"prompt": "p", "interrupt": "test -d .", "verify": verify, "solution": solution}
+    report = audited(Task.model_validate({"id": "t", "wipe": ["a"]} | fields))
+    assert report.findings == ("interrupt succeeds with no work done. Have it wait for a sign of the work",)
+    assert report.warnings == ()

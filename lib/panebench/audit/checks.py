@@ -8,6 +8,7 @@ from typing import Any
 from panebench.audit import hooks
 from panebench.audit.answers import weak_answers
 from panebench.audit.attempt import Played, Unmet, play
+from panebench.audit.interrupts import watching, weak_interrupts
 from panebench.audit.mutants import MOST_FILES, NO_DAMAGE, mutants, targets
 from panebench.audit.phases import Attempt
 from panebench.audit.report import Report
@@ -39,8 +40,12 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
         )
         attempts, notes = _made_up(task, played) if is_sound else ([], [])
         made_up = play_all([*attempts, *((*_hooked(task), *_skipped(task)) if is_sound else ())])
+        watched = play_all(list(watching(task)))
     except Unmet as unmet:
         return Report(unaudited=f"requires failed: {one_line(str(unmet), 300)}", may_differ=True)
+    mistimed, untried = weak_interrupts(task, watched)
+    findings += mistimed
+    warnings += untried
     warnings += _of_hooks(task, [one for one in made_up if one.attempt.hooks])
     for one in made_up:
         if not (mutant := one.attempt.mutant):
@@ -54,13 +59,14 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
             (findings if mutant.is_finding else warnings).append(what)
         elif not one.verified and not (one.damaged and one.damaged.status == NO_DAMAGE):
             notes.append(f"verify could not be tried {mutant.what}")
-    is_unsure = task.needs_network or any(one.timed_out for one in played)
+    # Under load, a brief sign of the work can fall between two tries of `interrupt`.
+    is_unsure = task.needs_network or bool(mistimed) or any(one.timed_out for one in played)
     return Report(
         findings=tuple(findings),
         warnings=tuple(warnings),
         notes=tuple(dict.fromkeys(notes)),
         unaudited=task.lack_of_solution,
-        checks=len(played) + len(made_up),
+        checks=len(played) + len(made_up) + len(watched),
         may_differ=bool(findings) and is_unsure,
     )
 

@@ -10,7 +10,7 @@ from panebench.plan.trial import GRADING, solution_hash, task_hash
 from panebench.specs.task import Task
 from panebench.values import Value, digest
 
-AUDITING = 2  # raise it when a stored audit could now come out otherwise
+AUDITING = 3  # raise it when a stored audit could now come out otherwise
 
 
 class Report(Value):

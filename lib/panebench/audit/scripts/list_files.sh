@@ -3,7 +3,8 @@
 # `stat -c`, since BusyBox lacks `find -printf`. A folder's times say nothing that its files do not.
 list_files() {
     {
-        find / -xdev -name __pycache__ -prune -o -type d -exec stat -c '%f 0 0 0 %n' {} + \
+        find / -xdev \( -name __pycache__ -o -name .pytest_cache -o -name .mypy_cache -o -name .ruff_cache \
+            -o -name .hypothesis \) -prune -o -type d -exec stat -c '%f 0 0 0 %n' {} + \
             -o -exec stat -c '%f %s %i %y %n' {} + 2>/dev/null || :
     } | sort
 }
