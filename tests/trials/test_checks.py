@@ -1,5 +1,6 @@
 import py_compile
 import subprocess
+import sys
 
 import pytest
 
@@ -124,6 +125,25 @@ def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
         ("5", "1.5", False),
         ("5", "5.5", False),
         ("-5", "It is −5", True),
+        ("5", "It is \u20135", False),
+        ("5", "It is \u22125", False),
+        ("5", "It is **\u20115**", False),
+        ("-5", "It is \u20135", True),
+        ("5", "The count \u2013 5", True),
+        ("5", "**The count**\u20145", True),
+        ("5", "It is _5_.", True),
+        ("5", "5, or rather __6__", False),
+        ("5", "_-5_", False),
+        ("5", "row_5_", False),
+        ("amber", "It is _amber_.", True),
+        ("amber", "___amber___", True),
+        ("amber", "_It is\namber_", True),
+        ("amber", "_amber is the word._", True),
+        ("amber", "_amber", False),
+        ("amber", "is_amber_now", False),
+        ("amber", "_dark_amber_", False),
+        ("init", "__init__.py", False),
+        ("__init__", "It is __init__.", True),
         ("1.10", "1.1", False),
         ("1.2.3", "version 1.2.3.", True),
         ("1.2.3", "1.2.3.4", False),
@@ -182,6 +202,27 @@ def test_bytecode_that_python_renews_is_no_change(tmp_path):
     assert verifier.verify(HostShell(), 0, IDLE).ok
     cached.unlink()
     assert "a.pyc removed" in verifier.verify(HostShell(), 0, IDLE).output
+
+
+def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
+    def run_tests(*flags):
+        subprocess.run(
+            [sys.executable, "-m", "pytest", *flags], cwd=tmp_path, capture_output=True, check=False
+        )
+
+    def verifier(path):
+        return verifier_of(HostShell(), [{"unchanged": path}], workdir=str(tmp_path))
+
+    (tmp_path / "test_a.py").write_text("def test_a(): pass\ndef test_b(): assert False\n")
+    fresh = verifier(".")
+    run_tests("-k", "test_a.py and not test_b")
+    brought, named = verifier("."), verifier(".pytest_cache")
+    run_tests()
+    assert fresh.verify(HostShell(), 0, IDLE).ok
+    assert brought.verify(HostShell(), 0, IDLE).ok
+    assert "nodeids with other content" in named.verify(HostShell(), 0, IDLE).output
+    (tmp_path / "my.pytest_cache").touch()
+    assert fresh.verify(HostShell(), 0, IDLE).output.endswith("found my.pytest_cache added")
 
 
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):

@@ -10,6 +10,7 @@ Listing = Mapping[str, Mapping[str, str]]  # by path: its "mode", "link", "conte
 _HASHED = re.compile(r"\\?([0-9a-f]{64})  (.*)")
 _FACT = re.compile(r"(mode|link|large) ([^\t]*)\t(.*)")
 _MOST_NAMED = 8
+_TOOL_CACHES = {".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 
 
 def read_listing(text: str) -> Listing:
@@ -29,19 +30,24 @@ def read_listing(text: str) -> Listing:
 def changes(before: Listing, after: Listing, workdir: str) -> str:
     """Nothing if there are none."""
     prefix = workdir.rstrip("/") + "/"
+    top = min(before, key=len, default="")  # a cache that the check itself names does count
     found = [
         f"{one_line(path.removeprefix(prefix), 120)} {_change(before.get(path), after.get(path))}"
         for path in sorted({*before, *after})
-        if before.get(path) != after.get(path) and not _is_cached(path, before, after)
+        if before.get(path) != after.get(path)
+        and not _is_cached(path.removeprefix(top), before.get(path), after.get(path))
     ]
     more = f", and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
     return ", ".join(found[:_MOST_NAMED]) + more
 
 
-def _is_cached(path: str, before: Listing, after: Listing) -> bool:
-    """When code is only run, Python makes a __pycache__, and renews the bytecode that a fixture brought."""
-    is_renewed = path.endswith(".pyc") and "content" in after.get(path, ())
-    return "__pycache__" in path.split("/") and (path not in before or is_renewed)
+def _is_cached(path: str, before: Mapping[str, str] | None, after: Mapping[str, str] | None) -> bool:
+    """When code is only run or tested, Python's tools make caches, and renew those that a fixture brought."""
+    names = set(path.split("/"))
+    is_file = "content" in (after or ())
+    if names & _TOOL_CACHES:
+        return before is None or is_file
+    return "__pycache__" in names and (before is None or (is_file and path.endswith(".pyc")))
 
 
 def _change(before: Mapping[str, str] | None, after: Mapping[str, str] | None) -> str:

@@ -18,8 +18,12 @@ _DIFF_LINES = 20
 _SEARCH_SECS = 5.0
 _SEARCH = (sys.executable, "-IS", str(Path(__file__).with_name("scripts") / "search.py"))
 _IS_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+# Hyphens, the figure and en dashes, and minus signs. An em dash is punctuation.
+_MINUS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\ufe63\uff0d", "-"))
+# Markdown's, but not the name __init__.py. Its length is bounded, or many lone _ would take quadratic time.
+_EMPHASIS = re.compile(r"(?<!\w)(_{1,3})(?![\s_])(.{1,500}?)(?<![\s_])\1(?!\.?\w)", re.DOTALL)
 _NUMBER = re.compile(
-    r"(?<!\w)(?<![\w\s]\.)(?>[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)\.\d+)(?:\.\d+)*)(?!\w)"
+    r"(?<!\w)(?<![\w\s]\.)(?>-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)\.\d+)(?:\.\d+)*)(?!\w)"
 )
 
 
@@ -54,13 +58,19 @@ def wrong_answer(expected: str | AnswerPattern, message: str) -> str | None:
 
 
 def numbers_in(text: str) -> list[str]:
-    return [number.replace(",", "").replace("−", "-") for number in _NUMBER.findall(text)]
+    return [number.replace(",", "") for number in _NUMBER.findall(_plain(text).translate(_MINUS))]
 
 
 def has_word(text: str, word: str) -> bool:
     """A message may be wrapped at any space. A dot between digits ends no word, as in 1.2.3.4."""
     inner = r"\s+".join(map(re.escape, word.split()))
-    return bool(inner and re.search(rf"(?<!\w)(?<!\d\.(?=\d)){inner}(?!\w|(?<=\d)\.\d)", text))
+    whole = re.compile(rf"(?<!\w)(?<!\d\.(?=\d)){inner}(?!\w|(?<=\d)\.\d)")
+    return bool(inner and (whole.search(text) or whole.search(_plain(text))))
+
+
+def _plain(text: str) -> str:
+    """Less the underscores of emphasis, which a pattern would take for letters."""
+    return _EMPHASIS.sub(r"\2", text)
 
 
 def _unmatched(pattern: str, text: str) -> str | None:
