@@ -13,6 +13,7 @@ class Call:
     operands: tuple[str, ...] = ()
     typed: frozenset[str] = frozenset()  # the flags of ours that stand on the command line itself
     doit_flags: tuple[str, ...] = ()
+    project_flags: tuple[str, ...] = ()  # those that say where the project is
     variables: tuple[str, ...] = ()  # each as name=value, for doit's get_var
     task_arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # for a project's own tasks
 
@@ -56,6 +57,8 @@ class Call:
     no_share: bool = False
     replay: str | None = None
     status: bool = False
+    repeat: int | None = None
+    atif: bool = False
 
     json: bool = False
     max_drop: float | None = None

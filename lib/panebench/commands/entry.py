@@ -49,5 +49,6 @@ def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], 
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
         words, task_arguments = split_task_arguments(words, project.own, TAKES_VALUE)
-    call = dataclasses.replace(parse(name, words, project.settings(name)), task_arguments=task_arguments)
+    call = parse(name, words, project.settings(name))
+    call = dataclasses.replace(call, task_arguments=task_arguments, project_flags=tuple(flags))
     return int(module_of(name).main(call, project)) if COMMANDS[name].extends_doit else start_plain(call)

@@ -83,7 +83,7 @@ def parse(name: str, words: Sequence[str], config: Mapping[str, Any]) -> Call:
     values: dict[str, Any] = {}
     for flag in ours:
         sources = [(flag.short or flag.long, getattr(given, flag.name))]
-        sources += _defaults(flag, config) if command.configured else []
+        sources += _defaults(flag, config) if command.configured and not flag.is_typed_only else []
         if found := [(source, raw) for source, raw in sources if raw is not None]:
             values[flag.name] = _value(flag, *found[0])
     return Call(

@@ -11,6 +11,7 @@ from panebench.analysis.spending import estimate
 from panebench.commands.call import Call
 from panebench.commands.choosing import chosen_by, request_of, results_of
 from panebench.commands.dispatch import collect_garbage_from_now
+from panebench.commands.hinting import show_command
 from panebench.commands.list import print_matrix
 from panebench.engine.listing import Listing
 from panebench.engine.project import Project
@@ -49,12 +50,12 @@ def main(call: Call, project: Project) -> int:
     with passes(project, chosen, options) as run:
         run.run_own([*chosen.first, *chosen.ignored_names])
         if run.goes_on:
-            run.note(_run_specs(call, chosen, options, run))
+            run.note(_run_specs(call, chosen, options, run, show_command(call, project)))
         run.run_own(chosen.own)
     return stopping.exit_code() if stopping.requested() else run.exit_code
 
 
-def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes) -> int:
+def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes, show: Sequence[str]) -> int:
     if chosen.first:  # they may have written the specs
         chosen = chosen.as_in(load_suite(call.suite))
     ignored = len(chosen.ignored_names)
@@ -89,7 +90,7 @@ def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes) -> 
         else:
             results = _play(results, start, run, progress, stack)
     with stopping.on_signals(at_once=False):
-        return conclude(results, decision, call.out, call.min_pass, console, ignored=ignored)
+        return conclude(results, decision, call.out, call.min_pass, console, ignored=ignored, show=show)
 
 
 def _play(

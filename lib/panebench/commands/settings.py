@@ -15,7 +15,7 @@ from panebench.text import one_line
 
 _PREFIX = "PANEBENCH_"
 _FLAGS = {
-    name: [flag for flag in command.flags if not flag.is_doits]
+    name: [flag for flag in command.flags if not (flag.is_doits or flag.is_typed_only)]
     for name, command in COMMANDS.items()
     if command.configured
 }

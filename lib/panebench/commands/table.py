@@ -30,6 +30,7 @@ class Flag:
     alias: str = ""
     identity: Callable[[str], object] | None = None  # if given twice, both must have the same
     is_doits: bool = False  # we hand it on, and doit knows its default and its name in the configuration
+    is_typed_only: bool = False  # neither the environment nor the configuration can set it
 
     @property
     def long(self) -> str:
@@ -105,6 +106,11 @@ _PLANNING = (
     _IMAGE,
     *_ATTACHING,
     _RESULTS,
+)
+# Those of `run` that tell one task's trials apart, for the commands that take one stored trial.
+FINDING = (
+    *_PLANNING,
+    Flag("repeat", "N", "only that repeat of the task", as_count, is_typed_only=True),
 )
 _DECIDING = (
     Flag("margin", "RATE", "a smaller difference than this is equivalent [0.1]", as_margin),
@@ -219,6 +225,12 @@ COMMANDS = {
             *_DECIDING,
         ),
     ),
+    "show": Command(
+        "tell what happened in a trial: its prompts, replies, commands, files and checks",
+        "ID",
+        (*FINDING, Flag("atif", "", "print it in Harbor's trajectory format", is_typed_only=True)),
+    ),
+    "watch": Command("look at the running trial, and then at the next", "[ID...]", (_RESULTS,)),
     "compare": Command(
         "compare two run records",
         "A B",

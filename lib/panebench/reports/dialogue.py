@@ -18,7 +18,7 @@ from panebench.gateway.blame import Purpose
 from panebench.results.exchange import Exchanged, read_exchange
 from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
-from panebench.results.transcript import Reply, Tokens, ToolResult, Transcript
+from panebench.results.transcript import Call, Reply, Tokens, ToolResult, Transcript
 from panebench.values import objects
 
 
@@ -42,6 +42,15 @@ class Dialogue:
     instructions: str = ""  # the system prompt
     screen: str = ""  # what appeared in the pane, where the model's traffic is unknown
     gaps: tuple[str, ...] = ()  # what is missing, in sentences
+
+
+def arguments_of(call: Call) -> dict[str, object]:
+    """What is no JSON object stands under "raw". NaN is none of JSON's, so it stays text."""
+    try:
+        values = json.loads(call.arguments or "{}", parse_constant=str)
+    except (ValueError, RecursionError):
+        values = None
+    return values if isinstance(values, dict) else {"raw": call.arguments}
 
 
 def dialogue_of(row: Row, folder: Path | None) -> Dialogue:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from panebench.reports.excerpts import name
+from panebench.reports.excerpts import name, visible
 from panebench.results.changes import Change, Changes, FileState
-from panebench.text import counted, printable
+from panebench.text import counted
 
 MOST_FILES, MOST_LINES, MOST_LINES_OF_A_FILE, MOST_COLUMNS = 200, 3000, 400, 1000
 _MOST_COMPARED = 2000  # lines between the first and the last that differ: difflib takes quadratic time
@@ -39,7 +39,7 @@ def diffs_of(changes: Changes) -> tuple[tuple[FileDiff, ...], str]:
         room -= sum(len(hunk.lines) for hunk in diff.hunks)
     more = len(changes.files) - len(diffs)
     cut = f"Not shown: {counted(more, 'more changed file')}." if more else ""
-    return tuple(diffs), printable(f"{changes.note} {cut}".strip())
+    return tuple(diffs), visible(f"{changes.note} {cut}".strip())
 
 
 def _diff(change: Change, room: int) -> FileDiff:
@@ -85,7 +85,7 @@ def _lines(text: str | None) -> list[str]:
 
 def _shown(line: str) -> str:
     more = len(line) - MOST_COLUMNS
-    return printable(line if more <= 0 else f"{line[:MOST_COLUMNS]} [… {more:,} characters cut …]")
+    return visible(line if more <= 0 else f"{line[:MOST_COLUMNS]} [… {more:,} characters cut …]")
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[str, list[tuple[Sign, str]]]]:

@@ -9,6 +9,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 Span = tuple[str, str]  # text and its style
+STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
 
 
 class Lines:

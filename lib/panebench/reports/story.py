@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from panebench.agents.builtin.reasoning import without_reasoning
-from panebench.reports.dialogue import ModelCall, dialogue_of
+from panebench.reports.dialogue import ModelCall, arguments_of, dialogue_of
 from panebench.reports.diffs import FileDiff, diffs_of
 from panebench.reports.excerpts import excerpt, name
 from panebench.results.changes import changes_of
@@ -33,7 +33,7 @@ class Action:
 
     tool: str
     command: str  # the shell command, if it is one
-    arguments: tuple[tuple[str, str], ...]  # the others. Those that are no JSON object have the name "".
+    arguments: tuple[tuple[str, str], ...]  # the others. Those that are no JSON object are named "raw".
     output: str | None  # None: the model was never told it
 
 
@@ -154,21 +154,13 @@ def _move(call: ModelCall, row: Row) -> Move:
         excerpt(call.trouble),
         None if call.aside is None else one_line(call.aside[:1000], 100),
         is_lent=bool(borrowed and call.number < (borrowed.parted_at or call.number + 1)),
-        reply_hash=digest([text.strip(), [(one.name, _values(one)) for one in reply.calls]]),
+        reply_hash=digest([text.strip(), [(one.name, arguments_of(one)) for one in reply.calls]]),
         outputs_hash=digest([call.outputs, call.feedback]),
     )
 
 
-def _values(call: Call) -> dict[str, object]:
-    try:
-        values = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        values = None
-    return values if isinstance(values, dict) else {"": call.arguments} if call.arguments else {}
-
-
 def _action(call: Call, output: str | None) -> Action:
-    values = _values(call)
+    values = arguments_of(call)
     command = values.pop(next((one for one in _COMMANDS if values.get(one)), _COMMANDS[0]), "")
     if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
         command = command[2]

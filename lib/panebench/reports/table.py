@@ -11,12 +11,11 @@ from panebench.analysis.spending import spending_of, spent_on
 from panebench.analysis.statistics import by_task, percentile, summarize
 from panebench.reports import amounts, wording
 from panebench.reports.grid import grid_of
-from panebench.reports.lines import Lines, Span, padded, widest
+from panebench.reports.lines import STYLES, Lines, Span, padded, widest
 from panebench.results.record import Record, Row, Side
 from panebench.results.summary import Summary
 from panebench.text import counted, one_line, printable
 
-_STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
 _WIDEST_NAME = 40  # one longer id must not push every other row off the screen
 
 
@@ -102,7 +101,7 @@ def _entry(trials: Sequence[Row], repeated: bool) -> _Entry:
     median = percentile(sorted(row.secs for row in graded), 0.5)
     reasons = [_why(row) for row in graded or trials if row.result != "PASS"]
     why = Counter(reasons).most_common(1)[0][0] if reasons else ""
-    result, style = str(first.result), _STYLES[first.result]
+    result, style = str(first.result), STYLES[first.result]
     if repeated:
         others = Counter(row.result for row in trials if row.result not in ("PASS", "FAIL"))
         if graded:
@@ -127,7 +126,7 @@ def _errors(lines: Lines, rows: Sequence[Row]) -> None:
             tasks.setdefault(wording.reason(row), {})[row.id] = None
     for reason, names in tasks.items():
         lines.add()
-        lines.hanging([("ERROR", _STYLES["ERROR"]), (" in ", "")], wording.names(list(names), 12))
+        lines.hanging([("ERROR", STYLES["ERROR"]), (" in ", "")], wording.names(list(names), 12))
         for line in printable(reason).split("\n"):
             lines.add(f"  {line}".rstrip())
 

@@ -98,6 +98,11 @@ class Store:
         with suppress(OSError):
             yield from filter(None, map(self.reusable, os.listdir(self._trials)))
 
+    def every_row(self) -> Iterator[Row]:
+        """Those that are set aside or ungraded too."""
+        folders = chain(*map(self.root.glob, ("trials/*/", "ungraded/*/", "aside/*/*/")))
+        return filter(None, map(self._read, map(str, folders)))
+
     def ungraded(self) -> dict[str, Row]:
         """By key, the latest ERROR or SKIP. A trial's id starts with its time."""
         rows = map(self._read, sorted(map(str, (self.root / "ungraded").glob("*/"))))

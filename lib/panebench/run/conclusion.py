@@ -1,6 +1,7 @@
 """The end of a run: its record, its table and its exit code."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -15,6 +16,7 @@ from panebench.reports.table import print_run
 from panebench.reports.verdict import print_each
 from panebench.results.files import is_stream, write_record
 from panebench.results.record import Decision, Record
+from panebench.results.store import Store
 from panebench.run.record import dated_path, make_record, without_places
 from panebench.run.results import Results
 from panebench.text import counted, one_line, printable
@@ -28,8 +30,12 @@ def conclude(
     console: Console,
     *,
     ignored: int,
+    show: Sequence[str],
 ) -> int:
-    """`ignored` is the number of specs that were selected, and that `ignore` keeps out of the record."""
+    """`ignored` is the number of specs that were selected, and that `ignore` keeps out of the record.
+
+    `show` is the start of the command that shows a trial.
+    """
     interrupted, store = stopping.requested(), results.store
     record = make_record(results.plan, results.rows, store, decision, interrupted=interrupted)
     spared = _why_spared(out, record) if out else None
@@ -49,6 +55,7 @@ def conclude(
     print_each(comparisons, console)
     for first, twin in results.plan.twins() if not decision else ():
         print(one_line(f"{first.name} and {twin.name} {wording.ARE_TWINS}. They share their trials."))
+    _point_to_a_failure(record, store, path, show)
     if interrupted:
         print("Interrupted. The finished trials are kept, and the next run does the rest.")
         return stopping.exit_code()
@@ -58,6 +65,19 @@ def conclude(
         print(f"The gate failed: {failure}")
         return 1
     return 0
+
+
+def _point_to_a_failure(record: Record, store: Store, path: Path, show: Sequence[str]) -> None:
+    """First of all to a trial that another side passed. A task's name will do where it can mean no other."""
+    is_found = path.suffix == ".json" and path.parent.resolve() == store.root.resolve()  # `show` reads it
+    failed = [row for row in record.rows if row.result not in ("PASS", "SKIP")]
+    passed = {(row.id, row.repeat) for row in record.rows if row.result == "PASS"}
+    first = record.sides[0].name if record.sides else ""
+    failed.sort(key=lambda row: ((row.id, row.repeat) not in passed, row.side == first))
+    if row := next((row for row in failed if is_found or store.folder_of(row)), None):
+        is_alone = is_found and sum(other.id == row.id for other in failed) == 1
+        command = shlex.join([*show, row.id if is_alone else row.trial])
+        print(printable(f"See why {row.id} did not pass: {command}"))
 
 
 def _code_of_rows(results: Results, record: Record) -> int:

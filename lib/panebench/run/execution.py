@@ -17,6 +17,7 @@ from panebench.results.record import Ending, Row
 from panebench.run.executor import Executor, Hooks
 from panebench.run.progress import Progress
 from panebench.run.results import Results
+from panebench.terminal import board
 from panebench.trials.trial import unplayed
 
 _FAULTS_IN_A_ROW = 3
@@ -101,5 +102,6 @@ def executing(results: Results, hooks: Hooks, progress: Progress, *, continues: 
             raise
         raise RigError("--cluster needs Dask. Install it: pip install 'panebench[cluster]'") from None
     with ExitStack() as stack:
+        stack.enter_context(board.opened(results.store.root, is_remote=kind == "cluster"))
         results, executor = start(results, hooks, stack)
         yield Execution(results, executor, progress, continues=continues)

@@ -9,10 +9,9 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from panebench.reports.lines import STYLES
 from panebench.results.record import Row
 from panebench.text import one_line, printable
-
-_STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
 
 
 def _clock(seconds: float) -> str:
@@ -91,7 +90,7 @@ class Progress:
             with suppress(OSError):
                 self._live.refresh()  # else the line below would stand above a view that still runs it
         if row:
-            result = (f"{row.result:<8}", _STYLES[row.result])
+            result = (f"{row.result:<8}", STYLES[row.result])
             line = Text.assemble(count, result, f"{one_line(name)}  {row.secs:.1f} s")
             self.say(line.append(_details(row)) if self._is_verbose else line)
 

@@ -13,6 +13,7 @@ from panebench.plan.trial import Trial
 from panebench.results.record import GRADES, Result, Row
 from panebench.results.store import RECORDING, Finished
 from panebench.results.transcript import Transcript
+from panebench.terminal import board
 from panebench.terminal.driver import NotReady
 from panebench.trials.closing import last_words
 from panebench.trials.conversation import Notes, play
@@ -25,7 +26,10 @@ def run_trial(
 ) -> Finished:
     notes = Notes()
     try:
-        with opening as notes.session:
+        with (
+            opening as notes.session,
+            board.posted(trial.task.id, trial.description, notes.session.driver.pane.address),
+        ):
             result, verify_out = play(trial, notes.session, notes, on_submit)
         return _finished(trial, notes, jobs, result, verify_out=verify_out)
     except Skip as skip:

@@ -1,0 +1,122 @@
+"""`watch`: a read-only view of the running trial, and then of the next."""
+
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+
+from panebench.commands.call import Call
+from panebench.errors import RigError
+from panebench.host import ownership, stopping
+from panebench.host.keyboard import keyboard
+from panebench.reports.console import Output
+from panebench.reports.watching import frame, rows_of
+from panebench.terminal.board import Running, boards
+from panebench.terminal.viewing import Picture, picture_of
+from panebench.text import counted, one_line
+
+_BETWEEN_LOOKS = 0.1
+_PATIENCE = 5.0  # seconds, for a run that was started at the same moment
+
+
+def main(call: Call) -> int:
+    follower, console = _Follower(call.results.resolve(), call.operands), Output()
+    follower.await_run(call.results)
+    if console.is_terminal and not console.is_dumb_terminal:
+        _draw(follower, console)
+    else:
+        _log(follower)
+    if not follower.is_live:
+        of = f" of {', '.join(call.operands)}" * bool(call.operands)
+        print(one_line(f"The run has ended. You saw {counted(len(follower.seen), 'trial')}{of}."))
+    return 0
+
+
+class _Follower:
+    """Stays with one trial until it ends, and then takes the one that started last."""
+
+    def __init__(self, store: Path, patterns: Sequence[str]) -> None:
+        self._store, self._patterns = store, patterns or ("*",)
+        self._owners: set[str] = set()
+        self.running: list[Running] = []
+        self.trial: Running | None = None  # it may have ended
+        self.picture: Picture | None = None  # its latest
+        self.seen: set[Running] = set()
+
+    @property
+    def is_live(self) -> bool:
+        """By its process, since a run may have no board while it builds or does a task of the user's."""
+        return any(map(ownership.is_alive, self._owners))
+
+    def await_run(self, name: Path) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not (ours := [board for board in boards() if board.run.store == self._store]):
+            if time.monotonic() > deadline:
+                others = ", ".join(sorted({str(board.run.store) for board in boards()}))
+                mend = f"For another's, give its --results: {others}" if others else "Start one first."
+                raise RigError(one_line(f"no run has trials to make for the store {name}. {mend}"))
+            stopping.sleep(_BETWEEN_LOOKS)
+        if all(board.run.is_remote for board in ours):
+            raise RigError(
+                "this run's trials are on a cluster's workers. `show` gives each once it has ended."
+            )
+        self._owners = {board.owner for board in ours}
+
+    def look(self, *, moves_on: bool = False) -> None:
+        ours = [board for board in boards() if board.run.store == self._store]
+        self._owners |= {board.owner for board in ours}
+        trials = (trial for board in ours for trial in board.trials)
+        wanted = (one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._patterns))
+        self.running = running = sorted(wanted, key=lambda one: one.since)
+        if not running:
+            return
+        place = running.index(self.trial) + moves_on if self.trial in running else -1
+        if (trial := running[place % len(running)]) != self.trial:
+            self.trial, self.picture = trial, None
+            self.seen.add(trial)
+        self.picture = picture_of(trial.address) or self.picture
+
+
+def _name(trial: Running) -> str:
+    return one_line(f"{trial.task}, {trial.description}")
+
+
+def _heading(follower: _Follower) -> str:
+    trial, running = follower.trial, follower.running
+    if trial is None:
+        return "waiting for a trial to start"
+    if trial not in running:
+        return f"ended · {_name(trial)}"
+    minutes, seconds = divmod(max(0, int(time.time() - trial.since)), 60)
+    place = f"{running.index(trial) + 1} of {len(running)} · " * (len(running) > 1)
+    return f"{place}{minutes}:{seconds:02} · {_name(trial)}"
+
+
+def _draw(follower: _Follower, console: Console) -> None:
+    keys = ""
+    with keyboard() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
+        while follower.is_live and "q" not in keys:
+            follower.look(moves_on="n" in keys)
+            offered = "n next · " * (len(follower.running) > 1) + "q quit"
+            live.update(frame(_heading(follower), offered, follower.picture, *console.size), refresh=True)
+            keys = typed(_BETWEEN_LOOKS)
+
+
+def _log(follower: _Follower) -> None:
+    """A pipe gets each trial's name as it is taken up, and the last that we saw of its screen."""
+    while follower.is_live:
+        trial, picture = follower.trial, follower.picture
+        follower.look()
+        if follower.trial and follower.trial != trial:
+            _print(picture)
+            print(_name(follower.trial))
+        stopping.sleep(_BETWEEN_LOOKS)
+    _print(follower.picture)
+
+
+def _print(picture: Picture | None) -> None:
+    for row in rows_of(picture) if picture else ():
+        print(f"  │ {row.plain}".rstrip())
