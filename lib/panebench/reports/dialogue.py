@@ -56,7 +56,7 @@ def arguments_of(call: Call) -> dict[str, object]:
 def dialogue_of(row: Row, folder: Path | None) -> Dialogue:
     """Never raises for what the trial's folder lacks."""
     if folder is None:
-        gaps = () if row.result == "SKIP" else ("The store does not hold this trial.",)
+        gaps = ("The store does not hold this trial.",) if row.graded else ()
         return Dialogue((row.prompt,), gaps=gaps)
     try:
         transcript = Transcript.model_validate_json((folder / TRANSCRIPT).read_bytes())

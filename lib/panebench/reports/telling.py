@@ -21,7 +21,8 @@ def tell(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
     _head(lines, story)
     partings = [(partner, parting(story, partner)) for partner in partners]
     marks = {at.calls[0]: f"parts from {_side(other.row)}" for other, at in partings if at and at.calls[0]}
-    for step in story.steps if story.row.result != "SKIP" else ():
+    has_begun = story.row.graded or story.moves or story.appeared  # else its prompt may never have been sent
+    for step in story.steps if has_begun else ():
         _step(lines, step, marks, among=len(story.steps))
         if step is not story.steps[-1]:
             _checks(lines, step.checks)
