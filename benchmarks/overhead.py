@@ -75,6 +75,7 @@ def phases(trials: int) -> None:
     from panebench.plan.options import Options
     from panebench.plan.plan import make_plan
     from panebench.plan.request import read_request
+    from panebench.results.contents import Contents
     from panebench.trials.launch.session import LaunchContext, LaunchedSession
     from panebench.trials.trial import run_trial
 
@@ -96,7 +97,11 @@ def phases(trials: int) -> None:
             marks.clear()
             mark()
             with ExitStack() as stack:
-                session = LaunchedSession(trial, LaunchContext(private, gateway, None, (), print), stack)
+                session = LaunchedSession(
+                    trial,
+                    LaunchContext(private, gateway, None, (), Contents(private / "contents"), print),
+                    stack,
+                )
                 session.set_up()
                 session.start_agent()
                 mark()

@@ -109,7 +109,8 @@ def test_what_the_agent_left_in_the_verifiers_folders_is_gone(tmp_path):
         echo '{"reward": 1}' > /kept/reward.json; rmdir /logs/verifier; ln -s /kept /logs/verifier"""
     with fresh_container(environment.sandbox) as container:
         assert environment.prepare(container).ok
-        outcome = environment.verify(container, [Snippet("planting", planted)])
+        container.run([Snippet("planting", planted)])
+        outcome = environment.verify(container)
     assert (outcome.ok, outcome.output) == (False, "reward 0\ntest.sh reward.json")
 
 

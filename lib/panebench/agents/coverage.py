@@ -18,7 +18,7 @@ from panebench.specs.files import copies
 
 # At the top of a mount, these count only if `harness` names them.
 PAPERS = ("README*", "LICENSE*", "CHANGELOG*", "notes.txt", "*.log", "nohup.out", "dodo.py", "doit.cfg")
-IN_THE_STORE = ("trials", "aside", "ungraded", "partial", "contexts", "audits")
+IN_THE_STORE = ("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits")
 _PROFILE_FIELD = re.compile(rb"""\b(idle|extends)["']?\s*:""")
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".md")  # count outside the project too

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from panebench.audit import changes
 from panebench.audit.mutants import Mutant
+from panebench.results.attempt import Originals
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials import hidden, steps
-from panebench.trials.checks.judging import Conduct, Originals, Probe, judge, originals
+from panebench.trials.checks.judging import Conduct, Probe, judge, originals
 
 # A trial keeps it on the host, but an attempt is one call of podman.
 _BASELINE = "/dev/shm/.panebench-baseline"

@@ -23,6 +23,7 @@ from panebench.host import ownership, stopping
 from panebench.models import ollama
 from panebench.models.model import Model, identify
 from panebench.plan.trial import Trial
+from panebench.results.contents import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
@@ -87,11 +88,20 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     stack.callback(stopping.in_background(remove_abandoned).exception)
     private = [bundle.place(path, root) for path in bundle.private_paths]
     budget = Budget(bundle.limits, partial(_share, counts))
-    launcher = stack.enter_context(launching(_MOST_AT_ONCE, folder, local, private, print, budget.meter_for))
-    return lambda trial: Budgeted(launcher, budget).run(
-        dataclasses.replace(trial.with_agent(agents[trial.side.name]), task=moved_task(trial.task, root)),
-        lambda: None,
+    contents = Contents(folder / "contents")
+    launcher = stack.enter_context(
+        launching(_MOST_AT_ONCE, folder, local, private, contents, print, budget.meter_for)
     )
+
+    def play(trial: Trial) -> Finished:
+        here = dataclasses.replace(
+            trial.with_agent(agents[trial.side.name]), task=moved_task(trial.task, root)
+        )
+        finished = Budgeted(launcher, budget).run(here, lambda: None)
+        files = finished.attempt and finished.attempt.left.files
+        return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
+
+    return play
 
 
 def _check_images(images: Sequence[str]) -> None:

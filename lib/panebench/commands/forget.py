@@ -5,7 +5,9 @@ from panebench.commands.choosing import chosen_by, is_filtered, request_of
 from panebench.engine.project import Project
 from panebench.engine.stock import Forgetting
 from panebench.errors import UsageError
+from panebench.plan.attempts import attempt_key
 from panebench.plan.plan import Plan, make_plan
+from panebench.results.attempts import Attempts
 from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.text import counted, one_line
@@ -34,12 +36,28 @@ def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
         wanted.setdefault(trial.task.id, []).append(parts)
     rows = [row for row in store.rows() if row.id in wanted]
     found = [row for row in rows if any(_fits(row, parts) for parts in wanted[row.id])]
+    found += _attempts_of(plan, store, found, every_repeat=every_repeat)
     for row in found:
         store.set_aside(row.key, "forced")
     print(f"Set {counted(len(found), 'trial')} aside, for the next run to make anew.")
     if rows and not found:
         sides = ", ".join(sorted({f"--agent {row.agent} --model {row.model}" for row in rows}))
         print(one_line(f"Give forget the flags of the run. The store has these tasks for: {sides}."))
+
+
+def _attempts_of(plan: Plan, store: Store, found: list[Row], *, every_repeat: bool) -> list[Row]:
+    """The trials whose checks have been edited since. They would be regraded, and not made anew."""
+    attempts, known = Attempts(store), {row.trial for row in found}
+    keys: dict[str, None] = {}
+    for trial in plan.trials:
+        key = attempt_key(trial)
+        for draw, pointer in attempts.family(key.family).items() if key else ():
+            is_meant = (key and draw == key.draw) or (
+                every_repeat and trial.task.id not in plan.request.narrowed
+            )
+            if is_meant and pointer.trial not in known:
+                keys[pointer.key] = None
+    return list(filter(None, map(store.reusable, keys)))
 
 
 def _fits(row: Row, parts: dict[str, str]) -> bool:

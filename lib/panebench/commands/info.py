@@ -1,5 +1,6 @@
 """`info`: why a task would run."""
 
+from contextlib import ExitStack
 from datetime import datetime
 
 from panebench.commands.call import Call
@@ -10,6 +11,7 @@ from panebench.engine.stock import Describing
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
 from panebench.results.store import Store
+from panebench.run.regrader import with_regrader
 from panebench.run.results import Results
 from panebench.text import one_line
 
@@ -33,7 +35,8 @@ def main(call: Call, project: Project) -> int:
         for spec in chosen.specs:
             print(f"{spec.id}, in {chosen.suite.sources[spec.id]}\n  {one_line(spec.outline)}")
     elif chosen.specs:
-        _explain(results_of(request_of(call, chosen)), chosen)
+        with ExitStack() as stack:
+            _explain(with_regrader(results_of(request_of(call, chosen)), stack, lambda _: None), chosen)
     return describing.own(chosen)
 
 
@@ -47,9 +50,13 @@ def _explain(results: Results, chosen: Chosen) -> None:
             print("  ignored, until it is given to `forget`")
         elif row := results.rows.get(trial.key):
             print(f"  up to date: {row.result} of {row.finished[:19]}, in {store.folder(row.key)}")
+        elif (fate := results.regrader and results.regrader.fate(trial)) and not fate.why_not:
+            print(f"  {fate.told}")
         else:
             of_task = [row for row in earlier if row.id == trial.task.id]
             print("  would run:", "; ".join(_why(trial, of_task, store)))
+            if fate:
+                print(f"  not regraded: {fate.why_not}{'. That makes it a forced rerun.' * fate.is_forced}")
 
 
 def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:

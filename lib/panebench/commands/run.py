@@ -2,10 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from panebench.analysis.spending import estimate
 from panebench.commands.call import Call
@@ -73,51 +74,61 @@ def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes, sho
     from panebench.run.progress import Progress
 
     results = Results.read(stopping.awaited(planning), Store(call.results), always=call.always)
-    console, decision = Output(), None
+    console = Output()
     progress = Progress(console, is_verbose=options.verbosity == 2)
     with ExitStack() as stack:
 
-        def start() -> "Execution":
-            from panebench.run.execution import executing  # a run with nothing to do must not wait for this
+        def start(results: Results, *, needs_a_model: bool) -> "Execution":
+            from panebench.run.execution import Execution, executing  # as above
 
-            check_priced(request.options.limits, [] if request.recording else results.foreseen())
             collect_garbage_from_now()
+            if not needs_a_model:
+                return Execution(results, None, progress, continues=options.continues)
+            check_priced(request.options.limits, [] if request.recording else results.foreseen())
             hooks = Hooks(progress.say, progress.throttled, _announce, run.build)
             return stack.enter_context(executing(results, hooks, progress, continues=options.continues))
 
-        if request.options.deciding:
-            results, decision = _decide(results, start, run, progress, stack)
-        else:
-            results = _play(results, start, run, progress, stack)
+        results, decision = (_decide if request.options.deciding else _play)(
+            results, start, run, progress, stack
+        )
     with stopping.on_signals(at_once=False):
         return conclude(results, decision, call.out, call.min_pass, console, ignored=ignored, show=show)
 
 
+class _Start(Protocol):
+    def __call__(self, results: Results, *, needs_a_model: bool) -> "Execution": ...
+
+
 def _play(
-    results: Results, start: Callable[[], "Execution"], run: Passes, progress: "Progress", stack: ExitStack
-) -> Results:
-    play = results.look_up
-    if results.missing() or results.plan.request.attachment:
-        execution = start()
+    results: Results, start: _Start, run: Passes, progress: "Progress", stack: ExitStack
+) -> tuple[Results, Decision | None]:
+    play, is_attached = results.look_up, bool(results.plan.request.attachment)
+    if results.ungraded() or is_attached:
+        from panebench.run.regrader import with_regrader  # a run with nothing to do must not wait for this
+
+        results = with_regrader(results, stack, progress.say)
+        execution = start(results, needs_a_model=is_attached or bool(results.missing()))
         results, play = execution.results, execution.play
         execution.expect(results.missing())
-        stack.enter_context(progress.showing(len(results.missing())))
+        stack.enter_context(progress.showing(len(results.ungraded())))
     elif ownership.abandoned_folders():
         sweep(results.store)
     with stopping.on_signals(at_once=False):
-        run.play(results, play, min(results.jobs, len(results.missing()) or 1))
+        run.play(results, play, min(results.jobs, len(results.ungraded()) or 1))
         stack.close()
-    return results
+    return results, None
 
 
 def _decide(
-    results: Results, start: Callable[[], "Execution"], run: Passes, progress: "Progress", stack: ExitStack
-) -> tuple[Results, Decision]:
+    results: Results, start: _Start, run: Passes, progress: "Progress", stack: ExitStack
+) -> tuple[Results, Decision | None]:
     from panebench.run.deciding import Drawing, from_store  # as above
+    from panebench.run.regrader import with_regrader
     from panebench.run.standing import Standing
 
-    drawing, is_settled = from_store(results)
-    execution = None if is_settled else start()
+    results = with_regrader(results, stack, progress.say)
+    drawing, is_settled = from_store(results, start(results, needs_a_model=False).play)
+    execution = None if is_settled else start(results, needs_a_model=True)
     with stopping.on_signals(at_once=False):
         if execution:
             drawing = Drawing(results := execution.results, results.jobs)
@@ -132,7 +143,9 @@ def _dry_run(call: Call, project: Project, chosen: Chosen) -> int:
     results = None
     if chosen.specs:
         _announce(request := request_of(call, chosen.unignored() if call.decide else chosen))
-        results = results_of(request, always=call.always)
+        from panebench.run.regrader import with_regrader  # as above
+
+        results = with_regrader(results_of(request, always=call.always), ExitStack(), None)
         missing = [trial for trial in results.missing() if trial.task.id not in chosen.ignored]
         check_priced(request.options.limits, [] if request.recording else missing)
     listing, shown = (
@@ -145,8 +158,21 @@ def _dry_run(call: Call, project: Project, chosen: Chosen) -> int:
     elif results:
         _print_estimate(results, missing)
         trials = [trial for trial in results.plan.trials if trial.task.id not in chosen.ignored]
-        print(f"{sum(not results.has(t) for t in trials)} of {counted(len(trials), 'trial')} would run.")
+        _print_fates(results, trials)
     return 0
+
+
+def _print_fates(results: Results, trials: Sequence[Trial]) -> None:
+    assert results.regrader
+    lacking = [trial for trial in trials if not results.has(trial)]
+    fates = Counter((trial.task.id, fate) for trial in lacking if (fate := results.regrader.fate(trial)))
+    for (task, fate), count in () if results.always else fates.items():
+        print(f"{task}: {counted(count, 'trial')} {fate.told}.")
+    regraded = sum(map(results.would_regrade, lacking))
+    if regraded:
+        print("A task runs again after all if its solution leaves more than files. `info` tries that.")
+    more = f", and {regraded} would be regraded" if regraded else ""
+    print(f"{len(lacking) - regraded} of {counted(len(trials), 'trial')} would run{more}.")
 
 
 def _print_draws(results: Results, rules: Deciding) -> None:
@@ -159,6 +185,8 @@ def _print_draws(results: Results, rules: Deciding) -> None:
         "so none would run" if is_settled else f"and up to {max(0, rules.max_trials - stored)} more would run"
     )
     print(f"The store has {counted(stored, 'trial')} for this verdict, {more}.")
+    if tasks := sorted({trial.task.id for trial in results.plan.trials if results.would_regrade(trial)}):
+        print(f"Before that, the stored attempts at {', '.join(tasks)} would be regraded.")
 
 
 def _print_estimate(results: Results, missing: Sequence[Trial]) -> None:

@@ -26,6 +26,7 @@ from panebench.engine.project import Project, short_errors
 from panebench.engine.selection import Chosen
 from panebench.engine.stock import RunOptions
 from panebench.engine.tasks import (
+    ATTEMPTS,
     Action,
     Job,
     Play,
@@ -96,9 +97,9 @@ class Passes:
         names = self._chosen.names
         tasks = trial_tasks(names, results, play)
         trials = {subtask_name(names, trial): trial for trial in results.plan.trials}
-        self._run_ours(
-            tasks, [*trials, *(task.name for task in tasks if task.has_subtask)], at_once, goes_on=True
-        )
+        self._project.database.keep_out([ATTEMPTS])
+        groups = [task.name for task in tasks if task.has_subtask and task.name != ATTEMPTS]
+        self._run_ours(tasks, [*trials, *groups], at_once, goes_on=True)
         if not self._chosen.own:
             return
         for name, trial in trials.items():  # for getargs and result_dep

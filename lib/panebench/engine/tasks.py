@@ -1,4 +1,7 @@
-"""The task creators: a task for each spec, with a subtask for each trial, whose target is its folder."""
+"""The task creators: a task for each spec, with a subtask for each trial, whose target is its folder.
+
+A trial with no grade yet depends on a task for its attempt. That is up to date if a stored one will do.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +20,7 @@ from panebench.run.results import Results
 from panebench.specs.task import Task
 
 ALL_SPECS = "trials"
+ATTEMPTS = "@attempt"  # neither a spec nor a Python function can have this name
 IMPORT_LINE = "from panebench.engine import task_trials"
 
 Play = Callable[[Trial], Row | None]  # None: it was interrupted
@@ -120,7 +124,24 @@ def _trial_tasks(names: Mapping[str, str], results: Results, play: Play) -> Iter
             task |= {"task_dep": [first_with[trial.key]], "targets": []}
         elif trial.key:
             first_with[trial.key] = subtask_name(names, trial)
+            if not results.has(trial):
+                yield _attempt_task(names, results, play, trial)
+                task |= {"task_dep": [f"{ATTEMPTS}:{first_with[trial.key]}"], "uptodate": [False]}
         yield task
+
+
+def _attempt_task(names: Mapping[str, str], results: Results, play: Play, trial: Trial) -> dict[str, Any]:
+    """The first grade is given in the attempt's own container. Whatever it is, the trial's task tells it."""
+
+    def attempt() -> None:
+        play(trial)
+
+    return {
+        "basename": ATTEMPTS,
+        "name": subtask_name(names, trial),
+        "actions": [Action(attempt)],
+        "uptodate": [(results.would_regrade, [trial])],
+    }
 
 
 def _trial_task(names: Mapping[str, str], results: Results, play: Play, trial: Trial) -> dict[str, Any]:

@@ -4,6 +4,8 @@ trials/KEY/            graded, and reused
 aside/KEY/WHY-TRIAL/   replaced, and never deleted
 ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording, or for a verdict that outlasts it
 partial/               being written
+contents/HASH          the files of snapshots
+attempts/              which trial holds each attempt: see `attempts.py`
 
 The root may be a folder of the user's. Our mark is the name: a key, a trial's id or an owner. Nothing with
 another name is moved, overwritten or removed.
@@ -20,7 +22,7 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -31,13 +33,15 @@ from pydantic import ValidationError
 from panebench.errors import FatalRigError
 from panebench.host import ownership
 from panebench.host.locks import locked
+from panebench.results.attempt import Attempt, unpacked
+from panebench.results.contents import Contents, Damaged
 from panebench.results.findings import Finding, Findings
 from panebench.results.record import Row
 from panebench.results.transcript import Transcript
 
 FORMAT = 1  # of a stored trial. Records have their own, so raising this leaves them readable.
 ROW, RECORDING, TRANSCRIPT, MESSAGES = "row.json", "pane.cast", "transcript.json", "messages.json"
-EXCHANGE, FINDINGS = "exchange.jsonl.gz", "findings.json"
+EXCHANGE, FINDINGS, SNAPSHOT = "exchange.jsonl.gz", "findings.json", "snapshot.json.gz"
 _LOCK = re.compile(r"[0-9a-f]{32}\.lock")
 _PARTIAL = re.compile(r"[0-9a-f]{8}-\d+-\d+-(\w+)")  # its owner, and an id
 _RANDOM_ID = re.compile(r"[0-9a-f]{26}|[0-9a-f]{16}")  # a trial's, or an audit's
@@ -52,6 +56,8 @@ class Finished:
     row: Row
     transcript: Transcript = field(default_factory=Transcript)
     files: Mapping[str, bytes] = field(default_factory=dict)
+    attempt: Attempt | None = None
+    contents: Sequence[bytes] = ()  # of its snapshots, if they come from another machine
     ends_run: bool = False  # an ERROR that every later trial would meet too
     is_rig_fault: bool = False  # an ERROR that is not this task's alone
     out_of_budget: str | None = None  # why no later trial may start
@@ -60,8 +66,9 @@ class Finished:
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.contents = Contents(root / "contents")
         self._trials = os.path.join(root, "trials")
-        self._command = secrets.token_hex(6)  # a command has one store
+        self.command = secrets.token_hex(6)  # a command has one store
         self.notes: dict[str, None] = {}
 
     def folder(self, key: str) -> str:
@@ -128,6 +135,16 @@ class Store:
                 return Findings.model_validate_json((folder / FINDINGS).read_bytes()).findings
         return None
 
+    def attempt(self, row: Row) -> Attempt | None:
+        """None if it is not kept. Raises if it is damaged."""
+        folder = self.folder_of(row)
+        try:
+            return unpacked((folder / SNAPSHOT).read_bytes()) if folder else None
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise Damaged(f"its snapshot cannot be read: {error.strerror}") from None
+
     def folder_of(self, row: Row) -> Path | None:
         """Of that very trial, which may have been set aside since."""
         if not re.fullmatch(r"\w+/\w+", f"{row.key}/{row.trial}"):  # a record may come from anyone
@@ -148,7 +165,8 @@ class Store:
                 return row
             target = Path(self.folder(row.key))
             forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
-            row = row.model_copy(update={"forced": forced, "forced_by": self._forcer(row.key, force=force)})
+            by = self._forcer(row.key, force=force) or row.forced_by
+            row = row.model_copy(update={"forced": forced or row.forced, "forced_by": by})
             partial = self._write(finished, row)
             while not self._place(partial, target):
                 if not force and (first := self.reusable(row.key)):
@@ -161,11 +179,14 @@ class Store:
 
     def _forcer(self, key: str, *, force: bool) -> str:
         with suppress(OSError):
-            return self._command if force else (self.root / "aside" / f"{key}.by").read_text()
+            return self.command if force else (self.root / "aside" / f"{key}.by").read_text()
         return ""
 
     def _write(self, finished: Finished, row: Row) -> Path:
         files = {**finished.files, TRANSCRIPT: finished.transcript.model_dump_json().encode()}
+        files |= {SNAPSHOT: finished.attempt.packed()} if finished.attempt else {}
+        for content in finished.contents:
+            self.contents.keep(content)
         sizes = {name: len(data) for name, data in files.items()}
         files[ROW] = json.dumps(
             {"format": FORMAT, "sizes": sizes, "row": row.model_dump(mode="json")}
@@ -199,7 +220,7 @@ class Store:
             while not self._place(Path(self.folder(key)), self.root / "aside" / key / name):
                 name = f"again-{name}"
             if why == "forced":
-                (self.root / "aside" / f"{key}.by").write_text(self._command)
+                (self.root / "aside" / f"{key}.by").write_text(self.command)
 
     @contextmanager
     def claim(self, key: str) -> Iterator[None]:

@@ -19,6 +19,7 @@ from panebench.run.execution import Execution, executing
 from panebench.run.executor import Hooks
 from panebench.run.launched import built
 from panebench.run.progress import Progress
+from panebench.run.regrader import with_regrader
 from panebench.run.results import Results
 from panebench.run.search import Probe, Unusable
 from panebench.setup.images import provide_sandbox
@@ -90,7 +91,10 @@ class Bench:
         return [row for row in rows.values() if row]
 
     def _stored(self, probe: Probe) -> Row | None:
-        return self._results(probe.candidate).look_up(self._trial(probe))
+        results, trial = self._results(probe.candidate), self._trial(probe)
+        if not results.look_up(trial) and results.would_regrade(trial):
+            return Execution(results, None, self._progress, continues=True).play(trial)
+        return results.rows.get(trial.key)
 
     def _trial(self, probe: Probe) -> Trial:
         assert self._request.options.deciding
@@ -105,7 +109,9 @@ class Bench:
             agent = dataclasses.replace(agent, name=agent.name.replace(commit.hash, name))
             side = dataclasses.replace(self._request.sides[0], name=name, prefix=f"{name}/", agent=agent)
             plan = make_plan(dataclasses.replace(self._request, sides=(side,)), strict=True)
-            self._planned[at] = Results.read(plan, self._store)
+            self._planned[at] = with_regrader(
+                Results.read(plan, self._store), self._stack, self._progress.say
+            )
         return self._planned[at]
 
     def _prepare(self, at: int) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 
@@ -120,7 +120,9 @@ class Drawing:
         )
 
 
-def from_store(results: Results) -> tuple[Drawing, bool]:
+def from_store(
+    results: Results, regrade: Callable[[Trial], Row | None] | None = None
+) -> tuple[Drawing, bool]:
     """As far as the stored trials go, and whether no trial needs to run.
 
     An ERROR or a SKIP is never reused. But a verdict that holds without its grade does not wait for one.
@@ -128,6 +130,8 @@ def from_store(results: Results) -> tuple[Drawing, bool]:
     rows, ungraded = dict(results.rows), cache(results.store.ungraded)
     drawing = Drawing(dataclasses.replace(results, rows=rows))
     while trial := drawing.next():
+        if regrade and trial.key not in rows and results.would_regrade(trial) and (row := regrade(trial)):
+            rows[trial.key] = row
         if trial.key not in rows:
             earlier = None if results.always else ungraded().get(trial.key or "")
             if not earlier or (earlier.result == "SKIP" and trial.task.needs_network):  # that may be back

@@ -10,10 +10,13 @@ from urllib.parse import unquote
 
 from panebench.errors import RigError
 from panebench.host import stopping
+from panebench.plan.attempts import attempt_key
 from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
+from panebench.results.attempts import Attempts
 from panebench.results.record import Ending, Row
+from panebench.results.store import Finished
 from panebench.run.executor import Executor, Hooks
 from panebench.run.progress import Progress
 from panebench.run.results import Results
@@ -25,7 +28,10 @@ _ENDED_EARLY = "the run ended early."
 
 
 class Execution:
-    def __init__(self, results: Results, executor: Executor, progress: Progress, *, continues: bool) -> None:
+    def __init__(
+        self, results: Results, executor: Executor | None, progress: Progress, *, continues: bool
+    ) -> None:
+        """With no executor, it can only regrade."""
         self.results, self._executor, self._progress, self._continues = results, executor, progress, continues
         self._gave_up: str | None = None
         self.ending: Ending | None = None  # if it gave up
@@ -33,14 +39,15 @@ class Execution:
         self._lock = threading.Lock()
 
     def expect(self, trials: Iterable[Trial]) -> None:
-        self._executor.expect(list(trials))
+        if self._executor:
+            self._executor.expect([trial for trial in trials if not self.results.would_regrade(trial)])
 
     def play(self, trial: Trial) -> Row | None:
         """None if it was interrupted."""
         rows = self.results.rows
         if trial.key in rows or stopping.requested():
             return rows.get(trial.key)
-        if self._gave_up:
+        if self._gave_up and not self.results.would_regrade(trial):
             return rows.setdefault(trial.key, unplayed(trial, "ERROR", f"not run: {self._gave_up}").row)
         name, row = _label(trial, self.results.plan.request), None
         self._progress.started(name)
@@ -59,28 +66,45 @@ class Execution:
         return rows.setdefault(trial.key, row)
 
     def _claim_and_run(self, trial: Trial, on_submit: Callable[[], None]) -> Row:
-        store = self.results.store
+        store, regrader = self.results.store, self.results.regrader
         with store.claim(str(trial.key)):
             if row := self.results.look_up(trial):  # another run has made it meanwhile
-                self._executor.pass_over(trial)
+                if self._executor:
+                    self._executor.pass_over(trial)
                 return row
-            finished = self._executor.run(trial, on_submit)
-            with self._lock:
-                self._faults = 0 if finished.row.graded else self._faults + finished.is_rig_fault
-                if finished.out_of_budget:
-                    self._gave_up, self.ending = finished.out_of_budget, "budget"
-                elif finished.ends_run:
-                    self._gave_up, self.ending = _ENDED_EARLY, "faults"
-                elif self._faults >= _FAULTS_IN_A_ROW and not self._continues:
-                    self._gave_up, self.ending = (
-                        f"the run ended after {_FAULTS_IN_A_ROW} ERRORs in a row.",
-                        "faults",
-                    )
-            row = prices_of(trial.side).with_listed_cost(finished.row, finished.transcript)
-            kept = dataclasses.replace(finished, row=row)
-            row = store.put(kept, force=self.results.always, always_keeps=trial.pair is not None)
+            if regrader and regrader.covers(trial):
+                finished, keeps = regrader.regrade(trial), False
+            else:
+                fields = regrader.before_attempt(trial) if regrader else {}
+                finished, keeps = self._attempt(trial, on_submit), trial.pair is not None
+                row = prices_of(trial.side).with_listed_cost(finished.row, finished.transcript)
+                finished = dataclasses.replace(
+                    finished, row=row.model_copy(update=fields if row.graded else {})
+                )
+            row = store.put(finished, force=self.results.always, always_keeps=keeps)
+            if (
+                (key := attempt_key(trial))
+                and finished.attempt
+                and row.graded
+                and row.trial == finished.row.trial
+            ):
+                Attempts(store).note(key, row, finished.attempt)
             self.results.rows[trial.key] = row  # a look-up may just have taken it for a reused one
             return row
+
+    def _attempt(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        assert self._executor
+        finished = self._executor.run(trial, on_submit)
+        with self._lock:
+            self._faults = 0 if finished.row.graded else self._faults + finished.is_rig_fault
+            if finished.out_of_budget:
+                self._gave_up, self.ending = finished.out_of_budget, "budget"
+            elif finished.ends_run:
+                self._gave_up, self.ending = _ENDED_EARLY, "faults"
+            elif self._faults >= _FAULTS_IN_A_ROW and not self._continues:
+                self._gave_up = f"the run ended after {_FAULTS_IN_A_ROW} ERRORs in a row."
+                self.ending = "faults"
+        return finished
 
 
 def _label(trial: Trial, request: Request) -> str:

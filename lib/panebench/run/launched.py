@@ -28,7 +28,14 @@ def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Ex
     results.store.root.mkdir(parents=True, exist_ok=True)  # a mount can mask only what exists
     budget = Budget(request.options.limits)
     launcher = launching(
-        results.jobs, folder, server, request.private_paths, hooks.say, budget.meter_for, hooks.on_throttle
+        results.jobs,
+        folder,
+        server,
+        request.private_paths,
+        results.store.contents,
+        hooks.say,
+        budget.meter_for,
+        hooks.on_throttle,
     )
     return results, Budgeted(stack.enter_context(launcher), budget)
 

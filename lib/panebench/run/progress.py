@@ -92,6 +92,7 @@ class Progress:
         if row:
             result = (f"{row.result:<8}", STYLES[row.result])
             line = Text.assemble(count, result, f"{one_line(name)}  {row.secs:.1f} s")
+            line.append(", regraded" * (row.regraded and not row.cached), "dim")
             self.say(line.append(_details(row)) if self._is_verbose else line)
 
     def _state(self, deadline: float | None, now: float) -> str:

@@ -1,13 +1,16 @@
 """What there is for a plan: the stored trials that can be reused, and those that this run has added."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
 from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
 from panebench.results.store import Store
+
+if TYPE_CHECKING:  # a run with nothing to do never loads it
+    from panebench.run.regrader import Regrader
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Results:
     always: bool  # nothing is reused
     jobs: int
     rows: dict[str | None, Row] = field(default_factory=dict)  # by key
+    regrader: "Regrader | None" = None
 
     @classmethod
     def read(cls, plan: Plan, store: Store, *, always: bool = False) -> Self:
@@ -26,7 +30,7 @@ class Results:
         return results
 
     def anew(self, plan: Plan) -> Self:
-        return self.read(plan, self.store, always=self.always)
+        return replace(self.read(plan, self.store, always=self.always), regrader=self.regrader)
 
     def look_up(self, trial: Trial) -> Row | None:
         """Its row, from the store if we have none yet."""
@@ -47,7 +51,14 @@ class Results:
         twins = {side.name for _, side in self.plan.twins()}
         return [trial for trial in self.plan.trials if trial.side.name not in twins]
 
+    def would_regrade(self, trial: Trial) -> bool:
+        return not self.has(trial) and self.regrader is not None and self.regrader.covers(trial)
+
     def missing(self) -> list[Trial]:
+        """Those that need an attempt."""
+        return [trial for trial in self.ungraded() if not self.would_regrade(trial)]
+
+    def ungraded(self) -> list[Trial]:
         """One for each key: two agents with the same files share their trials."""
         firsts: dict[object, Trial] = {}
         for trial in self.plan.trials:

@@ -17,7 +17,7 @@ from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
 MOST_PROCESSES = 1024
-_KEEP_ALIVE = Script(__file__, "keep_alive.sh")
+KEEP_ALIVE = Script(__file__, "keep_alive.sh")
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def new_name() -> str:
 @contextmanager
 def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
     container = Container(name or new_name(), sandbox.cpus)
-    program, *arguments = *sandbox.entrypoint, "sh", "-c", _KEEP_ALIVE.text
+    program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
     try:
         podman.call("run", "-d", *flags, sandbox.image, *arguments)

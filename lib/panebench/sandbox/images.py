@@ -54,6 +54,7 @@ class Defaults:
     user: str
     workdir: str
     entrypoint: tuple[str, ...]
+    volumes: tuple[str, ...]
 
 
 @cache
@@ -64,9 +65,8 @@ def defaults(image: str) -> Defaults:
         config = json.loads(next((a.out for a in answers if a.status == 0), ""))[0]["Config"] or {}
     except (ValueError, LookupError):
         raise RigError(f"podman did not describe the image {image}.") from None
-    return Defaults(
-        config.get("User") or "", config.get("WorkingDir") or "/", tuple(config.get("Entrypoint") or ())
-    )
+    entrypoint, volumes = (tuple(config.get(name) or ()) for name in ("Entrypoint", "Volumes"))
+    return Defaults(config.get("User") or "", config.get("WorkingDir") or "/", entrypoint, volumes)
 
 
 def as_docker_names(reference: str) -> str:

@@ -16,6 +16,11 @@ def unpack(archive: bytes, container: str, folder: str) -> None:
     _copy(lambda file: file.write(archive), container, folder, "--archive=false")
 
 
+def unpack_written(write: Upload, container: str) -> None:
+    """The same at the root."""
+    _copy(write, container, "/", "--archive=false")
+
+
 def upload(write: Upload, container: str) -> None:
     """Unpack a tar file at the root. The container's user gets its members, and their new parents."""
     _copy(write, container, "/", "--archive=true")

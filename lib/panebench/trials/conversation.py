@@ -1,20 +1,23 @@
 """A trial's turns: each step is played and then checked, and the first that fails ends them."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from panebench.agents.profile import fill
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.record import Result
+from panebench.results.attempt import LastTurn
+from panebench.results.findings import Finding
 from panebench.results.transcript import Reply
 from panebench.specs.step import Step
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
 from panebench.trials import steps
-from panebench.trials.checks.judging import Checked, Conduct
+from panebench.trials.checks.judging import Conduct
 from panebench.trials.closing import closing_message
-from panebench.trials.session import Rewarded, Session, Skip
+from panebench.trials.grade import Grade, earned_by, findings_of, grade
+from panebench.trials.session import Session, Skip
 from panebench.trials.trigger import triggering
 
 
@@ -24,41 +27,33 @@ class Notes:
 
     session: Session | None = None
     turns: list[Turn] = field(default_factory=list)
-    replies: Sequence[Reply] | None = None  # of the last turn, where the task needs them apart
+    replies: Sequence[Reply] | None = None  # of the last turn
     secs: float = 0.0
     labels: tuple[str, ...] = ()
-    earned: float = 0.0
-    reward: float | None = None
-    failed_step: int | None = None  # counted from 1
+    last_turn: LastTurn | None = None
 
 
-def play(trial: Trial, session: Session, notes: Notes, on_submit: Callable[[], None]) -> tuple[Result, str]:
-    """The grade, and what the checks said."""
+def play(trial: Trial, session: Session, notes: Notes, on_submit: Callable[[], None]) -> Grade:
     _prepare(session)
-    conversation = trial.task.conversation
-    for number, step in enumerate(conversation):
+    task, earned, findings = trial.task, 0.0, list[Finding]()
+    for number, step in enumerate(task.conversation):
         ending = _act(trial, step, session, notes, on_submit)
-        is_last = number == len(conversation) - 1
+        is_last = number == len(task.conversation) - 1
         goes_on = not is_last and ending.kind is End.FINISHED
         session.end_turn(notes.turns[-1], ending, goes_on=goes_on)
         _raise_if_spoilt(ending, notes.turns[-1])
-        checked = session.verify(number, _conduct(trial, step, session, notes, ending))
-        notes.reward = checked.reward if isinstance(checked, Rewarded) else None
-        notes.earned += checked.earned if isinstance(checked, Checked) else 0
-        if checked.ok and is_last:
+        notes.last_turn = turn = _last_turn(trial, number, session, notes, ending)
+        checked = session.verify(number, Conduct(turn.message or "", turn.asked))
+        if not is_last:
+            earned += earned_by(checked)
+            findings += findings_of(task, trial.values, number, checked)
+        if not (checked.ok and goes_on):
             break
-        if checked.ok and goes_on:
-            session.resume(number + 1)
-            continue
-        if goes_on:
-            session.conclude()
-        said = _cut_short(ending) if checked.ok else checked.explain()
-        if step.interrupt and not (notes.turns[-1].was_interrupted or trial.model.is_oracle):
-            said += "\nThe agent was never interrupted: `interrupt` did not succeed while it worked."
-        if trial.task.steps:
-            notes.failed_step, said = number + 1, f"step {number + 1} of {len(conversation)}: {said}"
-        return "TIMEOUT" if ending.kind is End.TIMED_OUT else "FAIL", said
-    return "PASS", checked.output.strip()
+        session.resume(number + 1)
+    if goes_on:
+        session.conclude()
+    notes.last_turn = dataclasses.replace(turn, earned=earned, findings=tuple(findings))
+    return grade(task, trial.values, notes.last_turn, checked)
 
 
 def _prepare(session: Session) -> None:
@@ -84,19 +79,23 @@ def _act(trial: Trial, step: Step, session: Session, notes: Notes, on_submit: Ca
     return ending
 
 
-def _conduct(trial: Trial, step: Step, session: Session, notes: Notes, ending: Ending) -> Conduct:
+def _last_turn(trial: Trial, number: int, session: Session, notes: Notes, ending: Ending) -> LastTurn:
     """Read before any check runs, so that a SKIP cannot hang on a result."""
-    task, turn, message = trial.task, notes.turns[-1], ""
-    if task.steps or task.reads_answer:
-        notes.replies = session.replies()
-    if step.reads_answer or (task.reads_answer and notes.replies is None and not turn.rules.summary):
-        message = closing_message(notes.replies, turn, ending)
-    return Conduct(message, None if trial.model.is_oracle else turn.questions.count > 0)
-
-
-def _cut_short(ending: Ending) -> str:
-    cause = "still worked at the cap" if ending.kind is End.TIMED_OUT else "exited"
-    return f"the agent {cause}, so the conversation could not go on"
+    task, turn, is_oracle = trial.task, notes.turns[-1], trial.model.is_oracle
+    step, notes.replies = task.conversation[number], session.replies()
+    try:
+        message: str | None = closing_message(notes.replies, turn, ending)
+    except Skip:
+        if step.reads_answer or (task.reads_answer and notes.replies is None and not turn.rules.summary):
+            raise
+        message = None
+    return LastTurn(
+        number,
+        timed_out=ending.kind is End.TIMED_OUT,
+        missed_interrupt=bool(step.interrupt) and not (turn.was_interrupted or is_oracle),
+        message=message,
+        asked=None if is_oracle else turn.questions.count > 0,
+    )
 
 
 def _raise_if_spoilt(ending: Ending, turn: Turn) -> None:

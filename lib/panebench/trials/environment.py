@@ -1,10 +1,15 @@
 """An environment: one task's container, and what happens in it before and after the agent's turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from panebench.errors import RigError, TaskError
 from panebench.gateway import oracle
+from panebench.results.attempt import Files, Originals
+from panebench.results.contents import Contents
+from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
+from panebench.sandbox.snapshot import since
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
@@ -24,16 +29,17 @@ class Environment(Protocol):
     def prepare(self, container: Container) -> Outcome:
         """All that comes before the prompt. The last snippet's outcome."""
 
-    def note_originals(self, container: Container) -> None:
+    def note_originals(self, container: Container) -> Originals:
         """Just before the first prompt."""
+
+    def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        """In place of `prepare` and the agent's turns."""
 
     def solution_command(self, number: int) -> str:
         """What the oracle runs in that step."""
 
-    def verify(
-        self, container: Container, first: Sequence[Snippet] = (), number: int = -1, conduct: Conduct = IDLE
-    ) -> Outcome:
-        """Run `first` as the agent's user, then that step's checks. The outcome that ended them."""
+    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
+        """That step's checks. The outcome that ended them."""
 
 
 class SpecEnvironment:
@@ -49,16 +55,25 @@ class SpecEnvironment:
         outcome, self._verifier.baseline = steps.prepare(container, self._task, before)
         return outcome
 
-    def note_originals(self, container: Container) -> None:
+    def note_originals(self, container: Container) -> Originals:
         self._verifier.note_originals(container)
+        return self._verifier.originals
+
+    def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        self._verifier.originals, rest = originals, files.end
+        if self._task.clean_checks:  # they know the agent's files as those that came after the baseline
+            layer.restore(container, files.start, contents.read)
+            (noted,) = container.run(steps.baseline(self._task))
+            if not noted.ok:
+                raise TaskError(f"{noted.snippet.name} failed: {noted.explain()}")
+            self._verifier.baseline, rest = noted.output, since(files.start, files.end)
+        layer.restore(container, rest, contents.read)
 
     def solution_command(self, number: int) -> str:
         return oracle.as_command(self._task.conversation[number].solution, self._values)
 
-    def verify(
-        self, container: Container, first: Sequence[Snippet] = (), number: int = -1, conduct: Conduct = IDLE
-    ) -> Outcome:
-        return self._verifier.verify(container, number, conduct, first)
+    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
+        return self._verifier.verify(container, number, conduct)
 
 
 def environment_for(task: Task, image: str, values: Mapping[str, str], *, oracle: bool) -> Environment:
@@ -66,3 +81,17 @@ def environment_for(task: Task, image: str, values: Mapping[str, str], *, oracle
     if isinstance(task, HarborTask):
         return HarborEnvironment(task, image, oracle=oracle)
     return SpecEnvironment(task, image, values)
+
+
+def unless_wrecked(container: Container, check: Callable[[], Outcome]) -> Outcome:
+    """That outcome, or a failure if the agent has left its container in no state to give one."""
+    try:
+        return check()
+    except RigError as error:
+        if isinstance(error, TaskError) or not container.is_wrecked(error):
+            raise
+        return wrecked(str(error))
+
+
+def wrecked(cause: str) -> Outcome:
+    return Outcome(Snippet("verify", ""), 1, f"the agent wrecked its container: {cause}")

@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 from panebench.errors import TaskError
-from panebench.sandbox import images
+from panebench.results.attempt import Files, Originals
+from panebench.results.contents import Contents
+from panebench.sandbox import images, layer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet, exports
 from panebench.sandbox.transfer import unpack
@@ -52,8 +53,12 @@ class HarborEnvironment:
         # The command shows on the agent's screen, so the values are in a file.
         return f". {_SOLUTION_ENV}; bash -c {self._task.solution}"
 
-    def note_originals(self, container: Container) -> None:
+    def note_originals(self, container: Container) -> Originals:
         """Its format has no `unchanged`."""
+        return {}
+
+    def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        layer.restore(container, files.end, contents.read)
 
     def _run(self, container: Container, user: str, *snippets: Snippet) -> Outcome:
         return container.run(snippets, None if user == self._agent else user)[-1]
@@ -77,13 +82,9 @@ class HarborEnvironment:
             return self._run(container, self._image_user, _healthcheck(task.healthcheck, self.workdir))
         return outcome
 
-    def verify(
-        self, container: Container, first: Sequence[Snippet] = (), number: int = -1, conduct: Conduct = IDLE
-    ) -> Outcome:
+    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
         task = self._task
         assert task.tests
-        if first and (stopped := self._run(container, self._agent, *first)).status is None:
-            return stopped
         emptying = Snippet("emptying /tests and /logs/verifier", _BEFORE_TESTS.text)
         if not (emptied := self._run(container, _ROOT, emptying)).ok:
             raise TaskError(f"{emptying.name} failed: {emptied.explain()}")

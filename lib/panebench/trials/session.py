@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from panebench.results.attempt import Left
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox.container import Container
@@ -32,6 +33,10 @@ class Session(Protocol):
 
     @property
     def borrowed(self) -> Borrowed | None: ...
+
+    @property
+    def left(self) -> Left | None:
+        """The container as it was before the latest checks, where we keep that."""
 
     def prepare(self) -> Outcome:
         """Wait for idle, then run all that comes before the prompt. The last snippet's outcome."""

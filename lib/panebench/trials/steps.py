@@ -124,14 +124,19 @@ def verification(task: Task, values: Mapping[str, str], baseline: str = "") -> l
     return [each.snippet for each in probes(task, values, baseline)]
 
 
+def unchanged(task: Task, values: Mapping[str, str]) -> dict[str, Check]:
+    """A check for each path that is to stay unchanged."""
+    checks = [check.given(values) for step in task.conversation for check in step.checks]
+    return {check.unchanged: check for check in checks if check.unchanged}
+
+
 def noting(task: Task, values: Mapping[str, str]) -> list[Probe]:
-    """To run just before the first prompt: a probe for each path that is to stay unchanged."""
-    checks = [check.given(values) for step in task.conversation for check in step.checks if check.unchanged]
+    """Their probes, to run just before the first prompt."""
     return [
         Probe(
             check, Snippet("noting files", probe(check, task.workdir), SETUP_TIMEOUT, most_bytes=MOST_OUTPUT)
         )
-        for check in {check.unchanged: check for check in checks}.values()
+        for check in unchanged(task, values).values()
     ]
 
 

@@ -1,8 +1,9 @@
 """One trial, from a ready agent to its grade."""
 
+import dataclasses
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
@@ -10,13 +11,15 @@ from panebench.agents.profile import fill
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.trial import Trial
-from panebench.results.record import GRADES, Result, Row
-from panebench.results.store import RECORDING, Finished
+from panebench.results.attempt import Attempt
+from panebench.results.record import Result, Row
+from panebench.results.store import FINDINGS, RECORDING, Finished
 from panebench.results.transcript import Transcript
 from panebench.terminal import board
 from panebench.terminal.driver import NotReady
 from panebench.trials.closing import last_words
 from panebench.trials.conversation import Notes, play
+from panebench.trials.grade import Grade
 from panebench.trials.redaction import all_secrets, redact, redact_json
 from panebench.trials.session import Session, Skip
 
@@ -30,27 +33,26 @@ def run_trial(
             opening as notes.session,
             board.posted(trial.task.id, trial.description, notes.session.driver.pane.address),
         ):
-            result, verify_out = play(trial, notes.session, notes, on_submit)
-        return _finished(trial, notes, jobs, result, verify_out=verify_out)
+            grade = play(trial, notes.session, notes, on_submit)
+        return _finished(trial, notes, jobs, grade)
     except Skip as skip:
-        return _finished(trial, Notes(), jobs, "SKIP", reason=str(skip))
+        return _finished(trial, Notes(), jobs, Grade("SKIP"), reason=str(skip))
     except (RigError, OSError) as error:
         stopping.check()  # Ctrl-C reaches our child processes too, and their end is no ERROR
         reason = f"the agent {error}.\n{error.screen.shown()}" if isinstance(error, NotReady) else str(error)
-        return _finished(trial, notes, jobs, "ERROR", reason=reason, error=error)
+        return _finished(trial, notes, jobs, Grade("ERROR"), reason=reason, error=error)
 
 
 def unplayed(trial: Trial, result: Result, reason: str) -> Finished:
-    return _finished(trial, Notes(), 1, result, reason=reason)
+    return _finished(trial, Notes(), 1, Grade(result), reason=reason)
 
 
 def _finished(
     trial: Trial,
     notes: Notes,
     jobs: int,
-    result: Result,
+    grade: Grade,
     *,
-    verify_out: str = "",
     reason: str | None = None,
     error: Exception | None = None,
 ) -> Finished:
@@ -58,15 +60,12 @@ def _finished(
     transcript, usage, traffic = session.model_traffic() if session else (Transcript(), None, {})
     replies = notes.replies if task.steps else transcript.replies
     summary = notes.turns[-1].summary if notes.turns else ""
-    score = notes.earned / task.most_points if task.has_points else notes.reward
     if replies and (not summary or summary.endswith("…")):
         summary = redact(last_words(replies), hidden).strip()[:4000] or summary
     row = Row(
         id=trial.task.id,
-        result=result,
         secs=round(notes.secs, 2),
         summary=redact(summary, hidden),
-        verify_out=redact(verify_out, hidden),
         reason=reason and redact(reason, hidden),
         model=trial.model.name,
         agent=trial.agent.name,
@@ -80,9 +79,7 @@ def _finished(
         finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
         usage=usage,
         borrowed=session.borrowed if session else None,
-        reward=notes.reward if result in GRADES else None,
-        score=score if result in GRADES else None,
-        failed_step=notes.failed_step,
+        **grade.fields(hidden),
     )
     prompts = tuple(fill(step.prompt, trial.values) for step in task.conversation[: len(notes.turns)])
     transcript = transcript.model_copy(update={"prompts": prompts})
@@ -93,10 +90,21 @@ def _finished(
         {RECORDING: session.driver.pane.recording.asciicast(*all_secrets(hidden)).encode()} if session else {}
     )
     files |= {name: data for name, data in traffic.items() if data}
+    files |= {FINDINGS: grade.findings_file(hidden)} if grade.findings else {}
     return Finished(
         row,
         Transcript.model_validate_json(redact_json(transcript.model_dump_json(), hidden)),
         files,
+        attempt=_attempt(notes, hidden),
         ends_run=isinstance(error, FatalRigError),
         is_rig_fault=error is not None and not isinstance(error, TaskError),
     )
+
+
+def _attempt(notes: Notes, hidden: Sequence[str]) -> Attempt | None:
+    turn, left = notes.last_turn, notes.session and notes.session.left
+    if not (turn and left):
+        return None
+    if turn.message and redact(turn.message, hidden) != turn.message:
+        turn = dataclasses.replace(turn, message=None)
+    return Attempt(turn, dataclasses.replace(left, gap=redact(left.gap, hidden)))

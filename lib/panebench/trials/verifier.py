@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from panebench.results.attempt import Originals
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials import hidden, steps
-from panebench.trials.checks.judging import IDLE, Conduct, Originals, Probe, judge, originals
+from panebench.trials.checks.judging import IDLE, Conduct, Probe, judge, originals
 
 
 class Verifier:
@@ -23,15 +24,12 @@ class Verifier:
         noting = steps.noting(self._task, self._values)
         self.originals = originals(noting, container.run([probe.snippet for probe in noting]))
 
-    def verify(
-        self, container: Container, number: int, conduct: Conduct, first: Sequence[Snippet] = ()
-    ) -> Outcome:
-        """The outcome of one of `first`, if that ended it. Else that of the step's checks."""
+    def verify(self, container: Container, number: int, conduct: Conduct) -> Outcome:
         probes = steps.probes(self._task, self._values, self.baseline, number)
-        return self._judge(container, number, probes, conduct, first)
+        return self._judge(container, number, probes, conduct, ())
 
     def verify_idle(self, container: Container, number: int, first: Sequence[Snippet] = ()) -> Outcome:
-        """The same before the prompt. A check may change files, so none runs after one that has failed."""
+        """Before the prompt, after `first`. A check may change files, so none follows one that fails."""
         head, *rest = _batches(steps.probes(self._task, self._values, self.baseline, number))
         outcome = self._judge(container, number, head, IDLE, first)
         for batch in rest:
@@ -50,7 +48,7 @@ class Verifier:
         task = self._task
         early = [probe.snippet for probe in probes if probe.is_early]
         rest = [probe.snippet for probe in probes if not probe.is_early]
-        if task.verify_files and rest:  # the agent is stopped before they are there
+        if task.verify_files and rest:
             outcomes = container.run([*first, *early])
             if _goes_on(outcomes):
                 with self._hidden(container, number):

@@ -45,7 +45,7 @@ _OTHERWISE = "Bring the agent's input box back, or check --agent; `panebench pro
 class Attached:
     """The one session of an attached run, which each trial takes in turn."""
 
-    borrowed = None
+    borrowed = left = None
 
     def __init__(self, plan: Plan, pane: Pane, open_turn: Path, say: Callable[[str], None]) -> None:
         assert plan.live and plan.request.attachment

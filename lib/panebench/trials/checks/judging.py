@@ -1,18 +1,17 @@
 """Whether each check of a step holds, from what its probe saw and what the agent said."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from panebench.errors import TaskError
+from panebench.results.attempt import Originals
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet
 from panebench.specs.check import Check, points_of
 from panebench.text import one_line
 from panebench.trials.checks import probes
-from panebench.trials.checks.listings import Listing, changes, read_listing
+from panebench.trials.checks.listings import changes, read_listing
 from panebench.trials.checks.texts import mismatch, quoted, wrong_answer
-
-Originals = Mapping[str, Listing]  # by the path that `unchanged` names
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Checked(Outcome):
     """A step's checks as one outcome."""
 
     earned: float
+    found: tuple[tuple[bool | None, str], ...] = ()  # by check: whether it holds, if it ran, and what it saw
 
 
 def originals(noting: Iterable[Probe], outcomes: Iterable[Outcome]) -> Originals:
@@ -69,10 +69,24 @@ def judge(
     earned = sum(points_of(probe.item) for probe, outcome in judged if outcome.ok)
     failed = [outcome for _, outcome in judged if not outcome.ok]
     assert failed or len(judged) == len(step)
+    seen = {id(p): (one.ok, _seen(p.item, ran[id(p.snippet)], one, conduct)) for p, one in judged}
+    found = tuple(seen.get(id(probe), (None, "")) for probe in step)
     if len(failed) > 1 and all(probe.snippet.may_fail for probe in step):
-        return Checked(failed[0].snippet, 1, "\n".join(outcome.explain() for outcome in failed), earned)
+        return Checked(
+            failed[0].snippet, 1, "\n".join(outcome.explain() for outcome in failed), earned, found
+        )
     told = failed[0] if failed else judged[-1][1] if judged else Outcome(Snippet("verify", ""), 0, "")
-    return Checked(told.snippet, told.status, told.output, earned)
+    return Checked(told.snippet, told.status, told.output, earned, found)
+
+
+def _seen(item: str | Check, ran: Outcome, judged: Outcome, conduct: Conduct) -> str:
+    if not judged.ok:
+        return (
+            judged.explain() if isinstance(item, str) else judged.output.removeprefix(f"{_subject(item)}: ")
+        )
+    if isinstance(item, Check) and item.compares:
+        return probes.seen(ran.output) or ""
+    return conduct.message if isinstance(item, Check) and item.answer else judged.output
 
 
 def _judged(

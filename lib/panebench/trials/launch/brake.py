@@ -20,21 +20,21 @@ class Brake:
 
     def __init__(self, pid: int, container: Container | None) -> None:
         """`pid` is the pane's. With no container, the agent runs on the host."""
-        self._pid, self._container, self._ticks = pid, container, ticks_now()
-        self.first: list[Snippet] = []  # to run before the checks, whose exec it shares
+        self._pid, self._container, self.ticks = pid, container, ticks_now()
+        self.freezing: Snippet | None = None  # to run before the snapshot and the checks
 
     def pause(self) -> None:
         if self._container:
-            self.first = [freezing("stopping the agent", _AGENT, self._ticks)]
+            self.freezing = freezing("stopping the agent", _AGENT, self.ticks)
         else:
             self._signal_on_host(signal.SIGSTOP)
 
     def release(self) -> None:
         if not self._container:
             self._signal_on_host(signal.SIGCONT)
-        elif self.first:
-            self._container.run([freezing("continuing the agent", _AGENT, self._ticks, "CONT")])
-            self.first = []
+        elif self.freezing:
+            self._container.run([freezing("continuing the agent", _AGENT, self.ticks, "CONT")])
+            self.freezing = None
 
     def stop(self, *, has_exited: bool) -> None:
         """For good."""
@@ -51,7 +51,7 @@ class Brake:
         """
         family = {self._pid}
         for process in sorted(all_processes(), key=lambda process: (process.ticks, process.pid)):
-            if process.parent in family and process.ticks <= self._ticks and process.name != "podman":
+            if process.parent in family and process.ticks <= self.ticks and process.name != "podman":
                 family.add(process.pid)
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(process.pid, number)

@@ -20,6 +20,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, load
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
+from panebench.results.contents import Contents
 from panebench.results.store import Finished
 from panebench.trials.launch.session import LaunchContext, LaunchedSession
 from panebench.trials.obstacles import obstacle
@@ -168,12 +169,14 @@ def launching(
     folder: Path,
     ollama: Endpoint | None,
     private_paths: Sequence[Path],
+    contents: Contents,
     say: Callable[[str], None],
     meter_for: Callable[[Side], Meter],
     on_throttle: Callable[[str | None], None] = lambda _: None,
 ) -> Iterator[Launcher]:
     with Gateway(on_throttle) as gateway:
-        launcher = Launcher(LaunchContext(folder, gateway, ollama, private_paths, say, meter_for), jobs)
+        context = LaunchContext(folder, gateway, ollama, private_paths, contents, say, meter_for)
+        launcher = Launcher(context, jobs)
         try:
             yield launcher
         finally:

@@ -23,11 +23,13 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
+from panebench.results.attempt import Left
+from panebench.results.contents import Contents
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox.container import Sandbox, fresh_container
-from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.sandbox.snippets import Outcome
 from panebench.specs.files import sources_of
 from panebench.terminal.driver import Driver, NotReady
 from panebench.terminal.pane import Pane
@@ -35,13 +37,14 @@ from panebench.terminal.screen import Screen
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials.checks.judging import Conduct
-from panebench.trials.environment import environment_for
+from panebench.trials.environment import environment_for, unless_wrecked, wrecked
 from panebench.trials.launch import starting
 from panebench.trials.launch.brake import Brake
 from panebench.trials.launch.tools import runs_a_tool
 from panebench.trials.placing import discard
 from panebench.trials.redaction import redact_json
 from panebench.trials.session import Skip
+from panebench.trials.snapshots import Snapshots
 
 _WRAPPER_ENDS = 2.0  # our own shell outlives its last snippet by a moment
 
@@ -54,6 +57,7 @@ class LaunchContext:
     gateway: Gateway
     ollama: Endpoint | None  # the local one, if a model needs it
     private_paths: Sequence[Path]
+    contents: Contents
     say: Callable[[str], None]
     meter_for: Callable[[Side], Meter] = lambda _: Unlimited()
 
@@ -120,7 +124,9 @@ class LaunchedSession:
         self.driver = Driver(
             pane, rules, context.say, self._traffic, self._runs_a_tool, clock=self._channel.clock
         )
-        self._pid = 0
+        self._pid = self._launched_at = 0
+        self._snapshots = Snapshots(self.container, trial.image, context.contents, task.secrets)
+        self.left: Left | None = None
         self._prepared: Outcome | None = None
         self._failure: NotReady | None = None
 
@@ -149,9 +155,11 @@ class LaunchedSession:
     def start_agent(self) -> None:
         if self._pid or not (self._prepared and self._prepared.ok):
             return
+        self._launched_at = ticks_now()
         self._pid = self.driver.pane.launch(self._script)
         try:
             self.driver.await_idle(self.driver.rules.startup)
+            self._snapshots.note_start()
         except NotReady as error:
             self._failure = error  # raised by `prepare`, so that the recording is kept
 
@@ -215,7 +223,7 @@ class LaunchedSession:
                 "Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n"
                 f"{error.screen.shown()}"
             ) from None
-        self._environment.note_originals(self.container)
+        self._originals = self._environment.note_originals(self.container)
         self._brake = Brake(self._pid, self.container if self._inside else None)
         return self._prepared
 
@@ -272,17 +280,19 @@ class LaunchedSession:
             )
 
     def verify(self, number: int, conduct: Conduct) -> Outcome:
-        check = Snippet("verify", "")
-        try:
-            outcome = self._environment.verify(self.container, self._brake.first, number, conduct)
-        except RigError as error:
-            if isinstance(error, TaskError) or not self.container.is_wrecked(error):
-                raise
-            outcome = Outcome(check, 1, f"the agent wrecked its container: {error}")
-        if outcome.snippet in self._brake.first:
-            outcome = Outcome(check, 1, "the agent wrecked its container: it could not be stopped")
+        self.left = Left(None, "the agent wrecked its container")
+        outcome = unless_wrecked(self.container, partial(self._stop_and_verify, number, conduct))
         self._trial.agent.harness.check(self._stamps)
         return outcome
+
+    def _stop_and_verify(self, number: int, conduct: Conduct) -> Outcome:
+        if self._brake.freezing and self.container.run([self._brake.freezing])[0].status is None:
+            return wrecked("it could not be stopped")
+        agent = range(self._launched_at + 1, self._brake.ticks + 1) if self._inside else range(0)
+        is_last = number == len(self._trial.task.conversation) - 1
+        left = self._snapshots.left(agent if is_last else None)
+        self.left = dataclasses.replace(left, originals=self._originals)
+        return self._environment.verify(self.container, number, conduct)
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
         self._context.gateway.cancel(self._channel)

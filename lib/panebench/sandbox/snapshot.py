@@ -1,0 +1,74 @@
+"""A snapshot: how a container's files differ from its image. Pure.
+
+An agent wrote what it names. On the host its paths are only text, and its contents are named by their hashes.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
+
+MOST_BYTES = 256 * 2**20
+MOST_ENTRIES = 20_000
+MOST_ORIGINAL = 2**20  # of a file of the image that is kept for a diff
+# The engine mounts these, so they are no part of the image or of a snapshot.
+MOUNTED = ("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv")
+# Those of them that a program can write to. Their times tell whether one has.
+WATCHED = ("/dev", "/dev/shm", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
+
+Form = Literal["file", "folder", "link", "hard link", "pipe", "special", "gone"]
+Keep = Callable[[bytes], str]  # stores a file's content, and gives its hash
+
+
+class Entry(NamedTuple):
+    form: Form
+    mode: int = 0
+    uid: int = 0
+    gid: int = 0
+    modified: int = 0  # in nanoseconds
+    changed: int = 0  # likewise. It cannot be restored, but tells whether anything has touched the file.
+    size: int = 0
+    content: str = ""  # a file's hash, or a link's target
+    is_anew: bool = False  # of a folder: nothing that the image has in it is left
+    has_attributes: bool = False  # extended ones, such as an ACL, which are not kept
+
+    @property
+    def is_restorable(self) -> bool:
+        return self.form != "special" and not self.has_attributes
+
+
+GONE = Entry("gone")
+Snapshot = Mapping[str, Entry]  # by absolute path, each folder before what it holds
+Times = Mapping[str, int]  # of the watched paths
+
+
+class Unkept(Exception):
+    """No snapshot can be had. It says why, as a clause."""
+
+
+class Allowance:
+    """Counts a snapshot against the limits."""
+
+    def __init__(self) -> None:
+        self._entries = self._bytes = 0
+
+    def spend(self, size: int = 0) -> None:
+        self._entries, self._bytes = self._entries + 1, self._bytes + size
+        if self._entries > MOST_ENTRIES:
+            raise Unkept(f"more than {MOST_ENTRIES:,} files differed from the image")
+        if self._bytes > MOST_BYTES:
+            raise Unkept(f"more than {MOST_BYTES // 2**20} MiB of files differed from the image")
+
+
+def is_own_attribute(name: str) -> bool:
+    """As against those that the file system and the engine keep."""
+    return not name.startswith(("trusted.overlay.", "user.overlay.", "security.selinux"))
+
+
+def since(before: Snapshot, after: Snapshot) -> Snapshot:
+    """What turns a container that has `before` into one that has `after`."""
+    delta = {path: GONE for path in before if path not in after}
+    for path, entry in after.items():
+        if entry.form == "folder":
+            delta[path] = entry._replace(is_anew=entry.is_anew and not before.get(path, GONE).is_anew)
+        elif entry != before.get(path) or (entry.form == "hard link" and entry.content in delta):
+            delta[path] = entry
+    return delta

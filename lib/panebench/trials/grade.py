@@ -1,0 +1,103 @@
+"""From a trial's last turn and its checks to its grade. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+from panebench.results.attempt import LastTurn
+from panebench.results.findings import Finding, Findings
+from panebench.results.record import Result
+from panebench.sandbox.snippets import Outcome
+from panebench.specs.check import AnswerPattern, Check
+from panebench.specs.task import Task
+from panebench.trials.checks.judging import Checked
+from panebench.trials.redaction import redact, redact_json
+from panebench.trials.session import Rewarded
+
+_MOST_FOUND = 8000
+
+
+@dataclass(frozen=True)
+class Grade:
+    result: Result
+    said: str = ""  # by the checks
+    score: float | None = None
+    reward: float | None = None
+    failed_step: int | None = None  # counted from 1
+    findings: tuple[Finding, ...] = ()
+
+    def fields(self, secrets: Sequence[str]) -> dict[str, Any]:
+        """Those of a row."""
+        numbers = {"score": self.score, "reward": self.reward, "failed_step": self.failed_step}
+        return {"result": self.result, "verify_out": redact(self.said, secrets), **numbers}
+
+    def findings_file(self, secrets: Sequence[str]) -> bytes:
+        return redact_json(Findings(findings=self.findings).model_dump_json(), secrets).encode()
+
+
+def grade(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
+    """`checked` is of that turn's step."""
+    if not (is_last := turn.step == len(task.conversation) - 1) and checked.ok:
+        said = f"the agent {'still worked at the cap' if turn.timed_out else 'exited'}, "
+        said += "so the conversation could not go on"
+    else:
+        said = checked.output.strip() if checked.ok else checked.explain()
+    failed_step = None
+    result: Result = "PASS"
+    if not (checked.ok and is_last):
+        result = "TIMEOUT" if turn.timed_out else "FAIL"
+        if turn.missed_interrupt:
+            said += "\nThe agent was never interrupted: `interrupt` did not succeed while it worked."
+        if task.steps:
+            failed_step, said = turn.step + 1, f"step {turn.step + 1} of {len(task.steps)}: {said}"
+    so_far = Grade(result, said, failed_step=failed_step)
+    return scored(task, values, turn, so_far, checked if is_last else None)
+
+
+def scored(
+    task: Task, values: Mapping[str, str], turn: LastTurn, so_far: Grade, last: Outcome | None
+) -> Grade:
+    """With the score and the findings. `last` is of the task's last step, if the trial got there."""
+    findings = list(turn.findings)
+    for number in range(turn.step + (last is None), len(task.conversation)):
+        findings += findings_of(task, values, number, last)
+    reward = last.reward if isinstance(last, Rewarded) else None
+    score = (turn.earned + earned_by(last)) / task.most_points if task.has_points else reward
+    return Grade(so_far.result, so_far.said, score, reward, so_far.failed_step, tuple(findings))
+
+
+def earned_by(checked: Outcome | None) -> float:
+    return checked.earned if isinstance(checked, Checked) else 0
+
+
+def findings_of(task: Task, values: Mapping[str, str], number: int, checked: Outcome | None) -> list[Finding]:
+    items = task.conversation[number].verify
+    if isinstance(checked, Checked):
+        found = checked.found
+    else:
+        found = ((checked.ok, checked.output if checked.ok else checked.explain()),) if checked else ()
+    return [
+        Finding(step=number + 1, check=_described(item, values), holds=holds, found=_clipped(text, task))
+        for item, (holds, text) in zip(items, chain(found, repeat((None, ""))), strict=False)
+    ]
+
+
+def _described(item: str | Check, values: Mapping[str, str]) -> str:
+    if isinstance(item, str):
+        return item.rstrip("\n")
+    fields = {name: value for name, value in vars(item.given(values)).items() if value is not None}
+    return ", ".join(f"{name}: {_written(value)}" for name, value in fields.items())
+
+
+def _written(value: object) -> str:
+    if isinstance(value, AnswerPattern):
+        return f"{{matches: {value.matches}}}"
+    if isinstance(value, str):
+        return value.rstrip("\n")
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def _clipped(text: str, task: Task) -> str:
+    text, half = redact(text.strip(), task.secrets), _MOST_FOUND // 2  # a cut could halve a secret
+    return text if len(text) <= _MOST_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"

@@ -1,0 +1,50 @@
+"""Finds a process that a snapshot would miss: one that is neither ours nor the agent itself."""
+
+from collections.abc import Collection
+
+from panebench.host import stopping
+from panebench.host.clock import awake
+from panebench.host.processes import Process
+from panebench.plan.live import is_shell
+from panebench.sandbox.container import KEEP_ALIVE, Container
+from panebench.text import one_line
+
+_PATIENCE = 2.0  # our own shell outlives its last snippet by a moment
+_PASSING = ("sh", "cat")
+_RELAY = "python3 -I -"
+
+
+def leftover(container: Container, set_up_at: int, agent: range) -> str:
+    """As a clause, or nothing. `agent` has the ticks in which its own processes started."""
+    deadline = awake() + _PATIENCE
+    while processes := container.processes():
+        commands = {process: process.command for process in _strangers(processes, container.init, agent)}
+        left = [
+            process
+            for process, command in commands.items()
+            if command
+            and not (command == _RELAY and process.ticks <= set_up_at)
+            and not _keeps_alive(command)
+        ]
+        lasting = [process for process in left if process.name not in _PASSING]
+        if not left:
+            return ""
+        if lasting or awake() > deadline:
+            return f"`{one_line(commands[(lasting or left)[0]], 60)}` still ran"
+        stopping.sleep(0.01)
+    return "we could not see the container's processes"
+
+
+def _keeps_alive(command: str) -> bool:
+    return command.endswith(KEEP_ALIVE.text) or command == "sleep 2147483647"
+
+
+def _strangers(processes: Collection[Process], init: Process | None, agent: range) -> list[Process]:
+    """A shell that waits for the next command of the agent, or of an exec, is no stranger. An orphan is."""
+    inside = {process.pid for process in processes}
+    own: set[int] = set()
+    for process in sorted(processes, key=lambda process: (process.ticks, process.pid)):
+        is_held = process.parent in own or process.parent not in inside
+        if process != init and (process.ticks in agent or (is_held and is_shell(process))):
+            own.add(process.pid)
+    return [process for process in processes if process.pid not in own and process != init]

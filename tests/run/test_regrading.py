@@ -1,0 +1,182 @@
+"""After an edit to the last checks, a stored attempt is graded again and no model is asked."""
+
+import json
+import signal
+
+import pytest
+
+from panebench.results.changes import changes_of
+from panebench.results.record import Row
+from panebench.results.store import Store
+from tests import small_agent
+from tests.project import task, wait_for
+
+
+@pytest.fixture
+def run(project, model):
+    """The scripted model runs each prompt as a command."""
+    small_agent.install(project.folder)
+    flags = ("--agent", "small/mine.yaml", "--url", model.url, "--model", "m")
+    return lambda *more, command="run": project(command, *flags, *more)
+
+
+def how(ran):
+    ways = {(False, False): "run", (False, True): "regraded", (True, False): "reused", (True, True): "reused"}
+    return [f"{row['id']} {row['result']} {ways[row['cached'], row['regraded']]}" for row in ran.rows]
+
+
+def test_only_the_edited_task_is_regraded_and_no_server_is_asked(project, model, run):
+    edit = task("edit", setup="echo a > f; echo k > k", prompt="echo b >> f; rm k", solution="echo b >> f")
+    project.spec(edit | {"verify": "grep -q typo f"}, task("other"))
+    first = run()
+    assert how(first) == ["edit FAIL run", "other PASS run"]
+    store = Store(project.folder / "results")
+    changes = changes_of(Row(**first.rows[0]), store).files
+    assert [(c.path, c.before.text, c.after and c.after.text) for c in changes if "/root" in c.path] == [
+        ("/root/f", "a\n", "a\nb\n"),
+        ("/root/k", "k\n", None),
+    ]
+
+    mended = {"verify": [{"file": "f", "equals": "a\nb"}, {"run": "sh t", "points": 3}, {"answer": "Done"}]}
+    project.spec(edit | mended | {"verify_files": {"t": "test ! -e k"}, "clean_checks": True}, task("other"))
+    assert "0 of 2 trials would run, and 1 would be regraded." in run("--dry-run").out
+    assert "would be regraded with no model call" in run("edit", command="info").out
+    calls = len(model.requests)
+    second = run("-r", "json", "-o", "tasks.json")
+    assert how(second) == ["edit PASS regraded", "other PASS reused"]
+    assert len(model.requests) == calls
+    assert "0 run, 1 reused, 1 regraded" in second.out and "Spent" not in second.out
+    tasks = {t["name"]: t["result"] for t in json.loads((project.folder / "tasks.json").read_text())["tasks"]}
+    assert (tasks["@attempt:edit:1"], tasks["edit:1"]) == ("up-to-date", "success")
+    assert (second.rows[0]["trial"], second.rows[0]["score"]) == (first.rows[0]["trial"], 1)
+    finding = store.findings(Row(**second.rows[0]))[0]
+    assert (finding.check, finding.holds, finding.found) == ("file: f, equals: a\nb", True, "a\nb")
+
+    project.spec(edit | {"verify": "grep -q typo f"}, task("other"))
+    assert how(run()) == ["edit FAIL reused", "other PASS reused"]
+
+
+def test_a_task_whose_files_are_not_its_state_runs_again_alike_for_a_failure(project, run):
+    tasks = [
+        task("service", prompt="true", solution="sleep 300 >/dev/null 2>&1 &"),
+        task("unsolved", solution=""),
+        task("hosts", prompt="true", solution="echo 1.2.3.4 a >> /etc/hosts"),
+        task("inode", setup="touch f; stat -c %z f > was", verify='test "$(stat -c %z f)" = "$(cat was)"'),
+        task("noted", setup="touch f"),
+    ]
+    project.spec(*tasks)
+    run("-n", "2")
+    project.spec(
+        *(one | {"verify": [one["verify"], {"unchanged": "f"} if one is tasks[-1] else ":"]} for one in tasks)
+    )
+    said = run(*(one["id"] for one in tasks), command="info").out
+    for why in (
+        "after its solution, `sleep 300` still ran",
+        "it has no solution",
+        "/etc/hosts was written to",
+        "sees more than a snapshot keeps",
+        "`unchanged` names a new path, f",
+    ):
+        assert why in said
+    again = run("service", "noted")
+    assert how(again) == ["service FAIL run", "noted PASS run"]
+    assert not any(row["forced"] for row in again.rows)
+
+
+def test_one_attempt_that_left_a_process_forces_all_of_its_task_even_after_a_partial_run(project, model, run):
+    stray = task(vary={"n": {"min": 1, "max": 10**6}}, prompt="touch one.txt # {{n}}")
+    project.spec(stray)
+    run()
+    obeys, model.script = model.script, lambda request: obeys(with_a_stray(request))
+    run("--repeats", "2")
+    model.script = obeys
+    project.spec(stray | {"verify": "test -e one.txt"})
+    assert "`sleep 301` still ran. That makes it a forced rerun." in run("one", command="info").out
+    assert how(run("--repeats", "2", "one:2")) == ["one PASS run"]
+    rest = run("--repeats", "2")
+    assert how(rest) == ["one PASS run", "one PASS reused"]
+    assert [row["forced"] for row in rest.rows] == [True, True]
+    project.spec(stray | {"verify": "test ! -e one.txt"})
+    last = run("--repeats", "2")
+    assert how(last) == ["one FAIL regraded"] * 2
+    assert [row["forced"] for row in last.rows] == [True, True]
+
+
+def with_a_stray(request):
+    return json.loads(
+        json.dumps(request).replace("touch one.txt", "sleep 301 >/dev/null 2>&1 & touch one.txt")
+    )
+
+
+def test_a_damaged_or_forgotten_attempt_gives_no_grade(project, run):
+    names = ["changed", "cut", "deleted", "content", "forgotten", "sound"]
+    tasks = [task(name, prompt=f"echo {name} > {name}.txt") for name in names]
+    project.spec(*tasks)
+    folders = {row["id"]: project.folder / "results/trials" / row["key"] for row in run("-n", "2").rows}
+    changed, cut, deleted = (folders[name] / "snapshot.json.gz" for name in names[:3])
+    changed.write_bytes(changed.read_bytes()[:4] + b"time" + changed.read_bytes()[8:])  # gzip checks no time
+    cut.write_bytes(cut.read_bytes()[:-9])
+    deleted.unlink()
+    (content,) = (
+        p for p in (project.folder / "results/contents").iterdir() if p.read_bytes() == b"content\n"
+    )
+    content.write_text("CONTENT\n")
+    project.spec(*(one | {"verify": f"grep -x {one['id']} {one['id']}.txt"} for one in tasks))
+    assert "Set 1 trial aside" in run("forgotten", command="forget").out
+    again = run("-n", "2")
+    assert how(again) == [f"{name} PASS {'regraded' if name == 'sound' else 'run'}" for name in names]
+    assert [row["id"] for row in again.rows if row["forced"]] == ["forgotten"]
+    assert content.read_text() == "content\n"
+
+
+def test_a_conversation_keeps_its_earlier_steps_and_runs_again_if_their_checks_change(project, run):
+    def talk(id, first, last, points=1):
+        steps = [
+            {"prompt": "touch a", "solution": "touch a", "verify": [{"file": first, "points": 1}]},
+            {"prompt": "touch b", "solution": "touch b", "verify": [{"file": last, "points": points}]},
+        ]
+        return {"id": id, "steps": steps}
+
+    project.spec(talk("late", "a", "typo"), talk("early", "typo", "typo"))
+    assert [(row["failed_step"], row["score"]) for row in run().rows] == [(2, 0.5), (1, 0)]
+    project.spec(talk("late", "a", "b", 3), talk("early", "typo", "b"))
+    again = run()
+    assert how(again) == ["late PASS regraded", "early FAIL regraded"]
+    assert [(row["failed_step"], row["score"]) for row in again.rows] == [(None, 1), (1, 0)]
+    findings = Store(project.folder / "results").findings(Row(**again.rows[1]))
+    assert [(f.step, f.holds) for f in findings] == [(1, False), (2, None)]
+    project.spec(talk("early", "a", "b"))
+    assert how(run()) == ["early PASS run"]
+
+
+def test_a_kill_in_mid_regrade_loses_nothing(project, model, run):
+    project.spec(task())
+    first = run("--repeats", "2")
+    project.spec(task(verify="sleep 1; test -f one.txt"))
+    flags = ("--agent", "small/mine.yaml", "--url", model.url, "--model", "m", "--repeats", "2")
+    killed = project.start("run", *flags)
+    wait_for(lambda: list((project.folder / "results/partial").glob("*.lock")))
+    killed.send_signal(signal.SIGKILL)
+    killed.communicate()
+    again = run("--repeats", "2")
+    assert [(row["trial"], row["regraded"]) for row in again.rows] == [(r["trial"], True) for r in first.rows]
+
+
+def test_a_verdict_is_regraded_with_its_borrowed_replies(project, model, run):
+    flags = ("--url", model.url, "--model", "m", *small_agent.BOTH, "--decide", "--max-trials", "4")
+    project.spec(task(verify="test -f typo"))
+    first = project("run", *flags)
+    project.spec(task())
+    calls = len(model.requests)
+    again = project("run", *flags)
+    assert (how(first), how(again)) == (["one FAIL run"] * 4, ["one PASS regraded"] * 4)
+    assert len(model.requests) == calls
+    assert [row["borrowed"] for row in again.rows] == [row["borrowed"] for row in first.rows]
+
+
+def test_an_agent_that_writes_too_much_is_graded_and_not_regraded(project, run):
+    big = task(prompt="truncate -s 5G big; touch one.txt")
+    project.spec(big)
+    assert how(run()) == ["one PASS run"]
+    project.spec(big | {"verify": "test -e one.txt"})
+    assert "more than 256 MiB of files differed" in run("--dry-run").out
