@@ -5,6 +5,7 @@ Markup is left as it is, so a page must still escape it.
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -24,6 +25,7 @@ from panebench.text import one_line
 from panebench.values import digest
 
 _COMMANDS = ("command", "cmd")  # the arguments in which agents' shell tools take one
+_TAG = re.compile(r"</?(?:think|thinking|thought)>", re.IGNORECASE)
 _SHELLS = (["bash", "-lc"], ["bash", "-c"], ["sh", "-c"])
 
 
@@ -144,7 +146,7 @@ def _last_screen(folder: Path) -> str:
 def _move(call: ModelCall, row: Row) -> Move:
     reply, borrowed = call.reply, row.borrowed
     text = without_reasoning(reply.text)
-    inline = "" if text == reply.text else reply.text.removesuffix(text)
+    inline = _TAG.sub("", reply.text.replace(text, "", 1))
     return Move(
         call.number,
         excerpt((reply.reasoning + inline).strip()),
@@ -161,7 +163,7 @@ def _move(call: ModelCall, row: Row) -> Move:
 
 def _action(call: Call, output: str | None) -> Action:
     values = arguments_of(call)
-    command = values.pop(next((one for one in _COMMANDS if values.get(one)), _COMMANDS[0]), "")
+    command = next((values.pop(one) for one in _COMMANDS if values.get(one)), "")
     if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
         command = command[2]
     return Action(
