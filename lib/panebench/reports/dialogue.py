@@ -21,6 +21,8 @@ from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
 from panebench.results.transcript import Call, Reply, Tokens, ToolResult, Transcript
 from panebench.values import objects
 
+_NONE = Reply()  # of a call that got none
+
 
 @dataclass(frozen=True)
 class ModelCall:
@@ -93,7 +95,7 @@ def _from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
         if not is_aside:
             opening = opening or asked
             _complete(calls, asked.results, "" if asked.opens else asked.told, step)
-        reply = call.reply or Reply()
+        reply = call.reply or _NONE
         calls.append(
             ModelCall(
                 call.number + 1,
@@ -128,7 +130,7 @@ def _trouble(call: Exchanged) -> str:
 
 def _complete(calls: list[ModelCall], results: Sequence[ToolResult], told: str, step: int) -> None:
     """Gives the earlier calls what a request reports of them. A repeated request changes nothing."""
-    talk = [at for at, call in enumerate(calls) if call.aside is None and call.reply != Reply()]
+    talk = [at for at, call in enumerate(calls) if call.aside is None and call.reply is not _NONE]
     for result in results:
         if place := next(_awaiting(calls, talk, result), None):
             at, which = place
@@ -177,7 +179,7 @@ def _from_last_request(path: Path, transcript: Transcript) -> Dialogue:
         calls[at], end = one[0], own
     if transcript.rejection:
         refusal = f"The server refused the request. {transcript.rejection}"
-        calls.append(ModelCall(len(calls) + 1, Reply(), (), trouble=refusal))
+        calls.append(ModelCall(len(calls) + 1, _NONE, (), trouble=refusal))
     prompts = ["\n".join(message.texts) for message in messages[:end] if message.role == "user"]
     instructions = "\n".join(text for one in messages[:1] if one.role == "system" for text in one.texts)
     return Dialogue((prompts[-1] if prompts else "",), tuple(calls), instructions)

@@ -2,7 +2,7 @@
 
 import re
 
-from panebench.text import printable
+from panebench.text import one_line, printable
 
 MOST_LINES, MOST_CHARACTERS = 200, 16_000
 # Those that reorder or break a line, and the bytes of a name that are no UTF-8.
@@ -30,6 +30,10 @@ def excerpt(text: str, lines: int = MOST_LINES, characters: int = MOST_CHARACTER
     whole_lines = middle.count("\n") - 1
     amount = f"{whole_lines:,} lines" if whole_lines > 1 else f"{len(middle):,} characters"
     return visible(f"{head}\n[… {amount} cut …]\n{tail}")
+
+
+def brief(text: str, width: int | None = None) -> str:
+    return one_line(visible(text), width)
 
 
 def name(text: str) -> str:

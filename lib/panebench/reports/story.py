@@ -15,13 +15,12 @@ from typing import Literal
 from panebench.agents.builtin.reasoning import without_reasoning
 from panebench.reports.dialogue import ModelCall, arguments_of, dialogue_of
 from panebench.reports.diffs import FileDiff, diffs_of
-from panebench.reports.excerpts import excerpt, name
+from panebench.reports.excerpts import brief, excerpt, name
 from panebench.results.changes import changes_of
 from panebench.results.record import Row
 from panebench.results.store import RECORDING, Store
 from panebench.results.transcript import Call
 from panebench.terminal.recording import last_screen
-from panebench.text import one_line
 from panebench.values import digest
 
 _COMMANDS = ("command", "cmd")  # the arguments in which agents' shell tools take one
@@ -122,7 +121,7 @@ def story_of(row: Row, store: Store, *, screens: bool = True) -> Story:
         appeared=excerpt(dialogue.screen) if screens else "",
         last_screen=_last_screen(folder) if screens and folder and row.result == "ERROR" else "",
         parted_at=borrowed.parted_at if borrowed else None,
-        difference=one_line(borrowed.difference) if borrowed else "",
+        difference=brief(borrowed.difference) if borrowed else "",
         gaps=dialogue.gaps if screens or not dialogue.screen else (),
     )
 
@@ -154,7 +153,7 @@ def _move(call: ModelCall, row: Row) -> Move:
         tuple(map(_action, reply.calls, call.outputs)),
         excerpt(call.feedback),
         excerpt(call.trouble),
-        None if call.aside is None else one_line(call.aside[:1000], 100),
+        None if call.aside is None else brief(call.aside[:1000], 100),
         is_lent=bool(borrowed and call.number < (borrowed.parted_at or call.number + 1)),
         reply_hash=digest([text.strip(), [(one.name, arguments_of(one)) for one in reply.calls]]),
         outputs_hash=digest([call.outputs, call.feedback]),

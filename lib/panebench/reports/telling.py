@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from panebench.analysis.spending import spending_of
 from panebench.reports import amounts, wording
 from panebench.reports.diffs import FileDiff
-from panebench.reports.excerpts import excerpt
+from panebench.reports.excerpts import brief, excerpt
 from panebench.reports.lines import STYLES, Lines
 from panebench.reports.story import Action, Checked, Move, Parting, Step, Story, parting
 from panebench.results.record import Row
-from panebench.text import counted, one_line
+from panebench.text import counted
 
 _WIDTH = 8  # of the word that says what a text is
 _SIGNS = {"+": "green", "-": "red", " ": "", "\\": "dim"}
@@ -40,14 +40,14 @@ def tell(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
 def list_others(lines: Lines, rows: Sequence[Row]) -> None:
     _title(lines, "Other trials that fit")
     for row in rows[:_MOST_LISTED]:
-        where = f"{wording.moment(row.finished)}  repeat {row.repeat}  {_side(row)}"
-        lines.add(f"  {one_line(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where)
+        where = f"{brief(wording.moment(row.finished))}  repeat {row.repeat}  {_side(row)}"
+        lines.add(f"  {brief(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where)
     if more := len(rows[_MOST_LISTED:]):
         lines.add(f"  and {more} earlier. Narrow them with --agent, --model or --repeat.")
 
 
 def _side(row: Row) -> str:
-    return wording.described(row.side, row.agent, row.model)
+    return brief(wording.described(row.side, row.agent, row.model))
 
 
 def _title(lines: Lines, title: str, remark: str = "", style: str = "dim") -> None:
@@ -71,9 +71,9 @@ def _entry(lines: Lines, word: str, text: str, style: str = "", *, wraps: bool =
 
 def _head(lines: Lines, story: Story) -> None:
     row = story.row
-    lines.add((one_line(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s")
-    lines.add(f"{_side(row)} · repeat {row.repeat} · {wording.moment(row.finished)} UTC")
-    facts = [f"trial {one_line(row.trial)}"]
+    lines.add((brief(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s")
+    lines.add(f"{_side(row)} · repeat {row.repeat} · {brief(wording.moment(row.finished))} UTC")
+    facts = [f"trial {brief(row.trial)}"]
     if row.usage:
         facts.append(counted(row.usage.calls, "call"))
     if row.usage and row.usage.tokens is not None:
@@ -85,9 +85,9 @@ def _head(lines: Lines, story: Story) -> None:
         reason = [
             one for one in (row.reason or "").split("\n") if not (story.last_screen and one[:4] == "  | ")
         ]
-        _entry(lines, "why", excerpt("\n".join(reason)) or one_line(row.verify_out, 300), wraps=True)
+        _entry(lines, "why", excerpt("\n".join(reason)) or brief(row.verify_out, 300), wraps=True)
     for label, evidence in row.evidence.items():
-        _entry(lines, "label", one_line(f"{label}: {evidence}", 300), wraps=True)
+        _entry(lines, "label", brief(f"{label}: {evidence}", 300), wraps=True)
     for gap in story.gaps:
         _entry(lines, "note", gap, wraps=True)
 
@@ -107,7 +107,7 @@ def _step(lines: Lines, step: Step, marks: Mapping[int, str], *, among: int) -> 
 def _move(lines: Lines, move: Move) -> None:
     if move.aside is not None:
         _entry(lines, "asked", move.aside, "dim")
-        _entry(lines, "says", one_line(move.text or move.trouble, 200), "dim", wraps=True)
+        _entry(lines, "says", brief(move.text or move.trouble, 200), "dim", wraps=True)
         return
     _entry(lines, "thinks", move.reasoning, "dim italic", wraps=True)
     _entry(lines, "says", move.text, wraps=True)
@@ -169,7 +169,7 @@ def _parting(lines: Lines, story: Story, partner: Story, at: Parting | None) -> 
     _title(
         lines,
         f"Beside {_side(other)}",
-        f"{other.result}, trial {one_line(other.trial)}",
+        f"{other.result}, trial {brief(other.trial)}",
         STYLES[other.result],
     )
     if at is None:
