@@ -59,6 +59,7 @@ class Call:
     status: bool = False
     repeat: int | None = None
     atif: bool = False
+    run: str | None = None
 
     json: bool = False
     max_drop: float | None = None

@@ -230,6 +230,11 @@ COMMANDS = {
         "ID",
         (*FINDING, Flag("atif", "", "print it in Harbor's trajectory format", is_typed_only=True)),
     ),
+    "shell": Command(
+        "enter a fresh container with the files as a trial's agent left them",
+        "ID",
+        (*FINDING, Flag("run", "SNIPPET", "run this there, and exit as it does", is_typed_only=True)),
+    ),
     "watch": Command("look at the running trial, and then at the next", "[ID...]", (_RESULTS,)),
     "compare": Command(
         "compare two run records",

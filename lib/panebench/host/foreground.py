@@ -1,4 +1,4 @@
-"""Runs a long step, such as a build, whose own output is its progress."""
+"""Runs a long step, such as a build, whose own output is its progress; or a program for the user."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from typing import Any
 import sh
 
 from panebench.errors import RigError
-from panebench.host import stopping
+from panebench.host import keys, stopping
 from panebench.text import one_line
 
 _STDERR = 2  # not sys.stderr, which doit's JSON reporter replaces with a buffer in memory
@@ -29,6 +29,22 @@ def run_in_foreground(command: Sequence[str]) -> bool:
                 process.kill()
                 process.wait()
             raise
+
+
+def hand_over(command: Sequence[str]) -> int:
+    """Its exit code. It has our terminal, or whatever else our three streams lead to."""
+    with stopping.on_signals(at_once=False):
+        pid = os.posix_spawn(command[0], list(command), keys.environment(), setsigdef=[signal.SIGPIPE])
+        try:
+            while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                stopping.sleep(0.02)
+        except BaseException:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            raise
+        stopping.check()
+    code = os.waitstatus_to_exitcode(ended[1])
+    return code if code >= 0 else 128 - code
 
 
 def _start(program: str, *arguments: str) -> Any:

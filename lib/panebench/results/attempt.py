@@ -54,11 +54,13 @@ class Left:
 class Attempt:
     turn: LastTurn
     left: Left
+    values: Mapping[str, str]  # of `vary`
 
     def packed(self) -> bytes:
         findings = [finding.model_dump() for finding in self.turn.findings]
         data = {
             "format": FORMAT,
+            "values": self.values,
             "turn": vars(self.turn) | {"findings": findings},
             "left": vars(self.left) | {"files": self.left.files and vars(self.left.files)},
         }
@@ -76,7 +78,7 @@ def unpacked(packed: bytes) -> Attempt:
             for name, entries in (data["left"]["files"] or {}).items()
         }
         findings = tuple(map(Finding.model_validate, turn.findings))
-        files = Files(**snapshots) if snapshots else None
+        left = dataclasses.replace(left, files=Files(**snapshots) if snapshots else None)
+        return Attempt(dataclasses.replace(turn, findings=findings), left, data["values"])
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
         raise Damaged("its snapshot is damaged") from None
-    return Attempt(dataclasses.replace(turn, findings=findings), dataclasses.replace(left, files=files))

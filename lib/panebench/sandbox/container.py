@@ -158,13 +158,14 @@ class Container:
             return False
 
     def terminal_command(
-        self, arguments: Sequence[str], env: Mapping[str, str], user: str | None
+        self, arguments: Sequence[str], env: Mapping[str, str], user: str | None, *, has_terminal: bool = True
     ) -> list[str]:
         """The command line that runs a program in the container, on the caller's terminal."""
         flags = [f"--env={name}={value}" for name, value in env.items()] + (
             [f"--user={user}"] if user else []
         )
-        return [*podman.command_line(), "exec", "-it", "--detach-keys=", *flags, "--", self.name, *arguments]
+        flags += ["-it" if has_terminal else "-i", "--detach-keys="]
+        return [*podman.command_line(), "exec", *flags, "--", self.name, *arguments]
 
     def state(self) -> State | None:
         """None if there is no such container."""

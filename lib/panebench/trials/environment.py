@@ -11,9 +11,10 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snapshot import since
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.specs.files import tops
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
-from panebench.trials import steps
+from panebench.trials import hidden, steps
 from panebench.trials.checks.judging import IDLE, Conduct
 from panebench.trials.harbor import HarborEnvironment
 from panebench.trials.verifier import Verifier
@@ -34,6 +35,9 @@ class Environment(Protocol):
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
         """In place of `prepare` and the agent's turns."""
+
+    def place_checks(self, container: Container) -> tuple[list[str], Mapping[str, str]]:
+        """For a person to try them. The paths that were placed, and the checks' variables."""
 
     def solution_command(self, number: int) -> str:
         """What the oracle runs in that step."""
@@ -68,6 +72,10 @@ class SpecEnvironment:
                 raise TaskError(f"{noted.snippet.name} failed: {noted.explain()}")
             self._verifier.baseline, rest = noted.output, since(files.start, files.end)
         layer.restore(container, rest, contents.read)
+
+    def place_checks(self, container: Container) -> tuple[list[str], Mapping[str, str]]:
+        with hidden.placed(container, self._task, self._values, is_last=True):
+            return tops(self._task.verify_files), self._values
 
     def solution_command(self, number: int) -> str:
         return oracle.as_command(self._task.conversation[number].solution, self._values)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 
 from panebench.errors import TaskError
 from panebench.results.attempt import Files, Originals
@@ -82,13 +83,17 @@ class HarborEnvironment:
             return self._run(container, self._image_user, _healthcheck(task.healthcheck, self.workdir))
         return outcome
 
-    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
-        task = self._task
-        assert task.tests
+    def place_checks(self, container: Container) -> tuple[list[str], Mapping[str, str]]:
+        assert self._task.tests
         emptying = Snippet("emptying /tests and /logs/verifier", _BEFORE_TESTS.text)
         if not (emptied := self._run(container, _ROOT, emptying)).ok:
             raise TaskError(f"{emptying.name} failed: {emptied.explain()}")
-        unpack(task.tests.archive(), container.name, "/tests")
+        unpack(self._task.tests.archive(), container.name, "/tests")
+        return ["/tests"], self._task.verifier_env.values
+
+    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
+        task = self._task
+        self.place_checks(container)
         # With -c, as Harbor does it: a #! line is followed, and a script without one is bash's.
         script = Snippet(
             "test.sh",

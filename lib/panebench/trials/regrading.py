@@ -79,7 +79,7 @@ def _solved_and_restored(trial: Trial, contents: Contents, opening: Opening) -> 
             live = environment.verify(container, turn.step, Conduct(asked=None))
         except TaskError:  # each regrade will say so, for less than a trial costs
             return None
-    restored = _checked(trial, Attempt(turn, left), contents, opening)
+    restored = _checked(trial, Attempt(turn, left, trial.values), contents, opening)
     for before, after in zip(
         *(findings_of(task, trial.values, -1, one) for one in (live, restored)), strict=True
     ):

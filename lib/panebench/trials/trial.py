@@ -3,7 +3,7 @@
 import dataclasses
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
@@ -95,16 +95,16 @@ def _finished(
         row,
         Transcript.model_validate_json(redact_json(transcript.model_dump_json(), hidden)),
         files,
-        attempt=_attempt(notes, hidden),
+        attempt=_attempt(trial, notes),
         ends_run=isinstance(error, FatalRigError),
         is_rig_fault=error is not None and not isinstance(error, TaskError),
     )
 
 
-def _attempt(notes: Notes, hidden: Sequence[str]) -> Attempt | None:
-    turn, left = notes.last_turn, notes.session and notes.session.left
+def _attempt(trial: Trial, notes: Notes) -> Attempt | None:
+    turn, left, hidden = notes.last_turn, notes.session and notes.session.left, trial.task.secrets
     if not (turn and left):
         return None
     if turn.message and redact(turn.message, hidden) != turn.message:
         turn = dataclasses.replace(turn, message=None)
-    return Attempt(turn, dataclasses.replace(left, gap=redact(left.gap, hidden)))
+    return Attempt(turn, dataclasses.replace(left, gap=redact(left.gap, hidden)), trial.values)

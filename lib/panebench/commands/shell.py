@@ -1,0 +1,90 @@
+"""`shell`: a fresh container with the files as the agent left them. Nothing done there reaches the store."""
+
+import sys
+
+from panebench.commands.call import Call
+from panebench.commands.finding import find
+from panebench.commands.options import warn
+from panebench.errors import RigError, UsageError
+from panebench.host.foreground import hand_over
+from panebench.results.attempt import Attempt, Files
+from panebench.results.record import Row
+from panebench.results.store import Store
+from panebench.sandbox.container import fresh_container
+from panebench.sandbox.images import image_id
+from panebench.script import Script
+from panebench.specs.suite import load_suite
+from panebench.specs.task import Task
+from panebench.text import one_line, printable
+from panebench.trials.environment import environment_for
+from panebench.trials.grade import findings_of
+from panebench.trials.regrading import still
+
+_VISIT = Script(__file__, "visit.sh")
+
+
+def main(call: Call) -> int:
+    found = find(call)
+    row, store = found.row, found.store
+    attempt, files = _attempt(row, store)
+    task, image = _task(call, row), _image(row)
+    gap = attempt.left.gap and f"only the files are here, and at the agent's end {attempt.left.gap}."
+    warn(filter(None, [found.note, gap]))
+    environment = environment_for(task, image, attempt.values, oracle=False)
+    with fresh_container(still(environment.sandbox)) as container:
+        environment.restore(container, files, attempt.left.originals, store.contents)
+        placed, variables = environment.place_checks(container)
+        if call.run is None:
+            _introduce(row, task, attempt, placed)
+        program = [
+            "sh",
+            "-c",
+            _VISIT.text,
+            "sh",
+            environment.workdir,
+            *[call.run or ""] * (call.run is not None),
+        ]
+        has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        return hand_over(container.terminal_command(program, variables, None, has_terminal=has_terminal))
+
+
+def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
+    whose = f"the trial {row.trial} of {one_line(row.id)}"
+    if not (attempt := store.attempt(row)):
+        raise UsageError(
+            f"{whose} has no snapshot: it was attached, ended before any check, or is from an earlier "
+            "release. `show` tells what is known of it."
+        )
+    if not attempt.left.files:
+        raise UsageError(f"the files of {whose} were not kept: {attempt.left.gap}.")
+    return attempt, attempt.left.files
+
+
+def _task(call: Call, row: Row) -> Task:
+    for task in load_suite(call.suite).tasks:
+        if task.id == row.id:
+            return task
+    raise UsageError(f"the suite has no task {one_line(row.id)}. Name the one that has it with --suite.")
+
+
+def _image(row: Row) -> str:
+    image = row.parts.get("image", "")
+    if not image_id(image):
+        raise RigError(
+            f"the trial's image, {one_line(image[:12])}, is not on this machine. Run the task again."
+        )
+    return image
+
+
+def _introduce(row: Row, task: Task, attempt: Attempt, placed: list[str]) -> None:
+    step = min(attempt.turn.step, len(task.conversation) - 1)
+    lines = [
+        f"{row.id}, {row.result}, trial {row.trial}: the files as the agent left them. `exit` discards them."
+    ]
+    lines += [f"For the checks, these are placed too: {', '.join(placed)}"] * bool(placed)
+    lines += [f"Set: {', '.join(attempt.values)}"] * bool(attempt.values)
+    lines += [
+        "The checks:",
+        *(f"  {one_line(f.check, 200)}" for f in findings_of(task, attempt.values, step, None)),
+    ]
+    print(printable("\n".join(lines)), file=sys.stderr)
