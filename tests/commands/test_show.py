@@ -73,7 +73,8 @@ def test_a_failed_run_names_the_command_that_shows_its_steps(shared, model):
     assert re.search(
         r"Prompt 1\n  > echo amber > a\n.*Call 2.*Prompt 2.*Call 3.*│ ␛\[2J\[red\]x", shown, re.DOTALL
     )
-    assert re.search(r"Checks\n  fails .*b: expected", shown, re.DOTALL)
+    assert "Checks\n  holds   file: a\n\nPrompt 2" in shown
+    assert "Files\n  added   /root/a\n    @@ -0,0 +1,1 @@\n    +amber\n\nChecks\n  fails   file: b\n" in shown
     assert shared("show", "steps", *flags).err == ""
     assert "would not reuse this trial" in shared("show", "steps", *flags, "--timeout", "9").err
     assert shared("show", "steps", *flags[:4], "--model", "oracle").code == 3

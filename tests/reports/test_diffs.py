@@ -57,6 +57,25 @@ def test_one_change_in_a_huge_file_is_one_small_hunk():
     assert (hunk.header, hunk.lines[3:5]) == ("@@ -498,7 +498,7 @@", (("-", "500"), ("+", "x")))
 
 
+def test_tools_folders_come_last_and_a_crowded_one_gets_a_line():
+    paths = [
+        "/root/.cache/x",
+        *(f"/root/.git/hooks/{number}" for number in range(12)),
+        "/root/.profile",
+        "/root/a/b",
+    ]
+    changes = [
+        Change("/root/a", None, FileState("folder", 0o755, 0)),
+        *(Change(one, None, file("x")) for one in paths),
+    ]
+    assert [(one.path, one.note) for one in diffs_of(Changes(tuple(changes)))[0]] == [
+        ("/root/.profile", ""),
+        ("/root/a/b", ""),
+        ("/root/.cache/x", ""),
+        ("/root/.git", "a folder with 12 changes, not shown"),
+    ]
+
+
 def test_diffs_are_bounded_and_say_what_is_cut():
     changes = tuple(Change(f"/{number}", None, file("x\n" * 1000)) for number in range(MOST_FILES + 5))
     diffs, note = diffs_of(Changes(changes, "Some are missing."))

@@ -1,5 +1,6 @@
 """The files that an agent changed, as bounded and printable diffs. Pure."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -12,6 +13,8 @@ from panebench.text import counted
 MOST_FILES, MOST_LINES, MOST_LINES_OF_A_FILE, MOST_COLUMNS = 200, 3000, 400, 1000
 _MOST_COMPARED = 2000  # lines between the first and the last that differ: difflib takes quadratic time
 _CONTEXT = 3
+_OF_A_TOOL = re.compile(r"(.*?/(?:\.[^/]+|__pycache__|node_modules|site-packages))/", re.DOTALL)
+_MOST_OF_A_TOOL = 10  # changes in such a folder, as .git or an agent's own, before it gets just one line
 
 Sign = Literal[" ", "+", "-", "\\"]  # the last starts a remark on the line before, as in `diff`
 
@@ -32,14 +35,30 @@ class FileDiff:
 
 
 def diffs_of(changes: Changes) -> tuple[tuple[FileDiff, ...], str]:
-    """The diffs, and what they leave out."""
+    """The diffs, and what they leave out. Tools' folders come last, so that they crowd nothing out."""
+    by_folder: dict[str, list[Change]] = {"": []}
+    for change in _without_parents(changes.files):
+        folder = _OF_A_TOOL.match(change.path)
+        by_folder.setdefault(folder[1] if folder else "", []).append(change)
+    crowded = {
+        folder: len(held) for folder, held in by_folder.items() if folder and len(held) > _MOST_OF_A_TOOL
+    }
+    listed = [change for folder, held in by_folder.items() if folder not in crowded for change in held]
     diffs, room = [], MOST_LINES
-    for change in changes.files[:MOST_FILES]:
+    for change in listed[:MOST_FILES]:
         diffs.append(diff := _diff(change, min(room, MOST_LINES_OF_A_FILE)))
         room -= sum(len(hunk.lines) for hunk in diff.hunks)
-    more = len(changes.files) - len(diffs)
+    more = len(listed) - len(diffs) + sum(list(crowded.values())[MOST_FILES:])
+    for path, count in list(crowded.items())[:MOST_FILES]:
+        diffs.append(FileDiff(name(path), "changed", f"a folder with {count:,} changes, not shown"))
     cut = f"Not shown: {counted(more, 'more changed file')}." if more else ""
     return tuple(diffs), visible(f"{changes.note} {cut}".strip())
+
+
+def _without_parents(changes: Sequence[Change]) -> list[Change]:
+    """That a folder is new goes without saying, if a file in it is."""
+    parents = {change.path.rpartition("/")[0] for change in changes}
+    return [change for change in changes if change.before or change.path not in parents]
 
 
 def _diff(change: Change, room: int) -> FileDiff:
