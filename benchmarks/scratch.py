@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 DOIT = str(Path(sys.executable).parent / "doit")
@@ -32,6 +33,7 @@ def measure(
     folder: Path,
     env: Mapping[str, str] = {},
     watch: Callable[[int], None] | None = None,
+    codes: Sequence[int] = (0,),
 ) -> Measured:
     """`watch` is given the pid, twice a second."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_LEFT_OUT)}
@@ -52,7 +54,7 @@ def measure(
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         output.seek(0)
         text = output.read().decode(errors="replace")
-    if process.returncode != 0:
+    if process.returncode not in codes:
         sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{text[-3000:]}")
     return Measured(secs, ended[2].ru_utime + ended[2].ru_stime, ended[2].ru_maxrss / 1024, text)
 
@@ -82,8 +84,8 @@ def project(count: int, *, mixed: bool = False, setup: str = "") -> Iterator[Pat
         yield folder
 
 
-def doit(folder: Path, *arguments: object, watch: Callable[[int], None] | None = None) -> Measured:
-    return measure([DOIT, *map(str, arguments)], folder, watch=watch)
+def doit(folder: Path, *arguments: object, **options: Any) -> Measured:
+    return measure([DOIT, *map(str, arguments)], folder, **options)
 
 
 def last_rows(folder: Path) -> list[dict]:

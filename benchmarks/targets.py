@@ -150,6 +150,72 @@ def fixture(options: argparse.Namespace) -> None:
     report("  --dry-run that first reads them, s added", f"{first[1].secs - first[0].secs:.2f}")
 
 
+def regrade(options: argparse.Namespace) -> None:
+    """A run after one task's `verify` is edited, start-up included. And what the core suite stores."""
+    count = options.size or 10
+    with project(0) as folder:
+        doit(folder, "run", *ORACLE, "-n", 2)
+        rows, contents = last_rows(folder), _bytes_in(folder / "results/contents")
+        sizes = [
+            (_bytes_in(folder / "results/trials" / row["key"]) + contents / len(rows)) / 1e3 for row in rows
+        ]
+        report(
+            "a trial of the core suite in the store, KB", spread(sizes, 0), "under 100", met=max(sizes) < 100
+        )
+    for repeats in (count, 1):
+        with project(2) as folder, ScriptedModel(obeys, digest="0" * 64) as model:
+            spec, flags = folder / "specs/trivial.yaml", ("run", *model.flags, "--repeats", repeats)
+            doit(folder, *flags, "-n", 2)
+            calls, secs = len(model.requests), []
+            for _ in range(options.rounds or 3):
+                spec.write_text(spec.read_text().replace("-f done-0", " -f done-0"))
+                secs.append(doit(folder, *flags).secs / repeats)
+                fresh = [(row["id"], row["regraded"]) for row in last_rows(folder) if not row["cached"]]
+                if (
+                    fresh != [("t0", True)] * repeats
+                    or len(model.requests) != calls
+                    or wrong_grades(folder, 2)
+                ):
+                    sys.exit("The edited task alone should have been regraded.")
+        met = statistics.median(secs) < 1.5
+        report(f"a regrade of {repeats}, s a trial", spread(secs), "under 1.5", met=met)
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def flood(options: argparse.Namespace) -> None:
+    """The grading of an agent that writes 5 GB, or a million files."""
+    count = options.size or 1_000_000
+    floods = {
+        "5 GB": "head -c 5000000000 /dev/zero > big",
+        f"{count} files": f"mkdir many; cd many; seq {count} | xargs touch; cd",
+    }
+    for name, command in floods.items():
+        with project(1) as folder, Thinker(0) as model:
+            spec = folder / "specs/trivial.yaml"
+            spec.write_text(spec.read_text().replace("prompt: ", f"prompt: {command}; "))
+            stored = []
+
+            def watch(_pid: int, folder: Path = folder, stored: list[float] = stored) -> None:
+                if not stored and any(folder.glob("results/trials/*")):
+                    stored.append(time.monotonic())
+
+            doit(folder, "run", *model.flags, watch=watch)
+            secs, wrong = [*stored, time.monotonic()][0] - model.last_replies[0], wrong_grades(folder, 1)
+            spec.write_text(spec.read_text().replace("test -f", "test -e"))
+            is_marked = "with no regrade" in doit(folder, "info", "t0", *model.flags, codes=(0, 1)).output
+            size = _bytes_in(folder / "results/contents") if (folder / "results/contents").is_dir() else 0
+        report(
+            f"{name}: last reply to stored grade, s",
+            f"{secs:.1f}",
+            "graded, marked",
+            met=is_marked and not wrong,
+        )
+        report("  left in the store, MB", f"{size / 1e6:.0f}")
+
+
 def _time_checks(folder: Path) -> list[float]:
     from panebench.agents.agent import load_agent
 
@@ -262,7 +328,7 @@ def _containers(pid: int) -> int:
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (startup, scale, harness, fixture, gap, idle, parallel, endurance)
+    for measure in (startup, scale, harness, fixture, regrade, flood, gap, idle, parallel, endurance)
 }
 
 
@@ -273,11 +339,14 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="+", choices=MEASURES, metavar="NAME")
-    parser.add_argument("--rounds", type=int, help="of startup [9], scale [3], harness and fixture [5]")
+    parser.add_argument(
+        "--rounds", type=int, help="of startup [9], scale and regrade [3], harness and fixture [5]"
+    )
     parser.add_argument(
         "--size",
         type=int,
-        help="tasks in gap [7], scale [10000], parallel [48], endurance [1000]; files in harness and fixture",
+        help="tasks in gap [7], scale [10000], parallel [48], endurance [1000]; repeats in regrade [10];"
+        " files in harness, fixture and flood",
     )
     parser.add_argument(
         "--think", type=float, help="the model's seconds in gap [5], idle [15], parallel [10]"

@@ -60,6 +60,10 @@ def test_a_killed_workers_trial_runs_elsewhere_and_the_grades_are_those_of_a_loc
     assert ran.results == local.results == {"a": "PASS", "b": "PASS", "c": "FAIL", "d": "PASS"}
     assert [row["key"] for row in ran.rows] == [row["key"] for row in local.rows]
 
+    project.spec(task("a", verify="test ! -e a.txt"), task("b", verify="test -e b.txt"))
+    regraded = project("run", *model.flags, "--cluster", cluster.address)  # from the workers' snapshots
+    assert [(row["result"], row["regraded"]) for row in regraded.rows] == [("FAIL", True), ("PASS", True)]
+
 
 AGENT = """printf 'ready> '; read -r line; echo working
 sh -c "$line"; echo "from $0" > who.txt

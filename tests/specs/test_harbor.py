@@ -195,7 +195,7 @@ def test_a_pickled_task_needs_no_folder(tmp_path):
     sent = pickle.dumps(task)
     shutil.rmtree(tmp_path / "t")
     assert pickle.loads(sent) == task
-    assert b"/tmp/done" in pickle.loads(sent).tests.archive()
+    assert any(b"/tmp/done" in content for _, _, content in pickle.loads(sent).tests.entries)
 
 
 def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, monkeypatch):

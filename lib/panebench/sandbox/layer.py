@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from shlex import quote
-from typing import IO
 
 from panebench.errors import RigError
 from panebench.sandbox import transfer
@@ -61,7 +60,7 @@ def restore(container: Container, snapshot: Snapshot, read: Callable[[str], byte
     if not made.ok:
         raise RigError(f"the snapshot cannot be restored: {made.explain()}")
     if any(entry.form in _TYPES for entry in snapshot.values()):  # podman refuses an empty archive
-        transfer.unpack_written(partial(_write_archive, snapshot, read), container.name)
+        transfer.unpack(partial(_write_archive, snapshot, read), container.name)
 
 
 def _way(entry: Entry) -> str:
@@ -75,12 +74,12 @@ def _word(path: str) -> str:
     return _NOT_UTF8.sub(lambda byte: f"'\"$(printf '\\{ord(byte[0]) - 0xDC00:o}')\"'", quote(path))
 
 
-def _write_archive(snapshot: Snapshot, read: Callable[[str], bytes], file: IO[bytes]) -> None:
-    with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for path, entry in snapshot.items():
-            if entry.form in _TYPES:
-                data = read(entry.content) if entry.form == "file" else b""
-                archive.addfile(_header(path, entry, len(data)), io.BytesIO(data))
+def _write_archive(snapshot: Snapshot, read: Callable[[str], bytes], archive: tarfile.TarFile) -> None:
+    archive.format = tarfile.PAX_FORMAT  # for fractions of a second
+    for path, entry in snapshot.items():
+        if entry.form in _TYPES:
+            data = read(entry.content) if entry.form == "file" else b""
+            archive.addfile(_header(path, entry, len(data)), io.BytesIO(data))
 
 
 def _header(path: str, entry: Entry, size: int) -> tarfile.TarInfo:

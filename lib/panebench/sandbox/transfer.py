@@ -1,5 +1,6 @@
 """Copies files into a container, with no help from the programs in it."""
 
+import tarfile
 import tempfile
 from collections.abc import Callable
 from typing import IO
@@ -8,27 +9,29 @@ from panebench.errors import RigError
 from panebench.sandbox import podman
 from panebench.text import one_line
 
-Upload = Callable[[IO[bytes]], object]  # writes a tar file
+Upload = Callable[[tarfile.TarFile], object]  # adds the members
 
 
-def unpack(archive: bytes, container: str, folder: str) -> None:
-    """Unpack a tar file into a folder that exists. Its members keep their owners."""
-    _copy(lambda file: file.write(archive), container, folder, "--archive=false")
-
-
-def unpack_written(write: Upload, container: str) -> None:
-    """The same at the root."""
-    _copy(write, container, "/", "--archive=false")
+def unpack(write: Upload, container: str, folder: str = "/") -> None:
+    """Into a folder that exists. The members keep their owners."""
+    _copy(write, container, folder, "--archive=false")
 
 
 def upload(write: Upload, container: str) -> None:
-    """Unpack a tar file at the root. The container's user gets its members, and their new parents."""
+    """At the root. The container's user gets the members, and their new parents."""
     _copy(write, container, "/", "--archive=true")
+
+
+def write_unpadded(write: Upload, file: IO[bytes]) -> None:
+    """podman stops reading at a tar file's end mark, and can fail with "closed pipe" on what follows that."""
+    with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:  # type: ignore[call-overload]
+        write(archive)
+    file.truncate(archive.offset)
 
 
 def _copy(write: Upload, container: str, folder: str, owners: str) -> None:
     with tempfile.TemporaryFile() as file:
-        write(file)
+        write_unpadded(write, file)
         file.seek(0)
         done = podman.start("cp", owners, "-", f"{container}:{folder}", _in=file, _timeout=600)
     if done.exit_code != 0:

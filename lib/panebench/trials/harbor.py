@@ -76,9 +76,9 @@ class HarborEnvironment:
         if not outcome.ok:
             return outcome
         if task.inputs and task.inputs.entries:
-            unpack(task.inputs.archive(), container.name, self.workdir)
+            unpack(task.inputs.archive, container.name, self.workdir)
         if solution:
-            unpack(solution.archive(), container.name, "/solution")
+            unpack(solution.archive, container.name, "/solution")
         if task.healthcheck:
             return self._run(container, self._image_user, _healthcheck(task.healthcheck, self.workdir))
         return outcome
@@ -88,7 +88,7 @@ class HarborEnvironment:
         emptying = Snippet("emptying /tests and /logs/verifier", _BEFORE_TESTS.text)
         if not (emptied := self._run(container, _ROOT, emptying)).ok:
             raise TaskError(f"{emptying.name} failed: {emptied.explain()}")
-        unpack(self._task.tests.archive(), container.name, "/tests")
+        unpack(self._task.tests.archive, container.name, "/tests")
         return ["/tests"], self._task.verifier_env.values
 
     def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:

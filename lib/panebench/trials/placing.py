@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from shlex import join, quote
-from typing import IO
 
 from panebench.agents.profile import fill
 from panebench.errors import RigError
@@ -40,16 +39,15 @@ def placing(name: str, files: Files, values: Mapping[str, str], workdir: str, ho
     return Snippet(name, "\n".join(lines), upload=upload)
 
 
-def _write_archive(placed: Sequence[tuple[str, Source]], file: IO[bytes]) -> None:
+def _write_archive(placed: Sequence[tuple[str, Source]], archive: tarfile.TarFile) -> None:
     now = int(time.time())
-    with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:  # type: ignore[call-overload]
-        for path, member in _members(placed):
-            data = member.read() if member.origin else b""
-            header = tarfile.TarInfo(path.lstrip("/"))
-            header.type = _TYPES.get(member.form, tarfile.REGTYPE)
-            header.mode, header.mtime, header.size = member.mode, now, len(data)
-            header.linkname = member.content if member.form is Form.LINK else ""
-            archive.addfile(header, io.BytesIO(data))
+    for path, member in _members(placed):
+        data = member.read() if member.origin else b""
+        header = tarfile.TarInfo(path.lstrip("/"))
+        header.type = _TYPES.get(member.form, tarfile.REGTYPE)
+        header.mode, header.mtime, header.size = member.mode, now, len(data)
+        header.linkname = member.content if member.form is Form.LINK else ""
+        archive.addfile(header, io.BytesIO(data))
 
 
 def _members(placed: Sequence[tuple[str, Source]]) -> Iterator[tuple[str, Member]]:

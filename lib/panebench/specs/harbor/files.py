@@ -27,16 +27,13 @@ class Tree:
     entries: tuple[tuple[str, int, bytes | None], ...] = field(repr=False)  # path, mode, None for a folder
     digest: str
 
-    def archive(self, under: str = "") -> bytes:
-        """As a tar file whose members root owns."""
-        buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w") as archive:
-            for path, mode, content in self.entries:
-                member = tarfile.TarInfo(f"{under}/{path}".lstrip("/"))
-                member.mode, member.mtime, member.size = mode, int(time.time()), len(content or b"")
-                member.type = tarfile.DIRTYPE if content is None else tarfile.REGTYPE
-                archive.addfile(member, io.BytesIO(content or b""))
-        return buffer.getvalue()
+    def archive(self, archive: tarfile.TarFile) -> None:
+        """Adds its entries, as root's."""
+        for path, mode, content in self.entries:
+            member = tarfile.TarInfo(path)
+            member.mode, member.mtime, member.size = mode, int(time.time()), len(content or b"")
+            member.type = tarfile.DIRTYPE if content is None else tarfile.REGTYPE
+            archive.addfile(member, io.BytesIO(content or b""))
 
 
 def read_tree(folder: Path, task: Path, script: str = "") -> Tree:
