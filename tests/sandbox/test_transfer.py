@@ -1,13 +1,12 @@
 import io
 import tarfile
 
-from panebench.sandbox.transfer import write_unpadded
+from panebench.sandbox.snippets import Snippet
+from panebench.sandbox.transfer import unpack
 
 
-def test_nothing_follows_an_archives_end_mark_and_a_files_own_zeros_stay():
-    header, file = tarfile.TarInfo("zeros"), io.BytesIO()
-    header.size = 2048
-    write_unpadded(lambda archive: archive.addfile(header, io.BytesIO(bytes(2048))), file)
-    assert len(file.getvalue()) == 512 + 2048 + 1024
-    with tarfile.open(fileobj=io.BytesIO(file.getvalue())) as archive:
-        assert archive.extractfile("zeros").read() == bytes(2048)
+def test_an_archive_whose_end_mark_fills_a_read_of_podmans_arrives(container):
+    header = tarfile.TarInfo("zeros")
+    header.size = 3 * 2**15 - 3 * 512  # less its header and the mark
+    unpack(lambda archive: archive.addfile(header, io.BytesIO(bytes(header.size))), container.name)
+    assert int(container.run([Snippet("size", "wc -c < /zeros")])[0].output) == header.size

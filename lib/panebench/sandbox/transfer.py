@@ -22,7 +22,7 @@ def upload(write: Upload, container: str) -> None:
     _copy(write, container, "/", "--archive=true")
 
 
-def write_unpadded(write: Upload, file: IO[bytes]) -> None:
+def _write_unpadded(write: Upload, file: IO[bytes]) -> None:
     """podman stops reading at a tar file's end mark, and can fail with "closed pipe" on what follows that."""
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:  # type: ignore[call-overload]
         write(archive)
@@ -31,7 +31,7 @@ def write_unpadded(write: Upload, file: IO[bytes]) -> None:
 
 def _copy(write: Upload, container: str, folder: str, owners: str) -> None:
     with tempfile.TemporaryFile() as file:
-        write_unpadded(write, file)
+        _write_unpadded(write, file)
         file.seek(0)
         done = podman.start("cp", owners, "-", f"{container}:{folder}", _in=file, _timeout=600)
     if done.exit_code != 0:
