@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from panebench.plan.images import context_tag
-from panebench.sandbox import images, podman
+from panebench.sandbox import cli, images
 from panebench.specs.harbor.files import read_context
 
 Verdict = tuple[str, float | None]
@@ -141,7 +141,7 @@ def compare(folder: Path) -> int:
             )
         ours, theirs = under_panebench(folder), under_harbor(folder)
     finally:
-        podman.start("rmi", "--ignore", *made)
+        cli.start("rmi", "--ignore", *made)
 
     def shown(verdict: Verdict | None) -> str:
         result, reward = verdict or ("not run", None)

@@ -16,16 +16,16 @@ from contextlib import ExitStack, nullcontext
 import psutil
 from scratch import doit, load, project, report, spread, wrong_grades
 
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 
 
 def bare(trials: int) -> None:
     def call(*arguments: str) -> str:
-        return subprocess.check_output([*podman.command_line(), *arguments], text=True).strip()
+        return subprocess.check_output([*cli.command_line(), *arguments], text=True).strip()
 
     for number in range(trials):
-        flags = ("-d", "--network=none", "--pull=never", *podman.limit_flags())
+        flags = ("-d", "--network=none", "--pull=never", *cli.limit_flags())
         container = call("run", *flags, DEFAULT_IMAGE, "sleep", "600")
         try:
             call("exec", container, "sh", "-c", f"touch done-{number}")

@@ -18,7 +18,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from scratch import measure
 
-from panebench.sandbox import images, podman
+from panebench.sandbox import cli, images
 
 CACHE = user_cache_path("panebench") / "peers"
 TOOLS = ("python 3.12.*", "docker-cli", "docker-compose >=2", "uv")  # from conda-forge
@@ -97,14 +97,14 @@ def _image_copy(folder: Path) -> Iterator[str]:
     try:
         yield tag
     finally:
-        podman.call("rmi", "--force", "--ignore", "--no-prune", tag)
+        cli.call("rmi", "--force", "--ignore", "--no-prune", tag)
 
 
 @contextmanager
 def _podman_service(folder: Path) -> Iterator[dict[str, str]]:
     """An environment in which podman has our settings, and `docker` speaks to a podman service of ours."""
-    limits = [flag.removeprefix("--ulimit=") for flag in podman.limit_flags()]
-    runtime = '[engine]\nruntime = "runc"\n' * podman.needs_runc()
+    limits = [flag.removeprefix("--ulimit=") for flag in cli.limit_flags()]
+    runtime = '[engine]\nruntime = "runc"\n' * cli.needs_runc()
     (folder / "containers.conf").write_text(
         f"[containers]\ndefault_ulimits = {json.dumps(limits)}\n{runtime}"
     )
@@ -117,7 +117,7 @@ def _podman_service(folder: Path) -> Iterator[dict[str, str]]:
         "DOCKER_CONTEXT": "",
         "PATH": f"{CACHE}/tools/bin:{os.environ['PATH']}",
     }
-    command = [*podman.command_line(), "system", "service", "--time=0", env["DOCKER_HOST"]]
+    command = [*cli.command_line(), "system", "service", "--time=0", env["DOCKER_HOST"]]
     service = subprocess.Popen(command, env=os.environ | env, stdin=subprocess.DEVNULL)
     try:
         while not (folder / "podman.sock").exists():

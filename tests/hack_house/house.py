@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from panebench.agents.agent import SHIPPED
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from tests.hack_house.cmd_chat.cases import Case
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -64,7 +64,7 @@ class House:
         self.tmux.__exit__()
 
     def start_agent(self):
-        shell = [*podman.command_line(), "exec", "-i", self.container, "sh"]
+        shell = [*cli.command_line(), "exec", "-i", self.container, "sh"]
         command = [sys.executable, "-B", "-m", "cmd_chat.agent", self.folder, "--model", self.model]
         self.agent = subprocess.Popen([*command, "--", *shell], cwd=HERE, process_group=0)
         wait_for(self._is_online)

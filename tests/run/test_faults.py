@@ -11,7 +11,7 @@ from uuid import uuid4
 import pytest
 
 from panebench.host.processes import Process, all_processes
-from panebench.sandbox import podman
+from panebench.sandbox import cli, podman
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet
 from tests.project import leftovers_of, task, wait_for
@@ -53,7 +53,7 @@ class Target:
         process.kill()
 
     def remove(self):
-        podman.start("rm", "--force", "--time=0", self.name)
+        cli.start("rm", "--force", "--time=0", self.name)
 
     def in_verify(self):
         wait_for(Path(f"/proc/{self.pid}/root/root/verifying").exists)

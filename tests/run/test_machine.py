@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
@@ -109,11 +109,11 @@ def test_a_starved_check_gets_its_time_back_and_one_that_spins_does_not(containe
 def test_an_image_whose_user_cannot_enter_the_working_directory_is_an_error(project):
     image = f"localhost/panebench-test-user:{os.getpid()}"
     with fresh_container(Sandbox(DEFAULT_IMAGE)) as source:
-        podman.call("commit", "--change=USER=1000", "--change=LABEL=panebench.owner=none", source.name, image)
+        cli.call("commit", "--change=USER=1000", "--change=LABEL=panebench.owner=none", source.name, image)
     try:
         project.spec(task("closed"), task("open", workdir="/tmp/work"))
         ran = project("run", "--model", "oracle", "--image", image)
     finally:
-        podman.call("rmi", "--no-prune", image)
+        cli.call("rmi", "--no-prune", image)
     assert ran.results == {"closed": "ERROR", "open": "PASS"}
     assert "cannot make or enter /root" in ran.rows[0]["reason"]

@@ -7,7 +7,7 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.plan.images import ImageNeed
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.derived import derive
 from panebench.sandbox.host_settings import host_settings
@@ -30,7 +30,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def tag():
     yield (tag := f"localhost/panebench-test:{secrets.token_hex(6)}")
-    podman.start("rmi", tag)
+    cli.start("rmi", tag)
 
 
 @pytest.mark.rig
@@ -58,8 +58,8 @@ def test_install_has_the_hosts_network_and_settings_and_the_image_has_none(home,
     """
     derive(tag, image_id(DEFAULT_IMAGE), install)
     assert defaults(image_id(tag)) == defaults(image_id(DEFAULT_IMAGE))
-    assert secret not in podman.call("image", "inspect", tag)
-    changed = {line.split()[1] for line in podman.call("image", "diff", tag).splitlines()}
+    assert secret not in cli.call("image", "inspect", tag)
+    changed = {line.split()[1] for line in cli.call("image", "diff", tag).splitlines()}
     assert "/opt/fetched" in changed
     look = f"grep -q scripted /opt/fetched; ! grep -sd skip {secret} {' '.join(changed)} /proc/self/environ"
     with fresh_container(Sandbox(tag)) as container:

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from panebench.errors import TaskError
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
@@ -109,7 +109,7 @@ def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_erro
     spec = project.spec(real, task("broken", install="echo no such package; false"))
     ran = project("run", "--model", "oracle", "--agent", "mine.yaml", "--suite", spec)
     tags = [line.split()[-1] for line in ran.out.splitlines() if line.startswith("Installed as ")]
-    podman.start("rmi", *reversed(tags))
+    cli.start("rmi", *reversed(tags))
     assert ran.results == {"real": "PASS", "broken": "ERROR"}, ran.out
     assert "no such package" in ran.rows[1]["reason"]
     assert len(tags) == 2

@@ -5,7 +5,7 @@ import pytest
 
 from panebench.errors import RigError, TaskError
 from panebench.plan.images import context_tag
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.container import fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, as_docker_names, image_id
 from panebench.sandbox.snippets import Snippet
@@ -85,7 +85,7 @@ def test_a_built_task_has_its_users_and_keeps_its_tests_and_secrets(project, mod
         ran = project("run", *model.flags)
         listed = project("list", "--status", *model.flags, "built").out
     finally:
-        podman.call("rmi", "--ignore", context_tag(read_task(folder).context, image_id))
+        cli.call("rmi", "--ignore", context_tag(read_task(folder).context, image_id))
     assert ran.results == {"broken": "ERROR", "built": "PASS"}
     assert "could not be built" in ran.rows[0]["reason"]
     assert ran.rows[1]["verify_out"] == "reward 1\n[key] [key] root /root /app\nworker /home/worker"

@@ -11,7 +11,8 @@ from itertools import pairwise
 from panebench.errors import RigError
 from panebench.host import ownership, proxies
 from panebench.host.processes import Load, Process, all_processes, count_in_container, load_of, neighbours
-from panebench.sandbox import podman, transfer
+from panebench.sandbox import cli, transfer
+from panebench.sandbox.backend import backend
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
 from panebench.script import Script
 
@@ -45,7 +46,7 @@ class Sandbox:
         flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"]
         flags += [f"--pids-limit={MOST_PROCESSES}"]
         # podman hands the host's proxy settings, passwords and all, to a container unless told not to.
-        flags += [] if self.network else ["--network=none", "--http-proxy=false"]
+        flags += [] if self.network else ["--network=none", *backend().NO_HOST_PROXY]
         # Those of the image and of containers.conf lead nowhere without the network.
         flags += [] if self.network else [f"--unsetenv={name}" for name in proxies.VARIABLES]
         flags += [f"--user={self.user}"] if self.user else []
@@ -54,7 +55,7 @@ class Sandbox:
         flags += [f"--volume={source}:{target}:ro" for source, target in self.mounts]
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
         flags += [f"--security-opt=mask={':'.join(self.masks)}"] if self.masks else []
-        return [*flags, *podman.limit_flags()]
+        return [*flags, *cli.limit_flags()]
 
 
 @dataclass(frozen=True)
@@ -165,13 +166,13 @@ class Container:
             [f"--user={user}"] if user else []
         )
         flags += ["-it" if has_terminal else "-i", "--detach-keys="]
-        return [*podman.command_line(), "exec", *flags, "--", self.name, *arguments]
+        return [*cli.command_line(), "exec", *flags, "--", self.name, *arguments]
 
     def state(self) -> State | None:
         """None if there is no such container."""
         try:
-            found = podman.listing("container", "inspect", "--", self.name)[0]
-        except podman.PodmanError as error:
+            found = cli.listing("container", "inspect", "--", self.name)[0]
+        except cli.Refused as error:
             if "no such" in str(error).lower():
                 return None
             raise
@@ -192,7 +193,7 @@ def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Conta
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
     try:
-        podman.call("run", "-d", *flags, sandbox.image, *arguments)
+        cli.call("run", "-d", *flags, sandbox.image, *arguments)
         yield container
     finally:
         container.cool()
@@ -203,7 +204,7 @@ def remove(names: Sequence[str]) -> None:
     """If this fails the containers keep their label, and the next run or `clean` finds them."""
     for _attempt in range(2):  # podman can trip over an exec session that is just ending
         with suppress(RigError):
-            podman.call("rm", "--force", "--ignore", "--volumes", "--time=0", *names)
+            cli.call("rm", *backend().REMOVE, *names)
             return
 
 
@@ -228,9 +229,9 @@ def _outwait_abandoned_starts() -> None:
 def _abandoned() -> set[str]:
     arguments = ("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")
     try:
-        listed = podman.listing(*arguments)
-    except podman.PodmanError:  # it can trip over a container that another run is removing
-        listed = podman.listing(*arguments)
+        listed = cli.listing(*arguments)
+    except cli.Refused:  # it can trip over a container that another run is removing
+        listed = cli.listing(*arguments)
     abandoned = set()
     for entry in listed:
         if (owner := entry["Labels"][OWNER_LABEL]) == "none":  # the user's, of an image that we derived

@@ -9,7 +9,8 @@ from shlex import quote
 
 from panebench.errors import RigError
 from panebench.host import ownership
-from panebench.sandbox import images, podman
+from panebench.sandbox import cli, images
+from panebench.sandbox.backend import backend
 from panebench.sandbox.container import OWNER_LABEL, Container, new_name, remove
 from panebench.sandbox.host_settings import FOLDER, host_settings
 from panebench.sandbox.snippets import Snippet
@@ -26,17 +27,17 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
         f"--label={OWNER_LABEL}={ownership.me()}",
         *("--pull=never", "--log-driver=none", "--network=host", "--security-opt=label=disable"),
         # A commit keeps the container's environment. So the settings go to the snippet alone.
-        "--http-proxy=false",
+        *backend().NO_HOST_PROXY,
         f"--tmpfs={FOLDER}:rw,exec",
         *(f"--volume={source}:{target}:ro" for source, target in settings.mounts.items()),
-        *podman.limit_flags(),
+        *cli.limit_flags(),
     ]
     snippets = [
         Snippet("writing npm's settings", f"printf %s {quote(settings.npmrc)} > {FOLDER}/npmrc"),
         Snippet("install", install, _LIMIT, variables=settings.variables),
     ]
     try:
-        podman.call("run", "-d", *flags, "--entrypoint=sh", base_id, "-c", "sleep 2147483647")
+        cli.call("run", "-d", *flags, "--entrypoint=sh", base_id, "-c", "sleep 2147483647")
         outcome = container.run(snippets, user="0")[-1]
         if not outcome.ok:
             last = "\n".join(outcome.explain().splitlines()[-25:])
@@ -47,6 +48,6 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
             f"--change=LABEL {OWNER_LABEL}=none",  # a commit cannot drop a label
             f"--change=ENTRYPOINT {json.dumps(images.defaults(base_id).entrypoint)}",
         )
-        podman.call("commit", "--quiet", *changes, container.name, tag, timeout=_LIMIT)
+        cli.call("commit", "--quiet", *changes, container.name, tag, timeout=_LIMIT)
     finally:
         remove([container.name])

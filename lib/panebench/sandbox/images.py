@@ -11,7 +11,7 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host.foreground import run_in_foreground
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 
 DEFAULT_IMAGE = "localhost/panebench-sandbox:1"
 _ATTEMPTS = 4
@@ -40,8 +40,8 @@ class _Answer:
 
 def _ask(*arguments: str) -> _Answer:
     try:
-        done = podman.start("image", *arguments, _timeout=120)
-    except podman.NoAnswer as error:
+        done = cli.start("image", *arguments, _timeout=120)
+    except cli.NoAnswer as error:
         raise RigError(f"podman does not work: {error}") from None
     out, err = (data.decode(errors="replace").strip() for data in (done.stdout, done.stderr))
     return _Answer(done.exit_code, out, err)
@@ -77,21 +77,21 @@ def as_docker_names(reference: str) -> str:
 
 
 def pull(reference: str) -> None:
-    if not podman.run_shown("pull", "--", reference):
+    if not cli.run_shown("pull", "--", reference):
         raise _failure(f"The image {reference} could not be pulled")
 
 
 def build(tag: str, context: Path, flags: Sequence[str] = ()) -> None:
     """Build the Containerfile or Dockerfile in `context`, on the host's network."""
-    arguments = ["build", "--network=host", "--force-rm", *podman.limit_flags(), *flags]
-    if not podman.run_shown(*arguments, f"--tag={tag}", str(context)):
+    arguments = ["build", "--network=host", "--force-rm", *cli.limit_flags(), *flags]
+    if not cli.run_shown(*arguments, f"--tag={tag}", str(context)):
         raise _failure(f"The image {tag} could not be built")
 
 
 def build_default() -> bool:
     """Build the sandbox image on Debian's own. False if no image registry can be reached."""
     with suppress(RigError):
-        podman.call("pull", "--quiet", _BASE, timeout=600)
+        cli.call("pull", "--quiet", _BASE, timeout=600)
     if not image_id(_BASE):
         return False
     values = [f"--build-arg=BASE={_BASE}", f"--build-arg=PACKAGES={' '.join(_PACKAGES)}"]
@@ -111,7 +111,7 @@ def bootstrap_default() -> None:
         if not run_in_foreground(command):
             raise _failure("mmdebstrap could not build the sandbox image")
         path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-        podman.call(
+        cli.call(
             "import", f"--change={path}", "--change=ENV LANG=C.UTF-8", archive, DEFAULT_IMAGE, timeout=900
         )
 

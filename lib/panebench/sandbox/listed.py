@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.sandbox.snapshot import (
     GONE,
@@ -61,7 +61,7 @@ class Listed:
     def _kinds(self) -> dict[str, str]:
         """By path: Added, Changed or Deleted."""
         kinds, allowance = {}, Allowance()
-        for line in filter(None, podman.call("diff", "--", self._container.name).split("\n")):
+        for line in filter(None, cli.call("diff", "--", self._container.name).split("\n")):
             allowance.spend()
             if not line.startswith(("A /", "C /", "D /")):
                 raise Unkept("a file's name held a line break")
@@ -87,7 +87,7 @@ def _packed(
     command = ("exec", "-i", "--user=0", "--", container.name, "sh", "-c", _PACK.text, "sh")
     members, allowance = [], Allowance()
     with tempfile.TemporaryFile() as file:
-        podman.start(*command, str(MOST_BYTES + 8192 * MOST_ENTRIES), _in=names, _out=file, _timeout=120)
+        cli.start(*command, str(MOST_BYTES + 8192 * MOST_ENTRIES), _in=names, _out=file, _timeout=120)
         file.seek(0)
         with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:

@@ -19,7 +19,7 @@ from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.clock import awake
 from panebench.host.processes import Load
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.deadline import Deadline
 from panebench.sandbox.transfer import Upload
 from panebench.script import Script
@@ -131,7 +131,7 @@ class Shell:
         self._group: int | None = None
         with open(script_out, "rb") as stdin, open(output_in, "wb") as stdout:
             try:
-                self._process = podman.start(
+                self._process = cli.start(
                     *arguments, "sh", _in=stdin, _out=stdout, _err_to_out=True, _bg=True, _bg_exc=False
                 )
             except BaseException:
@@ -182,7 +182,7 @@ class Shell:
                 if not started:
                     raise NotStarted(f"podman could not run a shell in the container: {said}")
                 name = snippets[len(outcomes)].name
-                if podman.exit_code(self._process) == 128 + signal.SIGKILL:  # the shell's, not the client's
+                if cli.exit_code(self._process) == 128 + signal.SIGKILL:  # the shell's, not the client's
                     raise ShellBroke(f"the container's shell was killed during {name}.")
                 raise RigError(f"podman {self._arguments[0]} ended during {name}: {said}")
             pending += data
@@ -227,7 +227,7 @@ class Shell:
         """A second exec ends what left the process group, or all of it if the first client was killed."""
         script = _KILL_BATCH.given(_batch(self.marker), self._group or 0)
         with suppress(RigError):
-            podman.start(*self._arguments, "sh", _in=script, _timeout=20)
+            cli.start(*self._arguments, "sh", _in=script, _timeout=20)
 
     def close(self) -> None:
         if self._open:

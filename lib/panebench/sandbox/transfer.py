@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import IO
 
 from panebench.errors import RigError
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.text import one_line
 
 Upload = Callable[[tarfile.TarFile], object]  # adds the members
@@ -33,7 +33,7 @@ def _copy(write: Upload, container: str, folder: str, owners: str) -> None:
     with tempfile.TemporaryFile() as file:
         _write_unpadded(write, file)
         file.seek(0)
-        done = podman.start("cp", owners, "-", f"{container}:{folder}", _in=file, _timeout=600)
+        done = cli.start("cp", owners, "-", f"{container}:{folder}", _in=file, _timeout=600)
     if done.exit_code != 0:
         said = one_line(done.stderr.decode(errors="replace"), 400)
         raise RigError(f"podman could not copy files to {folder}: {said or f'exit {done.exit_code}'}")

@@ -10,7 +10,7 @@ import pytest
 
 from panebench.host import proxies
 from panebench.models.endpoint import Endpoint
-from panebench.sandbox import podman
+from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 from tests import recording_proxy
 from tests.project import task
@@ -88,7 +88,7 @@ def test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway(project, proxy, se
         "runs_in": "host",
         "command": f"{sys.executable} agent.py {{{{container}}}} {clients}",
     }
-    env = {"no_proxy": "profiles.invalid", "PODMAN": " ".join(podman.command_line())}
+    env = {"no_proxy": "profiles.invalid", "PODMAN": " ".join(cli.command_line())}
     exempt = "127.0.0.1,users.invalid,profiles.invalid"
     assert seen(profile, env, task(verify="cat seen")) == [f"{clients} proxied {exempt} {exempt}"]
     assert proxy.log.read_text() == "http://elsewhere.invalid/\n"
@@ -108,15 +108,13 @@ def test_in_a_container_only_a_task_with_the_network_has_the_proxy(project, seen
 def test_so_it_is_with_settings_of_the_image_and_of_containers_conf(project, seen):
     image = f"localhost/panebench-test-{secrets.token_hex(4)}"
     recipe = f"FROM {DEFAULT_IMAGE}\nENV http_proxy={INSIDE_PROXY} no_proxy=images.invalid\n"
-    podman.call(
-        "build", "--quiet", f"--tag={image}", str(project.write("image/Containerfile", recipe).parent)
-    )
+    cli.call("build", "--quiet", f"--tag={image}", str(project.write("image/Containerfile", recipe).parent))
     given = json.dumps([f"HTTP_PROXY={INSIDE_PROXY}", "NO_PROXY=podmans.invalid"])
     project.env["CONTAINERS_CONF"] = str(project.write("containers.conf", f"[containers]\nenv = {given}\n"))
     try:
         found = seen(INSIDE, {}, *with_and_without_network(), flags=("--image", image))
     finally:
-        podman.call("rmi", image)
+        cli.call("rmi", image)
     exempt = "127.0.0.1,images.invalid,podmans.invalid"
     assert found == [
         f"urllib proxied {exempt} {exempt}\nhttp://elsewhere.invalid/",
