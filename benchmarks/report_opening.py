@@ -1,105 +1,137 @@
-"""How long a report of 1,000 trials, each with a replay, takes to write and to open in Chromium.
+"""How long a report of 1,000 trials, each with a story, a diff and a replay, takes to write and to open.
 
-python benchmarks/report_opening.py
+Run it from the checkout: `.venv/bin/python -m benchmarks.report_opening`.
 """
 
-import json
 import random
-import shutil
 import statistics
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page
 from rich.console import Console
 
 from panebench.commands.report import report
 from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record, Row, Side
+from panebench.results.store import Store
+from tests.reports.chromium import chromium
+from tests.reports.played import Ran, cast, played
 
 TASKS, REPEATS, AGENTS = 100, 5, ("before", "after")
+COMMANDS, OUTPUT_LINES, FILES, FILE_LINES = 12, 20, 2, 40  # of each trial
 FRAMES = 600  # a minute of a spinner, with a new line of text in each tenth frame
 OPENINGS = 5
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def words(chance: random.Random, count: int) -> str:
-    return " ".join(chance.randbytes(3).hex() for _ in range(count))
+    """Random, so they pack worse than an agent's would."""
+    return chance.randbytes(3 * count).hex(" ", 3)
 
 
-def write_recording(path: Path, chance: random.Random) -> None:
-    lines: list[object] = [{"version": 2, "width": 120, "height": 36}]
+def lines(chance: random.Random, count: int) -> str:
+    return "".join(f"{words(chance, 8)}\n" for _ in range(count))
+
+
+def frames(chance: random.Random) -> Iterator[tuple[float, str]]:
     for frame in range(FRAMES):
         text = "" if frame % 10 else f"\x1b[{frame // 10 % 30 + 1};1H\x1b[K{words(chance, 14)}"
         moment = round((frame + chance.random()) / 10, 6)
-        lines.append([moment, "o", f"{text}\x1b[35;1H\x1b[36m{'⠋⠙⠹⠸'[frame % 4]} thinking…\x1b[0m"])
-    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        yield moment, f"{text}\x1b[35;1H\x1b[36m{'⠋⠙⠹⠸'[frame % 4]} thinking…\x1b[0m"
 
 
-def write_run(folder: Path) -> Path:
+def trial(store: Store, chance: random.Random, agent: str, task: int, repeat: int) -> Row:
+    row = Row(
+        id=f"task-{task}",
+        category=f"category-{task % 8}",
+        tier=("easy", "medium", "hard")[task % 3],
+        result="PASS" if chance.random() < task / TASKS else "FAIL",
+        secs=chance.uniform(3, 60),
+        prompt=words(random.Random(task), 30),
+        summary=words(chance, 30),
+        verify_out=words(chance, 10),
+        agent=agent,
+        model="model",
+        repeat=repeat,
+        trial=chance.randbytes(13).hex(),
+    )
+    commands = [
+        Ran(f"run {agent}-{task} {words(chance, 6)}", lines(chance, OUTPUT_LINES), words(chance, 20))
+        for _ in range(COMMANDS)
+    ]
+    files = {f"/root/file{number}": lines(chance, FILE_LINES) for number in range(FILES)}
+    kept: Row = played(store, row, *commands, recording=cast(*frames(chance)), after=files)
+    return kept
+
+
+def write_run(store: Store) -> Path:
     chance = random.Random(1)
-    rows = [
-        Row(
-            id=f"task-{task}",
-            category=f"category-{task % 8}",
-            tier=("easy", "medium", "hard")[task % 3],
-            result="PASS" if chance.random() < task / TASKS else "FAIL",
-            secs=chance.uniform(3, 60),
-            prompt=words(chance, 30),
-            summary=words(chance, 30),
-            verify_out=words(chance, 10),
-            agent=agent,
-            model="model",
-            repeat=repeat,
-            trial=f"{agent}-{task}-{repeat}",
-        )
+    rows = tuple(
+        trial(store, chance, agent, task, repeat)
         for agent in AGENTS
         for task in range(TASKS)
         for repeat in range(1, REPEATS + 1)
-    ]
-    for row in rows:
-        write_recording(folder / row.trial, chance)
+    )
     sides = tuple(Side(agent=agent, model="model") for agent in AGENTS)
     record = Record(
         format=FORMAT, ts="2026-01-01T00:00:00", model="model", mode="launch", sides=sides, rows=rows
     )
-    write_record(record, folder / "record.json")
-    return folder / "record.json"
+    write_record(record, store.root / "record.json")
+    return store.root / "record.json"
 
 
-def opening_times(page_file: Path) -> list[float]:
-    """From the start of navigation until the first trial's replay shows its last frame."""
-    times = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+def visit(page: Page, page_file: Path) -> Iterator[str]:
+    """Does what a reader does first, and names each thing once the page shows it."""
+
+    def wait_for(part: str, text: str) -> None:
+        page.wait_for_function(f"() => document.querySelector('{part}')?.textContent.includes('{text}')")
+
+    page.goto(page_file.as_uri())
+    wait_for("#panel .command", "run")
+    yield "opens, up to the first story,"
+    page.click("[role=tab][value=replay]")
+    wait_for("#player", "thinking")
+    yield "shows its replay"
+    page.fill("#search", "run after-7 ")
+    wait_for("#shown", "55 of")
+    yield "answers a first search"
+
+
+def times_of(page_file: Path) -> dict[str, list[float]]:
+    times = defaultdict(list)
+    with chromium() as browser:
         for _ in range(OPENINGS):
             page = browser.new_page()
             started = time.perf_counter()
-            page.goto(page_file.as_uri())
-            page.wait_for_function("() => document.querySelector('#player').textContent.includes('thinking')")
-            times.append(time.perf_counter() - started)
+            for what in visit(page, page_file):
+                times[what].append(time.perf_counter() - started)
+                started = time.perf_counter()
             page.close()
     return times
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        record, page_file = write_run(folder), folder / "report.html"
-        started = time.perf_counter()
+        store, page_file = Store(Path(name)), Path(name, "report.html")
+        record = write_run(store)
+        started, cpu = time.perf_counter(), time.process_time()
         report(
             [record],
             html=page_file,
             markdown=None,
             junit=None,
             attached_replays=False,
-            recording=lambda row: folder / row.trial,
+            stores=[store],
             console=Console(quiet=True),
         )
-        print(f"written in {time.perf_counter() - started:.1f} s, {page_file.stat().st_size / 1e6:.1f} MB")
-        times = opening_times(page_file)
-        print(f"opens in {statistics.median(times):.2f} s (median of {OPENINGS}), at most {max(times):.2f} s")
+        secs, cpu = time.perf_counter() - started, time.process_time() - cpu
+        print(f"written in {secs:.1f} s ({cpu:.1f} s of CPU), {page_file.stat().st_size / 1e6:.1f} MB")
+        for what, times in times_of(page_file).items():
+            median = statistics.median(times)
+            print(f"{what} in {median:.2f} s (median of {OPENINGS}), at most {max(times):.2f} s")
 
 
 if __name__ == "__main__":

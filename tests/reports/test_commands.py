@@ -11,6 +11,7 @@ from panebench.commands.report import report
 from panebench.errors import UsageError
 from panebench.reports.account import comparisons_in
 from panebench.reports.verdict import print_each
+from panebench.results.store import Store
 from tests.analysis.records import record_of, rows_of, saved
 from tests.reports.hostile import hostile_rows
 
@@ -28,7 +29,7 @@ def compared(*paths, as_json=False, max_drop=None):
 
 def reported(*paths, **targets):
     options = {"html": None, "markdown": None, "junit": None, "attached_replays": False, **targets}
-    assert report(paths, **options, recording=lambda row: None, console=Console(quiet=True)) == 0
+    assert report(paths, **options, stores=[Store(paths[0].parent)], console=Console(quiet=True)) == 0
     return next(iter(targets.values())).read_text()
 
 

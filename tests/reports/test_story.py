@@ -168,7 +168,7 @@ def test_all_that_an_agent_or_a_model_wrote_stays_text(story):
     assert shown.split("\n").count("Checks") == 1 and not re.search("^  holds", shown, re.MULTILINE)
 
 
-def test_an_error_has_its_last_screen_unless_screens_are_withheld(store):
+def test_an_error_has_its_last_screen(store):
     events = [
         {"version": 2, "width": 20, "height": 3},
         [0, "o", "gone\x1b[2J\x1b[H"],
@@ -177,8 +177,6 @@ def test_an_error_has_its_last_screen_unless_screens_are_withheld(store):
     cast = "".join(json.dumps(event) + "\n" for event in events) + '[2, "o", "cut sho'
     row = put(store, result="ERROR", files={RECORDING: cast.encode()}, transcript=Transcript(screen="chat"))
     assert (story_of(row, store).last_screen, story_of(row, store).appeared) == ("Log in", "chat")
-    assert "chat" not in told(story_of(row, store, screens=False))
-    assert story_of(row, store, screens=False).last_screen == ""
 
 
 def test_a_damaged_exchange_gives_its_first_calls(story):

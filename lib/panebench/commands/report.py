@@ -1,20 +1,20 @@
 """`report`: HTML, Markdown or JUnit, from run records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
 
 from panebench.commands.call import Call
 from panebench.errors import UsageError
+from panebench.reports.archive import WITHHELD, Archive, attached_trials, without_screens
 from panebench.reports.console import Output
 from panebench.reports.html import render_html
 from panebench.reports.junit import render_junit
 from panebench.reports.lines import Lines
 from panebench.reports.markdown import render_markdown
-from panebench.reports.replays import collect_replays, without_screens
+from panebench.reports.replays import collect_replays
 from panebench.results.files import read_record, replace_file, split_reference
-from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.text import counted, printable
 
@@ -29,7 +29,7 @@ def main(call: Call) -> int:
         markdown=call.markdown,
         junit=call.junit,
         attached_replays=call.attached_replays,
-        recording=lambda row: next(filter(None, (store.recording(row) for store in stores)), None),
+        stores=stores,
         console=Output(),
     )
 
@@ -41,7 +41,7 @@ def report(
     markdown: Path | None,
     junit: Path | None,
     attached_replays: bool,
-    recording: Callable[[Row], Path | None],
+    stores: Sequence[Store],
     console: Console,
 ) -> int:
     targets = {"--html": html, "--markdown": markdown, "--junit": junit}
@@ -55,13 +55,12 @@ def report(
         records = [without_screens(record) for record in records]
     lines = Lines(console)
     if html:
-        replays = collect_replays(records, recording, attached=attached_replays)
-        replace_file(html, render_html(records, replays))
-        lines.add(
-            "HTML: ", (printable(str(html)), "cyan"), f", with {counted(len(replays.packed), 'replay')}"
-        )
-        if replays.withheld:
-            lines.paragraph("Attached replays can show other people's chat. --attached-replays puts them in.")
+        archive = Archive(stores, withheld=frozenset() if attached_replays else attached_trials(records))
+        replays = collect_replays(records, archive)
+        replace_file(html, render_html(records, archive, replays))
+        lines.add("HTML: ", (printable(str(html)), "cyan"), f", with {counted(len(replays), 'replay')}")
+        if archive.withheld:
+            lines.paragraph(WITHHELD)
     for name, path, render in (("Markdown", markdown, render_markdown), ("JUnit", junit, render_junit)):
         if path:
             replace_file(path, render(records))

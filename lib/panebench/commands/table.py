@@ -251,7 +251,7 @@ COMMANDS = {
             Flag("html", "FILE", "one page that works offline, with replays", as_path),
             Flag("markdown", "FILE", "fit for a pull request", as_path),
             Flag("junit", "FILE", "JUnit XML", as_path),
-            Flag("attached_replays", "", "include replays of live panes, which can show other people's chat"),
+            Flag("attached_replays", "", "include live panes' stories and replays, with any chat in them"),
             _RESULTS,
         ),
     ),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from panebench.analysis.comparison import Change, Comparison, Contender, compare_runs
-from panebench.analysis.differences import runs_of
+from panebench.analysis.differences import Run, runs_of
 from panebench.analysis.gate import Gate
 from panebench.reports import amounts, decided, wording
 from panebench.results.record import Record
@@ -62,16 +62,20 @@ def account(comparison: Comparison) -> Account:
 
 
 def comparisons_in(records: Sequence[Record]) -> list[Comparison]:
+    return [compare_runs(a, b) for a, b in compared_runs(records)]
+
+
+def compared_runs(records: Sequence[Record]) -> list[tuple[Run, Run]]:
     """The sides of the last record against its first. If it has one, that against the first record."""
     first, *later = runs_of(records[-1])
     if later and records[-1].replay_of:
         return []
     if later or len(records) == 1:
-        return [compare_runs(first, run) for run in later]
+        return [(first, run) for run in later]
     earlier = runs_of(records[0])
     names = (first.side.agent, first.side.model)
     baseline = next((run for run in earlier if (run.side.agent, run.side.model) == names), earlier[0])
-    return [compare_runs(baseline, first)]
+    return [(baseline, first)]
 
 
 def gate_sentence(gate: Gate) -> str:

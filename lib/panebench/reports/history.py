@@ -7,7 +7,7 @@ from panebench.reports import wording
 from panebench.reports.view import Column
 
 _MOST_TICKS = 5
-_SHIFT = 1.4  # percent of the width between two lines' points of one record
+_SHIFT = 3  # percent of the width between two lines' points of one record
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,12 @@ class Point:
     top: float
     bottom: float
     title: str
-
-
-@dataclass(frozen=True)
-class Line:
-    name: str
-    colour: int
-    points: list[Point]
+    column: Column
 
 
 @dataclass(frozen=True)
 class History:
-    lines: list[Line]
+    lines: list[list[Point]]
     ticks: list[tuple[float, str]]
 
 
@@ -41,7 +35,7 @@ def history(columns: Sequence[Column]) -> History | None:
         return None
     order = sorted(times, key=lambda number: _timestamp(times[number]))
     places = {number: 100 * (index + 0.5) / len(order) for index, number in enumerate(order)}
-    lines: dict[str, Line] = {}
+    lines: dict[str, list[Point]] = {}
     for number in order:
         together = [column for column in columns if column.record_number == number]
         for index, column in enumerate(together):
@@ -50,9 +44,9 @@ def history(columns: Sequence[Column]) -> History | None:
                 continue
             x = places[number] + _SHIFT * (index - (len(together) - 1) / 2)
             y, bottom, top = (round(100 * (1 - rate), 2) for rate in (summary.rate, *summary.interval))
-            title = f"{column.name}, {column.moment}: {wording.rate(summary)}"
-            line = lines.setdefault(column.name, Line(column.name, column.colour, []))
-            line.points.append(Point(round(x, 2), y, top, bottom, title))
+            title = f"{column.description}, {column.moment}: {wording.rate(summary)}"
+            line = lines.setdefault(column.description, [])
+            line.append(Point(round(x, 2), y, top, bottom, title, column))
     stride = -(-len(order) // _MOST_TICKS)
     ticks = [(round(places[number], 2), wording.moment(times[number])) for number in order[::stride]]
     return History(list(lines.values()), ticks)

@@ -1,27 +1,58 @@
 """The report as one HTML file that needs no network."""
 
-import base64
-import hashlib
 import json
 import re
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from panebench.analysis.spending import spending_of
-from panebench.reports import amounts, wording
-from panebench.reports.account import account, comparisons_in
+from panebench.analysis.comparison import Comparison
+from panebench.reports import bundle, glossary, wording
+from panebench.reports.account import Account, account
+from panebench.reports.archive import Archive
 from panebench.reports.grid import grid_of
 from panebench.reports.history import history
-from panebench.reports.replays import Replays
-from panebench.reports.view import Column, columns_of, tasks_of, trials_of
-from panebench.results.record import Record, Row
+from panebench.reports.page_data import overview, packed_stories
+from panebench.reports.replays import Replay
+from panebench.reports.view import Column, Trial, address, columns_of, tasks_of
+from panebench.results.record import Record, Result
 from panebench.text import counted, one_line, printable
 
+_RESULTS = get_args(Result)
+_SIDE_B = re.compile(r"(?<![^ ])B(?=[ ',.]|$)")
 
-def render_html(records: Sequence[Record], replays: Replays) -> str:
+
+def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[str, Replay]) -> str:
+    columns = columns_of(records)
+    tasks = tasks_of(columns)
+    trials = [trial for task in tasks.values() for trial in task.trials]
+    scripts = {
+        "theme": bundle.script("theme.js"),
+        "player": bundle.player(),
+        "main": bundle.script("main.js"),
+    }
+    page = _environment().get_template("report.html")
+    return page.render(
+        columns=columns,
+        latest=[column for column in columns if column.record_number == len(records) - 1],
+        accounts={one: _account(one.comparison, one.letter) for one in columns if one.comparison},
+        history=history(columns),
+        tasks=tasks,
+        trial_count=len(trials),
+        choices=_choices(columns, trials),
+        data=_json(overview(columns, tasks.values(), archive, replays)),
+        stories=[Markup(packed_stories(task, archive)) for task in tasks.values()],
+        replays=[Markup(replay.packed) for replay in replays.values()],
+        styles=Markup(bundle.styles()),
+        scripts={name: Markup(script) for name, script in scripts.items()},
+        script_hashes=" ".join(map(bundle.script_hash, scripts.values())),
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("panebench.reports", "page"),
         autoescape=True,
@@ -30,78 +61,45 @@ def render_html(records: Sequence[Record], replays: Replays) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals |= {"wording": wording, "counted": counted, "grid_of": grid_of, "one_line": one_line}
-    columns = columns_of(records)
-    trials = trials_of(columns)
-    numbers = {trial: number for number, trial in enumerate(replays.packed)}
-    scripts = [_player(), _asset("replay.js") + _asset("report.js")]
-    return environment.get_template("report.html").render(
-        columns=columns,
-        latest=[column for column in columns if column.record_number == len(records) - 1],
-        comparisons=[(comparison, account(comparison)) for comparison in comparisons_in(records)],
-        history=history(columns),
-        tasks=tasks_of(columns),
-        rows=[row for _, row in trials],
-        labels=sorted({label for _, row in trials for label in row.labels}),
-        data=_json([_trial(column, row, numbers.get(row.trial), replays) for column, row in trials]),
-        replays=[Markup(packed) for packed in replays.packed.values()],
-        styles=Markup(_asset("asciinema-player/asciinema-player.css") + _asset("report.css")),
-        scripts=[Markup(script) for script in scripts],
-        script_hashes=" ".join(map(_script_hash, scripts)),
+    functions = (address, counted, glossary.label_meaning, glossary.meaning, grid_of, one_line)
+    environment.globals |= {function.__name__: function for function in functions}
+    environment.globals |= {"wording": wording, "results": _RESULTS}
+    return environment
+
+
+def _account(comparison: Comparison, letter: str) -> Account:
+    """A comparison calls its sides A and B. On a page with more, each keeps a letter of its own."""
+
+    def lettered(sentences: Iterable[str]) -> list[str]:
+        return [_SIDE_B.sub(letter, sentence) for sentence in sentences]
+
+    told = account(comparison)
+    return replace(
+        told,
+        notes=lettered(told.notes),
+        warnings=lettered(told.warnings),
+        savings=lettered(told.savings),
+        left_out=[(_SIDE_B.sub(letter, why), tasks) for why, tasks in told.left_out],
     )
 
 
-def _trial(column: Column, row: Row, replay: int | None, replays: Replays) -> dict[str, object]:
-    if row.trial in replays.withheld:
-        note = "An attached replay can show other people's chat. --attached-replays puts it in."
-    elif replay is None:
-        note = "The store has no recording of this trial."
-    else:
-        note = "The recording was too long, and this is its start." if row.trial in replays.cut else ""
+def _choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[str, dict[str, str]]:
+    """For each filter, its values and their words."""
+
+    def listed(values: Iterable[str]) -> dict[str, str]:
+        return {value: value for value in map(one_line, values) if value}
+
+    rows = [trial.row for trial in trials]
     return {
-        "id": one_line(row.id),
-        "category": one_line(row.category),
-        "tier": one_line(row.tier),
-        "result": row.result,
-        "graded": row.graded,
-        "facts": _facts(column, row),
-        "prompt": printable(row.prompt),
-        "claim": printable(row.summary),
-        "verdict": printable(row.verify_out if row.result == "PASS" else wording.reason(row)),
-        "labels": [[one_line(name), printable(row.evidence.get(name, ""))] for name in row.labels],
-        "replay": replay,
-        "note": note,
+        "side": {column.letter: f"{column.letter}: {column.title}" for column in columns if len(columns) > 1},
+        "result": listed(result for result in _RESULTS if any(row.result == result for row in rows)),
+        "change": listed(sorted({trial.change for trial in trials})),
+        "category": listed(sorted({row.category for row in rows})),
+        "tier": listed(grid_of(rows).tiers),
+        "label": listed(sorted({label for row in rows for label in row.labels})),
     }
-
-
-def _facts(column: Column, row: Row) -> list[str]:
-    facts = [column.name, column.moment, f"repeat {row.repeat}"]
-    if row.graded:
-        facts.append(wording.seconds(row.secs))
-    if used := spending_of([row]):
-        facts += amounts.in_short(used.tokens, used.cost)
-    if row.reward is not None:
-        facts.append(f"reward {row.reward:g}")
-    elif row.score is not None:
-        facts.append(f"score {row.score:.3g}")
-    flags = {"reused": row.cached, "forced to rerun": row.forced, "shared context": row.shared_context}
-    return [*facts, *(name for name, raised in flags.items() if raised)]
 
 
 def _json(data: object) -> Markup:
     # With no "<" in it, no text can end the script element or open a comment.
     return Markup(json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
-
-
-def _asset(name: str) -> str:
-    return files("panebench.reports").joinpath("page", name).read_text(encoding="utf-8")
-
-
-def _player() -> str:
-    """The bundle's strings hold raw escape codes, which `cat report.html` would send to a terminal."""
-    source = _asset("asciinema-player/asciinema-player.min.js")
-    return re.sub("[\x00-\x08\x0b-\x1f]", lambda match: f"\\x{ord(match[0]):02x}", source)
-
-
-def _script_hash(script: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

@@ -4,31 +4,28 @@ import base64
 import gzip
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from panebench.results.record import Record, Row
+from panebench.reports.archive import Archive
+from panebench.results.record import Record
 
 _LARGEST = 8 << 20  # bytes of one recording; a flood of output must not sink the page
 _MOST_CELLS = 1000  # columns or rows
 
 
 @dataclass(frozen=True)
-class Replays:
-    packed: dict[str, str]  # by trial: asciicast v2, gzipped, in base64
-    cut: frozenset[str] = frozenset()
-    withheld: frozenset[str] = frozenset()
+class Replay:
+    number: int  # its place in the page
+    packed: str  # asciicast v2, gzipped, in base64
+    is_cut: bool
 
 
-def collect_replays(
-    records: Sequence[Record], recording: Callable[[Row], Path | None], *, attached: bool
-) -> Replays:
-    live = {row.trial for record in records if record.mode == "attach" for row in record.rows if row.trial}
-    withheld = frozenset() if attached else frozenset(live)
-    packed, cut = {}, set()
-    for trial, row in {row.trial: row for record in records for row in record.rows}.items():
-        if trial in withheld or not trial or (path := recording(row)) is None:
+def collect_replays(records: Sequence[Record], archive: Archive) -> dict[str, Replay]:
+    """By trial. Rows that share one, as a reused or regraded row does, share its replay."""
+    replays: dict[str, Replay] = {}
+    for row in (row for record in records for row in record.rows):
+        if row.trial in replays or (path := archive.recording(row)) is None:
             continue
         try:
             with path.open("rb") as file:
@@ -36,23 +33,9 @@ def collect_replays(
         except OSError:
             continue
         if cast := _playable(data):
-            packed[trial] = base64.b64encode(gzip.compress(cast, 6, mtime=0)).decode()
-            if len(data) > _LARGEST:
-                cut.add(trial)
-    return Replays(packed, frozenset(cut), withheld)
-
-
-def without_screens(record: Record) -> Record:
-    """An attached ERROR's reason may quote the live pane below its first line."""
-    if record.mode != "attach":
-        return record
-    rows = [
-        row.model_copy(update={"reason": row.reason.strip().partition("\n")[0]})
-        if row.result == "ERROR" and row.reason
-        else row
-        for row in record.rows
-    ]
-    return record.model_copy(update={"rows": tuple(rows)})
+            packed = base64.b64encode(gzip.compress(cast, 6, mtime=0)).decode()
+            replays[row.trial] = Replay(len(replays), packed, is_cut=len(data) > _LARGEST)
+    return replays
 
 
 def _playable(data: bytes) -> bytes | None:

@@ -96,8 +96,8 @@ class Parting:
     difference: str  # in a phrase
 
 
-def story_of(row: Row, store: Store, *, screens: bool = True) -> Story:
-    """Gives what the store has. Without `screens`, it holds nothing that was read off the pane."""
+def story_of(row: Row, store: Store) -> Story:
+    """Gives what the store has."""
     folder = store.folder_of(row)
     dialogue = dialogue_of(row, folder)
     checks = list(_checks(row, store, last=len(dialogue.prompts)))
@@ -118,11 +118,11 @@ def story_of(row: Row, store: Store, *, screens: bool = True) -> Story:
         steps,
         files,
         files_note,
-        appeared=excerpt(dialogue.screen) if screens else "",
-        last_screen=_last_screen(folder) if screens and folder and row.result == "ERROR" else "",
+        appeared=excerpt(dialogue.screen),
+        last_screen=_last_screen(folder) if folder and row.result == "ERROR" else "",
         parted_at=borrowed.parted_at if borrowed else None,
         difference=brief(borrowed.difference) if borrowed else "",
-        gaps=dialogue.gaps if screens or not dialogue.screen else (),
+        gaps=dialogue.gaps,
     )
 
 
