@@ -4,6 +4,7 @@ import pytest
 
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.private_images import private_storage
 from tests.project import Project
 from tests.scripted_model import ScriptedModel
 
@@ -28,3 +29,11 @@ def model():
 def container():
     with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
         yield container
+
+
+@pytest.fixture
+def storage(project):
+    """The project's commands get an engine with no image in it."""
+    with private_storage() as storage:
+        project.env |= storage.env
+        yield storage

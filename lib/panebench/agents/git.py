@@ -93,6 +93,11 @@ class Repository:
         rows = (row.split("\t", 1) for row in _git(folder, "ls-files", "-sz", **ours).split("\0") if row)
         return [Tracked(int(head.split()[0], 8), head.split()[1], name) for head, name in rows]
 
+    def tracked_files(self, pattern: str) -> list[Path]:
+        return [
+            self.top / name for name in _git(self.top, "ls-files", "-z", "--", pattern).split("\0") if name
+        ]
+
     def submodule(self, entry: Tracked) -> "Repository | None":
         """If it has been fetched, as far as the entry's commit."""
         top = self.top / entry.name

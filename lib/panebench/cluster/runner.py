@@ -25,6 +25,7 @@ from panebench.models.model import Model, identify
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
+from panebench.results.uses import holding_images, note_images
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Budgeted, Count
@@ -77,7 +78,9 @@ def _share(counts: Connection, own: Count) -> list[Count]:
 def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack) -> Play:
     if lacking := [name for name in ("podman", "tmux") if not shutil.which(name)]:
         raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
+    stack.enter_context(holding_images())
     _check_images(bundle.images)
+    note_images(bundle.images, None)
     root = folder / "files"
     agents = bundle.unpack(root)
     for model in bundle.models:

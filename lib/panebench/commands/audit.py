@@ -17,6 +17,7 @@ from panebench.engine.tasks import Job
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need
+from panebench.results.uses import holding_images, note_images
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.setup.images import provide_sandbox
@@ -29,12 +30,18 @@ _FAULTS_IN_A_ROW = 3
 
 
 def main(call: Call) -> int:
+    with holding_images():
+        return _audit(call)
+
+
+def _audit(call: Call) -> int:
     options = options_of(call)
     suite = load_suite(options.suite)
     tasks = list(options.selection.of(suite.tasks))
     warn(suite.warnings)
     at_once, always = call.process or _cores(), call.always
     images, barred = _images(tasks, options.image)
+    note_images(images.values(), options.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
         audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
         jobs = [audits.job(task, images[task.id], always=always) for task in tasks if task.id in images]

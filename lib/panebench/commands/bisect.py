@@ -16,9 +16,12 @@ from panebench.engine.runner import run_jobs
 from panebench.engine.tasks import Job
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
+from panebench.host.locks import sharing
 from panebench.plan.request import agent_of, read_request
 from panebench.reports import amounts, wording
 from panebench.reports.console import Output
+from panebench.results.store import Store
+from panebench.results.uses import holding_images, note_trials
 from panebench.run.commits import Bench, Candidate, candidates_of
 from panebench.run.progress import Progress
 from panebench.run.search import Search, Unusable
@@ -53,9 +56,12 @@ def main(call: Call) -> int:
         progress.say(f"Skipped {_named(candidates[at].first)}: {one_line(cause, 300)}")
 
     with stopping.on_signals(at_once=False), ExitStack() as stack, progress.showing():
+        stack.enter_context(holding_images())
+        stack.enter_context(sharing(options.results))
         bench = Bench(request, candidates, load, run_all, progress, stack)
         seeds, tasks = [one.identity for one in candidates], [task.id for task in request.tasks]
         search = Search(seeds, tasks, options.deciding, bench.play, on_skip, jobs)
+        stack.callback(lambda: note_trials(Store(options.results), search.rows))
         for at, candidate in enumerate(candidates):
             if candidate.flaw:
                 search.skip(at, candidate.flaw)

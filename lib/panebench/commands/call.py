@@ -59,6 +59,8 @@ class Call:
     status: bool = False
     repeat: int | None = None
     atif: bool = False
+    days: float = 30.0
+    yes: bool = False
     run: str | None = None
 
     json: bool = False

@@ -36,6 +36,12 @@ def as_dollars(text: str) -> float:
     return dollars
 
 
+def as_days(text: str) -> float:
+    if not 0 <= (days := _number(text)) < math.inf:
+        raise ValueError("it takes a number of days, 0 or more")
+    return days
+
+
 def as_tokens(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ValueError("it takes a whole number, 1 or more")

@@ -1,4 +1,4 @@
-"""`forget`: makes tasks run again. A trial is set aside, and never deleted."""
+"""`forget`: makes tasks run again. A trial is set aside, and not deleted."""
 
 from panebench.commands.call import Call
 from panebench.commands.choosing import chosen_by, is_filtered, request_of

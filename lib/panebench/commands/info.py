@@ -79,6 +79,8 @@ def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:
     if trial.parts.run:
         return [f"we cannot tell what the agent runs, so nothing is reused: {trial.agent.doubt}"]
     nearest = min(earlier, key=lambda row: len(differences(row)), default=None)
+    if any(mark.key == trial.key for mark in store.marks):
+        return ["its result was pruned, so this is a forced rerun"]
     if (store.root / "aside" / str(trial.key)).exists():
         return ["its result was set aside, by forget or because it was damaged"]
     if nearest is None or differences(nearest) == ["repeat"]:

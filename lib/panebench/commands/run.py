@@ -21,6 +21,7 @@ from panebench.engine.selection import Chosen
 from panebench.engine.stock import RunOptions, run_options
 from panebench.errors import UsageError
 from panebench.host import ownership, stopping
+from panebench.host.locks import sharing
 from panebench.plan.options import Deciding
 from panebench.plan.plan import make_plan
 from panebench.plan.prices import check_priced, prices_of
@@ -29,6 +30,7 @@ from panebench.plan.trial import Trial
 from panebench.reports.amounts import estimated
 from panebench.results.record import Decision
 from panebench.results.store import Store
+from panebench.results.uses import holding_images
 from panebench.run.executor import Hooks
 from panebench.run.results import Results
 from panebench.run.sweep import sweep
@@ -51,12 +53,16 @@ def main(call: Call, project: Project) -> int:
     with passes(project, chosen, options) as run:
         run.run_own([*chosen.first, *chosen.ignored_names])
         if run.goes_on:
-            run.note(_run_specs(call, chosen, options, run, show_command(call, project)))
+            with ExitStack() as held:
+                run.note(_run_specs(call, chosen, options, run, show_command(call, project), held))
         run.run_own(chosen.own)
     return stopping.exit_code() if stopping.requested() else run.exit_code
 
 
-def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes, show: Sequence[str]) -> int:
+def _run_specs(
+    call: Call, chosen: Chosen, options: RunOptions, run: Passes, show: Sequence[str], held: ExitStack
+) -> int:
+    """`held` keeps `prune` away until the record is written."""
     if chosen.first:  # they may have written the specs
         chosen = chosen.as_in(load_suite(call.suite))
     ignored = len(chosen.ignored_names)
@@ -67,13 +73,16 @@ def _run_specs(call: Call, chosen: Chosen, options: RunOptions, run: Passes, sho
         return 0
     request = request_of(call, chosen)
     _announce(request)
+    held.enter_context(holding_images())
     planning = stopping.in_background(lambda: make_plan(request, strict=True))
     # Loaded while the plan waits for podman, which saves a tenth of a run with nothing to do.
     from panebench.reports.console import Output
     from panebench.run.conclusion import conclude
     from panebench.run.progress import Progress
 
-    results = Results.read(stopping.awaited(planning), Store(call.results), always=call.always)
+    plan = stopping.awaited(planning)
+    held.enter_context(sharing(call.results))
+    results = Results.read(plan, Store(call.results), always=call.always)
     console = Output()
     progress = Progress(console, is_verbose=options.verbosity == 2)
     with ExitStack() as stack:

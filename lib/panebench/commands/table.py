@@ -7,6 +7,7 @@ from pathlib import Path
 from panebench.commands.flag_values import (
     as_at_once,
     as_count,
+    as_days,
     as_dollars,
     as_margin,
     as_path,
@@ -204,6 +205,15 @@ COMMANDS = {
         "[ID...]",
         (_SUITE, _RESULTS, *_CLEANING),
         extends_doit=True,
+    ),
+    "prune": Command(
+        "list or remove old trials, records and images; spare what baselines and these records name",
+        "[RECORD...]",
+        (
+            Flag("days", "N", "what was used in so many days stays [30]", as_days),
+            Flag("yes", "", "remove them", is_typed_only=True),
+            _RESULTS,
+        ),
     ),
     "audit": Command(
         "test the verifiers themselves", "[ID...]", (*_SELECTING, _IMAGE, _RESULTS, _JOBS, _ALWAYS)

@@ -64,8 +64,9 @@ class Attempts:
 
     @cached_property
     def replaced(self) -> set[str]:
-        """The trials of which `forget` or `-a` has set a grade aside."""
-        return {path.name.rpartition("-")[2] for path in self._store.root.glob("aside/*/*forced-*")}
+        """The trials of which `forget` or `-a` has set a grade aside, or `prune` has removed one."""
+        aside = {path.name.rpartition("-")[2] for path in self._store.root.glob("aside/*/*forced-*")}
+        return aside | {mark.trial for mark in self._store.marks}
 
     def load(self, pointer: Pointer) -> tuple[Row, Attempt]:
         row = self._store.reusable(pointer.key)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,6 +10,8 @@ from pydantic import ValidationError
 from panebench.errors import RigError, UsageError
 from panebench.results.record import FORMAT, Record, Side
 from panebench.text import one_line
+
+DATED = re.compile(r"run-\d{8}-\d{6}-\d{3}-\d+\.json")  # the name that we give a record
 
 
 def split_reference(reference: str | Path) -> tuple[Path, str | None]:

@@ -1,7 +1,8 @@
 """The store: one immutable folder for each graded trial, named by its key. It is the only state.
 
 trials/KEY/            graded, and reused
-aside/KEY/WHY-TRIAL/   replaced, and never deleted
+aside/KEY/WHY-TRIAL/   replaced
+aside/pruned           the trials that `prune` has removed: see `pruned.py`
 ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording, or for a verdict that outlasts it
 partial/               being written
 contents/HASH          the files of snapshots
@@ -25,6 +26,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -36,12 +38,14 @@ from panebench.host.locks import locked
 from panebench.results.attempt import Attempt, unpacked
 from panebench.results.contents import Contents, Damaged
 from panebench.results.findings import Finding, Findings
+from panebench.results.pruned import Mark, read_marks
 from panebench.results.record import Row
 from panebench.results.transcript import Transcript
 
 FORMAT = 1  # of a stored trial. Records have their own, so raising this leaves them readable.
 ROW, RECORDING, TRANSCRIPT, MESSAGES = "row.json", "pane.cast", "transcript.json", "messages.json"
 EXCHANGE, FINDINGS, SNAPSHOT = "exchange.jsonl.gz", "findings.json", "snapshot.json.gz"
+TRIAL_FILES = (ROW, RECORDING, TRANSCRIPT, MESSAGES, EXCHANGE, FINDINGS, SNAPSHOT)
 _LOCK = re.compile(r"[0-9a-f]{32}\.lock")
 _PARTIAL = re.compile(r"[0-9a-f]{8}-\d+-\d+-(\w+)")  # its owner, and an id
 _RANDOM_ID = re.compile(r"[0-9a-f]{26}|[0-9a-f]{16}")  # a trial's, or an audit's
@@ -67,6 +71,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.contents = Contents(root / "contents")
+        self.marks_file = root / "aside" / "pruned"
         self._trials = os.path.join(root, "trials")
         self.command = secrets.token_hex(6)  # a command has one store
         self.notes: dict[str, None] = {}
@@ -165,7 +170,8 @@ class Store:
                 return row
             target = Path(self.folder(row.key))
             forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
-            by = self._forcer(row.key, force=force) or row.forced_by
+            forced |= row.key in self._pruners
+            by = self.command if force else self.forcer(row.key) or row.forced_by
             row = row.model_copy(update={"forced": forced or row.forced, "forced_by": by})
             partial = self._write(finished, row)
             while not self._place(partial, target):
@@ -177,10 +183,19 @@ class Store:
             raise FatalRigError(f"the store {self.root} cannot be written: {error.strerror}.") from None
         return row
 
-    def _forcer(self, key: str, *, force: bool) -> str:
+    def forcer(self, key: str) -> str:
+        """The command that last took its result away."""
         with suppress(OSError):
-            return self.command if force else (self.root / "aside" / f"{key}.by").read_text()
-        return ""
+            return (self.root / "aside" / f"{key}.by").read_text()
+        return self._pruners.get(key, "")
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        return read_marks(self.marks_file)
+
+    @cached_property
+    def _pruners(self) -> dict[str, str]:
+        return {mark.key: mark.by for mark in self.marks}
 
     def _write(self, finished: Finished, row: Row) -> Path:
         files = {**finished.files, TRANSCRIPT: finished.transcript.model_dump_json().encode()}

@@ -17,6 +17,7 @@ from panebench.reports.verdict import print_each
 from panebench.results.files import is_stream, write_record
 from panebench.results.record import Decision, Record
 from panebench.results.store import Store
+from panebench.results.uses import note_trials
 from panebench.run.record import dated_path, make_record, without_places
 from panebench.run.results import Results
 from panebench.text import counted, one_line, printable
@@ -38,6 +39,7 @@ def conclude(
     """
     interrupted, store = stopping.requested(), results.store
     record = make_record(results.plan, results.rows, store, decision, interrupted=interrupted)
+    note_trials(store, record.rows)
     spared = _why_spared(out, record) if out else None
     path = dated_path(store) if out is None or spared else out
     written = None

@@ -87,7 +87,7 @@ class Regrader:
 
     def _plain_fate(self, trial: Trial, pointer: Pointer) -> Fate | None:
         if self._always or pointer.trial in self._attempts.replaced:
-            return Fate("its attempt was set aside", is_forced=True)
+            return Fate("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
             return Fate("its stored trial is missing, or damaged")
         return Fate(objection) if (objection := known_objection(trial)) else None

@@ -1,0 +1,121 @@
+"""`prune`: lists, and with --yes removes, the old trials, records and images that nothing needs."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from panebench.commands.call import Call
+from panebench.commands.options import warn
+from panebench.errors import RigError, UsageError
+from panebench.host.locks import alone
+from panebench.pruning.baselines import find_baselines
+from panebench.pruning.images import OldImage, old_images
+from panebench.pruning.inventory import Item
+from panebench.pruning.stored import Old, old_in, remove_old
+from panebench.results import uses
+from panebench.results.store import Store
+from panebench.sandbox import engine, stock
+from panebench.text import counted, one_line
+
+_DAY = 86400
+_MOST_LINES = 20  # of one kind
+
+
+def main(call: Call) -> int:
+    store, cutoff = Store(call.results), time.time() - call.days * _DAY
+    if store.root.exists() and not store.root.is_dir():
+        raise UsageError(f"--results {store.root} is no folder. Name a record to spare without the flag.")
+    with ExitStack() as stack:
+        has_store = stack.enter_context(alone(store.root))
+        has_images = stack.enter_context(alone(uses.uses_folder()))
+        if not call.yes:
+            stack.close()  # no run need wait for a list
+        projects = uses.all_uses()
+        baselines = find_baselines(store.root, call.operands, projects)
+        old = old_in(store, cutoff, baselines.paths, baselines.names)
+        images, faults = _old_images(cutoff, uses.last_uses(projects), old.kept_images)
+        _print_store(store, old, baselines.own)
+        _print_images(images)
+        if old.items and not has_store:
+            print("A run is using the store, so nothing in it is removed until that ends.")
+        if images and not has_images:
+            print("A run is live on this machine, so no image is removed until that ends.")
+        if not (old.items or images):
+            print(f"Nothing to remove: all is needed, or was used in the last {call.days:g} days.")
+        elif call.yes:
+            faults += _remove(store, old if has_store else None, images if has_images else [])
+        else:
+            print(f"Nothing was changed. --yes removes all this, about {_size([*old.items, *images])}.")
+        if call.yes and has_images:
+            uses.forget_lost(projects, cutoff)
+    warn(faults)
+    return 2 if faults else 0
+
+
+def _old_images(
+    cutoff: float, last_uses: dict[str, float], wanted: Collection[str]
+) -> tuple[list[OldImage], list[str]]:
+    """With what went wrong. An engine that does not work is no reason to leave the store as it is."""
+    if not engine.is_installed():
+        return [], []
+    try:
+        return old_images(stock.stocked(), cutoff, last_uses, {*wanted, *stock.used_by_containers()}), []
+    except RigError as error:
+        return [], [f"the images are left as they are: {error}"]
+
+
+def _remove(store: Store, old: Old | None, images: Sequence[OldImage]) -> list[str]:
+    """Gives what went wrong."""
+    gone: list[Item | OldImage] = []
+    faults = []
+    if old:
+        remove_old(store, old)
+        gone += old.items
+    for one in images:
+        try:
+            stock.remove_image(one.image)
+            gone.append(one)
+        except RigError as error:
+            faults.append(f"{one.image.tags[0]} stays: {error}")
+    print(f"Freed about {_size(gone)}." if gone else "Nothing was removed.")
+    return faults
+
+
+def _print_store(store: Store, old: Old, baselines: Sequence[Path]) -> None:
+    here = Path.cwd()
+    print(one_line(f"{store.root} keeps {counted(old.kept_trials, 'trial')}."))
+    shown = [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in baselines]
+    _print_list(f"Spared, with all that they name: {counted(len(shown), 'baseline')}", shown)
+    tasks = Counter(trial.task or "(damaged)" for trial in old.trials)
+    _print_list(
+        f"{counted(len(old.trials), 'old trial')}, {_size(old.trials)}",
+        [f"{task}: {count}" for task, count in tasks.most_common()],
+    )
+    _print_list(
+        f"{counted(len(old.records), 'old record')}, {_size(old.records)}",
+        [record.path.name for record in old.records],
+    )
+    if rest := [*old.contents, *old.pointers]:
+        print(f"{counted(len(rest), 'file')} that no kept snapshot uses, {_size(rest)}")
+
+
+def _print_images(images: Sequence[OldImage]) -> None:
+    lines = [
+        f"{one.image.tags[0]}: {decimal(one.size)}, last used {time.strftime('%F', time.localtime(one.used))}"
+        for one in sorted(images, key=lambda one: -one.size)
+    ]
+    _print_list(f"{counted(len(images), 'old image')}, {_size(images)}", lines)
+
+
+def _print_list(heading: str, lines: Sequence[str]) -> None:
+    more = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    if lines:
+        print(heading, *(f"  {one_line(line)}" for line in (*lines[:_MOST_LINES], *more)), sep="\n")
+
+
+def _size(items: Iterable[Item | OldImage]) -> str:
+    return decimal(sum(item.size for item in items))

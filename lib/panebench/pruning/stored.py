@@ -1,0 +1,118 @@
+"""Chooses what goes from a store, and removes it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from panebench.pruning import inventory
+from panebench.pruning.baselines import Names, names_in
+from panebench.pruning.inventory import Item, StoredTrial
+from panebench.results.attempts import Attempts, Pointer
+from panebench.results.pruned import Mark, add_marks
+from panebench.results.store import ROW, Store
+
+
+@dataclass(frozen=True)
+class Old:
+    """What can go from a store."""
+
+    records: Sequence[Item]
+    trials: Sequence[StoredTrial]
+    contents: Sequence[Item]
+    pointers: Sequence[Item]
+    kept_trials: int
+    kept_images: frozenset[str]  # those that what stays was made in
+
+    @property
+    def items(self) -> list[Item]:
+        return [*self.records, *self.trials, *self.contents, *self.pointers]
+
+
+def old_in(store: Store, cutoff: float, baselines: Collection[Path], named: Names) -> Old:
+    """`named` is what the baselines name."""
+
+    def is_old(item: Item) -> bool:
+        return item.is_ours and item.time < cutoff
+
+    records, names = [], [named]
+    for record in inventory.records_in(store):
+        if is_old(record) and record.path.resolve() not in baselines and inventory.is_our_record(record.path):
+            records.append(record)
+        elif os.path.isfile(record.path):
+            names.append(names_in(record.path))
+    trials = inventory.trials_in(store)
+    wanted = _with_lenders(Names.union([*names, *(t.names for t in trials if not is_old(t))]), trials)
+    kept = [trial for trial in trials if not is_old(trial) or trial.trial in wanted.trials]
+    return Old(
+        records,
+        [trial for trial in trials if is_old(trial) and trial.trial not in wanted.trials],
+        _unused_contents(filter(is_old, inventory.contents_in(store)), kept),
+        list(filter(is_old, _unused_pointers(store, wanted.trials & {trial.trial for trial in kept}))),
+        len(kept),
+        wanted.images,
+    )
+
+
+def _with_lenders(names: Names, trials: Sequence[StoredTrial]) -> Names:
+    """All grades of one attempt have its id, so they stay or go together."""
+    while True:
+        more = Names.union([names, *(trial.names for trial in trials if trial.trial in names.trials)])
+        if more == names:
+            return names
+        names = more
+
+
+def _unused_contents(contents: Iterable[Item], kept: Sequence[StoredTrial]) -> list[Item]:
+    unused = {item.path.name: item for item in contents}
+    for trial in kept if unused else ():
+        try:
+            for name in inventory.contents_of(trial):
+                unused.pop(name, None)
+        except OSError:  # so it may use any
+            return []
+    return list(unused.values())
+
+
+def _unused_pointers(store: Store, kept: Collection[str]) -> list[Item]:
+    """A family of attempts goes whole or not at all, and never if it has a reason for a forced rerun.
+
+    Else an edit of the checks would regrade some attempts, and give the others an unmarked second try.
+    """
+    families: dict[Path, list[tuple[Item, Pointer | None]]] = defaultdict(list)
+    for item, pointer in inventory.pointers_in(store):
+        families[item.path.parent].append((item, pointer))
+    replaced = Attempts(store).replaced
+
+    def matters(pointer: Pointer) -> bool:
+        return bool(pointer.trial in kept or pointer.trial in replaced or pointer.gap or pointer.void)
+
+    unused = (family for family in families.values() if not any(p and matters(p) for _, p in family))
+    return [item for family in unused for item, _ in family]
+
+
+def remove_old(store: Store, old: Old) -> None:
+    """In an order that leaves nothing unmarked or in want of another part, if it is cut short."""
+    aside = [
+        Mark(t.key, t.trial or "-", store.forcer(t.key) or "-") for t in old.trials if t.was_forced_aside
+    ]
+    marks = [*aside, *(Mark(t.key, t.trial, store.command) for t in old.trials if t.is_standing)]
+    add_marks(store.marks_file, marks)
+    for key in {mark.key for mark in marks}:
+        by = store.root / "aside" / f"{key}.by"  # its mark now says that
+        if not (by.is_symlink() or by.parent.is_symlink()):
+            by.unlink(missing_ok=True)
+    for item in (*old.records, *old.pointers):
+        item.path.unlink(missing_ok=True)
+    for trial in old.trials:
+        for path in sorted(trial.path.iterdir(), key=lambda path: path.name == ROW):  # it names the others
+            path.unlink()
+        trial.path.rmdir()
+    for item in old.contents:
+        item.path.unlink(missing_ok=True)
+    for folder in {item.path.parent for item in (*old.pointers, *old.trials)}:
+        with suppress(OSError):  # it holds more
+            if folder.parent != store.root:
+                folder.rmdir()

@@ -1,0 +1,86 @@
+"""Tells `prune` what is in use, and what was used when.
+
+Images belong to the machine and not to a store, so each project notes its own in the user's state folder.
+A live run shares a lock on that folder, and one on its store. Failing to note a use never fails a run.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from panebench.errors import RigError
+from panebench.host.locks import locked, sharing
+from panebench.results.files import replace_file
+from panebench.results.record import Row
+from panebench.results.store import Store
+from panebench.values import Value, digest
+
+IMAGE_ID = re.compile(r"[0-9a-f]{64}")
+
+
+class Uses(Value):
+    """Of one project with one store."""
+
+    project: Path
+    store: Path | None  # a worker has none
+    images: dict[str, float] = Field({})  # by id, the time of its last use
+
+    @property
+    def file(self) -> Path:
+        return uses_folder() / f"{digest([str(self.project), str(self.store)])}.json"
+
+
+def uses_folder() -> Path:
+    home = os.environ.get("XDG_STATE_HOME", "")
+    return Path(home if os.path.isabs(home) else os.path.expanduser("~/.local/state"), "panebench/uses")
+
+
+def holding_images() -> AbstractContextManager[None]:
+    """Enter it before an image's id is looked up."""
+    return sharing(uses_folder())
+
+
+def note_trials(store: Store, rows: Sequence[Row]) -> None:
+    """A reused trial is as young as its folder's time says, wherever the run's record goes."""
+    for row in (row for row in rows if row.cached):
+        with suppress(OSError):
+            os.utime(store.folder(row.key) if row.graded else store.root / "ungraded" / row.trial)
+    note_images({row.parts.get("image", "") for row in rows}, store.root)
+
+
+def note_images(images: Iterable[str], store: Path | None) -> None:
+    if not (times := dict.fromkeys(filter(IMAGE_ID.fullmatch, images), time.time())):
+        return
+    with suppress(OSError, RigError, ValueError):
+        uses = Uses(project=Path.cwd(), store=store and store.resolve())
+        with locked((path := uses.file).with_suffix(".lock")):
+            earlier = (_read(path) or uses).images
+            replace_file(path, uses.model_copy(update={"images": earlier | times}).model_dump_json())
+
+
+def all_uses() -> list[Uses]:
+    return list(filter(None, map(_read, sorted(uses_folder().glob("*.json")))))
+
+
+def last_uses(projects: Iterable[Uses]) -> dict[str, float]:
+    """By image."""
+    return dict(sorted(pair for uses in projects for pair in uses.images.items()))
+
+
+def forget_lost(projects: Iterable[Uses], cutoff: float) -> None:
+    """Those whose folders are gone, and that keep no image young."""
+    for uses in projects:
+        is_lost = not any(map(os.path.lexists, (uses.project, uses.store or uses.project)))
+        if is_lost and all(used < cutoff for used in uses.images.values()):
+            uses.file.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Uses | None:
+    with suppress(OSError, ValueError):
+        return Uses.model_validate_json(path.read_bytes())
+    return None
