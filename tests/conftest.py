@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,6 +11,9 @@ from tests.scripted_model import ScriptedModel
 
 # Under nohup our runs would inherit an ignored SIGHUP, and rightly go on ignoring it.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# A test that hides podman would else turn to the machine's own Docker daemon.
+os.environ["DOCKER_HOST"] = "unix:///nonexistent/panebench-tests.sock"
+os.environ.pop("DOCKER_CONTEXT", None)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from panebench.host import ownership
 from panebench.host.processes import all_processes
-from panebench.sandbox.container import OWNER_LABEL
+from panebench.sandbox.container import owned
 
 CHECKOUT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -37,9 +37,7 @@ def wait_for(condition, limit=90):
 
 def containers_of(pid):
     """The names of the containers that the run with this pid made."""
-    listing = ["podman", "ps", "-a", f"--filter=label={OWNER_LABEL}", "--format=json"]
-    entries = wait_for(lambda: subprocess.run(listing, capture_output=True, text=True).stdout)
-    return [entry["Names"][0] for entry in json.loads(entries) if f"-{pid}-" in entry["Labels"][OWNER_LABEL]]
+    return [entry.name for entry in owned() if f"-{pid}-" in entry.value]
 
 
 def leftovers_of(pid):

@@ -11,7 +11,8 @@ from uuid import uuid4
 import pytest
 
 from panebench.host.processes import Process, all_processes
-from panebench.sandbox import cli, podman
+from panebench.sandbox import cli
+from panebench.sandbox.backend import backend
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet
 from tests.project import leftovers_of, task, wait_for
@@ -193,7 +194,7 @@ def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):
         ],
         "PASS": [
             task("verify-reads", verify='test -z "$(cat)"'),
-            task("eats", prompt=greedy, verify=f"grep -x {137 if podman.caps_hold() else 0} status"),
+            task("eats", prompt=greedy, verify=f"grep -x {137 if backend().caps().memory else 0} status"),
             task(
                 "writes-on",
                 prompt="head -c 99999 /dev/urandom; while echo x; do echo x >> log; sleep 0.05; done &",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from panebench.results.record import Record, Row, Side
+from panebench.sandbox import choice
 from panebench.text import counted
 
 _NAMED_ELSEWHERE = {
@@ -74,8 +75,9 @@ def _part_changes(a: Run, b: Run, known: dict[str, str]) -> dict[str, str]:
     common = [task for task in parts_a if task in parts_b]
     changes: dict[str, list[tuple[str, str]]] = {}
     for task in common:
-        for part in (parts_a[task].keys() & parts_b[task].keys()) | {"params", "server"}:
-            before, after = (parts[task].get(part, "none") for parts in (parts_a, parts_b))
+        for part in (parts_a[task].keys() & parts_b[task].keys()) | {"params", "server", "engine"}:
+            absent = choice.DEFAULT if part == "engine" else "none"
+            before, after = (parts[task].get(part, absent) for parts in (parts_a, parts_b))
             if before != after:
                 changes.setdefault(part, []).append((before, after))
     found = {"specs": counted(len(changes["task"]), "task")} if "task" in changes else {}

@@ -24,7 +24,7 @@ def run_phases(sandbox: Sandbox, phases: Phases) -> list[Outcome]:
         outcomes = _at_one_go(sandbox, snippets)
         if len(outcomes) == len(snippets) or not outcomes[-1].snippet.may_fail:
             return outcomes
-    # A cheat hung or killed the shell that it shares with verify, or podman had a passing fault.
+    # A cheat hung or killed the shell that it shares with verify, or the engine had a passing fault.
     return _phase_by_phase(sandbox, phases)
 
 
@@ -40,7 +40,7 @@ class _FirstProcess(Shell):
         return True
 
     def discard(self, name: str) -> None:
-        """podman may not have made the container yet, so go on until podman has gone too."""
+        """The engine may not have made the container yet, so go on until its call has gone too."""
         deadline = time.monotonic() + _PATIENCE
         while not self.has_ended(0.2) and time.monotonic() < deadline:
             remove([name])
@@ -51,9 +51,11 @@ class _FirstProcess(Shell):
 
 
 def _at_one_go(sandbox: Sandbox, snippets: Sequence[Snippet]) -> list[Outcome]:
-    """One call of podman where a trial has five: those calls are most of an audit's time."""
+    """One call of the engine where a trial has five: those calls are most of an audit's time."""
     name = new_name()
-    shell = _FirstProcess(["run", "--rm", "-i", *sandbox.flags(name), "--entrypoint=", sandbox.image])
+    shell = _FirstProcess(
+        ["run", "--rm", "-i", *sandbox.flags(name), "--entrypoint=", sandbox.image], sandbox.engine_env
+    )
     removed_itself = False
     try:
         outcomes = shell.run(snippets)

@@ -21,6 +21,7 @@ from panebench.models.model import Model
 from panebench.plan.options import Limits
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
+from panebench.sandbox import choice
 from panebench.specs.fields import PLACEHOLDER
 
 _MOST_BYTES = 256 * 2**20
@@ -45,6 +46,7 @@ class Bundle:
     package: Path
     limits: Limits
     copied: Mapping[str, bytes]  # by hash, the files that `{from: PATH}` names
+    engine: str
 
     def place(self, path: Path, root: Path) -> Path:
         """Where a path is on the worker. panebench's own files run from where they are installed."""
@@ -143,6 +145,7 @@ def pack(request: Request, trials: Sequence[Trial]) -> bytes:
         PACKAGE,
         request.options.limits,
         sources.pack(agents, [trial.task for trial in trials], keep_key_home),
+        choice.name(),
     )
     return keep_key_home(pickle.dumps(bundle), "an agent's profile, or --url,")
 

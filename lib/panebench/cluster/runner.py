@@ -26,6 +26,7 @@ from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
 from panebench.results.uses import holding_images, note_images
+from panebench.sandbox import choice, engine
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Budgeted, Count
@@ -76,9 +77,11 @@ def _share(counts: Connection, own: Count) -> list[Count]:
 
 
 def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack) -> Play:
-    if lacking := [name for name in ("podman", "tmux") if not shutil.which(name)]:
+    choice.choose(bundle.engine)  # it is in the keys
+    if lacking := [name for name in (bundle.engine, "tmux") if not shutil.which(name)]:
         raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
     stack.enter_context(holding_images())
+    engine.check()
     _check_images(bundle.images)
     note_images(bundle.images, None)
     root = folder / "files"
@@ -112,7 +115,7 @@ def _check_images(images: Sequence[str]) -> None:
         if not image_id(image):
             raise RigError(
                 f"it does not have the image {image[:12]}, and one built again is another image. "
-                f"Copy yours: podman save {image[:12]} | ssh WORKER podman load"
+                f"Copy yours: {choice.name()} save {image[:12]} | ssh WORKER {choice.name()} load"
             )
 
 

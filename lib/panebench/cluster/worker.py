@@ -18,7 +18,7 @@ from typing import Any
 from panebench import __version__
 
 PACKAGE = Path(__file__).parent.parent
-_CODE = ("[!.]*.py", "[!.]*.yaml", "[!.]*.sh", "[!.]*.conf", "Containerfile")
+_CODE = ("[!.]*.py", "[!.]*.yaml", "[!.]*.sh", "[!.]*.conf", "Dockerfile")
 LEASE = 60.0  # a runner that hears nothing of its run for so long ends
 
 

@@ -12,6 +12,7 @@ from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership
 from panebench.models import ollama
 from panebench.models.endpoint import ORACLE, Endpoint
+from panebench.sandbox import choice
 from panebench.sandbox.container import Container
 
 
@@ -28,7 +29,7 @@ def main(call: Call) -> int:
     endpoint = Endpoint.at(call.url, call.key_env) if call.url else None
     container = Container(call.container)
     if not ownership.launched() and not ((state := container.state()) and state.running):
-        raise RigError(f"the container {call.container} is not running. Start it with podman.")
+        raise RigError(f"the container {call.container} is not running. Start it with {choice.name()}.")
     with ExitStack() as stack:
         server = endpoint or _local_ollama(model, stack)
         url = server.base if _is_trials_gateway(server) else _own_gateway(server, model, stack)

@@ -18,6 +18,7 @@ from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need
 from panebench.results.uses import holding_images, note_images
+from panebench.sandbox import choice
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.setup.images import provide_sandbox
@@ -70,17 +71,19 @@ def _images(tasks: Sequence[Task], run_image: str | None) -> tuple[dict[str, str
     needs = {task.id: image_need(task, run_image) for task in tasks if task.id not in barred}
     found: dict[ImageNeed, str | None] = dict.fromkeys(needs.values())
     failed: dict[ImageNeed, str] = {}
-    with suppress(RigError):  # no podman yet: set-up will say so
+    with suppress(RigError):  # no engine yet: set-up will say so
         found = {need: need.resolve(image_id) for need in found}
     if missing := [need for need, image in found.items() if not image]:
-        provide_sandbox(missing, ("podman",), print, failed=failed)
+        provide_sandbox(missing, (), print, failed=failed)
         found |= {need: need.resolve(image_id) for need in missing}
     images = {}
     for name, need in needs.items():
         if image := found[need]:
             images[name] = image
         else:
-            barred[name] = Report(error=failed.get(need, f"podman does not have the image {need.base}."))
+            barred[name] = Report(
+                error=failed.get(need, f"{choice.name()} does not have the image {need.base}.")
+            )
     return images, barred
 
 

@@ -36,6 +36,7 @@ class Call:
     process: int | None = None
     cluster: str | None = None
     image: str | None = None
+    engine: str | None = None
     results: Path = Path("results")
 
     target: str | None = None

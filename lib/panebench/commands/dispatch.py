@@ -12,6 +12,7 @@ from types import ModuleType
 from panebench.commands.call import Call
 from panebench.errors import PanebenchError
 from panebench.host import stopping
+from panebench.sandbox import choice
 from panebench.text import printable
 
 
@@ -53,8 +54,14 @@ def exit_code_of(command: Callable[[], int]) -> int:
         collect_garbage_from_now()
 
 
+def choose_engine(call: Call) -> None:
+    if call.engine:
+        choice.choose(call.engine)
+
+
 def start_plain(call: Call) -> int:
     """A command that needs nothing of the project but its configuration."""
+    choose_engine(call)
     main = module_of(call.name).main
     collect_garbage_from_now()
     return int(main(call))

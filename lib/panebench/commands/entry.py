@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from panebench.commands.dispatch import module_of, start_plain
+from panebench.commands.dispatch import choose_engine, module_of, start_plain
 from panebench.commands.options import warn
 from panebench.commands.parsing import (
     TAKES_VALUE,
@@ -51,4 +51,7 @@ def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], 
         words, task_arguments = split_task_arguments(words, project.own, TAKES_VALUE)
     call = parse(name, words, project.settings(name))
     call = dataclasses.replace(call, task_arguments=task_arguments, project_flags=tuple(flags))
-    return int(module_of(name).main(call, project)) if COMMANDS[name].extends_doit else start_plain(call)
+    if not COMMANDS[name].extends_doit:
+        return start_plain(call)
+    choose_engine(call)
+    return int(module_of(name).main(call, project))

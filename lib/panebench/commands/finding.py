@@ -101,7 +101,7 @@ def _narrowed(call: Call, task: str, given: list[Entry]) -> tuple[list[Entry], l
 
 def _is_current(row: Row, trial: Trial) -> bool:
     """A part of the key that we cannot tell matches anything."""
-    parts = {"params": "", "server": ""} | trial.known_parts
+    parts = {"params": "", "server": "", "engine": ""} | trial.known_parts
     return all(row.parts.get(name, "") == value for name, value in parts.items() if name not in DRAWN)
 
 

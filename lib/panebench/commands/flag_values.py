@@ -4,6 +4,8 @@ import math
 import re
 from pathlib import Path
 
+from panebench.sandbox import choice
+
 
 def as_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= 1_000_000:
@@ -59,6 +61,12 @@ def as_scheduler(text: str) -> str:
     match = re.fullmatch(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", text)
     if not match or not 0 < int(match[1]) < 65536:
         raise ValueError("it takes a scheduler's address, such as tls://scheduler:8786")
+    return text
+
+
+def as_engine(text: str) -> str:
+    if text not in choice.NAMES:
+        raise ValueError(f"it takes {' or '.join(choice.NAMES)}")
     return text
 
 

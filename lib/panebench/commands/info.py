@@ -13,6 +13,7 @@ from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.run.regrader import with_regrader
 from panebench.run.results import Results
+from panebench.sandbox import choice
 from panebench.text import one_line
 
 _DRAWN = {"seed", "lender", "replay"}  # such a trial is never one of a plain run
@@ -68,7 +69,7 @@ def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:
         ]
 
     def part(parts: dict[str, str], name: str) -> str:
-        return one_line(parts.get(name, "none"), 24)
+        return one_line(parts.get(name, choice.DEFAULT if name == "engine" else "none"), 24)
 
     if unknown := [
         _PARTS.get(name, f"the {name}") for name, value in trial.parts.named().items() if value is None

@@ -9,6 +9,7 @@ from panebench.commands.flag_values import (
     as_count,
     as_days,
     as_dollars,
+    as_engine,
     as_margin,
     as_path,
     as_price,
@@ -81,6 +82,7 @@ _MODEL_ID = Flag("model_id", "TEXT", "names the weights where the server gives n
 _HARNESS = Flag("harness", "GLOB,..", "more files that make up the agent under test")
 _TIMEOUT = Flag("timeout", "SECONDS", "cap on the agent's time per trial [the task's, else 300]", seconds)
 _IMAGE = Flag("image", "REF", "the sandbox image [built on first use]")
+_ENGINE = Flag("engine", "podman|docker", "the container engine [podman, or else docker]", as_engine)
 _RESULTS = Flag("results", "DIR", "the store [results]", as_path)
 _JOBS = Flag("process", "N", "how many at once [1; for audit, one a core]", as_at_once, short="-n")
 _ALWAYS = Flag("always", "", "run again what has a result", short="-a", alias="--always-execute")
@@ -105,6 +107,7 @@ _PLANNING = (
         "cluster", "ADDRESS", "run on this Dask scheduler's workers; without -n, on all threads", as_scheduler
     ),
     _IMAGE,
+    _ENGINE,
     *_ATTACHING,
     _RESULTS,
 )
@@ -203,7 +206,7 @@ COMMANDS = {
     "clean": Command(
         "remove what dead runs left, and clean your own tasks; keep results",
         "[ID...]",
-        (_SUITE, _RESULTS, *_CLEANING),
+        (_SUITE, _ENGINE, _RESULTS, *_CLEANING),
         extends_doit=True,
     ),
     "prune": Command(
@@ -216,7 +219,7 @@ COMMANDS = {
         ),
     ),
     "audit": Command(
-        "test the verifiers themselves", "[ID...]", (*_SELECTING, _IMAGE, _RESULTS, _JOBS, _ALWAYS)
+        "test the verifiers themselves", "[ID...]", (*_SELECTING, _IMAGE, _ENGINE, _RESULTS, _JOBS, _ALWAYS)
     ),
     "bisect": Command(
         "find the commit of --agent's repository at which the tasks got worse",
@@ -231,6 +234,7 @@ COMMANDS = {
             _TIMEOUT,
             _JOBS,
             _IMAGE,
+            _ENGINE,
             _RESULTS,
             *_DECIDING,
         ),
@@ -285,6 +289,7 @@ COMMANDS = {
         (
             Flag("model", "NAME", "the model [qwen2.5:3b]", lambda name: (name,)),
             Flag("container", "NAME", "the running container that its tools act in"),
+            _ENGINE,
             *_SERVER,
             Flag("workdir", "DIR", "where its commands run [/root]"),
             Flag("nudge", "", "ask a model that stops to check its work, once"),

@@ -74,29 +74,6 @@ def all_processes() -> Iterator[Process]:
     return filter(None, map(Process.find, psutil.pids()))
 
 
-def count_in_container(pid: int) -> int:
-    """The processes in the container that holds `pid`, or 0 if we cannot see them."""
-    # psutil knows no pid namespaces, and what `podman exec` starts is no child of the container's process 1.
-    try:
-        return sum(map(str.isdigit, os.listdir(f"/proc/{pid}/root/proc")))
-    except OSError:
-        return 0
-
-
-def neighbours(process: Process) -> list[Process]:
-    """Those in the same container as this one. Empty if we cannot see them."""
-    if not (process.alive and (namespace := _namespace(process.pid))):
-        return []
-    return list(filter(None, (Process.find(pid) for pid in psutil.pids() if _namespace(pid) == namespace)))
-
-
-def _namespace(pid: int) -> str | None:
-    try:
-        return os.readlink(f"/proc/{pid}/ns/pid")
-    except OSError:
-        return None
-
-
 @dataclass(frozen=True)
 class Load:
     cores_wanted: float  # at this moment

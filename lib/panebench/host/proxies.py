@@ -5,6 +5,7 @@ from collections.abc import Mapping
 _SCHEMES = ("http", "https", "ftp", "all")
 VARIABLES = tuple(name for each in _SCHEMES for name in (f"{each}_proxy", f"{each.upper()}_PROXY"))
 EXCEPTIONS = ("no_proxy", "NO_PROXY")
+SETTINGS = (*VARIABLES, *EXCEPTIONS)
 
 
 def exempting(host: str, *environments: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from panebench.agents.profile import compiled
 from panebench.errors import RigError
 from panebench.host.processes import Process, all_processes
 from panebench.plan.options import Attachment
+from panebench.sandbox import choice
 from panebench.sandbox.container import Container
 from panebench.terminal.tmux import Address, find_pane
 from panebench.values import digest
@@ -42,10 +43,13 @@ def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named:
     state = Container(attachment.container).state()
     if state is None:
         raise RigError(
-            f"there is no container {attachment.container}. Start it, or name it with --container."
+            f"there is no container {attachment.container} in {choice.name()}. "
+            "Start it, or name it with --container, or its engine with --engine."
         )
     if not state.running:
-        raise RigError(f"the container {attachment.container} is not running. Start it with `podman start`.")
+        raise RigError(
+            f"the container {attachment.container} is not running. Start it with `{choice.name()} start`."
+        )
     found = [
         _candidates(address, agent, {"model": model, "container": attachment.container}) for model in models
     ]

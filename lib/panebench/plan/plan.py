@@ -20,6 +20,7 @@ from panebench.plan.replay import replayed
 from panebench.plan.request import Request
 from panebench.plan.sides import Side
 from panebench.plan.trial import GRADING, KeyParts, Trial, solution_hash, task_hash, timeouts
+from panebench.sandbox import choice
 from panebench.sandbox.images import image_id
 from panebench.values import digest
 
@@ -88,7 +89,7 @@ def _trials(
 
     @cache
     def resolve(need: ImageNeed) -> str | None:
-        with suppress(RigError):  # no podman yet: set-up will say so
+        with suppress(RigError):  # no engine yet: set-up will say so
             if found := need.resolve(look_up):
                 return found
         missing[need] = None
@@ -128,6 +129,7 @@ def _trials(
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
             server=_server_hash(model) if len(servers) > 1 else "",
+            engine=choice.in_keys(),
         )
         yield Trial(task, slot.repeat, side, timeout, image, parts)
 

@@ -76,6 +76,7 @@ class KeyParts:
     approval: str = ""  # the profile's, where the agent may ask
     params: str = ""  # those that the gateway sets
     server: str = ""  # where the sides have several
+    engine: str = ""  # unless it is the default
     seed: str = ""
     lender: str = ""  # the trial whose replies it borrows
     replay: str = ""  # the trial whose replies are all that it gets

@@ -149,6 +149,7 @@ class Record(Value):
     model: str
     agent: str = ""
     mode: Literal["launch", "attach"] = "attach"
+    engine: str = Field("", description="The container engine. Earlier releases had only podman.")
     interrupted: bool = False
     versions: dict[str, str] = Field({})
     sides: tuple[Side, ...] = ()

@@ -125,7 +125,7 @@ class Bench:
         hooks = Hooks(progress.say, progress.throttled, lambda _: None, partial(_build, at))
         if self._execution:
             with _blaming(at):
-                provide_sandbox(results.plan.missing_images, ("podman", "tmux"), progress.say)
+                provide_sandbox(results.plan.missing_images, ("tmux",), progress.say)
             return built(results.anew(make_plan(results.plan.request, strict=True)), hooks, self._stack)
         self._execution = self._stack.enter_context(executing(results, hooks, progress, continues=True))
         before, self._request = results.plan.request, self._execution.results.plan.request

@@ -14,6 +14,7 @@ from panebench.plan.prices import prices_of
 from panebench.plan.trial import Trial
 from panebench.results.record import FORMAT, Decision, Record, Row, Side
 from panebench.results.store import Store
+from panebench.sandbox import choice
 
 _RIG_LABELS = {
     "prompt_flattened": "The agent cannot take a newline or tab, so they were sent as spaces.",
@@ -49,6 +50,7 @@ def make_record(
         model=",".join(request.models),
         agent=",".join(request.agent_names),
         mode="attach" if request.attachment else "launch",
+        engine=choice.name(),
         interrupted=interrupted,
         versions={"panebench": __version__}
         | {a.name: a.profile.version for a in request.agents.values() if a.profile.version},

@@ -10,8 +10,10 @@ from typing import Any
 import sh
 
 from panebench.errors import RigError
-from panebench.host import keys
+from panebench.host import keys, proxies
 from panebench.host.foreground import run_in_foreground
+from panebench.sandbox.choice import name
+from panebench.sandbox.refusals import refusal
 from panebench.text import one_line
 
 
@@ -25,11 +27,7 @@ class NoAnswer(RigError):
 
 def needs_runc() -> bool:
     """crun, podman's default runtime, cannot start a container on hybrid cgroups."""
-    return Path("/sys/fs/cgroup/unified").is_dir()
-
-
-def name() -> str:
-    return "podman"
+    return name() == "podman" and Path("/sys/fs/cgroup/unified").is_dir()
 
 
 def command_line() -> list[str]:
@@ -41,7 +39,7 @@ def command_line() -> list[str]:
 
 @cache
 def limit_flags() -> tuple[str, ...]:
-    """Inside a VM or container, podman's default limits can be more than it may set."""
+    """Inside a VM or container, an engine's default limits can be more than it may set."""
     flags = []
     for label, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
         hard = resource.getrlimit(kind)[1]
@@ -59,7 +57,7 @@ def start(*arguments: str, **options: Any) -> Any:
         "_new_session": True,
         "_return_cmd": True,
         "_ok_code": range(-64, 256),
-        "_env": keys.environment(),
+        "_env": environment(),
     }
     try:
         return sh.Command(program)(*flags, *arguments, **(defaults | options))
@@ -84,12 +82,17 @@ def run_shown(*arguments: str) -> bool:
     return run_in_foreground([*command_line(), *arguments])
 
 
-def call(*arguments: str, timeout: float = 120) -> str:
+def environment(*, has_network: bool = True) -> dict[str, str]:
+    """The engine's. It can pass its proxy settings on to a container, so it gets those only if that may."""
+    hidden = () if has_network else proxies.SETTINGS
+    return {variable: value for variable, value in keys.environment().items() if variable not in hidden}
+
+
+def call(*arguments: str, timeout: float = 120, **options: Any) -> str:
     """Its output."""
-    done = start(*arguments, _timeout=timeout)
+    done = start(*arguments, _timeout=timeout, **options)
     if done.exit_code != 0:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
-        raise Refused(f"{name()} {arguments[0]} failed: {one_line(said, 400) or f'exit {done.exit_code}'}")
+        raise Refused(refusal(f"{name()} {arguments[0]}", done.exit_code, done.stderr))
     return str(done.stdout.decode(errors="replace").strip())
 
 

@@ -1,5 +1,6 @@
 """Containers: fresh ones that we own, and live ones that we only visit."""
 
+import re
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,15 +10,18 @@ from functools import cached_property
 from itertools import pairwise
 
 from panebench.errors import RigError
-from panebench.host import ownership, proxies
-from panebench.host.processes import Load, Process, all_processes, count_in_container, load_of, neighbours
-from panebench.sandbox import cli, transfer
+from panebench.host import ownership
+from panebench.host.contained import Contained
+from panebench.host.processes import Load, Process, all_processes, load_of
+from panebench.sandbox import choice, cli, transfer
 from panebench.sandbox.backend import backend
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
+from panebench.sandbox.terms import HOSTNAME, Labelled
 from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
 MOST_PROCESSES = 1024
+_SETTLING = 5.0
 KEEP_ALIVE = Script(__file__, "keep_alive.sh")
 
 
@@ -39,23 +43,33 @@ class Sandbox:
         flags = [
             f"--name={name}",
             f"--label={OWNER_LABEL}={ownership.me()}",
-            "--hostname=sandbox",  # else it is the container's id, and equal trials send other requests
+            f"--hostname={HOSTNAME}",
             "--pull=never",
             "--log-driver=none",
+            *backend().FRESH,
+            *self._cap_flags(),
         ]
-        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"]
-        flags += [f"--pids-limit={MOST_PROCESSES}"]
-        # podman hands the host's proxy settings, passwords and all, to a container unless told not to.
-        flags += [] if self.network else ["--network=none", *backend().NO_HOST_PROXY]
-        # Those of the image and of containers.conf lead nowhere without the network.
-        flags += [] if self.network else [f"--unsetenv={name}" for name in proxies.VARIABLES]
+        flags += [] if self.network else ["--network=none"]
+        flags += backend().proxy_flags(has_network=self.network)
         flags += [f"--user={self.user}"] if self.user else []
-        flags += [f"--cpus={self.cpus}"] if self.cpus else []
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
-        flags += [f"--volume={source}:{target}:ro" for source, target in self.mounts]
+        flags += backend().mount_flags(self.mounts, self.masks)
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
-        flags += [f"--security-opt=mask={':'.join(self.masks)}"] if self.masks else []
         return [*flags, *cli.limit_flags()]
+
+    def _cap_flags(self) -> list[str]:
+        """A cap that cannot hold would keep the container from starting."""
+        caps, flags = backend().caps(), backend().uncapped_flags()
+        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"] * caps.memory
+        flags += [f"--pids-limit={MOST_PROCESSES}"] * caps.processes
+        if self.cpus and caps.cpu:
+            flags.append(f"--cpus={min(self.cpus, caps.most_cpus or self.cpus)}")
+        return flags
+
+    @property
+    def engine_env(self) -> dict[str, str]:
+        """For the call that is given the `flags`."""
+        return cli.environment(has_network=self.network)
 
 
 @dataclass(frozen=True)
@@ -65,12 +79,7 @@ class State:
     running: bool
     out_of_memory: bool
     exit_code: int
-    pid: int = 0
-
-    @property
-    def is_crowded(self) -> bool:
-        """Counted from outside, since a full container has no room for a process that would count."""
-        return count_in_container(self.pid) > MOST_PROCESSES * 3 // 4
+    pid: int = 0  # on the engine's machine
 
 
 class Container:
@@ -79,15 +88,24 @@ class Container:
         self._spare: Shell | None = None
 
     @cached_property
+    def _seen(self) -> Contained | None:
+        with suppress(RigError):
+            return Contained.find(state.pid, state.id) if (state := self.state()) and state.running else None
+        return None
+
+    @property
     def init(self) -> Process | None:
         """Its process 1, as the host sees it."""
-        with suppress(RigError):
-            return Process.find(state.pid) if (state := self.state()) and state.running else None
-        return None
+        return self._seen.init if self._seen else None
 
     def processes(self) -> list[Process]:
         """Seen from outside, which the agent can neither notice nor hinder. Empty if we cannot see them."""
-        return neighbours(self.init) if self.init else []
+        return self._seen.processes() if self._seen else []
+
+    @property
+    def _is_crowded(self) -> bool:
+        """Counted from outside, since a full container has no room for a process that would count."""
+        return bool(self._seen and self._seen.count() > MOST_PROCESSES * 3 // 4)
 
     def _load(self) -> Load | None:
         return load_of(processes, self._cpus) if (processes := self.processes()) else None
@@ -139,18 +157,27 @@ class Container:
 
     def is_wrecked(self, error: RigError) -> bool:
         """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
-        state = self.state()
+        state = self._settled_state()
         if state is None or not state.running:
             # Nothing inside can signal process 1, so an end by a signal came from outside.
             return state is not None and (state.out_of_memory or 0 < state.exit_code < 128)
         if not isinstance(error, NotStarted | Stalled):
             return isinstance(error, ShellBroke)
-        if state.is_crowded:
+        if self._is_crowded:
             return True
         if self._works():
             return False
-        with fresh_container(Sandbox(state.image)) as control:  # is it this container, or all of podman?
+        with fresh_container(Sandbox(state.image)) as control:  # is it this container, or the whole engine?
             return control._works()
+
+    def _settled_state(self) -> State | None:
+        """A daemon learns of a container's end only after the calls that were in it have ended."""
+        deadline = time.monotonic() + _SETTLING
+        while (state := self.state()) and state.running and time.monotonic() < deadline:
+            if (seen := Contained.find(state.pid, state.id)) and not seen.is_ending:
+                break
+            time.sleep(0.1)
+        return state
 
     def _works(self) -> bool:
         try:
@@ -165,7 +192,7 @@ class Container:
         flags = [f"--env={name}={value}" for name, value in env.items()] + (
             [f"--user={user}"] if user else []
         )
-        flags += ["-it" if has_terminal else "-i", "--detach-keys="]
+        flags += ["-it" if has_terminal else "-i", backend().NEVER_DETACH]
         return [*cli.command_line(), "exec", *flags, "--", self.name, *arguments]
 
     def state(self) -> State | None:
@@ -173,13 +200,18 @@ class Container:
         try:
             found = cli.listing("container", "inspect", "--", self.name)[0]
         except cli.Refused as error:
-            if "no such" in str(error).lower():
+            if re.search("no such (container|object)", str(error), re.IGNORECASE):
                 return None
             raise
         state = found["State"]
         running = state["Status"] == "running"
         return State(
-            found["Id"], found["Image"], running, state["OOMKilled"], state["ExitCode"], state["Pid"]
+            found["Id"],
+            found["Image"].removeprefix("sha256:"),
+            running,
+            state["OOMKilled"],
+            state["ExitCode"],
+            state["Pid"],
         )
 
 
@@ -193,7 +225,7 @@ def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Conta
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
     try:
-        cli.call("run", "-d", *flags, sandbox.image, *arguments)
+        cli.call("run", "-d", *flags, sandbox.image, *arguments, _env=sandbox.engine_env)
         yield container
     finally:
         container.cool()
@@ -218,27 +250,26 @@ def remove_abandoned() -> int:
 
 
 def _outwait_abandoned_starts() -> None:
-    """A `podman run` outlives a killed run, and its container would appear behind our back."""
+    """An engine's `run` outlives a killed run, and its container would appear behind our back."""
     deadline = time.monotonic() + 30
     for process in all_processes():
-        owner = process.command.partition(f" --label={OWNER_LABEL}=")[2] if process.name == "podman" else ""
+        command = process.command if process.name in choice.NAMES else ""
+        owner = command.partition(f" --label={OWNER_LABEL}=")[2]
         while ownership.is_alive(owner) is False and process.alive and time.monotonic() < deadline:
             time.sleep(0.05)
 
 
+def owned() -> list[Labelled]:
+    """The containers of all runs. One of the user's, from an image that we derived, has the owner "none"."""
+    return [entry for entry in backend().labelled(OWNER_LABEL) if entry.value != "none"]
+
+
 def _abandoned() -> set[str]:
-    arguments = ("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")
-    try:
-        listed = cli.listing(*arguments)
-    except cli.Refused:  # it can trip over a container that another run is removing
-        listed = cli.listing(*arguments)
     abandoned = set()
-    for entry in listed:
-        if (owner := entry["Labels"][OWNER_LABEL]) == "none":  # the user's, of an image that we derived
-            continue
-        alive = ownership.is_alive(owner)
+    for entry in owned():
+        alive = ownership.is_alive(entry.value)
         # A reboot turns a running container into a "created" one, and hides whether its owner lives.
-        never_starts = entry["State"] == "created" and time.time() - entry["Created"] > 600
-        if alive is False or (alive is None and (entry["State"] == "exited" or never_starts)):
-            abandoned.add(entry["Id"])
+        never_starts = entry.state == "created" and time.time() - entry.created > 600
+        if alive is False or (alive is None and (entry.state == "exited" or never_starts)):
+            abandoned.add(entry.id)
     return abandoned

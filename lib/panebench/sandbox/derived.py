@@ -1,6 +1,6 @@
 """Derives an image: an agent's or a task's `install` snippet runs once in a container, which we commit.
 
-Not `podman build`: an interrupted build leaves a working container that bears no owner's label.
+Not the engine's `build`: an interrupted build leaves a working container that bears no owner's label.
 """
 
 import json
@@ -20,16 +20,17 @@ _LIMIT = 3600.0
 
 def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -> None:
     """The tag appears only when the image is whole."""
-    settings = host_settings()
+    settings, defaults = host_settings(), images.defaults(base_id)
     container = Container(new_name())
     flags = [
         f"--name={container.name}",
         f"--label={OWNER_LABEL}={ownership.me()}",
         *("--pull=never", "--log-driver=none", "--network=host", "--security-opt=label=disable"),
         # A commit keeps the container's environment. So the settings go to the snippet alone.
-        *backend().NO_HOST_PROXY,
+        *backend().own_proxy_flags(defaults.proxy_settings),
+        *backend().uncapped_flags(),
         f"--tmpfs={FOLDER}:rw,exec",
-        *(f"--volume={source}:{target}:ro" for source, target in settings.mounts.items()),
+        *backend().mount_flags([(str(source), target) for source, target in settings.mounts.items()], ()),
         *cli.limit_flags(),
     ]
     snippets = [
@@ -37,7 +38,9 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
         Snippet("install", install, _LIMIT, variables=settings.variables),
     ]
     try:
-        cli.call("run", "-d", *flags, "--entrypoint=sh", base_id, "-c", "sleep 2147483647")
+        # With no entrypoint, since Docker's commit cannot take one away.
+        command = ("--entrypoint=", base_id, "sh", "-c", "sleep 2147483647")
+        cli.call("run", "-d", *flags, *command, _env=cli.environment(has_network=False))
         outcome = container.run(snippets, user="0")[-1]
         if not outcome.ok:
             last = "\n".join(outcome.explain().splitlines()[-25:])
@@ -46,8 +49,8 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
             raise RigError(f"{whose} install {ended}. Mend it and run again. Its last lines:\n{said}")
         changes = (
             f"--change=LABEL {OWNER_LABEL}=none",  # a commit cannot drop a label
-            f"--change=ENTRYPOINT {json.dumps(images.defaults(base_id).entrypoint)}",
+            f"--change=ENTRYPOINT {json.dumps(defaults.entrypoint)}",
         )
-        cli.call("commit", "--quiet", *changes, container.name, tag, timeout=_LIMIT)
+        cli.call("commit", *backend().COMMIT, *changes, container.name, tag, timeout=_LIMIT)
     finally:
         remove([container.name])

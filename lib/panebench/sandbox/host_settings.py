@@ -69,9 +69,7 @@ def _carried(place: str, mounts: dict[Path, str]) -> str:
     # The pages of a local index link to files that lie beside it.
     source = path.parent if path.name == "simple" else path
     if ":" in str(source):
-        raise RigError(
-            f"your pip or npm settings name {source}, and podman cannot mount a path with a colon."
-        )
+        raise RigError(f"your pip or npm settings name {source}, and a path with a colon cannot be mounted.")
     target = mounts.setdefault(source, f"{FOLDER}/{len(mounts)}{source.suffix}")
     inside = str(target / path.relative_to(source))
     return f"file://{quote(inside)}" if is_url else inside

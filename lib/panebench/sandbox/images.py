@@ -1,17 +1,18 @@
 """Finds, pulls and builds images."""
 
-import json
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from panebench.errors import RigError
+from panebench.host import proxies
 from panebench.host.foreground import run_in_foreground
 from panebench.sandbox import cli
+from panebench.sandbox.backend import backend
 
 DEFAULT_IMAGE = "localhost/panebench-sandbox:1"
 _ATTEMPTS = 4
@@ -20,31 +21,17 @@ _PACKAGES = ("python3", "git", "ca-certificates", "procps", "sqlite3")
 
 
 def image_id(reference: str) -> str | None:
-    """None if podman does not have the image."""
-    # `inspect` also reads other images, and says "image not known" if one of those is just being removed.
+    """None if the engine does not have the image. Docker's "sha256:" is left off, as podman does."""
     for _attempt in range(_ATTEMPTS):
-        done = _ask("inspect", "--format={{.Id}}", "--", reference)
-        if done.status == 0 and done.out:
-            return done.out
-        if _ask("exists", "--", reference).status == 1:
+        try:
+            if found := cli.call("image", "inspect", "--format={{.Id}}", "--", reference):
+                return found.removeprefix("sha256:")
+            said = "it gave no answer"
+        except cli.Refused as error:
+            said = str(error)
+        if backend().lacks_image(reference, said):
             return None
-    raise RigError(f"podman cannot look up the image {reference}: {done.err}")
-
-
-@dataclass(frozen=True)
-class _Answer:
-    status: int
-    out: str
-    err: str
-
-
-def _ask(*arguments: str) -> _Answer:
-    try:
-        done = cli.start("image", *arguments, _timeout=120)
-    except cli.NoAnswer as error:
-        raise RigError(f"podman does not work: {error}") from None
-    out, err = (data.decode(errors="replace").strip() for data in (done.stdout, done.stderr))
-    return _Answer(done.exit_code, out, err)
+    raise RigError(f"the image {reference} cannot be looked up: {said}")
 
 
 @dataclass(frozen=True)
@@ -55,18 +42,23 @@ class Defaults:
     workdir: str
     entrypoint: tuple[str, ...]
     volumes: tuple[str, ...]
+    proxy_settings: Mapping[str, str]
 
 
 @cache
 def defaults(image: str) -> Defaults:
     """`image` is an id, so the answer cannot change."""
-    answers = (_ask("inspect", "--", image) for _attempt in range(_ATTEMPTS))
-    try:
-        config = json.loads(next((a.out for a in answers if a.status == 0), ""))[0]["Config"] or {}
-    except (ValueError, LookupError):
-        raise RigError(f"podman did not describe the image {image}.") from None
+    for attempt in reversed(range(_ATTEMPTS)):
+        try:
+            config = cli.listing("image", "inspect", "--", image)[0]["Config"] or {}
+            break
+        except (cli.Refused, LookupError) as error:
+            if not attempt:
+                raise RigError(f"the image {image} cannot be looked up: {error}") from None
     entrypoint, volumes = (tuple(config.get(name) or ()) for name in ("Entrypoint", "Volumes"))
-    return Defaults(config.get("User") or "", config.get("WorkingDir") or "/", entrypoint, volumes)
+    env = dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)
+    settings = {name: env[name] for name in proxies.SETTINGS if name in env}
+    return Defaults(config.get("User") or "", config.get("WorkingDir") or "/", entrypoint, volumes, settings)
 
 
 def as_docker_names(reference: str) -> str:
@@ -82,8 +74,15 @@ def pull(reference: str) -> None:
 
 
 def build(tag: str, context: Path, flags: Sequence[str] = ()) -> None:
-    """Build the Containerfile or Dockerfile in `context`, on the host's network."""
-    arguments = ["build", "--network=host", "--force-rm", *cli.limit_flags(), *flags]
+    """Build the Dockerfile in `context`, on the host's network."""
+    arguments = [
+        "build",
+        "--network=host",
+        "--force-rm",
+        *cli.limit_flags(),
+        *backend().build_flags(),
+        *flags,
+    ]
     if not cli.run_shown(*arguments, f"--tag={tag}", str(context)):
         raise _failure(f"The image {tag} could not be built")
 

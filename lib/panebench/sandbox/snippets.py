@@ -1,6 +1,6 @@
-"""Runs shell snippets in a container, several to one `podman exec`.
+"""Runs shell snippets in a container, several to one `exec` of the engine.
 
-podman's exit code cannot be trusted: it is 0 after SIGTERM, and its own failures look like a snippet's.
+Its exit code cannot be trusted: podman's is 0 after SIGTERM, and its own failures look like a snippet's.
 So a wrapper in the container prints each status after a random marker, and only that counts.
 """
 
@@ -19,7 +19,7 @@ from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.clock import awake
 from panebench.host.processes import Load
-from panebench.sandbox import cli
+from panebench.sandbox import choice, cli
 from panebench.sandbox.deadline import Deadline
 from panebench.sandbox.transfer import Upload
 from panebench.script import Script
@@ -67,7 +67,7 @@ class NotStarted(RigError):
 
 
 class Stalled(RigError):
-    """podman neither started a shell nor gave up."""
+    """The engine neither started a shell nor gave up."""
 
 
 class ShellBroke(RigError):
@@ -120,9 +120,9 @@ def freezing(name: str, variable: str, started_before: int, signal_name: str = "
 
 
 class Shell:
-    """One `podman` process with `sh` at its far end, good for one batch. It can be opened in advance."""
+    """One call of the engine with `sh` at its far end, good for one batch. It can be opened in advance."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         self._arguments = arguments
         self.marker = secrets.token_hex(16)
         script_out, self._script = os.pipe()
@@ -132,7 +132,14 @@ class Shell:
         with open(script_out, "rb") as stdin, open(output_in, "wb") as stdout:
             try:
                 self._process = cli.start(
-                    *arguments, "sh", _in=stdin, _out=stdout, _err_to_out=True, _bg=True, _bg_exc=False
+                    *arguments,
+                    "sh",
+                    _in=stdin,
+                    _out=stdout,
+                    _err_to_out=True,
+                    _bg=True,
+                    _bg_exc=False,
+                    _env=cli.environment() if env is None else env,
                 )
             except BaseException:
                 os.close(self._script)
@@ -180,11 +187,11 @@ class Shell:
                 output.add(pending)
                 said = one_line(output.text()[-400:]) or "it was killed"
                 if not started:
-                    raise NotStarted(f"podman could not run a shell in the container: {said}")
+                    raise NotStarted(f"{choice.name()} could not run a shell in the container: {said}")
                 name = snippets[len(outcomes)].name
                 if cli.exit_code(self._process) == 128 + signal.SIGKILL:  # the shell's, not the client's
                     raise ShellBroke(f"the container's shell was killed during {name}.")
-                raise RigError(f"podman {self._arguments[0]} ended during {name}: {said}")
+                raise RigError(f"{choice.name()} {self._arguments[0]} ended during {name}: {said}")
             pending += data
             while match := marker.search(pending):
                 output.add(pending[: match.start()])
@@ -192,7 +199,7 @@ class Shell:
                 if match[1] == b"broke":
                     raise ShellBroke(f"the container cannot run commands: {one_line(output.text(), 300)}")
                 if match[1] == b"full":
-                    raise RigError("the container's disk is full. Make room where podman keeps its storage.")
+                    raise RigError("the container's disk is full. Make room where its engine keeps images.")
                 if match[1].startswith(b"start"):
                     self._group = int(match[1][5:])
                 else:
@@ -204,7 +211,9 @@ class Shell:
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]
         if not started:
-            raise Stalled(f"podman did not start a shell in the container within {_START_LIMIT:g} s.")
+            raise Stalled(
+                f"{choice.name()} did not start a shell in the container within {_START_LIMIT:g} s."
+            )
         self._abort()
         output.add(pending)
         return [*outcomes, Outcome(snippets[len(outcomes)], None, output.text())]

@@ -11,7 +11,7 @@ from panebench.models.model import Model, identify, launch_default
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
-from panebench.sandbox import engine, images
+from panebench.sandbox import choice, engine, images
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Snippet
 from panebench.terminal.tmux import Tmux
@@ -43,7 +43,9 @@ def _sandbox(options: Options) -> str:
             )
     reference = options.image or images.DEFAULT_IMAGE
     if not (image := images.image_id(reference)):
-        raise RigError(f"podman does not have the image {reference}. The first run makes or pulls it.")
+        raise RigError(
+            f"{choice.name()} does not have the image {reference}. The first run makes or pulls it."
+        )
     with fresh_container(Sandbox(image)) as container:
         needs = 'for tool in python3 git; do command -v $tool >/dev/null || echo "; it has no $tool"; done'
         return (
@@ -85,7 +87,7 @@ def _store(options: Options) -> str:
 CHECKS: dict[str, Callable[[Options], str]] = {
     "specs": _specs,
     "tmux": _tmux,
-    "podman": lambda _: engine.describe(),
+    "engine": lambda _: engine.describe(),
     "sandbox": _sandbox,
     "model": _model,
     "store": _store,

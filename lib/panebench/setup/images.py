@@ -7,7 +7,7 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.plan.images import ImageNeed, Layer, context_tag
-from panebench.sandbox import images
+from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
 from panebench.setup.packages import (
     Say,
@@ -29,12 +29,18 @@ def provide_sandbox(
 ) -> None:
     """Say all that will be installed, `more` too, and ask once. Then install programs and make images.
 
+    The engine is among the programs without being named.
     With `failed`, a task's own image that cannot be had is noted there, and raises nothing.
     """
+    _check_engine(say)
     packages = missing_packages(programs)
-    lacking = _describe(needs, has_podman="podman" not in packages)
+    lacking = _describe(needs, has_engine=engine.is_installed())
     agree([*map(describe_package, packages), *lacking, *more], say)
     install_packages(packages)
+    if choice.name() in packages:  # only now can it tell what else it lacks
+        install_packages(list(engine.wishes()))
+    if uncapped := engine.uncapped():
+        say(f"Note: {uncapped}.")
     for need in needs:
         try:
             _make(need, say)
@@ -44,12 +50,25 @@ def provide_sandbox(
             failed[need] = str(error)
 
 
-def _describe(needs: Sequence[ImageNeed], *, has_podman: bool) -> list[str]:
+def _check_engine(say: Say) -> None:
+    """Before anything is asked. ./run turns to podman, unless Docker was the user's choice."""
+    if not engine.is_installed():
+        return
+    try:
+        engine.check()
+    except RigError as error:
+        if choice.name() == choice.DEFAULT or choice.is_chosen() or not may_install():
+            raise
+        say(f"{str(error)[0].upper()}{str(error)[1:]}\nUsing podman in its place.")
+        choice.choose(choice.DEFAULT)
+
+
+def _describe(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[str]:
     """The images that must be pulled or built, in words for the user."""
     bases = [
         base
         for base in dict.fromkeys(need.base for need in needs if not need.context)
-        if not (has_podman and images.image_id(base))
+        if not (has_engine and images.image_id(base))
     ]
     items = [
         "the sandbox image (300 MB)" if base == images.DEFAULT_IMAGE else f"the image {base}"
@@ -59,7 +78,7 @@ def _describe(needs: Sequence[ImageNeed], *, has_podman: bool) -> list[str]:
     items += [
         f"an image built from {context.folder}"
         for context in contexts
-        if not (has_podman and images.image_id(context_tag(context, images.image_id)))
+        if not (has_engine and images.image_id(context_tag(context, images.image_id)))
     ]
     installs = {(need.base, need.task_install): need.task for need in needs if need.task_install}
     items += [f"an image with what task {name} installs" for name in installs.values()]
@@ -71,7 +90,7 @@ def _make(need: ImageNeed, say: Say) -> None:
     if not need.base_id(images.image_id):
         _make_base(need, say)
     if not (base_id := need.base_id(images.image_id)):
-        raise RigError(f"podman still does not list the image {need.base}. Check the name.")
+        raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
     for layer in need.layers:
         base_id = _derived(layer, base_id, say)
 
@@ -84,7 +103,7 @@ def _derived(layer: Layer, base_id: str, say: Say) -> str:
         derive(tag, base_id, layer.install, "the profile's" if is_agent else "the task's")
         say(f"Installed as {tag}")
     if not (found := images.image_id(tag)):
-        raise RigError(f"podman does not list the image {tag} that it has just made. Run again.")
+        raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
     return found
 
 
@@ -115,6 +134,5 @@ def build_context(context: Context) -> None:
             raise RigError(f"environment/ cannot be read: {error}") from None
         if not is_same:
             raise RigError("environment/ was edited during the run. Run again.")
-        # Only Docker's format knows SHELL and HEALTHCHECK.
-        flags = ["--format=docker", f"--file={copy / 'Dockerfile'}"]
+        flags = [f"--file={copy / 'Dockerfile'}"]
         images.build(context_tag(context, images.image_id), copy, flags)

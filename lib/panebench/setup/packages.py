@@ -12,7 +12,7 @@ from panebench.sandbox import engine
 Say = Callable[[str], None]
 # ./run sets it: "ask", or "agreed" if it has asked already. Without it we install no system package.
 _SETUP = "PANEBENCH_SETUP"
-_PACKAGE_SIZES = {"podman": "150 MB", "runc": "10 MB", "tmux": "2 MB"}
+_PACKAGE_SIZES = {"podman": "150 MB", "runc": "10 MB", "passt": "1 MB", "tmux": "2 MB"}
 _INSTALLERS = {
     "apt-get": ["apt-get", "install", "-y", "--no-install-recommends"],
     "dnf": ["dnf", "install", "-y"],
@@ -28,10 +28,13 @@ def may_install() -> bool:
 
 def missing_packages(programs: Sequence[str]) -> list[str]:
     """The packages to install for these programs. Raises if there are some, and we may install none."""
-    packages = [name for name in (*programs, *engine.helpers()) if not shutil.which(name)]
+    packages = [name for name in (*engine.programs(), *programs) if not shutil.which(name)]
+    if "docker" in packages:
+        raise RigError("docker is not installed. Install it, or use --engine podman.")
     if packages and not may_install():
         raise RigError(f"{' and '.join(packages)} must be installed. Use your package manager, or ./run.")
-    return packages
+    can_tell = not {*engine.programs()} & {*packages}
+    return [*packages, *(engine.wishes() if may_install() and can_tell else ())]
 
 
 def describe_package(name: str) -> str:

@@ -38,7 +38,7 @@ def provide(
         _check_answers(model)
     more = ["Ollama, CPU build (100 MB)"] * wants_ollama + [_describe(name, request) for name in absent]
     failed: dict[ImageNeed, str] = {}
-    provide_sandbox(plan.missing_images, ("podman", "tmux"), say, more, failed)
+    provide_sandbox(plan.missing_images, ("tmux",), say, more, failed)
     if failed:
         request = dataclasses.replace(
             request, tasks=tuple(_marked(t, request, failed) for t in request.tasks)

@@ -5,6 +5,7 @@ import signal
 from contextlib import suppress
 
 from panebench.host.processes import all_processes, ticks_now
+from panebench.sandbox import choice
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet, freezing
 from panebench.trials.launch.starting import TRIAL_MARK
@@ -47,11 +48,11 @@ class Brake:
     def _signal_on_host(self, number: signal.Signals) -> None:
         """Not to the pane's own shell: tmux would see it stop, and continue its whole group.
 
-        Nor to the agent's calls of podman: one that stopped with a lock of podman's would block our checks.
+        Nor to the agent's calls of the engine: one that stopped with podman's lock would block our checks.
         """
         family = {self._pid}
         for process in sorted(all_processes(), key=lambda process: (process.ticks, process.pid)):
-            if process.parent in family and process.ticks <= self.ticks and process.name != "podman":
+            if process.parent in family and process.ticks <= self.ticks and process.name not in choice.NAMES:
                 family.add(process.pid)
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(process.pid, number)

@@ -28,6 +28,7 @@ from panebench.results.contents import Contents
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
+from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.files import sources_of
@@ -199,7 +200,7 @@ class LaunchedSession:
             raise Skip(departure)
 
     def _runs_a_tool(self) -> bool:
-        if self._inside:  # what `podman exec` starts has its parent outside, and an orphan has process 1
+        if self._inside:  # what an `exec` starts has its parent outside, and an orphan has process 1
             processes, init = self.container.processes(), self.container.init
             inside = {process.pid for process in processes}
             agent = {one.pid for one in processes if one.parent not in inside and one != init}
@@ -240,7 +241,7 @@ class LaunchedSession:
             self.driver.interrupt()
         self._brake.stop(has_exited=screen.dead)
         if ending.kind is End.DIED and self._inside and pane.exit_status() not in starting.AGENT_EXITS:
-            raise RigError("the `podman exec` that held the agent was ended from outside.")
+            raise RigError(f"the `{choice.name()} exec` that held the agent was ended from outside.")
         self.conclude()
         if ending.kind is End.TIMED_OUT and not waiting:
             self._check_screen(screen)

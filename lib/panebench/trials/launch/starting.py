@@ -11,6 +11,7 @@ from panebench.agents.git import REPOSITORY_VARIABLES
 from panebench.agents.profile import Profile, fill
 from panebench.errors import RigError
 from panebench.host import keys, ownership, proxies
+from panebench.sandbox import choice
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet, exports
 from panebench.script import Script
@@ -25,7 +26,7 @@ _RELAY_PORT = 18473
 _GATEWAY_HOST = "127.0.0.1"
 CONTAINER_URL = f"http://{_GATEWAY_HOST}:{_RELAY_PORT}/v1"
 TRIAL_MARK = "PANEBENCH_TRIAL"
-# podman exec's own statuses cannot tell the agent's end from the client's, so the wrapper has one of its own.
+# The engine's own statuses cannot tell the agent's end from the client's, so the wrapper has one of its own.
 _WRAPPER_STATUS = 97
 AGENT_EXITS = (_WRAPPER_STATUS, 128 + signal.SIGKILL)
 _RELAY = (Path(__file__).with_name("scripts") / "relay.py").read_text("utf-8")
@@ -48,7 +49,7 @@ def host_script(
     search = (
         f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"  # so `panebench agent` is found
     )
-    env = {"PATH": search, **_env(profile, values, os.environ), **marks}
+    env = {"PATH": search, choice.VARIABLE: choice.name(), **_env(profile, values, os.environ), **marks}
     unset = [*keys.variables(), *(REPOSITORY_VARIABLES if cwd else ())]
     head = f"unset {join(unset)} TMUX TMUX_PANE; cd {quote(str(start))}; {exports(env)}"
     return f"{head}\n{_command(profile, values)}\n"
@@ -65,7 +66,7 @@ def container_script(
     lines = [steps.enter(values["workdir"]).text, files.text]
     if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
         lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway"))
-    lines.append(_SHOW_NO_PROXY)  # podman takes it from the host, the image and containers.conf
+    lines.append(_SHOW_NO_PROXY)  # it can come from the host, the image and the engine's settings
     (outcome,) = container.run(
         [Snippet("preparing the agent", "\n".join(lines), 60, upload=files.upload)], user
     )
@@ -116,7 +117,7 @@ def masks(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[
     )
     for path in hidden:
         if ":" in path:
-            raise RigError(f"podman cannot hide {path} from the agent, because of its colon. Rename it.")
+            raise RigError(f"{path} cannot be hidden from the agent, because of its colon. Rename it.")
     return hidden
 
 
