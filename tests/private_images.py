@@ -4,9 +4,15 @@ import json
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from panebench.sandbox import cli
+
+
+@cache
+def _driver():
+    return cli.call("info", "--format={{.Store.GraphDriverName}}")
 
 
 class Storage:
@@ -18,8 +24,7 @@ class Storage:
             "rootless_storage_path": folder / "graph",
         }
         lines = [f"{name} = {json.dumps(str(path))}" for name, path in settings.items()]
-        driver = cli.call("info", "--format={{.Store.GraphDriverName}}")
-        (folder / "storage.conf").write_text("\n".join(["[storage]", f'driver = "{driver}"', *lines, ""]))
+        (folder / "storage.conf").write_text("\n".join(["[storage]", f'driver = "{_driver()}"', *lines, ""]))
         self.env = {
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
             "XDG_STATE_HOME": str(folder / "state"),
@@ -42,7 +47,7 @@ def private_storage():
     # Not under tmp_path: podman refuses a runroot of more than 50 characters.
     with tempfile.TemporaryDirectory(prefix="images-", dir="/tmp") as folder:
         storage = Storage(Path(folder))
-        assert storage("info", "--format={{.Store.GraphRoot}}").startswith(folder)
+        assert storage.images() == {} and (storage.folder / "graph").is_dir()
         try:
             yield storage
         finally:

@@ -1,37 +1,9 @@
-"""conda-forge's builds of tmux, kept in the user's cache. As a program it installs one: FOLDER SPEC."""
+"""conda-forge's builds of tmux."""
 
-import asyncio
-import os
-import subprocess
-import sys
-
-from platformdirs import user_cache_path
-from rattler import VirtualPackage, install, solve
-
-from panebench.host.locks import locked
+from tests import conda_forge
 
 OLDEST, NEWEST = "3.2a", "newest"
 
 
 def provide(version):
-    """A folder for PATH that holds that tmux alone. The newest is looked up each time."""
-    home = user_cache_path("panebench-tests", ensure_exists=True) / f"tmux-{version}"
-    link = home / "path/tmux"
-    with locked(home.with_name(f"{home.name}.lock")):
-        if version == NEWEST or not link.exists():
-            spec = "tmux" if version == NEWEST else f"tmux ={version}"
-            subprocess.run([sys.executable, "-P", __file__, home / "prefix", spec], check=True)
-            link.parent.mkdir(exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(home / "prefix/bin/tmux")
-    return link.parent
-
-
-async def _install(prefix, spec):
-    records = await solve(["conda-forge"], [spec], virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=False)
-
-
-if __name__ == "__main__":
-    asyncio.run(_install(*sys.argv[1:]))
-    os._exit(0)  # rattler's threads can crash the interpreter as it shuts down
+    return conda_forge.provide("tmux", None if version == NEWEST else version)

@@ -115,7 +115,7 @@ def _check_images(images: Sequence[str]) -> None:
         if not image_id(image):
             raise RigError(
                 f"it does not have the image {image[:12]}, and one built again is another image. "
-                f"Copy yours: {choice.name()} save {image[:12]} | ssh WORKER {choice.name()} load"
+                "Copy yours: `images save FILE` with this run's flags, then `images load FILE` there."
             )
 
 

@@ -36,8 +36,8 @@ def _choices(before: Sequence[str], word: str) -> Iterable[str]:
             return [head + value for value in flag.choices or _values(flag.name, before)]
     if name in (None, "help"):
         return COMMANDS
-    if "|" in command.operands:
-        return command.operands.strip("[]").split("|")
+    if len(words := command.operands.partition(" ")[0].strip("[]").split("|")) > 1:
+        return () if set(words) & set(before) else words
     return _values("only", before) if "ID" in command.operands else ()
 
 

@@ -35,6 +35,7 @@ def options_of(call: Call) -> Options:
         models=call.model,
         endpoint=_endpoint_of(call),
         key_env=call.key_env,
+        needs_keys=_needs_keys(call),
         model_id=call.model_id,
         agents=call.agent,
         sides=call.sides,
@@ -71,8 +72,12 @@ def _check_together(call: Call) -> None:
             raise UsageError(f"--{name.replace('_', '-')} needs --decide.")
 
 
+def _needs_keys(call: Call) -> bool:
+    return not (call.cluster or call.replay or call.name == "images")  # each worker reads its own
+
+
 def _endpoint_of(call: Call) -> Endpoint | None:
-    needs_key = not (call.cluster or call.replay)  # each worker reads its own
+    needs_key = _needs_keys(call)
     if call.key_env:
         keys.read(call.key_env, required=needs_key)
     return Endpoint.at(call.url, call.key_env, needs_key=needs_key) if call.url else None

@@ -215,8 +215,12 @@ COMMANDS = {
         (
             Flag("days", "N", "what was used in so many days stays [30]", as_days),
             Flag("yes", "", "remove them", is_typed_only=True),
+            _ENGINE,
             _RESULTS,
         ),
+    ),
+    "images": Command(
+        "carry the images that a run needs, with their ids, in one file", "save|load FILE [ID...]", _PLANNING
     ),
     "audit": Command(
         "test the verifiers themselves", "[ID...]", (*_SELECTING, _IMAGE, _ENGINE, _RESULTS, _JOBS, _ALWAYS)

@@ -57,6 +57,7 @@ class Options:
     models: tuple[str, ...] = ()  # none: the default
     endpoint: Endpoint | None = None  # none: the local Ollama
     key_env: str | None = None
+    needs_keys: bool = True  # this process may ask the servers
     model_id: str | None = None
     agents: tuple[str, ...] = ()
     sides: Path | None = None  # a file that names them; the fields above are then its defaults

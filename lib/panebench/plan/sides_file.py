@@ -221,6 +221,6 @@ def _endpoint(layers: Sequence[SideFields], options: Options) -> Endpoint | None
         if key_env and (not beside or split_address(beside) == split_address(url)):
             variable = key_env
     try:
-        return Endpoint.at(url, variable, needs_key=not (options.cluster or options.replay))
+        return Endpoint.at(url, variable, needs_key=options.needs_keys)
     except UsageError as error:
         raise UsageError(str(error).replace("--key-env", '"key_env"')) from None

@@ -15,10 +15,10 @@ from panebench.agents.coverage import IN_THE_STORE
 from panebench.agents.git import Repository
 from panebench.errors import RigError, UsageError
 from panebench.results.files import DATED, read_record, split_reference
-from panebench.results.uses import Uses
+from panebench.results.uses import IMAGE_ID, Uses
 
 _TRIAL = re.compile(rb'"([0-9a-f]{26})"')
-_IMAGE = re.compile(rb'"image"\s*:\s*"([0-9a-f]{64})"')
+_IMAGE = re.compile(IMAGE_ID.pattern.encode())  # a key can have several, under any name
 _OF_A_RECORD = re.compile(rb'"(?:ts|rows)"\s*:')
 _HEAD = 4096
 

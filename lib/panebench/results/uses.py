@@ -20,7 +20,7 @@ from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.values import Value, digest
 
-IMAGE_ID = re.compile(r"[0-9a-f]{64}")
+IMAGE_ID = re.compile(r"\b[0-9a-f]{64}\b")
 
 
 class Uses(Value):
@@ -50,7 +50,8 @@ def note_trials(store: Store, rows: Sequence[Row]) -> None:
     for row in (row for row in rows if row.cached):
         with suppress(OSError):
             os.utime(store.folder(row.key) if row.graded else store.root / "ungraded" / row.trial)
-    note_images({row.parts.get("image", "") for row in rows}, store.root)
+    parts = {value for row in rows for name, value in row.parts.items() if name != "weights"}
+    note_images(IMAGE_ID.findall(" ".join(parts)), store.root)
 
 
 def note_images(images: Iterable[str], store: Path | None) -> None:

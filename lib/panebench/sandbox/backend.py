@@ -15,6 +15,7 @@ class Backend(Protocol):
     NEVER_DETACH: str  # of `exec`: every key reaches the program
     REMOVE: Sequence[str]  # of `rm`, which must not wait, nor mind a container that is gone
     COMMIT: Sequence[str]
+    SAVE: Sequence[str]  # of `save`, which gets several images
     UPLOAD: str | None  # of `cp`: gives the files and their new parents to the container's user, if it can
 
     def helpers(self) -> list[str]:

@@ -26,6 +26,7 @@ FRESH: Sequence[str] = (
 NEVER_DETACH = "--detach-keys=ctrl-^,ctrl-@,ctrl-^,ctrl-@"
 REMOVE: Sequence[str] = ("--force", "--volumes")
 COMMIT: Sequence[str] = ()
+SAVE: Sequence[str] = ()
 UPLOAD: str | None = None  # its --archive leaves new parents to root
 
 

@@ -16,6 +16,7 @@ FRESH: Sequence[str] = ()
 NEVER_DETACH = "--detach-keys="
 REMOVE: Sequence[str] = ("--force", "--ignore", "--volumes", "--time=0")
 COMMIT: Sequence[str] = ("--quiet",)
+SAVE: Sequence[str] = ("--multi-image-archive",)  # else the later names become tags of the first image
 UPLOAD: str | None = "--archive=true"
 
 

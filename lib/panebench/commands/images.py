@@ -1,0 +1,120 @@
+"""`images save` and `images load`: carry the images of a run, with their ids, to a CI job or a worker."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from panebench.commands.call import Call
+from panebench.commands.flag_values import as_path
+from panebench.commands.options import options_of, warn
+from panebench.errors import RigError, UsageError, did_you_mean
+from panebench.plan.images import ImageNeed, image_need
+from panebench.plan.request import Request, read_request
+from panebench.results.uses import holding_images, note_images
+from panebench.sandbox import archive, engine
+from panebench.sandbox.images import image_id
+from panebench.setup.images import provide_sandbox
+from panebench.text import counted, one_line
+
+
+def main(call: Call) -> int:
+    verbs: dict[str, Callable[[Call, Path], int]] = {"save": _save, "load": _load}
+    verb, *rest = call.operands
+    if verb not in verbs or not rest:
+        hint = did_you_mean(verb, verbs) if verb not in verbs else ""
+        raise UsageError(f"usage: images save FILE [ID...], or images load FILE.{hint}")
+    with holding_images():
+        return verbs[verb](dataclasses.replace(call, operands=tuple(rest[1:])), as_path(rest[0]))
+
+
+def _save(call: Call, path: Path) -> int:
+    archive.check_replaceable(path)
+    request = read_request(options_of(call))
+    failed: dict[ImageNeed, str] = {}
+    needs, look_up = _needs(request), cache(image_id)
+    if missing := [need for need in needs if not (engine.is_installed() and need.resolve(look_up))]:
+        provide_sandbox(missing, (), print, failed=failed)
+    warn(f"an image is left out: {cause}" for cause in dict.fromkeys(failed.values()))
+    images = _looked_up(need for need in needs if need not in failed)
+    if not images:
+        raise RigError("the selected tasks have no image to save.")
+    warn(f"{name} is named by its digest, which no archive keeps." for name in images if "@" in name)
+    note_images(images.values(), call.results)
+    if archive.holds(path, images):
+        _print(f"{path} is up to date, with", images)
+    else:
+        with archive.saving(path, images):
+            if changed := list(_not_as_in(images)):
+                raise RigError(f"{changed[0]} changed while it was saved. Run again.")
+        _print(f"Saved {path}, {decimal(path.stat().st_size)}, with", images)
+    return 2 if failed else 0
+
+
+def _needs(request: Request) -> list[ImageNeed]:
+    if request.attachment:
+        raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
+    tasks = [task for task in request.tasks if not (task.obstacle() or task.fault)]
+    agents = request.agents.values()
+    each = (image_need(task, request.options.image, agent) for task in tasks for agent in agents)
+    return list(dict.fromkeys(each))
+
+
+def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
+    """Each image that a run would look up. It finds a derived one by the ids of those that come before it."""
+    look_up, images = cache(image_id), {}
+
+    def noting(name: str) -> str | None:
+        if found := look_up(name):
+            images[name] = found
+        return found
+
+    for need in needs:
+        if not need.resolve(noting):
+            raise RigError(f"an image that is made from {need.base} has just been removed. Run again.")
+    return images
+
+
+def _load(call: Call, path: Path) -> int:
+    if call.operands:
+        raise UsageError("images load takes one file, and loads all of it.")
+    with archive.opened(path) as opened:
+        images = opened.images
+        if not engine.is_installed():
+            provide_sandbox((), (), print)
+        if not (before := dict(_not_as_in(images))):
+            _print("This machine already has its", images)
+        else:
+            opened.load()
+            _check_loaded(images)
+            _print("Loaded", images)
+    note_images(images.values(), call.results)
+    warn(
+        f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."
+        for name, was in before.items()
+        if was
+    )
+    return 0
+
+
+def _check_loaded(images: archive.Images) -> None:
+    for name, found in _not_as_in(images):
+        if "@" in name:
+            warn([f"{name} is named by its digest, which no archive keeps. A run will pull it."])
+        else:
+            raise RigError(
+                f"after loading, {name} is {found[:12] if found else 'missing'} and not {images[name][:12]}, "
+                "so its trials would run again. Load the archive with the kind of engine that saved it."
+            )
+
+
+def _not_as_in(images: archive.Images) -> Iterator[tuple[str, str | None]]:
+    """The names that lead to another id here, or to none."""
+    return ((name, found) for name, wanted in images.items() if (found := image_id(name)) != wanted)
+
+
+def _print(heading: str, images: archive.Images) -> None:
+    print(one_line(f"{heading} {counted(len(images), 'image')}:"))
+    print(*(f"  {one_line(f'{image[:12]} {name}')}" for name, image in images.items()), sep="\n")
