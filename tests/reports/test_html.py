@@ -130,7 +130,7 @@ def shown(page):
 
 
 def measured(locator, measure):
-    found = locator.evaluate_all(f"nodes => nodes.map(({MEASURES}).{measure})")
+    found = locator.evaluate_all(f"nodes => {{ {MEASURES} return nodes.map(measures.{measure}); }}")
     assert found
     return min(found)
 
@@ -161,6 +161,13 @@ def test_a_broken_task_is_marked_and_leads_to_a_failing_trial_of_b(opened, two_r
     expect_trial(page, "port", "B2", "FAIL")
     expect(dot(page, "port B2")).to_be_focused()
     expect(page.locator(".parting")).to_be_in_viewport()
+
+
+def test_a_tasks_name_selects_its_most_telling_trial(opened, two_runs):
+    page = opened(two_runs, "#task=steady")
+    page.locator("#matrix tbody th", has_text="port").click()
+    expect_trial(page, "port", "B2", "FAIL")
+    expect(dot(page, "port B2")).to_be_focused()
 
 
 def test_the_address_holds_the_trial_and_the_filters(opened, two_runs):
@@ -219,6 +226,8 @@ def test_each_side_has_a_letter_a_name_a_filter_and_a_heat_map(opened, two_runs)
 def test_two_runs_of_one_agent_are_told_apart_by_their_times(opened, reports):
     page = opened(reports.write(rows_of("P"), rows_of("F")))
     expect(page.locator("#matrix thead small")).to_have_text(["2026-12-01 10:00", "2026-12-02 10:00"])
+    for time in page.locator("#matrix thead small").all():
+        assert time.evaluate("t => t.scrollWidth <= t.clientWidth && t.scrollHeight <= t.clientHeight")
     expect(page.locator("#heading .who")).to_have_text("Bbuiltin (2026-12-02 10:00)")
 
 
@@ -396,15 +405,18 @@ def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
     expect_trial(page, "t0", "A1", "PASS")
 
 
-def test_a_borrower_stands_beside_its_lender_and_other_prompts_are_both_shown(opened, reports):
+def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_shown(opened, reports):
     a = reports.played({"lent": "P"}, pair=1) + reports.played({"lent": "P"}, pair=2)
     borrowed = Borrowed(lender=a[1].trial, calls=1, paid=Usage(), parted_at=2, difference="a nudge")
-    b = reports.played({"lent": "F"}, pair=2, borrowed=borrowed)
+    nudged = Ran(LOOK.command, "port.txt, so hurry")
+    b = reports.played({"lent": "F"}, pair=2, borrowed=borrowed, failing=[nudged])
     a += reports.played({"varied": "P"}, prompt="Say one.")
     b += reports.played({"varied": "F"}, prompt="Say two.")
     page = opened(reports.write(a, b), "#task=lent&view=pair")
     expect(page.locator(".half > header small")).to_have_text(["A2", "B1"])
     expect(page.locator(".parting")).to_have_text("They part at call 2: the requests differ: a nudge")
+    expect(page.locator(".shared pre")).to_have_text(["Find the port."])
+    expect(page.locator(".half .move:first-child .output")).to_have_text([LOOK.output, nudged.output])
     dot(page, "varied B1").click()
     expect(page.locator(".half .prompt pre")).to_have_text(["Say one.", "Say two."])
 

@@ -79,7 +79,7 @@ def _label(name: str, evidence: str) -> dict[str, str]:
 
 
 def _facts(row: Row) -> Iterator[str]:
-    yield f"repeat {row.repeat}"
+    yield f"pair {row.pair}" if row.pair else f"repeat {row.repeat}"
     if row.graded:
         yield wording.seconds(row.secs)
     if used := spending_of([row]):

@@ -13,7 +13,8 @@ export const currentState = () => stateOf(location.hash);
 /** With `replace`, Back skips the state that this one follows: a half-typed word, or a key held down. */
 export function go(changes, { replace = false } = {}) {
   const state = { ...currentState(), ...changes };
-  const hash = `#${new URLSearchParams(FIELDS.filter((name) => state[name]).map((name) => [name, state[name]]))}`;
+  const given = FIELDS.filter((name) => state[name]).map((name) => [name, state[name]]);
+  const hash = `#${new URLSearchParams(given)}`;
   if (hash === (location.hash || "#")) return;
   history[replace ? "replaceState" : "pushState"](null, "", hash);
   dispatchEvent(new Event("popstate"));

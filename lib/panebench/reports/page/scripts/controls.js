@@ -19,7 +19,8 @@ export function drawControls(state) {
 
 /** An address may come from another report. What no control of this one can show is dropped. */
 export function settled(state) {
-  const offers = (name) => name === "search" || [...byId(name).options].some(({ value }) => value === state[name]);
+  const offers = (name) =>
+    name === "search" || [...byId(name).options].some(({ value }) => value === state[name]);
   const contenders = [...document.querySelectorAll("[data-versus]")].map((verdict) => verdict.dataset.versus);
   return {
     ...state,

@@ -1,10 +1,14 @@
-// The data that page_data.py and replays.py put in the page. Stories and replays are unpacked when first wanted.
+// What page_data.py and replays.py put in the page. Stories and replays are unpacked when first wanted.
 
 import { byId } from "./dom.js";
 
 const overview = JSON.parse(byId("data").textContent);
 
-export const trials = overview.trials.map((trial, index) => ({ ...trial, index, side: overview.sides[trial.side] }));
+export const trials = overview.trials.map((trial, index) => ({
+  ...trial,
+  index,
+  side: overview.sides[trial.side],
+}));
 
 function unpacked(id, format) {
   const binary = atob(byId(id).textContent);

@@ -52,7 +52,11 @@ export async function drawDetail(trial, state) {
 
 function drawHeading(trial) {
   byId("heading").replaceChildren(
-    element("div", withAttributes(element("h3.clipped", trial.task), { title: trial.task }), resultBadge(trial)),
+    element(
+      "div",
+      withAttributes(element("h3.clipped", trial.task), { title: trial.task }),
+      resultBadge(trial),
+    ),
     element(
       "div",
       sideName(trial.side),
@@ -65,12 +69,15 @@ function drawHeading(trial) {
 function drawTabs(views, current) {
   const hadFocus = byId("views").contains(document.activeElement);
   const tab = ([name, { title, count }]) =>
-    withAttributes(element("button", title, count !== undefined && [" ", element("span.count", String(count))]), {
-      role: "tab",
-      value: name,
-      tabindex: name === current ? 0 : -1,
-      "aria-selected": name === current,
-    });
+    withAttributes(
+      element("button", title, count !== undefined && [" ", element("span.count", String(count))]),
+      {
+        role: "tab",
+        value: name,
+        tabindex: name === current ? 0 : -1,
+        "aria-selected": name === current,
+      },
+    );
   byId("views").replaceChildren(...Object.entries(views).map(tab));
   if (hadFocus) byId("views").querySelector("[aria-selected=true]").focus({ preventScroll: true });
 }

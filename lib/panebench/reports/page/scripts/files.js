@@ -16,8 +16,16 @@ function fileDiff({ path, kind, note: remark, hunks, cut_lines: cut }) {
     element(`span.tag.${kind}`, kind),
     remark && element("small.muted", remark),
   );
-  const lines = hunks.map((hunk) => [kind === "changed" && element("pre.hunk", hunk.header), hunk.lines.map(diffLine)]);
-  const made = element("details.file", title, lines, cut > 0 && element("pre.hunk", `${counted(cut, "more line")} not shown`));
+  const lines = hunks.map((hunk) => [
+    kind === "changed" && element("pre.hunk", hunk.header),
+    hunk.lines.map(diffLine),
+  ]);
+  const made = element(
+    "details.file",
+    title,
+    lines,
+    cut > 0 && element("pre.hunk", `${counted(cut, "more line")} not shown`),
+  );
   return Object.assign(made, { open: true });
 }
 

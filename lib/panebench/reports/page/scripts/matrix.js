@@ -49,7 +49,7 @@ const MOVES = {
   End: () => enabledIn(matrix).at(-1),
 };
 
-export function listenToMatrix({ select, play }) {
+export function listenToMatrix({ change, select, play }) {
   const trialOf = (dot) => trials[dots.indexOf(dot)];
   matrix.addEventListener("keydown", (event) => {
     if (!MOVES[event.key] || event.altKey || event.metaKey) return;
@@ -62,5 +62,10 @@ export function listenToMatrix({ select, play }) {
     const isByKeyboard = event.detail === 0;
     if (dot && dot === currentDot() && isByKeyboard) play();
     else if (dot) select(trialOf(dot));
+    const row = event.target.closest("tbody th")?.parentElement;
+    if (row) {
+      change({ task: trialOf(enabledIn(row)[0]).task, trial: "" });
+      focusMatrix();
+    }
   });
 }

@@ -13,12 +13,19 @@ export function finding(trial) {
 }
 
 function claim(trial) {
-  return trial.claim && element("div.claim", element("h4.caption", "The agent said"), passage("prose", trial.claim));
+  return (
+    trial.claim &&
+    element("div.claim", element("h4.caption", "The agent said"), passage("prose", trial.claim))
+  );
 }
 
 export function labels(trial) {
   const item = ({ name, meaning, evidence }) =>
-    element("li", explained(element("span.tag.label", name), meaning), element("code.searched.muted", evidence));
+    element(
+      "li",
+      explained(element("span.tag.label", name), meaning),
+      element("code.searched.muted", evidence),
+    );
   return trial.labels.length > 0 && element("ul.labels", trial.labels.map(item));
 }
 
@@ -28,5 +35,9 @@ export function outcome(trial) {
 
 export function facts(trial) {
   const flags = trial.flags.map(({ name, meaning }) => explained(element("span.term", name), meaning));
-  return element("p.figures-line.muted.small", trial.facts.map((fact) => element("span", fact)), flags);
+  return element(
+    "p.figures-line.muted.small",
+    trial.facts.map((fact) => element("span", fact)),
+    flags,
+  );
 }

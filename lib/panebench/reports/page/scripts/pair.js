@@ -8,18 +8,24 @@ import { checkBeat, conversation, screenBeats, timeline } from "./story.js";
 
 const MOST_SHARED_CALLS = 2; // more are folded away, so that the parting is in sight
 
+const isTalk = ({ move }) => !move || move.aside === null;
+const toldBack = (move) => JSON.stringify([move.actions.map(({ output }) => output), move.feedback]);
+
 /** Gives the entries that both conversations have, and the rest of each. `calls` are where they part. */
 function split(stories, calls) {
   const talks = stories.map((story) => conversation(story));
-  const cuts = talks.map((talk, side) => {
-    const found = talk.findIndex(({ move }) => calls[side] !== null && move?.call >= calls[side]);
-    return found < 0 ? talk.length : found;
+  const earlier = talks.map((talk, side) => {
+    const cut = talk.findIndex(({ move }) => calls[side] !== null && move?.call >= calls[side]);
+    return talk.slice(0, cut < 0 ? talk.length : cut).filter(isTalk);
   });
-  const lastPrompts = talks.map((talk, side) => talk[cuts[side] - 1]?.prompt);
-  const ends = cuts.map((cut, side) => cut - (lastPrompts[side] !== undefined && lastPrompts[0] !== lastPrompts[1]));
+  // What made the parting request differ, a prompt or what the model was told, belongs to each side.
+  const [a, b] = earlier.map((entries) => entries.at(-1));
+  const isToldApart = a?.move && b?.move && toldBack(a.move) !== toldBack(b.move);
+  const isOwn = (entry) => (entry?.move ? isToldApart : a?.prompt !== b?.prompt);
+  const shared = earlier.map((entries) => (isOwn(entries.at(-1)) ? entries.slice(0, -1) : entries));
   return {
-    shared: talks[0].slice(0, ends[0]).filter(({ move }) => !move || move.aside === null),
-    rests: talks.map((talk, side) => talk.slice(ends[side])),
+    shared: shared[0],
+    rests: talks.map((talk, side) => talk.slice(talk.indexOf(shared[side].at(-1)) + 1)),
   };
 }
 
@@ -29,7 +35,11 @@ function sharedPart(entries) {
   if (calls <= MOST_SHARED_CALLS) return drawn(entries);
   const title = `${counted(calls - 1, "earlier call")}, the same on both sides`;
   const last = entries.findLastIndex(({ move }) => move);
-  return [drawn(entries.slice(0, 1)), element("div.earlier", fold(title, drawn(entries.slice(1, last)))), drawn(entries.slice(last))];
+  return [
+    drawn(entries.slice(0, 1)),
+    element("div.earlier", fold(title, drawn(entries.slice(1, last)))),
+    drawn(entries.slice(last)),
+  ];
 }
 
 function partingLine(pair, parting, isKnown) {
@@ -39,8 +49,13 @@ function partingLine(pair, parting, isKnown) {
     return element("p.parting", element("b", `They part at ${call}:`), ` ${parting.difference}`);
   }
   const isOneAttempt = pair[0].id && pair[0].id === pair[1].id;
-  const sameness = isOneAttempt ? "Both are the same attempt." : "They never part: each reply and each output is the same.";
-  return element("p.parting.absent", isKnown ? sameness : "Where they part is not known: the model's calls are missing.");
+  const sameness = isOneAttempt
+    ? "Both are the same attempt."
+    : "They never part: each reply and each output is the same.";
+  return element(
+    "p.parting.absent",
+    isKnown ? sameness : "Where they part is not known: the model's calls are missing.",
+  );
 }
 
 function half(trial, summary, ...content) {

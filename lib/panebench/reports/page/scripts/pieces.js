@@ -10,7 +10,7 @@ export const note = (text) => text && element("p.note", text);
 
 export const explained = (node, meaning) => withAttributes(node, { "data-tip": meaning, tabindex: 0 });
 
-export const sideBadge = (side) => element(`span.badge.c${side.colour}`, side.letter);
+const sideBadge = (side) => element(`span.badge.c${side.colour}`, side.letter);
 
 export function resultBadge({ result, meaning }) {
   return withAttributes(element(`span.badge.result.${result}`, result), { "data-tip": meaning });

@@ -30,7 +30,9 @@ export async function replayView(trial) {
       for (const [event, word] of Object.entries({ play: "Pause", pause: "Play", ended: "Play" })) {
         player.addEventListener(event, () => (button.textContent = word));
       }
-      button.addEventListener("click", () => (button.textContent === "Play" ? player.play() : player.pause()));
+      button.addEventListener("click", () =>
+        button.textContent === "Play" ? player.play() : player.pause(),
+      );
     },
     stop: () => player.dispose(),
   };

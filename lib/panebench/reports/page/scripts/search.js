@@ -15,9 +15,21 @@ export function searchable() {
 /** A check's own source is left out: it would match each trial of its task, whatever the agent ran. */
 function textOfTrial(trial, story) {
   const ofAction = (action) => [action.tool, action.command, action.arguments, action.output];
-  const ofMove = (move) => [move.reasoning, move.text, move.actions.map(ofAction), move.feedback, move.trouble];
+  const ofMove = (move) => [
+    move.reasoning,
+    move.text,
+    move.actions.map(ofAction),
+    move.feedback,
+    move.trouble,
+  ];
   const parts = [
-    [trial.task, trial.id, trial.claim, trial.reason, trial.labels.map(({ name, evidence }) => [name, evidence])],
+    [
+      trial.task,
+      trial.id,
+      trial.claim,
+      trial.reason,
+      trial.labels.map(({ name, evidence }) => [name, evidence]),
+    ],
     story.steps.map((step) => [step.prompt, step.moves.map(ofMove), step.checks.map(({ found }) => found)]),
     story.files?.map(({ path, hunks }) => [path, hunks.map(({ lines }) => lines.map(([, text]) => text))]),
     [story.appeared, story.last_screen],
@@ -29,7 +41,10 @@ const MOST_MARKS = 500;
 
 /** Marks the phrase in `part`, and opens the folds that hide it. Gives the first mark. */
 export function markPhrase(part, search) {
-  const words = search.split(/\s+/).filter(Boolean).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const words = search
+    .split(/\s+/)
+    .filter(Boolean)
+    .map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   if (!words.length) return undefined;
   const phrase = new RegExp(`(${words.join("\\s+")})`, "i");
   const marks = [];

@@ -10,7 +10,8 @@ const beat = (kind, sign, ...content) =>
 export const timeline = (...beats) => element("ol.timeline", beats);
 
 function action({ tool, command, arguments: others, output }) {
-  const argument = ([name, value]) => element("div.argument", element("code.muted", name), passage("value", value));
+  const argument = ([name, value]) =>
+    element("div.argument", element("code.muted", name), passage("value", value));
   const silence = output === null ? "The model was not told the outcome." : "No output.";
   return element(
     "div.action",
@@ -33,14 +34,20 @@ function moveBeat(move) {
     String(move.call),
     move.aside === null ? content : fold(`A call on the side: ${move.aside}`, content),
     isEmpty && element("p.silence", "An empty reply."),
-    move.feedback && element("div.action", element("p.silence", "The agent answered"), passage("output", move.feedback)),
+    move.feedback &&
+      element("div.action", element("p.silence", "The agent answered"), passage("output", move.feedback)),
     move.is_lent && element("p.silence.lent", "This reply was lent."),
   );
 }
 
 function promptBeat(step, stepCount) {
   const title = stepCount > 1 ? `Prompt ${step.number} of ${stepCount}` : "Prompt";
-  return beat("prompt", "›", element("h4.caption", title), passage("prose", step.prompt || "The prompt is not known."));
+  return beat(
+    "prompt",
+    "›",
+    element("h4.caption", title),
+    passage("prose", step.prompt || "The prompt is not known."),
+  );
 }
 
 export function checkBeat({ check, holds, found }) {
@@ -50,7 +57,7 @@ export function checkBeat({ check, holds, found }) {
     null: ["SKIP", "–", "This check did not run"],
   }[holds];
   const [firstLine, ...rest] = check.split("\n");
-  const source = element("code.clipped.muted", firstLine);
+  const source = element("code.clipped.muted", `${rest.length + 1} lines: ${firstLine}`);
   return beat(
     `check.${kind}`,
     sign,
@@ -72,7 +79,10 @@ export function conversation(story, steps = story.steps) {
 export function screenBeats(story) {
   const screen = (title, text) =>
     text && beat("screen", "▭", element("h4.caption", title), element("pre.searched.pane", text));
-  return [screen("What appeared on the screen", story.appeared), screen("The last screen", story.last_screen)];
+  return [
+    screen("What appeared on the screen", story.appeared),
+    screen("The last screen", story.last_screen),
+  ];
 }
 
 export function storyView(trial, story) {
@@ -81,5 +91,11 @@ export function storyView(trial, story) {
     step === story.steps.at(-1) && screenBeats(story),
     step.checks.map(checkBeat),
   ];
-  return element("div.story", facts(trial), outcome(trial), story.gaps.map(note), timeline(story.steps.map(ofStep)));
+  return element(
+    "div.story",
+    facts(trial),
+    outcome(trial),
+    story.gaps.map(note),
+    timeline(story.steps.map(ofStep)),
+  );
 }

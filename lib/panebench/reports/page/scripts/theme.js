@@ -2,9 +2,9 @@
 
 const THEME = "panebench-theme";
 
-function keptTheme(storage) {
+function withStorage(use) {
   try {
-    return storage(localStorage);
+    return use(localStorage);
   } catch {
     return null; // a sandboxed frame, as CI services use for artifacts, has no storage
   }
@@ -12,10 +12,12 @@ function keptTheme(storage) {
 
 function toggleTheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
-  keptTheme((storage) => storage.setItem(THEME, dataset.theme));
+  withStorage((storage) => storage.setItem(THEME, dataset.theme));
 }
 
-document.documentElement.dataset.theme = keptTheme((storage) => storage.getItem(THEME)) ?? "";
+document.documentElement.dataset.theme = withStorage((storage) => storage.getItem(THEME)) ?? "";
 document.addEventListener("click", (event) => event.target.closest("#theme") && toggleTheme());
