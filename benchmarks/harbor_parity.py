@@ -8,6 +8,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli, images
-from panebench.specs.harbor.files import read_context
+from panebench.specs.harbor.files import Context
 
 Verdict = tuple[str, float | None]
 
@@ -27,14 +28,28 @@ def rewarding(condition: str) -> str:
 
 
 @dataclass(frozen=True)
+class Step:
+    solve: str
+    test: str
+    line: str = ""  # for its table
+    setup: str = ""
+
+
+@dataclass(frozen=True)
 class Case:
     solve: str
     test: str
     expected: Verdict
     dockerfile: str = ""
     tables: dict[str, str] = field(default_factory=dict)  # lines to add to task.toml
+    top: str = ""  # its lines before any table
+    mode: str = "shared"
+    has_own_image: bool = True  # of a separate verifier
+    steps: tuple[Step, ...] = ()  # in place of `solve` and `test`
 
 
+RIGHT, WRONG = Step("true", rewarding("true")), Step("true", rewarding("false"))
+HALF = "echo 0.5 > /logs/verifier/reward.txt"
 CASES = {
     "passing": Case(
         "sort -n numbers > sorted",
@@ -72,6 +87,66 @@ CASES = {
         r'ENTRYPOINT ["sh", "-c", "touch /tmp/started; exec \"$@\"", "sh"]',
         {"environment": 'healthcheck = { command = "test -f /tmp/started", interval_sec = 1 }'},
     ),
+    "steps": Case(
+        "",
+        "",
+        ("PASS", 1),
+        steps=(
+            Step(
+                "cp given one; touch /logs/artifacts/old", rewarding("grep -q a one"), setup="echo a > given"
+            ),
+            Step(
+                "echo $(cat given) $(find /tests /logs/artifacts -type f) > two",
+                rewarding('[ "$(cat two) $STEP" = "a b 2" ]'),
+                'verifier.env.STEP = "2"',
+                setup="echo b >> given",
+            ),
+        ),
+    ),
+    "steps-mean": Case("", "", ("FAIL", 0.5), steps=(WRONG, RIGHT)),
+    "steps-final": Case(
+        "", "", ("PASS", 1), top='multi_step_reward_strategy = "final"', steps=(WRONG, RIGHT)
+    ),
+    "steps-min-reward": Case(
+        "", "", ("FAIL", 0.75), steps=(RIGHT, Step("true", HALF, "min_reward = 1"), RIGHT)
+    ),
+    "steps-failed-setup": Case(
+        "", "", ("FAIL", 0.5), steps=(Step("true", HALF), Step("", "", setup="exit 1"))
+    ),
+    "separate": Case(
+        "mkdir out; touch out/{a,b.log} alone unlisted /logs/artifacts/c; ln -s /tests/test.sh out/peek; "
+        "ln -s a out/near",
+        rewarding(
+            '[ "$(echo $(find /app /logs/artifacts ! -type d | sort))" = '
+            '"/app/alone /app/hooked /app/out/a /app/out/near /logs/artifacts/c" ] && [ ! -e /agents-image ]'
+        ),
+        ("PASS", 1),
+        "RUN touch /agents-image",
+        {"verifier": 'collect = [{command = "cp alone hooked"}]'},
+        'artifacts = ["/app/alone", "/app/absent", "/app/hooked", '
+        '{source = "/app/out", exclude = ["*.log"]}]',
+        mode="separate",
+    ),
+    "separate-unlisted": Case("touch answer", rewarding("[ -f /app/answer ]"), ("FAIL", 0), mode="separate"),
+    "separate-same-image": Case(
+        "rm /agents-image; touch answer",
+        rewarding("[ -f /agents-image ] && [ -f answer ]"),
+        ("PASS", 1),
+        "RUN touch /agents-image",
+        top='artifacts = ["/app/answer"]',
+        mode="separate",
+        has_own_image=False,
+    ),
+    "separate-steps": Case(
+        "",
+        "",
+        ("PASS", 1),
+        mode="separate",
+        steps=(
+            Step("touch one", rewarding("[ -f one ]"), 'artifacts = ["/app/one"]'),
+            Step("cp one two", rewarding("[ -f two ] && [ ! -f one ]"), 'artifacts = ["/app/two"]'),
+        ),
+    ),
 }
 
 
@@ -80,21 +155,36 @@ def append(path: Path, text: str) -> None:
 
 
 def scaffold(tasks: Path, name: str, case: Case, base: str) -> None:
-    options = ["--verifier-mode", "shared", "--no-pytest", "--include-canary-strings"]
+    options = ["--verifier-mode", case.mode, "--no-pytest", "--include-canary-strings"]
+    options += ["--steps", str(len(case.steps))] if case.steps else []
     command = ["harbor", "task", "init", f"parity/{name}", "-p", str(tasks), *options]
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    folder = tasks / name
-    append(folder / "instruction.md", f"Solve the task called {name}.")
-    append(folder / "solution/solve.sh", case.solve)
-    append(folder / "tests/test.sh", case.test)
-    dockerfile = f"FROM {base}\nWORKDIR /app\nLABEL case={name}\n{case.dockerfile}\n"
-    (folder / "environment/Dockerfile").write_text(dockerfile)
-    config = (folder / "task.toml").read_text()
+    folder, head = tasks / name, f"FROM {base}\nWORKDIR /app\nLABEL case={name}\n"
+    (folder / "environment/Dockerfile").write_text(f"{head}{case.dockerfile}\n")
+    for number, step in enumerate(case.steps or [Step(case.solve, case.test)], 1):
+        own = folder / f"steps/step-{number}" if case.steps else folder
+        append(own / "instruction.md", f"Solve part {number} of the task called {name}.")
+        append(own / "solution/solve.sh", step.solve)
+        append(own / "tests/test.sh", step.test)
+        if step.setup:
+            (own / "workdir").mkdir()
+            (own / "workdir/setup.sh").write_text(step.setup)
+        if case.mode == "separate":
+            (own / "tests/Dockerfile").write_text(f"{head}COPY . /tests/\n")
+        if not case.has_own_image:
+            (own / "tests/Dockerfile").unlink()
+    (folder / "task.toml").write_text(configured((folder / "task.toml").read_text(), case))
+
+
+def configured(config: str, case: Case) -> str:
+    config = re.sub(r"^(artifacts|collect) = \[\]\n", "", config, flags=re.MULTILINE)
     for table, line in case.tables.items():
         if f"[{table}]\n" not in config:
             sys.exit(f"Harbor's scaffold no longer has a [{table}] table.")
         config = config.replace(f"[{table}]\n", f"[{table}]\n{line}\n")
-    (folder / "task.toml").write_text(config)
+    config = re.sub(r"^\[+steps\b.*\n(?:(?!\[).*\n)*", "", config, flags=re.MULTILINE)
+    steps = (f'[[steps]]\nname = "step-{n}"\n{step.line}\n' for n, step in enumerate(case.steps, 1))
+    return "\n".join([case.top, config, *steps])
 
 
 def under_harbor(folder: Path) -> dict[str, Verdict]:
@@ -136,9 +226,8 @@ def compare(folder: Path) -> int:
     try:
         for name, case in CASES.items():
             scaffold(folder / "tasks", name, case, base)
-            made.insert(
-                0, context_tag(read_context(folder / "tasks" / name / "environment"), images.image_id)
-            )
+        for dockerfile in folder.glob("tasks/**/Dockerfile"):
+            made.insert(0, context_tag(Context(dockerfile.parent), images.image_id))
         ours, theirs = under_panebench(folder), under_harbor(folder)
     finally:
         cli.start("rmi", "--ignore", *made)

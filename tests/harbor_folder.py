@@ -23,3 +23,19 @@ def harbor_task(folder, config="", files=None, *, image=DEFAULT_IMAGE):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder
+
+
+def stepped_task(folder, steps, top="", files=None):
+    """Each step is its command, its test.sh, and more lines for its table. `top` leads task.toml."""
+    config, own = "", {"instruction.md": None, "solution/solve.sh": None, "tests/test.sh": None}
+    for number, (command, test, *lines) in enumerate(steps, 1):
+        config += "\n".join(["[[steps]]", f'name = "s{number}"', *lines, ""])
+        texts = {"instruction.md": command, "solution/solve.sh": command, "tests/test.sh": test}
+        own |= {f"steps/s{number}/{name}": text for name, text in texts.items()}
+    return with_top(harbor_task(folder, config, own | (files or {})), top)
+
+
+def with_top(folder, top):
+    """For the keys of task.toml that stand before any table."""
+    (folder / "task.toml").write_text(f"{top}\n{(folder / 'task.toml').read_text()}")
+    return folder

@@ -1,12 +1,14 @@
 import os
 import pickle
+import re
 import shutil
 
 import pytest
 
-from panebench.errors import UsageError
+from panebench.errors import TaskError, UsageError
 from panebench.plan.trial import solution_hash, task_hash
-from panebench.specs.harbor.files import bases_of
+from panebench.specs.harbor.files import Room, bases_of
+from panebench.specs.harbor.reader import read_task
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from tests.harbor_folder import harbor_task
@@ -55,8 +57,8 @@ def test_an_older_config_is_read(tmp_path):
         [metadata]\ndifficulty = "Hard"\ncategory = "a, b"\ntags = ["x", 3, ""]\nauthor_name = "n"
     """
     task = load(harbor_task(tmp_path, config))
-    assert (task.memory_mb, task.cpus, task.net, task.workdir) == (1536, 2, False, "/app")
-    assert (task.timeout, task.verify_timeout, task.agent_user, task.verifier_user) == (
+    assert (task.setting.memory_mb, task.setting.cpus, task.net, task.workdir) == (1536, 2, False, "/app")
+    assert (task.timeout, task.verify_timeout, task.agent_user, task.verifiers[0].user) == (
         90,
         45,
         "1000",
@@ -77,14 +79,14 @@ def test_the_network_is_on_unless_the_config_says_otherwise(tmp_path, config, ne
     ("config", "files", "name"),
     [
         ("", {"environment/docker-compose.yaml": ""}, "a Compose file"),
-        ('[[steps]]\nname = "a"', {"instruction.md": None, "tests/test.sh": None}, "[[steps]]"),
+        ('[[steps]]\nname = "a"\n[[steps]]\nname = "b"\nagent.user = "b"', {}, "changes between steps"),
         ("gpus = 1", {}, "GPUs"),
         ("os = 'Windows'\nworkdir = 'C:\\app'", {"tests/test.sh": None}, "Windows"),
         ('network_mode = "allowlist"', {}, "a network allow-list"),
         ('network_mode = "public"\n[agent]\nnetwork_mode = "allowlist"', {}, "a network allow-list"),
         ('network_mode = "public"\n[agent]\nnetwork_mode = "no-network"', {}, "changes between phases"),
-        ('[verifier]\nenvironment_mode = "separate"', {}, "a separate verifier environment"),
-        ("[verifier.environment]", {}, "a separate verifier environment"),
+        ("[verifier.environment]", {"tests/docker-compose.yaml": ""}, "a Compose file"),
+        ("[verifier.environment]\ngpus = 1", {}, "GPUs"),
         ('[[environment.mcp_servers]]\nname = "m"', {}, "MCP servers"),
         ("", {"tests/.harborignore": "x"}, ".harborignore"),
     ],
@@ -115,19 +117,35 @@ def test_a_supported_task_is_skipped_in_attach_mode_alone(tmp_path):
         ("", {"instruction.md": "# canary\n\n"}, "instruction.md: it is empty"),
         ("", {"instruction.md": b"\xff"}, "not UTF-8"),
         ("", {"tests/test.sh": None}, "test.sh: no such file"),
+        ('[[steps]]\nname = "../a"', {}, "one folder under steps/"),
+        ('[[steps]]\nname = "a"', {}, "steps/a/instruction.md: no such file"),
+        ('[[steps]]\nname = "a"\n[[steps]]\nname = "A"', {}, "the same name"),
+        ('[verifier]\nenvironment_mode = "shared"\n[verifier.environment]', {}, "no environment of its own"),
+        ("[verifier.environment]\nworkdir = 'app'", {}, "workdir: it must be an absolute path"),
     ],
 )
-def test_a_bad_folder_is_refused_with_its_place_and_cause(tmp_path, config, files, complaint):
-    with pytest.raises(UsageError, match=complaint) as refusal:
-        load(harbor_task(tmp_path, config, files))
-    assert str(refusal.value).startswith(str(tmp_path))
+def test_a_bad_folder_is_the_fault_of_its_task_with_place_and_cause(tmp_path, config, files, complaint):
+    harbor_task(tmp_path / "bad", config, files)
+    harbor_task(tmp_path / "good")
+    bad, good = load_suite([tmp_path]).tasks
+    assert re.search(complaint, bad.fault)
+    assert bad.fault.startswith(str(tmp_path / "bad"))
+    assert (bad.id, bad.obstacle(), bad.lack_of_solution, good.fault) == ("bad", None, None, "")
+
+
+def test_a_broken_task_keeps_the_labels_that_can_be_read_and_gets_a_name_that_can_be_typed(tmp_path):
+    harbor_task(tmp_path / "my task", "[metadata]\ncategory = 'git'")
+    harbor_task(tmp_path / "my_task")
+    bad, _ = load_suite([tmp_path]).tasks
+    assert (bad.id[:8], bad.category) == ("my_task-", "git")
+    assert '"my task" is no name' in bad.fault
 
 
 def test_links_are_followed_only_inside_the_task(tmp_path):
     folder = harbor_task(tmp_path / "task", files={"shared/data": "kept"})
     link = folder / "tests/link"
     link.symlink_to("../shared")
-    assert ("link/data", 0o644, b"kept") in load(folder).tests.entries
+    assert load(folder).verifiers[0].tests.members["link/data"].read() == b"kept"
     for target, complaint in (
         ("../..", "leads out of"),
         (".", "folder that holds it"),
@@ -135,12 +153,44 @@ def test_links_are_followed_only_inside_the_task(tmp_path):
     ):
         link.unlink()
         link.symlink_to(target)
-        with pytest.raises(UsageError, match=complaint):
-            load(folder)
+        assert complaint in load(folder).fault
     link.unlink()
     os.mkfifo(link)
-    with pytest.raises(UsageError, match="no file or folder"):
-        load(folder)
+    assert "no file or folder" in load(folder).fault
+    (folder / "tests").rename(tmp_path / "outside")
+    (folder / "tests").symlink_to("../outside")
+    assert "leads out of" in load(folder).fault
+
+
+def test_a_file_with_no_room_in_memory_is_checked_when_it_is_used(tmp_path):
+    task = read_task(harbor_task(tmp_path, files={"tests/data": "first"}), Room(0))
+    member, sent = task.verifiers[0].tests.members["data"], pickle.dumps(task)
+    assert (task_hash(task), member.read()) == (task_hash(load(tmp_path)), b"first")
+    (tmp_path / "tests/data").write_text("other")
+    assert pickle.loads(sent).verifiers[0].tests.members["data"].read() == b"first"
+    assert "edited during the run" in pickle.loads(pickle.dumps(task)).fault
+    with pytest.raises(TaskError, match="edited during the run"):
+        member.read()
+
+
+def test_a_step_takes_what_it_does_not_set_from_the_task(tmp_path):
+    config = """allow_internet = false
+        [agent]\ntimeout_sec = 7\n[verifier]\nuser = "u"\nenv = {A = "1", B = "1"}
+        [[steps]]\nname = "a"\nmin_reward = 0.5\n[[steps]]\nname = "b"\nagent.timeout_sec = 9
+        verifier = {env = {B = "2"}, environment_mode = "separate", network_mode = "public"}"""
+    files = {f"steps/{name}/instruction.md": name for name in "ab"}
+    files |= {"tests/data": "shared", "steps/a/tests/test.sh": "own", "steps/b/tests/Dockerfile": "FROM x"}
+    task = load(harbor_task(tmp_path, config, files))
+    shared, separate = task.verifiers
+    assert [(step.prompt, step.timeout) for step in task.steps] == [("a", 7), ("b", 9)]
+    assert {name: one.read() for name, one in shared.tests.members.items()} == {
+        "data": b"shared",
+        "test.sh": b"own",
+    }
+    assert (separate.tests, separate.separate.context.bases) == (None, ("x",))
+    assert (separate.user, separate.env.values) == ("u", {"A": "1", "B": "2"})
+    assert (task.net, task.setting.net, separate.separate.net) == (True, False, True)
+    assert task.harbor_steps[0].min_rewards == {"reward": 0.5}
 
 
 def hashes(folder):
@@ -170,6 +220,7 @@ def hashes(folder):
                 ),
                 *("[agent]\nuser = 'a'", "[verifier]\nuser = 'a'", "[verifier.env]\nA = '1'"),
                 "healthcheck = {command = 'true'}",
+                *("[verifier.environment]", "[[verifier.collect]]\ncommand = 'true'"),
             )
         ),
     ],
@@ -190,12 +241,26 @@ def test_the_hash_of_a_spec_task_is_as_it_was():
     )
 
 
+def test_the_hashes_of_a_harbor_task_are_as_they_were(tmp_path):
+    config = """cpus = 2\nmemory_mb = 99\nworkdir = "/app/"\nnetwork_mode = "public"\nenv = {A = "1"}
+        healthcheck = {command = "true"}\n[agent]\nuser = "a"\n[verifier]\nuser = "b"\nenv = {B = "2"}"""
+    files = {"environment/a/b": "1", "environment/a.b": "2", "tests/x/y": "3", "tests/x-y": ""}
+    assert hashes(harbor_task(tmp_path / "full", config, files)) == (
+        "e42075615f1926361b587004a3131fba",
+        "41521eccc57b9f094d64e4aa3b6f4baf",
+    )
+    assert hashes(harbor_task(tmp_path / "plain")) == (
+        "c38143591207c15ad904d5df055ac239",
+        "41521eccc57b9f094d64e4aa3b6f4baf",
+    )
+
+
 def test_a_pickled_task_needs_no_folder(tmp_path):
     task = load(harbor_task(tmp_path / "t"))
     sent = pickle.dumps(task)
     shutil.rmtree(tmp_path / "t")
     assert pickle.loads(sent) == task
-    assert any(b"/tmp/done" in content for _, _, content in pickle.loads(sent).tests.entries)
+    assert b"/tmp/done" in pickle.loads(sent).verifiers[0].tests.members["test.sh"].read()
 
 
 def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, monkeypatch):
@@ -204,7 +269,7 @@ def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, mon
     assert "takes JUDGE from the host" in load(folder).fault
     monkeypatch.setenv("JUDGE", "first-secret")
     task = load(folder)
-    assert task.verifier_env.values == {"A": "first-secret", "B": "b", "C": "x${JUDGE}"}
+    assert task.verifiers[0].env.values == {"A": "first-secret", "B": "b", "C": "x${JUDGE}"}
     assert (task.fault, task.secrets) == ("", ("first-secret",))
     assert "first-secret" not in repr(task)
     assert "is given your JUDGE" in load_suite([folder]).warnings[0]

@@ -9,11 +9,12 @@ from panebench.audit.containers import run_phases
 from panebench.audit.phases import Attempt, Conversation, Outcomes, turn
 from panebench.errors import TaskError
 from panebench.host import stopping
-from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
-from panebench.trials.environment import environment_for
+from panebench.trials.grade import lets_on
+from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.redaction import redact
 
 
@@ -79,22 +80,43 @@ def _play_spec(task: Task, image: str, attempt: Attempt) -> Outcomes:
     return of
 
 
-def _play_harbor(task: HarborTask, image: str, attempt: Attempt) -> dict[str, list[Outcome]]:
-    """Its files have to be copied in between the phases, so they cannot share one call of podman."""
+def _play_harbor(task: HarborTask, image: str, attempt: Attempt) -> Outcomes:
+    """Its files have to be copied in between the phases, so they cannot share one call of the engine."""
     stopping.check()
-    environment = environment_for(task, image, attempt.values, oracle=bool(attempt.text))
-    action = Snippet(attempt.name, environment.solution_command(0), task.timeout, environment.workdir)
+    environment = HarborEnvironment(task, image, oracle=not attempt.is_idle)
     with fresh_container(environment.sandbox) as container:
-        of = {"prepare": [last := environment.prepare(container)]}
-        for name, phase in turn(attempt, action).items():
-            if phase and (last.ok or last.snippet.may_fail):
-                of[name] = container.run(phase)
-                last = of[name][-1]
-        if last.ok or last.snippet.may_fail:
+        of = {"prepare": [environment.prepare(container)]}
+        for number in range(len(task.conversation))[: attempt.length] if of["prepare"][-1].ok else ():
             try:
-                of["verify"] = [environment.verify(container)]
+                played = _harbor_step(task, environment, container, attempt, number)
             except TaskError as error:
-                if not attempt.mutant:  # damage may well keep the tests from giving a reward
+                if not (attempt.mutant or (attempt.step < number and not attempt.is_right)):
                     raise
-                of["verify"] = [Outcome(action, 1, str(error))]
+                # Damage, or a step left undone, may well keep the tests from giving a reward.
+                return of | {"verify": [Outcome(Snippet("verify", ""), 1, str(error))]}
+            of.pop("verify", None)
+            of |= {name: found for name, found in played.items() if all(one.ok for one in of.get(name, ()))}
+            if not (checked := played.get("verify")):
+                break
+            is_tried = number == attempt.step and not attempt.is_idle and (attempt.mutant or not attempt.text)
+            if not checked[0].ok and (task.counts(number) or is_tried or not lets_on(checked[0])):
+                break
     return of
+
+
+def _harbor_step(
+    task: HarborTask, environment: HarborEnvironment, container: Container, attempt: Attempt, number: int
+) -> Outcomes:
+    if number:
+        environment.begin(container, number)
+    step = task.conversation[number]
+    if number != attempt.step:
+        attempt = Attempt("the solution", "" if attempt.is_idle else step.solution, {})
+    command, cap = environment.solution_command(number), step.timeout or task.timeout
+    of: Outcomes = {}
+    for name, phase in turn(attempt, Snippet(attempt.name, command, cap, environment.workdir)).items():
+        if phase:
+            of[name] = container.run(phase)
+            if not (of[name][-1].ok or of[name][-1].snippet.may_fail):
+                return of
+    return of | {"verify": [environment.verify(container, number)]}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from panebench.errors import FatalRigError
 from panebench.host import ownership
-from panebench.plan.trial import GRADING, solution_hash, task_hash
+from panebench.plan.trial import GRADING, solution_hash, task_hash, verifier_images
 from panebench.sandbox import choice
 from panebench.specs.task import Task
 from panebench.values import Value, digest
@@ -33,6 +33,7 @@ def audit_key(task: Task, image: str) -> str:
     rest = {"alternatives", "cheats", "incidental", "timeout", "verify_timeout", "image"}
     whole = [task_hash(task), solution_hash(task), task.model_dump(mode="json", include=rest)]
     whole += [step.model_dump(mode="json") for step in task.steps]
+    whole += filter(None, [verifier_images(task)])
     engine = {"engine": choice.in_keys()} if choice.in_keys() else {}
     return digest({"task": whole, "image": image, "grading": GRADING, "auditing": AUDITING, **engine})
 

@@ -138,7 +138,7 @@ def pack(request: Request, trials: Sequence[Trial]) -> bytes:
     bundle = Bundle(
         by_side,
         entries,
-        tuple(dict.fromkeys(trial.image for trial in trials if trial.image)),
+        tuple(dict.fromkeys(image for trial in trials for image in trial.images)),
         tuple(model for model in models if not model.is_oracle),
         request.private_paths,
         Path.cwd(),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from panebench.analysis.evidence import is_mostly_missing
 from panebench.audit.checks import audit_task
@@ -16,11 +17,12 @@ from panebench.engine.runner import run_jobs
 from panebench.engine.tasks import Job
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
-from panebench.plan.images import ImageNeed, image_need
+from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
 from panebench.results.uses import holding_images, note_images
 from panebench.sandbox import choice
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
+from panebench.sandbox.index import ImageIndex
 from panebench.setup.images import provide_sandbox
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -42,10 +44,13 @@ def _audit(call: Call) -> int:
     warn(suite.warnings)
     at_once, always = call.process or _cores(), call.always
     images, barred = _images(tasks, options.image)
-    note_images(images.values(), options.results)
+    note_images(filter(None, images.values()), options.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
         audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
-        jobs = [audits.job(task, images[task.id], always=always) for task in tasks if task.id in images]
+        ready = [with_verifier_images(task, images.get) for task in tasks if task.id not in barred]
+        jobs = [
+            audits.job(task, str(images[image_need(task, options.image)]), always=always) for task in ready
+        ]
         reused = len(audits.reports)
         for task in tasks:
             if task.id in barred:
@@ -64,27 +69,27 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _images(tasks: Sequence[Task], run_image: str | None) -> tuple[dict[str, str], dict[str, Report]]:
-    """By task: the id of its image, which is made first if need be, or else why it cannot be audited."""
+def _images(
+    tasks: Sequence[Task], run_image: str | None
+) -> tuple[dict[ImageNeed, str | None], dict[str, Report]]:
+    """The ids of the images, which are made first if need be. By task, why it cannot be audited."""
     barred = {task.id: Report(error=task.fault) for task in tasks if task.fault}
     barred |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.obstacle())}
-    needs = {task.id: image_need(task, run_image) for task in tasks if task.id not in barred}
-    found: dict[ImageNeed, str | None] = dict.fromkeys(needs.values())
+    needs = {task.id: image_needs(task, run_image) for task in tasks if task.id not in barred}
+    found: dict[ImageNeed, str | None] = dict.fromkeys(chain.from_iterable(needs.values()))
     failed: dict[ImageNeed, str] = {}
     with suppress(RigError):  # no engine yet: set-up will say so
-        found = {need: need.resolve(image_id) for need in found}
+        look_up = ImageIndex().image_id
+        found = {need: need.resolve(look_up) for need in found}
     if missing := [need for need, image in found.items() if not image]:
         provide_sandbox(missing, (), print, failed=failed)
         found |= {need: need.resolve(image_id) for need in missing}
-    images = {}
-    for name, need in needs.items():
-        if image := found[need]:
-            images[name] = image
-        else:
+    for name, own in needs.items():
+        if need := next((need for need in own if not found[need]), None):
             barred[name] = Report(
                 error=failed.get(need, f"{choice.name()} does not have the image {need.base}.")
             )
-    return images, barred
+    return found, barred
 
 
 class _Audits:

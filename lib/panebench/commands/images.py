@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -11,7 +12,7 @@ from panebench.commands.call import Call
 from panebench.commands.flag_values import as_path
 from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
-from panebench.plan.images import ImageNeed, image_need
+from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.request import Request, read_request
 from panebench.results.uses import holding_images, note_images
 from panebench.sandbox import archive, engine
@@ -58,8 +59,8 @@ def _needs(request: Request) -> list[ImageNeed]:
         raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
     tasks = [task for task in request.tasks if not (task.obstacle() or task.fault)]
     agents = request.agents.values()
-    each = (image_need(task, request.options.image, agent) for task in tasks for agent in agents)
-    return list(dict.fromkeys(each))
+    each = (image_needs(task, request.options.image, agent) for task in tasks for agent in agents)
+    return list(dict.fromkeys(chain.from_iterable(each)))
 
 
 def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:

@@ -23,6 +23,7 @@ _PARTS = {
     "context": "the context's length",
     "profile": "the agent's profile",
     "approval": "the profile's approval",
+    "verifier image": "the verifier's image",
     "harness": "a harness file",
     "grading": "panebench's grading",
     "live": "the live agent's command line",

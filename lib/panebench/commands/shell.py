@@ -33,7 +33,7 @@ def main(call: Call) -> int:
     environment = environment_for(task, image, attempt.values, oracle=False)
     with fresh_container(still(environment.sandbox)) as container:
         environment.restore(container, files, attempt.left.originals, store.contents)
-        placed, variables = environment.place_checks(container)
+        placed, variables = environment.place_checks(container, _last_step(task, attempt))
         if call.run is None:
             _introduce(row, task, attempt, placed)
         program = [
@@ -76,8 +76,12 @@ def _image(row: Row) -> str:
     return image
 
 
+def _last_step(task: Task, attempt: Attempt) -> int:
+    return min(attempt.turn.step, len(task.conversation) - 1)
+
+
 def _introduce(row: Row, task: Task, attempt: Attempt, placed: list[str]) -> None:
-    step = min(attempt.turn.step, len(task.conversation) - 1)
+    step = _last_step(task, attempt)
     lines = [
         f"{row.id}, {row.result}, trial {row.trial}: the files as the agent left them. `exit` discards them."
     ]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from panebench.plan.trial import Trial, task_hash
+from panebench.plan.trial import Trial, task_hash, verifier_images
 from panebench.results.attempts import AttemptKey
-from panebench.specs.harbor.task import Env, HarborTask
+from panebench.specs.harbor.task import HarborTask, Verifier
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -18,7 +18,9 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
     task, parts = trial.task, trial.known_parts
     draw = [parts.pop(name, "") for name in _OF_A_DRAW]
     checks_earlier = any(step.verify for step in task.steps[:-1])
-    parts["task"] = task_hash(_unchecked(task, checks_earlier=checks_earlier))
+    parts["task"] = task_hash(unchecked := _unchecked(task, checks_earlier=checks_earlier))
+    if parts.pop("verifier image", "") and (earlier := verifier_images(unchecked)):
+        parts["verifier image"] = earlier
     if not checks_earlier:
         parts["timeouts"] = parts["timeouts"].partition(", verify")[0]
     # With points, an earlier step runs all its checks. The oracle says its output only if that is checked.
@@ -32,7 +34,7 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
 def _unchecked(task: Task, *, checks_earlier: bool) -> Task:
     update: dict[str, Any] = {"verify": ()}
     if isinstance(task, HarborTask):
-        return task.model_copy(update={"tests": None, "verifier_env": Env(), "verifier_user": ""})
+        return task.with_verifiers([*task.verifiers[:-1], Verifier()])
     if task.steps:
         update["steps"] = (*task.steps[:-1], task.steps[-1].model_copy(update={"verify": ()}))
     if not checks_earlier:

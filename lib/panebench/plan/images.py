@@ -1,13 +1,13 @@
 """Which image a trial runs in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from panebench.agents.agent import Agent
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.harbor.files import Context
-from panebench.specs.harbor.task import HarborTask
+from panebench.specs.harbor.task import HarborTask, Setting
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -60,5 +60,23 @@ def image_need(task: Task, run_image: str | None, agent: Agent | None = None) ->
     base = task.image or run_image or DEFAULT_IMAGE
     install = (agent.profile.install, agent.name) if agent and agent.profile.install else ("", "")
     if isinstance(task, HarborTask):
-        return ImageNeed(base, *install, is_harbor=True, context=task.context)
+        return ImageNeed(base, *install, is_harbor=True, context=task.setting.context)
     return ImageNeed(base, *install, task_install=task.install, task=task.id)
+
+
+def image_needs(task: Task, run_image: str | None, agent: Agent | None = None) -> list[ImageNeed]:
+    """The trial's own image, then the others that it takes."""
+    verifiers = task.verifiers if isinstance(task, HarborTask) else []
+    return [image_need(task, run_image, agent), *(_of(one.separate) for one in verifiers if one.separate)]
+
+
+def with_verifier_images(task: Task, resolve: Callable[[ImageNeed], str | None]) -> Task:
+    if not (isinstance(task, HarborTask) and any(one.separate for one in task.verifiers)):
+        return task
+    return task.with_verifiers(
+        replace(one, image_id=resolve(_of(one.separate))) if one.separate else one for one in task.verifiers
+    )
+
+
+def _of(setting: Setting) -> ImageNeed:
+    return ImageNeed(setting.image, is_harbor=True, context=setting.context)

@@ -13,15 +13,15 @@ from panebench.errors import RigError
 from panebench.models.context import Contexts
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, identify
-from panebench.plan.images import ImageNeed, image_need
+from panebench.plan.images import ImageNeed, image_need, with_verifier_images
 from panebench.plan.live import Live, find_live
 from panebench.plan.order import Slot, slots
 from panebench.plan.replay import replayed
 from panebench.plan.request import Request
 from panebench.plan.sides import Side
-from panebench.plan.trial import GRADING, KeyParts, Trial, solution_hash, task_hash, timeouts
+from panebench.plan.trial import GRADING, KeyParts, Trial, solution_hash, task_hash, timeouts, verifier_images
 from panebench.sandbox import choice
-from panebench.sandbox.images import image_id
+from panebench.sandbox.index import ImageIndex
 from panebench.values import digest
 
 
@@ -85,7 +85,7 @@ def _identified(request: Request, server: Endpoint | None, model: Model) -> Mode
 def _trials(
     request: Request, slots: Sequence[Slot], live: Live | None, missing: dict[ImageNeed, None]
 ) -> Iterator[Trial]:
-    look_up = cache(image_id)
+    look_up = ImageIndex().image_id
 
     @cache
     def resolve(need: ImageNeed) -> str | None:
@@ -110,6 +110,7 @@ def _trials(
             image = live.image if live else None
         else:
             image = resolve(image_need(task, options.image, agent))
+            task = with_verifier_images(task, resolve)
         parts = KeyParts(
             mode=request.mode,
             grading=str(GRADING),
@@ -126,6 +127,7 @@ def _trials(
             run="" if request.attachment else runs.get(side.name, ""),
             solution=solution_hash(task) if model.is_oracle else "",
             own_image=(task.image or "") if request.attachment else "",
+            verifier_image="" if needs_none or request.attachment else verifier_images(task),
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
             server=_server_hash(model) if len(servers) > 1 else "",

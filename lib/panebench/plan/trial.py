@@ -54,6 +54,10 @@ def solution_hash(task: Task) -> str:
     return digest([step.solution for step in task.steps] or task.solution)
 
 
+def verifier_images(task: Task) -> str | None:
+    return task.verifier_images if isinstance(task, HarborTask) else ""
+
+
 @dataclass(frozen=True)
 class KeyParts:
     """None is a part that we cannot tell without starting something. An empty one does not apply."""
@@ -73,6 +77,7 @@ class KeyParts:
     run: str = ""  # random, where we cannot tell what a launched agent runs
     solution: str = ""  # what the oracle plays
     own_image: str = ""  # makes an attached task a SKIP, which must not get the result of the task without it
+    verifier_image: str | None = ""  # the id of each, where the tests run in containers of their own
     approval: str = ""  # the profile's, where the agent may ask
     params: str = ""  # those that the gateway sets
     server: str = ""  # where the sides have several
@@ -109,6 +114,11 @@ class Trial:
     def name(self) -> str:
         """Of its subtask."""
         return f"{self.side.prefix}{self.repeat}"
+
+    @property
+    def images(self) -> list[str]:
+        """The ids of all that it needs, as far as they are known."""
+        return " ".join(filter(None, (self.image, self.parts.verifier_image))).split()
 
     @property
     def longest_turn(self) -> float:

@@ -1,9 +1,10 @@
-"""Copies files into a container, with no help from the programs in it but its shell."""
+"""Copies files into a container and out of it, with no help from the programs in it but its shell."""
 
 import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from pathlib import PurePosixPath
@@ -65,6 +66,17 @@ def _folder(name: str) -> tarfile.TarInfo:
     header = tarfile.TarInfo(name)
     header.type, header.mode, header.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
     return header
+
+
+def download(container: str, path: str, file: IO[bytes]) -> tarfile.TarFile:
+    """A file or folder under its own name, kept in `file`. The path must hold no link."""
+    done = cli.start("cp", f"{container}:{path}", "-", _out=file, _timeout=600)
+    said = one_line(done.stderr.decode(errors="replace"), 400)
+    file.seek(0)
+    with suppress(tarfile.TarError):
+        if done.exit_code == 0 and (archive := tarfile.TarFile(fileobj=file)).getmembers():
+            return archive
+    raise RigError(f"{choice.name()} could not copy {one_line(path)} out: {said or 'it was cut short'}")
 
 
 def _write_unpadded(write: Upload, file: IO[bytes]) -> None:

@@ -17,7 +17,7 @@ from panebench.setup.packages import (
     may_install,
     missing_packages,
 )
-from panebench.specs.harbor.files import Context, read_context
+from panebench.specs.harbor.files import Context
 
 
 def provide_sandbox(
@@ -129,10 +129,9 @@ def build_context(context: Context) -> None:
         copy = Path(folder, "environment")
         try:
             shutil.copytree(context.folder, copy, symlinks=True)
-            is_same = read_context(copy) == context
         except OSError as error:
-            raise RigError(f"environment/ cannot be read: {error}") from None
-        if not is_same:
-            raise RigError("environment/ was edited during the run. Run again.")
+            raise RigError(f"{context.folder.name}/ cannot be read: {error}") from None
+        if Context(copy) != context:
+            raise RigError(f"{context.folder.name}/ was edited during the run. Run again.")
         flags = [f"--file={copy / 'Dockerfile'}"]
         images.build(context_tag(context, images.image_id), copy, flags)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from panebench.errors import RigError
@@ -12,7 +13,7 @@ from panebench.models import ollama
 from panebench.models.context import Contexts
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import DEFAULT_MODEL, FALLBACK_MODEL, Model, default_file, identify
-from panebench.plan.images import ImageNeed, image_need
+from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
@@ -78,10 +79,11 @@ def _learn_contexts(request: Request, planned: Sequence[Model], local: Endpoint 
 
 def _marked(task: Task, request: Request, failed: dict[ImageNeed, str]) -> Task:
     """A task whose own image could not be had is ERROR, and the others still run."""
-    for agent in request.agents.values():
-        if cause := failed.get(image_need(task, request.options.image, agent)):
+    needs = (image_needs(task, request.options.image, agent) for agent in request.agents.values())
+    for need in chain.from_iterable(needs):
+        if cause := failed.get(need):
             if isinstance(task, HarborTask):
-                return task.model_copy(update={"image_fault": cause})
+                return task.model_copy(update={"flaw": cause})
             return Imageless.model_construct(**vars(task), image_fault=cause)
     return task
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.files import exposures
 from panebench.specs.fixtures import without_fixtures
+from panebench.specs.harbor.files import Room
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.shell import flaw, syntax_errors
 from panebench.specs.task import KINDS, SNIPPETS, Task
@@ -29,7 +30,7 @@ class Suite:
 
 def load_suite(paths: Sequence[Path]) -> Suite:
     reader = _Reader()
-    seen: set[Path] = set()
+    seen: set[str] = set()
     for path in paths:
         try:
             files = _spec_files(path)
@@ -40,9 +41,9 @@ def load_suite(paths: Sequence[Path]) -> Suite:
             reader.problems.append(f"{path}: it cannot be read: {error.strerror}.")
             continue
         for file in files:
-            if file.resolve() in seen:
+            if (real := os.path.realpath(file)) in seen:
                 continue
-            seen.add(file.resolve())
+            seen.add(real)
             if file.name == _HARBOR_FILE:
                 reader.read_harbor(file.parent)
             else:
@@ -79,6 +80,7 @@ class _Reader:
         self._tasks: list[Task] = []
         self._ids: dict[str, tuple[Document, int]] = {}
         self._harbor: dict[str, Path] = {}
+        self._room = Room()
         self._warnings: list[str] = []
         self._snippets: dict[str, list[tuple[Document, int, str]]] = {}
 
@@ -96,11 +98,7 @@ class _Reader:
         document.root = Node("", 0, 0)  # the tree is many times the size of its tasks
 
     def read_harbor(self, folder: Path) -> None:
-        try:
-            task = read_task(folder)
-        except UsageError as error:
-            self.problems.append(str(error))
-            return
+        task = read_task(folder, self._room)
         if (other := self._harbor.setdefault(task.id, folder)) != folder:
             self.problems.append(f"{folder}: task {task.id} is also defined at {other}. Rename one.")
         if task.from_host:

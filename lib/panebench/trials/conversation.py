@@ -1,4 +1,4 @@
-"""A trial's turns: each step is played and then checked, and the first that fails ends them."""
+"""A trial's turns: each step is played and then checked, until one ends them."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -16,8 +16,8 @@ from panebench.text import one_line
 from panebench.trials import steps
 from panebench.trials.checks.judging import Conduct
 from panebench.trials.closing import closing_message
-from panebench.trials.grade import Grade, earned_by, findings_of, grade
-from panebench.trials.session import Session, Skip
+from panebench.trials.grade import Grade, earned_by, failures, findings_of, grade, lets_on
+from panebench.trials.session import Rewarded, Session, Skip, Unprepared
 from panebench.trials.trigger import triggering
 
 
@@ -47,9 +47,16 @@ def play(trial: Trial, session: Session, notes: Notes, on_submit: Callable[[], N
         if not is_last:
             earned += earned_by(checked)
             findings += findings_of(task, trial.values, number, checked)
-        if not (checked.ok and goes_on):
+        if not (lets_on(checked) and goes_on):
             break
-        session.resume(number + 1)
+        try:
+            session.resume(number + 1)
+        except Unprepared as error:
+            if not (isinstance(checked, Rewarded) and failures(task, findings)):
+                raise
+            # The trial has failed already. As an ERROR, it would get a second try.
+            checked = dataclasses.replace(checked, output=f"{checked.output}\n{error}", goes_on=False)
+            break
     if goes_on:
         session.conclude()
     notes.last_turn = dataclasses.replace(turn, earned=earned, findings=tuple(findings))

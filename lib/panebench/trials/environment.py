@@ -16,7 +16,7 @@ from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
 from panebench.trials import hidden, steps
 from panebench.trials.checks.judging import IDLE, Conduct
-from panebench.trials.harbor import HarborEnvironment
+from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.verifier import Verifier
 
 
@@ -30,13 +30,16 @@ class Environment(Protocol):
     def prepare(self, container: Container) -> Outcome:
         """All that comes before the prompt. The last snippet's outcome."""
 
+    def begin(self, container: Container, number: int) -> None:
+        """All that comes before the prompt of a later step."""
+
     def note_originals(self, container: Container) -> Originals:
         """Just before the first prompt."""
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
         """In place of `prepare` and the agent's turns."""
 
-    def place_checks(self, container: Container) -> tuple[list[str], Mapping[str, str]]:
+    def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
         """For a person to try them. The paths that were placed, and the checks' variables."""
 
     def solution_command(self, number: int) -> str:
@@ -59,6 +62,9 @@ class SpecEnvironment:
         outcome, self._verifier.baseline = steps.prepare(container, self._task, before)
         return outcome
 
+    def begin(self, container: Container, number: int) -> None:
+        """A spec's steps have no set-up of their own."""
+
     def note_originals(self, container: Container) -> Originals:
         self._verifier.note_originals(container)
         return self._verifier.originals
@@ -73,7 +79,7 @@ class SpecEnvironment:
             self._verifier.baseline, rest = noted.output, since(files.start, files.end)
         layer.restore(container, rest, contents.read)
 
-    def place_checks(self, container: Container) -> tuple[list[str], Mapping[str, str]]:
+    def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
         with hidden.placed(container, self._task, self._values, is_last=True):
             return tops(self._task.verify_files), self._values
 

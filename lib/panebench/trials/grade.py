@@ -1,7 +1,7 @@
 """From a trial's last turn and its checks to its grade. Pure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -10,6 +10,7 @@ from panebench.results.findings import Finding, Findings
 from panebench.results.record import Result
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.check import AnswerPattern, Check
+from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
 from panebench.trials.checks.judging import Checked
 from panebench.trials.redaction import redact, redact_json
@@ -36,23 +37,50 @@ class Grade:
         return redact_json(Findings(findings=self.findings).model_dump_json(), secrets).encode()
 
 
+def lets_on(checked: Outcome) -> bool:
+    """Whether the next step may follow."""
+    return checked.goes_on if isinstance(checked, Rewarded) else checked.ok
+
+
+def failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
+    """Those that keep a Harbor task from passing, though its conversation went on."""
+    if not isinstance(task, HarborTask):
+        return []
+    return [finding for finding in findings if finding.holds is False and task.counts(finding.step - 1)]
+
+
 def grade(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
     """`checked` is of that turn's step."""
-    if not (is_last := turn.step == len(task.conversation) - 1) and checked.ok:
+    if not (is_last := turn.step == len(task.conversation) - 1) and checked.ok and lets_on(checked):
         said = f"the agent {'still worked at the cap' if turn.timed_out else 'exited'}, "
         said += "so the conversation could not go on"
     else:
         said = checked.output.strip() if checked.ok else checked.explain()
     failed_step = None
     result: Result = "PASS"
-    if not (checked.ok and is_last):
+    if (earlier := failures(task, turn.findings)) and earlier[0].step <= turn.step:
+        result, failed_step, said = "FAIL", earlier[0].step, earlier[0].found
+    elif not (checked.ok and is_last):
         result = "TIMEOUT" if turn.timed_out else "FAIL"
         if turn.missed_interrupt:
             said += "\nThe agent was never interrupted: `interrupt` did not succeed while it worked."
-        if task.steps:
-            failed_step, said = turn.step + 1, f"step {turn.step + 1} of {len(task.steps)}: {said}"
-    so_far = Grade(result, said, failed_step=failed_step)
+        failed_step = turn.step + 1 if task.steps else None
+    if failed_step:
+        said = f"step {failed_step} of {len(task.steps)}: {said}"
+    so_far = Grade(result, said, reward=_reward(task, turn, checked), failed_step=failed_step)
     return scored(task, values, turn, so_far, checked if is_last else None)
+
+
+def _reward(task: Task, turn: LastTurn, checked: Outcome) -> float | None:
+    """As Harbor has it. It would go on after an agent that we had to stop, so those steps count as 0."""
+    if not (isinstance(task, HarborTask) and isinstance(checked, Rewarded)):
+        return None
+    count = len(task.conversation)
+    is_last = turn.step == count - 1
+    if task.only_last_counts:
+        return checked.reward if is_last or not checked.goes_on else 0.0
+    total = turn.earned + (checked.reward if is_last else 0)
+    return total / (count if checked.goes_on else turn.step + 1)
 
 
 def scored(
@@ -62,12 +90,13 @@ def scored(
     findings = list(turn.findings)
     for number in range(turn.step + (last is None), len(task.conversation)):
         findings += findings_of(task, values, number, last)
-    reward = last.reward if isinstance(last, Rewarded) else None
-    score = (turn.earned + earned_by(last)) / task.most_points if task.has_points else reward
-    return Grade(so_far.result, so_far.said, score, reward, so_far.failed_step, tuple(findings))
+    score = (turn.earned + earned_by(last)) / task.most_points if task.has_points else so_far.reward
+    return replace(so_far, score=score, findings=tuple(findings))
 
 
 def earned_by(checked: Outcome | None) -> float:
+    if isinstance(checked, Rewarded):
+        return checked.reward
     return checked.earned if isinstance(checked, Checked) else 0
 
 

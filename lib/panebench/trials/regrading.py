@@ -15,6 +15,7 @@ from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.specs.harbor.task import HarborTask
 from panebench.text import one_line
 from panebench.trials.checks.judging import Conduct
 from panebench.trials.environment import Environment, environment_for, unless_wrecked
@@ -27,7 +28,7 @@ Opening = Callable[[Sandbox], AbstractContextManager[Container]]
 def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, opening: Opening) -> Grade:
     task, turn = trial.task, attempt.turn
     if turn.step < len(task.conversation) - 1:  # it never got to the checks that have changed
-        earlier = Grade(first.result, first.verify_out, failed_step=first.failed_step)
+        earlier = Grade(first.result, first.verify_out, reward=first.reward, failed_step=first.failed_step)
         return scored(task, trial.values, turn, earlier, None)
     return grade(task, trial.values, turn, _checked(trial, attempt, contents, opening))
 
@@ -53,7 +54,12 @@ def _environment(trial: Trial, *, oracle: bool) -> Environment:
 
 def known_objection(trial: Trial) -> str | None:
     """Why no attempt at this task can be graded from its files, as far as its spec tells."""
-    return "it has the network" if trial.task.needs_network else trial.task.lack_of_solution
+    task = trial.task
+    if task.needs_network:
+        return "it has the network"
+    return (
+        "its test.sh downloads" if isinstance(task, HarborTask) and task.downloads else task.lack_of_solution
+    )
 
 
 def tried_objection(trial: Trial, opening: Opening) -> str | None:
@@ -96,6 +102,8 @@ def _solved(trial: Trial, environment: Environment, container: Container, conten
     originals = environment.note_originals(container)
     snapshots.note_start()
     for number, step in enumerate(trial.task.conversation):
+        if number:
+            environment.begin(container, number)
         command, cap = environment.solution_command(number), step.timeout or trial.timeout
         if container.run([Snippet("its solution", command, cap, environment.workdir)])[0].status is None:
             raise TaskError(f"it did not finish in {cap:g} s")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from panebench.errors import TaskError
 from panebench.results.attempt import Left
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Reply, Transcript
@@ -18,11 +19,16 @@ class Skip(Exception):
     """The task cannot be tried here."""
 
 
+class Unprepared(TaskError):
+    """A later step could not be set up, which may be the doing of an earlier one."""
+
+
 @dataclass(frozen=True)
 class Rewarded(Outcome):
     """A check that gives a number as well as a grade."""
 
     reward: float
+    goes_on: bool = True  # the next step follows, even if this one failed
 
 
 class Session(Protocol):

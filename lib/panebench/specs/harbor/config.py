@@ -2,9 +2,18 @@
 
 import re
 import tomllib
-from typing import Annotated, Any, Literal
+from functools import cache
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from panebench.errors import UsageError
 from panebench.specs.fields import Text
@@ -12,6 +21,7 @@ from panebench.specs.names import Image
 from panebench.text import one_line
 from panebench.values import Value
 
+MAIN_SERVICE = "main"
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
 
 
@@ -27,6 +37,18 @@ def _size(text: Any) -> int | None:
     if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *([GMK])", text.strip().upper())):
         raise ValueError(f'"{text}" is not a size. Write 2G or 512M')
     return int(float(match[1]) * _MEGABYTES[match[2]])
+
+
+def _folder_name(name: str) -> str:
+    if not name.strip(". ") or "/" in name or not name.isprintable():
+        raise ValueError("it must be the name of one folder under steps/")
+    return name
+
+
+def _source(path: str) -> str:
+    if ".." in path.split("/") or not path.isprintable():
+        raise ValueError('it must be a path with no ".." and no line break')
+    return path
 
 
 _Env = dict[Annotated[str, AfterValidator(_variable)], Text]
@@ -45,23 +67,32 @@ class Healthcheck(Value):
     retries: int = 3
 
 
-class _Phase(Value):
-    timeout_sec: _Limit | None = None
+class Artifact(Value):
+    """A file or folder that a separate verifier gets from the agent's container."""
+
+    source: Annotated[Text, AfterValidator(_source)]
+    exclude: tuple[str, ...] = ()
+    service: str | None = None
+
+
+class Hook(Value):
+    """A command for the agent's container, between the agent's turn and the verifier's."""
+
+    command: Text
+    service: str = MAIN_SERVICE
+    timeout_sec: _Limit = 60.0
     user: _User = ""
-    network_mode: _Network | None = None
 
 
-class _Verifier(_Phase):
-    env: _Env = Field(default_factory=dict)
-    environment_mode: Literal["shared", "separate"] | None = None
-    environment: dict[str, Any] | None = None
+_Artifacts = tuple[
+    Annotated[
+        Artifact, BeforeValidator(lambda entry: {"source": entry} if isinstance(entry, str) else entry)
+    ],
+    ...,
+]
 
 
-class _Solution(Value):
-    env: _Env = Field(default_factory=dict)
-
-
-class _Environment(Value):
+class Environment(Value):
     docker_image: Annotated[Image | None, BeforeValidator(lambda name: name or None)] = None
     os: Annotated[Literal["linux", "windows"], BeforeValidator(lambda name: str(name).lower())] = "linux"
     workdir: str = ""  # checked in the task, since a Windows task's is no POSIX path
@@ -77,49 +108,119 @@ class _Environment(Value):
     mcp_servers: tuple[Any, ...] = ()
     skills_dir: str | None = None
 
+    @model_validator(mode="after")
+    def _one_memory(self) -> Self:
+        if len({self.memory, self.memory_mb} - {None}) > 1:
+            raise ValueError("memory and memory_mb disagree. Keep memory_mb alone")
+        return self
+
+    @property
+    def network(self) -> _Network:
+        return self.network_mode or ("no-network" if self.allow_internet is False else "public")
+
+
+class _Phase(Value):
+    timeout_sec: _Limit | None = None
+    user: _User = ""
+    network_mode: _Network | None = None
+
+
+class _Verifier(_Phase):
+    env: _Env = Field(default_factory=dict)
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: Environment | None = None
+    collect: tuple[Hook, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_mode(self) -> Self:
+        if self.environment_mode == "shared" and self.environment:
+            raise ValueError("a shared verifier has no environment of its own. Remove one of the two")
+        return self
+
+    @property
+    def mode(self) -> str | None:
+        return self.environment_mode or ("separate" if self.environment else None)
+
+
+class _Solution(Value):
+    env: _Env = Field(default_factory=dict)
+
+
+class StepConfig(Value):
+    name: Annotated[Text, AfterValidator(_folder_name)]
+    agent: _Phase = Field(default_factory=_Phase)
+    verifier: _Verifier = Field(default_factory=_Verifier)
+    min_reward: FiniteFloat | dict[str, FiniteFloat] | None = None
+    healthcheck: Healthcheck | None = None
+    artifacts: _Artifacts = ()
+
+
+@cache
+def _whole() -> StepConfig:
+    return StepConfig.model_construct(name="")
+
 
 class Config(Value):
     metadata: dict[str, Any] = Field(default_factory=dict)
     agent: _Phase = Field(default_factory=_Phase)
     verifier: _Verifier = Field(default_factory=_Verifier)
     solution: _Solution = Field(default_factory=_Solution)
-    environment: _Environment = Field(default_factory=_Environment)
-    steps: tuple[Any, ...] = ()
+    environment: Environment = Field(default_factory=Environment)
+    steps: tuple[StepConfig, ...] = ()
+    multi_step_reward_strategy: Literal["mean", "final"] = "mean"
+    artifacts: _Artifacts = ()
+
+    @field_validator("steps")
+    @classmethod
+    def _distinct(cls, steps: tuple[StepConfig, ...]) -> tuple[StepConfig, ...]:
+        if len({step.name.casefold() for step in steps}) < len(steps):
+            raise ValueError("two steps have the same name. Rename one")
+        return steps
 
     @property
-    def network(self) -> str:
-        environment = self.environment
-        return environment.network_mode or ("no-network" if environment.allow_internet is False else "public")
+    def played(self) -> tuple[StepConfig, ...]:
+        """A task without [[steps]] is one step with no name, which overrides nothing."""
+        return self.steps or (_whole(),)
+
+    def agent_user(self, step: StepConfig) -> str:
+        return step.agent.user or self.agent.user
+
+    def verifier_environment(self, step: StepConfig) -> Environment | None:
+        """None if the verifier shares the agent's."""
+        if (step.verifier.mode or self.verifier.mode) != "separate":
+            return None
+        return step.verifier.environment or self.verifier.environment or self.environment
+
+    def verifier_network(self, step: StepConfig) -> _Network:
+        environment = self.verifier_environment(step) or self.environment
+        return step.verifier.network_mode or self.verifier.network_mode or environment.network
 
     def unsupported(self) -> list[str]:
-        environment, verifier = self.environment, self.verifier
-        networks = {self.network, self.agent.network_mode, verifier.network_mode} - {None}
+        own, steps = self.environment, self.played
+        environments = [own, *filter(None, map(self.verifier_environment, steps))]
+        of_agent = {step.agent.network_mode or self.agent.network_mode or own.network for step in steps}
+        of_agent |= {self.verifier_network(step) for step in steps if not self.verifier_environment(step)}
+        of_agent.add(own.network)
         features = {
-            "[[steps]]": self.steps,
-            "GPUs": environment.gpus,
-            "a TPU": environment.tpu,
-            "Windows": environment.os == "windows",
-            "a network allow-list": "allowlist" in networks,
-            "a network_mode that changes between phases": len(networks - {"allowlist"}) > 1,
-            "a separate verifier environment": verifier.environment_mode == "separate"
-            or verifier.environment is not None,
-            "MCP servers": environment.mcp_servers,
-            "a skills_dir": environment.skills_dir,
+            "GPUs": any(each.gpus for each in environments),
+            "a TPU": any(each.tpu for each in environments),
+            "Windows": any(each.os == "windows" for each in environments),
+            "a network allow-list": "allowlist" in {*of_agent, *map(self.verifier_network, steps)},
+            "a network_mode that changes between phases": len(of_agent - {"allowlist"}) > 1,
+            "an agent's user that changes between steps": len(set(map(self.agent_user, steps))) > 1,
+            "MCP servers": own.mcp_servers,
+            "a skills_dir": own.skills_dir,
         }
         return [name for name, used in features.items() if used]
 
 
 def parse_config(text: str, place: str) -> Config:
     try:
-        config = Config.model_validate(tomllib.loads(text))
+        return Config.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{place}: this is not valid TOML: {one_line(str(error), 200)}.") from None
     except ValidationError as error:
         raise UsageError(complaints(error, place)) from None
-    memory = {config.environment.memory, config.environment.memory_mb} - {None}
-    if len(memory) > 1:
-        raise UsageError(f"{place}: memory and memory_mb disagree. Keep memory_mb alone.")
-    return config
 
 
 def complaints(error: ValidationError, place: str) -> str:

@@ -1,4 +1,7 @@
-"""The folders of a Harbor task: snapshots of those that we copy in, and the one that we build."""
+"""The folders of a Harbor task: those that we copy in, and those that we build.
+
+Each is read once, when it is first needed, so a task that is not selected costs nothing.
+"""
 
 import hashlib
 import io
@@ -7,11 +10,13 @@ import re
 import stat
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from panebench.errors import UsageError
+from panebench.errors import TaskError, UsageError
 from panebench.values import digest
 
 MAX_TREE_BYTES = 512 * 2**20
@@ -20,78 +25,193 @@ _SOURCE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Tree:
-    """A folder's contents, read once, so what a trial gets is what its key names."""
+@dataclass
+class Room:
+    """How much of a suite's files is held in memory. The rest stays on disk, and is checked when used."""
 
-    entries: tuple[tuple[str, int, bytes | None], ...] = field(repr=False)  # path, mode, None for a folder
-    digest: str
+    left: int = 64 * 2**20
+
+    def takes(self, size: int) -> bool:
+        if fits := size <= self.left:
+            self.left -= size
+        return fits
+
+
+class Member(NamedTuple):
+    mode: int
+    hash: str = ""  # a folder has none
+    content: bytes | str = b""  # or the path of a file that found no room
+
+    def read(self) -> bytes:
+        if isinstance(self.content, bytes):
+            return self.content
+        try:
+            data = Path(self.content).read_bytes()
+        except OSError as error:
+            raise TaskError(unreadable(error, self.content)) from None
+        if hashlib.sha256(data).hexdigest() != self.hash:
+            raise TaskError(f"{self.content} was edited during the run. Run again.")
+        return data
+
+
+def unreadable(error: OSError, place: object) -> str:
+    return f"{error.filename or place}: it cannot be read: {error.strerror}."
+
+
+@dataclass(frozen=True)
+class _Read:
+    digest: str = ""
+    members: dict[str, Member] = field(default_factory=dict)
+    bases: tuple[str, ...] = ()
+    flaw: str = ""
+
+
+class _Folder:
+    """Two are equal if their contents are."""
+
+    @cached_property
+    def _read(self) -> _Read:
+        try:
+            return self._load()
+        except UsageError as error:
+            return _Read(digest(str(error)), flaw=str(error))
+        except OSError as error:
+            flaw = unreadable(error, "a file")
+            return _Read(digest(flaw), flaw=flaw)
+
+    def _load(self) -> _Read:
+        raise NotImplementedError
+
+    @property
+    def digest(self) -> str:
+        return self._read.digest
+
+    @property
+    def flaw(self) -> str:
+        """Why it cannot be used."""
+        return self._read.flaw
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker has none of our files."""
+        try:
+            members = {name: one._replace(content=one.read()) for name, one in self._read.members.items()}
+        except TaskError as error:
+            return {"_read": _Read(self.digest, flaw=str(error))}
+        return {"_read": _Read(self.digest, members, self._read.bases, self.flaw)}
+
+
+class Tree(_Folder):
+    """Folders laid over each other. What a trial gets is what its key names.
+
+    Links are followed, but not out of the task. `script` is made executable.
+    """
+
+    def __init__(self, folders: Sequence[Path], task: Path, room: Room, script: str = "") -> None:
+        self._folders, self._task, self._room, self._script = folders, task, room, script
+
+    @property
+    def members(self) -> dict[str, Member]:
+        """By path, each folder before what it holds."""
+        return self._read.members
 
     def archive(self, archive: tarfile.TarFile) -> None:
-        """Adds its entries, as root's."""
-        for path, mode, content in self.entries:
-            member = tarfile.TarInfo(path)
-            member.mode, member.mtime, member.size = mode, int(time.time()), len(content or b"")
-            member.type = tarfile.DIRTYPE if content is None else tarfile.REGTYPE
-            archive.addfile(member, io.BytesIO(content or b""))
+        """Adds its members, as root's."""
+        for path, member in self.members.items():
+            header, content = tarfile.TarInfo(path), member.read()
+            header.mode, header.mtime, header.size = member.mode, int(time.time()), len(content)
+            header.type = tarfile.REGTYPE if member.hash else tarfile.DIRTYPE
+            archive.addfile(header, io.BytesIO(content))
 
+    def _load(self) -> _Read:
+        members: dict[str, Member] = {}
+        for folder in self._folders:
+            size, above = 0, str(folder)
+            while len(above) > len(str(self._task)):  # the way down from the task's folder
+                if os.path.islink(above):
+                    self._check_link(above, ())
+                above = os.path.dirname(above)
+            for name, path in self._walk(str(folder), "", ()):
+                status = os.stat(path)
+                if (size := size + status.st_size) > MAX_TREE_BYTES:
+                    raise UsageError(
+                        f"{folder}: it is over the limit of 512 MiB. Put large files in the image."
+                    )
+                members[name] = self._member(name, path, status)
+        return _Read(digest([(name, one.mode, one.hash or False) for name, one in members.items()]), members)
 
-def read_tree(folder: Path, task: Path, script: str = "") -> Tree:
-    """Links are followed, but not out of the task. `script` is made executable."""
-    entries: list[tuple[str, int, bytes | None]] = []
-    size = 0
-    for path in _walk(folder, task.resolve(), ()):
-        name, status = path.relative_to(folder).as_posix(), path.stat()
-        if (size := size + status.st_size) > MAX_TREE_BYTES:
-            raise UsageError(f"{folder}: it is over the limit of 512 MiB. Put large files in the image.")
+    def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        """Each name with its path."""
+        for entry in _entries(folder):
+            if entry.is_symlink():
+                self._check_link(entry.path, (*above, folder))
+            yield prefix + entry.name, entry.path
+            if entry.is_dir():
+                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, folder))
+
+    def _check_link(self, path: str, above: Sequence[str]) -> None:
+        real = os.path.realpath(path)
+        if not Path(real).is_relative_to(self._task.resolve()):
+            raise UsageError(f"{path}: this link leads out of the task's folder. Put a copy in its place.")
+        if real in map(os.path.realpath, above):
+            raise UsageError(f"{path}: this link leads to a folder that holds it. Remove it.")
+
+    def _member(self, name: str, path: str, status: os.stat_result) -> Member:
         if stat.S_ISDIR(status.st_mode):
-            entries.append((name, 0o755, None))
-        elif stat.S_ISREG(status.st_mode):
-            # Only the executable bit survives git, so the rest must not be in a key.
-            runs = status.st_mode & stat.S_IXUSR or name == script
-            entries.append((name, 0o755 if runs else 0o644, path.read_bytes()))
-        else:
+            return Member(0o755)
+        if not stat.S_ISREG(status.st_mode):
             raise UsageError(f"{path}: this is no file or folder, so it cannot be copied. Remove it.")
-    hashes = [
-        (name, mode, data is not None and hashlib.sha256(data).hexdigest()) for name, mode, data in entries
-    ]
-    return Tree(tuple(entries), digest(hashes))
+        # Only the executable bit survives git, so the rest must not be in a key.
+        mode = 0o755 if status.st_mode & stat.S_IXUSR or name == self._script else 0o644
+        if name != self._script and not self._room.takes(status.st_size):
+            return Member(mode, _hash_of(path, status), os.path.abspath(path))
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+        return Member(mode, hashlib.sha256(data).hexdigest(), data)
 
 
-def _walk(path: Path, task: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    real = Path(os.path.realpath(path))
-    if not real.is_relative_to(task):
-        raise UsageError(f"{path}: this link leads out of the task's folder. Put a copy in its place.")
-    if real in above:
-        raise UsageError(f"{path}: this link leads to a folder that holds it. Remove it.")
-    if above:
-        yield path
-    if path.is_dir():
-        for child in sorted(path.iterdir()):
-            yield from _walk(child, task, (*above, real))
+def _hash_of(path: str, status: os.stat_result) -> str:
+    with open(path, "rb", buffering=0) as file:
+        is_small = status.st_size < 2**18  # `file_digest` first clears a buffer of that size
+        return (hashlib.sha256(file.read()) if is_small else hashlib.file_digest(file, "sha256")).hexdigest()
 
 
-@dataclass(frozen=True)
-class Context:
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return sorted(entries, key=lambda entry: entry.name)
+
+
+class Context(_Folder):
     """A folder with a Dockerfile. It can be large and only the build needs it, so it stays on disk."""
 
-    digest: str
-    bases: tuple[str, ...]  # the images that the Dockerfile names
-    folder: Path = field(compare=False)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+
+    @property
+    def bases(self) -> tuple[str, ...]:
+        """The images that the Dockerfile names."""
+        return self._read.bases
+
+    def _load(self) -> _Read:
+        dockerfile = (self.folder / "Dockerfile").read_text(encoding="utf-8", errors="replace")
+        return _Read(digest(list(_hashes(str(self.folder), ""))), bases=bases_of(dockerfile))
 
 
-def read_context(folder: Path) -> Context:
-    hashes = []
-    for path in sorted(folder.rglob("*")):
-        mode, content = path.lstat().st_mode, ""
-        if stat.S_ISLNK(mode):
-            content = os.readlink(path)
-        elif stat.S_ISREG(mode):
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-        hashes.append((path.relative_to(folder).as_posix(), mode, content))
-    dockerfile = (folder / "Dockerfile").read_text(encoding="utf-8", errors="replace")
-    return Context(digest(hashes), bases_of(dockerfile), folder.absolute())
+def _hashes(folder: str, prefix: str) -> Iterator[tuple[str, int, str]]:
+    for entry in _entries(folder):
+        status, content = entry.stat(follow_symlinks=False), ""
+        if stat.S_ISLNK(status.st_mode):
+            content = os.readlink(entry.path)
+        elif stat.S_ISREG(status.st_mode):
+            content = _hash_of(entry.path, status)
+        yield prefix + entry.name, status.st_mode, content
+        if stat.S_ISDIR(status.st_mode):
+            yield from _hashes(entry.path, f"{prefix}{entry.name}/")
 
 
 def bases_of(dockerfile: str) -> tuple[str, ...]:

@@ -1,31 +1,63 @@
 """Reads Harbor task folders, the format of Terminal-Bench 2."""
 
 import os
+import posixpath
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from panebench.errors import UsageError
-from panebench.specs.harbor.config import Config, complaints, parse_config
-from panebench.specs.harbor.files import read_context, read_tree
-from panebench.specs.harbor.task import HarborTask, resolve_env
-from panebench.specs.task import TIERS
+from panebench.specs.harbor.config import (
+    MAIN_SERVICE,
+    Artifact,
+    Config,
+    Environment,
+    StepConfig,
+    complaints,
+    parse_config,
+)
+from panebench.specs.harbor.files import Context, Room, Tree, unreadable
+from panebench.specs.harbor.task import HarborStep, HarborTask, Setting, Verifier, resolve_env
+from panebench.specs.task import TIERS, Task
 from panebench.text import one_line
+from panebench.values import digest
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
+_AGENT_TIMEOUT: float = Task.model_fields["timeout"].default
 _VERIFIER_TIMEOUT = 600.0
+_COMPOSE = "docker-compose.yaml"
+_PUBLISHED = "/logs/artifacts"
+_TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 
 
-def read_task(folder: Path) -> HarborTask:
+def read_task(folder: Path, room: Room | None = None) -> HarborTask:
+    """One that cannot be read says why in its `fault`, and harms no other."""
+    name = Path(os.path.abspath(folder)).name
+    labels: dict[str, Any] = {"category": "harbor"}
     try:
         config = parse_config(_text(folder / "task.toml"), str(folder / "task.toml"))
-        return HarborTask(**_labels(config), **_fields(folder, config))
+        labels = _labels(config) | {"net": _has_network(config)}
+        return HarborTask(id=name, **labels, **_Reader(folder, config, room or Room()).fields())
     except ValidationError as error:
-        raise UsageError(complaints(error, str(folder))) from None
+        flaw = complaints(error, str(folder))
     except OSError as error:
-        raise UsageError(f"{error.filename or folder}: it cannot be read: {error.strerror}.") from None
+        flaw = unreadable(error, folder)
+    except UsageError as error:
+        flaw = str(error)
+    flaw = flaw.encode(errors="replace").decode()
+    prompt = f"(broken) {one_line(flaw, 2000)}"
+    return HarborTask.model_validate(
+        {"id": _as_id(name), "prompt": prompt, "verify": _TEST, "flaw": flaw} | labels
+    )
+
+
+def _as_id(name: str) -> str:
+    """With a hash where it had to change, so that it takes no other task's."""
+    changed = re.sub(r"^\W|[^\w.+-]", "_", name)
+    return name if changed == name and 0 < len(name) <= 128 else f"{changed[:100] or '_'}-{digest(name)[:6]}"
 
 
 def _text(path: Path) -> str:
@@ -60,38 +92,8 @@ def _labels(config: Config) -> dict[str, Any]:
     }
 
 
-def _fields(folder: Path, config: Config) -> dict[str, Any]:
-    unsupported = config.unsupported()
-    if (folder / "environment/docker-compose.yaml").exists():
-        unsupported.append("a Compose file")
-    if any(any((folder / name).rglob(".harborignore")) for name in ("tests", "solution")):
-        unsupported.append("a .harborignore file")
-    fields: dict[str, Any] = {
-        "id": Path(os.path.abspath(folder)).name,
-        "prompt": "(a task in several steps)" if config.steps else _prompt(folder / "instruction.md"),
-        "verify": "/tests/test.sh",
-        "net": config.network != "no-network",
-        "unsupported": unsupported,
-    }
-    if unsupported:
-        return fields
-    environment, agent, verifier = config.environment, config.agent, config.verifier
-    return {
-        **fields,
-        **_image(folder, environment.docker_image),
-        **_scripts(folder),
-        **({"timeout": agent.timeout_sec} if agent.timeout_sec else {}),
-        **({"workdir": environment.workdir} if environment.workdir else {}),
-        "verify_timeout": verifier.timeout_sec or _VERIFIER_TIMEOUT,
-        "agent_user": agent.user,
-        "verifier_user": verifier.user,
-        "cpus": environment.cpus,
-        "memory_mb": environment.memory_mb or environment.memory,
-        "healthcheck": environment.healthcheck,
-        "env": resolve_env(environment.env),
-        "verifier_env": resolve_env(verifier.env),
-        "solution_env": resolve_env(config.solution.env),
-    }
+def _has_network(config: Config) -> bool:
+    return {config.environment.network, *map(config.verifier_network, config.played)} != {"no-network"}
 
 
 def _prompt(path: Path) -> str:
@@ -100,22 +102,138 @@ def _prompt(path: Path) -> str:
     return prompt
 
 
-def _image(folder: Path, reference: str | None) -> dict[str, Any]:
-    environment = folder / "environment"
-    has_dockerfile = (environment / "Dockerfile").is_file()
-    if reference:
-        has_inputs = environment.is_dir() and not has_dockerfile
-        return {"image": reference, "inputs": read_tree(environment, folder) if has_inputs else None}
-    if not has_dockerfile:
-        raise UsageError(f"{folder}: it has no image. Add environment/Dockerfile, or set docker_image.")
-    return {"image": "environment/Dockerfile", "context": read_context(environment)}
+@dataclass(frozen=True)
+class _Reader:
+    folder: Path
+    config: Config
+    room: Room
 
+    def fields(self) -> dict[str, Any]:
+        config, own = self.config, self.config.environment
+        if unsupported := self._unsupported():
+            prompt = "(a task in several steps)" if config.steps else _prompt(self.folder / "instruction.md")
+            return {"prompt": prompt, "verify": _TEST, "unsupported": unsupported}
+        setting, steps = self._setting(own, own.network), [self._step(step) for step in config.played]
+        turns = [self._turn(*pair) for pair in zip(config.played, steps, strict=True)]
+        return {
+            **({"steps": turns, "timeout": max(t["timeout"] for t in turns)} if config.steps else turns[0]),
+            **({"workdir": own.workdir} if own.workdir else {}),
+            "image": setting.image,
+            "setting": setting,
+            "harbor_steps": steps,
+            "only_last_counts": bool(config.steps) and config.multi_step_reward_strategy == "final",
+            "verify_timeout": steps[-1].verifier.timeout,
+            "agent_user": config.agent_user(config.played[0]),
+            "healthcheck": own.healthcheck,
+            "solution_env": resolve_env(config.solution.env),
+        }
 
-def _scripts(folder: Path) -> dict[str, Any]:
-    if not (folder / "tests/test.sh").is_file():
-        raise UsageError(f"{folder / 'tests/test.sh'}: no such file. A Harbor task needs it.")
-    fields: dict[str, Any] = {"tests": read_tree(folder / "tests", folder, "test.sh")}
-    if (folder / "solution/solve.sh").is_file():
-        fields["solution"] = "/solution/solve.sh"
-        fields["solution_files"] = read_tree(folder / "solution", folder, "solve.sh")
-    return fields
+    def _unsupported(self) -> list[str]:
+        config = self.config
+        separate = [step for step in config.played if config.verifier_environment(step)]
+        folders = [
+            self.folder / "environment",
+            *(f for step in separate for f in self._folders(step, "tests")),
+        ]
+        return config.unsupported() + ["a Compose file"] * any((f / _COMPOSE).exists() for f in folders)
+
+    def _own(self, step: StepConfig) -> Path:
+        return self.folder / "steps" / step.name if step.name else self.folder
+
+    def _folders(self, step: StepConfig, name: str) -> list[Path]:
+        """Those that exist: the task's, then the step's."""
+        paths = [self.folder / name, *([self._own(step) / name] if step.name else [])]
+        return [path for path in paths if path.is_dir()]
+
+    def _tree(self, folders: list[Path], script: str = "") -> Tree:
+        return Tree(folders, self.folder, self.room, script)
+
+    def _turn(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
+        return {
+            "prompt": _prompt(self._own(step) / "instruction.md"),
+            "verify": _TEST,
+            "timeout": step.agent.timeout_sec or self.config.agent.timeout_sec or _AGENT_TIMEOUT,
+            **({"solution": _SOLVE} if read.solution else {}),
+        }
+
+    def _step(self, step: StepConfig) -> HarborStep:
+        solutions = [path for path in self._folders(step, "solution")[-1:] if (path / "solve.sh").is_file()]
+        has_inputs = step.name and (self._own(step) / "workdir").is_dir()
+        least = step.min_reward
+        return HarborStep(
+            self._verifier(step),
+            self._tree(solutions, "solve.sh") if solutions else None,
+            self._tree([self._own(step) / "workdir"]) if has_inputs else None,
+            step.healthcheck,
+            {} if least is None else least if isinstance(least, dict) else {"reward": least},
+        )
+
+    def _verifier(self, step: StepConfig) -> Verifier:
+        config, separate, image = self.config, None, {}
+        if environment := config.verifier_environment(step):
+            image = self._image_with_tests(step)
+            separate = self._setting(environment, config.verifier_network(step), image)
+        hooks = (*config.verifier.collect, *step.verifier.collect)
+        return Verifier(
+            None if image else self._tests(step),
+            resolve_env(config.verifier.env | step.verifier.env),
+            step.verifier.user or config.verifier.user,
+            # Under Harbor a step does not inherit this one.
+            (step if step.name else config).verifier.timeout_sec or _VERIFIER_TIMEOUT,
+            tuple(hook for hook in hooks if hook.service == MAIN_SERVICE),
+            separate,
+            self._artifacts(step) if separate else (),
+            None if separate else "",
+        )
+
+    def _tests(self, step: StepConfig) -> Tree:
+        folders = self._folders(step, "tests")
+        if not any((folder / "test.sh").is_file() for folder in folders):
+            raise UsageError(f"{self._own(step) / 'tests/test.sh'}: no such file. A Harbor task needs it.")
+        return self._tree(folders, "test.sh")
+
+    def _artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
+        listed = (*self.config.artifacts, *step.artifacts)
+        ours = [one for one in listed if (one.service or MAIN_SERVICE) == MAIN_SERVICE]
+        if not all(one.source.strip("/") for one in ours):
+            raise UsageError(
+                f"{self.folder / 'task.toml'}: an artifact is empty or /. Name a file or folder."
+            )
+        is_listed = any(one.source.rstrip("/") == _PUBLISHED for one in ours)
+        return tuple(ours if is_listed else [Artifact(source=_PUBLISHED), *ours])
+
+    def _image_with_tests(self, step: StepConfig) -> dict[str, Any]:
+        """A separate verifier's own, if it has one: the step's before the task's, a name before a build."""
+        of_step = [(step.verifier, self._own(step))] if step.name else []
+        for verifier, folder in [*of_step, (self.config.verifier, self.folder)]:
+            if verifier.environment and verifier.environment.docker_image:
+                return {"image": verifier.environment.docker_image}
+            if (folder / "tests/Dockerfile").is_file():
+                return {"image": "tests/Dockerfile", "context": Context(folder / "tests")}
+        return {}
+
+    def _image(self) -> dict[str, Any]:
+        folder, reference = self.folder / "environment", self.config.environment.docker_image
+        has_dockerfile = (folder / "Dockerfile").is_file()
+        if reference:
+            has_inputs = not has_dockerfile and folder.is_dir()
+            return {"image": reference, "inputs": self._tree([folder]) if has_inputs else None}
+        if not has_dockerfile:
+            raise UsageError(
+                f"{self.folder}: it has no image. Add environment/Dockerfile, or set docker_image."
+            )
+        return {"image": "environment/Dockerfile", "context": Context(folder)}
+
+    def _setting(
+        self, environment: Environment, network: str, image: dict[str, Any] | None = None
+    ) -> Setting:
+        if (workdir := environment.workdir) and not (workdir.startswith("/") and workdir.isprintable()):
+            raise UsageError(f"{self.folder / 'task.toml'}: workdir: it must be an absolute path.")
+        return Setting(
+            **(image or self._image()),
+            workdir=workdir and posixpath.normpath(workdir),
+            net=network != "no-network",
+            cpus=environment.cpus,
+            memory_mb=environment.memory_mb or environment.memory,
+            env=resolve_env(environment.env),
+        )

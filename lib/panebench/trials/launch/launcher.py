@@ -22,6 +22,7 @@ from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
+from panebench.trials.harbor.control import Controls
 from panebench.trials.launch.session import LaunchContext, LaunchedSession
 from panebench.trials.obstacles import obstacle
 from panebench.trials.session import Session, Skip
@@ -52,6 +53,7 @@ class Launcher:
         self._loaded: set[Model] = set()
         self._with_service: set[str] = set()  # tasks whose `setup` leaves a process
         self._last_secs = 0.0
+        self._controls = Controls()
         self._starters = ThreadPoolExecutor(jobs + self._depth)
         cores = max(2, len(os.sched_getaffinity(0)))
         # Starts that share a core all end late. In turn, the first ones' models work while the rest start.
@@ -90,12 +92,14 @@ class Launcher:
         try:
             if not self._ahead:
                 self._look_ahead()
+            self._controls.before(trial)
             self._load(trial)
             if started.result().is_stale:
                 self._remove(started)
                 started = self._starters.submit(self._start, trial)
             yield started.result().session
             started.result().session.check_replay(is_over=True)
+            self._controls.after(trial)
         finally:
             self._remove(started)
 

@@ -247,6 +247,7 @@ class LaunchedSession:
             self._check_screen(screen)
 
     def resume(self, number: int) -> None:
+        self._environment.begin(self.container, number)
         self._step = number
         self._first_calls.append(self._channel.calls_made)
         self._brake.release()

@@ -35,6 +35,7 @@ def test_the_oracle_gets_each_outcome_and_only_grades_are_reused(project):
     harbor_task(specs / "gpu", "gpus = 1", image="localhost/never-asked-for")
     harbor_task(specs / "unset", "env = {A = '${PANEBENCH_NOT_SET}'}")
     harbor_task(specs / "unsolved", files={"solution/solve.sh": None})
+    harbor_task(specs / "torn", "= 1")
     ran = project(*ORACLE)
     rows = {row["id"]: row for row in ran.rows}
     assert {name: (row["result"], row["reward"]) for name, row in rows.items()} == {
@@ -44,12 +45,15 @@ def test_the_oracle_gets_each_outcome_and_only_grades_are_reused(project):
         "gpu": ("SKIP", None),
         "unset": ("ERROR", None),
         "unsolved": ("SKIP", None),
+        "torn": ("ERROR", None),
     }
     assert "left no reward" in rows["forged"]["reason"]
     assert "said this" in rows["forged"]["reason"]
     assert "GPUs" in rows["gpu"]["reason"]
     assert "PANEBENCH_NOT_SET" in rows["unset"]["reason"]
+    assert "torn/task.toml: this is not valid TOML" in rows["torn"]["reason"]
     assert ran.code == 2
+    assert project(*ORACLE, "passing").code == 0
 
     specs.rename(project.folder / "moved")
     listed = project("list", "--status", "--model", "oracle", "--suite", "moved").out.splitlines()
@@ -85,7 +89,7 @@ def test_a_built_task_has_its_users_and_keeps_its_tests_and_secrets(project, mod
         ran = project("run", *model.flags)
         listed = project("list", "--status", *model.flags, "built").out
     finally:
-        cli.call("rmi", "--ignore", context_tag(read_task(folder).context, image_id))
+        cli.call("rmi", "--ignore", context_tag(read_task(folder).setting.context, image_id))
     assert ran.results == {"broken": "ERROR", "built": "PASS"}
     assert "could not be built" in ran.rows[0]["reason"]
     assert ran.rows[1]["verify_out"] == "reward 1\n[key] [key] root /root /app\nworker /home/worker"
@@ -129,11 +133,12 @@ def test_a_failed_healthcheck_and_a_hung_verifier_give_no_grade(tmp_path):
 @pytest.mark.rig
 def test_an_environment_edited_after_it_was_read_is_not_built(tmp_path):
     files = {"environment/Dockerfile": f"FROM {DEFAULT_IMAGE}\nCOPY data /", "environment/data": "old"}
-    context = read_task(harbor_task(tmp_path, files=files, image=None)).context
+    context = read_task(harbor_task(tmp_path, files=files, image=None)).setting.context
+    assert context.digest
     (tmp_path / "environment/data").write_text("new")
     with pytest.raises(RigError, match="edited during the run"):
         build_context(context)
-    assert context_tag(read_task(tmp_path).context, image_id) != context_tag(context, image_id)
+    assert context_tag(read_task(tmp_path).setting.context, image_id) != context_tag(context, image_id)
     assert context_tag(context, lambda base: "a newer base") != context_tag(context, image_id)
 
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Makes the folders that a Harbor task expects.
-# Arguments: WORKDIR, and for the oracle FILE TEXT: the solution's variables. Needs harbor_folders.sh.
+# Arguments: WORKDIR, and for the oracle FILE TEXT: the solution's variables. Needs folders.sh.
 command -v bash >/dev/null || { echo "the image has no bash"; exit 1; }
 mend_logs
 empty /logs/verifier 777

@@ -2,15 +2,16 @@
 
 import json
 import math
+from collections.abc import Mapping
 
 
-def parse_reward(name: str, text: str) -> float:
+def parse_rewards(name: str, text: str) -> dict[str, float]:
     """Raises ValueError, with what is wrong with the file."""
     if not text.strip():
         raise ValueError("is empty")
     if name.endswith(".txt"):
         try:
-            return _finite(float(text))
+            return {"reward": _finite(float(text))}
         except ValueError:
             raise ValueError("does not hold a finite number") from None
     try:
@@ -19,13 +20,17 @@ def parse_reward(name: str, text: str) -> float:
         raise ValueError("is not JSON") from None
     if not isinstance(rewards, dict) or not rewards:
         raise ValueError('is not an object such as {"reward": 1}')
-    values = [_finite(value) for value in rewards.values()]
+    return {key: _finite(value) for key, value in rewards.items()}
+
+
+def reward_of(rewards: Mapping[str, float]) -> float:
+    """The one that counts. Raises as above."""
     if "reward" in rewards:
-        return float(rewards["reward"])
+        return rewards["reward"]
     # Counts or times could average to 1, and so pass.
-    if len(values) > 1 and not all(0 <= value <= 1 for value in values):
+    if len(rewards) > 1 and not all(0 <= value <= 1 for value in rewards.values()):
         raise ValueError('has several values, not all from 0 to 1, and none of them is named "reward"')
-    return math.fsum(values) / len(values)
+    return math.fsum(rewards.values()) / len(rewards)
 
 
 def _finite(value: object) -> float:

@@ -1,6 +1,10 @@
 import pytest
 
-from panebench.trials.reward import parse_reward
+from panebench.trials.harbor.reward import parse_rewards, reward_of
+
+
+def parse_reward(name, text):
+    return reward_of(parse_rewards(name, text))
 
 
 @pytest.mark.parametrize(

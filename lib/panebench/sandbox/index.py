@@ -1,0 +1,53 @@
+"""Looks up many images with one call of the engine."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from panebench.sandbox import cli
+from panebench.sandbox.images import image_id
+
+_ONE_BY_ONE = 4  # so many take no longer than a list of all
+_BY_HASH = re.compile(r"(sha256:)?[0-9a-f]+|.*@.*")
+
+
+class ImageIndex:
+    """The images as they were at first. Make another once one has been built."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str | None] = {}
+
+    def image_id(self, reference: str) -> str | None:
+        if reference not in self._known:
+            self._known[reference] = self._find(reference)
+        return self._known[reference]
+
+    def _find(self, reference: str) -> str | None:
+        if len(self._known) < _ONE_BY_ONE or _BY_HASH.fullmatch(reference) or self._by_ending is None:
+            return image_id(reference)
+        name = _familiar(reference if ":" in reference.rpartition("/")[2] else f"{reference}:latest")
+        alike = self._by_ending.get(name, {})
+        if len(set(alike.values())) == 1 and name in alike:
+            return alike[name]
+        return image_id(reference) if alike else None  # each engine has its own rules for a short name
+
+    @cached_property
+    def _by_ending(self) -> dict[str, dict[str, str]] | None:
+        """For each way to shorten a name, the whole names with their ids."""
+        with suppress(cli.Refused):  # it can trip over an image that is just being removed
+            listed = cli.call(
+                "images", "--no-trunc", "--format={{.ID}} {{.Repository}}:{{.Tag}}", timeout=600
+            )
+            found: dict[str, dict[str, str]] = defaultdict(dict)
+            for image, _, whole in (line.partition(" ") for line in listed.splitlines()):
+                parts = (name := _familiar(whole)).split("/")
+                for start in range(len(parts)):
+                    found["/".join(parts[start:])][name] = image.removeprefix("sha256:")
+            return found
+        return None
+
+
+def _familiar(name: str) -> str:
+    """Without what Docker takes for granted."""
+    return name.removeprefix("docker.io/").removeprefix("library/")

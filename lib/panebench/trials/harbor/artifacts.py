@@ -1,0 +1,122 @@
+"""Carries artifacts from the agent's container to a separate verifier's.
+
+An agent wrote them. They are never unpacked on the host, and a link that leaves its artifact is dropped:
+it could lead the tests to their own expected output.
+"""
+
+import posixpath
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+
+from panebench.errors import TaskError
+from panebench.sandbox import transfer
+from panebench.sandbox.container import Container
+from panebench.sandbox.snippets import Snippet
+from panebench.script import Script
+from panebench.specs.harbor.config import Artifact
+
+_FIND = Script(__file__, "find_artifacts.sh")
+_MAKE_ROOM = Script(__file__, "folders.sh", "make_room.sh")
+_MOST_LINKS = 40  # as in Linux
+
+
+@dataclass(frozen=True)
+class Collected:
+    artifact: Artifact
+    archive: tarfile.TarFile
+
+
+def collect(
+    container: Container, artifacts: Sequence[Artifact], workdir: str, stack: ExitStack
+) -> list[Collected]:
+    """Those that exist. They last as long as `stack`."""
+    paths = [posixpath.join(workdir, artifact.source) for artifact in artifacts]
+    (found,) = container.run([Snippet("finding the artifacts", _FIND.given(*paths), 60)], "0")
+    if not found.ok:
+        raise TaskError(f"{found.snippet.name} failed: {found.explain()}")
+    collected = []
+    for artifact, path in zip(artifacts, found.output.split("\0"), strict=False):
+        if path.startswith("/") and path != "/":
+            file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            collected.append(
+                Collected(artifact, stack.enter_context(transfer.download(container.name, path, file)))
+            )
+    return collected
+
+
+def deliver(collected: Collected, container: Container, workdir: str) -> None:
+    """A folder replaces what the verifier's image has there."""
+    path = posixpath.normpath(posixpath.join(workdir, collected.artifact.source))
+    members = safe_members(collected.archive.getmembers(), collected.artifact.exclude)
+    if not (top := members.pop("", None)):
+        return
+    making = _MAKE_ROOM.given(path, "folder" if top.isdir() else "file")
+    (made,) = container.run([Snippet(f"making room for {path}", making, 60)], "0")
+    if not made.ok:
+        raise TaskError(f"{made.snippet.name} failed: {made.explain()}")
+    if not top.isdir():
+        path, name = posixpath.split(path)
+        members = {} if made.output else {name: top}
+    if members:
+        transfer.unpack(partial(_add, members, collected.archive), container.name, path)
+
+
+def _add(members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target: tarfile.TarFile) -> None:
+    """As root's, and with no set-id bits."""
+    for name, member in members.items():
+        header = tarfile.TarInfo(name)
+        header.mtime, header.linkname = int(member.mtime), member.linkname
+        if member.isreg():
+            header.size, header.mode = member.size, member.mode & 0o755 | 0o600
+        else:
+            header.type, header.mode = member.type, 0o755
+        target.addfile(header, source.extractfile(member) if member.isreg() else None)
+
+
+def safe_members(members: Sequence[tarfile.TarInfo], exclude: Sequence[str]) -> dict[str, tarfile.TarInfo]:
+    """By their paths inside the artifact, whose own is empty. A hard link becomes a copy. Pure."""
+
+    def inner(name: str) -> str:
+        return posixpath.normpath(name).lstrip("/").partition("/")[2]
+
+    found: dict[str, tarfile.TarInfo] = {}
+    for member in members:
+        found[inner(member.name)] = found.get(inner(member.linkname), member) if member.islnk() else member
+    links = {name: member.linkname for name, member in found.items() if member.issym()}
+    return {
+        name: member
+        for name, member in found.items()
+        if (member.isreg() or member.isdir() or (member.issym() and _stays_inside(name, links)))
+        and not (name and any(fnmatchcase(part, p.rstrip("/")) for p in exclude for part in _stretches(name)))
+    }
+
+
+def _stretches(name: str) -> Iterator[str]:
+    """All that `tar --exclude` tries a pattern on."""
+    parts = [".", *name.split("/")]
+    for end in range(2, len(parts) + 1):
+        yield from ("/".join(parts[start:end]) for start in range(end))
+
+
+def _stays_inside(name: str, links: Mapping[str, str]) -> bool:
+    """Followed as the kernel would, since `..` after a link is not what it reads as."""
+    here: list[str] = []
+    ahead, followed = name.split("/"), 0
+    while ahead:
+        part = ahead.pop(0)
+        if part == "..":
+            if not here:
+                return False
+            here.pop()
+        elif (target := links.get("/".join([*here, part]))) is not None:
+            if target.startswith("/") or (followed := followed + 1) > _MOST_LINKS:
+                return False
+            ahead[:0] = target.split("/")
+        elif part not in ("", "."):
+            here.append(part)
+    return bool(name)

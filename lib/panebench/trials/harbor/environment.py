@@ -1,0 +1,104 @@
+"""The environment of a Harbor task: its folders go in, its scripts run, and its reward comes out."""
+
+import math
+import posixpath
+from collections.abc import Mapping
+from shlex import quote
+
+from panebench.errors import TaskError
+from panebench.results.attempt import Files, Originals
+from panebench.results.contents import Contents
+from panebench.sandbox import layer
+from panebench.sandbox.container import Container
+from panebench.sandbox.snippets import Outcome, Snippet, exports
+from panebench.script import Script
+from panebench.specs.harbor.config import Healthcheck
+from panebench.specs.harbor.task import HarborStep, HarborTask
+from panebench.trials import steps
+from panebench.trials.checks.judging import IDLE, Conduct
+from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
+from panebench.trials.harbor.verifier import Testing
+from panebench.trials.session import Rewarded, Unprepared
+
+_SOLUTION_ENV = "/solution/.panebench-env"
+_BETWEEN_STEPS = Script(__file__, "folders.sh", "between_steps.sh")
+_HEALTHCHECK = Script(__file__, "healthcheck.sh")
+_SETUP_TIMEOUT = 3600.0  # Harbor has none
+
+
+class HarborEnvironment:
+    def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
+        if oracle and task.solution_env.complaint:
+            raise TaskError(task.solution_env.complaint)
+        self._task, self._oracle = task, oracle
+        self._layout = Layout(task.setting, image, task.agent_user)
+        self.sandbox, self.workdir = self._layout.sandbox, self._layout.workdir
+        first = task.harbor_steps[0]
+        self.is_timeless = not (
+            task.healthcheck or self.sandbox.entrypoint or first.inputs or first.healthcheck
+        )
+
+    def solution_command(self, number: int) -> str:
+        # The command shows on the agent's screen, so the values are in a file.
+        return f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
+
+    def note_originals(self, container: Container) -> Originals:
+        """Its format has no `unchanged`."""
+        return {}
+
+    def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        layer.restore(container, files.end, contents.read)
+
+    def prepare(self, container: Container) -> Outcome:
+        task, layout = self._task, self._layout
+        variables = exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
+        outcome = layout.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
+        if outcome.ok and layout.user not in (ROOT, "root"):
+            outcome = layout.run(container, layout.user, steps.enter(self.workdir))
+        if outcome.ok and task.healthcheck:
+            outcome = layout.run(container, layout.image_user, _healthcheck(task.healthcheck, self.workdir))
+        return self._set_up(container, task.harbor_steps[0], outcome) if outcome.ok else outcome
+
+    def begin(self, container: Container, number: int) -> None:
+        earlier, step = self._task.harbor_steps[number - 1 : number + 1]
+        script = _BETWEEN_STEPS.given(*([] if earlier.verifier.separate else ["shared"]))
+        insist(cleared := self._layout.run(container, ROOT, Snippet(f"preparing step {number + 1}", script)))
+        if not (outcome := self._set_up(container, step, cleared)).ok:
+            raise Unprepared(f"{outcome.snippet.name} of step {number + 1} failed: {outcome.explain()}")
+
+    def _set_up(self, container: Container, step: HarborStep, outcome: Outcome) -> Outcome:
+        """The last snippet's outcome, or that one if the step has none."""
+        layout = self._layout
+        copy_in(step.inputs, container, self.workdir)
+        if step.inputs and "setup.sh" in step.inputs.members:
+            command = f"bash {quote(posixpath.join(self.workdir, 'setup.sh'))}"
+            outcome = layout.run(
+                container, layout.user, Snippet("setup.sh", command, _SETUP_TIMEOUT, self.workdir)
+            )
+        if outcome.ok and step.healthcheck:
+            outcome = layout.run(container, layout.user, _healthcheck(step.healthcheck, self.workdir))
+        if self._oracle:
+            copy_in(step.solution, container, "/solution")
+        return outcome
+
+    def _testing(self, number: int) -> Testing:
+        return Testing(self._task.harbor_steps[number], self._layout, self._task.secrets, self._oracle)
+
+    def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
+        if (verifier := self._task.harbor_steps[number].verifier).separate:
+            return [], {}
+        self._testing(number).place(container, self._layout)
+        return ["/tests"], verifier.env.values
+
+    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Rewarded:
+        return self._testing(number).verify(container)
+
+
+def _healthcheck(check: Healthcheck, workdir: str) -> Snippet:
+    retries, period = max(1, check.retries), math.ceil(check.start_period_sec)
+    timeout, interval = f"{check.timeout_sec:g}", f"{check.interval_sec:g}"
+    script = _HEALTHCHECK.given(
+        check.command, retries, timeout, interval, period, f"{check.start_interval_sec:g}"
+    )
+    tries = (retries + 1) * (check.timeout_sec + check.interval_sec)
+    return Snippet("the healthcheck", script, period + check.start_interval_sec + tries + 60, workdir)

@@ -1,0 +1,66 @@
+import secrets
+import tarfile
+
+import pytest
+
+from panebench.plan.images import context_tag
+from panebench.sandbox import cli
+from panebench.sandbox.images import DEFAULT_IMAGE, image_id
+from panebench.specs.harbor.files import Context
+from panebench.trials.harbor.artifacts import safe_members
+from tests.harbor_folder import harbor_task, rewarding, with_top
+
+
+def kept(entries, exclude=()):
+    members = []
+    for name, (kind, target) in {"": (tarfile.DIRTYPE, ""), **entries}.items():
+        members.append(member := tarfile.TarInfo(f"out/{name}"))
+        member.type, member.linkname = kind, target
+    return {name: member.type for name, member in safe_members(members, exclude).items() if name}
+
+
+def test_only_links_that_stay_inside_are_kept_and_no_device():
+    links = {"d/up": "..", "near": "d/up/file", "far": "/tests/x", "out": "../x", "sly": "d/up/..", "o": "o"}
+    entries = {
+        "file": (tarfile.REGTYPE, ""),
+        "twin": (tarfile.LNKTYPE, "out/file"),
+        "p": (tarfile.FIFOTYPE, ""),
+    }
+    entries |= {name: (tarfile.SYMTYPE, target) for name, target in links.items()}
+    assert kept(entries | {"hard": (tarfile.LNKTYPE, "out/far")}) == {
+        **dict.fromkeys(("file", "twin"), tarfile.REGTYPE),
+        **dict.fromkeys(("d/up", "near"), tarfile.SYMTYPE),
+    }
+
+
+def test_exclude_matches_as_tars_does():
+    names = ("a.log", "d/b.log", "d/cache/x", "cached", "top", "d/top")
+    entries = dict.fromkeys(names, (tarfile.REGTYPE, ""))
+    assert list(kept(entries, ["*.log", "cache", "./top"])) == ["cached", "d/top"]
+
+
+@pytest.mark.rig
+def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(project, model):
+    work = "mkdir -p /out; echo a | tee /out/a /out/b.log /alone /unlisted /logs/artifacts/c; "
+    work += "ln -s /tests/test.sh /out/peek; ls /tests > /out/saw"
+    top = 'artifacts = ["/alone", "/absent", "/hooked", {source = "/out", exclude = ["*.log"]}]'
+    config = "[verifier]\nenvironment_mode = 'separate'\n[[verifier.collect]]\ncommand = 'cp /alone /hooked'"
+    listing = "echo $(ls -d /out/* /alone /absent /unlisted /hooked /logs/artifacts/* 2>&-) $(cat /out/saw)\n"
+    dockerfile = f"FROM {DEFAULT_IMAGE}\nCOPY . /tests/\nCOPY Dockerfile /out/{secrets.token_hex(8)}\n"
+    files = {"instruction.md": work, "solution/solve.sh": work, "tests/Dockerfile": dockerfile}
+    folder = with_top(harbor_task(project.folder / "specs/apart", config, files), top)
+    rows, built = [], []
+    try:
+        for condition in ("false", "grep -q a /hooked"):
+            (folder / "tests/test.sh").write_text(listing + rewarding(condition))
+            built.append(context_tag(Context(folder / "tests"), image_id))
+            rows += project("run", *model.flags).rows
+        assert rows[1]["parts"]["verifier image"] == image_id(built[1])
+    finally:
+        cli.start("rmi", *built)
+    seen = "/alone /hooked /logs/artifacts/c /out/a /out/saw"
+    assert [(row["result"], row["verify_out"], row["regraded"]) for row in rows] == [
+        ("FAIL", f"reward 0\n{seen}", False),
+        ("PASS", f"reward 1\n{seen}", True),
+    ]
+    assert len(model.requests) == 2
