@@ -1,0 +1,129 @@
+"""A Docker daemon of the tests' own, on its own socket. It takes root, or sudo with no password.
+
+Debian's packages are unpacked into the user's cache, and not installed. The daemon has a network namespace of
+its own, since with --bridge=none it would remove the bridge of the machine's Docker.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from panebench.host.locks import locked
+from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.project import wait_for
+
+_PACKAGES = ("docker.io", "containerd", "runc")
+_SUDO = ["sudo", "--non-interactive"] if os.geteuid() else []
+
+
+def _home():
+    return user_cache_path("panebench-tests", ensure_exists=True) / "docker"
+
+
+def _programs():
+    """A PATH on which they are."""
+    root = _home() / "programs"
+    if not (shutil.which("dockerd") or root.exists()):
+        with tempfile.TemporaryDirectory(dir=_home()) as folder:
+            download = ["apt-get", "download", "-qq", *_PACKAGES]
+            if subprocess.run(download, cwd=folder, capture_output=True).returncode:  # it has no lists yet
+                subprocess.run([*_SUDO, "apt-get", "update", "-qq"])
+                subprocess.run(download, cwd=folder, check=True)
+            for package in list(Path(folder).glob("*.deb")):
+                subprocess.run(["dpkg", "-x", package, f"{folder}/root"], check=True)
+            Path(folder, "root").rename(root)
+    return f"{os.environ['PATH']}:/usr/sbin:{root}/usr/bin:{root}/usr/sbin"
+
+
+class Docker:
+    def __init__(self, folder, programs):
+        self.socket = folder / "docker.sock"
+        self.config = folder / "client/config.json"
+        (folder / "bin").mkdir()
+        self.config.parent.mkdir()
+        for program in (path for place in programs.split(":") for path in Path(place).glob("*")):
+            if program.name != "podman" and not (link := folder / "bin" / program.name).is_symlink():
+                link.symlink_to(program.absolute())
+        # A machine with Docker and no podman.
+        self.env = {
+            "PATH": str(folder / "bin"),
+            "DOCKER_HOST": f"unix://{self.socket}",
+            "DOCKER_CONFIG": str(self.config.parent),
+        }
+
+    def run(self, *arguments, **options):
+        return subprocess.run(["docker", *arguments], env=self.env, capture_output=True, text=True, **options)
+
+    def __call__(self, *arguments, **options):
+        ran = self.run(*arguments, **options)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout.strip()
+
+
+@contextmanager
+def _serving(folder, programs, *command):
+    """It ends with us, even if we are killed."""
+    with (folder / "log").open("a") as log:
+        tied = ["env", f"PATH={programs}", "setpriv", "--pdeathsig=TERM"]
+        process = subprocess.Popen([*_SUDO, *tied, *map(str, command)], stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(120)
+
+
+def _settings(folder):
+    containerd = f"""version = 2
+root = "{_home()}/containerd"
+state = "{folder}/state"
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+grpc.address = "{folder}/containerd.sock"
+"""
+    daemon = {
+        "hosts": [f"unix://{folder}/docker.sock"],
+        "group": str(os.getgid()),
+        "containerd": f"{folder}/containerd.sock",
+        "data-root": f"{_home()}/data",
+        "exec-root": f"{folder}/exec",
+        "pidfile": f"{folder}/pid",
+        "deprecated-key-path": f"{folder}/key.json",  # else Docker 20 writes one in /etc
+        "bridge": "none",
+        **dict.fromkeys(("iptables", "ip-forward", "ip-masq"), False),
+    }
+    (folder / "containerd.toml").write_text(containerd)
+    (folder / "daemon.json").write_text(json.dumps(daemon))
+
+
+@contextmanager
+def private_docker():
+    """It has podman's sandbox image, which it keeps for the next time. So one runs at a time."""
+    _home().mkdir(exist_ok=True)
+    with locked(_home() / "lock"), ExitStack() as stack:
+        folder, programs = Path(tempfile.mkdtemp(prefix="docker-", dir="/tmp")), _programs()
+        stack.callback(subprocess.run, [*_SUDO, "rm", "-rf", "--one-file-system", folder])
+        kept = folder / "exec/netns/default"  # a mount that the daemon leaves
+        stack.callback(subprocess.run, [*_SUDO, "umount", kept], capture_output=True)
+        _settings(folder)
+        docker = Docker(folder, programs)
+        stack.enter_context(_serving(folder, programs, "containerd", f"--config={folder}/containerd.toml"))
+        command = ("unshare", "--net", "dockerd", f"--config-file={folder}/daemon.json")
+        daemon = stack.enter_context(_serving(folder, programs, *command))
+        wait_for(lambda: daemon.poll() is not None or docker.run("version").returncode == 0)
+        assert daemon.poll() is None, (folder / "log").read_text()[-2000:]
+        _copy_sandbox_image(docker)
+        yield docker
+
+
+def _copy_sandbox_image(docker):
+    inspect = ("image", "inspect", "--format={{.Id}}", DEFAULT_IMAGE)
+    wanted = wait_for(lambda: subprocess.run(["podman", *inspect], capture_output=True, text=True).stdout)
+    if wanted not in docker.run(*inspect).stdout:
+        with subprocess.Popen(["podman", "save", "--quiet", DEFAULT_IMAGE], stdout=subprocess.PIPE) as saving:
+            docker("load", stdin=saving.stdout)

@@ -1,0 +1,150 @@
+"""Trials on a real Docker daemon of the tests' own, with no podman on PATH."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from panebench.errors import RigError
+from panebench.host import contained
+from panebench.sandbox import choice
+from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.images import DEFAULT_IMAGE, defaults
+from panebench.sandbox.snippets import Snippet
+from tests.private_docker import private_docker
+from tests.project import BIN, containers_of, leftovers_of, task, wait_for
+from tests.scripted_model import say
+from tests.trials.launch.test_isolation import ASK, KEY, SHELL_AGENT, files_with_key, looking
+
+pytestmark = pytest.mark.rig
+
+CAPS = """(cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null)
+grep CapBnd /proc/self/status | tr -d '\\t'"""
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with private_docker() as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def docker(daemon, project, monkeypatch):
+    """The project finds it by default, and this process has chosen it."""
+    project.env |= daemon.env | {"PATH": f"{BIN}:{daemon.env['PATH']}"}
+    for name, value in (daemon.env | {choice.VARIABLE: "docker"}).items():
+        monkeypatch.setenv(name, value)
+    return daemon
+
+
+def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
+    then = f"{ASK}; grep -o 'Your key is [^ ]*' answer; touch /mnt/agent/new 2>/dev/null || echo read-only"
+    project.spec(looking(project, then=f"{then}\n{CAPS}\ncat /opt/installed"))
+    project.write("lone.yaml", json.dumps({"tasks": [task("hidden-task")]}))
+    project.write("notes.txt", "shown-notes")
+    project.write("results/old.json", "hidden-result")
+    project.write(
+        "inside.yaml", json.dumps(SHELL_AGENT | {"install": f"echo {os.getpid()} > /opt/installed"})
+    )
+    docker.config.write_text('{"proxies": {"default": {"ftpProxy": "http://me:hidden-config@127.0.0.1"}}}')
+    project.env |= {"OPENAI_API_KEY": KEY, "FTP_PROXY": "http://me:hidden-password@127.0.0.1"}
+    model.script = lambda request: say(f"Your key is {KEY} .")
+    ran = project("run", "one", *model.flags, "--agent=inside.yaml", "--suite=specs", "--suite=lone.yaml")
+    image = ran.rows[0]["parts"]["image"]
+    described, entrypoint = docker("image", "inspect", image), defaults(image).entrypoint
+    docker("rmi", image)
+    assert ran.rows[0]["verify_out"].splitlines() == [
+        *("/mnt/agent/notes.txt", "/opt/control", "interfaces: lo", "Your key is [key]", "read-only"),
+        *(str(2 * 2**30), "1024", "CapBnd:00000000800405fb", str(os.getpid())),
+    ], ran.out
+    assert (files_with_key(project), "hidden" in described, entrypoint) == ([], False, ())
+    assert (ran.record["engine"], ran.rows[0]["parts"]["engine"], len(image)) == ("docker", "docker", 64)
+
+
+def test_a_trial_is_regraded_and_entered_and_does_not_stand_in_for_one_on_podman(docker, project, model):
+    project.spec(task(verify="test -f other.txt"))
+    assert project("run", *model.flags).results == {"one": "FAIL"}
+    project.spec(task())
+    asked = len(model.requests)
+    (row,) = project("run", *model.flags).rows
+    assert (row["result"], row["regraded"], len(model.requests)) == ("PASS", True, asked)
+    assert project("shell", "one", *model.flags, "--run", "ls").out == "one.txt\n"
+    project.env["PATH"] += ":/usr/bin:/usr/local/bin"
+    assert "(engine: docker → podman)" in project("info", "one", *model.flags).out
+    assert project("run", *model.flags, "--engine", "docker").fresh == []
+
+
+def test_a_killed_run_leaves_nothing_after_the_next(docker, project):
+    project.spec(task(solution="sleep 1000"))
+    killed = project.start("run", "--model", "oracle")
+    (name,) = wait_for(lambda: containers_of(killed.pid))
+    wait_for(lambda: "sleep 1000" in docker.run("top", name).stdout)
+    killed.kill()
+    killed.communicate()
+    project.spec(task())
+    assert project("run", "--model", "oracle").results == {"one": "PASS"}
+    assert leftovers_of(killed.pid) == []
+
+
+def test_a_container_that_is_removed_during_a_check_was_not_wrecked_by_the_agent(docker):
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container, ThreadPoolExecutor() as pool:
+        with pytest.raises(RigError) as inside:
+            container.run([Snippet("verify", "kill -9 0")])
+        assert container.is_wrecked(inside.value)
+
+        def remove():
+            wait_for(lambda: any(process.command == "sleep 1000" for process in container.processes()))
+            docker("rm", "--force", container.name)
+
+        pool.submit(remove)
+        with pytest.raises(RigError) as outside:
+            container.run([Snippet("verify", "sleep 1000")])
+        assert not container.is_wrecked(outside.value)
+
+
+def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker, monkeypatch):
+    def write(archive):
+        header = tarfile.TarInfo("tmp/new/er/file")
+        header.size = 3
+        archive.addfile(header, io.BytesIO(b"hi\n"))
+
+    look = "cat /tmp/new/er/file; stat -c '%u:%g %a' /tmp /tmp/new /tmp/new/er /tmp/new/er/file; sleep 99 &"
+    with fresh_container(Sandbox(DEFAULT_IMAGE, user="12:34")) as container:
+        (outcome,) = container.run([Snippet("look", look, upload=write)])
+        assert outcome.output.splitlines() == ["hi", "0:0 1777", "12:34 755", "12:34 755", "12:34 644"]
+        monkeypatch.setattr(contained, "_namespace", lambda pid: "")  # as for whoever is not root
+        state = container.state()
+        seen = contained.Contained.find(state.pid, state.id)
+        wait_for(lambda: "sleep 99" in [process.command for process in seen.processes()])
+        assert os.getpid() not in [process.pid for process in seen.processes()]
+        assert contained.Contained.find(os.getpid(), state.id) is None  # a pid of another machine
+
+
+def test_a_daemon_that_is_stopped_closed_to_us_or_blind_to_our_files_is_named_so(docker, project):
+    def error_of(*prefix):
+        command = [*prefix, BIN / "doit", "run", "--model", "oracle"]
+        ran = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
+        assert (ran.returncode, project.stored()) == (2, []), ran.stdout + ran.stderr
+        return ran.stderr
+
+    project.spec(task())
+    # As root in a namespace of our own, with a runtime folder that only we see.
+    apart = 'mkdir -p /tmp/panebench-0; mount -t tmpfs -o mode=700 none /tmp/panebench-0; exec "$@"'
+    assert "cannot see /tmp/panebench-0" in error_of(
+        "unshare", "--map-root-user", "--mount", "sh", "-ec", apart, "-"
+    )
+
+    address = docker.socket.with_name("other.sock")
+    project.env["DOCKER_HOST"] = f"unix://{address}"
+    assert f"daemon at unix://{address} is not running" in error_of()
+    assert "is not running" in project("doctor", "--model", "oracle").out
+    with socket.socket(socket.AF_UNIX) as closed:
+        closed.bind(str(address))
+        address.chmod(0)
+        as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        assert f"you may not use Docker's daemon at unix://{address}." in error_of(*as_a_user)
