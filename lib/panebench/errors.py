@@ -17,7 +17,7 @@ class UsageError(PanebenchError):
 
 
 class RigError(PanebenchError):
-    """podman, tmux, the agent's start or the model server failed. Never a grade."""
+    """The engine, tmux, the agent's start or the model server failed. Never a grade."""
 
 
 class TaskError(RigError):

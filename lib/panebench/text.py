@@ -25,3 +25,8 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def without_passwords(text: str) -> str:
+    """Those in URLs."""
+    return re.sub(r"(?<=://)[^/\s@]+@", "***@", text)

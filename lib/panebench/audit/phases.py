@@ -12,7 +12,7 @@ from panebench.specs.task import Task
 from panebench.trials import hidden, steps
 from panebench.trials.checks.judging import Conduct, Probe, judge, originals
 
-# A trial keeps it on the host, but an attempt is one call of podman.
+# A trial keeps it on the host, but an attempt is one call of the engine.
 _BASELINE = "/dev/shm/.panebench-baseline"
 
 Outcomes = dict[str, list[Outcome]]  # by the kind of phase

@@ -75,7 +75,7 @@ def _run_specs(
     _announce(request)
     held.enter_context(holding_images())
     planning = stopping.in_background(lambda: make_plan(request, strict=True))
-    # Loaded while the plan waits for podman, which saves a tenth of a run with nothing to do.
+    # Loaded while the plan waits for the engine, which saves a tenth of a run with nothing to do.
     from panebench.reports.console import Output
     from panebench.run.conclusion import conclude
     from panebench.run.progress import Progress

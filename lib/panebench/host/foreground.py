@@ -1,24 +1,32 @@
-"""Runs a long step, such as a build, whose own output is its progress; or a program for the user."""
+"""Runs a long step of the set-up, such as a build; or a program for the user."""
 
 import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 import sh
 
 from panebench.errors import RigError
-from panebench.host import keys, stopping
+from panebench.host import keys, setup_log, stopping
 from panebench.text import one_line
 
-_STDERR = 2  # not sys.stderr, which doit's JSON reporter replaces with a buffer in memory
+
+def run_logged(step: str, command: Sequence[str], *, may_fail: bool = False) -> bool:
+    """Whether it succeeded. Ctrl-C reaches it.
+
+    The user sees `step`, unless it is empty, and the end of the output only if it fails and may not.
+    """
+    with setup_log.section(step, command) as log:
+        if not (has_succeeded := _run(command, log.file)) and not may_fail:
+            log.show_end()
+    return has_succeeded
 
 
-def run_in_foreground(command: Sequence[str]) -> bool:
-    """Whether it succeeded. Its output shows as it comes, and Ctrl-C reaches it."""
+def _run(command: Sequence[str], output: IO[bytes]) -> bool:
     with stopping.on_signals(at_once=False):  # a stop in the middle of its start would lose us the process
-        process = _start(*command)
+        process = _start(output, *command)
         try:
             while (state := process.is_alive())[0]:
                 stopping.sleep(0.02)
@@ -47,7 +55,7 @@ def hand_over(command: Sequence[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _start(program: str, *arguments: str) -> Any:
+def _start(output: IO[bytes], program: str, *arguments: str) -> Any:
     # sh makes a `_bg` command ignore SIGHUP, which is right only under nohup.
     hangup = signal.SIG_IGN if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else signal.SIG_DFL
 
@@ -59,7 +67,8 @@ def _start(program: str, *arguments: str) -> Any:
             return sh.Command(program)(
                 *arguments,
                 _in=nothing,
-                _out=_STDERR,
+                _out=output,
+                _env=keys.environment(),
                 _err_to_out=True,
                 _bg=True,  # so that we hold the process, and can end it when we are stopped
                 _bg_exc=False,

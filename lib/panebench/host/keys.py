@@ -1,4 +1,4 @@
-"""The environment variables that hold model servers' keys. Agents, builds and podman get none of them."""
+"""The environment variables that hold model servers' keys. Agents, builds and engines get none of them."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Reads and checks all that the user wrote, before anything is asked of podman or a server."""
+"""Reads and checks all that the user wrote, before anything is asked of the engine or a server."""
 
 import os
 from collections import Counter

@@ -1,1 +1,1 @@
-"""Images, containers and snippets. The only caller of podman."""
+"""Images, containers and snippets. The only caller of podman and Docker."""

@@ -10,8 +10,7 @@ from typing import Any
 import sh
 
 from panebench.errors import RigError
-from panebench.host import keys, proxies
-from panebench.host.foreground import run_in_foreground
+from panebench.host import foreground, keys, proxies
 from panebench.sandbox.choice import name
 from panebench.sandbox.refusals import refusal
 from panebench.text import one_line
@@ -77,9 +76,9 @@ def exit_code(started: Any) -> int | None:
         return None
 
 
-def run_shown(*arguments: str) -> bool:
-    """Whether a long step succeeded. The user sees its output, and can stop it with Ctrl-C."""
-    return run_in_foreground([*command_line(), *arguments])
+def run_logged(step: str, *arguments: str) -> bool:
+    """Whether a long step succeeded. The user is told `step`, and can stop it with Ctrl-C."""
+    return foreground.run_logged(step, [*command_line(), *arguments])
 
 
 def environment(*, has_network: bool = True) -> dict[str, str]:

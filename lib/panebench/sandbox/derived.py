@@ -4,7 +4,6 @@ Not the engine's `build`: an interrupted build leaves a working container that b
 """
 
 import json
-import re
 from shlex import quote
 
 from panebench.errors import RigError
@@ -14,6 +13,7 @@ from panebench.sandbox.backend import backend
 from panebench.sandbox.container import OWNER_LABEL, Container, new_name, remove
 from panebench.sandbox.host_settings import FOLDER, host_settings
 from panebench.sandbox.snippets import Snippet
+from panebench.text import without_passwords
 
 _LIMIT = 3600.0
 
@@ -44,7 +44,7 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
         outcome = container.run(snippets, user="0")[-1]
         if not outcome.ok:
             last = "\n".join(outcome.explain().splitlines()[-25:])
-            said = re.sub(r"(?<=://)[^/\s@]+@", "***@", last)
+            said = without_passwords(last)
             ended = "failed" if outcome.status else f"did not finish in {_LIMIT:g} s"
             raise RigError(f"{whose} install {ended}. Mend it and run again. Its last lines:\n{said}")
         changes = (

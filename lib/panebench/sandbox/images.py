@@ -10,7 +10,7 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host import proxies
-from panebench.host.foreground import run_in_foreground
+from panebench.host.foreground import run_logged
 from panebench.sandbox import cli
 from panebench.sandbox.backend import backend
 
@@ -69,11 +69,11 @@ def as_docker_names(reference: str) -> str:
 
 
 def pull(reference: str) -> None:
-    if not cli.run_shown("pull", "--", reference):
+    if not cli.run_logged(f"Pulling {reference}.", "pull", "--", reference):
         raise _failure(f"The image {reference} could not be pulled")
 
 
-def build(tag: str, context: Path, flags: Sequence[str] = ()) -> None:
+def build(tag: str, context: Path, flags: Sequence[str] = (), what: str = "") -> None:
     """Build the Dockerfile in `context`, on the host's network."""
     arguments = [
         "build",
@@ -83,7 +83,7 @@ def build(tag: str, context: Path, flags: Sequence[str] = ()) -> None:
         *backend().build_flags(),
         *flags,
     ]
-    if not cli.run_shown(*arguments, f"--tag={tag}", str(context)):
+    if not cli.run_logged(f"Building {what or tag}.", *arguments, f"--tag={tag}", str(context)):
         raise _failure(f"The image {tag} could not be built")
 
 
@@ -94,7 +94,7 @@ def build_default() -> bool:
     if not image_id(_BASE):
         return False
     values = [f"--build-arg=BASE={_BASE}", f"--build-arg=PACKAGES={' '.join(_PACKAGES)}"]
-    build(DEFAULT_IMAGE, Path(__file__).with_name("default_image"), values)
+    build(DEFAULT_IMAGE, Path(__file__).with_name("default_image"), values, "the sandbox image")
     return True
 
 
@@ -107,7 +107,8 @@ def bootstrap_default() -> None:
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
         archive = f"{folder}/root.tar"
         command = ["mmdebstrap", "--variant=apt", f"--include={','.join(_PACKAGES)}", "bookworm", archive]
-        if not run_in_foreground(command):
+        step = "No image registry answers. Building the sandbox image from Debian's packages: 1 to 2 minutes."
+        if not run_logged(step, command):
             raise _failure("mmdebstrap could not build the sandbox image")
         path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         cli.call(

@@ -115,7 +115,6 @@ def _make_base(need: ImageNeed, say: Say) -> None:
     elif need.base != images.DEFAULT_IMAGE:
         images.pull(images.as_docker_names(need.base) if need.is_harbor else need.base)
     elif not images.build_default():
-        say("No image registry answers, so the image is built from Debian's packages, with mmdebstrap.")
         install_packages([] if shutil.which("mmdebstrap") or not may_install() else ["mmdebstrap"])
         images.bootstrap_default()
 
@@ -134,4 +133,4 @@ def build_context(context: Context) -> None:
         if Context(copy) != context:
             raise RigError(f"{context.folder.name}/ was edited during the run. Run again.")
         flags = [f"--file={copy / 'Dockerfile'}"]
-        images.build(context_tag(context, images.image_id), copy, flags)
+        images.build(context_tag(context, images.image_id), copy, flags, f"the image of {context.folder}")

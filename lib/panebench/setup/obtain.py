@@ -2,17 +2,17 @@
 
 import json
 import os
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from panebench.errors import RigError
+from panebench.host.foreground import run_logged
 from panebench.host.locks import locked
 from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
@@ -32,7 +32,7 @@ def install_ollama() -> None:
         shutil.rmtree(partial, ignore_errors=True)
         # In a process of its own, since rattler's threads do not stop for Ctrl-C.
         command = [sys.executable, "-P", "-m", "panebench.setup.ollama_installer", str(partial)]
-        if subprocess.run(command, check=False).returncode != 0:
+        if not run_logged("Installing Ollama.", command):
             raise RigError("Ollama could not be installed. Install it yourself, or name a server with --url.")
         shutil.rmtree(prefix, ignore_errors=True)
         partial.rename(prefix)
@@ -58,8 +58,8 @@ def _pull(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
         if "error" in event:
             raise RigError(one_line(str(event["error"]), 200))
         total = event.get("total", 0)
-        if total > 10**8 and (tenths := 10 * event.get("completed", 0) // total) != shown:
-            say(f"  {10 * (shown := tenths)}% of {total / 1e9:.1f} GB")
+        if total > 10**8 and (quarters := 4 * event.get("completed", 0) // total) != shown:
+            say(f"  {25 * (shown := quarters)}% of {total / 1e9:.1f} GB")
 
     try:
         if (status := client.follow(endpoint, "/api/pull", {"model": model}, 300, report)) != 200:
@@ -73,6 +73,8 @@ def _import_fallback(endpoint: Endpoint, say: Callable[[str], None]) -> None:
     if not program:
         raise RigError(f"importing {FALLBACK_MODEL} needs the ollama program. Put it on your PATH.")
     say(f"Downloading {_FALLBACK_SOURCE} from Hugging Face (3.4 GB).")
+    if not sys.stderr.isatty():  # a bar would be drawn into a log, again and again
+        disable_progress_bars()
     try:
         wanted = ["*.json", "merges.txt", "model.safetensors"]
         snapshot = huggingface_hub.snapshot_download(
@@ -80,7 +82,6 @@ def _import_fallback(endpoint: Endpoint, say: Callable[[str], None]) -> None:
         )
     except Exception as error:
         raise RigError(f"{_FALLBACK_SOURCE} could not be downloaded: {one_line(str(error), 200)}") from None
-    say(f"Importing it as {FALLBACK_MODEL}, quantised to 1.1 GB. This takes a few minutes.")
     # Ollama refuses symbolic links that leave the folder, which is what a snapshot is made of.
     with tempfile.TemporaryDirectory(dir=Path(str(snapshot)).parent.parent, prefix="import-") as folder:
         for file in Path(str(snapshot)).iterdir():
@@ -90,26 +91,7 @@ def _import_fallback(endpoint: Endpoint, say: Callable[[str], None]) -> None:
                 except OSError:
                     shutil.copy(file, folder)
         Path(folder, "Modelfile").write_text("FROM .\n")
-        _create([program, "create", FALLBACK_MODEL, "-q", "q4_K_M"], folder, endpoint, say)
-
-
-def _create(command: list[str], folder: str, endpoint: Endpoint, say: Callable[[str], None]) -> None:
-    env = os.environ | {"OLLAMA_HOST": endpoint.root}
-    live = sys.stderr.isatty()
-    said: dict[str, None] = {}
-    with subprocess.Popen(
-        command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=None if live else subprocess.PIPE
-    ) as process:
-        # Ollama draws spinners even into a pipe, so a log gets each step once.
-        for line in process.stderr or ():
-            step = re.match(r"[A-Za-z].*?(?= sha256| *[\d⠀-⣿]*%? *$)", _bare(line))
-            if step and step[0] not in said:
-                said[step[0]] = None
-                say(f"  {step[0]}")
-    if process.returncode != 0:
-        raise RigError(f"Ollama could not import {FALLBACK_MODEL}. The cause is above.")
-
-
-def _bare(line: bytes) -> str:
-    last_draw = line.decode(errors="replace").rpartition("\x1b[1G")[2]
-    return re.sub(r"\x1b\[[?\d;]*\w", "", last_draw).strip()
+        create = [program, "create", FALLBACK_MODEL, "-q", "q4_K_M", "-f", f"{folder}/Modelfile"]
+        step = f"Importing it as {FALLBACK_MODEL}, quantised to 1.1 GB. This takes a few minutes."
+        if not run_logged(step, ["env", f"OLLAMA_HOST={endpoint.root}", *create]):
+            raise RigError(f"Ollama could not import {FALLBACK_MODEL}. The cause is above.")

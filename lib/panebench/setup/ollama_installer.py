@@ -9,7 +9,7 @@ from rattler import VirtualPackage, install, solve
 
 async def _install_into(prefix: str) -> None:
     records = await solve(["conda-forge"], ["ollama * cpu*"], virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=sys.stderr.isatty())
+    await install(records, prefix, show_progress=False)
 
 
 if __name__ == "__main__":

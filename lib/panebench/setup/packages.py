@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 
 from panebench.errors import RigError
+from panebench.host.foreground import run_logged
 from panebench.sandbox import engine
 
 Say = Callable[[str], None]
@@ -61,14 +61,13 @@ def install_packages(packages: Sequence[str]) -> None:
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if manager is None or (sudo and not shutil.which("sudo")):
         raise RigError(f"we cannot install packages here. Install {' and '.join(packages)}, then run again.")
-    commands = [[*_INSTALLERS[manager], *packages]]
+    as_root = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive"]
+    command, step = [*_INSTALLERS[manager], *packages], f"Installing {', '.join(packages)} with {manager}."
     if manager == "apt-get":
-        commands[0] += _PODMAN_ON_DEBIAN if "podman" in packages else []
+        command += _PODMAN_ON_DEBIAN if "podman" in packages else []
         # The first mends an install that was interrupted. The second may fail for a source we do not need.
-        commands[:0] = [["dpkg", "--configure", "-a"], ["apt-get", "update", "-qq"]]
-    for command in commands:
-        done = subprocess.run(
-            [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", *command], stdout=sys.stderr, check=False
-        )
-    if done.returncode != 0:
+        run_logged(step, [*as_root, "dpkg", "--configure", "-a"], may_fail=True)
+        run_logged("", [*as_root, "apt-get", "update", "-qq"], may_fail=True)
+        step = ""
+    if not run_logged(step, [*as_root, *command]):
         raise RigError(f"{' and '.join(packages)} could not be installed. The cause is above.")

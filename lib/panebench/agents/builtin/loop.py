@@ -59,7 +59,7 @@ class Loop:
     shows_example: bool = True
 
     def work(self, task: str) -> str:
-        """The closing message. A failure of the model server or of podman is raised."""
+        """The closing message. A failure of the model server or of the engine is raised."""
         self.history.append({"role": "user", "content": task})
         nudged = not self.nudge
         made: list[object] = []
