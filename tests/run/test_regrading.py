@@ -1,7 +1,9 @@
 """After an edit to the last checks, a stored attempt is graded again and no model is asked."""
 
+import gzip
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from panebench.results.changes import changes_of
 from panebench.results.record import Row
 from panebench.results.store import Store
 from tests import small_agent
+from tests.harbor_folder import harbor_task, rewarding
 from tests.project import task, wait_for
 
 
@@ -180,3 +183,52 @@ def test_an_agent_that_writes_too_much_is_graded_and_not_regraded(project, run):
     assert how(run()) == ["one PASS run"]
     project.spec(big | {"verify": "test -e one.txt"})
     assert "more than 256 MiB of files differed" in run("--dry-run").out
+
+
+def test_what_a_snapshot_loses_turns_no_grade_round(project, run):
+    """The solution passes each of these checks from a snapshot too, so it alone would not tell."""
+    bind = """python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("s")'"""
+    index = "git init -q; touch -d 2020-01-01 f; git add f"
+    changed = ["test -f index.txt", "! git diff-files --quiet"]
+    deep = "python3 -c \"import os; [(os.mkdir('d' * 250), os.chdir('d' * 250)) for _ in range(20)]\""
+    tasks = [
+        task("socket", setup=bind, prompt="true", solution="rm s", verify="test ! -e s"),
+        task("shm", setup=": > /dev/shm/f", prompt="echo x >> /dev/shm/f", verify="! grep -s x /dev/shm/f"),
+        task("index", setup=index, solution="touch index.txt f", verify=changed),
+        task("wreck", prompt="rm -rf /usr/bin /usr/sbin"),
+        task("deep", prompt=f"touch deep.txt; {deep}"),
+        task(
+            "moved",
+            setup="mkdir -p a/b; touch a/b/f",
+            prompt="mv a c; mv c a",
+            verify="test -f a/b/f",
+            clean_checks=True,
+        ),
+    ]
+    project.spec(*tasks)
+    first = run("-n", "2")
+    assert list(first.results.values()) == ["FAIL"] * 4 + ["PASS"] * 2
+    project.spec(*(one | {"verify_timeout": 60} for one in tasks))
+    again = run("-n", "2")
+    assert again.results == first.results
+    assert [row["id"] for row in again.rows if row["regraded"]] == ["moved"]
+    assert [row["id"] for row in again.rows if row["forced"]] == ["wreck", "deep"]
+
+
+def test_no_part_of_a_secret_is_kept_or_told_and_shell_has_the_other_files(project):
+    project.env["HOST_TOKEN"] = token = "hush-" + "0123456789" * 9
+    solve = """echo "$T" > /held; ln /held /twin; touch "/named-$T" /kept; ln -s "/to/$T" /link
+    tail -f "/named-$T" >/dev/null 2>&1 & until grep -q named /proc/$!/cmdline; do :; done"""
+    folder = harbor_task(
+        project.folder / "specs/one", 'env = {T = "${HOST_TOKEN}"}', {"solution/solve.sh": solve}
+    )
+    said = [project("run", "--model", "oracle")]
+    (folder / "tests/test.sh").write_text(rewarding("test -f /kept"))
+    said += [project("info", "one", "--model", "oracle"), project("show", "one")]
+    said.append(project("shell", "one", "--run", "ls -d /kept /named*; readlink /link; test ! -e /held"))
+    assert "[key]` still ran" in said[1].out
+    assert (said[-1].code, said[-1].out) == (0, "/kept\n/named-[key]\n/to/[key]\n"), said[-1].err
+    assert not any(token[:8] in ran.out + ran.err for ran in said)
+    for path in filter(Path.is_file, (project.folder / "results").rglob("*")):
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        assert token[:8].encode() not in data, path

@@ -3,12 +3,15 @@
 An agent wrote what it names. On the host its paths are only text, and its contents are named by their hashes.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 MOST_BYTES = 256 * 2**20
 MOST_ENTRIES = 20_000
 MOST_ORIGINAL = 2**20  # of a file of the image that is kept for a diff
+MOST_PATH = 4000  # bytes. No engine can unpack a path much longer.
+WITHHELD = ""  # in place of the hash of a file that holds a secret
 # The engine mounts these, so they are no part of the image or of a snapshot.
 MOUNTED = ("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv")
 # Those of them that a program can write to. Their times tell whether one has.
@@ -33,6 +36,10 @@ class Entry(NamedTuple):
     @property
     def is_restorable(self) -> bool:
         return self.form != "special" and not self.has_attributes
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.form == "file" and self.content == WITHHELD
 
 
 GONE = Entry("gone")
@@ -66,9 +73,25 @@ def is_own_attribute(name: str) -> bool:
 def since(before: Snapshot, after: Snapshot) -> Snapshot:
     """What turns a container that has `before` into one that has `after`."""
     delta = {path: GONE for path in before if path not in after}
+    emptied: set[str] = (
+        set()
+    )  # A folder that was moved away and back is anew, with files that seem untouched.
     for path, entry in after.items():
+        is_lost = path.rpartition("/")[0] in emptied
         if entry.form == "folder":
             delta[path] = entry._replace(is_anew=entry.is_anew and not before.get(path, GONE).is_anew)
-        elif entry != before.get(path) or (entry.form == "hard link" and entry.content in delta):
+            emptied |= {path} if is_lost or delta[path].is_anew else set()
+        elif is_lost or entry != before.get(path) or (entry.form == "hard link" and entry.content in delta):
             delta[path] = entry
     return delta
+
+
+def is_too_long(path: str) -> bool:
+    return len(os.fsencode(path)) > MOST_PATH
+
+
+def at_hand(snapshot: Snapshot) -> Snapshot:
+    """Of one with a gap: without the paths that would keep the others from being restored."""
+    lost = {path for path, entry in snapshot.items() if entry.is_withheld or is_too_long(path)}
+    lost |= {path for path, entry in snapshot.items() if entry.form == "hard link" and entry.content in lost}
+    return {path: entry for path, entry in snapshot.items() if path not in lost}

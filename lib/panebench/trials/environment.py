@@ -19,6 +19,8 @@ from panebench.trials.checks.judging import IDLE, Conduct
 from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.verifier import Verifier
 
+WRECKED = "the agent wrecked its container"
+
 
 class Environment(Protocol):
     """Specs and Harbor folders differ only here."""
@@ -107,5 +109,9 @@ def unless_wrecked(container: Container, check: Callable[[], Outcome]) -> Outcom
         return wrecked(str(error))
 
 
+class Wrecked(Outcome):
+    """The failure of an agent in whose container no check could run."""
+
+
 def wrecked(cause: str) -> Outcome:
-    return Outcome(Snippet("verify", ""), 1, f"the agent wrecked its container: {cause}")
+    return Wrecked(Snippet("verify", ""), 1, f"{WRECKED}: {cause}")

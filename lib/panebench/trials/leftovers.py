@@ -7,15 +7,14 @@ from panebench.host.clock import awake
 from panebench.host.processes import Process
 from panebench.plan.live import is_shell
 from panebench.sandbox.container import KEEP_ALIVE, Container
-from panebench.text import one_line
 
 _PATIENCE = 2.0  # our own shell outlives its last snippet by a moment
 _PASSING = ("sh", "cat")
 _RELAY = "python3 -I -"
 
 
-def leftover(container: Container, set_up_at: int, agent: range) -> str:
-    """As a clause, or nothing. `agent` has the ticks in which its own processes started."""
+def leftover(container: Container, set_up_at: int, agent: range) -> str | None:
+    """Its command, or nothing. None if we cannot see. The agent's own started in the ticks of `agent`."""
     deadline = awake() + _PATIENCE
     while processes := container.processes():
         commands = {process: process.command for process in _strangers(processes, container.init, agent)}
@@ -30,9 +29,9 @@ def leftover(container: Container, set_up_at: int, agent: range) -> str:
         if not left:
             return ""
         if lasting or awake() > deadline:
-            return f"`{one_line(commands[(lasting or left)[0]], 60)}` still ran"
+            return commands[(lasting or left)[0]]
         stopping.sleep(0.01)
-    return "we could not see the container's processes"
+    return None
 
 
 def _keeps_alive(command: str) -> bool:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from panebench.host import keys
 from panebench.models import spellings
+from panebench.text import one_line
 
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 
@@ -39,6 +40,11 @@ def _pattern(secrets: Iterable[str]) -> str:
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     return _without(text, _pattern(secrets))
+
+
+def redacted_line(text: str, secrets: Iterable[str], width: int) -> str:
+    """Cut only afterwards, since half a secret would not be found."""
+    return one_line(redact(text, secrets), width)
 
 
 def redact_json(text: str, secrets: Iterable[str] = ()) -> str:

@@ -3,23 +3,27 @@
 import dataclasses
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Attempt, LastTurn, Left
+from panebench.results.attempt import Attempt, LastTurn
 from panebench.results.contents import Contents
 from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.specs.check import Check
 from panebench.specs.harbor.task import HarborTask
+from panebench.specs.task import Task
 from panebench.text import one_line
 from panebench.trials.checks.judging import Conduct
 from panebench.trials.environment import Environment, environment_for, unless_wrecked
 from panebench.trials.grade import Grade, findings_of, grade, scored
+from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 
 Opening = Callable[[Sandbox], AbstractContextManager[Container]]
@@ -63,24 +67,45 @@ def known_objection(trial: Trial) -> str | None:
 
 
 def tried_objection(trial: Trial, opening: Opening) -> str | None:
-    """The same, from playing its solution: is there more than files, and do the checks see more?"""
+    """The same, from trying it: is there more than files, and do the checks see more?
+
+    What a snapshot loses can fail a solution, and it can pass an agent that did nothing. So we try both.
+    """
     assert trial.image
+    trial = dataclasses.replace(trial, task=_with_every_check_run(trial.task))
     try:
         if volumes := images.defaults(trial.image).volumes:
             return f"its image keeps {one_line(volumes[0])} in a volume"
-        with tempfile.TemporaryDirectory() as folder:
-            return _solved_and_restored(trial, Contents(Path(folder)), opening)
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+            tried = partial(_live_and_restored, trial, Contents(Path(folder)), opening)
+            solved, idle = (pool.submit(tried, solves=solves) for solves in (True, False))
+            return solved.result() or idle.result()
     except RigError as error:
-        return f"its solution could not be tried: {one_line(str(error), 200)}"
+        return f"its solution could not be tried: {redacted_line(str(error), trial.task.secrets, 200)}"
 
 
-def _solved_and_restored(trial: Trial, contents: Contents, opening: Opening) -> str | None:
-    task, environment = trial.task, _environment(trial, oracle=True)
+def _with_every_check_run(task: Task) -> Task:
+    """Where there are points, a check that fails does not end the others."""
+    return task.model_copy(update={"verify": (*task.verify, Check(asked=False, points=1))})
+
+
+def _live_and_restored(trial: Trial, contents: Contents, opening: Opening, *, solves: bool) -> str | None:
+    assert trial.image
+    task, environment = trial.task, _environment(trial, oracle=solves)
     turn = LastTurn(len(task.conversation) - 1)
     with opening(environment.sandbox) as container:
-        left = _solved(trial, environment, container, contents)
-        if left.gap:
-            return f"after its solution, {left.gap}"
+        snapshots = Snapshots(container, trial.image, contents, task.secrets)
+        if solves:
+            _prepare(environment, container)
+        elif gap := _gap_of_setup(environment, container, snapshots):
+            return f"after its setup, {gap}"
+        originals = environment.note_originals(container)
+        snapshots.note_start()
+        if solves:
+            _solve(trial, environment, container)
+        left = dataclasses.replace(snapshots.left(range(0), for_a_diff=False), originals=originals)
+        if left.gap:  # an idle agent's own attempt has that gap too
+            return f"after its solution, {left.gap}" if solves else None
         try:
             live = environment.verify(container, turn.step, Conduct(asked=None))
         except TaskError:  # each regrade will say so, for less than a trial costs
@@ -94,17 +119,22 @@ def _solved_and_restored(trial: Trial, contents: Contents, opening: Opening) -> 
     return None
 
 
-def _solved(trial: Trial, environment: Environment, container: Container, contents: Contents) -> Left:
-    assert trial.image
-    snapshots = Snapshots(container, trial.image, contents, trial.task.secrets)
+def _gap_of_setup(environment: Environment, container: Container, snapshots: Snapshots) -> str:
+    """An attempt's gaps count only from its prompt, so no attempt would tell of this one."""
+    snapshots.note_start()
+    _prepare(environment, container)
+    return snapshots.left(None, for_a_diff=False).gap
+
+
+def _prepare(environment: Environment, container: Container) -> None:
     if not (prepared := environment.prepare(container)).ok:
         raise TaskError(f"{prepared.snippet.name} failed: {prepared.explain()}")
-    originals = environment.note_originals(container)
-    snapshots.note_start()
+
+
+def _solve(trial: Trial, environment: Environment, container: Container) -> None:
     for number, step in enumerate(trial.task.conversation):
         if number:
             environment.begin(container, number)
         command, cap = environment.solution_command(number), step.timeout or trial.timeout
         if container.run([Snippet("its solution", command, cap, environment.workdir)])[0].status is None:
             raise TaskError(f"it did not finish in {cap:g} s")
-    return dataclasses.replace(snapshots.left(range(0)), originals=originals)

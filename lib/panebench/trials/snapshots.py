@@ -1,7 +1,8 @@
 """Takes a trial's snapshots. One that fails costs the regrade, and never the grade."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from panebench.errors import RigError
 from panebench.host.processes import ticks_now
@@ -9,12 +10,9 @@ from panebench.results.attempt import MOST_ORIGINALS, Files, Left
 from panebench.results.contents import Contents
 from panebench.sandbox.container import Container
 from panebench.sandbox.layer import Layer
-from panebench.sandbox.snapshot import GONE, Snapshot, Times, Unkept
-from panebench.text import one_line
+from panebench.sandbox.snapshot import GONE, MOST_PATH, WITHHELD, Entry, Snapshot, Times, Unkept, is_too_long
 from panebench.trials.leftovers import leftover
-from panebench.trials.redaction import all_secrets
-
-_WITHHELD = ""  # in place of a hash
+from panebench.trials.redaction import all_secrets, redact, redacted_line
 
 
 class Snapshots:
@@ -22,12 +20,15 @@ class Snapshots:
 
     def __init__(self, container: Container, image: str, contents: Contents, secrets: Sequence[str]) -> None:
         self._container, self._contents, self._set_up_at = container, contents, ticks_now()
-        self._secrets = [os.fsencode(secret) for secret in all_secrets(secrets)]
+        self._secrets, self._spellings = secrets, [os.fsencode(secret) for secret in all_secrets(secrets)]
         self._layer = Layer(container, image, self._keep)
         self._start: tuple[Snapshot, Times] | str = "the agent never came up"
 
+    def _holds_a_secret(self, data: bytes) -> bool:
+        return any(spelling in data for spelling in self._spellings)
+
     def _keep(self, data: bytes) -> str:
-        return _WITHHELD if any(secret in data for secret in self._secrets) else self._contents.keep(data)
+        return WITHHELD if self._holds_a_secret(data) else self._contents.keep(data)
 
     def _take(self) -> tuple[Snapshot, Times] | str:
         try:
@@ -35,38 +36,58 @@ class Snapshots:
         except Unkept as unkept:
             return str(unkept)
         except (RigError, OSError) as error:
-            return f"no snapshot could be taken ({one_line(str(error), 200)})"
+            return f"no snapshot could be taken ({redacted_line(str(error), self._secrets, 200)})"
 
     def note_start(self) -> None:
         self._start = self._take()
 
-    def left(self, agent: range | None) -> Left:
+    def left(self, agent: range | None, *, for_a_diff: bool = True) -> Left:
         """`agent` has the ticks in which its own processes started. None: processes do not matter."""
         if isinstance(self._start, str):
             return Left(None, self._start)
-        running = "" if agent is None else leftover(self._container, self._set_up_at, agent)
+        running = "" if agent is None else self._running(agent)
         if isinstance(taken := self._take(), str):
             return Left(None, taken)
         (start, times_before), (end, times) = self._start, taken
         outside = [f"{path} was written to" for path in times if times[path] != times_before.get(path)]
-        gaps = [running, *outside, *_unrestorable(start, end)]
-        return Left(Files(start, end, self._originals(start, end)), next(filter(None, gaps), ""))
+        gap = next(filter(None, chain([running], outside, self._unrestorable(start, end))), "")
+        image = self._originals(start, end) if for_a_diff else {}
+        return Left(Files(*map(self._masked, (start, end, image))), gap)
+
+    def _running(self, agent: range) -> str:
+        if (command := leftover(self._container, self._set_up_at, agent)) is None:
+            return "we could not see the container's processes"
+        return command and f"`{redacted_line(command, self._secrets, 60)}` still ran"
 
     def _originals(self, start: Snapshot, end: Snapshot) -> Snapshot:
-        """For the diff alone."""
         paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
         try:
             return self._layer.originals({path: end[path] for path in paths[:MOST_ORIGINALS]})
         except (Unkept, RigError, OSError):
             return {}
 
+    def _unrestorable(self, start: Snapshot, end: Snapshot) -> Iterator[str]:
+        for path, entry in (*start.items(), *end.items()):
+            if entry.is_withheld or self._names_a_secret(path, entry):
+                fault = "held a secret"
+            elif is_too_long(path):
+                fault = f"was a path of more than {MOST_PATH:,} bytes"
+            elif not entry.is_restorable and entry != start.get(path, GONE):
+                fault = "had extended attributes" if entry.has_attributes else "was a socket or a device"
+            else:
+                continue
+            yield f"{redacted_line(path, self._secrets, 80)} {fault}"
 
-def _unrestorable(start: Snapshot, end: Snapshot) -> list[str]:
-    found = []
-    for path, entry in (*start.items(), *end.items()):
-        if entry.form == "file" and entry.content == _WITHHELD:
-            found.append(f"{one_line(path, 80)} held a secret")
-        elif not entry.is_restorable and entry != start.get(path, GONE):
-            kind = "had extended attributes" if entry.has_attributes else "was a socket or a device"
-            found.append(f"{one_line(path, 80)} {kind}")
-    return found
+    def _names_a_secret(self, path: str, entry: Entry) -> bool:
+        return self._holds_a_secret(os.fsencode(path if entry.form == "file" else f"{path}\0{entry.content}"))
+
+    def _masked(self, snapshot: Snapshot) -> Snapshot:
+        """With no secret in a name, or in a link's target."""
+        masked = {}
+        for path, entry in snapshot.items():
+            if self._names_a_secret(path, entry):
+                content = entry.content if entry.form == "file" else redact(entry.content, self._secrets)
+                masked[redact(path, self._secrets)] = entry._replace(content=content)
+            else:
+                masked[path] = entry
+        return masked

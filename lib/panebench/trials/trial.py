@@ -107,4 +107,4 @@ def _attempt(trial: Trial, notes: Notes) -> Attempt | None:
         return None
     if turn.message and redact(turn.message, hidden) != turn.message:
         turn = dataclasses.replace(turn, message=None)
-    return Attempt(turn, dataclasses.replace(left, gap=redact(left.gap, hidden)), trial.values)
+    return Attempt(turn, left, trial.values)

@@ -38,7 +38,7 @@ from panebench.terminal.screen import Screen
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials.checks.judging import Conduct
-from panebench.trials.environment import environment_for, unless_wrecked, wrecked
+from panebench.trials.environment import WRECKED, Wrecked, environment_for, unless_wrecked, wrecked
 from panebench.trials.launch import starting
 from panebench.trials.launch.brake import Brake
 from panebench.trials.launch.tools import runs_a_tool
@@ -282,8 +282,10 @@ class LaunchedSession:
             )
 
     def verify(self, number: int, conduct: Conduct) -> Outcome:
-        self.left = Left(None, "the agent wrecked its container")
+        self.left = Left(None, WRECKED)
         outcome = unless_wrecked(self.container, partial(self._stop_and_verify, number, conduct))
+        if isinstance(outcome, Wrecked):  # to restore its files could take the very tools that it removed
+            self.left = dataclasses.replace(self.left, gap=WRECKED)
         self._trial.agent.harness.check(self._stamps)
         return outcome
 
