@@ -2,8 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from itertools import chain
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -16,7 +14,7 @@ from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.request import Request, read_request
 from panebench.results.uses import holding_images, note_images
 from panebench.sandbox import archive, engine
-from panebench.sandbox.images import image_id
+from panebench.sandbox.index import ImageIndex
 from panebench.setup.images import provide_sandbox
 from panebench.text import counted, one_line
 
@@ -35,8 +33,8 @@ def _save(call: Call, path: Path) -> int:
     archive.check_replaceable(path)
     request = read_request(options_of(call))
     failed: dict[ImageNeed, str] = {}
-    needs, look_up = _needs(request), cache(image_id)
-    if missing := [need for need in needs if not (engine.is_installed() and need.resolve(look_up))]:
+    needs, index = _needs(request), ImageIndex()
+    if missing := [need for need in needs if not (engine.is_installed() and need.resolve(index.image_id))]:
         provide_sandbox(missing, (), print, failed=failed)
     warn(f"an image is left out: {cause}" for cause in dict.fromkeys(failed.values()))
     images = _looked_up(need for need in needs if need not in failed)
@@ -60,20 +58,20 @@ def _needs(request: Request) -> list[ImageNeed]:
     tasks = [task for task in request.tasks if not (task.obstacle() or task.fault)]
     agents = request.agents.values()
     each = (image_needs(task, request.options.image, agent) for task in tasks for agent in agents)
-    return list(dict.fromkeys(chain.from_iterable(each)))
+    return list(dict.fromkeys(need for needs in each for need in needs))
 
 
 def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
     """Each image that a run would look up. It finds a derived one by the ids of those that come before it."""
-    look_up, images = cache(image_id), {}
+    index, images = ImageIndex(), {}
 
-    def noting(name: str) -> str | None:
-        if found := look_up(name):
+    def image_id(name: str) -> str | None:
+        if found := index.image_id(name):
             images[name] = found
         return found
 
     for need in needs:
-        if not need.resolve(noting):
+        if not need.resolve(image_id):
             raise RigError(f"an image that is made from {need.base} has just been removed. Run again.")
     return images
 
@@ -113,7 +111,8 @@ def _check_loaded(images: archive.Images) -> None:
 
 def _not_as_in(images: archive.Images) -> Iterator[tuple[str, str | None]]:
     """The names that lead to another id here, or to none."""
-    return ((name, found) for name, wanted in images.items() if (found := image_id(name)) != wanted)
+    index = ImageIndex()
+    return ((name, found) for name, wanted in images.items() if (found := index.image_id(name)) != wanted)
 
 
 def _print(heading: str, images: archive.Images) -> None:
