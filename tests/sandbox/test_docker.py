@@ -148,3 +148,17 @@ def test_a_daemon_that_is_stopped_closed_to_us_or_blind_to_our_files_is_named_so
         address.chmod(0)
         as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
         assert f"you may not use Docker's daemon at unix://{address}." in error_of(*as_a_user)
+
+
+def test_an_image_comes_back_with_its_id_and_prune_finds_it(docker, project, tmp_path):
+    with tarfile.open(tmp_path / "root.tar", "w") as archive:
+        archive.add(project.folder / "dodo.py", "file")
+    image = docker("import", tmp_path / "root.tar", tag := f"localhost/panebench-task:{'0' * 32}")
+    project.spec(task(image=tag))
+    project.env["XDG_STATE_HOME"] = str(tmp_path / "state")
+    assert project("images", "save", "images").code == 0
+    docker("rmi", tag)
+    assert project("images", "load", "images").code == 0
+    assert docker("image", "inspect", "--format={{.Id}}", tag) == image
+    assert f"  {tag}: " in project("prune", "--days", "0").out
+    docker("rmi", tag)
