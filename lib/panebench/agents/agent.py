@@ -22,7 +22,7 @@ from panebench.values import digest
 
 __all__ = ["SHIPPED", "Agent", "Build", "load_agent", "read_profile", "shipped_names"]
 
-_NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval")
+_NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval", "portable")
 _NO_RUN = OurFiles()
 
 

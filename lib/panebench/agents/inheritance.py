@@ -49,6 +49,8 @@ def merge(own: Sequence[ProfileFile], over: Sequence[ProfileFile] = ()) -> Merge
     if _has_foreign_approval(files, stated_in):
         del values["approval"]
     profile = own[0].profile.model_copy(update=values)
+    if _has_foreign_portable(profile, files, stated_in):
+        profile = profile.model_copy(update={"portable": ""})
     if problems := list(_conflicts(profile, files)):
         raise UsageError("\n".join(problems))
     places = {name: folder for folder, name in names.items()}
@@ -62,6 +64,17 @@ def _has_foreign_approval(files: Sequence[ProfileFile], stated_in: Mapping[str, 
     if not (starter and starter.profile.command and asker and asker.profile.approval):
         return False
     return bool(asker.profile.approval.command) and files.index(starter) < files.index(asker)
+
+
+def _has_foreign_portable(
+    profile: Profile, files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]
+) -> bool:
+    """Whether an inherited `portable` no longer holds: a nearer file installs, or adds to the folder."""
+    if not profile.portable:
+        return False
+    nearer = files[: files.index(stated_in["portable"])]
+    adding = (file.profile.model_copy(update={"portable": profile.portable}) for file in nearer)
+    return any("install" in file.fields for file in nearer) or any(one.adds_to_portable for one in adding)
 
 
 def _parts(

@@ -91,6 +91,12 @@ def _build(snippet: str) -> str:
     return snippet.rstrip("\n") if snippet.strip() else ""  # `x` and `|` with x are the same snippet
 
 
+def _portable(path: str) -> str:
+    if path and not re.fullmatch(r"/opt(/\w[\w.+@-]*)+/?", path, re.ASCII):
+        raise ValueError("it must be a folder under /opt, such as /opt/mine, with no space, colon or comma")
+    return path.rstrip("/")
+
+
 def _idle_or_extends(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
 
@@ -157,6 +163,9 @@ class Profile(Strict):
         {}, description="Files to place before the agent starts: by path, text or {from: PATH}."
     )
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
+    portable: Annotated[Text, AfterValidator(_portable)] = Field(
+        "", description="A folder under /opt with all that install makes, to mount into any task's image."
+    )
     build: Annotated[Text, AfterValidator(_build)] = Field(
         "", description="A snippet that builds the agent, on the host in this file's folder."
     )
@@ -206,6 +215,12 @@ class Profile(Strict):
         """Whether it asks for permission only when it is started so."""
         return bool(self.approval and self.approval.command)
 
+    @property
+    def adds_to_portable(self) -> bool:
+        """Whether it places or mounts something in that folder, which is read-only where it is shared."""
+        paths = [*self.files, *(entry.partition(":")[2] for entry in self.mount)]
+        return any(f"{path}/".startswith(f"{self.portable}/") for path in paths)
+
     def for_task(self, *, approves: bool) -> Self:
         """As it is launched. With its questions switched off, nothing on its screen is one."""
         if not (self.approval and self.has_a_switch):
@@ -227,6 +242,10 @@ class Profile(Strict):
         for name in ("install", "mount"):
             if getattr(self, name) and (self.runs_in == "host" or not self.command):
                 yield name, f"{name} needs a command that runs in the container."
+        if self.portable and not self.install:
+            yield "portable", "portable names the folder that install makes, and there is no install."
+        if self.portable and self.adds_to_portable:
+            yield "portable", f"{self.portable} is read-only, so files and mount can put nothing there."
         if self.approval and self.approval.command is not None and not self.approval.command.strip():
             yield "approval", "its command is empty. Write one, or remove it if the agent always asks."
         if self.build and not self.command:

@@ -23,6 +23,7 @@ _PARTS = {
     "context": "the context's length",
     "profile": "the agent's profile",
     "approval": "the profile's approval",
+    "agent image": "the image of the portable agent",
     "verifier image": "the verifier's image",
     "harness": "a harness file",
     "grading": "panebench's grading",

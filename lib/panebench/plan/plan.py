@@ -13,7 +13,7 @@ from panebench.errors import RigError
 from panebench.models.context import Contexts
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, identify
-from panebench.plan.images import ImageNeed, image_need, with_verifier_images
+from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
 from panebench.plan.live import Live, find_live
 from panebench.plan.order import Slot, slots
 from panebench.plan.replay import replayed
@@ -106,10 +106,12 @@ def _trials(
         may_ask = request.attachment or task.approves or not agent.profile.has_a_switch
         timeout = options.timeout or task.timeout
         needs_none = bool(task.obstacle() or task.fault)  # never graded, so never reused
+        lender = None
         if request.attachment or needs_none:
             image = live.image if live else None
         else:
             image = resolve(image_need(task, options.image, agent))
+            lender = portable_need(task, options.image, agent)
             task = with_verifier_images(task, resolve)
         parts = KeyParts(
             mode=request.mode,
@@ -127,6 +129,7 @@ def _trials(
             run="" if request.attachment else runs.get(side.name, ""),
             solution=solution_hash(task) if model.is_oracle else "",
             own_image=(task.image or "") if request.attachment else "",
+            agent_image=resolve(lender) if lender else "",
             verifier_image="" if needs_none or request.attachment else verifier_images(task),
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",

@@ -77,6 +77,7 @@ class KeyParts:
     run: str = ""  # random, where we cannot tell what a launched agent runs
     solution: str = ""  # what the oracle plays
     own_image: str = ""  # makes an attached task a SKIP, which must not get the result of the task without it
+    agent_image: str | None = ""  # the id of the one that lends a portable agent
     verifier_image: str | None = ""  # the id of each, where the tests run in containers of their own
     approval: str = ""  # the profile's, where the agent may ask
     params: str = ""  # those that the gateway sets
@@ -118,7 +119,7 @@ class Trial:
     @property
     def images(self) -> list[str]:
         """The ids of all that it needs, as far as they are known."""
-        return " ".join(filter(None, (self.image, self.parts.verifier_image))).split()
+        return " ".join(filter(None, (self.image, self.parts.agent_image, self.parts.verifier_image))).split()
 
     @property
     def longest_turn(self) -> float:

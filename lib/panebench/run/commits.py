@@ -48,7 +48,9 @@ def candidates_of(commits: Sequence[Commit], load: Load) -> list[Candidate]:
             identity = (
                 commit.hash
                 if agent.doubt
-                else digest([agent.profile_hash, agent.approval_hash, agent.files_hash])
+                else digest(
+                    [agent.profile_hash, agent.approval_hash, agent.files_hash, agent.profile.portable]
+                )
             )
         except UsageError as error:
             identity, flaw = commit.hash, str(error)

@@ -36,6 +36,8 @@ class Sandbox:
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
     masks: tuple[str, ...] = ()  # container paths to hide
+    lends: str = ""  # a folder of the image, which becomes a volume
+    borrows: str = ""  # the name of a container that lends one; always read-only
     user: str | None = None  # the default for all that runs in it
     entrypoint: tuple[str, ...] = ()  # runs first, with our keep-alive as its arguments
 
@@ -54,6 +56,8 @@ class Sandbox:
         flags += [f"--user={self.user}"] if self.user else []
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += backend().mount_flags(self.mounts, self.masks)
+        flags += [f"--volume={self.lends}"] if self.lends else []
+        flags += [f"--volumes-from={self.borrows}:ro"] if self.borrows else []
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
         return [*flags, *cli.limit_flags()]
 
@@ -225,7 +229,8 @@ def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Conta
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
     try:
-        cli.call("run", "-d", *flags, sandbox.image, *arguments, _env=sandbox.engine_env)
+        patience = 1800 if sandbox.lends else 120  # the volume is filled first
+        cli.call("run", "-d", *flags, sandbox.image, *arguments, timeout=patience, _env=sandbox.engine_env)
         yield container
     finally:
         container.cool()

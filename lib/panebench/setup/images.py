@@ -82,7 +82,8 @@ def _describe(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[str]:
     ]
     installs = {(need.base, need.task_install): need.task for need in needs if need.task_install}
     items += [f"an image with what task {name} installs" for name in installs.values()]
-    items += [f"an image with {need.agent} in it (up to 1.5 GB)" for need in needs if need.install]
+    agents = {(need.base, need.context, need.task_install, need.install): need.agent for need in needs}
+    items += [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
     return items
 
 
@@ -99,9 +100,12 @@ def _derived(layer: Layer, base_id: str, say: Say) -> str:
     if not images.image_id(tag := layer.tag(base_id)):
         is_agent = layer.kind == "agent"
         what = layer.owner if is_agent else f"what task {layer.owner} needs"
-        say(f"Installing {what} into its image. This can take minutes.")
+        if layer.makes_portable:
+            say(f"Making {what} portable.")
+        else:
+            say(f"Installing {what} into its image. This can take minutes.")
         derive(tag, base_id, layer.install, "the profile's" if is_agent else "the task's")
-        say(f"Installed as {tag}")
+        say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
     if not (found := images.image_id(tag)):
         raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
     return found

@@ -10,7 +10,7 @@ from panebench.sandbox.container import KEEP_ALIVE, Container
 
 _PATIENCE = 2.0  # our own shell outlives its last snippet by a moment
 _PASSING = ("sh", "cat")
-_RELAY = "python3 -I -"
+_RELAY = " -I -"  # how its command ends
 
 
 def leftover(container: Container, set_up_at: int, agent: range) -> str | None:
@@ -22,7 +22,7 @@ def leftover(container: Container, set_up_at: int, agent: range) -> str | None:
             process
             for process, command in commands.items()
             if command
-            and not (command == _RELAY and process.ticks <= set_up_at)
+            and not (command.endswith(_RELAY) and process.ticks <= set_up_at)
             and not _keeps_alive(command)
         ]
         lasting = [process for process in left if process.name not in _PASSING]

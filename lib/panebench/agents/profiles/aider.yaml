@@ -1,5 +1,6 @@
 # aider with search-and-replace edits, the format in which it also proposes shell commands.
 version: "0.86.2"
+portable: /opt/aider
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

@@ -1,5 +1,6 @@
 # gptme with its fenced blocks, which need no tool calling of the model.
 version: "0.35.1"
+portable: /opt/gptme
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

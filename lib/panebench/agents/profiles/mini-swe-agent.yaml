@@ -1,5 +1,6 @@
 # mini-swe-agent in its text-based mode, which needs no tool calling of the model.
 version: "2.4.6"
+portable: /opt/mini-swe-agent
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

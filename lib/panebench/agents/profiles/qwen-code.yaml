@@ -1,5 +1,6 @@
 # Qwen Code, with every action approved.
 version: "0.24.4"
+portable: /opt/qwen-code
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

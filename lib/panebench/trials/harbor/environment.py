@@ -40,7 +40,8 @@ class HarborEnvironment:
 
     def solution_command(self, number: int) -> str:
         # The command shows on the agent's screen, so the values are in a file.
-        return f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
+        command = f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
+        return f"{command} # step {number + 1}" if number else command  # or it is labelled a repeated call
 
     def note_originals(self, container: Container) -> Originals:
         """Its format has no `unchanged`."""

@@ -22,6 +22,7 @@ from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
+from panebench.sandbox.shared import SharedFolders
 from panebench.trials.harbor.control import Controls
 from panebench.trials.launch.session import LaunchContext, LaunchedSession
 from panebench.trials.obstacles import obstacle
@@ -178,8 +179,8 @@ def launching(
     meter_for: Callable[[Side], Meter],
     on_throttle: Callable[[str | None], None] = lambda _: None,
 ) -> Iterator[Launcher]:
-    with Gateway(on_throttle) as gateway:
-        context = LaunchContext(folder, gateway, ollama, private_paths, contents, say, meter_for)
+    with Gateway(on_throttle) as gateway, SharedFolders() as shared:
+        context = LaunchContext(folder, gateway, ollama, private_paths, contents, say, meter_for, shared)
         launcher = Launcher(context, jobs)
         try:
             yield launcher

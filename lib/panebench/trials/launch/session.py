@@ -30,6 +30,7 @@ from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.shared import SharedFolders
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.files import sources_of
 from panebench.terminal.driver import Driver, NotReady
@@ -61,6 +62,7 @@ class LaunchContext:
     contents: Contents
     say: Callable[[str], None]
     meter_for: Callable[[Side], Meter] = lambda _: Unlimited()
+    shared: SharedFolders = dataclasses.field(default_factory=SharedFolders)
 
     def server_of(self, trial: Trial) -> Endpoint | None:
         needs_none = trial.model.is_oracle or (trial.loan and trial.loan.is_replay)
@@ -116,7 +118,9 @@ class LaunchedSession:
             "python": "python3" if self._inside else sys.executable,
         }
         if self._inside:
-            script = starting.container_script(profile, self.placeholders, self.container, marks)
+            script = starting.container_script(
+                profile, self.placeholders, self.container, marks, is_borrowed=bool(trial.parts.agent_image)
+            )
         else:
             script = starting.host_script(profile, self.placeholders, folder, marks, trial.agent.start)
         self._script = folder / "agent.sh"
@@ -180,7 +184,11 @@ class LaunchedSession:
         mounts = [(str(source), target) for source, target in trial.agent.mounts]
         mounts += [(str(folder / "shared"), starting.GATEWAY_FOLDER)] if self._inside else []
         masks = starting.masks(trial.agent.mounts, self._context.private_paths) + trial.agent.masks
-        return dataclasses.replace(self._environment.sandbox, mounts=tuple(mounts), masks=masks)
+        lender = trial.parts.agent_image
+        holder = self._context.shared.holder(lender, trial.agent.profile.portable) if lender else ""
+        return dataclasses.replace(
+            self._environment.sandbox, mounts=tuple(mounts), masks=masks, borrows=holder
+        )
 
     def _traffic(self, start: float) -> Traffic:
         channel = self._channel
@@ -219,6 +227,13 @@ class LaunchedSession:
                 raise self._failure
             self.driver.await_idle(self.driver.rules.startup)
         except NotReady as error:
+            if self._trial.parts.agent_image and error.screen.dead:  # the next task's image may suit it
+                system, folder = starting.system_of(self.container), self._trial.agent.profile.portable
+                raise TaskError(
+                    f"the portable agent cannot run in this task's image ({system}): it {error}.\n"
+                    f'Put what it lacks in {folder}, or install it in each image with `portable: ""`. '
+                    f"Its screen:\n{error.screen.shown()}"
+                ) from None
             raise RigError(
                 f"the agent never came up: it {error}.\n"
                 "Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n"

@@ -18,6 +18,7 @@ from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER
 from panebench.specs.files import copies
 from panebench.specs.task import Task
+from panebench.text import one_line
 from panebench.trials import steps
 from panebench.trials.placing import placing, write_to_host
 
@@ -32,6 +33,7 @@ AGENT_EXITS = (_WRAPPER_STATUS, 128 + signal.SIGKILL)
 _RELAY = (Path(__file__).with_name("scripts") / "relay.py").read_text("utf-8")
 _START_RELAY = Script(__file__, "start_relay.sh")
 _RUN_AGENT = Script(__file__, "run_agent.sh")
+_DESCRIBE_SYSTEM = Script(__file__, "describe_system.sh")
 _SHOW_NO_PROXY = r"""printf '\037%s\037%s' "${no_proxy-}" "${NO_PROXY-}" """
 
 
@@ -61,11 +63,15 @@ def container_script(
     container: Container,
     marks: Mapping[str, str],
     user: str | None = None,
+    *,
+    is_borrowed: bool = False,
 ) -> str:
+    """An agent that `is_borrowed` from another image brings a Python, which the relay then uses."""
     files = placing("files", profile.files, values, values["workdir"], _home(profile, container, user))
     lines = [steps.enter(values["workdir"]).text, files.text]
     if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
-        lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway"))
+        python = f"{profile.portable}/.portable/bin/python3" if is_borrowed else "python3"
+        lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway", python))
     lines.append(_SHOW_NO_PROXY)  # it can come from the host, the image and the engine's settings
     (outcome,) = container.run(
         [Snippet("preparing the agent", "\n".join(lines), 60, upload=files.upload)], user
@@ -87,6 +93,12 @@ def _home(profile: Profile, container: Container, user: str | None) -> str:
     if not outcome.ok:
         raise RigError(f"the agent could not be prepared: {outcome.explain()}")
     return outcome.output.rpartition("\x1f")[2]
+
+
+def system_of(container: Container) -> str:
+    """In a few words, for whoever wonders why a program does not run there."""
+    (outcome,) = container.run([Snippet("describing the system", _DESCRIBE_SYSTEM.text, 60)])
+    return one_line(", ".join(outcome.output.splitlines()), 200) or "an unknown system"
 
 
 def for_task(profile: Profile, task: Task) -> Profile:
