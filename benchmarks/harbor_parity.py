@@ -16,6 +16,8 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scratch import podman_settings
+
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli, images
 from panebench.specs.harbor.files import Context
@@ -189,7 +191,8 @@ def configured(config: str, case: Case) -> str:
 
 def under_harbor(folder: Path) -> dict[str, Verdict]:
     command = ["harbor", "run", "-p", "tasks", "-a", "oracle", "-e", "podman", "-o", "jobs", "-n", "2", "-y"]
-    subprocess.run(command, cwd=folder, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+    env = os.environ | podman_settings(folder)
+    subprocess.run(command, cwd=folder, env=env, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
     verdicts: dict[str, Verdict] = {}
     for path in folder.glob("jobs/*/*/result.json"):
         trial = json.loads(path.read_text())

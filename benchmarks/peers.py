@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
-from scratch import measure
+from scratch import measure, podman_settings
 
 from panebench.sandbox import cli, images
 
@@ -103,15 +103,10 @@ def _image_copy(folder: Path) -> Iterator[str]:
 @contextmanager
 def _podman_service(folder: Path) -> Iterator[dict[str, str]]:
     """An environment in which podman has our settings, and `docker` speaks to a podman service of ours."""
-    limits = [flag.removeprefix("--ulimit=") for flag in cli.limit_flags()]
-    runtime = '[engine]\nruntime = "runc"\n' * cli.needs_runc()
-    (folder / "containers.conf").write_text(
-        f"[containers]\ndefault_ulimits = {json.dumps(limits)}\n{runtime}"
-    )
     (folder / "docker/cli-plugins").mkdir(parents=True)
     (folder / "docker/cli-plugins/docker-compose").symlink_to(CACHE / "tools/bin/docker-compose")
     env = {
-        "CONTAINERS_CONF": str(folder / "containers.conf"),
+        **podman_settings(folder),
         "DOCKER_CONFIG": str(folder / "docker"),
         "DOCKER_HOST": f"unix://{folder}/podman.sock",
         "DOCKER_CONTEXT": "",

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from panebench.sandbox import cli
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 DOIT = str(Path(sys.executable).parent / "doit")
 # Without bytecode every start would compile, which an installed program does not.
@@ -86,6 +88,16 @@ def project(count: int, *, mixed: bool = False, setup: str = "") -> Iterator[Pat
 
 def doit(folder: Path, *arguments: object, **options: Any) -> Measured:
     return measure([DOIT, *map(str, arguments)], folder, **options)
+
+
+def podman_settings(folder: Path) -> dict[str, str]:
+    """Variables that give another tool's podman the limits and the runtime that our calls have."""
+    limits = [flag.removeprefix("--ulimit=") for flag in cli.limit_flags()]
+    runtime = '[engine]\nruntime = "runc"\n' * cli.needs_runc()
+    (folder / "containers.conf").write_text(
+        f"[containers]\ndefault_ulimits = {json.dumps(limits)}\n{runtime}"
+    )
+    return {"CONTAINERS_CONF": str(folder / "containers.conf")}
 
 
 def last_rows(folder: Path) -> list[dict]:
