@@ -9,6 +9,7 @@ from panebench.errors import RigError
 from panebench.plan.images import ImageNeed, Layer, context_tag
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
+from panebench.sandbox.index import ImageIndex
 from panebench.setup.packages import (
     Say,
     agree,
@@ -18,6 +19,8 @@ from panebench.setup.packages import (
     missing_packages,
 )
 from panebench.specs.harbor.files import Context
+
+_LISTED = 5
 
 
 def provide_sandbox(
@@ -65,26 +68,25 @@ def _check_engine(say: Say) -> None:
 
 def _describe(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[str]:
     """The images that must be pulled or built, in words for the user."""
-    bases = [
-        base
-        for base in dict.fromkeys(need.base for need in needs if not need.context)
-        if not (has_engine and images.image_id(base))
-    ]
-    items = [
-        "the sandbox image (300 MB)" if base == images.DEFAULT_IMAGE else f"the image {base}"
-        for base in bases
-    ]
-    contexts = dict.fromkeys(need.context for need in needs if need.context)
-    items += [
-        f"an image built from {context.folder}"
-        for context in contexts
-        if not (has_engine and images.image_id(context_tag(context, images.image_id)))
-    ]
+    look_up = ImageIndex().image_id
+    lacking = [need for need in needs if not (has_engine and need.base_id(look_up))]
+    bases = dict.fromkeys(need.base for need in lacking if not need.context)
+    items = ["the sandbox image (300 MB)"] * (images.DEFAULT_IMAGE in bases)
+    items += _few([f"the image {base}" for base in bases if base != images.DEFAULT_IMAGE], "to pull")
+    contexts = dict.fromkeys(need.context for need in lacking if need.context)
+    items += _few([f"an image built from {context.folder}" for context in contexts], "to build")
     installs = {(need.base, need.task_install): need.task for need in needs if need.task_install}
     items += [f"an image with what task {name} installs" for name in installs.values()]
     agents = {(need.base, need.context, need.task_install, need.install): need.agent for need in needs}
-    items += [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
-    return items
+    with_agents = [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
+    return items + _few(with_agents, "with an agent (up to 1.5 GB each)")
+
+
+def _few(items: list[str], kind: str) -> list[str]:
+    """A set of tasks can need thousands."""
+    if len(items) <= _LISTED + 1:
+        return items
+    return [*items[:_LISTED], f"{len(items) - _LISTED:,} more images {kind}"]
 
 
 def _make(need: ImageNeed, say: Say) -> None:
