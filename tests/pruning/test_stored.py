@@ -12,7 +12,7 @@ import pytest
 
 from panebench.analysis.doubts import second_tries
 from panebench.errors import UsageError
-from panebench.pruning.baselines import find_baselines
+from panebench.pruning.baselines import Names, find_baselines
 from panebench.pruning.stored import old_in, remove_old
 from panebench.results.attempt import Attempt, Files, LastTurn, Left
 from panebench.results.attempts import AttemptKey, Attempts
@@ -119,6 +119,16 @@ def test_the_rerun_of_a_pruned_trial_is_a_second_try(store):
     assert second_tries([kept.model_copy(update={"cached": True}), *again]) == again
     assert again[1].forced_by == store.command
     assert Attempts(later).replaced == {failed.trial, forgotten.trial}
+
+
+def test_so_it_is_where_the_image_went_too_and_has_a_new_id(store):
+    lost, kept, new = (secrets.token_hex(32) for _ in range(3))
+    put(store, parts={"task": "installs", "image": lost})
+    put(store, parts={"task": "plain", "image": kept})
+    age()
+    remove_old(store, old_in(store, time.time(), (), Names()), {lost})
+    again = [put(Store(store.root), parts={"task": task, "image": new}) for task in ("installs", "plain")]
+    assert [(row.forced, row.forced_by) for row in again] == [(True, store.command), (False, "")]
 
 
 def test_a_side_that_is_pruned_whole_is_beyond_doubt_and_a_part_of_it_is_not(store):

@@ -45,9 +45,9 @@ def main(call: Call) -> int:
         if images and not has_images:
             print("A run is live on this machine, so no image is removed until that ends.")
         if not (old.items or images):
-            print(f"Nothing to remove: all is needed, or was used in the last {call.days:g} days.")
+            print(f"Nothing to remove: all is needed, or younger than --days {call.days:g}.")
         elif call.yes:
-            faults += _remove(store, old if has_store else None, images if has_images else [])
+            faults += _remove(store, old if has_store else None, images, has_images=has_images)
         else:
             print(f"Nothing was changed. --yes removes all this, about {_size([*old.items, *images])}.")
         if call.yes and has_images:
@@ -68,14 +68,14 @@ def _old_images(
         return [], [f"the images are left as they are: {error}"]
 
 
-def _remove(store: Store, old: Old | None, images: Sequence[OldImage]) -> list[str]:
+def _remove(store: Store, old: Old | None, images: Sequence[OldImage], *, has_images: bool) -> list[str]:
     """Gives what went wrong."""
     gone: list[Item | OldImage] = []
     faults = []
     if old:
-        remove_old(store, old)
+        remove_old(store, old, {one.image.id for one in images})  # now, or by the next prune
         gone += old.items
-    for one in images:
+    for one in images if has_images else ():
         try:
             stock.remove_image(one.image)
             gone.append(one)

@@ -16,6 +16,7 @@ from panebench.pruning.baselines import Names
 from panebench.results import contents
 from panebench.results.attempts import Attempts, Pointer
 from panebench.results.files import DATED, read_record
+from panebench.results.pruned import key_in_any_image
 from panebench.results.store import FORMAT, ROW, SNAPSHOT, TRIAL_FILES, Store
 
 _KEY, _TRIAL = "[0-9a-f]{32}", "[0-9a-f]{26}"
@@ -41,6 +42,7 @@ class StoredTrial(Item):
 
     trial: str  # empty if its row is damaged
     key: str
+    key_in_any_image: str
     names: Names  # itself, its lender and its image
     task: str
     is_standing: bool  # a run would reuse it
@@ -56,12 +58,14 @@ def _trial(root: Path, folder: Path) -> StoredTrial:
     """It is ours only if all in it is."""
     name = _FOLDER.fullmatch(folder.relative_to(root).as_posix())
     text, trial, task, known, is_ours = b"", "", "", {*TRIAL_FILES}, bool(name) and _is_direct(root, folder)
+    loose_key = ""
     try:
         data = json.loads(text := (folder / ROW).read_bytes())
         is_ours &= data["format"] == FORMAT
         known |= set(data["sizes"])
         trial, task = str(data["row"]["trial"]), str(data["row"]["id"])
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        loose_key = key_in_any_image(data["row"]["parts"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
         pass
     except OSError:
         is_ours = False
@@ -78,6 +82,7 @@ def _trial(root: Path, folder: Path) -> StoredTrial:
         is_ours,
         trial,
         parts.get("graded") or parts.get("aside", ""),
+        loose_key,
         Names.within(text),
         task,
         is_standing=bool(trial and parts.get("graded")),

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,12 +93,22 @@ def _unused_pointers(store: Store, kept: Collection[str]) -> list[Item]:
     return [item for family in unused for item, _ in family]
 
 
-def remove_old(store: Store, old: Old) -> None:
-    """In an order that leaves nothing unmarked or in want of another part, if it is cut short."""
-    aside = [
-        Mark(t.key, t.trial or "-", store.forcer(t.key) or "-") for t in old.trials if t.was_forced_aside
-    ]
-    marks = [*aside, *(Mark(t.key, t.trial, store.command) for t in old.trials if t.is_standing)]
+def _marks(store: Store, trials: Sequence[StoredTrial], lost_images: Collection[str]) -> Iterator[Mark]:
+    """Of two for one key the later counts, and so those of the standing trials come last."""
+    for trial in sorted(trials, key=lambda trial: trial.is_standing):
+        if trial.is_standing or trial.was_forced_aside:
+            by = store.command if trial.is_standing else store.forcer(trial.key) or "-"
+            yield Mark(trial.key, trial.trial or "-", by)
+            if trial.key_in_any_image and not trial.names.images.isdisjoint(lost_images):
+                yield Mark(trial.key_in_any_image, trial.trial, by)
+
+
+def remove_old(store: Store, old: Old, lost_images: Collection[str] = ()) -> None:
+    """In an order that leaves nothing unmarked or in want of another part, if it is cut short.
+
+    `lost_images` are the ids of those that go too.
+    """
+    marks = list(_marks(store, old.trials, lost_images))
     add_marks(store.marks_file, marks)
     for key in {mark.key for mark in marks}:
         by = store.root / "aside" / f"{key}.by"  # its mark now says that

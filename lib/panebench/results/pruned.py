@@ -1,15 +1,22 @@
 """A line for each graded trial that `prune` has removed, so that a rerun is known as one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from panebench.values import digest
 
 
 class Mark(NamedTuple):
     key: str
     trial: str
     by: str  # the command that last took this key's result away
+
+
+def key_in_any_image(parts: Mapping[str, str]) -> str:
+    """For a trial whose image went with it. That comes back with another id, which is in the key."""
+    return digest({name: "" if name.endswith("image") else value for name, value in parts.items()})
 
 
 def read_marks(file: Path) -> list[Mark]:

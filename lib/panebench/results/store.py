@@ -38,7 +38,7 @@ from panebench.host.locks import locked
 from panebench.results.attempt import Attempt, unpacked
 from panebench.results.contents import Contents, Damaged
 from panebench.results.findings import Finding, Findings
-from panebench.results.pruned import Mark, read_marks
+from panebench.results.pruned import Mark, key_in_any_image, read_marks
 from panebench.results.record import Row
 from panebench.results.transcript import Transcript
 
@@ -170,8 +170,9 @@ class Store:
                 return row
             target = Path(self.folder(row.key))
             forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
-            forced |= row.key in self._pruners
-            by = self.command if force else self.forcer(row.key) or row.forced_by
+            pruner = self._pruners.get(row.key) or self._pruners.get(key_in_any_image(row.parts), "")
+            forced |= bool(pruner)
+            by = self.command if force else self.forcer(row.key) or pruner or row.forced_by
             row = row.model_copy(update={"forced": forced or row.forced, "forced_by": by})
             partial = self._write(finished, row)
             while not self._place(partial, target):
