@@ -73,9 +73,8 @@ def is_own_attribute(name: str) -> bool:
 def since(before: Snapshot, after: Snapshot) -> Snapshot:
     """What turns a container that has `before` into one that has `after`."""
     delta = {path: GONE for path in before if path not in after}
-    emptied: set[str] = (
-        set()
-    )  # A folder that was moved away and back is anew, with files that seem untouched.
+    # A folder that was moved away and back is anew, with files that seem untouched.
+    emptied: set[str] = set()
     for path, entry in after.items():
         is_lost = path.rpartition("/")[0] in emptied
         if entry.form == "folder":
