@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pty
 import socket
 import subprocess
 import tarfile
@@ -44,13 +45,15 @@ def docker(daemon, project, monkeypatch):
 
 def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
     then = f"{ASK}; grep -o 'Your key is [^ ]*' answer; touch /mnt/agent/new 2>/dev/null || echo read-only"
-    project.spec(looking(project, then=f"{then}\n{CAPS}\ncat /opt/installed"))
+    project.spec(looking(project, then=f"{then}\n{CAPS}\ncat /opt/installed /opt/size"))
     project.write("lone.yaml", json.dumps({"tasks": [task("hidden-task")]}))
+    own = {
+        "install": f"echo {os.getpid()} > /opt/installed",
+        "command": f"stty size > /opt/size; {SHELL_AGENT['command']}",
+    }
     project.write("notes.txt", "shown-notes")
     project.write("results/old.json", "hidden-result")
-    project.write(
-        "inside.yaml", json.dumps(SHELL_AGENT | {"install": f"echo {os.getpid()} > /opt/installed"})
-    )
+    project.write("inside.yaml", json.dumps(SHELL_AGENT | own))
     docker.config.write_text('{"proxies": {"default": {"ftpProxy": "http://me:hidden-config@127.0.0.1"}}}')
     project.env |= {"OPENAI_API_KEY": KEY, "FTP_PROXY": "http://me:hidden-password@127.0.0.1"}
     model.script = lambda request: say(f"Your key is {KEY} .")
@@ -60,7 +63,7 @@ def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
     docker("rmi", image)
     assert ran.rows[0]["verify_out"].splitlines() == [
         *("/mnt/agent/notes.txt", "/opt/control", "interfaces: lo", "Your key is [key]", "read-only"),
-        *(str(2 * 2**30), "1024", "CapBnd:00000000800405fb", str(os.getpid())),
+        *(str(2 * 2**30), "1024", "CapBnd:00000000800405fb", str(os.getpid()), "36 120"),
     ], ran.out
     assert (files_with_key(project), "hidden" in described, entrypoint) == ([], False, ())
     assert (ran.record["engine"], ran.rows[0]["parts"]["engine"], len(image)) == ("docker", "docker", 64)
@@ -123,6 +126,28 @@ def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker
         wait_for(lambda: "sleep 99" in [process.command for process in seen.processes()])
         assert os.getpid() not in [process.pid for process in seen.processes()]
         assert contained.Contained.find(os.getpid(), state.id) is None  # a pid of another machine
+
+
+def test_podman_is_offered_only_where_docker_neither_works_nor_was_chosen(docker, project):
+    def shown(*flags):
+        """By ./run's doit, to a user who says no."""
+        ours, theirs = pty.openpty()
+        os.write(ours, b"n\n")
+        command, env = (
+            [BIN / "doit", "run", "--model=oracle", *flags],
+            project.env | {"PANEBENCH_SETUP": "ask"},
+        )
+        subprocess.run(command, cwd=project.folder, env=env, stdin=theirs, stdout=theirs, stderr=theirs)
+        text = os.read(ours, 65536).decode()
+        os.close(ours)
+        os.close(theirs)
+        return "is not running" in text, "podman (150 MB" in text, "nothing was installed" in text
+
+    project.spec(task(install="true"))
+    assert shown() == (False, False, True)
+    project.env["DOCKER_HOST"] += ".stopped"
+    assert shown() == (True, True, True)
+    assert shown("--engine=docker") == (True, False, False)
 
 
 def test_a_daemon_that_is_stopped_closed_to_us_or_blind_to_our_files_is_named_so(docker, project):

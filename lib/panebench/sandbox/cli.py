@@ -3,7 +3,6 @@
 import json
 import resource
 import shutil
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +35,12 @@ def command_line() -> list[str]:
     return [program, "--runtime", "runc"] if needs_runc() and shutil.which("runc") else [program]
 
 
-@cache
 def limit_flags() -> tuple[str, ...]:
     """Inside a VM or container, an engine's default limits can be more than it may set."""
-    flags = []
-    for label, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+    flags, kinds = [], {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+    if name() == "docker":  # it would count the threads of the host's user with the container user's number
+        del kinds["nproc"]
+    for label, kind in kinds.items():
         hard = resource.getrlimit(kind)[1]
         limit = 4096 if hard == resource.RLIM_INFINITY else min(hard, 4096)
         flags.append(f"--ulimit={label}={limit}:{limit}")

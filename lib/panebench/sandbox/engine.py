@@ -31,7 +31,7 @@ def check() -> None:
 def uncapped() -> str:
     """Which caps containers run without, and why. Empty if all hold."""
     caps = backend().caps()
-    lacking = " or ".join(caps.lacking)
+    lacking = " or ".join(", ".join(caps.lacking).rsplit(", ", 1))
     return lacking and f"containers run with no cap on {lacking}: {caps.cause}"
 
 
