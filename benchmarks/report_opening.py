@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import Page
 from rich.console import Console
 
@@ -100,17 +101,26 @@ def visit(page: Page, page_file: Path) -> Iterator[str]:
     yield "answers a first search"
 
 
-def times_of(page_file: Path) -> dict[str, list[float]]:
+def clocks() -> tuple[float, float]:
+    """The time, and the CPU time of all the browser's processes and of its driver."""
+    children = psutil.Process().children(recursive=True)
+    return time.perf_counter(), sum(sum(child.cpu_times()[:4]) for child in children)
+
+
+def print_times(page_file: Path) -> None:
     times = defaultdict(list)
     with chromium() as browser:
         for _ in range(OPENINGS):
             page = browser.new_page()
-            started = time.perf_counter()
+            before = clocks()
             for what in visit(page, page_file):
-                times[what].append(time.perf_counter() - started)
-                started = time.perf_counter()
+                now = clocks()
+                times[what].append((now[0] - before[0], now[1] - before[1]))
+                before = now
             page.close()
-    return times
+    for what, taken in times.items():
+        secs, cpu = map(statistics.median, zip(*taken, strict=True))
+        print(f"{what} in {secs:.2f} s ({cpu:.2f} s of CPU), median of {OPENINGS}")
 
 
 def main() -> None:
@@ -129,9 +139,7 @@ def main() -> None:
         )
         secs, cpu = time.perf_counter() - started, time.process_time() - cpu
         print(f"written in {secs:.1f} s ({cpu:.1f} s of CPU), {page_file.stat().st_size / 1e6:.1f} MB")
-        for what, times in times_of(page_file).items():
-            median = statistics.median(times)
-            print(f"{what} in {median:.2f} s (median of {OPENINGS}), at most {max(times):.2f} s")
+        print_times(page_file)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ export const trials = overview.trials.map((trial, index) => ({
 
 function unpacked(id, format) {
   const binary = atob(byId(id).textContent);
-  const bytes = new Uint8Array(binary.length).map((_, place) => binary.charCodeAt(place));
+  const bytes = new Uint8Array(binary.length);
+  for (let place = 0; place < binary.length; place++) bytes[place] = binary.charCodeAt(place);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream(format)));
 }
 

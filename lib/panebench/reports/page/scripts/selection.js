@@ -1,7 +1,7 @@
 // Which trials a state lets through, and which of them it selects. Nothing here touches the document.
 
 /** Case and the kind of white space do not count, since a screen wraps and pads what it shows. */
-export const normalized = (text) => text.toLowerCase().replace(/\s+/g, " ");
+export const normalized = (text) => text.toLowerCase().replace(/\s{2,}|[^\S ]/g, " "); // \s+, but faster
 
 export function matching(trials, state, textOf) {
   const phrase = normalized(state.search).trim();
