@@ -10,7 +10,7 @@ import pytest
 from panebench.results.changes import changes_of
 from panebench.results.record import Row
 from panebench.results.store import Store
-from tests import small_agent
+from tests import portable_agent, small_agent
 from tests.harbor_folder import harbor_task, rewarding
 from tests.project import task, wait_for
 
@@ -57,6 +57,14 @@ def test_only_the_edited_task_is_regraded_and_no_server_is_asked(project, model,
 
     project.spec(edit | {"verify": "grep -q typo f"}, task("other"))
     assert how(run()) == ["edit FAIL reused", "other PASS reused"]
+
+
+def test_the_relay_of_an_agent_in_the_container_is_no_leftover(project, model):
+    project.write("mine.yaml", json.dumps(portable_agent.PROFILE))
+    project.spec(task(verify="test -f typo"))
+    assert how(project("run", "--agent", "mine.yaml", *model.flags)) == ["one FAIL run"]
+    project.spec(task())
+    assert how(project("run", "--agent", "mine.yaml", *model.flags)) == ["one PASS regraded"]
 
 
 def test_a_task_whose_files_are_not_its_state_runs_again_alike_for_a_failure(project, run):

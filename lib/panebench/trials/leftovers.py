@@ -8,7 +8,7 @@ from panebench.host.processes import Process
 from panebench.plan.live import is_shell
 from panebench.sandbox.container import KEEP_ALIVE, Container
 
-_PATIENCE = 2.0  # our own shell outlives its last snippet by a moment
+_PATIENCE = 10.0  # our own shell outlives its last snippet by a moment, and by seconds on a busy machine
 _PASSING = ("sh", "cat")
 _RELAY = " -I -"  # how its command ends
 
@@ -25,7 +25,7 @@ def leftover(container: Container, set_up_at: int, agent: range) -> str | None:
             and not (command.endswith(_RELAY) and process.ticks <= set_up_at)
             and not _keeps_alive(command)
         ]
-        lasting = [process for process in left if process.name not in _PASSING]
+        lasting = [process for process in left if commands[process] not in _PASSING]
         if not left:
             return ""
         if lasting or awake() > deadline:

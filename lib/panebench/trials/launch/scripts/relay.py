@@ -44,6 +44,7 @@ def main() -> None:
     if os.fork():
         os._exit(0)
     os.setsid()
+    os.dup2(1, 2)  # /dev/null. Else the shell that started us would stay, to drain what we might print.
     while True:
         connect(listener.accept()[0], os.environ["PANEBENCH_RELAY_SOCKET"])
 
