@@ -29,7 +29,7 @@ def test_the_table_marks_a_sum_that_lacks_a_part():
         "b easy PASS 2.0 1,520 unknown",
         "tokens 3,000 in (2,000 cached), 40 out, 4 calls",
         "cost at least $0.25 (unknown for 1 of 2 trials)",
-        "this run 1,520 tokens, cost unknown; the rest was reused or lent",
+        "this run 1,520 tokens, cost unknown; the rest was reused, regraded or lent",
     } <= set(squeezed(printed(MIXED)))
 
 

@@ -55,7 +55,9 @@ def figures(used: Spending | None, by_run: Spending | None) -> list[tuple[str, s
         return []
     found = [("tokens", _tokens(used)), ("cost", _cost(used))]
     return (
-        found if by_run == used else [*found, ("this run", f"{spent(by_run)}; the rest was reused or lent")]
+        found
+        if by_run == used
+        else [*found, ("this run", f"{spent(by_run)}; the rest was reused, regraded or lent")]
     )
 
 
