@@ -70,3 +70,20 @@ def test_docker_hides_the_outermost_of_the_masked_paths_that_exist(tmp_path):
 )
 def test_a_newer_clients_words_are_understood_too(said, told):
     assert told in refusal("docker run", 125, said.encode())
+
+
+@pytest.mark.parametrize(
+    ("uid", "version", "has_pasta", "wished"),
+    [
+        (1000, "5.8.2", False, ["passt"]),
+        (1000, "5.8.2", True, []),
+        (1000, "4.9.5", False, []),
+        (0, "5.8.2", False, []),
+    ],
+)
+def test_passt_is_wanted_by_podman_5_without_root(tmp_path, monkeypatch, uid, version, has_pasta, wished):
+    (tmp_path / "pasta").touch(0o755 if has_pasta else 0o644)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(podman.os, "geteuid", lambda: uid)
+    monkeypatch.setattr(podman, "version", lambda: f"podman version {version}")
+    assert list(podman.wishes()) == wished

@@ -13,10 +13,11 @@ from panebench.sandbox.index import ImageIndex
 from panebench.setup.packages import (
     Say,
     agree,
-    describe_package,
+    describe_packages,
     install_packages,
     may_install,
     missing_packages,
+    wished_packages,
 )
 from panebench.specs.harbor.files import Context
 
@@ -29,6 +30,8 @@ def provide_sandbox(
     say: Say,
     more: Sequence[str] = (),
     failed: dict[ImageNeed, str] | None = None,
+    *,
+    has_network: bool = False,
 ) -> None:
     """Say all that will be installed, `more` too, and ask once. Then install programs and make images.
 
@@ -36,12 +39,14 @@ def provide_sandbox(
     With `failed`, a task's own image that cannot be had is noted there, and raises nothing.
     """
     _check_engine(say)
-    packages = missing_packages(programs)
+    packages, wished = missing_packages(programs), wished_packages() if has_network else []
     lacking = _describe(needs, has_engine=engine.is_installed())
-    agree([*map(describe_package, packages), *lacking, *more], say)
+    agree([*describe_packages([*packages, *wished]), *lacking, *more], say)
     install_packages(packages)
-    if choice.name() in packages:  # only now can it tell what else it lacks
-        install_packages(list(engine.wishes()))
+    try:  # a new engine can tell only now what else it lacks
+        install_packages(wished_packages() if choice.name() in packages else wished)
+    except RigError as error:
+        say(f"Note: {error} Only a task with the network needs it.")
     if uncapped := engine.uncapped():
         say(f"Note: {uncapped}.")
     for need in needs:

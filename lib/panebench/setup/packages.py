@@ -33,12 +33,18 @@ def missing_packages(programs: Sequence[str]) -> list[str]:
         raise RigError("docker is not installed. Install it, or use --engine podman.")
     if packages and not may_install():
         raise RigError(f"{' and '.join(packages)} must be installed. Use your package manager, or ./run.")
-    can_tell = not {*engine.programs()} & {*packages}
-    return [*packages, *(engine.wishes() if may_install() and can_tell else ())]
+    return packages
 
 
-def describe_package(name: str) -> str:
-    return f"{name} ({_PACKAGE_SIZES[name]}, a system package)"
+def wished_packages() -> list[str]:
+    """Those that the engine needs only for a task with the network, if we may install them."""
+    return list(engine.wishes()) if may_install() and all(map(shutil.which, engine.programs())) else []
+
+
+def describe_packages(names: Sequence[str]) -> list[str]:
+    """As one item, or none."""
+    sized = ", ".join(f"{name} ({_PACKAGE_SIZES[name]})" for name in names)
+    return [f"from the system's packages: {sized}"] * bool(names)
 
 
 def agree(items: Sequence[str], say: Say) -> None:

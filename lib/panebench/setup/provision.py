@@ -39,7 +39,8 @@ def provide(
         _check_answers(model)
     more = ["Ollama, CPU build (100 MB)"] * wants_ollama + [_describe(name, request) for name in absent]
     failed: dict[ImageNeed, str] = {}
-    provide_sandbox(plan.missing_images, ("tmux",), say, more, failed)
+    has_network = any(trial.task.needs_network for trial in missing)
+    provide_sandbox(plan.missing_images, ("tmux",), say, more, failed, has_network=has_network)
     if failed:
         request = dataclasses.replace(
             request, tasks=tuple(_marked(t, request, failed) for t in request.tasks)
@@ -112,7 +113,7 @@ def _fetch(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request
     except RigError as error:
         if not _may_be_swapped(name, request):
             raise
-        say(f"{error}\nUsing {FALLBACK_MODEL} in its place.")
+        say(f"{str(error).rstrip('.')}. Using {FALLBACK_MODEL} in its place.")
         request = _fetch(FALLBACK_MODEL, _with_fallback(request), endpoint, say)
         default_file().parent.mkdir(parents=True, exist_ok=True)
         default_file().write_text(FALLBACK_MODEL + "\n")
