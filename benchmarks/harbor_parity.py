@@ -1,6 +1,6 @@
 """Runs the same Harbor tasks under Harbor and under panebench, and compares the outcomes.
 
-    python benchmarks/harbor_parity.py [FOLDER]
+    python benchmarks/harbor_parity.py [FOLDER [TASK...]]
 
 `harbor` and `podman-compose` must be on PATH, and the sandbox image must exist. The tasks are made with
 `harbor task init`. FOLDER, which must be new, keeps them and both sides' logs. Exits 1 on a difference.
@@ -99,7 +99,7 @@ CASES = {
             ),
             Step(
                 "echo $(cat given) $(find /tests /logs/artifacts -type f) > two",
-                rewarding('[ "$(cat two) $STEP" = "a b 2" ]'),
+                rewarding('[ "$(cat two) $STEP" = "a b /logs/artifacts/old 2" ]'),
                 'verifier.env.STEP = "2"',
                 setup="echo b >> given",
             ),
@@ -219,7 +219,8 @@ def under_panebench(folder: Path) -> dict[str, Verdict]:
     return verdicts
 
 
-def compare(folder: Path) -> int:
+def compare(folder: Path, names: list[str]) -> int:
+    cases = {name: CASES[name] for name in names or CASES}
     # Harbor removes images when it ends, so it gets a copy of ours.
     base = f"localhost/panebench-parity:{secrets.token_hex(4)}"
     (folder / "base").mkdir()
@@ -227,7 +228,7 @@ def compare(folder: Path) -> int:
     images.build(base, folder / "base")
     made = [base]
     try:
-        for name, case in CASES.items():
+        for name, case in cases.items():
             scaffold(folder / "tasks", name, case, base)
         for dockerfile in folder.glob("tasks/**/Dockerfile"):
             made.insert(0, context_tag(Context(dockerfile.parent), images.image_id))
@@ -240,18 +241,18 @@ def compare(folder: Path) -> int:
         return result if reward is None else f"{result}, {reward:g}"
 
     print("| Task | Harbor | panebench |\n|---|---|---|")
-    for name in CASES:
+    for name in cases:
         print(f"| {name} | {shown(theirs.get(name))} | {shown(ours.get(name))} |")
-    return int(any(not case.expected == ours.get(name) == theirs.get(name) for name, case in CASES.items()))
+    return int(any(not case.expected == ours.get(name) == theirs.get(name) for name, case in cases.items()))
 
 
 def main() -> int:
     os.environ["HARBOR_TELEMETRY"] = "0"
     if len(sys.argv) > 1:
         Path(sys.argv[1]).mkdir(parents=True)
-        return compare(Path(sys.argv[1]).absolute())
+        return compare(Path(sys.argv[1]).absolute(), sys.argv[2:])
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
-        return compare(Path(folder))
+        return compare(Path(folder), [])
 
 
 if __name__ == "__main__":

@@ -16,12 +16,11 @@ from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import steps
 from panebench.trials.checks.judging import IDLE, Conduct
-from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
+from panebench.trials.harbor.containers import ROOT, Layout, copy_in
 from panebench.trials.harbor.verifier import Testing
 from panebench.trials.session import Rewarded, Unprepared
 
 _SOLUTION_ENV = "/solution/.panebench-env"
-_BETWEEN_STEPS = Script(__file__, "folders.sh", "between_steps.sh")
 _HEALTHCHECK = Script(__file__, "healthcheck.sh")
 _SETUP_TIMEOUT = 3600.0  # Harbor has none
 
@@ -58,29 +57,28 @@ class HarborEnvironment:
             outcome = layout.run(container, layout.user, steps.enter(self.workdir))
         if outcome.ok and task.healthcheck:
             outcome = layout.run(container, layout.image_user, _healthcheck(task.healthcheck, self.workdir))
-        return self._set_up(container, task.harbor_steps[0], outcome) if outcome.ok else outcome
+        return (outcome.ok and self._set_up(container, task.harbor_steps[0])) or outcome
 
     def begin(self, container: Container, number: int) -> None:
         earlier, step = self._task.harbor_steps[number - 1 : number + 1]
-        script = _BETWEEN_STEPS.given(*([] if earlier.verifier.separate else ["shared"]))
-        insist(cleared := self._layout.run(container, ROOT, Snippet(f"preparing step {number + 1}", script)))
-        if not (outcome := self._set_up(container, step, cleared)).ok:
-            raise Unprepared(f"{outcome.snippet.name} of step {number + 1} failed: {outcome.explain()}")
+        if not earlier.verifier.separate:
+            self._testing(number - 1).clear(container, self._layout)
+        if failed := self._set_up(container, step):
+            raise Unprepared(f"{failed.snippet.name} of step {number + 1} failed: {failed.explain()}")
 
-    def _set_up(self, container: Container, step: HarborStep, outcome: Outcome) -> Outcome:
-        """The last snippet's outcome, or that one if the step has none."""
-        layout = self._layout
+    def _set_up(self, container: Container, step: HarborStep) -> Outcome | None:
+        """The outcome of what failed, if anything did."""
         copy_in(step.inputs, container, self.workdir)
+        snippets = [_healthcheck(step.healthcheck, self.workdir)] if step.healthcheck else []
         if step.inputs and "setup.sh" in step.inputs.members:
             command = f"bash {quote(posixpath.join(self.workdir, 'setup.sh'))}"
-            outcome = layout.run(
-                container, layout.user, Snippet("setup.sh", command, _SETUP_TIMEOUT, self.workdir)
-            )
-        if outcome.ok and step.healthcheck:
-            outcome = layout.run(container, layout.user, _healthcheck(step.healthcheck, self.workdir))
+            snippets.insert(0, Snippet("setup.sh", command, _SETUP_TIMEOUT, self.workdir))
+        for snippet in snippets:
+            if not (outcome := self._layout.run(container, self._layout.user, snippet)).ok:
+                return outcome
         if self._oracle:
             copy_in(step.solution, container, "/solution")
-        return outcome
+        return None
 
     def _testing(self, number: int) -> Testing:
         return Testing(self._task.harbor_steps[number], self._layout, self._task.secrets, self._oracle)

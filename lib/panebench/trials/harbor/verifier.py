@@ -18,7 +18,7 @@ from panebench.trials.harbor.reward import parse_rewards, reward_of
 from panebench.trials.redaction import redact
 from panebench.trials.session import Rewarded
 
-_BEFORE_TESTS = Script(__file__, "folders.sh", "before_tests.sh")
+_CLEAR = Script(__file__, "folders.sh", "clear_tests.sh")
 _READ_REWARD = Snippet("reading the reward", Script(__file__, "reward.sh").text, 60)
 _PAUSE = 5.0  # before a test.sh whose download failed gets its second try
 
@@ -53,13 +53,13 @@ class Testing:
                 stopping.check()
                 raise TaskError(f"in the verifier's container, {error}") from None
 
+    def clear(self, container: Container, layout: Layout) -> None:
+        script = _CLEAR.given("copied" if self.step.verifier.tests else "")
+        insist(layout.run(container, ROOT, Snippet("preparing /tests and /logs/verifier", script)))
+
     def place(self, container: Container, layout: Layout) -> None:
-        tests = self.step.verifier.tests
-        emptying = Snippet(
-            "preparing /tests and /logs/verifier", _BEFORE_TESTS.given("copied" if tests else "")
-        )
-        insist(layout.run(container, ROOT, emptying))
-        copy_in(tests, container, "/tests")
+        self.clear(container, layout)
+        copy_in(self.step.verifier.tests, container, "/tests")
 
     def _patiently(self, container: Container, layout: Layout) -> Rewarded:
         """Tests that never got their runner have not judged the work. The agent does not act again."""
