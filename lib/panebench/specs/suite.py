@@ -61,7 +61,7 @@ def _spec_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     # Editors and macOS leave hidden twins such as .#shell.yaml and ._shell.yaml.
-    entries = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith(".")]
+    entries = [path / name for name in sorted(os.listdir(path)) if not name.startswith(".")]
     files = [file for file in entries if file.suffix.lower() in (".yaml", ".yml") and not file.is_dir()]
     files += [folder / _HARBOR_FILE for folder in entries if os.path.exists(folder / _HARBOR_FILE)]
     own = path / _HARBOR_FILE

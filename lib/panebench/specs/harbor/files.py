@@ -112,7 +112,7 @@ class Tree(_Folder):
     Links are followed, but not out of the task. `script` is made executable.
     """
 
-    def __init__(self, folders: Sequence[Path], task: Path, room: Room, script: str = "") -> None:
+    def __init__(self, folders: Sequence[str], task: str, room: Room, script: str = "") -> None:
         self._folders, self._task, self._room, self._script = folders, task, room, script
 
     @property
@@ -131,12 +131,12 @@ class Tree(_Folder):
     def _load(self) -> _Read:
         members: dict[str, Member] = {}
         for folder in self._folders:
-            size, above = 0, str(folder)
-            while len(above) > len(str(self._task)):  # the way down from the task's folder
+            size, above = 0, folder
+            while len(above) > len(self._task):  # the way down from the task's folder
                 if os.path.islink(above):
                     self._check_link(above, ())
                 above = os.path.dirname(above)
-            for name, path in self._walk(str(folder), "", ()):
+            for name, path in self._walk(folder, "", ()):
                 status = os.stat(path)
                 if (size := size + status.st_size) > MAX_TREE_BYTES:
                     raise UsageError(
@@ -156,7 +156,7 @@ class Tree(_Folder):
 
     def _check_link(self, path: str, above: Sequence[str]) -> None:
         real = os.path.realpath(path)
-        if not Path(real).is_relative_to(self._task.resolve()):
+        if not Path(real).is_relative_to(os.path.realpath(self._task)):
             raise UsageError(f"{path}: this link leads out of the task's folder. Put a copy in its place.")
         if real in map(os.path.realpath, above):
             raise UsageError(f"{path}: this link leads to a folder that holds it. Remove it.")
@@ -189,8 +189,12 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 class Context(_Folder):
     """A folder with a Dockerfile. It can be large and only the build needs it, so it stays on disk."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
+    def __init__(self, folder: Path | str) -> None:
+        self._folder = os.path.join(os.getcwd(), folder)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._folder)
 
     @property
     def bases(self) -> tuple[str, ...]:
@@ -198,8 +202,8 @@ class Context(_Folder):
         return self._read.bases
 
     def _load(self) -> _Read:
-        dockerfile = (self.folder / "Dockerfile").read_text(encoding="utf-8", errors="replace")
-        return _Read(digest(list(_hashes(str(self.folder), ""))), bases=bases_of(dockerfile))
+        with open(f"{self._folder}/Dockerfile", encoding="utf-8", errors="replace") as file:
+            return _Read(digest(list(_hashes(self._folder, ""))), bases=bases_of(file.read()))
 
 
 def _hashes(folder: str, prefix: str) -> Iterator[tuple[str, int, str]]:

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from dataclasses import dataclass
+from os.path import exists, isdir, isfile
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,15 @@ _TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 
 def read_task(folder: Path, room: Room | None = None) -> HarborTask:
     """One that cannot be read says why in its `fault`, and harms no other."""
-    name = Path(os.path.abspath(folder)).name
+    place = str(folder)  # paths are text here, since pathlib would take a third of the time of a large set
+    name, file = os.path.basename(os.path.abspath(place)), f"{place}/task.toml"
     labels: dict[str, Any] = {"category": "harbor"}
     try:
-        config = parse_config(_text(folder / "task.toml"), str(folder / "task.toml"))
+        config = parse_config(_text(file), file)
         labels = _labels(config) | {"net": _has_network(config)}
-        return HarborTask(id=name, **labels, **_Reader(folder, config, room or Room()).fields())
+        return HarborTask(id=name, **labels, **_Reader(place, config, room or Room()).fields())
     except ValidationError as error:
-        flaw = complaints(error, str(folder))
+        flaw = complaints(error, place)
     except OSError as error:
         flaw = unreadable(error, folder)
     except UsageError as error:
@@ -60,11 +62,12 @@ def _as_id(name: str) -> str:
     return name if changed == name and 0 < len(name) <= 128 else f"{changed[:100] or '_'}-{digest(name)[:6]}"
 
 
-def _text(path: Path) -> str:
-    if not path.is_file():
+def _text(path: str) -> str:
+    if not isfile(path):
         raise UsageError(f"{path}: no such file. A Harbor task needs it.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8") as file:
+            return file.read().removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise UsageError(f"{path}: this is not UTF-8 text. Save it as that.") from None
 
@@ -96,7 +99,7 @@ def _has_network(config: Config) -> bool:
     return {config.environment.network, *map(config.verifier_network, config.played)} != {"no-network"}
 
 
-def _prompt(path: Path) -> str:
+def _prompt(path: str) -> str:
     if not (prompt := without_canary(_text(path))):
         raise UsageError(f"{path}: it is empty. Write what the agent is to do.")
     return prompt
@@ -104,14 +107,14 @@ def _prompt(path: Path) -> str:
 
 @dataclass(frozen=True)
 class _Reader:
-    folder: Path
+    folder: str
     config: Config
     room: Room
 
     def fields(self) -> dict[str, Any]:
         config, own = self.config, self.config.environment
         if unsupported := self._unsupported():
-            prompt = "(a task in several steps)" if config.steps else _prompt(self.folder / "instruction.md")
+            prompt = "(a task in several steps)" if config.steps else _prompt(f"{self.folder}/instruction.md")
             return {"prompt": prompt, "verify": _TEST, "unsupported": unsupported}
         setting, steps = self._setting(own, own.network), [self._step(step) for step in config.played]
         turns = [self._turn(*pair) for pair in zip(config.played, steps, strict=True)]
@@ -132,38 +135,38 @@ class _Reader:
         config = self.config
         separate = [step for step in config.played if config.verifier_environment(step)]
         folders = [
-            self.folder / "environment",
+            f"{self.folder}/environment",
             *(f for step in separate for f in self._folders(step, "tests")),
         ]
-        return config.unsupported() + ["a Compose file"] * any((f / _COMPOSE).exists() for f in folders)
+        return config.unsupported() + ["a Compose file"] * any(exists(f"{f}/{_COMPOSE}") for f in folders)
 
-    def _own(self, step: StepConfig) -> Path:
-        return self.folder / "steps" / step.name if step.name else self.folder
+    def _own(self, step: StepConfig) -> str:
+        return f"{self.folder}/steps/{step.name}" if step.name else self.folder
 
-    def _folders(self, step: StepConfig, name: str) -> list[Path]:
+    def _folders(self, step: StepConfig, name: str) -> list[str]:
         """Those that exist: the task's, then the step's."""
-        paths = [self.folder / name, *([self._own(step) / name] if step.name else [])]
-        return [path for path in paths if path.is_dir()]
+        paths = [f"{self.folder}/{name}", *([f"{self._own(step)}/{name}"] if step.name else [])]
+        return [path for path in paths if isdir(path)]
 
-    def _tree(self, folders: list[Path], script: str = "") -> Tree:
+    def _tree(self, folders: list[str], script: str = "") -> Tree:
         return Tree(folders, self.folder, self.room, script)
 
     def _turn(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
         return {
-            "prompt": _prompt(self._own(step) / "instruction.md"),
+            "prompt": _prompt(f"{self._own(step)}/instruction.md"),
             "verify": _TEST,
             "timeout": step.agent.timeout_sec or self.config.agent.timeout_sec or _AGENT_TIMEOUT,
             **({"solution": _SOLVE} if read.solution else {}),
         }
 
     def _step(self, step: StepConfig) -> HarborStep:
-        solutions = [path for path in self._folders(step, "solution")[-1:] if (path / "solve.sh").is_file()]
-        has_inputs = step.name and (self._own(step) / "workdir").is_dir()
+        solutions = [path for path in self._folders(step, "solution")[-1:] if isfile(f"{path}/solve.sh")]
+        has_inputs = step.name and isdir(f"{self._own(step)}/workdir")
         least = step.min_reward
         return HarborStep(
             self._verifier(step),
             self._tree(solutions, "solve.sh") if solutions else None,
-            self._tree([self._own(step) / "workdir"]) if has_inputs else None,
+            self._tree([f"{self._own(step)}/workdir"]) if has_inputs else None,
             step.healthcheck,
             {} if least is None else least if isinstance(least, dict) else {"reward": least},
         )
@@ -188,17 +191,15 @@ class _Reader:
 
     def _tests(self, step: StepConfig) -> Tree:
         folders = self._folders(step, "tests")
-        if not any((folder / "test.sh").is_file() for folder in folders):
-            raise UsageError(f"{self._own(step) / 'tests/test.sh'}: no such file. A Harbor task needs it.")
+        if not any(isfile(f"{folder}/test.sh") for folder in folders):
+            raise UsageError(f"{self._own(step)}/tests/test.sh: no such file. A Harbor task needs it.")
         return self._tree(folders, "test.sh")
 
     def _artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
         listed = (*self.config.artifacts, *step.artifacts)
         ours = [one for one in listed if (one.service or MAIN_SERVICE) == MAIN_SERVICE]
         if not all(one.source.strip("/") for one in ours):
-            raise UsageError(
-                f"{self.folder / 'task.toml'}: an artifact is empty or /. Name a file or folder."
-            )
+            raise UsageError(f"{self.folder}/task.toml: an artifact is empty or /. Name a file or folder.")
         is_listed = any(one.source.rstrip("/") == _PUBLISHED for one in ours)
         return tuple(ours if is_listed else [Artifact(source=_PUBLISHED), *ours])
 
@@ -208,15 +209,15 @@ class _Reader:
         for verifier, folder in [*of_step, (self.config.verifier, self.folder)]:
             if verifier.environment and verifier.environment.docker_image:
                 return {"image": verifier.environment.docker_image}
-            if (folder / "tests/Dockerfile").is_file():
-                return {"image": "tests/Dockerfile", "context": Context(folder / "tests")}
+            if isfile(f"{folder}/tests/Dockerfile"):
+                return {"image": "tests/Dockerfile", "context": Context(f"{folder}/tests")}
         return {}
 
     def _image(self) -> dict[str, Any]:
-        folder, reference = self.folder / "environment", self.config.environment.docker_image
-        has_dockerfile = (folder / "Dockerfile").is_file()
+        folder, reference = f"{self.folder}/environment", self.config.environment.docker_image
+        has_dockerfile = isfile(f"{folder}/Dockerfile")
         if reference:
-            has_inputs = not has_dockerfile and folder.is_dir()
+            has_inputs = not has_dockerfile and isdir(folder)
             return {"image": reference, "inputs": self._tree([folder]) if has_inputs else None}
         if not has_dockerfile:
             raise UsageError(
@@ -228,7 +229,7 @@ class _Reader:
         self, environment: Environment, network: str, image: dict[str, Any] | None = None
     ) -> Setting:
         if (workdir := environment.workdir) and not (workdir.startswith("/") and workdir.isprintable()):
-            raise UsageError(f"{self.folder / 'task.toml'}: workdir: it must be an absolute path.")
+            raise UsageError(f"{self.folder}/task.toml: workdir: it must be an absolute path.")
         return Setting(
             **(image or self._image()),
             workdir=workdir and posixpath.normpath(workdir),
