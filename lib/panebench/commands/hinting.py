@@ -20,6 +20,8 @@ def show_command(call: Call, project: Project) -> Sequence[str]:
 def _program(project: Project) -> str:
     """As the user typed it."""
     path = Path(sys.argv[0])
+    if path.suffix == ".py":  # python -m
+        path = Path(sys.executable)
     if path.name != "doit" or "show" in project.own:  # under doit, a project's own task keeps its name
         path = path.with_name("panebench")
     if path == Path(".venv/bin/doit") and "PANEBENCH_SETUP" in os.environ:
