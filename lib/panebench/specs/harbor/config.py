@@ -34,7 +34,7 @@ def _variable(name: str) -> str:
 def _size(text: Any) -> int | None:
     if not isinstance(text, str):
         return None  # Harbor drops a bare number here too
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *([GMK])", text.strip().upper())):
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+) *([GMK])", text.strip().upper())):
         raise ValueError(f'"{text}" is not a size. Write 2G or 512M')
     return int(float(match[1]) * _MEGABYTES[match[2]])
 
@@ -64,7 +64,7 @@ class Healthcheck(Value):
     timeout_sec: _Limit = 30.0
     start_period_sec: _Pause = 0.0
     start_interval_sec: _Pause = 5.0
-    retries: int = 3
+    retries: Annotated[int, Field(le=10**9)] = 3
 
 
 class Artifact(Value):
@@ -217,10 +217,10 @@ class Config(Value):
 def parse_config(text: str, place: str) -> Config:
     try:
         return Config.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{place}: this is not valid TOML: {one_line(str(error), 200)}.") from None
     except ValidationError as error:
         raise UsageError(complaints(error, place)) from None
+    except (ValueError, RecursionError) as error:  # a number that is too long gives no TOMLDecodeError
+        raise UsageError(f"{place}: this is not valid TOML: {one_line(str(error), 200)}.") from None
 
 
 def complaints(error: ValidationError, place: str) -> str:
