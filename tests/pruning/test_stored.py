@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from panebench.analysis.doubts import second_tries
-from panebench.errors import UsageError
+from panebench.errors import RigError, UsageError
 from panebench.pruning.baselines import Names, find_baselines
 from panebench.pruning.stored import old_in, remove_old
 from panebench.results.attempt import Attempt, Files, LastTurn, Left
@@ -92,6 +92,17 @@ def test_a_baseline_is_found_wherever_and_however_it_is_kept(store):
     assert all(path.exists() for path in paths)
     with pytest.raises(UsageError, match="cannot be read"):
         prune(store, "mistyped.json")
+
+
+@pytest.mark.parametrize("damaged", ["config", "index"])
+def test_nothing_goes_while_git_cannot_say_what_it_tracks(store, damaged):
+    tracked = record(store.root / DATED, put(store))
+    subprocess.run(["sh", "-ec", 'git init -q; git add "$@"', "sh", tracked], check=True)
+    Path(".git", damaged).write_text("[")
+    age()
+    with pytest.raises(RigError, match="nothing is removed"):
+        prune(store)
+    assert tracked.exists()
 
 
 def test_a_kept_trial_keeps_its_lenders_and_its_other_grades(store):

@@ -97,11 +97,18 @@ def _in_the_store(store: Path | None) -> Iterator[Path]:
 
 
 def _tracked(folder: Path) -> list[Path]:
-    with suppress(UsageError, OSError):  # it is in no repository
-        return (
-            Repository.holding(folder.absolute() / "any").tracked_files("*.json") if folder.is_dir() else []
-        )
-    return []
+    """We find the repository ourselves: git fails alike where there is none, and where it refuses one."""
+    above = (real := folder.resolve(), *real.parents) if os.path.isdir(folder) else ()
+    if not (top := next(filter(_is_a_checkout, above), None)):
+        return []
+    try:
+        return Repository.holding(top / "any").tracked_files("*.json")
+    except (UsageError, OSError) as error:
+        raise RigError(f"git may track baselines in {top}, so nothing is removed: {error}") from None
+
+
+def _is_a_checkout(folder: Path) -> bool:
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
 
 
 def _may_be_a_record(path: Path) -> bool:
