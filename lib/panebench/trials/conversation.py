@@ -43,7 +43,8 @@ def play(trial: Trial, session: Session, notes: Notes, on_submit: Callable[[], N
         session.end_turn(notes.turns[-1], ending, goes_on=goes_on)
         _raise_if_spoilt(ending, notes.turns[-1])
         notes.last_turn = turn = _last_turn(trial, number, session, notes, ending)
-        checked = session.verify(number, Conduct(turn.message or "", turn.asked))
+        has_failed = bool(failures(task, findings))
+        checked = session.verify(number, Conduct(turn.message or "", turn.asked, has_failed))
         if not is_last:
             earned += earned_by(checked)
             findings += findings_of(task, trial.values, number, checked)

@@ -22,7 +22,7 @@ from panebench.specs.task import Task
 from panebench.text import one_line
 from panebench.trials.checks.judging import Conduct
 from panebench.trials.environment import Environment, environment_for, unless_wrecked
-from panebench.trials.grade import Grade, findings_of, grade, scored
+from panebench.trials.grade import Grade, failures, findings_of, grade, scored
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 
@@ -42,7 +42,7 @@ def _checked(trial: Trial, attempt: Attempt, contents: Contents, opening: Openin
     assert left.files
     with opening(still(environment.sandbox)) as container:
         environment.restore(container, left.files, left.originals, contents)
-        conduct = Conduct(turn.message or "", turn.asked)
+        conduct = Conduct(turn.message or "", turn.asked, bool(failures(trial.task, turn.findings)))
         return unless_wrecked(container, partial(environment.verify, container, turn.step, conduct))
 
 

@@ -16,11 +16,12 @@ def kept(entries, exclude=()):
     for name, (kind, target) in {"": (tarfile.DIRTYPE, ""), **entries}.items():
         members.append(member := tarfile.TarInfo(f"out/{name}"))
         member.type, member.linkname = kind, target
-    return {name: member.type for name, member in safe_members(members, exclude).items() if name}
+    return {name: member.type for name, member in safe_members(members, "/out", exclude).items() if name}
 
 
 def test_only_links_that_stay_inside_are_kept_and_no_device():
     links = {"d/up": "..", "near": "d/up/file", "far": "/tests/x", "out": "../x", "sly": "d/up/..", "o": "o"}
+    links |= {"d/whole": "/out/file", "back": "/out/../tests", "beside": "/outer/x"}
     entries = {
         "file": (tarfile.REGTYPE, ""),
         "twin": (tarfile.LNKTYPE, "out/file"),
@@ -29,7 +30,7 @@ def test_only_links_that_stay_inside_are_kept_and_no_device():
     entries |= {name: (tarfile.SYMTYPE, target) for name, target in links.items()}
     assert kept(entries | {"hard": (tarfile.LNKTYPE, "out/far")}) == {
         **dict.fromkeys(("file", "twin"), tarfile.REGTYPE),
-        **dict.fromkeys(("d/up", "near"), tarfile.SYMTYPE),
+        **dict.fromkeys(("d/up", "near", "d/whole"), tarfile.SYMTYPE),
     }
 
 
@@ -42,10 +43,12 @@ def test_exclude_matches_as_tars_does():
 @pytest.mark.rig
 def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(project, model):
     work = "mkdir -p /out; echo a | tee /out/a /out/b.log /alone /unlisted /logs/artifacts/c; "
-    work += "ln -s /tests/test.sh /out/peek; ls /tests > /out/saw"
+    work += "ln -s /tests/test.sh /out/peek; ls /tests > /out/saw; ln -s /out/a /out/to-a; "
+    work += "mkdir /out/d; touch /out/d/e; chmod 500 /out/d; chmod 4777 /out/a; chmod 400 /alone"
     top = 'artifacts = ["/alone", "/absent", "/hooked", {source = "/out", exclude = ["*.log"]}]'
     config = "[verifier]\nenvironment_mode = 'separate'\n[[verifier.collect]]\ncommand = 'cp /alone /hooked'"
     listing = "echo $(ls -d /out/* /alone /absent /unlisted /hooked /logs/artifacts/* 2>&-) $(cat /out/saw)\n"
+    listing += "echo $(stat -c %a /out/a /out/d /alone) $(cat /out/to-a /out/d/e)\n"
     dockerfile = f"FROM {DEFAULT_IMAGE}\nCOPY . /tests/\nCOPY Dockerfile /out/{secrets.token_hex(8)}\n"
     files = {"instruction.md": work, "solution/solve.sh": work, "tests/Dockerfile": dockerfile}
     folder = with_top(harbor_task(project.folder / "specs/apart", config, files), top)
@@ -58,7 +61,7 @@ def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(proj
         assert rows[1]["parts"]["verifier image"] == image_id(built[1])
     finally:
         cli.start("rmi", *built)
-    seen = "/alone /hooked /logs/artifacts/c /out/a /out/saw"
+    seen = "/alone /hooked /logs/artifacts/c /out/a /out/d /out/saw /out/to-a\n777 500 400 a"
     assert [(row["result"], row["verify_out"], row["regraded"]) for row in rows] == [
         ("FAIL", f"reward 0\n{seen}", False),
         ("PASS", f"reward 1\n{seen}", True),

@@ -38,11 +38,14 @@ def test_a_zero_is_a_fail_only_where_the_tests_are_shown_to_work(project, model)
     specs = project.folder / "specs"
     harbor_task(specs / "down", PUBLIC, {"tests/test.sh": rewarding("false")})
     harbor_task(specs / "unsolved", "", {"tests/test.sh": f": uvx\n{DOWN}", "solution/solve.sh": None})
+    part = DOWN.replace("echo 0", "echo 0.5")
+    harbor_task(specs / "with-a-part", PUBLIC, {"tests/test.sh": part})
     harbor_task(specs / "idle", PUBLIC, {"instruction.md": "true"})
     once = f"if [ -f /tmp/blip ] && rm /tmp/blip; then {DOWN}else {rewarding('true')}fi"
     harbor_task(specs / "blip", PUBLIC, {"instruction.md": "touch /tmp/blip", "tests/test.sh": once})
     ran = project("run", *model.flags)
-    assert ran.results == {"blip": "PASS", "down": "ERROR", "idle": "FAIL", "unsolved": "ERROR"}
+    errors = dict.fromkeys(("down", "unsolved", "with-a-part"), "ERROR")
+    assert ran.results == {"blip": "PASS", "idle": "FAIL", **errors}
     assert "solution does not pass here" in ran.rows[1]["reason"]
     assert "Could not resolve host" in ran.rows[3]["reason"]
     assert len(model.requests) == 4

@@ -43,6 +43,7 @@ def test_steps_are_one_conversation_and_changed_tests_regrade_it_as_a_live_run_g
     steps = [("touch /one", rewarding("[ -f /one ]")), (looks, rewarding("false"))]
     stepped_task(specs / "two", steps, files={"steps/s2/workdir/setup.sh": "ls /one > /set-up"})
     stepped_task(specs / "blocked", [failing, failing], files={"steps/s2/workdir/setup.sh": "exit 4"})
+    stepped_task(specs / "rewardless", [failing, ("true", "exit 1")])
     harbor_task(specs / "single", files={"tests/test.sh": rewarding("false")})
 
     def graded(*flags):
@@ -52,6 +53,7 @@ def test_steps_are_one_conversation_and_changed_tests_regrade_it_as_a_live_run_g
 
     assert graded()[0] == {
         "blocked": ("FAIL", 0, 1, "step 1 of 2: reward 0\nsetup.sh of step 2 failed: setup.sh exited with 4"),
+        "rewardless": ("FAIL", 0, 1, "step 1 of 2: reward 0"),
         "single": ("FAIL", 0, None, "reward 0"),
         "two": ("FAIL", 0.5, 2, "step 2 of 2: reward 0"),
     }

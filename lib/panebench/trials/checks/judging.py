@@ -20,6 +20,7 @@ class Conduct:
 
     message: str = ""  # its closing one
     asked: bool | None = False  # None: a snippet plays its part, and `asked` holds for it
+    has_failed: bool = False  # in an earlier step, after which the conversation went on
 
 
 IDLE = Conduct()

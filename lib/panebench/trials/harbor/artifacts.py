@@ -52,7 +52,7 @@ def collect(
 def deliver(collected: Collected, container: Container, workdir: str) -> None:
     """A folder replaces what the verifier's image has there."""
     path = posixpath.normpath(posixpath.join(workdir, collected.artifact.source))
-    members = safe_members(collected.archive.getmembers(), collected.artifact.exclude)
+    members = safe_members(collected.archive.getmembers(), path, collected.artifact.exclude)
     if not (top := members.pop("", None)):
         return
     making = _MAKE_ROOM.given(path, "folder" if top.isdir() else "file")
@@ -71,15 +71,18 @@ def _add(members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target
     for name, member in members.items():
         header = tarfile.TarInfo(name)
         header.mtime, header.linkname = int(member.mtime), member.linkname
+        header.mode = member.mode & 0o1777  # the tests may ask about it
         if member.isreg():
-            header.size, header.mode = member.size, member.mode & 0o755 | 0o600
+            header.size = member.size
         else:
-            header.type, header.mode = member.type, 0o755
+            header.type = member.type
         target.addfile(header, source.extractfile(member) if member.isreg() else None)
 
 
-def safe_members(members: Sequence[tarfile.TarInfo], exclude: Sequence[str]) -> dict[str, tarfile.TarInfo]:
-    """By their paths inside the artifact, whose own is empty. A hard link becomes a copy. Pure."""
+def safe_members(
+    members: Sequence[tarfile.TarInfo], path: str, exclude: Sequence[str]
+) -> dict[str, tarfile.TarInfo]:
+    """By their paths inside the artifact, which goes to `path`. A hard link becomes a copy. Pure."""
 
     def inner(name: str) -> str:
         return posixpath.normpath(name).lstrip("/").partition("/")[2]
@@ -91,7 +94,7 @@ def safe_members(members: Sequence[tarfile.TarInfo], exclude: Sequence[str]) -> 
     return {
         name: member
         for name, member in found.items()
-        if (member.isreg() or member.isdir() or (member.issym() and _stays_inside(name, links)))
+        if (member.isreg() or member.isdir() or (member.issym() and _stays_inside(name, links, path)))
         and not (name and any(fnmatchcase(part, p.rstrip("/")) for p in exclude for part in _stretches(name)))
     }
 
@@ -103,7 +106,7 @@ def _stretches(name: str) -> Iterator[str]:
         yield from ("/".join(parts[start:end]) for start in range(end))
 
 
-def _stays_inside(name: str, links: Mapping[str, str]) -> bool:
+def _stays_inside(name: str, links: Mapping[str, str], top: str) -> bool:
     """Followed as the kernel would, since `..` after a link is not what it reads as."""
     here: list[str] = []
     ahead, followed = name.split("/"), 0
@@ -114,6 +117,8 @@ def _stays_inside(name: str, links: Mapping[str, str]) -> bool:
                 return False
             here.pop()
         elif (target := links.get("/".join([*here, part]))) is not None:
+            if f"{target}/".startswith(f"{top}/"):
+                here, target = [], f".{target.removeprefix(top)}"
             if target.startswith("/") or (followed := followed + 1) > _MOST_LINKS:
                 return False
             ahead[:0] = target.split("/")

@@ -17,7 +17,7 @@ from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import steps
 from panebench.trials.checks.judging import IDLE, Conduct
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in
-from panebench.trials.harbor.verifier import Testing
+from panebench.trials.harbor.verifier import NoReward, Testing
 from panebench.trials.session import Rewarded, Unprepared
 
 _SOLUTION_ENV = "/solution/.panebench-env"
@@ -90,7 +90,13 @@ class HarborEnvironment:
         return ["/tests"], verifier.env.values
 
     def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Rewarded:
-        return self._testing(number).verify(container)
+        try:
+            return self._testing(number).verify(container)
+        except NoReward as error:
+            if not conduct.has_failed:
+                raise
+            # That failure may be the cause. As an ERROR, the trial would get a second try.
+            return Rewarded(Snippet("test.sh", ""), 1, str(error), 0.0, goes_on=False)
 
 
 def _healthcheck(check: Healthcheck, workdir: str) -> Snippet:

@@ -23,6 +23,10 @@ _READ_REWARD = Snippet("reading the reward", Script(__file__, "reward.sh").text,
 _PAUSE = 5.0  # before a test.sh whose download failed gets its second try
 
 
+class NoReward(TaskError):
+    """test.sh ran, and gave none."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Testing:
     step: HarborStep
@@ -51,7 +55,8 @@ class Testing:
                 return self._patiently(own, layout)
             except RigError as error:  # or it could be taken for a wreck of the agent's container
                 stopping.check()
-                raise TaskError(f"in the verifier's container, {error}") from None
+                kind = NoReward if isinstance(error, NoReward) else TaskError
+                raise kind(f"in the verifier's container, {error}") from None
 
     def clear(self, container: Container, layout: Layout) -> None:
         script = _CLEAR.given("copied" if self.step.verifier.tests else "")
@@ -67,8 +72,10 @@ class Testing:
         if has_network and _is_cut_off(tested):
             stopping.sleep(_PAUSE)
             tested = self._test(container, layout)
-        if self.is_solved and _is_cut_off(tested) and (has_network or self.step.verifier.downloads):
-            line = unreached(redact(tested.output, self.secrets))
+        may_download = has_network or self.step.verifier.downloads
+        # A part of the reward too: the tests that download may be only some of them.
+        is_short = self.is_solved and may_download and tested.reward < 1
+        if is_short and (line := unreached(redact(tested.output, self.secrets))):
             raise TaskError(
                 f"test.sh gave reward {tested.reward:g}, and could not download what it needs: {line}"
             )
@@ -105,9 +112,9 @@ class Testing:
             dataclasses.replace(tested.snippet, variables={}), int(reward != 1), output, reward, goes_on
         )
 
-    def _no_reward(self, cause: str, tested: Outcome) -> TaskError:
+    def _no_reward(self, cause: str, tested: Outcome) -> NoReward:
         output = redact(tested.output, self.secrets).strip()[-2000:]  # a cut could halve a secret
-        return TaskError(f"{cause}." + (f" The end of its output:\n{output}" if output else ""))
+        return NoReward(f"{cause}." + (f" The end of its output:\n{output}" if output else ""))
 
 
 def _is_cut_off(tested: Rewarded) -> bool:
