@@ -64,6 +64,10 @@ def test_images_go_by_their_last_use_in_any_project(project, storage, tmp_path, 
     old_agent, used, in_a_baseline = made(old, "agent"), made(below, "agent"), made(base, "agent")
     storage("create", in_a_container, "x")
     storage("tag", tagged, "localhost/mine:1")
+    on_an_untagged = made(replaced := made(base))
+    untagged = storage.images()[replaced]
+    storage("untag", untagged)
+    project.write("baseline.json", f'{{"rows": [{{"parts": {{"image": "{untagged}"}}}}]}}')
     ids = storage.images()
 
     other = tmp_path / "other"
@@ -77,9 +81,10 @@ def test_images_go_by_their_last_use_in_any_project(project, storage, tmp_path, 
 
     with holding_images():
         held = project("prune", "--days", "0", "--yes")
-    assert "2 old images" in held.out and "A run is live" in held.out and storage.images() == ids
+    assert "3 old images" in held.out and "A run is live" in held.out and storage.images() == ids
     assert project("prune", "--days", "0", "--yes").code == 0
-    assert ids.keys() - storage.images().keys() == {old, old_agent}
+    assert ids.keys() - storage.images().keys() == {old, old_agent, on_an_untagged}
+    storage("image", "exists", untagged)
     shutil.rmtree(other)
     project("prune", "--days", "0", "--yes")
-    assert ids.keys() - storage.images().keys() == {old, old_agent, in_a_baseline}
+    assert ids.keys() - storage.images().keys() == {old, old_agent, on_an_untagged, in_a_baseline}

@@ -63,7 +63,8 @@ def _old_images(
     if not engine.is_installed():
         return [], []
     try:
-        return old_images(stock.stocked(), cutoff, last_uses, {*wanted, *stock.used_by_containers()}), []
+        wanted = {*wanted, *stock.used_by_containers()}
+        return old_images(stock.stocked(wanted), cutoff, last_uses, wanted), []
     except RigError as error:
         return [], [f"the images are left as they are: {error}"]
 
@@ -77,7 +78,7 @@ def _remove(store: Store, old: Old | None, images: Sequence[OldImage], *, has_im
         gone += old.items
     for one in images if has_images else ():
         try:
-            stock.remove_image(one.image)
+            stock.remove_image(one.image, spares_base=one.spares_base)
             gone.append(one)
         except RigError as error:
             faults.append(f"{one.image.tags[0]} stays: {error}")

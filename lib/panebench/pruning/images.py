@@ -16,6 +16,7 @@ class OldImage:
     image: Stocked
     size: int  # beyond the image that it was made from
     used: float
+    spares_base: bool = False  # one is wanted and has no tag, so the engine would take it along
 
 
 def old_images(
@@ -34,11 +35,14 @@ def old_images(
         is_ours = bool(image.tags) and all(map(_OURS.fullmatch, image.tags))
         return is_ours and used(image) < cutoff and image.id not in wanted
 
+    def spares_base(image: Stocked) -> bool:
+        return any(base.id in wanted and not base.tags for base in lineage.bases(image))
+
     kept = [image for image in images if (image.tags or image.id in wanted) and not is_old(image)]
     needed = {base.id for image in kept for base in lineage.bases(image)}
     old = [image for image in images if is_old(image) and image.id not in needed]
     old.sort(key=lambda image: (len(image.layers), image.created), reverse=True)
-    return [OldImage(image, lineage.own_size(image), used(image)) for image in old]
+    return [OldImage(image, lineage.own_size(image), used(image), spares_base(image)) for image in old]
 
 
 class _Lineage:

@@ -1,7 +1,7 @@
 """All the images that the engine has, and their removal."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -24,8 +24,12 @@ class Stocked:
     is_derived: bool = False  # by an `install`, and not built
 
 
-def stocked() -> list[Stocked]:
-    """Without the steps of builds."""
+def stocked(wanted: Collection[str] = ()) -> list[Stocked]:
+    """Without the steps of builds. An untagged base looks like one, so it is listed only if `wanted`."""
+
+    def listing() -> list[str]:
+        return [*_ids("image"), *(one for one in _ids("image", "--all") if _bare(one) in wanted)]
+
     return [
         Stocked(
             _bare(found["Id"]),
@@ -35,23 +39,27 @@ def stocked() -> list[Stocked]:
             datetime.fromisoformat(found.get("Created") or "1970-01-01T00:00:00Z").timestamp(),
             OWNER_LABEL in ((found.get("Config") or {}).get("Labels") or {}),
         )
-        for found in _described("image", "ls")
+        for found in _described("image", listing)
     ]
 
 
 def used_by_containers() -> set[str]:
     """The ids of the images of all containers, the user's and stopped ones too."""
-    return {_bare(found["Image"]) for found in _described("container", "ls", "--all")}
+    return {_bare(found["Image"]) for found in _described("container", lambda: _ids("container", "--all"))}
 
 
-def remove_image(image: Stocked) -> None:
+def remove_image(image: Stocked, *, spares_base: bool = False) -> None:
     """Never by force. A build's steps go with it, but the base of an `install` may be the user's."""
-    cli.call("rmi", *["--no-prune"] * image.is_derived, "--", *image.tags, timeout=900)
+    cli.call("rmi", *["--no-prune"] * (image.is_derived or spares_base), "--", *image.tags, timeout=900)
 
 
-def _described(kind: str, *listing: str) -> list[Any]:
+def _ids(kind: str, *flags: str) -> list[str]:
+    return cli.call(kind, "ls", *flags, "--quiet", "--no-trunc").split()
+
+
+def _described(kind: str, listing: Callable[[], list[str]]) -> list[Any]:
     def describe() -> list[Any]:
-        ids = list(dict.fromkeys(cli.call(kind, *listing, "--quiet", "--no-trunc").split()))
+        ids = list(dict.fromkeys(listing()))
         return [one for some in _batches(ids) for one in _inspected(kind, some)]
 
     for _attempt in range(_ATTEMPTS - 1):
