@@ -82,7 +82,7 @@ def in_this_process(arguments, kill_at=None):
 
     with (
         patch("panebench.run.launched.start", start),
-        patch("panebench.plan.plan.image_id", lambda _: "image"),
+        patch("panebench.sandbox.index.image_id", lambda _: "image"),
     ):
         return as_panebench(["run", "--model", "oracle", *arguments])
 

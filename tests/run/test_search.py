@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from benchmarks.deciding import bisect_once
@@ -82,9 +84,8 @@ def test_equal_keys_are_one_candidate_and_what_was_undone_is_none():
     def load(commit):
         if commit.subject == "?":
             raise UsageError("no profile")
-        return type(
-            "Agent", (), {"doubt": "", "profile_hash": "", "approval_hash": "", "files_hash": commit.subject}
-        )
+        hashes = {"profile_hash": "", "approval_hash": "", "files_hash": commit.subject}
+        return SimpleNamespace(doubt="", profile=SimpleNamespace(portable=""), **hashes)
 
     found = candidates_of([Commit(str(at), files) for at, files in enumerate("aabcb?d")], load)
     assert [(one.first.hash, one.last.hash, one.flaw) for one in found] == [
