@@ -14,6 +14,8 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # A test that hides podman would else turn to the machine's own Docker daemon.
 os.environ["DOCKER_HOST"] = "unix:///nonexistent/panebench-tests.sock"
 os.environ.pop("DOCKER_CONTEXT", None)
+for size in ("COLUMNS", "LINES"):  # readline sets them for xdist's workers, and they would override a pane's
+    os.environ.pop(size, None)
 
 
 @pytest.fixture

@@ -251,7 +251,7 @@ def test_a_full_disk_ends_the_run_and_loses_nothing(project, model, container: C
     assert ran.code == 2
     assert "No space left on device" in ran.out
     assert not any("after" in prompt_of(request) for request in model.requests)
-    assert [path.parent.name for path in disk.glob("results/*/*")] == ["trials"]
+    assert sorted(path.parent.name for path in disk.glob("results/*/*")) == ["attempts", "contents", "trials"]
     assert leftovers_of(ran.pid) == []
     (disk / "filler").unlink()
     model.script = obeys

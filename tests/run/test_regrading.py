@@ -14,6 +14,9 @@ from tests import portable_agent, small_agent
 from tests.harbor_folder import harbor_task, rewarding
 from tests.project import task, wait_for
 
+# Until its exec, the process has the command line of the shell that forked it.
+BEHIND = ">/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do :; done"
+
 
 @pytest.fixture
 def run(project, model):
@@ -69,7 +72,7 @@ def test_the_relay_of_an_agent_in_the_container_is_no_leftover(project, model):
 
 def test_a_task_whose_files_are_not_its_state_runs_again_alike_for_a_failure(project, run):
     tasks = [
-        task("service", prompt="true", solution="sleep 300 >/dev/null 2>&1 &"),
+        task("service", prompt="true", solution=f"sleep 300 {BEHIND}"),
         task("unsolved", solution=""),
         task("hosts", prompt="true", solution="echo 1.2.3.4 a >> /etc/hosts"),
         task("inode", setup="touch f; stat -c %z f > was", verify='test "$(stat -c %z f)" = "$(cat was)"'),
@@ -114,9 +117,7 @@ def test_one_attempt_that_left_a_process_forces_all_of_its_task_even_after_a_par
 
 
 def with_a_stray(request):
-    return json.loads(
-        json.dumps(request).replace("touch one.txt", "sleep 301 >/dev/null 2>&1 & touch one.txt")
-    )
+    return json.loads(json.dumps(request).replace("touch one.txt", f"sleep 301 {BEHIND}; touch one.txt"))
 
 
 def test_a_damaged_or_forgotten_attempt_gives_no_grade(project, run):
