@@ -205,7 +205,8 @@ def flood(options: argparse.Namespace) -> None:
             doit(folder, "run", *model.flags, watch=watch)
             secs, wrong = [*stored, time.monotonic()][0] - model.last_replies[0], wrong_grades(folder, 1)
             spec.write_text(spec.read_text().replace("test -f", "test -e"))
-            is_marked = "with no regrade" in doit(folder, "info", "t0", *model.flags, codes=(0, 1)).output
+            info = doit(folder, "info", "t0", *model.flags, codes=(0, 1)).output
+            is_marked = "not regraded: at the end of one of its attempts, more than" in info
             size = _bytes_in(folder / "results/contents") if (folder / "results/contents").is_dir() else 0
         report(
             f"{name}: last reply to stored grade, s",
