@@ -21,7 +21,8 @@ def _meaning(verdict: str, low: float, high: float, margin: float) -> str:
         return f"On these tasks, B's pass rate is within {margin * 100:g} points of A's."
     least, most = sorted((abs(low), abs(high)))
     word = "more" if verdict == "better" else "less"
-    return f"On these tasks, B passes {word} often than A, by {least * 100:.1f} to {most * 100:.1f} points."
+    span = " to ".join(wording.points(end).removeprefix("+") for end in (least, most))
+    return f"On these tasks, B passes {word} often than A, by {span} points."
 
 
 def savings(found: Sequential) -> Iterator[str]:

@@ -19,7 +19,8 @@ def percent(rate: float) -> str:
 
 
 def points(difference: float) -> str:
-    return f"{difference * 100:+.1f}" if difference else "0.0"
+    digits = 2 if abs(difference) < 0.0005 else 1  # --decide stops just as its interval leaves 0
+    return f"{difference * 100:+.{digits}f}" if difference else "0.0"
 
 
 def interval(level: float, low: float, high: float) -> str:
