@@ -32,19 +32,14 @@ def main(call: Call) -> int:
     gap = attempt.left.gap and f"only the files are here, and at the agent's end {attempt.left.gap}."
     warn(filter(None, [found.note, gap]))
     environment = environment_for(task, image, attempt.values, oracle=False)
+    step = min(attempt.turn.step, len(task.conversation) - 1)
     with fresh_container(still(environment.sandbox)) as container:
         environment.restore(container, files, attempt.left.originals, store.contents)
-        placed, variables = environment.place_checks(container, _last_step(task, attempt))
+        placed, variables = environment.place_checks(container, step)
         if call.run is None:
-            _introduce(row, task, attempt, placed)
-        program = [
-            "sh",
-            "-c",
-            _VISIT.text,
-            "sh",
-            environment.workdir,
-            *[call.run or ""] * (call.run is not None),
-        ]
+            _introduce(row, task, attempt, step, placed)
+        snippet = [] if call.run is None else [call.run]
+        program = ["sh", "-c", _VISIT.text, "sh", environment.workdir, *snippet]
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
         return hand_over(container.terminal_command(program, variables, None, has_terminal=has_terminal))
 
@@ -77,12 +72,7 @@ def _image(row: Row) -> str:
     return image
 
 
-def _last_step(task: Task, attempt: Attempt) -> int:
-    return min(attempt.turn.step, len(task.conversation) - 1)
-
-
-def _introduce(row: Row, task: Task, attempt: Attempt, placed: list[str]) -> None:
-    step = _last_step(task, attempt)
+def _introduce(row: Row, task: Task, attempt: Attempt, step: int, placed: list[str]) -> None:
     lines = [
         f"{row.id}, {row.result}, trial {row.trial}: the files as the agent left them. `exit` discards them."
     ]
