@@ -79,10 +79,7 @@ def _comparison(comparison: Comparison, most: int) -> Iterator[str]:
 def _run(run: Run, most: int) -> Iterator[str]:
     summary = summarize(run.rows)
     yield f"### {_literal(wording.side_name(run.side))}: {wording.total(summary)}"
-    if run.side.model == "oracle":
-        yield wording.SELF_CHECK
-    if run.record.interrupted:
-        yield "The run was interrupted."
+    yield from wording.caveats(run.record, run.side)
     figures = [("recorded", wording.moment(run.record.ts)), *wording.figures(summary)]
     yield _table(("pass rate", wording.rate(summary)), ((name, _literal(text)) for name, text in figures))
     tasks = by_task(run.rows)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from panebench.reports import amounts
-from panebench.results.record import Row, Side
+from panebench.results.record import Record, Row, Side
 from panebench.results.summary import Summary
 from panebench.text import one_line
 
@@ -43,6 +43,16 @@ def parse_time(ts: str) -> datetime | None:
 def moment(ts: str) -> str:
     time = parse_time(ts)
     return f"{time:%Y-%m-%d %H:%M}" if time else one_line(ts, 40)
+
+
+def caveats(record: Record, side: Side) -> list[str]:
+    """What a reader must know before taking this side's pass rate for a score."""
+    found = [SELF_CHECK] if side.model == "oracle" else []
+    if record.replay_of:
+        found.append("This is a replay of recorded replies. A trial that left the recording is a SKIP.")
+    if record.interrupted:
+        found.append("The run was interrupted.")
+    return found
 
 
 def side_name(side: Side) -> str:
