@@ -6,6 +6,7 @@ from panebench.reports.archive import Archive
 from panebench.reports.html import render_html
 from panebench.reports.markdown import render_markdown
 from panebench.reports.wording import points
+from panebench.results.store import Store
 from tests.analysis.records import record_of, rows_of
 
 
@@ -21,7 +22,8 @@ def test_an_interval_that_has_just_left_zero_does_not_read_as_zero():
         ("m", {"interrupted": True}, "The run was interrupted"),
     ],
 )
-def test_a_pass_rate_that_is_no_score_says_so_in_markdown_and_in_the_page(model, fields, caveat):
-    for render in (render_markdown, partial(render_html, archive=Archive([], frozenset()), replays={})):
+def test_a_pass_rate_that_is_no_score_says_so_in_markdown_and_in_the_page(model, fields, caveat, tmp_path):
+    archive = Archive([Store(tmp_path)], frozenset())
+    for render in (render_markdown, partial(render_html, archive=archive, replays={})):
         assert caveat in render([record_of(rows_of(["P", "S"], model=model), **fields)])
         assert caveat not in render([record_of(rows_of(["P", "S"]))])
