@@ -2,6 +2,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -141,6 +142,17 @@ def test_a_lost_scheduler_is_an_error_and_no_grade(project, model, tmp_path):
     assert "the scheduler is lost" in ran.rows[0]["reason"]
     assert project.stored() == []
     wait_for(lambda: not leftovers_of(runner))
+
+
+def test_no_logger_of_dasks_reaches_the_terminal():
+    script = """
+import logging
+from panebench.cluster.client import silence_dask
+silence_dask()
+for name in ("distributed.client", "distributed.core", "tornado.application", "asyncio", "the.users"):
+    logging.getLogger(name).critical(name)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b"the.users\n"
 
 
 @pytest.mark.parametrize("address", ["8786", "http://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:99999"])

@@ -107,10 +107,15 @@ class _Connection(Client):
         """After a failed start, Dask's own can hang for 20 s and print a traceback."""
 
 
+def silence_dask() -> None:
+    """It logs a traceback for each loss that we report in a line. Its inner loggers have their own levels."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] in ("distributed", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
 def _connect(address: str) -> Any:
-    # Dask would log a traceback for each loss that we report in a line.
-    for name in ("distributed", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    silence_dask()
     try:
         return _Connection(address, timeout=10, set_as_default=False, name="panebench")  # type: ignore[no-untyped-call]
     except (OSError, TypeError, ValueError, RuntimeError) as error:
