@@ -9,8 +9,9 @@ install: |
   # This compiles the modules that a start needs, and not the other thousands.
   LITELLM_LOCAL_MODEL_COST_MAP=True /opt/aider/bin/python -c '
   import aider.main, litellm, openai.resources, networkx, numpy'
+# When it streams, it does not ask the server to count tokens.
 command: &command |
-  /opt/aider/bin/aider --model openai/{{model}} --edit-format diff --no-git --no-detect-urls \
+  /opt/aider/bin/aider --model openai/{{model}} --edit-format diff --no-git --no-detect-urls --no-stream \
     --no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings \
     --model-metadata-file /tmp/.aider/models.json \
     --input-history-file /tmp/.aider/input --chat-history-file /tmp/.aider/chat.md
