@@ -11,6 +11,7 @@ from panebench.sandbox.listed import Listed
 from panebench.sandbox.overlay import Overlay
 from panebench.sandbox.snapshot import Unkept, since
 from panebench.sandbox.snippets import Snippet
+from panebench.trials.snapshots import Snapshots
 
 SET_UP = "mkdir -p a b kept; echo 1 > a/f; echo 2 > b/f; echo old > kept/f; echo x > dropped; ln kept/f twin"
 WORK = r"""
@@ -79,6 +80,14 @@ os.setxattr("x", "user.a", b"1")'; echo 1.2.3.4 a >> /etc/hosts; touch /dev/shm/
     entries, times = reader.changes(contents.keep)
     assert [path for path, entry in entries.items() if not entry.is_restorable] == ["/root/s", "/root/x"]
     assert {path for path in times if times[path] != before[path]} == {"/etc/hosts", "/dev/shm"}
+
+
+def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
+    snapshots = Snapshots(container, DEFAULT_IMAGE, contents, [])
+    snapshots.note_start()
+    for date, gap in (("@0", ""), ("@-1", "/root/old was dated before 1970 or after 2262")):
+        run(container, f"touch -d {date} old")
+        assert snapshots.left(None).gap == gap
 
 
 def test_too_much_is_refused_before_any_of_it_is_kept(container, reader, contents, monkeypatch):

@@ -29,6 +29,7 @@ from panebench.sandbox.snapshot import (
 from panebench.script import Script
 
 _PACK = Script(__file__, "pack.sh")
+_MADE_AT_THE_START = "/etc/hostname"
 _XATTR = "SCHILY.xattr."
 _FORMS: dict[bytes, Form] = {
     tarfile.REGTYPE: "file",
@@ -65,9 +66,18 @@ class Listed:
             allowance.spend()
             if not line.startswith(("A /", "C /", "D /")):
                 raise Unkept("a file's name held a line break")
-            if not f"{line[2:]}/".startswith(tuple(f"{mounted}/" for mounted in MOUNTED)):
-                kinds[line[2:]] = line[0]
+            if line[0] == "D" and "\ufffd" in line:
+                raise Unkept("a deleted file's name was no UTF-8")
+            kinds[line[2:]] = line[0]
+        kinds = dict.fromkeys(self._touched(), "C") | kinds
+        mounted = tuple(f"{path}/" for path in MOUNTED)
+        kinds = {path: kind for path, kind in kinds.items() if not f"{path}/".startswith(mounted)}
         return dict(sorted(kinds.items(), key=lambda item: item[0].split("/")))
+
+    def _touched(self) -> list[str]:
+        """The engine's list passes over a file with its old size and time, as when two such are swapped."""
+        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _MADE_AT_THE_START, "-print0")
+        return cli.call("exec", "--user=0", "--", self._container.name, *find).split("\0")[:-1]
 
     def originals(self, changed: Snapshot, keep: Keep) -> Snapshot:
         """Those of the paths that the image has. A folder is taken to have been as it is."""

@@ -14,6 +14,8 @@ from panebench.sandbox.snapshot import GONE, MOST_PATH, WITHHELD, Entry, Snapsho
 from panebench.trials.leftovers import leftover
 from panebench.trials.redaction import all_secrets, redact, redacted_line
 
+_RESTORED_TIMES = range(2**63)  # nanoseconds. Docker unpacks any other as 0.
+
 
 class Snapshots:
     """Made just before `setup`."""
@@ -72,6 +74,8 @@ class Snapshots:
                 fault = "held a secret"
             elif is_too_long(path):
                 fault = f"was a path of more than {MOST_PATH:,} bytes"
+            elif entry.modified not in _RESTORED_TIMES:
+                fault = "was dated before 1970 or after 2262"
             elif not entry.is_restorable and entry != start.get(path, GONE):
                 fault = "had extended attributes" if entry.has_attributes else "was a socket or a device"
             else:
