@@ -56,6 +56,12 @@ class Target:
     def remove(self):
         cli.start("rm", "--force", "--time=0", self.name)
 
+    def restart(self):
+        cli.call("restart", "--time=0", self.name)
+
+    def pause(self):
+        cli.call("pause", self.name)
+
     def in_verify(self):
         wait_for(Path(f"/proc/{self.pid}/root/root/verifying").exists)
         return self
@@ -122,6 +128,14 @@ def test_faults_of_the_rig_are_errors_and_the_next_run_does_only_those(project, 
     again = project("run", *model.flags, "-n", 2)
     assert (again.code, again.fresh) == (0, [id for id in ids if id not in passed])
     assert stored_results(project) == dict.fromkeys(ids, "PASS")
+
+
+def test_a_container_that_is_restarted_or_paused_from_outside_gives_no_grade(project, model):
+    project.spec(task("restarted", verify="false"), task("paused", timeout=200))
+    model.script = sabotage({"restarted": Target.restart, "paused": Target.pause})
+    ran = project("run", *model.flags, "-n", 2)
+    assert reasons(ran) == {id: f"the container was {id} from outside." for id in ("restarted", "paused")}
+    assert (ran.code, project.stored(), leftovers_of(ran.pid)) == (2, [], [])
 
 
 def test_a_dead_server_ends_the_run_early(project, model):

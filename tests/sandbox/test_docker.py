@@ -13,9 +13,12 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.host import contained
+from panebench.results.contents import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, defaults
+from panebench.sandbox.listed import Listed
+from panebench.sandbox.snapshot import Unkept
 from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker
 from tests.project import BIN, containers_of, leftovers_of, task, wait_for
@@ -94,20 +97,42 @@ def test_a_killed_run_leaves_nothing_after_the_next(docker, project):
     assert leftovers_of(killed.pid) == []
 
 
-def test_a_container_that_is_removed_during_a_check_was_not_wrecked_by_the_agent(docker):
-    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container, ThreadPoolExecutor() as pool:
+@pytest.mark.parametrize("act", ["rm --force", "stop --time=0", "restart --time=0"])
+def test_a_container_that_is_ended_during_a_check_was_not_wrecked_by_the_agent(docker, act):
+    with fresh_container(Sandbox(DEFAULT_IMAGE, memory_mb=64)) as container, ThreadPoolExecutor() as pool:
+        assert container.run([Snippet("greedy", "tail /dev/zero")])[0].status == 137
         with pytest.raises(RigError) as inside:
             container.run([Snippet("verify", "kill -9 0")])
         assert container.is_wrecked(inside.value)
 
-        def remove():
+        def end():
             wait_for(lambda: any(process.command == "sleep 1000" for process in container.processes()))
-            docker("rm", "--force", container.name)
+            docker(*act.split(), container.name)
 
-        pool.submit(remove)
+        ending = pool.submit(end)
         with pytest.raises(RigError) as outside:
             container.run([Snippet("verify", "sleep 1000")])
+        ending.result()
         assert not container.is_wrecked(outside.value)
+
+
+def test_a_change_that_dockers_diff_misses_or_garbles_is_not_lost(docker, tmp_path):
+    odd = r"/$(printf 'caf\351')"
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as base:
+        base.run([Snippet("make", f"echo 1 > /one; echo 2 > /two; touch -d @9 /one /two {odd}")])
+        image = docker("commit", base.name)
+    try:
+        with fresh_container(Sandbox(image)) as container:
+            listed, contents = Listed(container, image), Contents(tmp_path)
+            container.run([Snippet("swap", "mv /one /x; mv /two /one; mv /x /two")])
+            entries, _ = listed.changes(contents.keep)
+            files = {path: contents.read(e.content) for path, e in entries.items() if e.form != "folder"}
+            assert files == {"/one": b"2\n", "/two": b"1\n"}
+            container.run([Snippet("remove", f"rm {odd}")])
+            with pytest.raises(Unkept, match="no UTF-8"):
+                listed.changes(contents.keep)
+    finally:
+        docker("rmi", image)
 
 
 def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker, monkeypatch):

@@ -33,6 +33,14 @@ class Contained:
         """Its process 1 has been killed, and waits for the others to go."""
         return not _read(self.init.pid, "cmdline")
 
+    @property
+    def is_frozen(self) -> bool:
+        """As an engine's `pause` leaves it, under cgroups v1 or v2."""
+        groups = dict(line.split(":", 2)[1:] for line in _cgroups(self.init.pid).splitlines())
+        if "freezer" in groups:
+            return "FROZEN" in _text(f"/sys/fs/cgroup/freezer{groups['freezer']}/freezer.state")
+        return "" in groups and "frozen 1" in _text(f"/sys/fs/cgroup{groups['']}/cgroup.events")
+
     def processes(self) -> list[Process]:
         """Empty if we cannot see them."""
         if not (self.init.alive and (mark := self.mark(self.init.pid))):
@@ -59,7 +67,11 @@ def _cgroups(pid: int) -> str:
 
 
 def _read(pid: int, name: str) -> str:
+    return _text(f"/proc/{pid}/{name}")
+
+
+def _text(path: str) -> str:
     try:
-        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+        return Path(path).read_text(errors="replace")
     except OSError:
         return ""

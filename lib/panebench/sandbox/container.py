@@ -12,7 +12,7 @@ from itertools import pairwise
 from panebench.errors import RigError
 from panebench.host import ownership
 from panebench.host.contained import Contained
-from panebench.host.processes import Load, Process, all_processes, load_of
+from panebench.host.processes import Load, Process, all_processes, load_of, ticks_now
 from panebench.sandbox import choice, cli, transfer
 from panebench.sandbox.backend import backend
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
@@ -81,7 +81,6 @@ class State:
     id: str
     image: str
     running: bool
-    out_of_memory: bool
     exit_code: int
     pid: int = 0  # on the engine's machine
 
@@ -90,9 +89,13 @@ class Container:
     def __init__(self, name: str, cpus: float | None = None) -> None:
         self.name, self._cpus = name, cpus
         self._spare: Shell | None = None
+        self.up_at = ticks_now()  # its process 1 is no younger than this
 
     @cached_property
     def _seen(self) -> Contained | None:
+        return self._look()
+
+    def _look(self) -> Contained | None:
         with suppress(RigError):
             return Contained.find(state.pid, state.id) if (state := self.state()) and state.running else None
         return None
@@ -111,7 +114,17 @@ class Container:
         """Counted from outside, since a full container has no room for a process that would count."""
         return bool(self._seen and self._seen.count() > MOST_PROCESSES * 3 // 4)
 
+    def was_restarted(self) -> bool:
+        seen = self._seen if self._seen and self._seen.init.alive else self._look()
+        return bool(seen and seen.init.ticks > self.up_at)
+
+    def check_not_paused(self) -> None:
+        """Else the pause would count against a time limit."""
+        if self._seen and self._seen.is_frozen:
+            raise RigError("the container was paused from outside.")
+
     def _load(self) -> Load | None:
+        self.check_not_paused()
         return load_of(processes, self._cpus) if (processes := self.processes()) else None
 
     def _shell(self, user: str | None = None) -> Shell:
@@ -163,8 +176,11 @@ class Container:
         """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
         state = self._settled_state()
         if state is None or not state.running:
-            # Nothing inside can signal process 1, so an end by a signal came from outside.
-            return state is not None and (state.out_of_memory or 0 < state.exit_code < 128)
+            # Nothing inside can signal process 1, so an end by a signal came from outside. The engine's
+            # OOMKilled is no evidence: it stays set after any process was killed for memory.
+            return state is not None and 0 < state.exit_code < 128
+        if self.was_restarted():
+            return False
         if not isinstance(error, NotStarted | Stalled):
             return isinstance(error, ShellBroke)
         if self._is_crowded:
@@ -208,15 +224,8 @@ class Container:
                 return None
             raise
         state = found["State"]
-        running = state["Status"] == "running"
-        return State(
-            found["Id"],
-            found["Image"].removeprefix("sha256:"),
-            running,
-            state["OOMKilled"],
-            state["ExitCode"],
-            state["Pid"],
-        )
+        image, running = found["Image"].removeprefix("sha256:"), state["Status"] == "running"
+        return State(found["Id"], image, running, state["ExitCode"], state["Pid"])
 
 
 def new_name() -> str:
@@ -231,6 +240,7 @@ def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Conta
     try:
         patience = 1800 if sandbox.lends else 120  # the volume is filled first
         cli.call("run", "-d", *flags, sandbox.image, *arguments, timeout=patience, _env=sandbox.engine_env)
+        container.up_at = ticks_now()
         yield container
     finally:
         container.cool()

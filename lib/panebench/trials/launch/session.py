@@ -193,6 +193,7 @@ class LaunchedSession:
     def _traffic(self, start: float) -> Traffic:
         channel = self._channel
         self.check_replay(is_over=False)
+        self.container.check_not_paused()
         if channel.over_budget:
             raise FatalRigError(channel.over_budget)
         if channel.fault:
@@ -299,6 +300,8 @@ class LaunchedSession:
     def verify(self, number: int, conduct: Conduct) -> Outcome:
         self.left = Left(None, WRECKED)
         outcome = unless_wrecked(self.container, partial(self._stop_and_verify, number, conduct))
+        if self.container.was_restarted():
+            raise RigError("the container was restarted from outside.")
         if isinstance(outcome, Wrecked):  # to restore its files could take the very tools that it removed
             self.left = dataclasses.replace(self.left, gap=WRECKED)
         self._trial.agent.harness.check(self._stamps)
