@@ -9,7 +9,7 @@ install: |
   # This compiles the modules that a start needs, and not the other thousands.
   LITELLM_LOCAL_MODEL_COST_MAP=True /opt/aider/bin/python -c '
   import aider.main, litellm, openai.resources, networkx, numpy'
-# When it streams, it does not ask the server to count tokens.
+# --no-stream, since it does not ask the server to count a stream's tokens.
 command: &command |
   /opt/aider/bin/aider --model openai/{{model}} --edit-format diff --no-git --no-detect-urls --no-stream \
     --no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings \
