@@ -20,11 +20,10 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from scratch import CHECKOUT, doit, load, project, report
 
-from panebench.plan.attempts import attempt_key
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
-from panebench.plan.trial import Trial
+from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempts import Attempts
 from panebench.results.store import Store
 from panebench.run.regrader import Regrader

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from panebench.plan.attempts import attempt_key
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
-from panebench.plan.trial import GRADING
+from panebench.plan.trial import GRADING, attempt_key
 from tests.project import task
 
 SETTINGS = [{}, {"clean_checks": False}, {"keep_running": True}]

@@ -7,7 +7,7 @@ import pytest
 
 from panebench.errors import TaskError, UsageError
 from panebench.plan.trial import solution_hash, task_hash
-from panebench.specs.harbor import env
+from panebench.specs.harbor import config as env
 from panebench.specs.harbor.files import Room, bases_of
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.suite import load_suite

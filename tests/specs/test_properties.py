@@ -13,10 +13,9 @@ from ruamel.yaml import YAML
 
 from panebench.errors import UsageError
 from panebench.plan.trial import task_hash
-from panebench.specs.names import inner_path
+from panebench.specs.fields import WORDS, draw, inner_path
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
-from panebench.specs.vary import WORDS, draw
 from panebench.trials import steps
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -6,10 +6,9 @@ import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.errors import UsageError
-from panebench.specs import shell, sources
+from panebench.specs import shell, sources, yaml_document
 from panebench.specs.suite import load_suite
-from panebench.specs.yaml import document
-from panebench.specs.yaml.document import read_document
+from panebench.specs.yaml_document import read_document
 
 TASK = "tasks:\n  - id: a\n    prompt: p\n    verify: 'true'\n"
 
@@ -29,7 +28,7 @@ def saved(tmp_path):
 
 @pytest.fixture
 def little_time(monkeypatch):
-    monkeypatch.setattr(document, "MAX_CPU_SECONDS", 0.2)
+    monkeypatch.setattr(yaml_document, "MAX_CPU_SECONDS", 0.2)
 
 
 @pytest.mark.parametrize(

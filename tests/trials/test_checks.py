@@ -7,7 +7,7 @@ import pytest
 
 from panebench.errors import RigError, TaskError
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.check import AnswerPattern, Check
+from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
 from panebench.trials import steps
 from panebench.trials.checks import texts

@@ -21,7 +21,7 @@ from panebench.specs.fields import (
     one_or_many,
 )
 from panebench.specs.files import Content, clashes, copies
-from panebench.specs.yaml.typed import Kind
+from panebench.specs.yaml_validation import Kind
 from panebench.terminal import screen
 
 _KEY = re.compile(

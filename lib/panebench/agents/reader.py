@@ -8,8 +8,8 @@ from pathlib import Path
 from panebench.agents.profile import KINDS, Profile
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.shell import flaw, syntax_errors
-from panebench.specs.yaml.document import Document, Node, read_document
-from panebench.specs.yaml.typed import has_value, validate
+from panebench.specs.yaml_document import Document, Node, read_document
+from panebench.specs.yaml_validation import has_value, validate
 
 SHIPPED = Path(os.path.abspath(__file__)).parent / "profiles"
 _NULLS = ("null", "Null", "NULL", "~")

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from panebench.specs.check import AnswerPattern
 from panebench.specs.fields import fill
-from panebench.specs.step import Step
+from panebench.specs.steps import AnswerPattern, Step
 from panebench.specs.task import Task
 from panebench.trials.checks.texts import has_word, numbers_in, quoted, wrong_answer
 

@@ -20,7 +20,7 @@ from panebench.commands.table import COMMANDS
 from panebench.engine.project import Opening, Project, open_anywhere
 from panebench.engine.settings import doits_names, layers_of, parameter_names, written
 from panebench.engine.task_arguments import split_task_arguments
-from panebench.specs.harbor.env import allow_host_variables
+from panebench.specs.harbor.config import allow_host_variables
 
 
 def as_panebench(arguments: Sequence[str]) -> int:

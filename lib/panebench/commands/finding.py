@@ -16,8 +16,7 @@ from panebench.plan.trial import Trial
 from panebench.results.catalogue import DRAWN, Entry, entries, standing
 from panebench.results.record import Row
 from panebench.results.store import Store
-from panebench.specs.selection import Selection
-from panebench.specs.suite import load_suite
+from panebench.specs.suite import Selection, load_suite
 from panebench.text import one_line
 
 _TRIAL = re.compile(r"[0-9a-f]{8,26}")  # an id, or its start

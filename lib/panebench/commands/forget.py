@@ -5,8 +5,8 @@ from panebench.commands.choosing import chosen_by, is_filtered, request_of
 from panebench.engine.project import Project
 from panebench.engine.stock import Forgetting
 from panebench.errors import UsageError
-from panebench.plan.attempts import attempt_key
 from panebench.plan.plan import Plan, make_plan
+from panebench.plan.trial import attempt_key
 from panebench.results.attempts import Attempts
 from panebench.results.record import Row
 from panebench.results.store import Store

@@ -11,7 +11,7 @@ from panebench.errors import UsageError
 from panebench.host import keys
 from panebench.models.endpoint import ORACLE, Endpoint, key_env_among
 from panebench.plan.options import Attachment, Deciding, Limits, Options, Price
-from panebench.specs.selection import Selection
+from panebench.specs.suite import Selection
 from panebench.text import printable
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from panebench.agents.profile import Profile
 from panebench.commands.call import Call
 from panebench.errors import UsageError, did_you_mean
-from panebench.plan.sides_file import SideFields
+from panebench.plan.sides import SideFields
 from panebench.results.record import Record
 from panebench.specs.task import Task
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from panebench.models.endpoint import Endpoint
-from panebench.specs.selection import Selection
+from panebench.specs.suite import Selection
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ from panebench.agents.reader import ProfileFile
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import DEFAULT_MODEL, launch_default
-from panebench.plan.key_checks import keep_keys_out
+from panebench.plan.api_keys import keep_keys_out
 from panebench.plan.options import Attachment, Deciding, Options
 from panebench.plan.replay import Recording, recorded_sides
-from panebench.plan.sides import Side, crossed
-from panebench.plan.sides_file import Load, read_sides
+from panebench.plan.sides import Load, Side, crossed, read_sides
 from panebench.specs.files import sources_of
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.suite import load_suite

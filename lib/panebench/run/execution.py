@@ -10,10 +10,9 @@ from urllib.parse import unquote
 
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
-from panebench.plan.attempts import attempt_key
 from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
-from panebench.plan.trial import Trial
+from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempts import Attempts
 from panebench.results.record import Ending, Row
 from panebench.results.store import FINDINGS, Finished

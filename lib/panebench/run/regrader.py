@@ -16,8 +16,7 @@ from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
-from panebench.plan.attempts import attempt_key
-from panebench.plan.trial import Trial
+from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempts import Attempts, Pointer
 from panebench.results.contents import Damaged
 from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store

@@ -1,10 +1,19 @@
 """Field types that specs and profiles share. Each takes the text that the user typed."""
 
+import hashlib
+import posixpath
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 from panebench.durations import seconds
 from panebench.values import Value
@@ -44,3 +53,150 @@ SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor 
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema({"type": ["number", "string"]})]
 Text = Annotated[str, AfterValidator(_sendable), WithJsonSchema(SCALAR)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+
+
+_LONGEST_PATH = 4096
+
+
+def _name(text: str) -> str:
+    # doit and our comma lists give a meaning to the characters that are left out.
+    if not re.fullmatch(r"\w[\w.+-]{0,127}", text):
+        raise ValueError(f'"{text[:40]}" is no name. Use up to 128 letters, digits, _, - and . with no space')
+    return text
+
+
+def _label(text: str) -> str:
+    if not text.strip() or "," in text or not text.isprintable():
+        raise ValueError("it must be one line of text with no comma. For several, write a list: [a, b]")
+    return text.strip()
+
+
+def check_length(path: str) -> None:
+    if len(path) > _LONGEST_PATH:
+        raise ValueError(f"a path has at most {_LONGEST_PATH} characters, as on Linux")
+
+
+def inner_path(path: str) -> str:
+    check_length(path)
+    parts = path.rstrip("/").removeprefix("./").split("/")
+    if path.startswith(("/", "~")) or {"", ".", ".."} & set(parts) or not path.strip():
+        raise ValueError(f'"{path}" is not inside the working directory. Name a file or folder under it')
+    if re.search(r"[*?\[]|\{\{", path) or not path.isprintable():
+        raise ValueError(f'"{path}" holds a wildcard, placeholder or line break. List each path as it is')
+    return "/".join(parts)
+
+
+def _any_path(path: str) -> str:
+    if not path.startswith("/"):
+        return inner_path(path)
+    normal = posixpath.normpath(path).lstrip("/")
+    if not normal or re.search(r"[*?\[]|\{\{", path) or not path.isprintable():
+        raise ValueError(f'"{path}" is the root, or holds a wildcard or placeholder. List each path as it is')
+    return f"/{normal}"
+
+
+def _workdir(path: str) -> str:
+    if not path.startswith("/") or not path.isprintable():
+        raise ValueError("it must be an absolute path")
+    return posixpath.normpath(path)
+
+
+def _image(reference: str) -> str:
+    if not re.fullmatch(r"\w[\w./:@+-]*", reference):
+        raise ValueError(f'"{reference}" is not the name of an image')
+    return reference
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Image = Annotated[str, AfterValidator(_image)]
+Workdir = Annotated[str, AfterValidator(_workdir)]
+Label = Annotated[str, AfterValidator(_label), WithJsonSchema(SCALAR)]
+Paths = Annotated[
+    tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+]
+AnyPaths = Annotated[
+    tuple[Annotated[str, AfterValidator(_any_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+]
+Name = Annotated[str, AfterValidator(_name), WithJsonSchema(SCALAR)]
+Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower)]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+
+
+# Stored trials rely on these words and their order: a change needs a new GRADING in plan/keys.py.
+WORDS = tuple(
+    """
+    acorn amber anchor apricot badger bamboo basil beacon birch bison breeze bronze cactus camel candle canyon
+    cedar cherry cliff clover cobalt comet copper coral cricket crystal daisy delta desert dolphin dragon dune
+    eagle ember falcon fern fjord forest fossil garnet gecko ginger glacier granite harbor hazel heron honey
+    indigo iris island ivory jade jasmine jungle kayak kettle koala lagoon lantern lemon lilac lotus mango
+    maple marble meadow melon mint nectar nickel nutmeg oasis ocean olive onyx orchid otter panda pebble
+    pepper pine plum prairie quartz quill rabbit raven reef ribbon river robin saffron salmon silver sparrow
+    spruce summit thistle thunder tiger timber topaz tulip tundra turtle valley velvet violet walnut walrus
+    willow winter yarrow zephyr
+    """.split()  # noqa: SIM905
+)
+_RESERVED = {"PATH", "HOME", "IFS", "PWD", "ENV", "OPTIND", "LANG", "CDPATH", "PS1", "PS2", "PS4"}
+
+Choices = range | tuple[str, ...]
+
+
+def _choices(value: Any) -> Choices:
+    if value == "word":
+        return WORDS
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(item, str) and "\0" not in item for item in value)
+    ):
+        return tuple(value)
+    if isinstance(value, dict) and value.keys() == {"min", "max"}:
+        if not all(re.fullmatch(r"[-+]?[0-9]{1,18}", str(end)) for end in value.values()):
+            raise ValueError("min and max must be whole numbers of up to 18 digits")
+        if int(value["min"]) > int(value["max"]):
+            raise ValueError("min is above max")
+        return range(int(value["min"]), int(value["max"]) + 1)
+    raise ValueError("write word, a list of choices, or {min: 1, max: 9}")
+
+
+def _as_typed(choices: Choices) -> Any:
+    if isinstance(choices, range):
+        return {"min": choices.start, "max": choices.stop - 1}
+    return "word" if choices == WORDS else list(choices)
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name in _RESERVED:
+        raise ValueError("it cannot be a shell variable of ours. Use lower-case letters, digits and _")
+    return name
+
+
+_RANGE = {
+    "type": "object",
+    "properties": {"min": {"type": "integer"}, "max": {"type": "integer"}},
+    "required": ["min", "max"],
+    "additionalProperties": False,
+}
+Vary = dict[
+    Annotated[str, AfterValidator(_variable)],
+    Annotated[
+        Choices,
+        PlainValidator(_choices),
+        PlainSerializer(_as_typed),
+        WithJsonSchema({"anyOf": [{"const": "word"}, {"type": "array", "items": SCALAR}, _RANGE]}),
+    ],
+]
+
+
+def draw(vary: Mapping[str, Choices], task_id: str, repeat: int) -> dict[str, str]:
+    """One value a name. A hash picks it, since `random` may change between Pythons. No word comes twice."""
+    values: dict[str, str] = {}
+    for name in sorted(vary):
+        choices = vary[name]
+        if choices == WORDS:
+            choices = tuple(word for word in WORDS if word not in values.values()) or WORDS
+        number = int.from_bytes(hashlib.sha256(f"{task_id}\0{repeat}\0{name}".encode()).digest())
+        values[name] = str(choices[number % len(choices)])
+    return values

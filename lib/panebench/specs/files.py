@@ -1,23 +1,20 @@
 """The `files` of specs and profiles: by path, either text or `{from: PATH}`."""
 
+import os
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    GetPydanticSchema,
-    PlainSerializer,
-    ValidationInfo,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, GetPydanticSchema, PlainSerializer, ValidationInfo, WithJsonSchema
 from pydantic_core import core_schema
 
-from panebench.specs.fields import PLACEHOLDER, SCALAR
-from panebench.specs.names import check_length
+from panebench.errors import UsageError
+from panebench.specs.fields import PLACEHOLDER, SCALAR, check_length
 from panebench.specs.sources import Form, Source, locate, read_source
-from panebench.specs.yaml.document import Document
+from panebench.specs.yaml_document import MAX_BYTES, MAX_SPEC_VALUES, Document, Node, read_document
 
 Files = Mapping[str, str | Source]
 Overlay = Mapping[str, str | Source | None]  # the files of a profile or a side, where None removes one
@@ -147,3 +144,43 @@ def clashes(files: Overlay) -> Iterator[str]:
                 yield f'"{top}" cannot be placed, since another entry makes "{path}" a {what}'
                 break
             forms[path] = form
+
+
+_FROM_KEY = re.compile(rb"""\bfrom["']?\s*:""")
+
+
+def without_fixtures(files: Sequence[Path]) -> list[Path]:
+    """Less each YAML file that another names with `from`, and each task.toml of a folder that one names."""
+    named = {path for file in files if file.suffix != ".toml" for path in _named_by(file)}
+
+    def is_fixture(file: Path) -> bool:
+        return any(os.path.realpath(path) in named for path in (file, file.parent))
+
+    return [file for file in files if not (named and is_fixture(file))]
+
+
+def _named_by(file: Path) -> set[str]:
+    """What is wrong with the file is left to its reader, as is a `from` that names the file itself."""
+    with suppress(UsageError, OSError):
+        is_readable = file.is_file() and file.stat().st_size <= MAX_BYTES
+        if is_readable and _FROM_KEY.search(file.read_bytes().replace(b"\0", b"")):  # UTF-16 has NULs
+            document = read_document(file, MAX_SPEC_VALUES)
+            with document.within_time_limit():
+                named = {os.path.realpath(file.parent / text) for text in set(_copied(document.root))}
+            return named - {os.path.realpath(file), os.path.realpath(file.parent)}
+    return set()
+
+
+def _copied(root: Node) -> Iterator[str]:
+    """Yield the PATH of each `{from: PATH}` in a spec."""
+    top = _fields(root)
+    listed = top["tasks"].value if "tasks" in top else []
+    for task in (top.get("defaults"), *(listed if isinstance(listed, list) else ())):
+        for table in (_fields(_fields(task).get(name)) for name in ("files", "verify_files")):
+            for node in filter(None, (_fields(content).get("from") for content in table.values())):
+                if isinstance(node.value, str) and "\0" not in node.value:
+                    yield node.value
+
+
+def _fields(node: Node | None) -> dict[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}

@@ -16,20 +16,27 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticKnownError
 
 from panebench.errors import did_you_mean
-from panebench.specs.check import Verify, points_of
 from panebench.specs.fields import (
     PLACEHOLDER,
+    AnyPaths,
+    Image,
+    Label,
+    Labels,
+    Name,
+    Paths,
     Seconds,
     Strict,
     Text,
     Texts,
+    Tier,
+    Vary,
+    Workdir,
+    draw,
     fill,
 )
 from panebench.specs.files import TaskFiles, unwiped
-from panebench.specs.names import AnyPaths, Image, Label, Labels, Name, Paths, Tier, Workdir
-from panebench.specs.step import APPROVE, INTERRUPT, Prompt, Step, Trigger
-from panebench.specs.vary import Vary, draw
-from panebench.specs.yaml.typed import Kind
+from panebench.specs.steps import APPROVE, INTERRUPT, Prompt, Step, Trigger, Verify, points_of
+from panebench.specs.yaml_validation import Kind
 from panebench.text import counted
 
 TIERS = ("easy", "medium", "hard")

@@ -11,7 +11,7 @@ from panebench.results.attempt import LastTurn
 from panebench.results.findings import Finding
 from panebench.results.transcript import Reply
 from panebench.specs.fields import fill
-from panebench.specs.step import Step
+from panebench.specs.steps import Step
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
 from panebench.trials import steps

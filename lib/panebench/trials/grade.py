@@ -9,8 +9,8 @@ from panebench.results.attempt import LastTurn
 from panebench.results.findings import Finding, Findings
 from panebench.results.record import Result
 from panebench.sandbox.snippets import Outcome
-from panebench.specs.check import AnswerPattern, Check
 from panebench.specs.harbor.task import HarborTask
+from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
 from panebench.trials.checks.judging import Checked
 from panebench.trials.redaction import redact, redact_json

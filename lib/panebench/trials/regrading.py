@@ -16,8 +16,8 @@ from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.check import Check
 from panebench.specs.harbor.task import HarborTask
+from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.text import one_line
 from panebench.trials.checks.judging import Conduct

@@ -8,8 +8,8 @@ from panebench.errors import TaskError
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
-from panebench.specs.check import Check
 from panebench.specs.files import parents, tops
+from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.trials.checks.judging import Probe
 from panebench.trials.checks.probes import MOST_OUTPUT, NEEDING, probe, tools_for

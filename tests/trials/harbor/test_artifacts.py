@@ -7,7 +7,7 @@ from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.specs.harbor.files import Context
-from panebench.trials.harbor.artifacts import safe_members
+from panebench.trials.harbor.containers import safe_members
 from tests.harbor_folder import harbor_task, rewarding, with_top
 
 

@@ -13,8 +13,7 @@ from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.sandbox.snippets import Snippet
 from panebench.setup.images import build_context
 from panebench.specs.harbor.reader import read_task
-from panebench.trials.harbor.control import Controls
-from panebench.trials.harbor.environment import HarborEnvironment
+from panebench.trials.harbor.environment import Controls, HarborEnvironment
 from panebench.trials.session import Unprepared
 from tests.harbor_folder import harbor_task, rewarding, stepped_task, with_top
 

@@ -1,6 +1,6 @@
 import pytest
 
-from panebench.trials.harbor.reward import parse_rewards, reward_of
+from panebench.trials.harbor.verifier import parse_rewards, reward_of
 
 
 def parse_reward(name, text):

@@ -19,8 +19,8 @@ from panebench.specs.harbor.config import (
     StepConfig,
     complaints,
     parse_config,
+    resolve_env,
 )
-from panebench.specs.harbor.env import resolve_env
 from panebench.specs.harbor.files import Context, Room, Tree, unreadable
 from panebench.specs.harbor.task import HarborStep, HarborTask, Setting, Verifier
 from panebench.specs.task import TIERS, Task

@@ -7,10 +7,9 @@ from typing import Self
 
 from pydantic import InstanceOf
 
-from panebench.specs.harbor.config import Artifact, Healthcheck, Hook
-from panebench.specs.harbor.env import Env
+from panebench.specs.fields import Workdir
+from panebench.specs.harbor.config import Artifact, Env, Healthcheck, Hook
 from panebench.specs.harbor.files import Context, Tree
-from panebench.specs.names import Workdir
 from panebench.specs.task import Task
 from panebench.values import digest
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from panebench.errors import TaskError
 from panebench.results.attempt import Originals
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet, Stalled
-from panebench.specs.check import Check, points_of
+from panebench.specs.steps import Check, points_of
 from panebench.text import one_line
 from panebench.trials.checks import probes
 from panebench.trials.checks.listings import Listing, changes, read_listing, without_contents

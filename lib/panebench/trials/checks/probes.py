@@ -5,7 +5,7 @@ import re
 import secrets
 
 from panebench.script import Script
-from panebench.specs.check import Check
+from panebench.specs.steps import Check
 
 MOST_TEXT = 4 * 2**20  # of a file or an output that is compared
 MOST_FILE = 2**30

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from panebench.errors import RigError
-from panebench.specs.check import AnswerPattern, Check
+from panebench.specs.steps import AnswerPattern, Check
 from panebench.text import one_line, printable
 
 _SHORT = 200  # characters

@@ -1,21 +1,193 @@
 """The environment of a Harbor trial. It runs the task's steps, and finds out why one breaks."""
 
-from collections.abc import Callable
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
+from panebench.host.clock import awake
+from panebench.plan.trial import Trial
 from panebench.results.attempt import Files, Originals
 from panebench.results.contents import Contents
 from panebench.sandbox import layer
-from panebench.sandbox.container import Container
+from panebench.sandbox.container import Container, fresh_container
+from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
 from panebench.trials.checks.judging import IDLE, Conduct
-from panebench.trials.harbor.control import Control, excerpt
-from panebench.trials.harbor.network import failed_download, unreached
-from panebench.trials.harbor.task_steps import TaskSteps
-from panebench.trials.harbor.verifier import Unrewarded
+from panebench.trials.harbor.containers import insist
+from panebench.trials.harbor.steps import TaskSteps
+from panebench.trials.harbor.verifier import Unrewarded, could_download, failed_download, unreached
+from panebench.trials.redaction import redact
 from panebench.trials.session import Rewarded, Unprepared
+
+_FAILURE_STANDS = 300.0  # seconds, after which the network gets another chance
+_SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` plays it."
+_NO_SOLUTION = "A solution/ would show whether the task can be passed."
+
+
+def excerpt(outcome: Outcome, secrets: Sequence[str]) -> str:
+    """Return the first line and the end of the output. Secrets go first, since a cut could halve one."""
+    first, _, rest = redact(outcome.explain(), secrets).partition("\n")
+    return f"{first[:1000]}\n{rest[-2000:]}".strip()
+
+
+@dataclass(frozen=True)
+class _Played:
+    """One step of a control."""
+
+    number: int
+    set_up_failure: str
+    solved: Outcome | None  # None if no solution is played
+    tested: Rewarded
+
+
+@dataclass(frozen=True)
+class Control:
+    """Each public method runs one control, and returns why it failed, or nothing."""
+
+    task: HarborTask
+    image: str
+    cap: float  # the seconds that a step's solution gets
+
+    def reward_failure(self, numbers: Sequence[int]) -> str:
+        """Fail unless the tests of those steps can give a reward: above 0, if there is a solution."""
+        return self._first_failure(
+            numbers, lambda played: self._no_download(played) or self._no_reward(played)
+        )
+
+    def download_failure(self, numbers: Sequence[int]) -> str:
+        """Fail only if the tests of those steps say that they could not download something."""
+        return self._first_failure(numbers, self._no_download)
+
+    def set_up_failure(self, number: int) -> str:
+        """Fail if that step cannot be set up after the ones before it."""
+        solves = self.can_solve(number - 1)
+        with self._prepared(solves=solves) as (steps, container):
+            for earlier in range(number):
+                self._play(steps, container, earlier, solves=solves)
+            if not steps.set_up_later_step(container, number):
+                return ""
+        return _SOLUTION_FAILS if solves else f"that fails with no agent at work too. {_NO_SOLUTION}"
+
+    def can_solve(self, number: int) -> bool:
+        """Whether the solution can be played up to and including that step."""
+        unsolved = self.task.unsolved
+        return (unsolved is None or number < unsolved) and not self.task.solution_env.complaint
+
+    def _first_failure(self, numbers: Sequence[int], judge: Callable[[_Played], str]) -> str:
+        solves = self.can_solve(numbers[-1])
+        with self._prepared(solves=solves) as (steps, container):
+            for number in range(numbers[-1] + 1):
+                played = self._play(steps, container, number, solves=solves)
+                if number in numbers and (failure := judge(played)):
+                    return failure
+        return ""
+
+    @contextmanager
+    def _prepared(self, *, solves: bool) -> Iterator[tuple[TaskSteps, Container]]:
+        stopping.check()
+        steps = TaskSteps(self.task, self.image, oracle=solves)
+        with fresh_container(steps.sandbox) as container:
+            insist(steps.prepare(container))
+            yield steps, container
+
+    def _play(self, steps: TaskSteps, container: Container, number: int, *, solves: bool) -> _Played:
+        failure = steps.set_up_later_step(container, number) if number else ""
+        solved = None
+        if solves:
+            solution = Snippet("solve.sh", steps.solution_command(number), self.cap, steps.workdir)
+            (solved,) = container.run([solution])
+        return _Played(number, failure, solved, steps.test(container, number))
+
+    def _no_download(self, played: _Played) -> str:
+        if not (line := failed_download(played.tested, self.task.secrets)):
+            return ""
+        who = "after the task's own solution" if played.solved else "with no agent at work"
+        return f"{who}, test.sh cannot download what it needs: {line}"
+
+    def _no_reward(self, played: _Played) -> str:
+        tested, secrets = played.tested, self.task.secrets
+        if not played.solved:
+            is_unrewarded = isinstance(tested, Unrewarded)
+            return (
+                f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
+                if is_unrewarded
+                else ""
+            )
+        if played.set_up_failure:
+            return f"{_SOLUTION_FAILS} {redact(played.set_up_failure, secrets)}"
+        if tested.reward > 0 or (tested.goes_on and not self.task.counts(played.number)):
+            return ""
+        failed = [tested] if played.solved.ok else [played.solved, tested]
+        return "\n".join(
+            [_SOLUTION_FAILS, *(f"{one.snippet.name}: {excerpt(one, secrets)}" for one in failed)]
+        )
+
+
+@dataclass
+class _Latest:
+    started: float = float("-inf")
+    ended: float = float("-inf")
+    failure: str | None = None  # empty if it passed, and None before the first
+
+
+class Controls:
+    """The controls that guard the trials of one run on one machine against failed downloads.
+
+    One comes before a trial and one after it, whatever its result. If only the zeros were put in doubt,
+    only they would get a second try. Trials of a task that run side by side share them.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str | None], tuple[threading.Lock, _Latest]] = defaultdict(
+            lambda: (threading.Lock(), _Latest())
+        )
+        self._lock = threading.Lock()
+
+    def before(self, trial: Trial) -> None:
+        """Raise if the tests cannot run here, so that no model's time is spent."""
+        task = trial.task
+        if not isinstance(task, HarborTask):
+            return
+        may_download = task.net or any(map(could_download, task.verifiers))
+        if may_download and (failure := self._check(trial, task)):
+            raise TaskError(f"no model was asked, since a reward of 0 would say nothing of it: {failure}")
+
+    def after(self, trial: Trial) -> None:
+        task = trial.task
+        if isinstance(task, HarborTask) and task.net and (failure := self._check(trial, task, awake())):
+            raise TaskError(
+                f"its reward does not count, since the network may have failed meanwhile: {failure}"
+            )
+
+    def _check(self, trial: Trial, task: HarborTask, since: float = float("-inf")) -> str:
+        if trial.model.is_oracle or task.fault:
+            return ""
+        with self._lock:
+            lock, latest = self._latest[task.id, trial.image]
+        with lock:
+            is_over = latest.failure and awake() - latest.ended > _FAILURE_STANDS
+            if latest.failure is None or latest.started < since or is_over:
+                started = awake()
+                latest.failure = _whole_task_failure(trial, task)
+                latest.started, latest.ended = started, awake()
+            return latest.failure
+
+
+def _whole_task_failure(trial: Trial, task: HarborTask) -> str:
+    """Where the tests are known to need the network, the solution must get a reward. Else words must tell."""
+    assert trial.image
+    control, numbers = (
+        Control(task, trial.image, max(task.timeout, trial.timeout)),
+        range(len(task.harbor_steps)),
+    )
+    if (task.net or task.downloads) and control.can_solve(numbers[-1]):
+        return control.reward_failure(numbers)
+    return control.download_failure(numbers)
 
 
 class HarborEnvironment(TaskSteps):

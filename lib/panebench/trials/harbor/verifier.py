@@ -1,7 +1,10 @@
 """Runs one step's test.sh, in the agent's container or in one of its own, and reads the reward."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from shlex import quote
@@ -12,10 +15,10 @@ from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
 from panebench.specs.harbor.task import HarborStep, Verifier
-from panebench.trials.harbor import artifacts
+from panebench.text import one_line
+from panebench.trials.harbor import containers
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
-from panebench.trials.harbor.network import unreached
-from panebench.trials.harbor.reward import parse_rewards, reward_of
+from panebench.trials.redaction import redact
 from panebench.trials.session import Rewarded
 
 _CLEAR = Script(__file__, "folders.sh", "clear_tests.sh")
@@ -51,23 +54,23 @@ class Testing:
         assert verifier.image_id
         try:
             with ExitStack() as stack:
-                collected = artifacts.collect(container, verifier.artifacts, self.agents.workdir, stack)
+                collected = containers.collect(container, verifier.artifacts, self.agents.workdir, stack)
                 return self._test_separately(collected, Layout(verifier.separate, verifier.image_id))
-        except artifacts.Undeliverable as error:
+        except containers.Undeliverable as error:
             return _unrewarded(str(error))
 
-    def _test_separately(self, collected: Sequence[artifacts.Collected], layout: Layout) -> Rewarded:
+    def _test_separately(self, collected: Sequence[containers.Collected], layout: Layout) -> Rewarded:
         try:
             with fresh_container(layout.sandbox) as container:
                 insist(layout.prepare(container))
 
                 def deliver_and_test() -> Rewarded:
                     for one in collected:
-                        artifacts.deliver(one, container, layout.workdir)
+                        containers.deliver(one, container, layout.workdir)
                     return self._test_with_retry(container, layout)
 
                 return _unless_wrecked(container, "the verifier's container was wrecked", deliver_and_test)
-        except artifacts.Undeliverable:
+        except containers.Undeliverable:
             raise
         except RigError as error:  # as it is, it could be taken for a wreck of the agent's container
             stopping.check()
@@ -154,3 +157,58 @@ def _in_time(outcome: Outcome) -> Outcome:
     if outcome.status is None:
         raise TaskError(outcome.explain())
     return outcome
+
+
+# As curl, wget, git, apt, pip, uv and npm say it. No refusal on loopback: that may be the agent's own server.
+_UNREACHED = re.compile(
+    r"Could not resolve (?:host|proxy)|unable to resolve host address|Temporary failure (?:resolving|in name)"
+    r"|Name or service not known|EAI_AGAIN|ENOTFOUND|dns error|Network is unreachable"
+    r"|Failed to fetch:? `?https?://|Failed to connect to (?!localhost|127\.)|\(from versions: none\)"
+)
+
+
+def unreached(output: str) -> str:
+    """The first line that says so, or nothing."""
+    return next((one_line(line, 300) for line in output.splitlines() if _UNREACHED.search(line)), "")
+
+
+def failed_download(tested: Rewarded, secrets: Sequence[str]) -> str:
+    """Return the line that blames a download for a reward below 1, or nothing.
+
+    A part of the reward counts too, since only some of the tests may download.
+    """
+    return unreached(redact(tested.output, secrets)) if tested.reward < 1 else ""
+
+
+def parse_rewards(name: str, text: str) -> dict[str, float]:
+    """Raises ValueError, with what is wrong with the file."""
+    if not text.strip():
+        raise ValueError("is empty")
+    if name.endswith(".txt"):
+        try:
+            return {"reward": _finite(float(text))}
+        except ValueError:
+            raise ValueError("does not hold a finite number") from None
+    try:
+        rewards = json.loads(text, parse_int=float)
+    except (ValueError, RecursionError):
+        raise ValueError("is not JSON") from None
+    if not isinstance(rewards, dict) or not rewards:
+        raise ValueError('is not an object such as {"reward": 1}')
+    return {key: _finite(value) for key, value in rewards.items()}
+
+
+def reward_of(rewards: Mapping[str, float]) -> float:
+    """The one that counts. Raises as above."""
+    if "reward" in rewards:
+        return rewards["reward"]
+    # Counts or times could average to 1, and so pass.
+    if len(rewards) > 1 and not all(0 <= value <= 1 for value in rewards.values()):
+        raise ValueError('has several values, not all from 0 to 1, and none of them is named "reward"')
+    return math.fsum(rewards.values()) / len(rewards)
+
+
+def _finite(value: object) -> float:
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError("holds a value that is not a finite number")
+    return float(value)

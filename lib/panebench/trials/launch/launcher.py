@@ -23,7 +23,7 @@ from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.shared import SharedFolders
-from panebench.trials.harbor.control import Controls
+from panebench.trials.harbor.environment import Controls
 from panebench.trials.launch.context import LaunchContext
 from panebench.trials.launch.session import LaunchedSession
 from panebench.trials.obstacles import obstacle

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from panebench.errors import did_you_mean
-from panebench.specs.yaml.document import MAX_PROBLEMS, QUOTE_IT, Document, Node
+from panebench.specs.yaml_document import MAX_PROBLEMS, QUOTE_IT, Document, Node
 from panebench.text import one_line
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -1,1 +1,0 @@
-"""Reads YAML files, and keeps each value's text and place."""
