@@ -15,7 +15,7 @@ from panebench.host import ownership
 from panebench.sandbox import cli
 from panebench.sandbox.backend import backend
 from panebench.sandbox.container import OWNER_LABEL, new_name, remove
-from panebench.sandbox.host_settings import host_settings
+from panebench.sandbox.derived import host_settings
 from panebench.sandbox.images import DEFAULT_IMAGE
 
 MOST = 40

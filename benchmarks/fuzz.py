@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from panebench.agents.agent import SHIPPED, read_profile
-from panebench.agents.placeholders import PLACEHOLDERS
+from panebench.agents.profile import PLACEHOLDERS
 from panebench.analysis.labels import label
 from panebench.errors import UsageError
 from panebench.plan.trial import task_hash

@@ -27,7 +27,7 @@ import doit.plugin
 import panebench.run.execution  # noqa: F401  (`run` loads it late, and so would in every fork)
 from benchmarks.sequence_acts import Owner
 from benchmarks.sequence_agent import fingerprint
-from panebench.agents import globs, harness, places
+from panebench.agents import globs, harness
 from panebench.commands.dispatch import exit_code_of
 from panebench.commands.entry import as_panebench
 from panebench.results.store import Finished
@@ -42,7 +42,7 @@ FAULTS = {
     "hidden": lambda: patch.object(globs, "_is_litter", lambda name: name.startswith(".")),
     "mount": lambda: patch(
         "panebench.agents.agent.files_hash",
-        lambda found, folder, _mounts, **more: places.files_hash(found, folder, (), **more),
+        lambda found, folder, _mounts, **more: harness.files_hash(found, folder, (), **more),
     ),
 }
 
@@ -82,7 +82,7 @@ def in_this_process(arguments, kill_at=None):
 
     with (
         patch("panebench.run.launched.start", start),
-        patch("panebench.sandbox.index.image_id", lambda _: "image"),
+        patch("panebench.sandbox.images.image_id", lambda _: "image"),
     ):
         return as_panebench(["run", "--model", "oracle", *arguments])
 

@@ -15,9 +15,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from panebench.agents.agent import SHIPPED, load_agent
-from panebench.agents.coverage import PAPERS, OurFiles
 from panebench.agents.globs import LITTER, read_globs
 from panebench.agents.harness import Harness
+from panebench.agents.implied_files import PAPERS, OurFiles
 from panebench.errors import FatalRigError, TaskError, UsageError
 from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record

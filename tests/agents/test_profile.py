@@ -5,8 +5,7 @@ import re
 import pytest
 
 from panebench.agents.agent import SHIPPED, load_agent, shipped_names
-from panebench.agents.placeholders import OF_CONTEXT, PLACEHOLDERS
-from panebench.agents.profile import Profile
+from panebench.agents.profile import OF_CONTEXT, PLACEHOLDERS, Profile
 from panebench.errors import UsageError
 from panebench.specs.shell import syntax_errors
 from tests.agents.dialects import FENCES, TOOLS

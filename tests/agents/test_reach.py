@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from panebench.agents.agent import load_agent
-from panebench.agents.changes import changed_files
-from panebench.agents.coverage import OurFiles
-from panebench.agents.reach import MANIFESTS, REPOSITORY_PAPERS
+from panebench.agents.agent import changed_files, load_agent
+from panebench.agents.implied_files import MANIFESTS, REPOSITORY_PAPERS, OurFiles
 from panebench.errors import FatalRigError
 from panebench.run.builds import build
 from tests.project import CHECKOUT

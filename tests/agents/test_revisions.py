@@ -12,9 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from panebench.agents.agent import load_agent
-from panebench.agents.changes import changed_files
-from panebench.agents.coverage import OurFiles
+from panebench.agents.agent import changed_files, load_agent
+from panebench.agents.implied_files import OurFiles
 from panebench.agents.revisions import commits_between
 from panebench.cluster.bundle import pack
 from panebench.errors import UsageError

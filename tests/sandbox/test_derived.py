@@ -9,8 +9,7 @@ from panebench.errors import RigError
 from panebench.plan.images import ImageNeed
 from panebench.sandbox import cli
 from panebench.sandbox.container import Sandbox, fresh_container
-from panebench.sandbox.derived import derive
-from panebench.sandbox.host_settings import host_settings
+from panebench.sandbox.derived import derive, host_settings
 from panebench.sandbox.images import DEFAULT_IMAGE, defaults, image_id
 from panebench.sandbox.snippets import Snippet
 from tests.project import containers_of, leftovers_of, task, wait_for

@@ -17,7 +17,7 @@ from panebench.results.contents import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, defaults
-from panebench.sandbox.listed import Listed
+from panebench.sandbox.layer import Listed
 from panebench.sandbox.snapshot import Unkept
 from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker

@@ -3,8 +3,8 @@
 import pytest
 
 from panebench.sandbox import docker, podman
+from panebench.sandbox.cli import refusal
 from panebench.sandbox.container import Sandbox
-from panebench.sandbox.refusals import refusal
 from panebench.sandbox.terms import Caps
 
 

@@ -2,8 +2,7 @@ import pytest
 
 from panebench.plan.images import ImageNeed
 from panebench.sandbox import cli
-from panebench.sandbox.images import DEFAULT_IMAGE, image_id
-from panebench.sandbox.index import ImageIndex
+from panebench.sandbox.images import DEFAULT_IMAGE, ImageIndex, image_id
 from panebench.setup.images import _describe
 
 

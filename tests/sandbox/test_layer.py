@@ -6,8 +6,7 @@ from panebench.results.contents import Contents
 from panebench.sandbox import snapshot
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
-from panebench.sandbox.layer import restore
-from panebench.sandbox.listed import Listed
+from panebench.sandbox.layer import Listed, restore
 from panebench.sandbox.overlay import Overlay
 from panebench.sandbox.snapshot import Unkept, since
 from panebench.sandbox.snippets import Snippet

@@ -7,15 +7,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from panebench.agents.coverage import OurFiles, doubt, mount_globs
-from panebench.agents.globs import Glob, Pattern, exclusions_in, read_globs
-from panebench.agents.harness import Harness
-from panebench.agents.inheritance import Merged, merge
-from panebench.agents.installs import hooked_profile, write_hook
-from panebench.agents.leaks import absences, check_revision, is_builtin
+from panebench.agents.git import real
+from panebench.agents.globs import Glob, Pattern, exclusions_in, is_litter, read_globs
+from panebench.agents.harness import Harness, as_text
+from panebench.agents.implied_files import OurFiles, Reach, doubt, mount_globs
+from panebench.agents.isolation import absences, check_revision, hooked_profile, is_builtin, write_hook
 from panebench.agents.profile import Profile
-from panebench.agents.reach import Reach
-from panebench.agents.reader import SHIPPED, ProfileFile, find_profile, read_files, shipped_names
+from panebench.agents.profile_files import (
+    SHIPPED,
+    Merged,
+    ProfileFile,
+    find_profile,
+    merge,
+    read_files,
+    shipped_names,
+)
 from panebench.agents.revisions import PACKAGE, Checkout, Tree, checked_out, split_reference
 from panebench.errors import UsageError
 from panebench.specs.fields import PLACEHOLDER, fill
@@ -252,3 +258,21 @@ def _reaches(harness: Harness, source: Path) -> bool:
     inside = os.path.join(source, "")
     named = (path for path in harness.stamps if path not in harness.unnamed)
     return any(path.startswith(inside) or inside.startswith(f"{path}/") for path in named)
+
+
+def changed_files(one: Agent, other: Agent) -> list[str]:
+    """List the files that differ between the two agents' revisions, by their paths in the repository.
+
+    An agent with no revision stands for the working tree, with the untracked files that git does not ignore.
+    If the agents have equal keys, these are the changes that we took to be no part of the agent.
+    """
+    checkouts = [agent.checkout for agent in (one, other) if agent.checkout]
+    if len({checkout.top for checkout in checkouts}) != 1:
+        return []
+    repository = checkouts[0].repository
+    names = set(repository.changed(*(checkout.commit for checkout in checkouts)))
+    if len(checkouts) == 1:
+        ours = tuple(f"{real(path)}/" for path in checkouts[0].private)
+        new = (name for name in repository.untracked() if not any(map(is_litter, name.split("/"))))
+        names |= {name for name in new if not f"{repository.top}/{name}/".startswith(ours)}
+    return sorted(map(as_text, names))

@@ -11,7 +11,8 @@ from operator import eq
 from pathlib import Path
 
 from panebench.agents.globs import Glob
-from panebench.agents.tree import Entry, Mark, Walk, mark_of, significant
+from panebench.agents.profile_files import SHIPPED
+from panebench.agents.walk import Entry, Mark, Walk, mark_of, significant
 from panebench.errors import FatalRigError, TaskError
 from panebench.host.digests import RECORD, Digests, cache_for, is_settled
 
@@ -175,3 +176,36 @@ def _hash(entry: Entry, content: str) -> str:
 
 def _first_change(before: Mapping[str, object], after: Mapping[str, object]) -> str:
     return shown(min(path for path in {*before, *after} if before.get(path) != after.get(path)))
+
+
+def files_hash(
+    harness: Harness, folder: Path, mounts: Sequence[tuple[Path, str]], *, starts_here: bool
+) -> str:
+    """`folder` is the profile's. With `starts_here`, the agent's working directory is ours."""
+    anchors = _anchors(harness, folder)
+
+    def place(path: str) -> str:
+        for start, name in anchors:
+            if path.startswith(start):
+                return name + path[len(start) :]
+        return ""  # a build's output, whose place is in the profile's hash
+
+    lines = sorted(f"{place(path)}\0{hashed}" for path, hashed in harness.by_path.items())
+    lines += [f"{place(os.path.join(source, ''))}\0mounted on {target}" for source, target in mounts]
+    cwd = Path.cwd()
+    if starts_here and folder != SHIPPED and (folder.is_relative_to(cwd) or cwd.is_relative_to(folder)):
+        lines.append(f"{os.path.relpath(cwd, folder)}\0is the working directory")
+    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()[:32]
+
+
+def _anchors(harness: Harness, folder: Path) -> list[tuple[str, str]]:
+    """Folders with the names that stand for them. A path goes by the first that holds it."""
+    beside = [
+        glob.root for glob in harness.globs if glob.folder == folder and not glob.text.startswith(("/", "~"))
+    ]
+    names = {root: os.path.relpath(root, folder) for root in (folder, *sorted(beside))}
+    names.setdefault(Path.cwd(), "/project")
+    for root in sorted(glob.root for glob in harness.globs):
+        if not any(map(root.is_relative_to, names)):
+            names[root] = f"/elsewhere-{sum(name.startswith('/elsewhere') for name in names.values())}"
+    return [(os.path.join(root, ""), f"{name}/") for root, name in names.items()]

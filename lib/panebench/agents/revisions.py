@@ -9,12 +9,20 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from panebench.agents.checkout import empty, real, surround, twin, write_commit
-from panebench.agents.git import Commit, GitError, Listing, Repository
+from panebench.agents.git import (
+    Commit,
+    GitError,
+    Listing,
+    Repository,
+    empty,
+    real,
+    surround,
+    twin,
+    write_commit,
+)
 from panebench.agents.globs import Glob, tidy
-from panebench.agents.harness import Harness
-from panebench.agents.places import files_hash
-from panebench.agents.reader import SHIPPED, shipped_names
+from panebench.agents.harness import Harness, files_hash
+from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership
 

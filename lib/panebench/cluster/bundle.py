@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panebench.agents.agent import Agent
-from panebench.agents.copies import built_folders
+from panebench.agents.build_copy import built_folders
 from panebench.agents.harness import Harness
-from panebench.agents.leaks import check_self_contained
+from panebench.agents.isolation import check_self_contained
 from panebench.cluster import sources
 from panebench.cluster.worker import PACKAGE
 from panebench.errors import RigError, UsageError

@@ -21,8 +21,7 @@ from panebench.plan.images import ImageNeed, image_need, image_needs, with_verif
 from panebench.results.uses import holding_images, note_images
 from panebench.sandbox import choice
 from panebench.sandbox.container import remove_abandoned
-from panebench.sandbox.images import image_id
-from panebench.sandbox.index import ImageIndex
+from panebench.sandbox.images import ImageIndex, image_id
 from panebench.setup.images import provide_sandbox
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task

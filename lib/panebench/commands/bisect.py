@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from panebench.agents.agent import Agent
-from panebench.agents.changes import changed_files
+from panebench.agents.agent import Agent, changed_files
 from panebench.agents.git import Commit
 from panebench.agents.revisions import commits_between, split_reference
 from panebench.analysis.bisection import Bisection, Gap

@@ -14,7 +14,7 @@ from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.request import Request, read_request
 from panebench.results.uses import holding_images, note_images
 from panebench.sandbox import archive, engine
-from panebench.sandbox.index import ImageIndex
+from panebench.sandbox.images import ImageIndex
 from panebench.setup.images import provide_sandbox
 from panebench.text import counted, one_line
 

@@ -18,7 +18,8 @@ from panebench.pruning.inventory import Item
 from panebench.pruning.stored import Old, old_in, remove_old
 from panebench.results import uses
 from panebench.results.store import Store
-from panebench.sandbox import engine, stock
+from panebench.sandbox import engine
+from panebench.sandbox.images import remove_image, stocked, used_by_containers
 from panebench.text import counted, one_line
 
 _DAY = 86400
@@ -65,8 +66,8 @@ def _old_images(
     if not engine.is_installed():
         return [], []
     try:
-        wanted = {*wanted, *stock.used_by_containers()}
-        return old_images(stock.stocked(wanted), cutoff, last_uses, wanted), []
+        wanted = {*wanted, *used_by_containers()}
+        return old_images(stocked(wanted), cutoff, last_uses, wanted), []
     except RigError as error:
         return [], [f"the images are left as they are: {error}"]
 
@@ -80,7 +81,7 @@ def _remove(store: Store, old: Old | None, images: Sequence[OldImage], lost: Col
         gone += old.items
     for one in images:
         try:
-            stock.remove_image(one.image, spares_base=one.spares_base)
+            remove_image(one.image, spares_base=one.spares_base)
             gone.append(one)
         except RigError as error:
             faults.append(f"{one.image.tags[0]} stays: {error}")

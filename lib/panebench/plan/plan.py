@@ -30,7 +30,7 @@ from panebench.plan.trial import (
     verifier_images,
 )
 from panebench.sandbox import choice
-from panebench.sandbox.index import ImageIndex
+from panebench.sandbox.images import ImageIndex
 from panebench.specs.task import Task
 from panebench.values import digest
 

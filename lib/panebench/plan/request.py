@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from panebench.agents.agent import Agent, load_agent
-from panebench.agents.coverage import OurFiles
-from panebench.agents.reader import ProfileFile
+from panebench.agents.implied_files import OurFiles
+from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import DEFAULT_MODEL, launch_default

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 from pydantic import AfterValidator, Field, JsonValue
 
 from panebench.agents.agent import Agent
-from panebench.agents.reader import ProfileFile, read_layer, shipped_names
+from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
 from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, key_env_among, split_address
 from panebench.models.model import Model

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from panebench.agents.coverage import IN_THE_STORE
 from panebench.agents.git import Repository
+from panebench.agents.implied_files import IN_THE_STORE
 from panebench.errors import RigError, UsageError
 from panebench.results.files import DATED, read_record, split_reference
 from panebench.results.uses import IMAGE_ID, Uses

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from panebench.sandbox.stock import Stocked
+from panebench.sandbox.images import Stocked
 
 # Not the sandbox image: it is in nearly every key, and one that is built again has another id.
 _OURS = re.compile(r"localhost/panebench-(?:task|agent):[0-9a-f]{32}")

@@ -15,9 +15,9 @@ from typing import IO
 
 from panebench.agents import git
 from panebench.agents.agent import Agent, Build
-from panebench.agents.copies import built_folders, copied
+from panebench.agents.build_copy import built_folders, copied
 from panebench.agents.harness import Harness, Stamps
-from panebench.agents.installs import hooked_path
+from panebench.agents.isolation import hooked_path
 from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership, stopping
 from panebench.host.locks import locked

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from panebench import __version__
-from panebench.agents.changes import changed_files
+from panebench.agents.agent import changed_files
 from panebench.analysis.decided import with_marks
 from panebench.analysis.labels import label
 from panebench.analysis.statistics import summarize

@@ -22,7 +22,7 @@ from panebench.errors import RigError, UsageError
 from panebench.host import ownership, stopping
 from panebench.sandbox import choice, cli
 from panebench.sandbox.backend import backend
-from panebench.sandbox.refusals import refusal
+from panebench.sandbox.cli import refusal
 
 _KIND = b"panebench images "
 _HEADING = _KIND + b"1\n"

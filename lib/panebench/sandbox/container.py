@@ -2,9 +2,10 @@
 
 import re
 import secrets
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -290,3 +291,18 @@ def _abandoned() -> set[str]:
         if alive is False or (alive is None and (entry.state == "exited" or never_starts)):
             abandoned.add(entry.id)
     return abandoned
+
+
+class SharedFolders(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._holders: dict[tuple[str, str], str] = {}
+        self._lock = threading.Lock()
+
+    def holder(self, image: str, folder: str) -> str:
+        """The container's name, for `Sandbox.borrows`."""
+        with self._lock:
+            if (image, folder) not in self._holders:
+                container = self.enter_context(fresh_container(Sandbox(image, lends=folder)))
+                self._holders[image, folder] = container.name
+            return self._holders[image, folder]

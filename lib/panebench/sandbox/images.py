@@ -1,18 +1,24 @@
 """Finds, pulls and builds images."""
 
+import json
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from datetime import datetime
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from panebench.errors import RigError
 from panebench.host import proxies
 from panebench.host.foreground import run_logged
 from panebench.sandbox import cli
 from panebench.sandbox.backend import backend
+from panebench.sandbox.container import OWNER_LABEL
 
 DEFAULT_IMAGE = "localhost/panebench-sandbox:1"
 _ATTEMPTS = 4
@@ -118,3 +124,135 @@ def bootstrap_default() -> None:
 
 def _failure(what: str) -> RigError:
     return RigError(f"{what}. The cause is above; run again when it is mended.")
+
+
+_ONE_BY_ONE = 4  # so many take no longer than a list of all
+_RETRIES = 3
+_BY_HASH = re.compile(r"(sha256:)?[0-9a-f]+|.*@.*")
+
+
+class ImageIndex:
+    """The images as they were at first. Make another once one has been built."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str | None] = {}
+        self._asked = 0
+
+    def image_id(self, reference: str) -> str | None:
+        if reference not in self._known:
+            self._known[reference] = self._find(reference)
+        return self._known[reference]
+
+    def _find(self, reference: str) -> str | None:
+        self._asked += 1
+        if self._asked <= _ONE_BY_ONE or _BY_HASH.fullmatch(reference):
+            return image_id(reference)
+        if isinstance(self._by_ending, str):
+            raise RigError(self._by_ending)
+        name = _familiar(reference if ":" in reference.rpartition("/")[2] else f"{reference}:latest")
+        alike = self._by_ending.get(name, {})
+        if len(set(alike.values())) == 1 and name in alike:
+            return alike[name]
+        return image_id(reference) if alike else None  # each engine has its own rules for a short name
+
+    @cached_property
+    def _by_ending(self) -> dict[str, dict[str, str]] | str:
+        """For each way to shorten a name, the whole names with their ids. Or why the engine gave none."""
+        try:
+            listed = _listed()
+        except RigError as error:
+            return str(error)
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for image, _, whole in (line.partition(" ") for line in listed.splitlines()):
+            parts = (name := _familiar(whole)).split("/")
+            for start in range(len(parts)):
+                found["/".join(parts[start:])][name] = image.removeprefix("sha256:")
+        return found
+
+
+def _listed() -> str:
+    listing = ("images", "--no-trunc", "--format={{.ID}} {{.Repository}}:{{.Tag}}")
+    for _attempt in range(_RETRIES):
+        with suppress(cli.Refused):  # it can trip over an image that is just being removed
+            if listed := cli.call(*listing, timeout=600):  # podman says nothing, and exits 0, on SIGTERM
+                return listed
+    return cli.call(*listing, timeout=600)
+
+
+def _familiar(name: str) -> str:
+    """Without what Docker takes for granted."""
+    return name.removeprefix("docker.io/").removeprefix("library/")
+
+
+_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Stocked:
+    id: str
+    tags: tuple[str, ...]
+    layers: tuple[str, ...]
+    size: int  # with all its layers
+    created: float
+    is_derived: bool = False  # by an `install`, and not built
+
+
+def stocked(wanted: Collection[str] = ()) -> list[Stocked]:
+    """Without the steps of builds. An untagged base looks like one, so it is listed only if `wanted`."""
+
+    def listing() -> list[str]:
+        return [*_ids("image"), *(one for one in _ids("image", "--all") if _bare(one) in wanted)]
+
+    return [
+        Stocked(
+            _bare(found["Id"]),
+            tuple(found.get("RepoTags") or ()),
+            tuple(found["RootFS"].get("Layers") or ()),
+            found["Size"],
+            datetime.fromisoformat(found.get("Created") or "1970-01-01T00:00:00Z").timestamp(),
+            OWNER_LABEL in ((found.get("Config") or {}).get("Labels") or {}),
+        )
+        for found in _described("image", listing)
+    ]
+
+
+def used_by_containers() -> set[str]:
+    """The ids of the images of all containers, the user's and stopped ones too."""
+    return {_bare(found["Image"]) for found in _described("container", lambda: _ids("container", "--all"))}
+
+
+def remove_image(image: Stocked, *, spares_base: bool = False) -> None:
+    """Never by force. A build's steps go with it, but the base of an `install` may be the user's."""
+    cli.call("rmi", *["--no-prune"] * (image.is_derived or spares_base), "--", *image.tags, timeout=900)
+
+
+def _ids(kind: str, *flags: str) -> list[str]:
+    return cli.call(kind, "ls", *flags, "--quiet", "--no-trunc").split()
+
+
+def _described(kind: str, listing: Callable[[], list[str]]) -> list[Any]:
+    def describe() -> list[Any]:
+        ids = list(dict.fromkeys(listing()))
+        return [one for some in _batches(ids) for one in _inspected(kind, some)]
+
+    for _attempt in range(_ATTEMPTS - 1):
+        try:
+            return describe()
+        except cli.Refused:  # one was removed meanwhile
+            continue
+    return describe()
+
+
+def _inspected(kind: str, ids: Sequence[str]) -> list[Any]:
+    try:
+        return list(json.loads(cli.call(kind, "inspect", "--", *ids, timeout=900)))
+    except ValueError:
+        raise RigError(f"the engine's description of its {kind}s was cut short.") from None
+
+
+def _batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[at : at + _AT_ONCE] for at in range(0, len(ids), _AT_ONCE))
+
+
+def _bare(image_id: str) -> str:
+    return image_id.removeprefix("sha256:")

@@ -1,19 +1,37 @@
 """A container's own layer of files: read into a snapshot, and written from one."""
 
 import io
+import os
+import posixpath
 import re
 import tarfile
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property, partial
 from shlex import quote
 
 from panebench.errors import RigError
-from panebench.sandbox import transfer
-from panebench.sandbox.container import Container
-from panebench.sandbox.listed import Listed
+from panebench.sandbox import cli, transfer
+from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.sandbox.overlay import Overlay
-from panebench.sandbox.snapshot import Entry, Keep, Snapshot, Times
+from panebench.sandbox.snapshot import (
+    GONE,
+    MOST_BYTES,
+    MOST_ENTRIES,
+    MOST_ORIGINAL,
+    MOUNTED,
+    WATCHED,
+    Allowance,
+    Entry,
+    Form,
+    Keep,
+    Snapshot,
+    Times,
+    Unkept,
+    is_own_attribute,
+)
 from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
 
@@ -90,3 +108,101 @@ def _header(path: str, entry: Entry, size: int) -> tarfile.TarInfo:
     seconds, nanoseconds = divmod(abs(entry.modified), 10**9)
     header.pax_headers = {"mtime": f"{'-' * (entry.modified < 0)}{seconds}.{nanoseconds:09}"}
     return header
+
+
+_PACK = Script(__file__, "pack.sh")
+_MADE_AT_THE_START = "/etc/hostname"
+_XATTR = "SCHILY.xattr."
+_FORMS: dict[bytes, Form] = {
+    tarfile.REGTYPE: "file",
+    tarfile.DIRTYPE: "folder",
+    tarfile.SYMTYPE: "link",
+    tarfile.LNKTYPE: "hard link",
+    tarfile.FIFOTYPE: "pipe",
+}
+
+
+class Listed:
+    def __init__(self, container: Container, image: str) -> None:
+        self._container, self._image = container, image
+        self._added: set[str] = set()
+
+    def changes(self, keep: Keep) -> tuple[Snapshot, Times]:
+        kinds = self._kinds()
+        self._added = {path for path, kind in kinds.items() if kind == "A"}
+        packed = _packed(self._container, list(kinds), keep, MOST_BYTES, WATCHED)
+        entries: dict[str, Entry] = {}
+        for path, kind in kinds.items():
+            if entries.get(posixpath.dirname(path), Entry("folder")).form != "folder":
+                continue
+            if not (entry := packed.get(path)):  # tar passes over a socket, and a name that the list garbled
+                entry = GONE if kind == "D" else Entry("special")
+            # podman lists a folder that was removed and made again as deleted.
+            entries[path] = entry._replace(is_anew=kind == "D" and entry.form == "folder")
+        return entries, {path: packed[path].modified for path in WATCHED if path in packed}
+
+    def _kinds(self) -> dict[str, str]:
+        """By path: Added, Changed or Deleted."""
+        kinds, allowance = {}, Allowance()
+        for line in filter(None, cli.call("diff", "--", self._container.name).split("\n")):
+            allowance.spend()
+            if not line.startswith(("A /", "C /", "D /")):
+                raise Unkept("a file's name held a line break")
+            if line[0] == "D" and "\ufffd" in line:
+                raise Unkept("a deleted file's name was no UTF-8")
+            kinds[line[2:]] = line[0]
+        kinds = dict.fromkeys(self._touched(), "C") | kinds
+        mounted = tuple(f"{path}/" for path in MOUNTED)
+        kinds = {path: kind for path, kind in kinds.items() if not f"{path}/".startswith(mounted)}
+        return dict(sorted(kinds.items(), key=lambda item: item[0].split("/")))
+
+    def _touched(self) -> list[str]:
+        """The engine's list passes over a file with its old size and time, as when two such are swapped."""
+        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _MADE_AT_THE_START, "-print0")
+        return cli.call("exec", "--user=0", "--", self._container.name, *find).split("\0")[:-1]
+
+    def originals(self, changed: Snapshot, keep: Keep) -> Snapshot:
+        """Those of the paths that the image has. A folder is taken to have been as it is."""
+        found = {path: entry for path, entry in changed.items() if path not in self._added}
+        if wanted := [path for path, entry in found.items() if entry.form != "folder"]:
+            with fresh_container(Sandbox(self._image)) as pristine:
+                packed = _packed(pristine, wanted, keep, MOST_ORIGINAL, WATCHED[:1])
+            found |= {path: packed.get(path, Entry("special")) for path in wanted}
+        return found
+
+
+def _packed(
+    container: Container, paths: Sequence[str], keep: Keep, most: int, last: Sequence[str]
+) -> dict[str, Entry]:
+    """Keeps files of up to `most` bytes. The first of `last` is always there, and proves the rest whole."""
+    names = b"".join(os.fsencode(path) + b"\0" for path in (*paths, *last))
+    command = ("exec", "-i", "--user=0", "--", container.name, "sh", "-c", _PACK.text, "sh")
+    members, allowance = [], Allowance()
+    with tempfile.TemporaryFile() as file:
+        cli.start(*command, str(MOST_BYTES + 8192 * MOST_ENTRIES), _in=names, _out=file, _timeout=120)
+        file.seek(0)
+        with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as archive:
+            for member in archive:
+                allowance.spend(member.size)
+                members.append(member)
+            if last[0] in {member.name for member in members}:
+                kept = {m.name for m in members if m.size <= most} - set(last)
+                return {m.name: _entry(m, archive, keep if m.name in kept else None) for m in members}
+    raise Unkept("its files could not be packed, which takes GNU tar in the image")
+
+
+def _entry(member: tarfile.TarInfo, archive: tarfile.TarFile, keep: Keep | None) -> Entry:
+    form, headers = _FORMS.get(member.type, "special"), member.pax_headers
+    file = archive.extractfile(member) if form == "file" else None
+    modified, changed = (int(Decimal(headers.get(n, member.mtime)) * 10**9) for n in ("mtime", "ctime"))
+    return Entry(
+        form,
+        member.mode,
+        member.uid,
+        member.gid,
+        modified,
+        changed,
+        member.size,
+        keep(file.read()) if keep and file else member.linkname,
+        has_attributes=any(is_own_attribute(n.removeprefix(_XATTR)) for n in headers if n.startswith(_XATTR)),
+    )

@@ -9,7 +9,7 @@ from panebench.errors import RigError
 from panebench.plan.images import ImageNeed, Layer, context_tag
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
-from panebench.sandbox.index import ImageIndex
+from panebench.sandbox.images import ImageIndex
 from panebench.setup.packages import (
     Say,
     agree,

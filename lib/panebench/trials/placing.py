@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from shlex import join, quote
 
-from panebench.agents.placeholders import fill_with_context
+from panebench.agents.profile import fill_with_context
 from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.sandbox.container import Container

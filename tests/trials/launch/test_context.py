@@ -5,7 +5,7 @@ import json
 import pytest
 
 from panebench.agents.agent import load_agent
-from panebench.agents.placeholders import context_values, fill_with_context
+from panebench.agents.profile import context_values, fill_with_context
 from tests.project import task
 from tests.small_agent import install
 

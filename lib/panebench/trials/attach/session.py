@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from panebench.agents.placeholders import MODEL_CUT
+from panebench.agents.profile import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
 from panebench.host.locks import locked

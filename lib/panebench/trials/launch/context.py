@@ -11,8 +11,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
-from panebench.sandbox.container import Sandbox
-from panebench.sandbox.shared import SharedFolders
+from panebench.sandbox.container import Sandbox, SharedFolders
 from panebench.trials.launch import starting
 
 

@@ -22,7 +22,7 @@ from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
 from panebench.results.store import Finished
-from panebench.sandbox.shared import SharedFolders
+from panebench.sandbox.container import SharedFolders
 from panebench.trials.harbor.environment import Controls
 from panebench.trials.launch.context import LaunchContext
 from panebench.trials.launch.session import LaunchedSession

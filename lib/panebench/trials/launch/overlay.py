@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 from shlex import quote
 
-from panebench.agents.placeholders import fill_with_context
+from panebench.agents.profile import fill_with_context
 from panebench.errors import TaskError
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet

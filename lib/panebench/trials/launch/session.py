@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from panebench.agents.placeholders import context_values
+from panebench.agents.profile import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.gateway import oracle
 from panebench.gateway.channel import Script, Terms

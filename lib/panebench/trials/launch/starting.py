@@ -8,8 +8,7 @@ from pathlib import Path
 from shlex import join, quote
 
 from panebench.agents.git import REPOSITORY_VARIABLES
-from panebench.agents.placeholders import fill_with_context
-from panebench.agents.profile import Profile
+from panebench.agents.profile import Profile, fill_with_context
 from panebench.errors import RigError, TaskError
 from panebench.host import keys, ownership, proxies
 from panebench.models.model import Model
