@@ -30,7 +30,7 @@ def main() -> None:
     variables = [*(f"{name}={value}" for name, value in settings.variables.items()), *given.env]
     command = [
         *(*cli.command_line(), "run", "-i", f"--name={name}", "--privileged", "--network=host"),
-        f"--label={OWNER_LABEL}={ownership.me()}",
+        f"--label={OWNER_LABEL}={ownership.current_owner()}",
         "--volume=/var/lib/containers",  # an overlay cannot lie on an overlay
         *cli.limit_flags(),
         *backend().mount_flags([(str(source), target) for source, target in settings.mounts.items()], ()),

@@ -42,7 +42,7 @@ def containers_of(pid):
 
 def leftovers_of(pid):
     """Containers, folders and processes (tmux servers among them) of the run with this pid."""
-    owner = f"{ownership.me().split('-')[0]}-{pid}-"
+    owner = f"{ownership.current_owner().split('-')[0]}-{pid}-"
     found = containers_of(pid) + [path.name for path in ownership.runtime_folder().glob(f"{owner}*")]
     for process in all_processes():
         marked = process.environment.get(ownership.MARK, "").startswith(owner)

@@ -8,6 +8,7 @@ _LONGEST = 7 * 24 * 3600
 
 
 def seconds(value: object) -> float:
+    """Parse a length of time, such as 90, "90s" or "5m", into seconds."""
     match = _DURATION.fullmatch(str(value).strip().lower())
     if not match:
         raise ValueError(f'"{value}" is not a time. Write seconds, or 90s or 5m')

@@ -29,6 +29,6 @@ class FatalRigError(RigError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the nearest choice, or nothing."""
+    """Return a sentence that suggests the nearest choice, or nothing if none is near."""
     nearest = difflib.get_close_matches(word[:1000].lower(), list(choices), n=1)
     return f' Did you mean "{nearest[0]}"?' if nearest else ""

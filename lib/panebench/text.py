@@ -1,11 +1,12 @@
-"""Text from users, agents and models, made safe to show."""
+"""Makes text from users, agents and models safe to show."""
 
 import re
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def _picture(match: re.Match[str]) -> str:
+def _control_symbol(match: re.Match[str]) -> str:
+    """Return a visible symbol for a control character, such as ␛ for Escape."""
     code = ord(match[0])
     if code < 0x20:
         return chr(0x2400 + code)
@@ -13,20 +14,21 @@ def _picture(match: re.Match[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with each control character but tab and newline replaced by a picture of it."""
-    return _CONTROL.sub(_picture, text.replace("\r\n", "\n"))
+    """Replace each control character but tab and newline with a visible symbol."""
+    return _CONTROL.sub(_control_symbol, text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int | None = None) -> str:
-    """The text as one printable line, cut to `width` characters."""
+    """Return the text as one printable line, cut to `width` characters."""
     line = " ".join(printable(text).split())
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return "1 trial" or "2 trials"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def without_passwords(text: str) -> str:
-    """Those in URLs."""
+    """Mask the user name and password of each URL in the text."""
     return re.sub(r"(?<=://)[^/\s@]+@", "***@", text)

@@ -1,4 +1,4 @@
-"""The base of every value that is read from or written to a file."""
+"""The base class of the values that are read from or written to a file, and functions on JSON data."""
 
 import hashlib
 import json
@@ -13,11 +13,11 @@ class Value(BaseModel):
 
 
 def digest(data: object) -> str:
-    """A stable 128-bit hash of JSON data."""
+    """Return a stable 128-bit hash of JSON data."""
     text = json.dumps(data, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def objects(items: object) -> list[dict[str, Any]]:
-    """Those in a JSON list. Anything else has none."""
+    """Return the JSON objects in a list. Anything that is not a list has none."""
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -52,7 +52,7 @@ def printed(agent, tmp_path):
 
 
 def checkouts():
-    return list(ownership.runtime_folder().glob(f"{ownership.me()}-*"))
+    return list(ownership.runtime_folder().glob(f"{ownership.current_owner()}-*"))
 
 
 def test_each_way_to_name_a_revision_gives_its_files(repo, tmp_path):

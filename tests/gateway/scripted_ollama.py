@@ -24,8 +24,8 @@ class ScriptedOllama(ScriptedApis):
         super().__init__(self._script)
         self._server.RequestHandlerClass = _OllamaHandler
         self.error, self.text, self.times, self.lists_runners = error, text, times, lists_runners
-        self.ticks, self.stopped = count(), threading.Event()
-        self.is_dead, self.expiry = False, next(self.ticks)
+        self.start_ticks, self.stopped = count(), threading.Event()
+        self.is_dead, self.expiry = False, next(self.start_ticks)
         self.is_busy = is_busy
 
     def stop(self):
@@ -35,7 +35,7 @@ class ScriptedOllama(ScriptedApis):
     def _script(self, request):
         if len(self.requests) > self.times:
             return Said("Done.")
-        self.is_dead, self.expiry = self.error == CRASH, next(self.ticks)
+        self.is_dead, self.expiry = self.error == CRASH, next(self.start_ticks)
         if self.is_busy:
             self.is_dead, self.expiry = False, None
         if not request.streams:
@@ -51,7 +51,7 @@ class _OllamaHandler(_ApisHandler):
         model = self.server.model
         if self.path != "/api/ps" or not model.lists_runners:
             return super().do_GET()
-        expiry = next(model.ticks) if model.expiry is None else model.expiry
+        expiry = next(model.start_ticks) if model.expiry is None else model.expiry
         return self.reply(200, {"models": [{"name": model.name, "expires_at": f"tick {expiry}"}]})
 
     def _answer(self, request: Request):

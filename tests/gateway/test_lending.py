@@ -11,7 +11,7 @@ import pytest
 from panebench.errors import RigError
 from panebench.gateway.channel import Terms
 from panebench.gateway.matching import Matcher
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.models.endpoint import Endpoint
 from panebench.results.loan import Loan
 from tests.gateway.calls import ASKED, ask, delta, replies, send, streams
@@ -77,9 +77,9 @@ def test_a_reply_keeps_its_pace_but_in_a_replay(opened, model):
     with opened(model) as lender:
         whole = ask(lender)
     with opened(model, lender) as borrower:
-        start = awake()
+        start = awake_time()
         assert ask(borrower) == whole
-    assert awake() - start >= lender.ledger.usage.model_secs - 0.2 > 0
+    assert awake_time() - start >= lender.ledger.usage.model_secs - 0.2 > 0
 
 
 def converse(gateway, channel, name, gives_up):

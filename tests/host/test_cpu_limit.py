@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from panebench.host.cpu_limit import CpuLimit, OutOfTime
+from panebench.host.cpu_limit import CpuLimit, CpuLimitExceeded
 
 
 def spin():
@@ -13,10 +13,10 @@ def spin():
 
 def test_a_stop_that_is_swallowed_comes_again_and_none_comes_after_the_block():
     def stubborn():
-        with suppress(OutOfTime):
+        with suppress(CpuLimitExceeded):
             spin()
         spin()
 
-    with pytest.raises(OutOfTime), CpuLimit(0.01).counting():
+    with pytest.raises(CpuLimitExceeded), CpuLimit(0.01).counting():
         stubborn()
     assert signal.getitimer(signal.ITIMER_VIRTUAL)[0] == 0

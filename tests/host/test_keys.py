@@ -3,7 +3,7 @@ import pytest
 from panebench.cluster.bundle import keep_key_home
 from panebench.errors import UsageError
 from panebench.host import keys, setup_log
-from panebench.host.foreground import run_logged
+from panebench.host.setup_log import run_logged
 from panebench.trials.redaction import redact
 from tests.cluster.dask_cluster import DaskCluster
 from tests.project import task
@@ -23,7 +23,7 @@ def test_every_variable_that_was_read_is_hidden(monkeypatch):
     for name, key in held.items():
         monkeypatch.setenv(name, key)
     assert (keys.read("FIRST_KEY"), keys.read("SECOND_KEY")) == ("the-first-key", "the-second-key")
-    assert not keys.environment().keys() & held.keys()
+    assert not keys.environment_without_keys().keys() & held.keys()
     assert redact(" ".join(held.values())) == "[key] [key] [key]"
     with pytest.raises(UsageError, match="holds your SECOND_KEY"):
         keep_key_home(b"a the-second-key", "a file")
@@ -56,7 +56,7 @@ def test_a_key_with_a_line_break_is_refused_unseen(monkeypatch, gap):
 def test_the_variables_of_known_providers_are_hidden_though_no_side_uses_them(monkeypatch):
     monkeypatch.setenv("MISTRAL_API_KEY", KEY)
     monkeypatch.setenv("GROQ_API_KEY", "not-needed")
-    assert not keys.environment().keys() & {"MISTRAL_API_KEY", "GROQ_API_KEY"}
+    assert not keys.environment_without_keys().keys() & {"MISTRAL_API_KEY", "GROQ_API_KEY"}
     assert redact(f"{KEY} is not-needed") == "[key] is not-needed"
 
 
@@ -105,7 +105,7 @@ def test_a_key_is_masked_in_what_we_print(project):
 
 def test_a_key_is_masked_in_the_log_of_the_set_up(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    monkeypatch.setattr(setup_log, "path", lambda: tmp_path / "log")
+    monkeypatch.setattr(setup_log, "log_path", lambda: tmp_path / "log")
     (tmp_path / ".env").write_text(f"A={KEY}\n")
     assert not run_logged("building", ["cat", str(tmp_path / ".env"), "no-such-file"])
     assert "A=[key]" in capfd.readouterr().err and "A=[key]" in (tmp_path / "log").read_text()

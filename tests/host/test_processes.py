@@ -25,14 +25,16 @@ def waiting(*arguments, program="sh", **options):
 def test_an_owner_has_the_name_that_earlier_releases_give_it():
     boot = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
     ticks = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
-    assert ownership.me() == f"{hashlib.sha256(boot.encode()).hexdigest()[:8]}-{os.getpid()}-{ticks}"
+    assert (
+        ownership.current_owner() == f"{hashlib.sha256(boot.encode()).hexdigest()[:8]}-{os.getpid()}-{ticks}"
+    )
 
 
 def test_an_owner_lives_on_when_the_wall_clock_is_stepped(monkeypatch):
-    owner, boot, now = ownership.me(), psutil.boot_time(), time.time()
+    owner, boot, now = ownership.current_owner(), psutil.boot_time(), time.time()
     monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot + 3600)
     monkeypatch.setattr(time, "time", lambda: now + 3600)
-    assert (ownership.me(), ownership.is_alive(owner)) == (owner, True)
+    assert (ownership.current_owner(), ownership.is_alive(owner)) == (owner, True)
 
 
 def test_a_process_is_described_whatever_its_name_and_arguments(tmp_path):
@@ -44,7 +46,7 @@ def test_a_process_is_described_whatever_its_name_and_arguments(tmp_path):
         assert (process.name, process.parent) == (program.name, os.getpid())
         assert process.command == f"{program} -c echo; read _ two words \ufffd"
         assert process.environment == {"MARK": "a=b"}
-        assert before - 1 <= process.ticks <= ticks_now() + 1
+        assert before - 1 <= process.start_ticks <= ticks_now() + 1
 
 
 def test_a_process_has_ended_before_it_is_reaped():

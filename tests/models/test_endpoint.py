@@ -4,13 +4,13 @@ import pickle
 
 import pytest
 
-from panebench.host import providers
+from panebench.host import keys
 from panebench.models.endpoint import Endpoint
 
 
 @pytest.fixture(autouse=True)
 def all_keys_are_set(monkeypatch):
-    for name in (*providers.ALL_VARIABLES, "MY_KEY"):
+    for name in (*keys.ALL_VARIABLES, "MY_KEY"):
         monkeypatch.setenv(name, f"value-of-{name}")
 
 

@@ -48,7 +48,7 @@ def request_of(project, monkeypatch):
 )
 def test_a_key_within_an_agents_reach_is_masked(request_of, given):
     request_of(**given)
-    assert keys.masked(KEY) == "[key]"
+    assert keys.mask(KEY) == "[key]"
 
 
 def test_a_key_that_a_task_copies_is_masked_with_a_warning(project, request_of):
@@ -56,7 +56,7 @@ def test_a_key_that_a_task_copies_is_masked_with_a_warning(project, request_of):
     project.write("specs/app/notes.txt", KEY)
     project.spec(task(**COPIES, verify_files={"again": {"from": "app"}}))
     request = read_request(Options(models=("m",)))
-    assert keys.masked(KEY) == "[key]"
+    assert keys.mask(KEY) == "[key]"
     assert any("copies a .env file that sets XAI_API_KEY" in warning for warning in request.warnings)
 
 
@@ -69,7 +69,7 @@ def test_a_value_that_a_task_is_about_is_no_key(project, request_of, fields):
     project.write("specs/t.sh", f"grep {KEY} out")
     project.spec(task(**COPIES, **fields))
     assert read_request(Options(models=("m",))).warnings == ()
-    assert keys.masked(KEY) == KEY
+    assert keys.mask(KEY) == KEY
 
 
 @pytest.mark.parametrize("fields", [{"prompt": f"Write {KEY}."}, {"verify": f"grep {KEY} out"}])
@@ -88,7 +88,7 @@ def test_a_prompt_that_holds_an_exported_key_is_refused(request_of, monkeypatch)
 
 def test_a_dummy_key_is_left_in_a_prompt(request_of):
     request_of({"mine/.env.test": "OPENAI_API_KEY=my-test-key"}, prompt="Write my-test-key.")
-    assert keys.masked("my-test-key") == "my-test-key"
+    assert keys.mask("my-test-key") == "my-test-key"
 
 
 @pytest.mark.rig

@@ -113,8 +113,12 @@ def test_a_store_that_cannot_be_written_ends_the_run(store):
 
 
 def test_only_the_partial_files_of_dead_runs_are_removed(store):
-    boot, pid, ticks = ownership.me().split("-")
-    live, dead, foreign = f"{ownership.me()}-a", f"{boot}-{pid}-{int(ticks) - 1}-b", "00000000-1-1-c"
+    boot, pid, ticks = ownership.current_owner().split("-")
+    live, dead, foreign = (
+        f"{ownership.current_owner()}-a",
+        f"{boot}-{pid}-{int(ticks) - 1}-b",
+        "00000000-1-1-c",
+    )
     for name in (live, dead, foreign):
         (store.root / "partial" / name).mkdir(parents=True)
     (store.root / "partial" / f"{'cd' * 16}.lock").touch()
@@ -138,7 +142,7 @@ def test_what_a_run_of_another_boot_left_long_ago_is_removed(store, digits):
 
 
 def test_the_users_files_under_partial_stay(store):
-    boot, pid, ticks = ownership.me().split("-")
+    boot, pid, ticks = ownership.current_owner().split("-")
     dead = f"{boot}-{pid}-{int(ticks) - 1}-{'a' * 26}"
     names = ("experiment", "20240101-12-30", "20240101-12-30-backup", "20240101-1-2-3", f"{dead}.bak")
     folders = [aged(store, name) for name in names]

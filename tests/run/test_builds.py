@@ -112,7 +112,7 @@ def test_sources_edited_since_the_plan_are_not_built(agent_with, folder, with_ri
 
 def test_a_stop_ends_all_that_the_build_started_even_if_it_resists(agent_with, folder):
     agent = agent_with("trap '' TERM; env -i sleep 60 & echo $! > new; mv new pid; wait")
-    building = stopping.in_background(lambda: build(agent, print))
+    building = stopping.run_in_background(lambda: build(agent, print))
     wait_for((folder / "pid").exists)
     stopping.request()
     try:
@@ -186,7 +186,7 @@ def test_a_second_run_waits_while_the_first_uses_the_folder(agent_with):
             pass
 
     with placed(by_side(first), {"a"}, (), print):
-        later = stopping.in_background(run_second)
+        later = stopping.run_in_background(run_second)
         assert waiting.wait(20)
         assert not later.done()
     later.result(20)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from panebench.errors import RigError
-from panebench.host import contained
+from panebench.host import processes
 from panebench.results.contents import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
@@ -145,12 +145,12 @@ def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="12:34")) as container:
         (outcome,) = container.run([Snippet("look", look, upload=write)])
         assert outcome.output.splitlines() == ["hi", "0:0 1777", "12:34 755", "12:34 755", "12:34 644"]
-        monkeypatch.setattr(contained, "_namespace", lambda pid: "")  # as for whoever is not root
+        monkeypatch.setattr(processes, "_namespace", lambda pid: "")  # as for whoever is not root
         state = container.state()
-        seen = contained.Contained.find(state.pid, state.id)
+        seen = processes.ContainerProcesses.find(state.pid, state.id)
         wait_for(lambda: "sleep 99" in [process.command for process in seen.processes()])
         assert os.getpid() not in [process.pid for process in seen.processes()]
-        assert contained.Contained.find(os.getpid(), state.id) is None  # a pid of another machine
+        assert processes.ContainerProcesses.find(os.getpid(), state.id) is None  # a pid of another machine
 
 
 def test_podman_is_offered_only_where_docker_neither_works_nor_was_chosen(docker, project):

@@ -8,7 +8,7 @@ import pytest
 
 from panebench.audit.report import audit_key
 from panebench.errors import TaskError, UsageError
-from panebench.host.digests import is_settled
+from panebench.host.file_hashes import is_settled
 from panebench.plan.trial import task_hash
 from panebench.specs import sources
 from panebench.specs.suite import load_suite

@@ -178,7 +178,11 @@ class Repository:
 
 def environment() -> dict[str, str]:
     """Ours, less what would lead git to the user's repository from any folder."""
-    return {name: text for name, text in keys.environment().items() if name not in REPOSITORY_VARIABLES}
+    return {
+        name: text
+        for name, text in keys.environment_without_keys().items()
+        if name not in REPOSITORY_VARIABLES
+    }
 
 
 def _index(folder: Path, **variables: str) -> list[Tracked]:

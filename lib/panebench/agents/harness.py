@@ -14,7 +14,7 @@ from panebench.agents.globs import Glob
 from panebench.agents.profile_files import SHIPPED
 from panebench.agents.walk import Entry, Mark, Walk, mark_of, significant
 from panebench.errors import FatalRigError, TaskError
-from panebench.host.digests import RECORD, Digests, cache_for, is_settled
+from panebench.host.file_hashes import RECORD, FileHashes, cache_path, is_settled
 
 Stamps = Mapping[str, Entry]  # by path
 _PLAIN = stat.S_IFREG | 0o644
@@ -33,16 +33,16 @@ class Harness:
     unmatched: tuple[Glob, ...]
     marks: Mapping[str, Mark]  # while these hold, another look would find the same
     began: int
-    digests: Digests = field(compare=False)
+    digests: FileHashes = field(compare=False)
     _latest: list["Harness"] = field(default_factory=list, compare=False, repr=False)
 
     @staticmethod
     def found(globs: Sequence[Glob], skipped: Sequence[Path] = (), *, lasts: bool = True) -> "Harness":
         """Whatever the globs match, be it nothing. If it `lasts`, its hashes are kept for the next run."""
         if not (globs and lasts):
-            return _scan(globs, skipped, Digests())
-        cache = cache_for([(str(g.root), g.parts) for g in globs])
-        harness = _scan(globs, skipped, Digests.load(cache))
+            return _scan(globs, skipped, FileHashes())
+        cache = cache_path([(str(g.root), g.parts) for g in globs])
+        harness = _scan(globs, skipped, FileHashes.load(cache))
         harness.digests.save(cache, (entry.stamp for entry in harness.stamps.values()))
         return harness
 
@@ -59,7 +59,7 @@ class Harness:
 
     def moved(self, place: Callable[[Path], Path]) -> "Harness":
         """That of a copy, which has each path in another place."""
-        return _scan([glob.moved(place) for glob in self.globs], list(map(place, self.skipped)), Digests())
+        return _scan([glob.moved(place) for glob in self.globs], list(map(place, self.skipped)), FileHashes())
 
     @cached_property
     def by_path(self) -> dict[str, str]:
@@ -112,7 +112,7 @@ def as_text(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _scan(globs: Sequence[Glob], skipped: Sequence[Path], digests: Digests) -> Harness:
+def _scan(globs: Sequence[Glob], skipped: Sequence[Path], digests: FileHashes) -> Harness:
     stamps: dict[str, Entry] = {}
     contents: dict[str, str] = {}
     marks: dict[str, Mark] = {}
@@ -130,7 +130,7 @@ def _scan(globs: Sequence[Glob], skipped: Sequence[Path], digests: Digests) -> H
             if entry.is_file:
                 marks[path] = entry.stamp[1], entry.stamp[4]
                 try:
-                    content = digests.of(path, entry.stamp)
+                    content = digests.hash_file(path, entry.stamp)
                 except FileNotFoundError:
                     continue
                 except OSError:

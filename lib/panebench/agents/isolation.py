@@ -269,7 +269,7 @@ def _sys_path(python: str, option: str) -> list[str]:
     with suppress(OSError, ValueError, SyntaxError, IndexError, subprocess.TimeoutExpired):
         done = subprocess.run(
             [python, option, "-c", _PRINT_PATH],
-            env=keys.environment(),
+            env=keys.environment_without_keys(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=60,

@@ -230,12 +230,12 @@ def checked_out(file: str, revision: str, private: Sequence[Path]) -> Iterator[C
         checkout = _write(file, revision, real(folder) / "files", private)
         yield checkout
     except BaseException as error:
-        ownership.remove(folder)
+        ownership.remove_tree(folder)
         if not isinstance(error, UsageError):
             raise
         text = checkout.shown(str(error)) if checkout else str(error)
         raise UsageError(text if text.startswith(label) else f"{label}: {text}") from None
-    weakref.finalize(checkout, ownership.remove, folder)
+    weakref.finalize(checkout, ownership.remove_tree, folder)
 
 
 def _write(file: str, revision: str, root: Path, private: Sequence[Path]) -> Checkout:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from panebench.agents.globs import Glob, Positions
-from panebench.host.digests import Stamp, stamp_of
+from panebench.host.file_hashes import Stamp, file_stamp
 
 Mark = tuple[int, int]  # ctime and inode
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
@@ -132,7 +132,7 @@ class Walk:
             elif stat.S_ISLNK(info.st_mode):
                 self._add_link(path, folder.name + name, info, positions)
             elif end in positions:
-                self.entries[path] = Entry(folder.name + name, stamp_of(info))
+                self.entries[path] = Entry(folder.name + name, file_stamp(info))
         # We make the folders above the store ourselves, and that must change no key.
         if folder.mode and not ours and (is_empty or significant(folder.mode) != stat.S_IFDIR | 0o755):
             self.entries[folder.path[:-1]] = Entry(folder.name, _bare(folder.mode))
@@ -144,7 +144,7 @@ class Walk:
         if f"{text}/".startswith(here := _slashed(str(self._glob.folder))):
             text = f"\0{text[len(here) :]}"  # where the project lies does not count
         try:
-            stamp = stamp if self._glob.is_mount else stamp_of(os.stat(path))
+            stamp = stamp if self._glob.is_mount else file_stamp(os.stat(path))
         except OSError as error:
             self._note(error)
         entry = Entry(name, stamp, Link(text, info.st_ctime_ns))

@@ -61,7 +61,7 @@ class Reports:
                 self.path(key).unlink(missing_ok=True)  # what -a has just put in doubt
                 return
             # Where the store keeps its own half-written folders, so `clean` finds this one after a kill.
-            partial = self._results / "partial" / f"{ownership.me()}-{secrets.token_hex(8)}"
+            partial = self._results / "partial" / f"{ownership.current_owner()}-{secrets.token_hex(8)}"
             partial.mkdir(parents=True)
             self.path(key).parent.mkdir(exist_ok=True)
             (partial / key).write_text(_Stored(key=key, report=report).model_dump_json(), encoding="utf-8")

@@ -16,7 +16,7 @@ from panebench.cluster import sources
 from panebench.cluster.worker import PACKAGE
 from panebench.errors import RigError, UsageError
 from panebench.host import keys
-from panebench.host.digests import Digests, stamp_of
+from panebench.host.file_hashes import FileHashes, file_stamp
 from panebench.models.model import Model
 from panebench.plan.options import Limits
 from panebench.plan.request import Request
@@ -100,7 +100,7 @@ def _check_no_other_copy(agent: Agent, package: Path) -> None:
         return
     for path, content in agent.harness.contents.items():
         is_there = os.path.isfile(path) and not Path(path).is_relative_to(package)
-        if is_there and not Digests().of(path, stamp_of(os.stat(path))).endswith(content):
+        if is_there and not FileHashes().hash_file(path, file_stamp(os.stat(path))).endswith(content):
             raise RigError(
                 f"it has another {path}, which the agent might run. Update it, or use {{{{here}}}}."
             )

@@ -64,7 +64,7 @@ class Cluster:
             return futures[0].result()  # type: ignore[no-any-return]
 
         futures: list[Any] = []
-        answer = stopping.in_background(ask)
+        answer = stopping.run_in_background(ask)
         try:
             while not wait([answer], stopping.POLL).done:
                 stopping.check()
@@ -80,7 +80,7 @@ class Cluster:
             return pickle.loads(data) if data else None
         finally:
             for future in futures:
-                future.release() if answer.done() else stopping.in_background(future.cancel)
+                future.release() if answer.done() else stopping.run_in_background(future.cancel)
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def clustering(request: Request, missing: Sequence[Trial], say: Callable[[str], 
         keep_key_home(pickle.dumps(side.params), f"side {side.name}")
     for task in {trial.task.id: trial.task for trial in missing}.values():
         keep_key_home(pickle.dumps(task), f"task {task.id}")
-    client = stopping.abandonable(lambda: _connect(str(request.options.cluster)))
+    client = stopping.call_interruptibly(lambda: _connect(str(request.options.cluster)))
     pool = WorkerPool(client, bundle, say)
     try:
         threads = pool.open()

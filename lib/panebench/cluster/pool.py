@@ -45,7 +45,7 @@ class WorkerPool:
     def open(self) -> int:
         """Check each worker that is there. Gives the number of threads of those that are fit."""
         self._look()
-        stopping.in_background(self._watch)
+        stopping.run_in_background(self._watch)
         if not self._members:
             self._say(f"The scheduler has no worker. Waiting {_PATIENCE:g} s for one.")
         deadline = time.monotonic() + _PATIENCE
@@ -119,7 +119,7 @@ class WorkerPool:
     def _watch(self) -> None:
         while not self._closed.wait(_LOOK_EVERY):
             try:
-                stopping.in_background(self._look).result(worker.LEASE)
+                stopping.run_in_background(self._look).result(worker.LEASE)
             except Exception:  # Dask has many ways to say it
                 with self._changed:
                     self._scheduler_lost = True
@@ -142,7 +142,7 @@ class WorkerPool:
                 if known is None or (known.state == "lost" and time.monotonic() > known.heard + 10):
                     name = f"worker-{len(self._keepers) + 1}"
                     self._members[address] = member = Member(address, threads, name)
-                    self._keepers.append(stopping.in_background(partial(self._keep, member)))
+                    self._keepers.append(stopping.run_in_background(partial(self._keep, member)))
 
     def _call(self, member: Member, function: Callable[..., Any], *arguments: object) -> Any:
         return self._client.run(function, member.run, *arguments, workers=[member.address])[member.address]

@@ -50,7 +50,7 @@ def serve(control: Connection, counts: Connection) -> None:
         except (PanebenchError, OSError) as error:
             control.send(("", str(error)))
             return
-        stopping.in_background(lambda: _accept(listener, play, playing))
+        stopping.run_in_background(lambda: _accept(listener, play, playing))
         with suppress(EOFError, OSError):
             control.send((listener.address, None))
             _hold(control)
@@ -91,7 +91,7 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     needs_ollama = any(not model.endpoint for model in bundle.models)
     local = stack.enter_context(ollama.serving(folder)) if needs_ollama else None
     os.chdir(bundle.place(bundle.cwd, root))
-    stack.callback(stopping.in_background(remove_abandoned).exception)
+    stack.callback(stopping.run_in_background(remove_abandoned).exception)
     private = [bundle.place(path, root) for path in bundle.private_paths]
     budget = Budget(bundle.limits, partial(_share, counts))
     contents = Contents(folder / "contents")
@@ -136,7 +136,7 @@ def _check_model(model: Model) -> None:
 
 def _accept(listener: Listener, play: Play, playing: set[Future[None]]) -> None:
     while not stopping.requested():
-        answering = stopping.in_background(partial(_answer, listener.accept(), play))
+        answering = stopping.run_in_background(partial(_answer, listener.accept(), play))
         playing.add(answering)
         answering.add_done_callback(playing.discard)
 

@@ -28,7 +28,7 @@ def main(call: Call) -> int:
         keys.read(call.key_env)
     endpoint = Endpoint.at(call.url, call.key_env) if call.url else None
     container = Container(call.container)
-    if not ownership.launched() and not ((state := container.state()) and state.running):
+    if not ownership.is_started_by_run() and not ((state := container.state()) and state.running):
         raise RigError(f"the container {call.container} is not running. Start it with {choice.name()}.")
     with ExitStack() as stack:
         server = endpoint or _local_ollama(model, stack)
@@ -53,7 +53,7 @@ def _local_ollama(model: str, stack: ExitStack) -> Endpoint:
 def _is_trials_gateway(server: Endpoint) -> bool:
     """A profile may also give the agent a server of its own choice."""
     is_plain = server.base.startswith("http://127.0.0.1:") and not (server.key or server.api_version)
-    return ownership.launched() and is_plain
+    return ownership.is_started_by_run() and is_plain
 
 
 def _own_gateway(server: Endpoint, model: str, stack: ExitStack) -> str:

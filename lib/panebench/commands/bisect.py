@@ -17,7 +17,7 @@ from panebench.engine.runner import run_jobs
 from panebench.engine.tasks import Job
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
-from panebench.host.locks import sharing
+from panebench.host.locks import shared_lock
 from panebench.plan.request import agent_of, read_request
 from panebench.reports import amounts, wording
 from panebench.reports.console import Output
@@ -60,7 +60,7 @@ def main(call: Call) -> int:
 
     with stopping.on_signals(at_once=False), ExitStack() as stack, progress.showing():
         stack.enter_context(holding_images())
-        stack.enter_context(sharing(options.results))
+        stack.enter_context(shared_lock(options.results))
         bench = Bench(request, candidates, load, run_all, progress, stack)
         seeds, tasks = [one.identity for one in candidates], [task.id for task in request.tasks]
         search = Search(seeds, tasks, options.deciding, bench.play, on_skip, jobs)

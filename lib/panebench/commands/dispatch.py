@@ -35,7 +35,7 @@ def _prepare_output(stream: Any) -> None:
     """Make a standard stream write each line at once, and mask the keys in all that it is given."""
     stream.reconfigure(errors="replace", line_buffering=True)
     write = stream.write
-    stream.write = lambda text: write(keys.masked(text))
+    stream.write = lambda text: write(keys.mask(text))
 
 
 def exit_code_of(command: Callable[[], int]) -> int:

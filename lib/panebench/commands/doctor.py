@@ -3,7 +3,7 @@
 from panebench.commands.call import Call
 from panebench.commands.options import options_of
 from panebench.errors import PanebenchError
-from panebench.setup.checks import CHECKS
+from panebench.setup.doctor import CHECKS
 from panebench.text import printable
 
 

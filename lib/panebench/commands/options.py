@@ -90,7 +90,7 @@ def with_own_key(call: Call, configured: Iterable[Mapping[str, object]]) -> Call
     stated = [(_text(layer.get("url")), _text(layer.get("key_env"))) for layer in layers]
     if not any(key_env for _, key_env in stated):
         return call
-    keys.hide(call.key_env)  # it holds a key all the same
+    keys.hide_variable(call.key_env)  # it holds a key all the same
     return dataclasses.replace(call, key_env=key_env_among(stated))
 
 

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from panebench.commands.call import Call
 from panebench.commands.options import warn
 from panebench.errors import RigError, UsageError
-from panebench.host.locks import alone
+from panebench.host.locks import try_exclusive_lock
 from panebench.pruning.baselines import find_baselines
 from panebench.pruning.images import OldImage, old_images
 from panebench.pruning.inventory import Item
@@ -31,8 +31,8 @@ def main(call: Call) -> int:
     if store.root.exists() and not store.root.is_dir():
         raise UsageError(f"--results {store.root} is no folder. Name a record to spare without the flag.")
     with ExitStack() as stack:
-        has_store = stack.enter_context(alone(store.root))
-        has_images = stack.enter_context(alone(uses.uses_folder()))
+        has_store = stack.enter_context(try_exclusive_lock(store.root))
+        has_images = stack.enter_context(try_exclusive_lock(uses.uses_folder()))
         if not call.yes:
             stack.close()  # no run need wait for a list
         projects = uses.all_uses()

@@ -18,7 +18,7 @@ from panebench.engine.runner import Passes, passes
 from panebench.engine.selection import Chosen
 from panebench.engine.stock import RunOptions, run_options
 from panebench.host import ownership, stopping
-from panebench.host.locks import sharing
+from panebench.host.locks import shared_lock
 from panebench.plan.options import Deciding
 from panebench.plan.plan import make_plan
 from panebench.plan.prices import check_priced, prices_of
@@ -70,14 +70,14 @@ def _run_specs(
     request = request_of(call, chosen)
     _announce(request)
     held.enter_context(holding_images())
-    planning = stopping.in_background(lambda: make_plan(request, strict=True))
+    planning = stopping.run_in_background(lambda: make_plan(request, strict=True))
     # Loaded while the plan waits for the engine, which saves a tenth of a run with nothing to do.
     from panebench.reports.console import Output
     from panebench.run.conclusion import conclude
     from panebench.run.progress import Progress
 
-    plan = stopping.awaited(planning)
-    held.enter_context(sharing(call.results))
+    plan = stopping.wait_for_result(planning)
+    held.enter_context(shared_lock(call.results))
     results = Results.read(plan, Store(call.results), always=call.always)
     console = Output()
     progress = Progress(console, is_verbose=options.verbosity == 2)

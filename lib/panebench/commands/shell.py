@@ -6,7 +6,7 @@ from panebench.commands.call import Call
 from panebench.commands.finding import find
 from panebench.commands.options import warn
 from panebench.errors import RigError, UsageError
-from panebench.host.foreground import hand_over
+from panebench.host.user_terminal import run_interactive
 from panebench.results.attempt import Attempt, Files
 from panebench.results.record import Row
 from panebench.results.store import Store
@@ -41,7 +41,9 @@ def main(call: Call) -> int:
         snippet = [] if call.run is None else [call.run]
         program = ["sh", "-c", _VISIT.text, "sh", environment.workdir, *snippet]
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-        return hand_over(container.terminal_command(program, variables, None, has_terminal=has_terminal))
+        return run_interactive(
+            container.terminal_command(program, variables, None, has_terminal=has_terminal)
+        )
 
 
 def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:

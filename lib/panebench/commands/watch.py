@@ -12,7 +12,7 @@ from rich.live import Live
 from panebench.commands.call import Call
 from panebench.errors import RigError
 from panebench.host import keys, ownership, stopping
-from panebench.host.keyboard import keyboard
+from panebench.host.user_terminal import key_reader
 from panebench.reports.console import Output
 from panebench.reports.watching import frame, rows_of
 from panebench.terminal.board import Running, boards
@@ -26,7 +26,7 @@ _PATIENCE = 5.0  # seconds, for a run that was started at the same moment
 
 def main(call: Call) -> int:
     if call.key_env:
-        keys.hide(call.key_env)
+        keys.hide_variable(call.key_env)
     keys.hide_dotenv_keys([Path.cwd()])
     follower, console = _Follower(call.results.resolve(), call.operands), Output()
     follower.await_run(call.results)
@@ -103,7 +103,7 @@ def _heading(follower: _Follower) -> str:
 
 def _draw(follower: _Follower, console: Console) -> None:
     pressed = ""
-    with keyboard() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
+    with key_reader() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
         while follower.is_live and "q" not in pressed:
             follower.look(moves_on="n" in pressed)
             offered = "n next · " * (len(follower.running) > 1) + "q quit"

@@ -23,7 +23,7 @@ from panebench.gateway.server import Answer, Relay, Request, Server
 from panebench.gateway.trouble import Kind, Trouble
 from panebench.gateway.unserved import Unserved
 from panebench.gateway.web_tools import without_web_tools
-from panebench.host.clock import Clock, awake
+from panebench.host.clock import Clock, awake_time
 from panebench.host.processes import ticks_now
 from panebench.results.loan import Loan
 from panebench.text import one_line
@@ -155,13 +155,13 @@ class Channel:
         self.in_flight += generates
         self.last_activity = self.clock() if generates else self.last_activity
         self.first_activity = self.last_activity if self.first_activity is None else self.first_activity
-        began = awake()
+        began = awake_time()
         try:
             request = self._rewritten(await read_request(incoming, route, path), generates=generates)
             return await self._call(incoming, request, generates=generates, matters=matters)
         except (asyncio.CancelledError, ConnectionError):
-            awake()
-            self._was_absent |= generates and not self._is_over and (awake.woke or 0) > began - 1
+            awake_time()
+            self._was_absent |= generates and not self._is_over and (awake_time.last_resumed or 0) > began - 1
             raise
         finally:
             self.last_activity = self.clock() if generates else self.last_activity

@@ -13,7 +13,7 @@ from panebench.gateway.overflow import padded
 from panebench.gateway.server import LOOPED, Answer, Relay, Request, Server
 from panebench.gateway.throttle import PATIENCE
 from panebench.gateway.trouble import Kind, Trouble
-from panebench.host.clock import Clock, awake
+from panebench.host.clock import Clock, awake_time
 from panebench.models.refusals import names_the_context
 
 RETRY_WAITS = (0.5, 1.5, 3.0)
@@ -59,7 +59,7 @@ class Forwarder:
         while True:
             if throttle.is_on:
                 call.setback = call.setback or "it was throttling us"
-                with self._clock.held():
+                with self._clock.paused():
                     await throttle.wait()
             call.answer = answer = Answer()
             began = self._clock()
@@ -70,10 +70,10 @@ class Forwarder:
                     self.note_taken(request, answer)
             if not (trouble := answer.trouble):
                 return
-            with self._clock.held():
+            with self._clock.paused():
                 if not await self._is_worth_repeating(request, call, trouble, generates=generates):
                     return
-            self._clock.set_back(began)
+            self._clock.rewind_to(began)
             call.setback = trouble.said
 
     async def _is_worth_repeating(
@@ -95,7 +95,7 @@ class Forwarder:
 
     def note_taken(self, request: Request, answer: Answer) -> None:
         self._taken.pop(kind := (request.path, request.asked.model), None)
-        self._taken[kind] = request, awake() - answer.started
+        self._taken[kind] = request, awake_time() - answer.started
 
     async def _outlast(self, trouble: Trouble, call: Forwarded) -> bool:
         if trouble.kind is Kind.THROTTLE:
@@ -115,7 +115,7 @@ class Forwarder:
         has_looped = trouble.said == LOOPED
         if not (request.asked.tools or has_looped):
             return trouble
-        secs = awake() - answer.started
+        secs = awake_time() - answer.started
         runner = await check_runner(self._server, request)
         if runner is Runner.REPLACED:
             return Trouble(Kind.LASTING, f"{trouble.said}. {_RUNNER_DIED}")

@@ -16,7 +16,7 @@ from panebench.gateway.matching import Matcher
 from panebench.gateway.server import Answer, Relay, Request
 from panebench.gateway.swapping import swapped
 from panebench.gateway.trouble import Kind, Trouble
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.results.exchange import Chunks, Exchanged, read_exchange
 from panebench.results.loan import Loan
 from panebench.results.record import Borrowed
@@ -93,7 +93,7 @@ class Lender:
                 answer.relayed = len(answer.chunks)
                 await relay(answer.content_type, data)
         if is_unanswered:
-            await asyncio.sleep(was.secs + GRACE - (awake() - answer.started))
+            await asyncio.sleep(was.secs + GRACE - (awake_time() - answer.started))
             self._has_outwaited = True
             await asyncio.Future()
         if was.outcome == "refused":
@@ -107,7 +107,7 @@ class Lender:
             answer.end()
 
     async def _wait_until(self, answer: Answer, secs: float) -> None:
-        while not self.loan.is_replay and (left := secs - (awake() - answer.started)) > 0:
+        while not self.loan.is_replay and (left := secs - (awake_time() - answer.started)) > 0:
             await asyncio.sleep(left)
 
     def departure(self, *, is_over: bool) -> str:

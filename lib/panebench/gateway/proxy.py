@@ -77,7 +77,7 @@ class Gateway:
         """End the channel's calls. Gives the reason if its trial must be an ERROR."""
         work = asyncio.run_coroutine_threadsafe(channel.conclude(), self._loop)
         try:
-            return stopping.awaited(work)
+            return stopping.wait_for_result(work)
         finally:
             work.cancel()
 

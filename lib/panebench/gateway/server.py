@@ -16,7 +16,7 @@ from panebench.gateway.framing import Decoder
 from panebench.gateway.redactor import StreamRedactor
 from panebench.gateway.throttle import Throttle
 from panebench.gateway.trouble import Kind, Trouble, trouble_of
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.models import client
 from panebench.models.endpoint import Endpoint
 from panebench.text import one_line
@@ -66,7 +66,7 @@ class Request:
 class Answer:
     """Filled as it comes, so that a call which is cancelled leaves what it had."""
 
-    started: float = field(default_factory=awake)
+    started: float = field(default_factory=awake_time)
     status: int = 0
     content_type: str = "application/json"
     chunks: list[tuple[float, bytes]] = field(default_factory=list)  # each with the seconds since `started`
@@ -88,7 +88,7 @@ class Answer:
 
     def add(self, data: bytes) -> bool:
         """False once the reply holds an error."""
-        self.chunks.append((awake() - self.started, data))
+        self.chunks.append((awake_time() - self.started, data))
         if decoder := self.decoder:
             decoder.feed(data)
             if decoder.may_have_failed:
@@ -137,7 +137,7 @@ class Server:
             self._working -= relay is not None
         answer.has_ended = True
         if not answer.trouble and request.api:
-            self._last_answer = awake()
+            self._last_answer = awake_time()
             self.throttle.ease()
 
     def _fault(self, cause: str, kind: Kind = Kind.PASSING) -> Trouble:
@@ -182,8 +182,8 @@ class Server:
         attempt = asyncio.ensure_future(self.attempt(request, answer))
         try:
             while not (await asyncio.wait([attempt], timeout=patience))[0]:
-                waited = awake() - answer.started
-                is_busy = self._working or awake() - self._last_answer < patience
+                waited = awake_time() - answer.started
+                is_busy = self._working or awake_time() - self._last_answer < patience
                 if not is_busy or waited > LONGEST_PROBE:
                     return Answer(trouble=self._fault(f"no answer in {waited:.0f} s"))
             return answer

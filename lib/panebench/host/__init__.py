@@ -1,1 +1,1 @@
-"""This machine's processes: who owns them, locks between them, and the signals that stop them."""
+"""This machine: its processes, locks, signals, clocks and logs, and the variables that hold keys."""

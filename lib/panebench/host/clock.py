@@ -1,4 +1,4 @@
-"""Clocks that stand still while time is lost that is not the agent's."""
+"""Clocks that leave out time which an agent could not use, so that it does not count against a limit."""
 
 import threading
 import time
@@ -9,14 +9,18 @@ _BEAT = 0.2
 _LONGEST_GAP = 1.0
 
 
-class _Heartbeat:
-    """A process that is stopped gets no notice of it. So we take a gap between beats for that."""
+class _AwakeClock:
+    """Like `time.monotonic`, less the time in which this process was suspended.
+
+    A process is not told that it was suspended, so a thread reads the clock often, and a long gap between
+    two readings is taken for a suspension.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last: float | None = None
         self._lost = 0.0
-        self.woke: float | None = None  # from the last gap of some seconds, on this clock
+        self.last_resumed: float | None = None  # this clock's reading after the last gap of some seconds
 
     def __call__(self) -> float:
         with self._lock:
@@ -25,7 +29,8 @@ class _Heartbeat:
                 threading.Thread(target=self._beat, daemon=True).start()
             elif (gap := now - self._last) > _LONGEST_GAP:
                 self._lost += gap
-                self.woke = now - self._lost if gap > 5 * _LONGEST_GAP else self.woke
+                if gap > 5 * _LONGEST_GAP:
+                    self.last_resumed = now - self._lost
             self._last = now
             return now - self._lost
 
@@ -35,33 +40,35 @@ class _Heartbeat:
             self()
 
 
-awake = _Heartbeat()  # as time.monotonic, less the time in which we were suspended
+awake_time = _AwakeClock()
 
 
 class Clock:
-    """A trial's. Held on one thread, and read on any."""
+    """A trial's clock, which can be paused. One thread pauses it, and any thread may read it."""
 
     def __init__(self) -> None:
-        self._state: tuple[float, float | None] = (0.0, None)  # the time lost, and since when it stands
-        self._holders = 0
+        self._state: tuple[float, float | None] = (0.0, None)  # the time left out, and the pause's start
+        self._pauses = 0
 
     def __call__(self) -> float:
-        lost, since = self._state
-        return (awake() if since is None else since) - lost
+        lost, paused_at = self._state
+        return (awake_time() if paused_at is None else paused_at) - lost
 
-    def set_back(self, reading: float) -> None:
-        lost, standing = self._state
-        self._state = (lost + max(0.0, self() - reading), standing)
+    def rewind_to(self, reading: float) -> None:
+        """Set the clock back to an earlier reading."""
+        lost, paused_at = self._state
+        self._state = (lost + max(0.0, self() - reading), paused_at)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        lost, standing = self._state
-        self._state = (lost, awake() if standing is None else standing)
-        self._holders += 1
+    def paused(self) -> Iterator[None]:
+        """Stop the clock for the length of the block. Pauses may overlap."""
+        lost, paused_at = self._state
+        self._state = (lost, awake_time() if paused_at is None else paused_at)
+        self._pauses += 1
         try:
             yield
         finally:
-            self._holders -= 1
-            if not self._holders:
+            self._pauses -= 1
+            if not self._pauses:
                 reading = self()
-                self._state = (awake() - reading, None)
+                self._state = (awake_time() - reading, None)

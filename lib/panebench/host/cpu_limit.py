@@ -12,25 +12,25 @@ from types import FrameType
 _REPEAT = 1.0  # Python drops an exception that is raised in a finalizer or a callback of the collector
 
 
-class OutOfTime(BaseException):
-    """It can be raised at any line, so it is no `Exception`, which a library might swallow."""
+class CpuLimitExceeded(BaseException):
+    """The CPU time is used up. It can be raised at any line, so no `except Exception` may swallow it."""
 
 
 class CpuLimit:
-    """CPU seconds that several blocks of code share."""
+    """A budget of CPU seconds that several blocks of code share."""
 
     def __init__(self, seconds: float) -> None:
         self._left = seconds
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Raise `OutOfTime` in this block once the seconds are used up. In nested blocks the outer counts."""
+        """Raise `CpuLimitExceeded` in the block once the budget is spent. If nested, the outer counts."""
         if not _is_main_thread() or signal.getitimer(signal.ITIMER_VIRTUAL)[0]:
             yield
             return
         if not self._left:
-            raise OutOfTime
-        signal.signal(signal.SIGVTALRM, _raise)
+            raise CpuLimitExceeded
+        signal.signal(signal.SIGVTALRM, _raise_exceeded)
         signal.setitimer(signal.ITIMER_VIRTUAL, self._left, _REPEAT)
         try:
             yield
@@ -50,6 +50,7 @@ def uncounted() -> Iterator[None]:
 
 
 def _stop_timer() -> float:
+    """Stop the CPU timer, and return the seconds that it had left."""
     return signal.setitimer(signal.ITIMER_VIRTUAL, 0)[0]
 
 
@@ -57,5 +58,5 @@ def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _raise(_number: int, _frame: FrameType | None) -> None:
-    raise OutOfTime
+def _raise_exceeded(_number: int, _frame: FrameType | None) -> None:
+    raise CpuLimitExceeded

@@ -10,7 +10,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from panebench.errors import UsageError
-from panebench.host import providers
+
+# The hosted providers, by host name. A provider gets the first of its variables that is set.
+_PROVIDER_VARIABLES = {
+    "api.openai.com": ("OPENAI_API_KEY",),
+    "api.anthropic.com": ("ANTHROPIC_API_KEY",),
+    "generativelanguage.googleapis.com": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "openrouter.ai": ("OPENROUTER_API_KEY",),
+    "api.groq.com": ("GROQ_API_KEY",),
+    "api.deepseek.com": ("DEEPSEEK_API_KEY",),
+    "api.mistral.ai": ("MISTRAL_API_KEY",),
+    "api.x.ai": ("XAI_API_KEY",),
+    "api.together.xyz": ("TOGETHER_API_KEY",),
+    "api.together.ai": ("TOGETHER_API_KEY",),
+    "api.fireworks.ai": ("FIREWORKS_API_KEY",),
+    "api.cerebras.ai": ("CEREBRAS_API_KEY",),
+    "ollama.com": ("OLLAMA_API_KEY",),
+}
+_AZURE_DOMAIN = "openai.azure.com"  # each customer has a host directly under it
+_AZURE_VARIABLES = ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
+# Agents read these providers' credentials from here too. We send them nowhere.
+_AGENT_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY")
+
 
 MASK = "[key]"
 
@@ -30,11 +51,16 @@ _MOST_DOTENV_BYTES = 2**20
 # After a variable's name: =KEY, : KEY, =`KEY`, ="${NAME:-KEY}" and the like.
 _ASSIGNED = r"""["']?[ \t]*(?::?=|:-|:)[ \t]*["'`]?(?:\$\{\w+:?[-=]["']?)?([^\s"'`$}]*[^\s"'`$},;])"""
 
-_variables = set(providers.ALL_VARIABLES)
+_variables = set(_AGENT_VARIABLES).union(_AZURE_VARIABLES, *_PROVIDER_VARIABLES.values())
 _in_files: dict[str, str] = {}  # each key that a .env file or a profile holds, with its variable
 
 
-def hide(variable: str) -> None:
+def provider_variables(host: str) -> tuple[str, ...]:
+    """Return the usual variables of the provider at a host name, or none if it is no known provider."""
+    return _AZURE_VARIABLES if host.partition(".")[2] == _AZURE_DOMAIN else _PROVIDER_VARIABLES.get(host, ())
+
+
+def hide_variable(variable: str) -> None:
     """From now on, keep this variable from what we start, and its value from what we store."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
         raise UsageError(
@@ -55,6 +81,7 @@ def keys_in(text: str) -> dict[str, str]:
 
 
 def _looks_real(key: str) -> bool:
+    """Return whether a value in a file looks like a real key, and not like an example."""
     if not is_secret(key):
         return False
     is_short = len(key.rstrip("xX")) <= _LONGEST_WORDS
@@ -89,7 +116,7 @@ def hide_dotenv_keys(tops: Iterable[Path], more: Iterable[str] = ()) -> None:
 
 def read(variable: str, *, required: bool = True) -> str:
     """Return the key in a variable, which is hidden from here on."""
-    hide(variable)
+    hide_variable(variable)
     key = os.environ.get(variable, "").strip()
     if required and not key:
         # Some keys would pass for a name, so `--key-env $KEY` must not be echoed.
@@ -102,16 +129,17 @@ def read(variable: str, *, required: bool = True) -> str:
 
 
 def variables() -> list[str]:
+    """Return the names of all variables that may hold a key."""
     return sorted(_variables)
 
 
-def environment() -> dict[str, str]:
-    """Return our environment less the keys, for a program that we start."""
+def environment_without_keys() -> dict[str, str]:
+    """Return our environment without the keys, for a program that we start."""
     return {name: value for name, value in os.environ.items() if name not in _variables}
 
 
 def is_secret(key: str) -> bool:
-    """Tell a real key from a stand-in such as "ollama"."""
+    """Return whether a value is a real key, and not a stand-in such as "ollama"."""
     return len(key) >= _SHORTEST_SECRET and key.lower() not in _STAND_INS
 
 
@@ -123,10 +151,11 @@ def secrets() -> dict[str, str]:
 
 
 def is_exported(key: str) -> bool:
+    """Return whether one of those variables holds this key in our environment."""
     return any(os.environ.get(name, "").strip() == key for name in _variables)
 
 
-def masked(text: str) -> str:
+def mask(text: str) -> str:
     """Mask each key that stands in the text as it is. `models.spellings` also finds escaped ones."""
     for key in secrets() if len(text) >= _SHORTEST_SECRET else ():
         text = text.replace(key, MASK)

@@ -14,7 +14,10 @@ from panebench.host import stopping
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """The file exists only while it is held. Unless we `wait`, another holder raises BlockingIOError."""
+    """Hold an exclusive lock on a file, which exists only while it is held.
+
+    If another process holds it, wait for that, or without `wait` raise BlockingIOError.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
         with path.open("ab") as file:
@@ -36,18 +39,19 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def sharing(folder: Path) -> Iterator[None]:
-    """Waits for whoever has the folder `alone`. One that we cannot make or lock is not held.
+def shared_lock(folder: Path) -> Iterator[None]:
+    """Hold a shared lock on a folder, once nobody holds an exclusive one.
 
-    One that we make for this goes again if it stays empty.
+    A missing folder is made, and removed again if it stays empty. If we cannot make or lock it, the block
+    runs without the lock.
     """
     with ExitStack() as stack:
         with suppress(OSError):
             is_new = not folder.exists()
             while True:
                 folder.mkdir(parents=True, exist_ok=True)
-                descriptor = stack.enter_context(_opened(folder))
-                if _takes(descriptor, fcntl.LOCK_SH) and os.fstat(descriptor).st_nlink:
+                descriptor = stack.enter_context(_open_folder(folder))
+                if _try_lock(descriptor, fcntl.LOCK_SH) and os.fstat(descriptor).st_nlink:
                     break
                 stack.close()
                 stopping.sleep(0.1)
@@ -58,22 +62,22 @@ def sharing(folder: Path) -> Iterator[None]:
 
 def _remove_if_unused(folder: Path, descriptor: int) -> None:
     with suppress(OSError):
-        if _takes(descriptor, fcntl.LOCK_EX):
+        if _try_lock(descriptor, fcntl.LOCK_EX):
             folder.rmdir()
 
 
 @contextmanager
-def alone(folder: Path) -> Iterator[bool]:
-    """Gives False, at once, if another holds it. Nobody holds one that does not exist."""
+def try_exclusive_lock(folder: Path) -> Iterator[bool]:
+    """Try to lock a folder without waiting, and yield whether that worked. A missing folder yields True."""
     with ExitStack() as stack:
         is_ours = True
         with suppress(FileNotFoundError):
-            is_ours = _takes(stack.enter_context(_opened(folder)), fcntl.LOCK_EX)
+            is_ours = _try_lock(stack.enter_context(_open_folder(folder)), fcntl.LOCK_EX)
         yield is_ours
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[int]:
+def _open_folder(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield descriptor
@@ -81,7 +85,7 @@ def _opened(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _takes(descriptor: int, kind: int) -> bool:
+def _try_lock(descriptor: int, kind: int) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -23,34 +23,35 @@ _NAME = re.compile(r"([0-9a-f]{8})-(\d+)-(\d+)")
 
 
 @cache
-def _boot() -> str:
+def _boot_id() -> str:
+    """Return a short id of this boot of the machine and of our pid namespace."""
     # psutil's boot time moves with the wall clock, and does not tell one pid namespace from another.
     boot = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
     return hashlib.sha256(boot.encode()).hexdigest()[:8]
 
 
-def me() -> str:
+def current_owner() -> str:
+    """Return the owner's name of this process."""
     process = Process.find(os.getpid())
     assert process is not None
-    return f"{_boot()}-{process.pid}-{process.ticks}"
+    return f"{_boot_id()}-{process.pid}-{process.start_ticks}"
 
 
-def launched() -> bool:
-    """Whether a run started this process."""
+def is_started_by_run() -> bool:
     return MARK in os.environ
 
 
 def is_alive(owner: str) -> bool | None:
-    """None if the owner is of another boot or machine, whose processes we cannot see."""
+    """Return whether an owner still runs, or None if it is of another boot or machine."""
     match = _NAME.match(owner)
-    if not match or match[1] != _boot():
+    if not match or match[1] != _boot_id():
         return None
     process = Process.find(int(match[2]))
-    return process is not None and process.ticks == int(match[3])
+    return process is not None and process.start_ticks == int(match[3])
 
 
 def runtime_folder() -> Path:
-    """This user's folder for sockets and locks. TMPDIR may vary between runs, or be too long for one."""
+    """Return this user's folder for sockets and locks. TMPDIR may vary, or be too long for a socket."""
     folder = Path(f"/tmp/panebench-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -63,16 +64,16 @@ def runtime_folder() -> Path:
 
 
 def new_folder() -> Path:
-    """Under our name, so that `clean` or the next run removes it if we are killed."""
+    """Make a folder under our owner's name, so that `clean` or the next run removes it if we are killed."""
     try:
-        return Path(tempfile.mkdtemp(prefix=f"{me()}-", dir=runtime_folder()))
+        return Path(tempfile.mkdtemp(prefix=f"{current_owner()}-", dir=runtime_folder()))
     except OSError as error:
         raise RigError(f"{runtime_folder()} cannot be written: {error.strerror}.") from None
 
 
 @contextmanager
 def run_folder() -> Iterator[Path]:
-    """A private folder. When it goes, so does each process that carries its mark."""
+    """Yield a run's private folder. Afterwards remove it, and kill each process that carries its mark."""
     folder = new_folder()
     try:
         yield folder
@@ -82,7 +83,7 @@ def run_folder() -> Iterator[Path]:
 
 @contextmanager
 def empty_folder() -> Iterator[Path]:
-    """One with a name that no other machine has."""
+    """Yield an empty folder with a name that no other machine has."""
     folder = new_folder()
     try:
         yield folder
@@ -91,11 +92,12 @@ def empty_folder() -> Iterator[Path]:
 
 
 def abandoned_folders() -> list[Path]:
+    """List the folders whose owner has died."""
     return [folder for folder in runtime_folder().iterdir() if is_alive(folder.name) is False]
 
 
-def end_processes(folder: Path) -> None:
-    """End what carries a run's mark, and the tmux servers and clients whose sockets lie in its folder.
+def kill_run_processes(folder: Path) -> None:
+    """Kill what carries a run's mark, and the tmux servers and clients whose sockets lie in its folder.
 
     `kill-server` is not enough: a server waits for ever for a control client whose reader was killed.
     """
@@ -103,16 +105,17 @@ def end_processes(folder: Path) -> None:
     for process in all_processes():
         if process.name.startswith("tmux") and socket.search(process.command):
             process.kill()
-    end_marked(MARK, folder.name)
+    kill_marked_processes(MARK, folder.name)
 
 
 def release(folder: Path) -> None:
-    end_processes(folder)
-    remove(folder)
+    """Kill the processes of the run that owns this folder, and remove the folder."""
+    kill_run_processes(folder)
+    remove_tree(folder)
 
 
-def remove(folder: Path) -> None:
-    """No link is followed, which TemporaryDirectory does in a read-only folder before Python 3.11.8."""
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, read-only parts too. Unlike TemporaryDirectory before 3.11.8, follow no link."""
     for parent, names, _ in os.walk(folder):  # a build may leave read-only folders, as Go does
         for path in (Path(parent, name) for name in names):
             with suppress(OSError):
@@ -123,7 +126,8 @@ def remove(folder: Path) -> None:
         folder.unlink()  # a prompt on its way to tmux is a plain file
 
 
-def end_marked(name: str, value: str) -> None:
+def kill_marked_processes(name: str, value: str) -> None:
+    """Kill every other process that has this variable with this value."""
     for process in all_processes():
         if process.pid != os.getpid() and process.environment.get(name) == value:
             process.kill()

@@ -1,12 +1,13 @@
-"""The host's processes. psutil describes them, and /proc gives the few facts that psutil cannot."""
+"""Describes the host's processes, those in containers included, with psutil and, where it must, /proc."""
 
 import os
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -17,11 +18,11 @@ class Process:
     parent: int
     foreground: int  # the process group that has its terminal
     name: str
-    ticks: int  # its start, since boot. With the pid it names one process for good.
+    start_ticks: int  # clock ticks from boot to its start. A pid is reused, but never with the same ticks.
 
     @staticmethod
     def find(pid: int) -> "Process | None":
-        """None if there is no such process, or it has ended."""
+        """Return the process with this pid, or None if there is none or it has ended."""
         try:
             foreground, ticks = _foreground_and_ticks(pid)
             process = psutil.Process(pid)
@@ -35,16 +36,16 @@ class Process:
     @property
     def alive(self) -> bool:
         now = Process.find(self.pid)
-        return now is not None and now.ticks == self.ticks
+        return now is not None and now.start_ticks == self.start_ticks
 
     @property
     def started(self) -> float:
-        """Its start on the wall clock, to a hundredth of a second."""
-        return time.time() - (ticks_now() - self.ticks) / os.sysconf("SC_CLK_TCK")
+        """The time of its start on the wall clock, to a hundredth of a second."""
+        return time.time() - (ticks_now() - self.start_ticks) / os.sysconf("SC_CLK_TCK")
 
     @property
     def command(self) -> str:
-        """Empty once it has ended."""
+        """Its command line, which is empty once it has ended."""
         try:
             words = psutil.Process(self.pid).cmdline()
         except (OSError, psutil.Error):
@@ -54,7 +55,7 @@ class Process:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Empty once it has ended, or if it is another user's."""
+        """Its environment, which is empty once it has ended or if it is another user's."""
         try:
             return psutil.Process(self.pid).environ()
         except (OSError, psutil.Error):
@@ -66,7 +67,7 @@ class Process:
 
 
 def ticks_now() -> int:
-    """On the clock of `Process.ticks`, which is also that of /proc/PID/stat inside a container."""
+    """Return the clock ticks since boot, which is how /proc gives a start time, in a container too."""
     return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
 
 
@@ -76,11 +77,14 @@ def all_processes() -> Iterator[Process]:
 
 @dataclass(frozen=True)
 class Load:
+    """How busy a group of processes keeps the CPU."""
+
     cores_wanted: float  # at this moment
     cpu_secs: float  # so far, with the children that have ended
 
 
-def load_of(processes: Iterable[Process], most_cores: float | None) -> Load:
+def measure_load(processes: Iterable[Process], most_cores: float | None) -> Load:
+    """Count the runnable threads of these processes, up to the cores they may use, and their CPU time."""
     runnable, secs = 0, 0.0
     for process in processes:
         with suppress(OSError, psutil.Error):
@@ -93,6 +97,73 @@ def load_of(processes: Iterable[Process], most_cores: float | None) -> Load:
 
 
 def _foreground_and_ticks(pid: int) -> tuple[int, int]:
-    # psutil lacks the first, and gives the second only on the wall clock, which moves when that is stepped.
+    """Read a process's foreground group, which psutil lacks, and a start time that no clock change moves."""
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     return int(fields[5]), int(fields[19])
+
+
+@dataclass(frozen=True)
+class ContainerProcesses:
+    """A container's processes, seen from the host.
+
+    What an `exec` starts is no child of process 1, so they are found by their pid namespace or cgroup.
+    """
+
+    init: Process
+    group_of: Callable[[int], str]  # gives the namespace or cgroup of a pid
+
+    @classmethod
+    def find(cls, pid: int, container_id: str) -> Self | None:
+        """Find a container by its process 1. Return None if that has ended, or is on another machine."""
+        # Both engines mount files from a folder that is named after the container.
+        init = Process.find(pid)
+        if not init or container_id not in _read(f"/proc/{pid}/mountinfo"):
+            return None
+        # Only root may read the namespaces of what root's daemon starts.
+        is_under_root_daemon = not _namespace(init.parent) and container_id in _cgroups(pid)
+        return cls(init, _cgroups if is_under_root_daemon else _namespace)
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether its process 1 has been killed, and waits for the others to end."""
+        return not _read(f"/proc/{self.init.pid}/cmdline")
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the engine has paused the container, under cgroups v1 or v2."""
+        groups = dict(line.split(":", 2)[1:] for line in _cgroups(self.init.pid).splitlines())
+        if "freezer" in groups:
+            return "FROZEN" in _read(f"/sys/fs/cgroup/freezer{groups['freezer']}/freezer.state")
+        return "" in groups and "frozen 1" in _read(f"/sys/fs/cgroup{groups['']}/cgroup.events")
+
+    def processes(self) -> list[Process]:
+        """List the container's processes. The list is empty if we may not see them."""
+        group = self.init.alive and self.group_of(self.init.pid)
+        pids = [pid for pid in psutil.pids() if self.group_of(pid) == group] if group else []
+        return list(filter(None, map(Process.find, pids)))
+
+    def count(self) -> int:
+        """Count the container's processes, with its zombies if we may read its /proc."""
+        try:
+            return sum(map(str.isdigit, os.listdir(f"/proc/{self.init.pid}/root/proc")))
+        except OSError:
+            return len(self.processes())
+
+
+def _namespace(pid: int) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/ns/pid")
+    except OSError:
+        return ""
+
+
+def _cgroups(pid: int) -> str:
+    return _read(f"/proc/{pid}/cgroup")
+
+
+def _read(path: str) -> str:
+    """Return a file's text, or nothing if it cannot be read."""
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""

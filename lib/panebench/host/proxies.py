@@ -1,4 +1,4 @@
-"""The variables that send a program's calls through a proxy, and the way round them. Pure."""
+"""The variables that send a program's calls through a proxy, and the hosts that bypass it."""
 
 from collections.abc import Mapping
 
@@ -8,8 +8,8 @@ EXCEPTIONS = ("no_proxy", "NO_PROXY")
 SETTINGS = (*VARIABLES, *EXCEPTIONS)
 
 
-def exempting(host: str, *environments: Mapping[str, str]) -> dict[str, str]:
-    """Both spellings of no_proxy, holding `host` and every entry that the environments have.
+def no_proxy_variables(host: str, *environments: Mapping[str, str]) -> dict[str, str]:
+    """Return both spellings of no_proxy, holding `host` and every entry that the environments have.
 
     Clients differ in which spelling they prefer, so the two get the same list.
     """

@@ -1,19 +1,21 @@
-"""The file for the output of pip, apt and builds, so that the terminal gets one line for each step."""
+"""Runs the long steps of the set-up with their output in a log file, so the terminal gets one line each."""
 
 import os
 import re
+import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import sh
 from platformdirs import user_cache_path
 
-from panebench.host import keys
-from panebench.text import printable, without_passwords
+from panebench.errors import RigError
+from panebench.host import keys, stopping
+from panebench.text import one_line, printable, without_passwords
 
 _STDERR = 2  # not sys.stderr, which doit's JSON reporter replaces with a buffer in memory
 _SHOWN_LINES = 25
@@ -22,48 +24,90 @@ _ESCAPE = re.compile(r"\x1b\[[?\d;]*[A-Za-z]")
 
 
 @cache
-def path() -> Path:
-    """./run begins the same file, since it becomes this process."""
+def log_path() -> Path:
+    """Return the log's path. `./run` starts the same file, since it becomes this process."""
     return user_cache_path("panebench") / f"logs/setup-{time.strftime('%Y%m%d')}-{os.getpid()}.log"
 
 
-@dataclass(frozen=True)
-class Section:
-    file: IO[bytes]
-    start: int
+def run_logged(step: str, command: Sequence[str], *, may_fail: bool = False) -> bool:
+    """Run a command with its output in the log, and return whether it succeeded. Ctrl-C ends it.
 
-    def show_end(self) -> None:
-        self.file.seek(max(self.start, self.file.seek(0, os.SEEK_END) - _SHOWN_BYTES))
-        text = _ESCAPE.sub("", self.file.read().decode(errors="replace").replace("\x1b[1G", "\n"))
-        lines = [line.rstrip() for line in text.splitlines() if line.strip()][-_SHOWN_LINES:]
-        _say("\n".join([*(f"  {line}" for line in lines), f"The whole log: {path()}"]))
-
-
-@contextmanager
-def section(step: str, command: Sequence[str]) -> Iterator[Section]:
-    path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # an address in a log may hold a password
-    is_first = not path().exists()
-    with path().open("a+b", buffering=0) as file:
-        if is_first:
-            _say(f"The set-up's log: {path()}")
-        if step:
-            _say(step)
-        file.write(os.fsencode(f"\n$ {' '.join(command)}\n"))
-        start = file.tell()
+    The user sees `step`, unless it is empty, and the end of the output only if it fails and may not.
+    """
+    path = log_path()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # an address in a log may hold a password
+    if not path.exists():
+        _print(f"The set-up's log: {path}")
+    if step:
+        _print(step)
+    with path.open("a+b", buffering=0) as log:
+        log.write(os.fsencode(f"\n$ {' '.join(command)}\n"))
+        start = log.tell()
         try:
-            yield Section(file, start)
+            has_succeeded = _run(command, log)
         finally:
-            _mask_keys(file, start)
+            _mask_keys(log, start)
+        if not (has_succeeded or may_fail):
+            _print_last_lines(log, start)
+    return has_succeeded
+
+
+def _run(command: Sequence[str], output: IO[bytes]) -> bool:
+    """Return whether the command succeeds. Kill it if the run is stopped."""
+    with stopping.on_signals(at_once=False):  # a stop in the middle of its start would lose us the process
+        process = _start(output, *command)
+        try:
+            while (state := process.is_alive())[0]:
+                stopping.sleep(0.02)
+            stopping.check()
+            return bool(state[1] == 0)
+        except BaseException:
+            with suppress(ProcessLookupError, PermissionError):
+                process.kill()
+                process.wait()
+            raise
+
+
+def _start(output: IO[bytes], program: str, *arguments: str) -> Any:
+    """Start a program in the background, without our keys, and return sh's process object."""
+    # sh makes a `_bg` command ignore SIGHUP, which is right only under nohup.
+    hangup = signal.SIG_IGN if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else signal.SIG_DFL
+
+    def restore_hangup() -> None:
+        signal.signal(signal.SIGHUP, hangup)
+
+    try:
+        with open(os.devnull, "rb") as nothing:
+            return sh.Command(program)(
+                *arguments,
+                _in=nothing,
+                _out=output,
+                _env=keys.environment_without_keys(),
+                _err_to_out=True,
+                _bg=True,  # so that we hold the process, and can end it when we are stopped
+                _bg_exc=False,
+                _preexec_fn=restore_hangup,
+            ).process
+    except (OSError, sh.CommandNotFound, sh.ForkException) as error:
+        raise RigError(f"{program} could not be started: {one_line(str(error), 200)}") from None
 
 
 def _mask_keys(file: IO[bytes], start: int) -> None:
     """Rewrite the end of the log if a key is in it, as when an image's build prints a .env file."""
     file.seek(start)
     text = os.fsdecode(file.read())
-    if (masked := keys.masked(text)) != text:
+    if (masked := keys.mask(text)) != text:
         file.truncate(start)
         file.write(os.fsencode(masked))
 
 
-def _say(text: str) -> None:
-    os.write(_STDERR, f"{printable(without_passwords(keys.masked(text)))}\n".encode(errors="replace"))
+def _print_last_lines(log: IO[bytes], start: int) -> None:
+    """Print the last lines that the log has from the offset `start` on, without terminal escapes."""
+    log.seek(max(start, log.seek(0, os.SEEK_END) - _SHOWN_BYTES))
+    text = _ESCAPE.sub("", log.read().decode(errors="replace").replace("\x1b[1G", "\n"))
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()][-_SHOWN_LINES:]
+    _print("\n".join([*(f"  {line}" for line in lines), f"The whole log: {log_path()}"]))
+
+
+def _print(text: str) -> None:
+    os.write(_STDERR, f"{printable(without_passwords(keys.mask(text)))}\n".encode(errors="replace"))

@@ -18,7 +18,7 @@ _signals: list[int] = []
 
 
 class Interrupted(KeyboardInterrupt):
-    """The run was told to stop, by any of the signals. It is no failure of what was going on."""
+    """A signal asked the run to stop. That is no failure of the work that it cut short."""
 
 
 def requested() -> bool:
@@ -30,27 +30,30 @@ def request() -> None:
 
 
 def reset() -> None:
-    """For the built-in agent, which goes on to the next task after it was stopped."""
+    """Withdraw the request to stop, as the built-in agent does before its next task."""
     _requested.clear()
 
 
 def exit_code() -> int:
+    """Return the shell's exit code for the signal that stopped the run."""
     return 128 + (_signals[0] if _signals else signal.SIGINT)
 
 
 def check() -> None:
+    """Raise `Interrupted` if a stop was requested."""
     if _requested.is_set():
         raise Interrupted
 
 
 def sleep(seconds: float) -> None:
+    """Sleep, but raise `Interrupted` as soon as a stop is requested."""
     if _requested.wait(seconds):
         raise Interrupted
 
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """For clean-up that has to wait for things. Only while no other thread of the run is at work."""
+    """Hide a request to stop from the block, so that clean-up can wait. No other thread may be at work."""
     was_requested = requested()
     _requested.clear()
     try:
@@ -60,8 +63,8 @@ def postponed() -> Iterator[None]:
             _requested.set()
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a thread that does not keep the process from ending."""
+def run_in_background(work: Callable[[], T]) -> Future[T]:
+    """Start `work` on a thread that does not keep the process from ending."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -74,26 +77,27 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return outcome
 
 
-def abandonable(work: Callable[[], T]) -> T:
-    """Do a blocking call that a stop need not wait for."""
-    return awaited(in_background(work))
+def call_interruptibly(work: Callable[[], T]) -> T:
+    """Make a blocking call on another thread, so that a stop need not wait for it."""
+    return wait_for_result(run_in_background(work))
 
 
-def awaited(outcome: Future[T]) -> T:
+def wait_for_result(outcome: Future[T]) -> T:
+    """Return a future's result, or raise `Interrupted` if a stop is requested first."""
     while not wait([outcome], 0.1).done:
         check()
     return outcome.result()
 
 
-def _note(number: int, _frame: FrameType | None) -> None:
+def _request_stop(number: int, _frame: FrameType | None) -> None:
     if not _signals:
         _signals.append(number)
         _requested.set()
 
 
-def _raise(number: int, frame: FrameType | None) -> None:
+def _stop_and_raise(number: int, frame: FrameType | None) -> None:
     if not _signals:  # a second Ctrl-C must not cut the clean-up short
-        _note(number, frame)
+        _request_stop(number, frame)
         raise Interrupted
 
 
@@ -103,7 +107,9 @@ def on_signals(*, at_once: bool) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         numbers.append(signal.SIGHUP)
-    before = [(number, signal.signal(number, _raise if at_once else _note)) for number in numbers]
+    before = [
+        (number, signal.signal(number, _stop_and_raise if at_once else _request_stop)) for number in numbers
+    ]
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from panebench.errors import RigError, UsageError
-from panebench.host import keys, providers
+from panebench.host import keys
 from panebench.models import spellings
 
 ORACLE = "oracle"
@@ -41,7 +41,7 @@ class Endpoint:
         return replace(server, key=key, key_variable=variable)
 
     def _usual_variable(self) -> str | None:
-        if usual := providers.variables_of(self.host):
+        if usual := keys.provider_variables(self.host):
             return next((name for name in usual if os.environ.get(name, "").strip()), usual[0])
         return _LOOPBACK_VARIABLE if self.is_local and self.is_only_server else None
 
@@ -127,7 +127,7 @@ def split_address(url: str) -> tuple[str, str]:
     if re.search(r",https?://", url):
         raise UsageError("--url takes one address. For several servers, name them in a file for --sides.")
     if "://" not in url:  # a provider's key must not go out in the clear
-        is_provider = providers.variables_of(re.split(r"\.?(?:[:/?]|$)", url.lower())[0])
+        is_provider = keys.provider_variables(re.split(r"\.?(?:[:/?]|$)", url.lower())[0])
         url = f"https://{url}" if is_provider else f"http://{url}"
     try:
         parts = urlsplit(url)

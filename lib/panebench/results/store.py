@@ -227,7 +227,7 @@ class Store:
         sizes = {name: len(data) for name, data in files.items()}
         head = {"format": FORMAT, "sizes": sizes, "served": finished.transcript.served}
         files[ROW] = json.dumps(head | {"row": row.model_dump(mode="json")}).encode()
-        partial = self.root / "partial" / f"{ownership.me()}-{row.trial}"
+        partial = self.root / "partial" / f"{ownership.current_owner()}-{row.trial}"
         try:
             partial.mkdir(parents=True)
             for name, data in files.items():

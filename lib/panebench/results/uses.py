@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import Field
 
 from panebench.errors import RigError
-from panebench.host.locks import locked, sharing
+from panebench.host.locks import locked, shared_lock
 from panebench.results.files import replace_file
 from panebench.results.record import Row
 from panebench.results.store import Store
@@ -42,7 +42,7 @@ def uses_folder() -> Path:
 
 def holding_images() -> AbstractContextManager[None]:
     """Enter it before an image's id is looked up."""
-    return sharing(uses_folder())
+    return shared_lock(uses_folder())
 
 
 def note_trials(store: Store, rows: Sequence[Row]) -> None:

@@ -75,7 +75,9 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
     before = [(harness, harness.check()) for harness in agent.build.sources]
     say(f"building {agent.name}")
     checkout = agent.checkout
-    environment = git.environment() | hooked_path(checkout, {}) if checkout else keys.environment()
+    environment = (
+        git.environment() | hooked_path(checkout, {}) if checkout else keys.environment_without_keys()
+    )
     _run(agent.name, agent.build, environment)
     for harness, stamps in before:
         _check_sources(agent.name, agent.build.folder, harness, stamps)

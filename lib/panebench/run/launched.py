@@ -24,7 +24,7 @@ def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Ex
     if changed:
         results = results.anew(make_plan(request, strict=True, server=server))
     results = built(results, hooks, stack)
-    stack.callback(stopping.in_background(partial(sweep, results.store)).exception)
+    stack.callback(stopping.run_in_background(partial(sweep, results.store)).exception)
     results.store.root.mkdir(parents=True, exist_ok=True)  # a mount can mask only what exists
     budget = Budget(request.options.limits)
     launcher = launching(

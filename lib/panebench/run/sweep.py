@@ -10,7 +10,7 @@ def sweep(store: Store) -> tuple[int, int, int]:
     """Gives the numbers of containers, of runs and of partial files."""
     folders = ownership.abandoned_folders()
     for folder in folders:
-        ownership.end_processes(folder)
+        ownership.kill_run_processes(folder)
     containers = remove_abandoned() if engine.is_installed() else 0
     for folder in folders:
         ownership.release(folder)

@@ -90,7 +90,7 @@ def holds(path: Path, images: Images) -> bool:
 def saving(path: Path, images: Images) -> Iterator[None]:
     """The file is put in place when the block ends well, and is otherwise left as it was."""
     path = path.resolve()
-    partial = path.with_name(f".{ownership.me()}.images")
+    partial = path.with_name(f".{ownership.current_owner()}.images")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_partials(path.parent)

@@ -10,7 +10,7 @@ from typing import Any
 import sh
 
 from panebench.errors import RigError
-from panebench.host import foreground, keys, proxies
+from panebench.host import keys, proxies, setup_log
 from panebench.sandbox.choice import name
 from panebench.text import one_line
 
@@ -78,13 +78,17 @@ def exit_code(started: Any) -> int | None:
 
 def run_logged(step: str, *arguments: str) -> bool:
     """Whether a long step succeeded. The user is told `step`, and can stop it with Ctrl-C."""
-    return foreground.run_logged(step, [*command_line(), *arguments])
+    return setup_log.run_logged(step, [*command_line(), *arguments])
 
 
 def environment(*, has_network: bool = True) -> dict[str, str]:
     """The engine's. It can pass its proxy settings on to a container, so it gets those only if that may."""
     hidden = () if has_network else proxies.SETTINGS
-    return {variable: value for variable, value in keys.environment().items() if variable not in hidden}
+    return {
+        variable: value
+        for variable, value in keys.environment_without_keys().items()
+        if variable not in hidden
+    }
 
 
 def call(*arguments: str, timeout: float = 120, **options: Any) -> str:

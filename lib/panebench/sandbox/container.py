@@ -12,8 +12,7 @@ from itertools import pairwise
 
 from panebench.errors import RigError
 from panebench.host import ownership
-from panebench.host.contained import Contained
-from panebench.host.processes import Load, Process, all_processes, load_of, ticks_now
+from panebench.host.processes import ContainerProcesses, Load, Process, all_processes, measure_load, ticks_now
 from panebench.sandbox import choice, cli, transfer
 from panebench.sandbox.backend import backend
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
@@ -45,7 +44,7 @@ class Sandbox:
     def flags(self, name: str) -> list[str]:
         flags = [
             f"--name={name}",
-            f"--label={OWNER_LABEL}={ownership.me()}",
+            f"--label={OWNER_LABEL}={ownership.current_owner()}",
             f"--hostname={HOSTNAME}",
             "--pull=never",
             "--log-driver=none",
@@ -94,12 +93,16 @@ class Container:
         self.up_at = ticks_now()  # its process 1 is no younger than this
 
     @cached_property
-    def _seen(self) -> Contained | None:
+    def _seen(self) -> ContainerProcesses | None:
         return self._look()
 
-    def _look(self) -> Contained | None:
+    def _look(self) -> ContainerProcesses | None:
         with suppress(RigError):
-            return Contained.find(state.pid, state.id) if (state := self.state()) and state.running else None
+            return (
+                ContainerProcesses.find(state.pid, state.id)
+                if (state := self.state()) and state.running
+                else None
+            )
         return None
 
     @property
@@ -118,7 +121,7 @@ class Container:
 
     def was_restarted(self) -> bool:
         seen = self._seen if self._seen and self._seen.init.alive else self._look()
-        return bool(seen and seen.init.ticks > self.up_at)
+        return bool(seen and seen.init.start_ticks > self.up_at)
 
     def check_not_paused(self) -> None:
         """Else the pause would count against a time limit."""
@@ -127,7 +130,7 @@ class Container:
 
     def _load(self) -> Load | None:
         self.check_not_paused()
-        return load_of(processes, self._cpus) if (processes := self.processes()) else None
+        return measure_load(processes, self._cpus) if (processes := self.processes()) else None
 
     def _shell(self, user: str | None = None) -> Shell:
         return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])
@@ -197,7 +200,7 @@ class Container:
         """A daemon learns of a container's end only after the calls that were in it have ended."""
         deadline = time.monotonic() + _SETTLING
         while (state := self.state()) and state.running and time.monotonic() < deadline:
-            if (seen := Contained.find(state.pid, state.id)) and not seen.is_ending:
+            if (seen := ContainerProcesses.find(state.pid, state.id)) and not seen.is_ending:
                 break
             time.sleep(0.1)
         return state

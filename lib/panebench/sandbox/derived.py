@@ -32,7 +32,7 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
     container = Container(new_name())
     flags = [
         f"--name={container.name}",
-        f"--label={OWNER_LABEL}={ownership.me()}",
+        f"--label={OWNER_LABEL}={ownership.current_owner()}",
         *("--pull=never", "--log-driver=none", "--network=host", "--security-opt=label=disable"),
         # A commit keeps the container's environment. So the settings go to the snippet alone.
         *backend().own_proxy_flags(defaults.proxy_settings),

@@ -15,7 +15,7 @@ from typing import Any
 
 from panebench.errors import RigError
 from panebench.host import proxies
-from panebench.host.foreground import run_logged
+from panebench.host.setup_log import run_logged
 from panebench.sandbox import cli
 from panebench.sandbox.backend import backend
 from panebench.sandbox.container import OWNER_LABEL

@@ -17,7 +17,7 @@ from shlex import quote
 
 from panebench.errors import RigError
 from panebench.host import stopping
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.host.processes import Load
 from panebench.sandbox import choice, cli
 from panebench.sandbox.transfer import Upload
@@ -214,13 +214,13 @@ class Shell:
 
     def _abort(self) -> None:
         """Have the wrapper end its process group, and the client with it."""
-        deadline = awake() + _END_LIMIT
+        deadline = awake_time() + _END_LIMIT
         poller = select.poll()
         poller.register(self._output, select.POLLIN)
         with suppress(OSError):
             if self._group:
                 os.write(self._script, b"end\n")
-                while (left := deadline - awake()) > 0 and poller.poll(1000 * left):
+                while (left := deadline - awake_time()) > 0 and poller.poll(1000 * left):
                     if not os.read(self._output, 2**20):
                         return
         with suppress(ProcessLookupError):
@@ -248,16 +248,16 @@ class Deadline:
     """A container is starved in so far as its threads want to run, and get less CPU than they could use."""
 
     def __init__(self, seconds: float, load: Callable[[], Load | None] | None = None) -> None:
-        self._seconds, self._load, self._start = seconds, load, awake()
+        self._seconds, self._load, self._start = seconds, load, awake_time()
         self._last: tuple[float, Load] | None = None
         self._samples = 0
         self._watched = self._busy = self._wanted = self._got = 0.0
 
     def left(self) -> float:
         # Most snippets end before this, and cost nothing. The samples stand for the time before them too.
-        if self._load and awake() - self._start >= min(2.0, self._seconds / 4):
+        if self._load and awake_time() - self._start >= min(2.0, self._seconds / 4):
             self._sample(self._load)
-        elapsed = awake() - self._start
+        elapsed = awake_time() - self._start
         starved = self._busy / self._watched * max(0.0, 1 - self._got / self._wanted) if self._wanted else 0.0
         left = self._seconds - elapsed * (1 - starved)
         if left > 0 and elapsed > _MOST_STRETCH * self._seconds + 60:
@@ -265,12 +265,12 @@ class Deadline:
         return max(left, _BETWEEN_SAMPLES) if self._load and self._samples < _FEWEST_SAMPLES else left
 
     def _sample(self, measure: Callable[[], Load | None]) -> None:
-        if self._last and awake() - self._last[0] < _BETWEEN_SAMPLES:
+        if self._last and awake_time() - self._last[0] < _BETWEEN_SAMPLES:
             return
         if (load := measure()) is None:
             self._load = None
             return
-        now = awake()
+        now = awake_time()
         if self._last:
             span = now - self._last[0]
             self._samples += 1

@@ -17,9 +17,8 @@ from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
-from panebench.setup import obtain
-from panebench.setup.images import provide_sandbox
-from panebench.setup.packages import Say
+from panebench.setup import models as obtain
+from panebench.setup.images import Say, provide_sandbox
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Imageless, Task
 
@@ -74,7 +73,7 @@ def _learn_contexts(request: Request, planned: Sequence[Model], local: Endpoint 
         server = model.endpoint or local
         assert server
         known = model if model.weights else identify(model, local)  # it was just fetched
-        news |= stopping.abandonable(partial(contexts.learn, known, server))
+        news |= stopping.call_interruptibly(partial(contexts.learn, known, server))
     return news
 
 

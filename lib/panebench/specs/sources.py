@@ -12,7 +12,7 @@ from typing import NamedTuple
 from panebench.errors import TaskError
 from panebench.host import ownership
 from panebench.host.cpu_limit import uncounted
-from panebench.host.digests import RECORD, Digests, Stamp, cache_for, stamp_of
+from panebench.host.file_hashes import RECORD, FileHashes, Stamp, cache_path, file_stamp
 from panebench.text import one_line
 from panebench.values import digest
 
@@ -46,7 +46,7 @@ class Member(NamedTuple):
         try:
             with open(os.open(self.origin, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 data = file.read(self.size + 1) or b""
-                is_untouched = stamp_of(os.fstat(file.fileno())) == self.stamp
+                is_untouched = file_stamp(os.fstat(file.fileno())) == self.stamp
         except OSError as error:
             raise self._stale(f"can no longer be read ({error.strerror})") from None
         if not (is_untouched or hashlib.sha256(data).hexdigest().startswith(self.content)):
@@ -99,15 +99,15 @@ def locate(text: str, document: Path) -> Path:
 @uncounted()  # it has limits of its own, and a spec may name many
 def read_source(path: Path) -> Source:
     """Raises ValueError for what cannot be copied."""
-    cache = cache_for(str(path))
-    digests, members, stamps = Digests.load(cache), [], []
+    cache = cache_path(str(path))
+    digests, members, stamps = FileHashes.load(cache), [], []
     try:
         for name, origin, info in _within_limits(path):
             if stat.S_ISREG(info.st_mode):
-                stamps.append(stamp := stamp_of(info))
+                stamps.append(stamp := file_stamp(info))
                 form = Form.PROGRAM if info.st_mode & stat.S_IXUSR else Form.FILE
-                content = digests.of(origin, stamp).removeprefix(RECORD)
-                trusted = stamp if digests.knows(stamp) else None
+                content = digests.hash_file(origin, stamp).removeprefix(RECORD)
+                trusted = stamp if digests.is_cached(stamp) else None
                 members.append(Member(name, form, content, origin, info.st_size, trusted))
             elif stat.S_ISDIR(info.st_mode):
                 members.append(Member(name, Form.FOLDER))

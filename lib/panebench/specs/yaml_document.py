@@ -19,7 +19,7 @@ from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 
 from panebench.errors import UsageError
-from panebench.host.cpu_limit import CpuLimit, OutOfTime
+from panebench.host.cpu_limit import CpuLimit, CpuLimitExceeded
 from panebench.specs.sources import Source
 from panebench.text import one_line
 
@@ -79,7 +79,7 @@ class Document:
         try:
             with self.cpu.counting():
                 yield
-        except OutOfTime:
+        except CpuLimitExceeded:
             cause = f"over the limit of {MAX_CPU_SECONDS} s of CPU time to read a file."
             raise self.failure(0, f"{cause} Split the file, or shorten its longest values.") from None
 

@@ -39,7 +39,7 @@ class Board:
 
 
 def _own() -> Path:
-    return ownership.runtime_folder() / f"{ownership.me()}-board"
+    return ownership.runtime_folder() / f"{ownership.current_owner()}-board"
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def opened(store: Path, *, is_remote: bool) -> Iterator[None]:
         yield
     finally:
         with suppress(RigError):
-            ownership.remove(_own())
+            ownership.remove_tree(_own())
 
 
 @contextmanager

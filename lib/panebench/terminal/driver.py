@@ -7,7 +7,7 @@ from functools import partial
 
 from panebench.errors import RigError
 from panebench.host import stopping
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.terminal.pane import Pane
 from panebench.terminal.recording import Replay
 from panebench.terminal.screen import Screen, ScreenRules, State
@@ -45,7 +45,7 @@ class Driver:
     runs_a_tool: Callable[[], bool] = lambda: False
     before_keys: Callable[[], None] = lambda: None
     on_submit: Callable[[str], object] = lambda _text: None
-    clock: Callable[[], float] = awake  # the turn's
+    clock: Callable[[], float] = awake_time  # the turn's
     unsent: bool = False  # text of ours stands in the input box
 
     def __post_init__(self) -> None:
@@ -59,13 +59,13 @@ class Driver:
 
     def await_idle(self, limit: float, *, lost_limit: float | None = None, answer: bool = True) -> Screen:
         """Wait for the agent to take input. `lost_limit` is the shorter wait for one not even busy."""
-        start = last_busy = awake()
+        start = last_busy = awake_time()
         while True:
             screen = self.pane.look()
             why = self._unready(screen)
             if why is None:
                 return screen
-            now = awake()
+            now = awake_time()
             if self.rules.state(screen) is State.BUSY:
                 last_busy = now
             if screen.dead or now - start >= limit or now - last_busy >= (lost_limit or limit):
@@ -91,15 +91,15 @@ class Driver:
 
     def _until(self, holds: Callable[[Screen], bool], limit: float) -> Screen:
         """The first screen that `holds` for, or the last one within the limit."""
-        deadline = awake() + limit
-        while not holds(screen := self.pane.look()) and not screen.dead and awake() < deadline:
-            self.pane.wait(deadline - awake())
+        deadline = awake_time() + limit
+        while not holds(screen := self.pane.look()) and not screen.dead and awake_time() < deadline:
+            self.pane.wait(deadline - awake_time())
         return screen
 
     def _steady(self, quiet: float, limit: float) -> Screen:
-        deadline = awake() + limit
+        deadline = awake_time() + limit
         screen = self.pane.look()
-        while self.pane.wait(quiet) and awake() < deadline:
+        while self.pane.wait(quiet) and awake_time() < deadline:
             screen = self.pane.look()
         return screen
 
@@ -144,12 +144,12 @@ class Driver:
 
     def _await_text(self) -> Screen:
         """The box may vanish and come back empty first, as when an agent redraws after its pause."""
-        deadline = awake() + self.rules.engage
+        deadline = awake_time() + self.rules.engage
         while True:
-            screen = self._until(lambda screen: self.rules.box(screen) != "", deadline - awake())
+            screen = self._until(lambda screen: self.rules.box(screen) != "", deadline - awake_time())
             if not self.rules.box(screen):
                 screen = self._ready()
-            if self.rules.box(screen) != "" or awake() >= deadline:
+            if self.rules.box(screen) != "" or awake_time() >= deadline:
                 return screen
 
     def _await_echo(self, before: Screen, text: str) -> Screen:
@@ -173,7 +173,7 @@ class Driver:
             turn.note_history(self.pane.history(screen.width))
         self._replay = Replay(self.pane.recording, screen)
         taken = partial(self._taken, turn)
-        deadline, wait = awake() + self.rules.engage, 0.3
+        deadline, wait = awake_time() + self.rules.engage, 0.3
         self.on_submit(text)
         while True:
             self._start = self.clock()
@@ -182,7 +182,7 @@ class Driver:
                 break
             if taken(self._until(taken, wait) if self.rules.resubmit else self._await_effect(turn, screen)):
                 break
-            if awake() > deadline:
+            if awake_time() > deadline:
                 raise RigError(
                     f"the agent never took the prompt from its input box in {self.rules.engage:g} s."
                 )
@@ -271,7 +271,7 @@ class Driver:
         return self.watch(turn, approve=False).kind not in (End.TIMED_OUT, End.UNHEARD)
 
     def _answer_dialog(self, screen: Screen) -> None:
-        now = awake()
+        now = awake_time()
         dialog = None if screen.dead else self.rules.dialog(screen)
         self._dialog_since = (self._dialog_since or now) if dialog else None
         when, answered = self._answered

@@ -116,7 +116,9 @@ class Pane:
     def paste(self, text: str) -> None:
         """Deliver text byte for byte. send-keys would drop or reinterpret parts of it."""
         buffer = f"panebench-{secrets.token_hex(6)}"
-        with tempfile.NamedTemporaryFile(dir=ownership.runtime_folder(), prefix=f"{ownership.me()}-") as file:
+        with tempfile.NamedTemporaryFile(
+            dir=ownership.runtime_folder(), prefix=f"{ownership.current_owner()}-"
+        ) as file:
             file.write(text.encode(errors="replace"))
             file.flush()
             try:

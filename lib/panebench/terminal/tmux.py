@@ -39,7 +39,7 @@ class Tmux:
     def __call__(self, *arguments: str) -> list[str]:
         """Run commands, which a lone ";" separates."""
         # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
-        answer = stopping.in_background(lambda: self._server.cmd("-u", *arguments))
+        answer = stopping.run_in_background(lambda: self._server.cmd("-u", *arguments))
         try:
             done = answer.result(ANSWER_LIMIT)
         except TimeoutError:

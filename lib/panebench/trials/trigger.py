@@ -24,7 +24,7 @@ def triggering(container: Container, snippet: Snippet) -> Iterator[Callable[[], 
     is_over = threading.Event()
     text = _UNTIL.given(f"{snippet.text}\n")
     waiting = dataclasses.replace(snippet, text=text, timeout=_NEVER, until=is_over)
-    outcomes = stopping.in_background(lambda: container.run([waiting]))
+    outcomes = stopping.run_in_background(lambda: container.run([waiting]))
     try:
         yield lambda: outcomes.done() and not outcomes.exception() and outcomes.result()[0].ok
     finally:

@@ -132,7 +132,7 @@ def test_so_it_is_with_settings_of_the_image_and_of_containers_conf(project, see
     ],
 )
 def test_both_spellings_hold_every_entry(inherited, own, exempt):
-    assert proxies.exempting("127.0.0.1", inherited, own) == {"no_proxy": exempt, "NO_PROXY": exempt}
+    assert proxies.no_proxy_variables("127.0.0.1", inherited, own) == {"no_proxy": exempt, "NO_PROXY": exempt}
 
 
 def test_a_model_server_is_local_at_any_address_of_loopback():

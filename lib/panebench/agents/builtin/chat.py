@@ -83,7 +83,9 @@ class Chat:
         # Not models.client: loading aiohttp would add 0.2 s to the start of each trial.
         connection = http.client.HTTPConnection(self._gateway.netloc, timeout=3600)
         try:
-            return stopping.abandonable(lambda: self._exchange(connection, json.dumps(request).encode()))
+            return stopping.call_interruptibly(
+                lambda: self._exchange(connection, json.dumps(request).encode())
+            )
         except stopping.Interrupted:
             with suppress(OSError):  # or the model would go on with a reply that nobody reads
                 if line := connection.sock:

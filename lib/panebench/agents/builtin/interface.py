@@ -103,7 +103,7 @@ class Interface:
         self._question = (tool, answer)
         self._app.invalidate()
         try:
-            return stopping.awaited(answer)
+            return stopping.wait_for_result(answer)
         finally:
             self._question = None
 

@@ -95,7 +95,10 @@ class Attached:
             raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")
         if is_shell(program):
             raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
-        if self._program is None or (program.pid, program.ticks) != (self._program.pid, self._program.ticks):
+        if self._program is None or (program.pid, program.start_ticks) != (
+            self._program.pid,
+            self._program.start_ticks,
+        ):
             raise FatalRigError(
                 f"pane {target} now runs another program. Bring the agent back, then run again."
             )

@@ -9,7 +9,7 @@ from functools import partial
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Files, Originals
 from panebench.results.contents import Contents
@@ -159,7 +159,7 @@ class Controls:
 
     def after(self, trial: Trial) -> None:
         task = trial.task
-        if isinstance(task, HarborTask) and task.net and (failure := self._check(trial, task, awake())):
+        if isinstance(task, HarborTask) and task.net and (failure := self._check(trial, task, awake_time())):
             raise TaskError(
                 f"its reward does not count, since the network may have failed meanwhile: {failure}"
             )
@@ -170,11 +170,11 @@ class Controls:
         with self._lock:
             lock, latest = self._latest[task.id, trial.image]
         with lock:
-            is_over = latest.failure and awake() - latest.ended > _FAILURE_STANDS
+            is_over = latest.failure and awake_time() - latest.ended > _FAILURE_STANDS
             if latest.failure is None or latest.started < since or is_over:
-                started = awake()
+                started = awake_time()
                 latest.failure = _whole_task_failure(trial, task)
-                latest.started, latest.ended = started, awake()
+                latest.started, latest.ended = started, awake_time()
             return latest.failure
 
 

@@ -62,7 +62,7 @@ class HostBrake:
 
     def end(self) -> bool:
         self.stop()
-        ownership.end_marked(TRIAL_MARK, self._mark)
+        ownership.kill_marked_processes(TRIAL_MARK, self._mark)
         return self._processes.end()
 
     def _signal(self, number: signal.Signals) -> None:
@@ -72,8 +72,8 @@ class HostBrake:
         agent's calls of the engine, since one that stopped with podman's lock would block our checks.
         """
         family = {self._pid}
-        for process in sorted(all_processes(), key=lambda process: (process.ticks, process.pid)):
-            is_early = process.ticks <= self._processes.prompted
+        for process in sorted(all_processes(), key=lambda process: (process.start_ticks, process.pid)):
+            is_early = process.start_ticks <= self._processes.prompted
             if process.parent in family and is_early and process.name not in choice.NAMES:
                 family.add(process.pid)
                 with suppress(ProcessLookupError, PermissionError):

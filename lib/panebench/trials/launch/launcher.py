@@ -117,9 +117,9 @@ class Launcher:
             return
         with self._load_lock:
             if trial.model not in self._loaded:
-                stopping.abandonable(partial(load, trial.model, server))
+                stopping.call_interruptibly(partial(load, trial.model, server))
                 self._loaded.add(trial.model)
-        stopping.abandonable(partial(check_context, trial.model, server))
+        stopping.call_interruptibly(partial(check_context, trial.model, server))
 
     def _start(self, trial: Trial, *, is_ahead: bool = False) -> _Started:
         """Ahead of its turn, a session gets as far as it can with nothing of the task's ageing."""

@@ -16,7 +16,7 @@ from panebench.gateway import oracle
 from panebench.gateway.channel import Script, Terms
 from panebench.gateway.ignored_params import server_kind
 from panebench.host import ownership, stopping
-from panebench.host.clock import awake
+from panebench.host.clock import awake_time
 from panebench.host.processes import all_processes, ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
@@ -75,7 +75,7 @@ class LaunchedSession:
         folder = Path(tempfile.mkdtemp(dir=context.folder, prefix=""))
         marks = starting.marks_of(context.folder, folder)
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.callback(ownership.end_marked, TRIAL_MARK, marks[TRIAL_MARK])
+        stack.callback(ownership.kill_marked_processes, TRIAL_MARK, marks[TRIAL_MARK])
         self._mark = marks[TRIAL_MARK]
         (folder / "shared").mkdir(mode=0o755)
         socket = folder / "shared/gateway" if self._inside else None
@@ -141,8 +141,8 @@ class LaunchedSession:
         """Or we cannot tell."""
         before = set(self.container.processes())
         self.set_up()
-        deadline = awake() + _WRAPPER_ENDS
-        while (left := set(self.container.processes()) - before) and awake() < deadline:
+        deadline = awake_time() + _WRAPPER_ENDS
+        while (left := set(self.container.processes()) - before) and awake_time() < deadline:
             stopping.sleep(0.03)
         return bool(left) or not before
 

@@ -128,7 +128,7 @@ def _command(profile: Profile, values: Mapping[str, str]) -> str:
 def _env(profile: Profile, values: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
     """The profile's variables, and those that keep any proxy out of the way to the gateway."""
     own = {name: fill_with_context(value, values) for name, value in profile.env.items()}
-    return own | proxies.exempting(_GATEWAY_HOST, inherited, own)
+    return own | proxies.no_proxy_variables(_GATEWAY_HOST, inherited, own)
 
 
 def masks(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:

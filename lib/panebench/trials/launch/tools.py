@@ -19,6 +19,6 @@ def runs_a_tool(processes: Collection[Process], agent: Collection[int], since: i
         return pid in agent
 
     return any(
-        process.ticks >= since and is_the_agents(process.parent) and not is_shell(process)
+        process.start_ticks >= since and is_the_agents(process.parent) and not is_shell(process)
         for process in processes
     )

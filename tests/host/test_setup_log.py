@@ -9,24 +9,24 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.host import setup_log
-from panebench.host.foreground import run_logged
 from panebench.host.processes import Process
+from panebench.host.setup_log import run_logged
 from tests.project import wait_for
 
 RUNNER = """
 import sys
-from panebench.host import foreground, stopping
+from panebench.host import setup_log, stopping
 with stopping.on_signals(at_once=sys.argv[1] == "True"):
-    foreground.run_logged("", ["sh", "-c", "echo $$; exec sleep 600"])
+    setup_log.run_logged("", ["sh", "-c", "echo $$; exec sleep 600"])
 """
 
 
 @pytest.fixture(autouse=True)
 def logs(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    setup_log.path.cache_clear()
+    setup_log.log_path.cache_clear()
     yield tmp_path / "panebench/logs"
-    setup_log.path.cache_clear()
+    setup_log.log_path.cache_clear()
 
 
 def test_a_step_shows_one_line_though_sys_stderr_is_no_file_and_its_output_is_kept(capfd, monkeypatch, logs):

@@ -12,8 +12,8 @@ import huggingface_hub
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from panebench.errors import RigError
-from panebench.host.foreground import run_logged
 from panebench.host.locks import locked
+from panebench.host.setup_log import run_logged
 from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import FALLBACK_MODEL

@@ -9,8 +9,8 @@ import pytest
 from panebench.agents.globs import read_globs
 from panebench.agents.harness import Harness
 from panebench.errors import FatalRigError
-from panebench.host import digests, ownership
-from panebench.host.digests import Digests, is_settled
+from panebench.host import file_hashes, ownership
+from panebench.host.file_hashes import FileHashes, is_settled
 from tests.project import wait_for
 
 SECOND = 10**9
@@ -24,8 +24,10 @@ def scan(tmp_path, monkeypatch):
         (last := tmp_path / f"src/{number}").write_text(f"{number:03}")
     wait_for(lambda: is_settled(last.stat().st_ctime_ns, time.time_ns()))
     monkeypatch.setattr(ownership, "runtime_folder", lambda: tmp_path)
-    read, real = [], Digests._read
-    monkeypatch.setattr(Digests, "_read", lambda self, path: read.append(path) or real(self, path))
+    read, real = [], FileHashes._read_and_hash
+    monkeypatch.setattr(
+        FileHashes, "_read_and_hash", lambda self, path: read.append(path) or real(self, path)
+    )
 
     def scan():
         read.clear()
@@ -86,10 +88,10 @@ def test_a_cache_that_cannot_be_written_is_done_without(scan, tmp_path):
     ("changed", "later"), [(100 * SECOND + 1, SECOND // 100), (100 * SECOND, 2 * SECOND)]
 )
 def test_an_edit_within_the_tick_of_the_last_is_seen(tmp_path, monkeypatch, changed, later):
-    stamp, path, known = (0o100644, changed, changed, 1, 1, 1), tmp_path / "file", Digests()
-    monkeypatch.setattr(digests, "stamp_of", lambda _: stamp)
-    monkeypatch.setattr(digests.time, "time_ns", lambda: changed + later)
+    stamp, path, known = (0o100644, changed, changed, 1, 1, 1), tmp_path / "file", FileHashes()
+    monkeypatch.setattr(file_hashes, "file_stamp", lambda _: stamp)
+    monkeypatch.setattr(file_hashes.time, "time_ns", lambda: changed + later)
     path.write_text("a")
-    first = known.of(str(path), stamp)
+    first = known.hash_file(str(path), stamp)
     path.write_text("b")
-    assert known.of(str(path), stamp) != first
+    assert known.hash_file(str(path), stamp) != first
