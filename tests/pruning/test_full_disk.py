@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from panebench.pruning.baselines import Names
-from panebench.pruning.stored import old_in, remove_old
+from panebench.pruning.inventory import Names
+from panebench.pruning.removal import old_in, remove_old
 from panebench.results.attempts import Attempts
 from panebench.results.store import Store
 from tests.reports.stored import put

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import pickle
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from panebench.agents.agent import Agent
 from panebench.agents.build_copy import built_folders
 from panebench.agents.harness import Harness
 from panebench.agents.isolation import check_self_contained
-from panebench.cluster import sources
 from panebench.cluster.worker import PACKAGE
 from panebench.errors import RigError, UsageError
 from panebench.host import keys
@@ -23,6 +22,8 @@ from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.specs.fields import PLACEHOLDER
+from panebench.specs.files import Overlay, kept_in, sources_of
+from panebench.specs.task import Task
 
 _MOST_BYTES = 256 * 2**20
 
@@ -72,8 +73,8 @@ class Bundle:
                 target.chmod(entry.mode & 0o777)
             elif not os.path.lexists(target):
                 target.symlink_to(os.fsdecode(entry.data))
-        sources.unpack(self.copied, root)
-        return {side: self._moved(sources.moved_agent(one, root), root) for side, one in self.agents.items()}
+        unpack_sources(self.copied, root)
+        return {side: self._moved(moved_agent(one, root), root) for side, one in self.agents.items()}
 
     def _moved(self, agent: Agent, root: Path) -> Agent:
         harness = agent.harness.moved(lambda path: self.place(path, root))
@@ -144,7 +145,7 @@ def pack(request: Request, trials: Sequence[Trial]) -> bytes:
         Path.cwd(),
         PACKAGE,
         request.options.limits,
-        sources.pack(agents, [trial.task for trial in trials], keep_key_home),
+        pack_sources(agents, [trial.task for trial in trials], keep_key_home),
         choice.name(),
     )
     return keep_key_home(pickle.dumps(bundle), "an agent's profile, or --url,")
@@ -212,3 +213,38 @@ def _entry(path: Path, mode: int) -> Entry:
     if stat.S_ISLNK(mode):
         return Entry(mode, os.fsencode(os.readlink(path)))
     return Entry(mode, path.read_bytes() if stat.S_ISREG(mode) else b"")
+
+
+_MOST_SOURCE_BYTES = 2**30
+_FOLDER = ".panebench-sources"
+
+
+def pack_sources(
+    agents: Iterable[Agent], tasks: Iterable[Task], vet: Callable[[bytes, str], bytes]
+) -> dict[str, bytes]:
+    """`vet` is given each file's bytes and path."""
+    tables: list[Overlay] = [agent.profile.files for agent in agents]
+    tables += [files for task in tasks for files in (task.files, task.verify_files)]
+    members = {m.content: m for source in set(sources_of(*tables)) for m in source.members if m.origin}
+    if sum(member.size for member in members.values()) > _MOST_SOURCE_BYTES:
+        raise UsageError(
+            "what files and verify_files copy is over the limit of 1 GiB for the workers. "
+            "Select fewer tasks, or put large files in the image."
+        )
+    return {content: vet(member.read(), member.origin) for content, member in members.items()}
+
+
+def unpack_sources(copied: Mapping[str, bytes], root: Path) -> None:
+    (root / _FOLDER).mkdir(parents=True)
+    for content, data in copied.items():
+        (root / _FOLDER / content).write_bytes(data)
+
+
+def moved_task(task: Task, root: Path) -> Task:
+    moved = {name: kept_in(getattr(task, name), root / _FOLDER) for name in ("files", "verify_files")}
+    return task.model_copy(update=moved)
+
+
+def moved_agent(agent: Agent, root: Path) -> Agent:
+    files = kept_in(agent.profile.files, root / _FOLDER)
+    return dataclasses.replace(agent, profile=agent.profile.model_copy(update={"files": files}))

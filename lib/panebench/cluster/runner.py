@@ -15,8 +15,7 @@ from functools import partial
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 
-from panebench.cluster.bundle import Bundle
-from panebench.cluster.sources import moved_task
+from panebench.cluster.bundle import Bundle, moved_task
 from panebench.cluster.worker import LEASE
 from panebench.errors import PanebenchError, RigError
 from panebench.host import ownership, stopping

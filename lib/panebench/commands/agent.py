@@ -6,7 +6,7 @@ The late imports load pydantic and aiohttp, each of which would add 0.2 s to the
 import sys
 from contextlib import ExitStack
 
-from panebench.agents.builtin.main import start
+from panebench.builtin.__main__ import run_agent
 from panebench.commands.call import Call
 from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership
@@ -33,7 +33,9 @@ def main(call: Call) -> int:
     with ExitStack() as stack:
         server = endpoint or _local_ollama(model, stack)
         url = server.base if _is_trials_gateway(server) else _own_gateway(server, model, stack)
-        start(model, container, url, call.workdir, nudge=call.nudge, rescue=call.rescue, ask=call.ask)
+        run_agent(
+            model, call.container, url, call.workdir, nudge=call.nudge, rescue=call.rescue, ask=call.ask
+        )
     return 0
 
 

@@ -12,10 +12,8 @@ from panebench.commands.call import Call
 from panebench.commands.options import warn
 from panebench.errors import RigError, UsageError
 from panebench.host.locks import try_exclusive_lock
-from panebench.pruning.baselines import find_baselines
-from panebench.pruning.images import OldImage, old_images
-from panebench.pruning.inventory import Item
-from panebench.pruning.stored import Old, old_in, remove_old
+from panebench.pruning.inventory import Item, find_baselines
+from panebench.pruning.removal import Old, OldImage, old_images, old_in, remove_old
 from panebench.results import uses
 from panebench.results.store import Store
 from panebench.sandbox import engine

@@ -12,7 +12,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
-from panebench.agents.builtin.reasoning import without_reasoning
+from panebench.model_replies import without_reasoning
 from panebench.reports.dialogue import ModelCall, arguments_of, dialogue_of
 from panebench.reports.diffs import FileDiff, diffs_of
 from panebench.reports.excerpts import brief, excerpt, name

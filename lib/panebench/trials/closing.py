@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from panebench.agents.builtin.reasoning import without_reasoning
+from panebench.model_replies import without_reasoning
 from panebench.results.transcript import Reply
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.trials.session import Skip

@@ -1,21 +1,13 @@
 # The agent that comes with panebench. It runs on the host, and its tools act in the container.
 api: chat
-command: "{{python}} -P -m panebench agent --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}}"
+command: "{{python}} -P -m panebench.builtin --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}}"
 runs_in: host
 harness:
-  - ../builtin/*.py
+  - ../../builtin/*.py
   # What else of panebench it loads.
-  - ../../__main__.py
-  - ../../commands/agent.py
-  - ../../commands/call.py
-  - ../../commands/dispatch.py
-  - ../../commands/flag_values.py
-  - ../../commands/parsing.py
-  - ../../commands/table.py
-  - ../../durations.py
   - ../../errors.py
   - ../../host/[!_]*.py
-  - ../../models/[!_]*.py
+  - ../../model_replies.py
   - ../../sandbox/[!_]*.py
   - ../../sandbox/scripts
   - ../../script.py
@@ -38,4 +30,4 @@ approval:
   last: 3
   allow: y
   deny: n
-  command: "{{python}} -P -m panebench agent --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}} --ask"
+  command: "{{python}} -P -m panebench.builtin --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}} --ask"

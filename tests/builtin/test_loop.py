@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from panebench.agents.builtin import tools
-from panebench.agents.builtin.chat import Chat
-from panebench.agents.builtin.loop import Loop
-from panebench.agents.builtin.reasoning import without_reasoning
-from panebench.agents.builtin.text_calls import rescued
+from panebench.builtin import tools
+from panebench.builtin.chat import Chat
+from panebench.builtin.loop import Loop
+from panebench.builtin.tools import rescued
 from panebench.errors import RigError
+from panebench.model_replies import without_reasoning
 from panebench.sandbox.container import Container
 from tests.scripted_model import call, claims_success, say
 

@@ -15,7 +15,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, VSplit, Window
 from prompt_toolkit.utils import get_cwidth
 
-from panebench.agents.builtin.loop import Loop
+from panebench.builtin.loop import Loop
 from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.text import one_line, printable

@@ -12,8 +12,8 @@ import pytest
 
 from panebench.analysis.doubts import SecondTries
 from panebench.errors import RigError, UsageError
-from panebench.pruning.baselines import Names, find_baselines
-from panebench.pruning.stored import old_in, remove_old
+from panebench.pruning.inventory import Names, find_baselines
+from panebench.pruning.removal import old_in, remove_old
 from panebench.results.attempt import Attempt, Files, LastTurn, Left
 from panebench.results.attempts import AttemptKey, Attempts
 from panebench.results.files import write_record

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from panebench.agents.builtin import text_calls, tools
-from panebench.agents.builtin.answer import Answer, Message, ToolCall
-from panebench.agents.builtin.chat import Chat, Rejected, ToolsRefused
+from panebench.builtin import tools
+from panebench.builtin.chat import Answer, Chat, Message, Rejected, ToolCall, ToolsRefused
 from panebench.errors import RigError
 from panebench.sandbox.container import Container
 
@@ -124,9 +123,9 @@ class Loop:
     def _calls(self, answer: Answer) -> tuple[ToolCall, ...]:
         if answer.calls and self.use_tools:
             return answer.calls
-        call = None if self.use_tools else text_calls.fenced(answer.text)
+        call = None if self.use_tools else tools.fenced(answer.text)
         if call is None and self.rescue:
-            call = text_calls.rescued(answer.text)
+            call = tools.rescued(answer.text)
         return (call,) if call else ()
 
     def _tell(self, text: str, who: str) -> None:
