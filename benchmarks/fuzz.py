@@ -122,9 +122,9 @@ def watch(rng, rules):
     for _ in range(rng.randint(1, 40)):
         recording.add(rng.choice(SCREEN_BITS).encode() if rng.random() < 0.9 else rng.randbytes(4))
     for number, frame in enumerate(replay.frames()):
-        turn.see(frame, number * 0.3)
-        rules.box(frame)
-    label("FAIL", "prompt", turn.summary, Transcript(screen=turn.appeared), {})
+        turn.observe(frame, number * 0.3)
+        rules.input_text(frame)
+    label("FAIL", "prompt", turn.summary, Transcript(screen=turn.new_text), {})
     recording.asciicast().encode()
 
 

@@ -54,7 +54,7 @@ def main():
                 added = [through[index] - direct[index] for direct, through in pairs]
                 median, high = statistics.median(added), statistics.quantiles(added, n=20)[-1]
                 print(f"{name:<13} adds {median:.2f} ms at the median, {high:.2f} ms at the 95th percentile")
-        assert (gateway.conclude(channel), len(channel.ledger.transcript().replies)) == (None, 2 * CALLS)
+        assert (gateway.conclude(channel), len(channel.call_log.transcript().replies)) == (None, 2 * CALLS)
     print(f"500 calls of a conversation that grows to 1 MB: {memory()}")
 
 
@@ -72,7 +72,7 @@ def memory():
             messages.append(json.loads(reply)["choices"][0]["message"])
             if call % 100 == 0:
                 sizes.append(f"{psutil.Process().memory_info().rss / 1e6:.0f}")
-    size = len(channel.ledger.exchange) / 1e6
+    size = len(channel.call_log.exchange) / 1e6
     return f"{', '.join(sizes)} MB after each 100; the exchange takes {size:.1f} MB"
 
 

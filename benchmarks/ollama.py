@@ -21,9 +21,9 @@ import huggingface_hub
 
 from benchmarks import talker
 from benchmarks.scratch import CHECKOUT, DOIT, last_rows, load, project, report
-from panebench.gateway.channel import Terms
+from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.proxy import Gateway
-from panebench.models import ollama
+from panebench.models import client, ollama
 from panebench.results.exchange import read_exchange
 from tests.project import wait_for
 
@@ -68,7 +68,7 @@ def import_model(server, model, folder):
     # A second thread gains little on so small a model, and spins on a busy machine.
     (folder / "Modelfile").write_text("FROM .\nPARAMETER num_thread 1\n")
     env = os.environ | {"OLLAMA_HOST": server.root}
-    subprocess.run([ollama.program(), "create", model], cwd=folder, env=env, check=True)
+    subprocess.run([ollama.find_program(), "create", model], cwd=folder, env=env, check=True)
 
 
 @contextmanager
@@ -77,9 +77,9 @@ def own_ollama():
         closed.bind(("127.0.0.1", 0))  # it never listens, so the user's Ollama is not found
         os.environ["OLLAMA_HOST"] = f"127.0.0.1:{closed.getsockname()[1]}"
         os.environ |= {"OLLAMA_MODELS": str(FOLDER), "OLLAMA_CONTEXT_LENGTH": str(CONTEXT)}
-        with ollama.serving(Path(folder)) as server:
+        with ollama.serve(Path(folder)) as server:
             for model in LAYERS:
-                if not ollama.digest(server, model):
+                if not ollama.fetch_digest(server, model):
                     import_model(server, model, Path(folder, model))
             yield server
 
@@ -98,7 +98,8 @@ def play(server, requests, most=4):
     """
     with Gateway() as gateway, ExitStack() as stack:
         channels = {
-            way: stack.enter_context(gateway.channel(server, STUMP, terms=Terms(CONTEXT))) for way in WAYS
+            way: stack.enter_context(gateway.channel(server, STUMP, config=ChannelConfig(CONTEXT)))
+            for way in WAYS
         }
         for messages, (way, channel) in product(requests, channels.items()):
             talker.ask(channel.url, STUMP, *way, messages, most)
@@ -106,9 +107,12 @@ def play(server, requests, most=4):
         return {
             way: Played(
                 gateway.conclude(channel),
-                [call.tokens and call.tokens.input for call, _, _ in read_exchange(channel.ledger.exchange)],
-                [bool(note.overflow) for note in channel.ledger.notes],
-                channel.ledger.transcript().overflow,
+                [
+                    call.tokens and call.tokens.input
+                    for call, _, _ in read_exchange(channel.call_log.exchange)
+                ],
+                [bool(note.overflow) for note in channel.call_log.notes],
+                channel.call_log.transcript().overflow,
             )
             for way, channel in channels.items()
         }
@@ -172,7 +176,7 @@ def trials(server, model, expected):
 
 def main():
     with own_ollama() as server:
-        print(f"Ollama {json.loads(server.request('/api/version')[1])['version']}; {load()}")
+        print(f"Ollama {json.loads(client.request(server, '/api/version')[1])['version']}; {load()}")
         results = [*calls(server), *near_the_end(server)]
         results += [*trials(server, STUMP, LONG), *trials(server, WHOLE, SHORT)]
     print(f"{sum(results)} of {len(results)} right")

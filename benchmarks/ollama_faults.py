@@ -20,7 +20,7 @@ import psutil
 from benchmarks import tool_caller
 from benchmarks.ollama import PROFILE, WHOLE, check, own_ollama
 from benchmarks.scratch import DOIT, last_rows, load, project
-from panebench.models import ollama
+from panebench.models import client, ollama
 
 MODEL = "smollm2-parsed:135m"
 # The model only continues the prompt, and Ollama looks for Qwen's XML tool calls in what it writes.
@@ -43,7 +43,7 @@ def create_model(server):
         Path(folder, "Modelfile").write_text(MODELFILE)
         env = os.environ | {"OLLAMA_HOST": server.root}
         subprocess.run(
-            [ollama.program(), "create", MODEL], cwd=folder, env=env, check=True, capture_output=True
+            [ollama.find_program(), "create", MODEL], cwd=folder, env=env, check=True, capture_output=True
         )
 
 
@@ -87,7 +87,7 @@ def run_trial(server, prompt, verify):
 def main():
     results = []
     with own_ollama() as server:
-        print(f"Ollama {json.loads(server.request('/api/version')[1])['version']}; {load()}")
+        print(f"Ollama {json.loads(client.request(server, '/api/version')[1])['version']}; {load()}")
         create_model(server)
         for api, form, name in product(sys.argv[1:] or tool_caller.PATHS, tool_caller.FORMS, CASES):
             what, verify, expected = CASES[name]

@@ -14,7 +14,7 @@ _LAST_ROWS = {"claude-code": 5}  # it is proprietary, so we keep only the input 
 
 def record(path):
     rows, frames, head, seen = {}, [], {}, [None]
-    see = Turn.see
+    see = Turn.observe
 
     def packed(screen):
         title, kept = screen.title, screen.rows
@@ -33,7 +33,7 @@ def record(path):
         seen[0] = state
         return ending
 
-    Turn.see = seeing
+    Turn.observe = seeing
     try:
         return main()
     finally:

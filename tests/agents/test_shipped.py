@@ -37,7 +37,7 @@ def test_a_recorded_turn_outlasts_a_silent_model_and_a_slow_command_and_then_end
     rules = load_agent(name).profile.rules({"model": "scripted"})
     turn = Turn(rules, screen(*recorded["before"]), recorded["sent"], 600)
     *earlier, ending = [
-        turn.see(screen(*packed), now, Traffic(in_flight, last))
+        turn.observe(screen(*packed), now, Traffic(in_flight, last))
         for now, in_flight, last, packed in recorded["frames"]
     ]
     assert not any(earlier)
@@ -46,8 +46,8 @@ def test_a_recorded_turn_outlasts_a_silent_model_and_a_slow_command_and_then_end
     assert rules.state(screen(*recorded["frames"][-1][3])) is State.IDLE
     assert rules.state(screen("", 120, [])) is State.UNKNOWN
     if rules.input:
-        assert rules.box(turn.before).split() == recorded["sent"].split()
-        assert rules.box(screen(*recorded["frames"][-1][3])) == ""
+        assert rules.input_text(turn.before).split() == recorded["sent"].split()
+        assert rules.input_text(screen(*recorded["frames"][-1][3])) == ""
 
 
 @pytest.mark.parametrize("hint", ["", " " * 104 + "? for shortcuts"])

@@ -6,9 +6,9 @@ from collections import defaultdict
 import pytest
 
 from panebench.reports.watching import frame
-from panebench.terminal.board import boards
+from panebench.terminal.addresses import list_runs
+from panebench.terminal.pane import Picture
 from panebench.terminal.tmux import Tmux
-from panebench.terminal.viewing import Picture
 from tests import small_agent
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, leftovers_of, task, wait_for
@@ -51,7 +51,7 @@ def test_it_follows_the_run_to_its_end_and_disturbs_nothing(project, model, gate
     wait_for(lambda: "task> touch one.txt" in tmux.screen(pane))
     assert "one, repeat 1, agent mine" in tmux.screen(pane)
     assert logging.stdout.readline() == "one, repeat 1, agent mine, model scripted\n"
-    (board,) = (board for board in boards() if board.run.store == project.folder / "results")
+    (board,) = (board for board in list_runs() if board.run.store == project.folder / "results")
     (running,) = board.trials  # and not the session that was started ahead
     tmux("send-keys", "-t", pane, "typed", "Enter", "C-d", "Escape")
     tmux("resize-window", "-t", pane, "-x", 16, "-y", 5)

@@ -56,4 +56,4 @@ def ask(channel, *arguments, **options):
 
 
 def replies(channel):
-    return list(channel.ledger.transcript().replies or ())
+    return list(channel.call_log.transcript().replies or ())

@@ -7,8 +7,8 @@ from tests.gateway.calls import KEY
 
 @pytest.fixture
 def gateway(monkeypatch):
-    monkeypatch.setattr("panebench.gateway.forwarding.RETRY_WAITS", (0, 0, 0))
-    monkeypatch.setattr("panebench.gateway.throttle.BACK_OFF", (0.05,))
+    monkeypatch.setattr("panebench.gateway.call.RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr("panebench.gateway.upstream.BACK_OFF", (0.05,))
     with Gateway() as gateway:
         yield gateway
 

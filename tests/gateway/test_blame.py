@@ -59,7 +59,7 @@ def test_a_refusal_that_repeats_while_the_last_request_is_taken_is_the_agents(
     assert [is_second(request) for request in model.requests[1:]] == [True, False, True]
     assert ("max_tokens" in model.requests[2]) == ("context" in answer[1])
     assert gateway.conclude(channel) is None
-    assert answer[1] in channel.ledger.transcript().rejection
+    assert answer[1] in channel.call_log.transcript().rejection
 
 
 def test_a_refusal_of_everything_from_then_on_is_the_servers(channel, model):
@@ -140,7 +140,7 @@ def test_the_model_under_test_must_be_among_those_called(gateway, channel, model
 
 @pytest.mark.parametrize("is_hung", [False, True])
 def test_a_call_left_unanswered_is_followed_by_one_token(gateway, channel, model, monkeypatch, is_hung):
-    monkeypatch.setattr("panebench.gateway.server.PROBE_PATIENCE", 0.2 if is_hung else 60)
+    monkeypatch.setattr("panebench.gateway.upstream.PROBE_PATIENCE", 0.2 if is_hung else 60)
     release = threading.Event()
     model.script = lambda r: say("Hi") if "max_tokens" in r and not is_hung else release.wait(60) and say("")
     connection = send(channel.url, body=FIRST)
@@ -234,7 +234,7 @@ def test_a_shared_cache_that_is_full_is_never_the_agents_fault(gateway, channel,
     assert [ask(channel, body=body)[0] for body in (FIRST, SECOND)] == [200, 502 if lasts else 200]
     reason = gateway.conclude(channel)
     assert "-np 1" in reason if lasts else reason is None
-    assert not channel.ledger.transcript().overflow
+    assert not channel.call_log.transcript().overflow
 
 
 def test_events_may_have_several_lines_and_any_content_type(channel, model):
@@ -284,7 +284,7 @@ def test_the_tokens_of_a_failed_attempt_count(channel, model):
     aborted = {"choices": [{"message": {}, "finish_reason": "abort"}], "usage": {"prompt_tokens": 100}}
     model.script = lambda request: say("ls") if model.requests[1:] else (200, aborted)
     ask(channel)
-    assert channel.ledger.usage.input_tokens == 110
+    assert channel.call_log.usage.input_tokens == 110
 
 
 def test_a_throttle_holds_every_trial_and_their_clocks(model):
@@ -317,7 +317,7 @@ def test_a_throttle_holds_every_trial_and_their_clocks(model):
 
 
 def test_a_throttle_that_outlasts_our_patience_is_an_error(channel, model, monkeypatch):
-    monkeypatch.setattr("panebench.gateway.throttle.PATIENCE", 0.3)
+    monkeypatch.setattr("panebench.gateway.upstream.PATIENCE", 0.3)
     model.script = lambda request: (429, "slow down")
     assert ask(channel)[0] == 502
     assert "slow down" in channel.fault
@@ -342,7 +342,7 @@ def test_an_agent_that_gives_up_during_a_wait_cannot_hide_it(gateway, channel, m
 
 
 def test_a_reply_past_the_limit_is_an_error_at_once(channel, model, monkeypatch):
-    monkeypatch.setattr("panebench.gateway.server.MOST_REPLY_BYTES", 2**20)
+    monkeypatch.setattr("panebench.gateway.upstream.MOST_REPLY_BYTES", 2**20)
     model.script = lambda request: (200, json.dumps("x" * 2**21))
     assert (ask(channel)[0], len(model.requests)) == (502, 1)
     assert "over 1 MiB" in channel.fault

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from panebench.gateway.channel import Terms
+from panebench.gateway.channel import ChannelConfig
 from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Call
 from tests.gateway.calls import ASKED, KEY, ask, delta, drops, event, in_pieces, replies, send, streams
@@ -57,7 +57,7 @@ def test_a_reply_passes_unchanged_and_is_read(channel, model, path, answer, sent
     [reply] = replies(channel)
     assert (reply.text, reply.tools, channel.fault) == ("Hé there", ("sh",), None)
     assert [(made.name, made.arguments) for made in reply.calls] == [("sh", '{"c": "ls"}')]
-    usage = channel.ledger.usage
+    usage = channel.call_log.usage
     assert (usage.calls, usage.input_tokens, usage.output_tokens) == (1, 10, 5)
 
 
@@ -71,7 +71,11 @@ def test_streamed_calls_that_share_an_index_stay_apart(channel, model):
 def test_the_old_completions_api_passes_unread(channel, model):
     model.script = lambda request: (200, b"\xff anything")
     assert ask(channel, "/completions") == (200, b"\xff anything")
-    assert (channel.ledger.transcript().replies, channel.fault, channel.ledger.usage.calls) == (None, None, 1)
+    assert (channel.call_log.transcript().replies, channel.fault, channel.call_log.usage.calls) == (
+        None,
+        None,
+        1,
+    )
 
 
 def test_only_model_calls_are_forwarded(channel, model):
@@ -191,7 +195,7 @@ def test_channels_side_by_side_see_only_their_own_traffic(gateway, model):
     def trial(n):
         with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted") as channel:
             ask(channel, body={"n": n})
-        return [reply.text for reply in replies(channel)], channel.ledger.usage.calls, bool(channel.fault)
+        return [reply.text for reply in replies(channel)], channel.call_log.usage.calls, bool(channel.fault)
 
     model.script = script
     with ThreadPoolExecutor(8) as pool:
@@ -220,7 +224,7 @@ def test_a_side_call_is_counted_but_is_not_what_the_model_said(channel, model, r
     for request in requests:
         ask(channel, body=request)
     assert [int(reply.text) for reply in replies(channel)] == kept
-    assert (json.loads(channel.ledger.last_request), channel.ledger.usage.input_tokens) == (
+    assert (json.loads(channel.call_log.last_request), channel.call_log.usage.input_tokens) == (
         requests[kept[-1]],
         20,
     )
@@ -248,15 +252,15 @@ FUNCTIONS = {"functionDeclarations": [{"name": "sh"}]}
 )
 def test_the_provider_searches_only_for_a_task_with_network(gateway, model, path, own, web, has_network):
     model.script = lambda request: (400, "enough")
-    plain, terms = {"model": "scripted"} | own, Terms(has_network=has_network)
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=terms) as channel:
+    plain, config = {"model": "scripted"} | own, ChannelConfig(has_network=has_network)
+    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", config=config) as channel:
         ask(channel, path, plain | web)
     assert model.requests == [plain | web if has_network else plain]
 
 
 def test_a_param_cannot_switch_a_search_on_for_a_task_with_no_network(gateway, model):
     model.script = lambda request: say("Hi")
-    terms = Terms(params={"web_search_options": {}, "seed": 1}, has_network=False)
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=terms) as channel:
+    config = ChannelConfig(params={"web_search_options": {}, "seed": 1}, has_network=False)
+    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", config=config) as channel:
         ask(channel)
     assert model.requests == [ASKED | {"seed": 1}]

@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from panebench.gateway.hints import wait_hint
+from panebench.gateway.server_errors import wait_hint
 
 NOW = 1_800_000_000
 SOON = datetime.fromtimestamp(NOW + 40, UTC).isoformat().replace("+00:00", "Z")

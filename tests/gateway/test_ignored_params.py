@@ -3,7 +3,7 @@
 import pytest
 
 from panebench.gateway.apis import chat, compaction, messages, ollama, responses
-from panebench.gateway.ignored_params import ServerKind, server_kind, why_always_ignored, why_ignored
+from panebench.gateway.params import ServerKind, server_kind, why_always_ignored, why_ignored
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model
 

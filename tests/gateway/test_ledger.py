@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from panebench.gateway.channel import Terms
-from panebench.gateway.meter import Unlimited
+from panebench.gateway.call_log import Unlimited
+from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.overflow import overflow
 from panebench.models.endpoint import Endpoint
 from panebench.results.exchange import read_exchange
@@ -28,20 +28,22 @@ def test_the_exchange_gives_back_each_call_and_holds_each_message_once(channel, 
             {"messages": [{"role": "system", "content": f"It is 9:{n}"}, *messages], "stream": True}
         )
         ask(channel, body=requests[-1])
-    kept = list(read_exchange(channel.ledger.exchange))
+    kept = list(read_exchange(channel.call_log.exchange))
     assert [request for _, request, _ in kept] == requests
     assert {b"".join(data for _, data in chunks) for _, _, chunks in kept} == {sent}
     assert [call.results[0].text for call, _, _ in kept] == [f"out {n}" for n in range(20)]
     assert [call.start for call, _, _ in kept] == sorted(call.start for call, _, _ in kept)
-    assert gzip.decompress(channel.ledger.exchange).count(b"step-0.") == 1
+    assert gzip.decompress(channel.call_log.exchange).count(b"step-0.") == 1
 
 
 def test_a_secret_that_a_stream_spells_out_in_parts_is_not_kept(gateway, model):
     model.script = lambda request: streams(delta(content="hunter"), delta("stop", content="2-secret"))
     redact = partial(redact_json, secrets=["hunter2-secret"])
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(redact=redact)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(redact=redact)
+    ) as channel:
         ask(channel, body={"messages": [{"role": "user", "content": "say hunter2-secret"}]})
-    assert b"hunter" not in gzip.decompress(channel.ledger.exchange)
+    assert b"hunter" not in gzip.decompress(channel.call_log.exchange)
 
 
 @pytest.mark.parametrize(
@@ -67,29 +69,33 @@ def test_a_first_request_that_is_cut_is_an_error_and_a_later_one_is_noted(gatewa
     model.script = lambda request: say("ok")
     short, long = ({"role": "user", "content": "word " * n} for n in (10, 3000))
     server = Endpoint(f"{model.url}/v1")
-    with gateway.channel(server, "scripted", terms=Terms(context=2048)) as channel:
+    with gateway.channel(server, "scripted", config=ChannelConfig(context=2048)) as channel:
         ask(channel, body={"messages": [long]})
         assert "OLLAMA_CONTEXT_LENGTH" in channel.fault
-    with gateway.channel(server, "scripted", terms=Terms(context=2048)) as channel:
+    with gateway.channel(server, "scripted", config=ChannelConfig(context=2048)) as channel:
         ask(channel, body={"messages": [short]})
         ask(channel, body={"messages": [short, say("ok"), long]})
         assert gateway.conclude(channel) is None
-    assert "2048" in channel.ledger.transcript().overflow
+    assert "2048" in channel.call_log.transcript().overflow
 
 
 @pytest.mark.parametrize(("context", "is_noted"), [(12, True), (15, False), (0, False)])
 def test_a_first_reply_that_runs_past_the_context_is_noted_and_is_no_error(gateway, model, context, is_noted):
     model.script = lambda request: say("ok")  # it counts 10 tokens read and 5 written
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(context=context)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(context=context)
+    ) as channel:
         ask(channel, body={"messages": [{"role": "user", "content": "Go."}]})
         assert gateway.conclude(channel) is None
-    assert bool(channel.ledger.transcript().overflow) == is_noted
+    assert bool(channel.call_log.transcript().overflow) == is_noted
 
 
 def test_a_first_request_is_still_that_after_a_refusal_and_its_tools_count(gateway, model):
     tools = [{"function": {"name": "sh", "description": "word " * 3000}}]
     model.script = lambda request: say("ok") if model.requests[1:] else (400, "no such setting")
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(context=2048)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(context=2048)
+    ) as channel:
         for _ in range(2):
             ask(channel, body={"messages": [], "tools": tools})
         assert "does not fit" in channel.fault
@@ -105,7 +111,9 @@ def test_a_first_message_that_is_dropped_whole_is_noticed(gateway, words, is_cut
     messages = [{"role": "user", "content": f"{word} " * words} for word in ("first", "second")]
     with (
         ScriptedModel(as_ollama, scripts_all=True) as model,
-        gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(context=2048)) as channel,
+        gateway.channel(
+            Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(context=2048)
+        ) as channel,
     ):
         ask(channel, body={"messages": messages})
         assert ("drops its first message" in str(gateway.conclude(channel))) == is_cut
@@ -113,7 +121,9 @@ def test_a_first_message_that_is_dropped_whole_is_noticed(gateway, words, is_cut
 
 def test_a_word_with_combining_marks_counts_once(gateway, model):
     model.script = lambda request: say("ok")
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(context=2048)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(context=2048)
+    ) as channel:
         ask(channel, body={"messages": [{"role": "user", "content": "கோப்புகளை " * 600}]})
         assert gateway.conclude(channel) is None
 
@@ -121,7 +131,9 @@ def test_a_word_with_combining_marks_counts_once(gateway, model):
 def test_an_image_is_not_taken_for_text(gateway, model):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "ab12+" * 9000}}
     model.script = lambda request: say("ok")
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(context=2048)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(context=2048)
+    ) as channel:
         ask(channel, body={"messages": [{"role": "user", "content": [image]}]})
         assert gateway.conclude(channel) is None
 
@@ -150,18 +162,20 @@ def test_one_hour_cache_writes_and_work_outside_anthropics_totals_are_counted(ga
         streams(start, end) if streamed else (200, {"content": [], "usage": last | lifetimes})
     )
     meter = Counting()
-    with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=Terms(meter=meter)) as channel:
+    with gateway.channel(
+        Endpoint(f"{model.url}/v1"), "scripted", config=ChannelConfig(meter=meter)
+    ) as channel:
         ask(channel, "/messages")
     assert (
         meter.spent
-        == list(channel.ledger.transcript().spent)
+        == list(channel.call_log.transcript().spent)
         == [
             ("scripted", Tokens(input=10_000, cached=1000, output=400)),
             ("wise", Tokens(input=70, output=7)),
             ("scripted", Tokens(input=100, output=5, cache_written=90, cache_written_1h=60)),
         ]
     )
-    usage = channel.ledger.usage
+    usage = channel.call_log.usage
     assert (usage.calls, usage.input_tokens, usage.output_tokens) == (1, 10_170, 412)
 
 
@@ -170,7 +184,7 @@ def test_a_reply_that_only_compacts_has_known_tokens(channel, model):
     usage = {"input_tokens": 0, "output_tokens": 0, "iterations": [compaction]}
     model.script = lambda _: (200, {"content": [], "stop_reason": "compaction", "usage": usage})
     ask(channel, "/messages")
-    assert channel.ledger.usage.tokens == 940
+    assert channel.call_log.usage.tokens == 940
 
 
 def test_a_call_to_compact_is_counted_and_is_no_reply(channel, model):
@@ -180,10 +194,10 @@ def test_a_call_to_compact_is_counted_and_is_no_reply(channel, model):
     usage = {"input_tokens": 900, "output_tokens": 40, "input_tokens_details": {"cached_tokens": 800}}
     model.script = lambda _: (200, {"output": [kept, {"type": "compaction"}], "usage": usage})
     assert ask(channel, "/responses/compact", ASKED | {"input": [kept]})[0] == 200
-    counted = channel.ledger.usage
+    counted = channel.call_log.usage
     assert (counted.calls, counted.tokens, counted.cached_tokens) == (2, 955, 800)
     assert [reply.text for reply in replies(channel)] == ["Done."]
-    assert b"the task" not in channel.ledger.last_request
+    assert b"the task" not in channel.call_log.last_request
 
 
 def naming(name):
@@ -207,7 +221,7 @@ def test_the_model_that_a_reply_names_is_kept(channel, model, api, path, stream)
     body = "".join(parts).replace('"candidates"', '"modelVersion": "big.gguf", "candidates"')
     model.script = lambda _: (200, body, kind)
     ask(channel, path, ASKED | {"messages": []})
-    assert channel.ledger.transcript().served == ((api, "big.gguf"),)
+    assert channel.call_log.transcript().served == ((api, "big.gguf"),)
 
 
 def test_only_the_conversation_with_our_model_names_it(channel, model):
@@ -222,4 +236,4 @@ def test_only_the_conversation_with_our_model_names_it(channel, model):
     ]:
         model.script = lambda _, name=name: naming(name)
         ask(channel, body=request)
-    assert channel.ledger.transcript().served == (("chat", "tiny"), ("chat", "scripted"))
+    assert channel.call_log.transcript().served == (("chat", "tiny"), ("chat", "scripted"))

@@ -9,7 +9,7 @@ from select import select
 import pytest
 
 from panebench.errors import RigError
-from panebench.gateway.channel import Terms
+from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.matching import Matcher
 from panebench.host.clock import awake_time
 from panebench.models.endpoint import Endpoint
@@ -35,8 +35,8 @@ PATHS = {
 def opened(gateway):
     @contextmanager
     def opened(model, lender=None, **loan):
-        terms = Terms(loan=lender and Loan("lender", lender.ledger.exchange, **loan))
-        with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", terms=terms) as channel:
+        config = ChannelConfig(loan=lender and Loan("lender", lender.call_log.exchange, **loan))
+        with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", config=config) as channel:
             yield channel
 
     return opened
@@ -56,9 +56,9 @@ def test_each_reply_is_lent_once_and_none_after_the_first_difference(opened, mod
         assert [said(lender, text) for text in "aabc"] == ["1", "2", "3", "4"]
     with opened(model, lender) as borrower:
         assert [said(borrower, text) for text in "baaac"] == ["3", "1", "2", "5", "6"]
-        found = borrower.lender.borrowed(borrower.ledger.paid, borrower.ledger.lent_calls)
+        found = borrower.lender.borrowed(borrower.call_log.paid, borrower.call_log.lent_calls)
     assert (found.calls, found.parted_at, found.difference) == (3, 4, 'messages[0].content: "c" → "a"')
-    assert (borrower.ledger.usage.tokens, found.paid.tokens) == (75, 30)
+    assert (borrower.call_log.usage.tokens, found.paid.tokens) == (75, 30)
 
 
 def test_another_header_is_another_request(opened, model):
@@ -79,7 +79,7 @@ def test_a_reply_keeps_its_pace_but_in_a_replay(opened, model):
     with opened(model, lender) as borrower:
         start = awake_time()
         assert ask(borrower) == whole
-    assert awake_time() - start >= lender.ledger.usage.model_secs - 0.2 > 0
+    assert awake_time() - start >= lender.call_log.usage.model_secs - 0.2 > 0
 
 
 def converse(gateway, channel, name, gives_up):
@@ -110,7 +110,7 @@ def test_a_twin_meets_each_refusal_and_stall_too_and_the_server_is_not_asked(gat
                     gateway, twin, str(number), lambda at, got=theirs: got[at] == "no answer"
                 )
             assert (ours, fault, len(model.requests)) == (theirs, None, asked)
-            assert twin.ledger.transcript().rejection == lender.ledger.transcript().rejection
+            assert twin.call_log.transcript().rejection == lender.call_log.transcript().rejection
             met |= {word for word in ("no answer", "not allowed", "parsing") if word in str(theirs)}
     over.set()
     assert len(met) == 3
@@ -124,7 +124,7 @@ def test_a_borrower_that_waits_longer_than_the_lender_did_is_in_doubt(gateway, o
         wait_for(lambda: model.requests)
     with opened(model, lender) as borrower:
         connection = send(borrower.url)
-        wait_for(lambda: borrower.lender.borrowed(borrower.ledger.paid, 0).outwaited)
+        wait_for(lambda: borrower.lender.borrowed(borrower.call_log.paid, 0).outwaited)
     connection.close()
     assert len(model.requests) == 1
 
@@ -187,6 +187,6 @@ def test_matching_ignores_only_what_is_volatile(recorded, asked, difference):
 def test_a_damaged_loan_is_no_grade(gateway):
     with (
         pytest.raises(RigError, match="damaged"),
-        gateway.channel(None, "m", terms=Terms(loan=Loan("x", b"?"))),
+        gateway.channel(None, "m", config=ChannelConfig(loan=Loan("x", b"?"))),
     ):
         pass

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from panebench.gateway.trouble import Kind, trouble_of
+from panebench.gateway.server_errors import Kind, trouble_of
 from panebench.models.endpoint import Endpoint
 from tests.gateway.calls import ASKED, ask, replies
 from tests.gateway.scripted_ollama import CRASH, ScriptedOllama

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from panebench.gateway.redactor import StreamRedactor, without_keys
+from panebench.models.key_masking import StreamRedactor, without_keys
 from tests.models.test_spellings import KEY, SPELLINGS
 
 # How each API wraps one piece of a reply's text.

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import brotli
 import pytest
 
-from panebench.gateway.channel import Terms
+from panebench.gateway.channel import ChannelConfig
 from panebench.models.endpoint import Endpoint
 from tests.gateway.calls import ASKED, ask, send
 from tests.project import wait_for
@@ -57,14 +57,14 @@ def encoded(encoding, body):
 
 @pytest.mark.parametrize("encoding", PACKERS)
 def test_a_compressed_request_gets_its_params_and_is_counted(gateway, model, encoding):
-    server, terms = Endpoint(f"{model.url}/v1"), Terms(params={"temperature": 0})
-    with gateway.channel(server, "scripted", terms=terms) as channel:
+    server, config = Endpoint(f"{model.url}/v1"), ChannelConfig(params={"temperature": 0})
+    with gateway.channel(server, "scripted", config=config) as channel:
         assert status_of(channel.url, **encoded(encoding, PACKERS[encoding](PLAIN))) == 200
         wait_for(lambda: channel.in_flight == 0)
         assert gateway.conclude(channel) is None
     assert model.requests == [CALL | {"temperature": 0}]
     assert "content-encoding" not in map(str.lower, model.headers[0])
-    assert (json.loads(channel.ledger.last_request), channel.ledger.usage.calls) == (model.requests[0], 1)
+    assert (json.loads(channel.call_log.last_request), channel.call_log.usage.calls) == (model.requests[0], 1)
 
 
 UNSERVED = {

@@ -1,6 +1,6 @@
 import pytest
 
-from panebench.gateway.web_tools import without_web_tools
+from panebench.gateway.agent_request import without_web_tools
 
 SHELL = {"type": "function", "name": "web_search"}
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}

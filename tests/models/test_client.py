@@ -4,7 +4,8 @@ import threading
 import pytest
 
 from panebench.models import client
-from panebench.models.endpoint import Endpoint, Unreachable
+from panebench.models.client import Unreachable
+from panebench.models.endpoint import Endpoint
 from tests.scripted_model import ScriptedModel
 
 
@@ -13,7 +14,7 @@ def test_our_own_call_reaches_an_azure_deployment(model, monkeypatch):
     model.script = lambda request: lambda http: http.reply(402, f"{http.path} made\\/up-key")
     server = Endpoint.at(f"{model.url}/openai/deployments/d/chat/completions?api-version=2024-10-21")
     said = "/openai/deployments/d/chat/completions?api-version=2024-10-21 [key]"
-    assert server.request("/v1/chat/completions", {"messages": []}) == (402, said)
+    assert client.request(server, "/v1/chat/completions", {"messages": []}) == (402, said)
     headers = {name.lower(): value for name, value in model.headers[0].items()}
     assert (headers["api-key"], headers["user-agent"].partition("/")[0]) == ("made/up-key", "panebench")
 
@@ -26,7 +27,9 @@ def test_a_redirect_is_not_followed(model):
 
     model.script = lambda request: redirect
     with ScriptedModel() as other:
-        assert Endpoint(f"{model.url}/v1", "a-made-up-key").request("/v1/chat/completions", {})[0] == 307
+        assert (
+            client.request(Endpoint(f"{model.url}/v1", "a-made-up-key"), "/v1/chat/completions", {})[0] == 307
+        )
     assert other.requests == []
 
 
@@ -34,7 +37,7 @@ def test_a_silent_server_is_unreachable(model):
     over = threading.Event()
     model.script = lambda request: lambda http: over.wait(60)
     with pytest.raises(Unreachable, match="timed out"):
-        Endpoint.at(model.url).request("/v1/chat/completions", {}, timeout=0.05)
+        client.request(Endpoint.at(model.url), "/v1/chat/completions", {}, timeout=0.05)
     over.set()
 
 
@@ -52,4 +55,4 @@ def test_a_long_call_gives_each_line_as_it_comes(model):
         first_seen.set()
 
     model.script = lambda request: progress
-    assert (client.follow(Endpoint.at(model.url), "/api/pull", {}, 90, each), seen) == (200, [1, 2])
+    assert (client.request_lines(Endpoint.at(model.url), "/api/pull", {}, 90, each), seen) == (200, [1, 2])

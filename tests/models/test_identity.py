@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from panebench.models import routes
+from panebench.models import client
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import DEFAULT_MODEL, Model, default_file, identify
 from panebench.plan.options import Attachment, Options
@@ -15,7 +15,7 @@ from tests.project import CHECKOUT
     "given", ["http://h:1", "http://h:1/", "http://h:1/v1/", "h:1", "http://h:1/v1/chat/completions"]
 )
 def test_a_url_may_come_with_or_without_v1(given):
-    assert routes.url(Endpoint.at(given), "models") == "http://h:1/v1/models"
+    assert client.build_url(Endpoint.at(given), "models") == "http://h:1/v1/models"
 
 
 def test_a_digest_comes_before_a_model_id_and_that_before_the_url(model):

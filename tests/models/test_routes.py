@@ -1,7 +1,7 @@
 import pytest
 
 from panebench.errors import UsageError
-from panebench.models import routes
+from panebench.models import client
 from panebench.models.endpoint import Endpoint, split_address
 
 GOOGLE = "https://generativelanguage.googleapis.com"
@@ -70,28 +70,33 @@ def test_any_other_query_is_refused_unseen(query):
     ],
 )
 def test_each_api_has_its_place_and_its_key_header(address, path, url, carriers):
-    assert routes.url(at(address), path, b'{"model": "a/b"}') == url
-    sent = routes.headers(at(address, "the-key"), path, {"authorization": "the agent's", "api-key": "too"})
+    assert client.build_url(at(address), path, b'{"model": "a/b"}') == url
+    sent = client.build_headers(
+        at(address, "the-key"), path, {"authorization": "the agent's", "api-key": "too"}
+    )
     keys = {name: "Bearer the-key" if name == "authorization" else "the-key" for name in carriers.split()}
     assert {name: sent[name] for name in sent.keys() - {"user-agent", "anthropic-version"}} == keys
 
 
 def test_azure_gets_an_entra_token_as_a_bearer():
-    sent = routes.headers(at(AZURE + DATED, "eyJa.b.c"), CHAT, {})
+    sent = client.build_headers(at(AZURE + DATED, "eyJa.b.c"), CHAT, {})
     assert (sent["authorization"], "api-key" in sent) == ("Bearer eyJa.b.c", False)
 
 
 def test_anthropic_gets_a_version_and_the_agents_own_wins():
-    assert routes.headers(at("https://api.anthropic.com"), "models", {})["anthropic-version"] == "2023-06-01"
-    assert routes.headers(at("h"), "messages", {"anthropic-version": "2"})["anthropic-version"] == "2"
+    assert (
+        client.build_headers(at("https://api.anthropic.com"), "models", {})["anthropic-version"]
+        == "2023-06-01"
+    )
+    assert client.build_headers(at("h"), "messages", {"anthropic-version": "2"})["anthropic-version"] == "2"
 
 
 def test_the_query_loses_the_agents_key_and_gains_our_api_version():
     given = {"alt": "sse", "key": "unused", "api-version": "other"}
-    assert routes.query(at(AZURE + DATED), given) == [("alt", "sse"), ("api-version", "2024-10-21")]
+    assert client.build_query(at(AZURE + DATED), given) == [("alt", "sse"), ("api-version", "2024-10-21")]
 
 
 def test_only_pythons_user_agent_or_none_is_replaced():
     given = [{}, {"user-agent": "Python-urllib/3.11"}, {"user-agent": "codex/1"}]
-    sent = [routes.headers(at("h"), CHAT, headers)["user-agent"] for headers in given]
-    assert sent == [routes.USER_AGENT, routes.USER_AGENT, "codex/1"]
+    sent = [client.build_headers(at("h"), CHAT, headers)["user-agent"] for headers in given]
+    assert sent == [client.USER_AGENT, client.USER_AGENT, "codex/1"]

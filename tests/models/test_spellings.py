@@ -3,7 +3,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from panebench.models import spellings
+from panebench.models import key_masking
 from panebench.models.endpoint import Endpoint
 from panebench.trials.redaction import redact, redact_json
 
@@ -42,7 +42,7 @@ def test_the_key_is_hidden_in_any_spelling(spelling, monkeypatch):
     ],
 )
 def test_an_end_that_could_start_the_key_is_found(data, start):
-    assert data[spellings.finder(KEY).unfinished(data) :] == start
+    assert data[key_masking.finder(KEY).unfinished(data) :] == start
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,9 @@ def test_an_end_that_could_start_the_key_is_found(data, start):
     ],
 )
 def test_a_key_is_hidden_where_a_terminal_wrapped_coloured_or_cut_it(shown):
-    assert spellings.masked(f"is {shown}, ok", ["sk-made-up-0123456789ABCDEFGH"]) == "is [key], ok"
+    assert key_masking.mask(f"is {shown}, ok", ["sk-made-up-0123456789ABCDEFGH"]) == "is [key], ok"
 
 
 def test_text_that_only_resembles_a_key_or_a_stand_in_stays():
     text = "Keys start with sk-ant-api03-. See get_openai_api_key_here()."
-    assert spellings.masked(text, ["sk-ant-api03-MadeUp0123456789", "your_openai_api_key_here"]) == text
+    assert key_masking.mask(text, ["sk-ant-api03-MadeUp0123456789", "your_openai_api_key_here"]) == text

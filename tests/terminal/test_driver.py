@@ -32,7 +32,7 @@ def editor(tmp_path_factory, rules, stall, newlines=0, traffic=NO_TRAFFIC, blink
     with private_server(folder) as address, Pane(address) as pane:
         pane.launch(folder / "start.sh")
         driver = Driver(pane, rules, print, lambda _start: traffic)
-        driver.await_idle(60)
+        driver.wait_until_idle(60)
         yield driver, sent
 
 

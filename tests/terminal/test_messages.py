@@ -74,7 +74,7 @@ def play(tmp_path_factory):
         driver = Driver(pane, RULES, print)
 
         def play(expression, replies=""):
-            driver.await_idle(60)
+            driver.wait_until_idle(60)
             turn = driver.send(expression, 60)
             return turn, driver.watch(turn, replies=lambda: replies)
 

@@ -5,11 +5,11 @@ import re
 import pytest
 
 from panebench.errors import RigError
+from panebench.terminal.addresses import PaneLost, find_pane
 from panebench.terminal.driver import Driver, typable
 from panebench.terminal.pane import Pane
 from panebench.terminal.recording import Recording, Replay
 from panebench.terminal.screen import Pattern, Screen, ScreenRules
-from panebench.terminal.tmux import PaneLost, find_pane
 from panebench.terminal.turn import End
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -61,7 +61,7 @@ def test_the_exit_status_is_read_though_the_terminal_closes_first(tmux, end, sta
     script = f"trap '' HUP; echo ready; read line; exec <&- >&- 2>&-; sleep 1; {end}"
     with open_pane(tmux, script) as pane:
         pane.press(["Enter"])
-        wait_for(lambda: pane.look().dead)
+        wait_for(lambda: pane.capture().dead)
         assert pane.exit_status() == status
 
 
@@ -70,14 +70,14 @@ def test_a_dead_or_gone_pane_is_refused_and_the_server_lives(tmux):
     tmux("set-option", "-g", "remain-on-exit", "on")
     with open_pane(tmux, "echo ready; read line") as pane:
         pane.press(["Enter"])
-        wait_for(lambda: pane.look().dead)
+        wait_for(lambda: pane.capture().dead)
         with pytest.raises(RigError, match="has exited"):
             pane.paste("text")
         tmux("kill-window", "-t", "hh-house:2")
         with pytest.raises(RigError):
             pane.paste("text")
         with pytest.raises(PaneLost):
-            pane.look()
+            pane.capture()
     assert tmux("list-buffers") == ""
     assert not tmux.screen("hh-house:notes").strip()
 

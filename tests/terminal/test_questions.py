@@ -20,7 +20,7 @@ def played(frames, *, before="ready", sent="go", cap=60, traffic=NO_TRAFFIC):
     turn, now, pressed = Turn(RULES, Screen(tuple(before.split("/"))), sent, cap), 0.0, []
     for number, (rows, seconds) in enumerate(frames):
         for _ in range(round(seconds / 0.05)):
-            if ending := turn.see(Screen(tuple(rows.split("/"))), now := now + 0.05, traffic):
+            if ending := turn.observe(Screen(tuple(rows.split("/"))), now := now + 0.05, traffic):
                 return pressed, ending
             if turn.questions.is_due:
                 turn.questions.answered(now)

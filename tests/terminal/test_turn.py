@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from panebench.agents.agent import load_agent
+from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.screen import Screen, State
-from panebench.terminal.turn import NO_TRAFFIC, End, Traffic, Turn, echo_row
+from panebench.terminal.turn import NO_TRAFFIC, End, Traffic, Turn
 
 PROFILE = load_agent("hack-house").profile
 RULES = PROFILE.rules({"model": "qwen2.5:3b", "user": "ada"})
@@ -37,7 +38,7 @@ def play(before, frames, *, rules=RULES, cap=300, sent=SENT, traffic=lambda _now
     """The ending and its time, for screens that each stand from their time on, seen each 0.1 s."""
     turn = Turn(rules, before, sent, cap)
     for now in (tick / 10 for tick in range(4000)):
-        if ending := turn.see(frames[max(time for time in frames if time <= now)], now, traffic(now)):
+        if ending := turn.observe(frames[max(time for time in frames if time <= now)], now, traffic(now)):
             return ending.kind, now
     raise AssertionError("the turn never ended")
 
@@ -64,7 +65,7 @@ def test_only_the_footer_gives_the_state(footer, state, box):
     [(("> ",), ""), (("> ", ""), ""), (("> hi",), "hi"), (("the end of it",), "the end of it"), (("",), " ")],
 )
 def test_the_input_box_is_read_at_any_height_and_is_empty_only_with_its_prompt(box, text):
-    assert RULES.box(screen("> chat", box=box)) == text
+    assert RULES.input_text(screen("> chat", box=box)) == text
 
 
 def test_the_model_is_online_only_in_the_member_list_of_a_connected_client():
@@ -164,7 +165,7 @@ def ending_of(frames, first_call, cap):
     for now in range(100):
         has_called = now >= first_call
         traffic = Traffic(last=first_call, loading=first_call) if has_called else Traffic(is_loading=True)
-        if ending := turn.see(frames[max(time for time in frames if time <= now)], now, traffic):
+        if ending := turn.observe(frames[max(time for time in frames if time <= now)], now, traffic):
             return ending.kind, round(ending.secs), now
     raise AssertionError("the turn never ended")
 
@@ -185,5 +186,5 @@ def test_an_agent_that_never_calls_its_model_is_held_to_the_cap():
 
 
 def test_the_latest_echo_is_found_though_it_is_wrapped():
-    assert echo_row(screen(ECHO, CLOSING, ECHO[:-4], ECHO[-4:], "more"), SENT) == 5
-    assert echo_row(screen(CLOSING), SENT) is None
+    assert find_echo_row(screen(ECHO, CLOSING, ECHO[:-4], ECHO[-4:], "more"), SENT) == 5
+    assert find_echo_row(screen(CLOSING), SENT) is None

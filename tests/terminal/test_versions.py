@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import pytest
 
 from panebench.errors import RigError
+from panebench.terminal.addresses import find_pane
 from panebench.terminal.pane import Pane
-from panebench.terminal.tmux import Tmux, find_pane, private_server
+from panebench.terminal.tmux import Tmux, private_server
 from tests import tmux_builds
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -33,7 +34,7 @@ def onlooker(socket, size):
 
 
 def size_of(pane):
-    screen = pane.look()
+    screen = pane.capture()
     return screen.width, len(screen.rows)
 
 
@@ -42,12 +43,12 @@ def test_a_launched_pane_is_120_by_36_from_its_start_whoever_looks_on(tmp_path_f
     (folder / "start.sh").write_text("stty -echo; stty size; while read line; do stty size; done")
     with private_server(folder) as address, Pane(address) as pane:
         pane.launch(folder / "start.sh")
-        wait_for(lambda: pane.look().rows[0])
+        wait_for(lambda: pane.capture().rows[0])
         with onlooker(address.socket, (70, 20)):
             pane.press(["Enter"])
-            wait_for(lambda: pane.look().rows[1])
+            wait_for(lambda: pane.capture().rows[1])
             assert size_of(pane) == (120, 36)
-        assert pane.look().rows[:2] == ("36 120", "36 120")
+        assert pane.capture().rows[:2] == ("36 120", "36 120")
         assert size_of(pane) == (120, 36)
         assert '"width": 120, "height": 36' in pane.recording.asciicast("")
 
@@ -59,7 +60,7 @@ def watch_and_type(tmux, size):
         pane.record()
         pane.paste("typed")
         pane.press(["Enter"])
-        wait_for(lambda: "typed" in pane.look().text)
+        wait_for(lambda: "typed" in pane.capture().text)
         assert size_of(pane) == size
         assert tmux(*windows) == before
     assert tmux(*windows) == before
@@ -95,7 +96,7 @@ def test_a_launched_program_that_ends_in_a_flood_leaves_its_pane_and_status(tmp_
         (folder / "start.sh").write_text(f"seq 20000; {end}")
         with private_server(folder) as address, Pane(address) as pane:
             pane.launch(folder / "start.sh")
-            wait_for(lambda: pane.look().dead)
+            wait_for(lambda: pane.capture().dead)
             assert pane.exit_status() == status
             with pytest.raises(RigError, match="has exited"):
                 pane.paste("text")
@@ -106,10 +107,10 @@ def test_ctrl_c_reaches_a_launched_program_and_does_not_end_its_pane(tmp_path_fa
     (folder / "start.sh").write_text("trap 'echo caught' INT; echo ready; while :; do sleep 1; done")
     with private_server(folder) as address, Pane(address) as pane:
         pane.launch(folder / "start.sh")
-        wait_for(lambda: "ready" in pane.look().text)
+        wait_for(lambda: "ready" in pane.capture().text)
         pane.press(["C-c"])
-        wait_for(lambda: "caught" in pane.look().text)
-        assert not pane.look().dead
+        wait_for(lambda: "caught" in pane.capture().text)
+        assert not pane.capture().dead
 
 
 @pytest.mark.parametrize("remains", ["on", "failed", "off"])
@@ -120,4 +121,4 @@ def test_the_users_server_outlives_other_panes_that_end_in_a_flood(remains):
             for index in range(3, 9):
                 tmux.window("sh", "-c", "seq 20000; exit 1", index=index)
             wait_for(lambda: tmux("list-panes", "-s", "-F", "#{pane_dead}").count("0") == 2)
-            assert not pane.look().dead
+            assert not pane.capture().dead

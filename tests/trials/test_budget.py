@@ -1,5 +1,5 @@
 from panebench.errors import RigError
-from panebench.gateway.meter import Spent
+from panebench.gateway.call_log import TokenUsage
 from panebench.plan.options import Limits, Price
 from panebench.plan.prices import Prices
 from panebench.results.transcript import Tokens
@@ -10,7 +10,7 @@ HOSTED = Prices("http://127.0.0.1:8080/v1")
 
 def after(budget, *models, is_estimate=False, prices=HOSTED):
     for model in models:
-        budget.add(Spent(model, Tokens(input=90_000, output=10_000), is_estimate), prices)
+        budget.add(TokenUsage(model, Tokens(input=90_000, output=10_000), is_estimate), prices)
     return budget.exhausted()
 
 

@@ -19,7 +19,7 @@ from panebench.cluster.bundle import Bundle, moved_task
 from panebench.cluster.worker import LEASE
 from panebench.errors import PanebenchError, RigError
 from panebench.host import ownership, stopping
-from panebench.models import ollama
+from panebench.models import client, ollama
 from panebench.models.model import Model, identify
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
@@ -88,7 +88,7 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     for model in bundle.models:
         _check_model(model)
     needs_ollama = any(not model.endpoint for model in bundle.models)
-    local = stack.enter_context(ollama.serving(folder)) if needs_ollama else None
+    local = stack.enter_context(ollama.serve(folder)) if needs_ollama else None
     os.chdir(bundle.place(bundle.cwd, root))
     stack.callback(stopping.run_in_background(remove_abandoned).exception)
     private = [bundle.place(path, root) for path in bundle.private_paths]
@@ -119,7 +119,7 @@ def _check_images(images: Sequence[str]) -> None:
 
 
 def _check_model(model: Model) -> None:
-    if model.endpoint and model.endpoint.request("/v1/models")[0] in (401, 403):
+    if model.endpoint and client.request(model.endpoint, "/v1/models")[0] in (401, 403):
         raise RigError(
             f"the model server refuses it. {model.endpoint.key_advice} A worker reads its own environment."
         )

@@ -46,8 +46,8 @@ def _default_model() -> str:
 
 
 def _local_ollama(model: str, stack: ExitStack) -> Endpoint:
-    endpoint = stack.enter_context(ollama.serving(stack.enter_context(ownership.run_folder())))
-    if ollama.digest(endpoint, model) is None:
+    endpoint = stack.enter_context(ollama.serve(stack.enter_context(ownership.run_folder())))
+    if ollama.fetch_digest(endpoint, model) is None:
         raise RigError(f"Ollama does not have {model}. `run --model {model}` fetches it.")
     return endpoint
 

@@ -9,7 +9,7 @@ from panebench.commands.call import Call
 from panebench.commands.table import COMMANDS
 from panebench.errors import UsageError
 from panebench.host import keys
-from panebench.models.endpoint import ORACLE, Endpoint, key_env_among
+from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env
 from panebench.plan.options import Attachment, Deciding, Limits, Options, Price
 from panebench.specs.suite import Selection
 from panebench.text import printable
@@ -91,7 +91,7 @@ def with_own_key(call: Call, configured: Iterable[Mapping[str, object]]) -> Call
     if not any(key_env for _, key_env in stated):
         return call
     keys.hide_variable(call.key_env)  # it holds a key all the same
-    return dataclasses.replace(call, key_env=key_env_among(stated))
+    return dataclasses.replace(call, key_env=choose_key_env(stated))
 
 
 def _text(value: object) -> str | None:

@@ -10,9 +10,9 @@ from panebench.errors import UsageError
 from panebench.host import stopping
 from panebench.models.model import DEFAULT_MODEL
 from panebench.plan.options import Attachment
+from panebench.terminal.addresses import find_pane
 from panebench.terminal.pane import Pane
 from panebench.terminal.screen import Pattern, Screen, ScreenRules
-from panebench.terminal.tmux import find_pane
 from panebench.text import one_line
 from panebench.trials.redaction import redacted_line
 
@@ -38,7 +38,7 @@ def main(call: Call) -> int:
     with Pane(find_pane(where.tmux_socket, where.target)) as pane:
         print(one_line(f"agent {agent.name} · model {models[0]} · pane {where.target}"))
         if call.once:
-            print(_account(rules, pane.look()))
+            print(_account(rules, pane.capture()))
             return 0
         if sys.stdout.isatty():
             print("Each change is printed. Ctrl-C ends.")
@@ -50,7 +50,7 @@ def _follow(pane: Pane, rules: ScreenRules) -> None:
     """A log and not a redrawn page, so a state that lasted a moment can still be read."""
     start, shown = time.monotonic(), None
     while True:
-        screen = pane.look()
+        screen = pane.capture()
         if (gist := _gist(rules, screen)) != shown:
             print(f"\nat {time.monotonic() - start:.2f} s\n{_account(rules, screen)}")
             shown = gist
@@ -72,7 +72,7 @@ def _gist(rules: ScreenRules, screen: Screen) -> object:
     """What counts as a change. A spinner's next frame does not."""
     counts = [len(pattern.hits(screen)) for pattern in _patterns(rules).values()]
     messages = [hit.text for hit in rules.done.hits(screen)] if rules.done else []
-    return rules.state(screen), counts, messages, rules.box(screen)
+    return rules.state(screen), counts, messages, rules.input_text(screen)
 
 
 def _account(rules: ScreenRules, screen: Screen) -> str:

@@ -15,8 +15,8 @@ from panebench.host import keys, ownership, stopping
 from panebench.host.user_terminal import key_reader
 from panebench.reports.console import Output
 from panebench.reports.watching import frame, rows_of
-from panebench.terminal.board import Running, boards
-from panebench.terminal.viewing import Picture, picture_of
+from panebench.terminal.addresses import RunningTrial, list_runs
+from panebench.terminal.pane import Picture, take_picture
 from panebench.text import counted, one_line
 from panebench.trials.redaction import redact
 
@@ -46,10 +46,10 @@ class _Follower:
     def __init__(self, store: Path, patterns: Sequence[str]) -> None:
         self._store, self._patterns = store, patterns or ("*",)
         self._owners: set[str] = set()
-        self.running: list[Running] = []
-        self.trial: Running | None = None  # it may have ended
+        self.running: list[RunningTrial] = []
+        self.trial: RunningTrial | None = None  # it may have ended
         self.picture: Picture | None = None  # its latest
-        self.seen: set[Running] = set()
+        self.seen: set[RunningTrial] = set()
 
     @property
     def is_live(self) -> bool:
@@ -58,9 +58,9 @@ class _Follower:
 
     def await_run(self, name: Path) -> None:
         deadline = time.monotonic() + _PATIENCE
-        while not (ours := [board for board in boards() if board.run.store == self._store]):
+        while not (ours := [board for board in list_runs() if board.run.store == self._store]):
             if time.monotonic() > deadline:
-                others = ", ".join(sorted({str(board.run.store) for board in boards()}))
+                others = ", ".join(sorted({str(board.run.store) for board in list_runs()}))
                 mend = f"For another's, give its --results: {others}" if others else "Start one first."
                 raise RigError(one_line(f"no run has trials to make for the store {name}. {mend}"))
             stopping.sleep(_BETWEEN_LOOKS)
@@ -71,7 +71,7 @@ class _Follower:
         self._owners = {board.owner for board in ours}
 
     def look(self, *, moves_on: bool = False) -> None:
-        ours = [board for board in boards() if board.run.store == self._store]
+        ours = [board for board in list_runs() if board.run.store == self._store]
         self._owners |= {board.owner for board in ours}
         trials = (trial for board in ours for trial in board.trials)
         wanted = (one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._patterns))
@@ -82,11 +82,11 @@ class _Follower:
         if (trial := running[place % len(running)]) != self.trial:
             self.trial, self.picture = trial, None
             self.seen.add(trial)
-        if picture := picture_of(trial.address):  # masked as a whole, since a key may wrap
+        if picture := take_picture(trial.address):  # masked as a whole, since a key may wrap
             self.picture = replace(picture, rows=tuple(redact("\n".join(picture.rows)).split("\n")))
 
 
-def _name(trial: Running) -> str:
+def _name(trial: RunningTrial) -> str:
     return one_line(f"{trial.task}, {trial.description}")
 
 

@@ -4,27 +4,24 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from aiohttp import web
 
-from panebench.gateway.blame import Evidence, Outcome, Seen, blame, unmended
-from panebench.gateway.delivery import deliver, error_response
-from panebench.gateway.forwarding import Forwarded, Forwarder
-from panebench.gateway.ignored_params import ServerKind, why_ignored
-from panebench.gateway.intake import Refused, Route, read_request, route_of
-from panebench.gateway.ledger import Ledger
+from panebench.gateway.agent_request import Refused, Route, read_request, route_of, without_web_tools
+from panebench.gateway.blame import Evidence, Outcome, Seen, Unserved, blame, unmended
+from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.call_log import CallLog, Meter, Unlimited
+from panebench.gateway.forwarding import Forwarder
 from panebench.gateway.lending import Lender
-from panebench.gateway.meter import Meter, Unlimited
-from panebench.gateway.params import with_params
-from panebench.gateway.redactor import without_keys
-from panebench.gateway.server import Answer, Relay, Request, Server
-from panebench.gateway.trouble import Kind, Trouble
-from panebench.gateway.unserved import Unserved
-from panebench.gateway.web_tools import without_web_tools
+from panebench.gateway.params import ServerKind, why_ignored, with_params
+from panebench.gateway.server_errors import Kind, Trouble
+from panebench.gateway.upstream import Server
 from panebench.host.clock import Clock, awake_time
 from panebench.host.processes import ticks_now
+from panebench.models.key_masking import without_keys
 from panebench.results.loan import Loan
 from panebench.text import one_line
 
@@ -32,11 +29,11 @@ LIFELINE = "/panebench-relay"  # the relay holds a request to it open for as lon
 _WRITTEN_CALL = re.compile(r'```|</[\w:-]+>|\{\s*"|^\$ ', re.MULTILINE)  # for an agent that offers no tools
 _NO_SERVER = b'{"error": {"message": "a replay has no server.", "type": "gateway"}}'
 
-Script = Callable[[Any], dict[str, Any]]  # answers in a server's place
+Responder = Callable[[Any], dict[str, Any]]  # answers in a server's place
 
 
 @dataclass(frozen=True)
-class Terms:
+class ChannelConfig:
     """What holds for each call of a trial."""
 
     context: int = 0
@@ -51,12 +48,14 @@ class Terms:
 class Channel:
     """Written on the gateway's thread and read on the trial's."""
 
-    def __init__(self, upstream: Server | Script | None, model: str, prefix: str, terms: Terms) -> None:
+    def __init__(
+        self, upstream: Server | Responder | None, model: str, prefix: str, config: ChannelConfig
+    ) -> None:
         """With no upstream, a loan is all that answers."""
-        self._model, self._prefix, self._terms = model, prefix, terms
-        self._meter = meter = terms.meter if isinstance(upstream, Server) else Unlimited()
-        self.lender = Lender(terms.loan) if terms.loan else None
-        self.ledger = ledger = Ledger(model, terms.context, meter, terms.redact)
+        self._model, self._prefix, self._config = model, prefix, config
+        self._meter = meter = config.meter if isinstance(upstream, Server) else Unlimited()
+        self.lender = Lender(config.loan) if config.loan else None
+        self.call_log = call_log = CallLog(model, config.context, meter, config.redact)
         self.url = ""
         self.clock = Clock()
         self.in_flight = 0
@@ -66,7 +65,9 @@ class Channel:
         self.fault: str | None = None  # why the trial is an ERROR, as soon as that is certain
         self.over_budget: str | None = None
         self._upstream = (
-            Forwarder(upstream, self.clock, ledger.count, meter) if isinstance(upstream, Server) else upstream
+            Forwarder(upstream, self.clock, call_log.count, meter)
+            if isinstance(upstream, Server)
+            else upstream
         )
         self._made, self._first = 0, 0.0
         self._unproven: dict[str, Request] = {}  # by the server's words: refused before it had taken any
@@ -94,16 +95,16 @@ class Channel:
         if not self.fault and isinstance(forwarder := self._upstream, Forwarder):
             for request in self._unanswered.values():
                 silence = silence or await forwarder.silence(request)
-            for said in {note.said for note in unmended(self.ledger.notes)} & self._unproven.keys():
+            for said in {note.said for note in unmended(self.call_log.notes)} & self._unproven.keys():
                 if forwarder.has_taken_one:
                     why = await forwarder.control(self._unproven[said], said)
                     again = not why and await forwarder.is_refused(self._unproven[said])
-                    self.ledger.add_evidence(said, Evidence(why, again))
-            if (doubtful := self.ledger.doubtful) and await forwarder.skips_the_start(*doubtful[1:]):
-                self.ledger.add_overflow(doubtful[0], "the server drops its first message")
+                    self.call_log.add_evidence(said, Evidence(why, again))
+            if (doubtful := self.call_log.doubtful) and await forwarder.skips_the_start(*doubtful[1:]):
+                self.call_log.add_overflow(doubtful[0], "the server drops its first message")
         unserved = self.unserved.reason()
         seen = Seen(
-            self._model, self.ledger.notes, True, self._lost_relay, silence, self._was_absent, unserved
+            self._model, self.call_log.notes, True, self._lost_relay, silence, self._was_absent, unserved
         )
         return self.fault or blame(seen)
 
@@ -122,7 +123,7 @@ class Channel:
         except ConnectionError:  # the agent hung up
             raise
         except Exception as error:  # a bug of ours must not become a grade
-            cause = one_line(self._terms.redact(f"{type(error).__name__}: {error}"), 200)
+            cause = one_line(self._config.redact(f"{type(error).__name__}: {error}"), 200)
             self.fault = self.fault or f"the gateway failed on a request of the agent's: {cause}"
             raise
         finally:
@@ -131,7 +132,7 @@ class Channel:
     def note_unserved(self, reason: str) -> None:
         """Record that we refused a request, or could not read it."""
         if not self._is_over:
-            self.unserved.add_refusal(self._made, self._terms.redact(reason))
+            self.unserved.add_refusal(self._made, self._config.redact(reason))
 
     async def _watch_relay(self) -> None:
         self._has_relay = True
@@ -142,7 +143,7 @@ class Channel:
             self._judge()
 
     def _judge(self) -> None:
-        self.fault = self.fault or blame(Seen(self._model, self.ledger.notes, lost_relay=self._lost_relay))
+        self.fault = self.fault or blame(Seen(self._model, self.call_log.notes, lost_relay=self._lost_relay))
 
     async def _route(self, incoming: web.BaseRequest) -> web.StreamResponse:
         route, path = route_of(incoming, self._prefix)
@@ -168,15 +169,15 @@ class Channel:
             self.in_flight -= generates
 
     def _rewritten(self, request: Request, *, generates: bool) -> Request:
-        """Mask keys, and apply the trial's terms. If that changes nothing, the body stays byte for byte."""
-        data, terms = without_keys(request.data), self._terms
-        if generates and terms.params:
-            reason = why_ignored(terms.params, terms.server, request.api, data)
+        """Mask keys, and apply the trial's config. If that changes nothing, the body stays byte for byte."""
+        data, config = without_keys(request.data), self._config
+        if generates and config.params:
+            reason = why_ignored(config.params, config.server, request.api, data)
             if reason and isinstance(self._upstream, Forwarder):
-                self.fault = self.ledger.ignored_param = reason
+                self.fault = self.call_log.ignored_param = reason
                 raise Refused(400, reason)
-            data = with_params(data, terms.params, request.api)
-        if generates and not terms.has_network:  # last, since a param can switch a search on too
+            data = with_params(data, config.params, request.api)
+        if generates and not config.has_network:  # last, since a param can switch a search on too
             data = without_web_tools(data)
         return request if data == request.data else request.with_data(data)
 
@@ -205,9 +206,9 @@ class Channel:
             # Only now, so that the agent does not wait for it.
             if matters:
                 times = (start - self._first, max(0.0, self.clock() - start))
-                note = self.ledger.enter(number, request, call, *times, generates=generates)
+                note = self.call_log.enter(number, request, call, *times, generates=generates)
                 self.unserved.add_call(number, request, call.answer.status, note, generates=generates)
-                if generates and not self.ledger.is_aside(note):
+                if generates and not self.call_log.is_aside(note):
                     self.tool_asked_at = ticks if _asks_for_a_tool(request, call) else None
                 self._follow_up(request, note.outcome if generates else None, note.said, call)
 
@@ -244,7 +245,7 @@ def _asks_for_a_tool(request: Request, call: Forwarded) -> bool:
     return bool(reading.calls) or (not request.asked.tools and bool(_WRITTEN_CALL.search(reading.text)))
 
 
-def _play(script: Script, request: Request, call: Forwarded) -> None:
+def _play(script: Responder, request: Request, call: Forwarded) -> None:
     answer = call.answer
     answer.has_ended = True
     try:
@@ -255,3 +256,30 @@ def _play(script: Script, request: Request, call: Forwarded) -> None:
     answer.open(request, 200, answer.content_type, body)
     answer.add(body)
     answer.end()
+
+
+async def deliver(
+    incoming: web.BaseRequest, stream: web.StreamResponse, answer: Answer, *, matters: bool
+) -> web.StreamResponse:
+    trouble = answer.trouble
+    is_fault = (
+        trouble and trouble.kind not in (Kind.REFUSAL, Kind.UNPARSED) and (matters or answer.status < 400)
+    )
+    with suppress(ConnectionError):
+        if stream.prepared and is_fault and incoming.transport:
+            incoming.transport.abort()  # a clean end would pass for a whole reply
+        elif stream.prepared:
+            await stream.write_eof(b"".join(chunk for _, chunk in answer.chunks[answer.relayed :]))
+        else:
+            stream = web.Response(
+                status=answer.status, body=answer.body, headers={"content-type": answer.content_type}
+            )
+            if trouble and is_fault:
+                stream = error_response(502, f"the model server failed: {trouble.said}")
+            await stream.prepare(incoming)
+            await stream.write_eof()
+    return stream
+
+
+def error_response(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "type": "gateway"}}, status=status)

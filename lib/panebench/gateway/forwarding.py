@@ -1,38 +1,25 @@
 """Gets one call answered: waits out a throttle, tries again after a fault, and tests a refusal."""
 
 import asyncio
-import time
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from enum import Enum, auto
 
-from panebench.gateway.apis.shapes import without
+from panebench.gateway.apis import ollama as ollama_api
+from panebench.gateway.apis.api import RequestSummary, mapping, only, without
 from panebench.gateway.blame import Evidence
-from panebench.gateway.meter import Meter
-from panebench.gateway.ollama_runner import Runner, check_runner
+from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.call_log import Meter
 from panebench.gateway.overflow import padded
-from panebench.gateway.server import LOOPED, Answer, Relay, Request, Server
-from panebench.gateway.throttle import PATIENCE
-from panebench.gateway.trouble import Kind, Trouble
+from panebench.gateway.server_errors import Kind, Trouble, names_the_context
+from panebench.gateway.upstream import LONGEST_PROBE, LOOPED, PATIENCE, Server
 from panebench.host.clock import Clock, awake_time
-from panebench.models.refusals import names_the_context
+from panebench.models.ollama import loaded_entry
 
-RETRY_WAITS = (0.5, 1.5, 3.0)
 _LONGEST_RETRY_WAIT = 30.0
 _OUT_OF_TOKENS = "output limit was reached"  # a 400 from OpenAI's reasoning models, which did work on it
 _RUNNER_DIED = "Ollama's runner died, or was unloaded. Its log says why."
-
-
-@dataclass
-class Forwarded:
-    """Filled as the call goes on, since the agent may give it up at any moment."""
-
-    answer: Answer = field(default_factory=Answer)  # of the latest attempt
-    evidence: Evidence | None = None  # on its refusal
-    setback: str = ""  # why an earlier attempt failed, or why the first had to wait
-    is_taken_on_trust: bool = False  # its refusal has the words of one that was tested
-    is_settled: bool = False  # else it was cancelled
-    first: float = field(default_factory=time.monotonic)
-    waits: list[float] = field(default_factory=lambda: list(RETRY_WAITS))  # before the attempts that are left
 
 
 class Forwarder:
@@ -185,3 +172,56 @@ class Forwarder:
         if not trouble or (trouble.kind is Kind.UNPARSED and request.asked.tools):
             return None
         return None if _OUT_OF_TOKENS in trouble.said else trouble
+
+
+_SETTLE_SECS = 0.1  # Ollama sets the value just after a reply has ended
+_LIST = Request("GET", "api/ps", {}, {}, b"", None, {}, RequestSummary())
+_COUNT_ON = {"prompt": "1, 2, 3, 4, 5, 6, 7,", "raw": True, "stream": True}
+
+
+class Runner(Enum):
+    SURVIVED = auto()
+    REPLACED = auto()
+    UNKNOWN = auto()  # as for any server but Ollama
+
+
+class _Enough(Exception):
+    """Ends the reply that keeps the runner busy."""
+
+
+async def check_runner(server: Server, broken: Request) -> Runner:
+    """Say what became of the runner that served `broken`. Call it as soon as that reply has ended."""
+    model = broken.asked.model or ""
+    await asyncio.sleep(_SETTLE_SECS)
+    before = await _expiry(server, model)
+    # Do not wait for the value to settle: that could be on a runner which another trial has started since.
+    if not before or before != await _expiry(server, model):
+        return Runner.UNKNOWN
+    found, answer = Runner.UNKNOWN, Answer()
+
+    async def compare(_content_type: str, _data: bytes) -> None:
+        nonlocal found
+        if not answer.reading().complete and (during := await _expiry(server, model)):
+            found = Runner.SURVIVED if during == before else Runner.REPLACED
+        raise _Enough
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LONGEST_PROBE):
+            await server.attempt(_long_request(broken, model), answer, compare)
+    return found
+
+
+async def _expiry(server: Server, model: str) -> str:
+    answer = await server.ask(_LIST)
+    with suppress(ValueError, RecursionError):
+        return str(loaded_entry(mapping(json.loads(answer.body)), model).get("expires_at") or "")
+    return ""
+
+
+def _long_request(broken: Request, model: str) -> Request:
+    """Keep the agent's own options, since others would make Ollama start a new runner."""
+    own = only(broken.data, "options", "keep_alive") if broken.api is ollama_api else {}
+    options = mapping(own.get("options")) | {"num_predict": 256, "temperature": 0, "stop": []}
+    headers = {"content-type": "application/json"}
+    empty = Request("POST", "api/generate", {}, headers, b"", ollama_api, {}, RequestSummary())
+    return empty.with_data(own | _COUNT_ON | {"model": model, "options": options})

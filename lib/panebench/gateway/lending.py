@@ -1,21 +1,24 @@
 """Answers a trial's calls with what another trial's got, up to the first request that differs."""
 
 import asyncio
+import json
+import re
 import zlib
+from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from panebench.errors import RigError
-from panebench.gateway.apis import api_of
-from panebench.gateway.apis.api import Garbled
+from panebench.gateway.apis import find_api
+from panebench.gateway.apis.api import Garbled, mapping
 from panebench.gateway.blame import Evidence, Purpose
-from panebench.gateway.forwarding import Forwarded
-from panebench.gateway.matching import Matcher
-from panebench.gateway.server import Answer, Relay, Request
-from panebench.gateway.swapping import swapped
-from panebench.gateway.trouble import Kind, Trouble
+from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.matching import Matcher, Swaps, finder
+from panebench.gateway.server_errors import Kind, Trouble
 from panebench.host.clock import awake_time
 from panebench.results.exchange import Chunks, Exchanged, read_exchange
 from panebench.results.loan import Loan
@@ -33,8 +36,8 @@ class Recorded:
 
     @cached_property
     def purpose(self) -> Purpose:
-        api = api_of(self.call.path)
-        return Purpose.of(api.asked(self.call.path, self.request)) if api else Purpose()
+        api = find_api(self.call.path)
+        return Purpose.of_request(api.summarize(self.call.path, self.request)) if api else Purpose()
 
 
 class Lender:
@@ -55,7 +58,7 @@ class Lender:
         """Calls that run side by side come in any order. Equal ones get their replies in turn."""
         if self.difference:
             return None
-        purpose, differences = Purpose.of(request.asked), []
+        purpose, differences = Purpose.of_request(request.asked), []
         for recorded in self._unlent:
             if not (difference := self._difference(recorded, request)):
                 self._unlent = [other for other in self._unlent if other is not recorded]
@@ -116,7 +119,7 @@ class Lender:
             return ""
         if self.difference:
             return f"request {self._lent + 1} differs from the recording: {self.difference}"
-        left = [one for one in self._unlent if is_over and not one.purpose.is_aside(self._purposes)]
+        left = [one for one in self._unlent if is_over and not one.purpose.is_auxiliary(self._purposes)]
         return f"it ended after {self._lent} of {self._lent + len(left)} recorded requests" if left else ""
 
     def borrowed(self, paid: Usage, lent_calls: int) -> Borrowed:
@@ -129,3 +132,74 @@ class Lender:
             outwaited=self._has_outwaited,
             is_older=self.loan.is_older,
         )
+
+
+_Leaf = tuple[Any, Any]  # a list or an object, and the place of a text in it
+_PREFIX = re.compile(rb"(data: ?)?")
+
+
+def swapped(chunks: Chunks, swaps: Swaps) -> Chunks:
+    """In any API, the pieces of one text stand at the same place in successive events."""
+    if not swaps:
+        return chunks
+    parts = _parts(chunks)
+    events = [_parse_event(part) for _, part in parts]
+    texts: dict[tuple[object, ...], list[_Leaf]] = {}
+    for event in events:
+        # Responses and Messages stream several texts through one place, and number them.
+        kind = tuple(str(mapping(event).get(name)) for name in ("type", "index", "output_index"))
+        for path, leaf in _leaves(event, kind):
+            texts.setdefault(path, []).append(leaf)
+    # A tool call's arguments are JSON inside a text.
+    spellings = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in swaps.items()} | dict(swaps)
+    changes = [_swap(leaves, spellings) for leaves in texts.values()]
+    if not any(changes):
+        return chunks
+    return [(secs, _rewritten(part, event)) for (secs, part), event in zip(parts, events, strict=True)]
+
+
+def _parts(chunks: Chunks) -> Chunks:
+    """The whole body if that is one value, and else its lines, each with the time of its end."""
+    body = b"".join(chunk for _, chunk in chunks)
+    if _parse_event(body) is not None:
+        return [(chunks[-1][0], body)]
+    ends = list(accumulate(len(chunk) for _, chunk in chunks))
+    lines = body.splitlines(keepends=True)
+    return [
+        (chunks[bisect_right(ends, end - 1)][0], line)
+        for line, end in zip(lines, accumulate(map(len, lines)), strict=True)
+    ]
+
+
+def _parse_event(part: bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(_PREFIX.sub(b"", part, 1))
+    return None
+
+
+def _rewritten(part: bytes, event: Any) -> bytes:
+    if event is None:
+        return part
+    prefix = part[: len(part) - len(_PREFIX.sub(b"", part, 1))]
+    return prefix + json.dumps(event).encode() + part[len(part.rstrip()) :]
+
+
+def _leaves(value: Any, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], _Leaf]]:
+    steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for step in steps:
+        if isinstance(value[step], str):
+            yield (*path, step), (value, step)
+        else:
+            yield from _leaves(value[step], (*path, step))
+
+
+def _swap(leaves: list[_Leaf], swaps: Swaps) -> bool:
+    """Each value goes whole into the piece in which it starts."""
+    pieces = [holder[step] for holder, step in leaves]
+    joined, starts = "".join(pieces), [0, *accumulate(map(len, pieces))]
+    matches, characters = list(finder(swaps).finditer(joined)), list(joined)
+    for match in matches:
+        characters[match.start() : match.end()] = [swaps[match[0]], *[""] * (len(match[0]) - 1)]
+    for (holder, step), start, end in zip(leaves, starts, starts[1:], strict=False):
+        holder[step] = "".join(characters[start:end])
+    return bool(matches)

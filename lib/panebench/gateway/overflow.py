@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Tokens
 
 # No common tokenizer joins two words, or more than three digits. So these are fewer than the tokens.
@@ -23,11 +23,11 @@ class Gauge:
         self._last: tuple[int, int] | None = None  # the pieces and tokens of the last request that was whole
         self.overrun = ""  # how we know, if a request fitted and its reply did not
 
-    def overflow(self, asked: Asked, tools: Any, tokens: Tokens | None) -> str:
+    def overflow(self, asked: RequestSummary, tools: Any, tokens: Tokens | None) -> str:
         """How we know that this request was cut. Empty if nothing says so."""
         least = sum(map(self._count, (asked.instructions, *asked.texts, *_descriptions(tools))))
         read = tokens.input if tokens else 0
-        last = None if asked.opens else self._last
+        last = None if asked.is_opening else self._last
         context = asked.context or self._context
         sign = overflow(least, read, context, last)
         # Ollama then drops the older half of the context, and writes on.
@@ -35,11 +35,11 @@ class Gauge:
             self.overrun = (
                 f"{read} tokens and a reply of {tokens.output} outgrew the context of {context} tokens"
             )
-        if not sign and read >= least > 0 and not (asked.opens and self._last and least < self._last[0]):
+        if not sign and read >= least > 0 and not (asked.is_opening and self._last and least < self._last[0]):
             self._last = least, read
         return sign
 
-    def may_have_dropped(self, asked: Asked, tokens: Tokens | None) -> bool:
+    def may_have_dropped(self, asked: RequestSummary, tokens: Tokens | None) -> bool:
         """Ollama drops whole messages, oldest first. Its count is then sound, and one more would not fit."""
         context, longest = asked.context or self._context, max(map(len, asked.texts), default=0)
         return bool(context and tokens and len(asked.texts) > 1 and tokens.input + longest > context)

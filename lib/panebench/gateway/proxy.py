@@ -12,17 +12,15 @@ from typing import Any, Self, TypeVar
 import aiohttp
 from aiohttp import web
 
-from panebench.gateway.channel import Channel, Script, Terms
-from panebench.gateway.intake import MOST_REQUEST_BYTES
-from panebench.gateway.server import Server
-from panebench.gateway.throttle import Throttle
+from panebench.gateway.agent_request import MOST_REQUEST_BYTES
+from panebench.gateway.channel import Channel, ChannelConfig, Responder
+from panebench.gateway.upstream import Server, Throttle
 from panebench.host import stopping
-from panebench.models.client import new_session
 from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Reply
 
 T = TypeVar("T")
-_PLAIN = Terms()
+_PLAIN = ChannelConfig()
 _NOT_HTTP = (
     "a request is not valid HTTP/1.1, or its headers are too long. "
     "Set the agent to use plain HTTP/1.1, without TLS, HTTP/2 or gRPC."
@@ -61,11 +59,11 @@ class Gateway:
         """From that call on. Read on the gateway's thread, since the channel may still be open."""
 
         async def read() -> Sequence[Reply] | None:
-            return channel.ledger.transcript(since).replies
+            return channel.call_log.transcript(since).replies
 
         return self._call(read())
 
-    def unserved(self, channel: Channel) -> str:
+    def why_unserved(self, channel: Channel) -> str:
         """Return why a request so far has reached no model, or "" if the agent fell back from each."""
 
         async def read() -> str:
@@ -88,16 +86,16 @@ class Gateway:
     @contextmanager
     def channel(
         self,
-        upstream: Endpoint | Script | None,
+        upstream: Endpoint | Responder | None,
         model: str,
         socket: Path | None = None,
-        terms: Terms = _PLAIN,
+        config: ChannelConfig = _PLAIN,
     ) -> Iterator[Channel]:
         """Listen on a Unix socket, for a container, or else on loopback."""
         # Any user of the machine can reach a port, and calls through it are paid for with the key.
         prefix = "" if socket else f"/{secrets.token_hex(12)}"
         answering = self._server(upstream) if isinstance(upstream, Endpoint) else upstream
-        channel = Channel(answering, model, prefix, terms)
+        channel = Channel(answering, model, prefix, config)
         server, listener = self._call(self._listen(channel, socket))
         try:
             if socket:
@@ -125,7 +123,15 @@ class Gateway:
 
 async def _sessions() -> dict[bool, aiohttp.ClientSession]:
     """By whether the host's proxy settings apply."""
-    return {proxied: new_session(proxied=proxied) for proxied in (False, True)}
+    return {
+        proxied: aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=20),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=proxied,
+        )
+        for proxied in (False, True)
+    }
 
 
 async def _close(channel: Channel, server: web.Server, listener: asyncio.Server) -> None:
@@ -134,4 +140,4 @@ async def _close(channel: Channel, server: web.Server, listener: asyncio.Server)
     for connection in server.connections:
         connection.force_close()
     await server.shutdown(1)
-    channel.ledger.close()
+    channel.call_log.close()

@@ -1,92 +1,154 @@
-"""The one HTTP client that reaches a model server."""
+"""How a call reaches a model server: its URL, the headers that carry the key, and our own small requests.
 
-import asyncio
+Our own requests use urllib, since aiohttp takes 0.2 s to load and a run with nothing to do makes some.
+The gateway sends an agent's calls with aiohttp, to the same URLs and with the same headers.
+A `path` has no leading / or /v1/, except for `request` and `request_lines`. Header names are in lower case.
+"""
+
+import http.client
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+import re
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from urllib.error import URLError
+from urllib.parse import quote, urlencode, urlsplit
 
-import aiohttp
+from panebench import __version__
+from panebench.errors import RigError
+from panebench.models.endpoint import Endpoint
 
-from panebench.models import routes
-from panebench.models.endpoint import Endpoint, Unreachable
-
-_MOST_BYTES = 64 * 2**20
-
-
-def new_session(*, proxied: bool, silence: float | None = None) -> aiohttp.ClientSession:
-    """`proxied` says whether the host's proxy settings apply. `silence` limits each read, in seconds."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=20, sock_read=silence),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        trust_env=proxied,
-    )
-
-
-def send(
-    session: aiohttp.ClientSession,
-    server: Endpoint,
-    method: str,
-    path: str,
-    query: Mapping[str, str],
-    headers: Mapping[str, str],
-    body: bytes,
-) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-    """`path` has no leading / or /v1/. `query` and `headers`, in lower case, are the caller's."""
-    return session.request(
-        method,
-        routes.url(server, path, body),
-        params=routes.query(server, query),
-        data=body or None,
-        headers=routes.headers(server, path, headers),
-        allow_redirects=False,  # a redirect would carry the key to another host
-    )
+USER_AGENT = f"panebench/{__version__}"
+_MAX_BYTES = 64 * 2**20
+_ANTHROPIC_VERSION = "2023-06-01"
+_ANTHROPIC_HOST = "api.anthropic.com"
+_GOOGLE_HOST = "generativelanguage.googleapis.com"
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_OUTSIDE_V1 = re.compile(r"(api|v1beta|v1alpha)/.*|props")
+_GEMINI_CALL = re.compile(
+    r"models/.+:((streamG|g)enerateContent|countTokens|embedContent|batchEmbedContents)"
+)
+_DEPLOYMENT_PATHS = ("chat/completions", "completions", "embeddings")  # Azure has these for each deployment
+_ENTRA_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
 
 
-def request(server: Endpoint, path: str, payload: object, timeout: float) -> tuple[int, str]:
-    """The status and body of a call of our own."""
-
-    async def whole() -> tuple[int, str]:
-        async with _asking(server, path, payload, total=timeout) as answer:
-            body = bytearray()
-            while len(body) < _MOST_BYTES and (data := await answer.content.readany()):
-                body += data
-            return answer.status, server.redact(body.decode(errors="replace"))
-
-    return asyncio.run(whole())
+class Unreachable(RigError):
+    """The model server gave no HTTP response."""
 
 
-def follow(server: Endpoint, path: str, payload: object, silence: float, each: Callable[[str], None]) -> int:
-    """The status of a long call of our own. `each` gets the lines of its answer as they come."""
+def request(server: Endpoint, path: str, payload: object = None, timeout: float = 10) -> tuple[int, str]:
+    """Send a GET, or a POST if there is a payload. Return the status, and the body with keys masked."""
+    deadline = time.monotonic() + timeout
+    with _open(server, path, payload, timeout) as response:
+        body = bytearray()
+        while len(body) < _MAX_BYTES and (data := response.read1(2**16)):
+            body += data
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        if response.length and len(body) < _MAX_BYTES:
+            raise ConnectionError("its response was cut off")
+        return response.status, server.redact(body.decode(errors="replace"))
 
-    async def lines() -> int:
-        async with _asking(server, path, payload, silence=silence) as answer:
-            async for line in answer.content:
-                each(server.redact(line.decode(errors="replace")))
-            return answer.status
 
-    return asyncio.run(lines())
+def request_lines(
+    server: Endpoint, path: str, payload: object, timeout: float, on_line: Callable[[str], None]
+) -> int:
+    """Pass each line of a long response to `on_line`, and return the status. `timeout` is for each read."""
+    with _open(server, path, payload, timeout) as response:
+        for line in response:
+            on_line(server.redact(line.decode(errors="replace")))
+        return response.status
 
 
-@asynccontextmanager
-async def _asking(
-    server: Endpoint, path: str, payload: object, *, total: float | None = None, silence: float | None = None
-) -> AsyncIterator[aiohttp.ClientResponse]:
-    method, body = ("GET", b"") if payload is None else ("POST", json.dumps(payload).encode())
+@contextmanager
+def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Iterator[http.client.HTTPResponse]:
+    """Send a request and yield its response, whatever the status. Any failure raises `Unreachable`."""
     path = path.removeprefix("/v1/").removeprefix("/")
+    body = None if payload is None else json.dumps(payload).encode()
+    url = build_url(server, path, body or b"")
+    if query := build_query(server, {}):
+        url += f"?{urlencode(query)}"
+    headers = build_headers(server, path, {"content-type": "application/json"})
+    # This opener has no handler for redirects, which would carry the key to another host.
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.ProxyHandler({} if server.is_local else None))
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.UnknownHandler())
     try:
-        async with (
-            asyncio.timeout(total),
-            new_session(proxied=not server.is_local, silence=silence) as session,
-            send(session, server, method, path, {}, {"content-type": "application/json"}, body) as answer,
-        ):
-            yield answer
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        why = server.redact(cause(error))
-        raise Unreachable(f"the model server at {server.base} does not answer: {why}") from None
+        with opener.open(urllib.request.Request(url, body, headers), timeout=timeout) as response:
+            yield response
+    except (http.client.HTTPException, OSError, ValueError) as error:
+        cause = server.redact(describe_failure(error.reason if isinstance(error, URLError) else error))
+        raise Unreachable(f"the model server at {server.base} does not answer: {cause}") from None
 
 
-def cause(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientConnectorError) and isinstance(error.os_error, ConnectionRefusedError):
+def describe_failure(error: object) -> str:
+    """Say in a few words why a connection failed."""
+    if isinstance(error, ConnectionRefusedError):
         return "nothing listens there"
     return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+
+
+def build_url(server: Endpoint, path: str, body: bytes = b"") -> str:
+    """Return the URL of a path on this server. On Azure it can depend on the model that `body` names."""
+    if _OUTSIDE_V1.fullmatch(path):
+        return f"{server.root}/{path}"
+    at_google = _hostname(server) == _GOOGLE_HOST
+    if _GEMINI_CALL.fullmatch(path) and (at_google or server.base.endswith("/v1beta/openai")):
+        return f"{server.root}/v1beta/{path}"
+    if at_google:
+        return f"{server.root}/v1beta/openai/{path}"
+    if server.api_version and (azure := re.fullmatch(r"(.*/openai)(?:/deployments/([^/]+))?", server.base)):
+        deployment = path in _DEPLOYMENT_PATHS and (azure[2] or _quoted_model_name(body))
+        return f"{azure[1]}/deployments/{deployment}/{path}" if deployment else f"{azure[1]}/{path}"
+    return f"{server.base}/{path}"
+
+
+def build_query(server: Endpoint, given: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Return the caller's query with Azure's api-version, and without the key that Gemini's clients add."""
+    ours = {"api-version": server.api_version} if server.api_version else {}
+    return [*((name, value) for name, value in given.items() if name not in ("key", *ours)), *ours.items()]
+
+
+def build_headers(server: Endpoint, path: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Return the caller's headers with the server's key in place of the caller's."""
+    sent = {name: value for name, value in given.items() if name not in _KEY_HEADERS}
+    # Some providers' firewalls reject Python's default user agent.
+    if not (agent := sent.get("user-agent")) or agent.lower().startswith("python-urllib"):
+        sent["user-agent"] = USER_AGENT
+    if path.startswith("messages") or _hostname(server) == _ANTHROPIC_HOST:
+        sent.setdefault("anthropic-version", _ANTHROPIC_VERSION)
+    for name in _key_header_names(server, path) if server.key else ():
+        sent[name] = f"Bearer {server.key}" if name == "authorization" else server.key
+    return sent
+
+
+def _key_header_names(server: Endpoint, path: str) -> list[str]:
+    """List the headers in which this server may expect its key on this path."""
+    if _GEMINI_CALL.fullmatch(path) or re.search(r"/v1(beta|alpha)/models\b", build_url(server, path)):
+        return ["x-goog-api-key"]  # Google would take a Bearer for an OAuth token, and refuse it
+    is_anthropic_route = path.partition("/")[0] in ("messages", "models")
+    if is_anthropic_route and _hostname(server) == _ANTHROPIC_HOST:
+        return ["x-api-key"]
+    # Of the other servers that speak Messages, some read one header and some the other.
+    also = ["x-api-key"] if is_anthropic_route else []
+    if _ENTRA_TOKEN.fullmatch(server.key):
+        return ["authorization", *also]
+    if server.api_version:
+        return ["api-key", *also]
+    if _hostname(server).endswith(_AZURE_HOSTS) or server.base.endswith("/openai/v1"):
+        return ["authorization", "api-key", *also]
+    return ["authorization", *also]
+
+
+def _hostname(server: Endpoint) -> str:
+    return urlsplit(server.base).hostname or ""
+
+
+def _quoted_model_name(body: bytes) -> str:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return quote(json.loads(body)["model"], safe="")
+    return ""

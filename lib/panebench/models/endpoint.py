@@ -7,16 +7,12 @@ from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from panebench.errors import RigError, UsageError
+from panebench.errors import UsageError
 from panebench.host import keys
-from panebench.models import spellings
+from panebench.models import key_masking
 
 ORACLE = "oracle"
 _LOOPBACK_VARIABLE = "OPENAI_API_KEY"
-
-
-class Unreachable(RigError):
-    """No HTTP answer came."""
 
 
 @dataclass(frozen=True)
@@ -90,17 +86,10 @@ class Endpoint:
         return address.is_loopback or address.is_unspecified
 
     def redact(self, text: str) -> str:
-        return spellings.masked(text, self.secrets)
-
-    def request(self, path: str, payload: object = None, timeout: float = 10) -> tuple[int, str]:
-        """The status and body of a GET, or of a POST if there is a payload."""
-        # Late, since aiohttp takes 0.2 s to load, and many commands ask no server.
-        from panebench.models import client
-
-        return client.request(self, path, payload, timeout)
+        return key_masking.mask(text, self.secrets)
 
 
-def key_env_among(layers: Sequence[tuple[str | None, str | None]], server: str | None = None) -> str | None:
+def choose_key_env(layers: Sequence[tuple[str | None, str | None]], server: str | None = None) -> str | None:
     """Choose the key's variable for the first url in layers of (url, key_env), each overriding the next.
 
     A variable is for the url of its own layer, or else of the nearest below, or else for `server`.

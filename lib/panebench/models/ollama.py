@@ -10,32 +10,36 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
 from panebench.errors import RigError
 from panebench.host import ownership, stopping
-from panebench.models.endpoint import Endpoint, Unreachable
+from panebench.models import client
+from panebench.models.client import Unreachable
+from panebench.models.endpoint import Endpoint
 from panebench.text import one_line
+from panebench.values import objects
 
 # Ollama's own 4,096 cuts the first request of most agents. The largest of those that ship is half of this.
-_CONTEXT = 32768
+_PRIVATE_CONTEXT = 32768
 
 
 def private_context() -> str:
-    return os.environ.get("OLLAMA_CONTEXT_LENGTH", "").strip() or str(_CONTEXT)
+    return os.environ.get("OLLAMA_CONTEXT_LENGTH", "").strip() or str(_PRIVATE_CONTEXT)
 
 
 def private_prefix() -> Path:
     return user_data_path("panebench") / "ollama"
 
 
-def program() -> str | None:
+def find_program() -> str | None:
     return shutil.which("ollama") or shutil.which("ollama", path=private_prefix() / "bin")
 
 
-def running() -> Endpoint | None:
+def find_running() -> Endpoint | None:
     """The user's Ollama, where OLLAMA_HOST says or at its usual port."""
     given = os.environ.get("OLLAMA_HOST", "").strip()
     try:
@@ -54,9 +58,9 @@ def tagged(model: str) -> str:
 
 def digests(endpoint: Endpoint) -> dict[str, str] | None:
     """Each model's digest, or None if the server is no Ollama."""
-    status, body = endpoint.request("/api/tags")
+    status, body = client.request(endpoint, "/api/tags")
     if status >= 500 or status == 429:
-        status, body = endpoint.request("/api/tags")
+        status, body = client.request(endpoint, "/api/tags")
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if status == 200:
             return {
@@ -65,7 +69,7 @@ def digests(endpoint: Endpoint) -> dict[str, str] | None:
     return None
 
 
-def digest(endpoint: Endpoint, model: str) -> str | None:
+def fetch_digest(endpoint: Endpoint, model: str) -> str | None:
     return (digests(endpoint) or {}).get(tagged(model).lower()) or None
 
 
@@ -85,11 +89,11 @@ def digest_on_disk(model: str) -> str | None:
 
 
 @contextmanager
-def serving(run_folder: Path) -> Iterator[Endpoint]:
-    if endpoint := running():
+def serve(run_folder: Path) -> Iterator[Endpoint]:
+    if endpoint := find_running():
         yield endpoint
         return
-    if not (ollama := program()):
+    if not (ollama := find_program()):
         raise RigError("Ollama is not installed. `./run` installs it, or name a server with --url.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -124,6 +128,12 @@ def serving(run_folder: Path) -> Iterator[Endpoint]:
 
 def _answers(endpoint: Endpoint) -> bool:
     try:
-        return endpoint.request("/api/version")[0] == 200
+        return client.request(endpoint, "/api/version")[0] == 200
     except Unreachable:
         return False
+
+
+def loaded_entry(listing: dict[str, Any], model: str) -> dict[str, Any]:
+    """Return the model's entry in an answer of Ollama's /api/ps, or an empty one if it is not loaded."""
+    entries = {tagged(str(one.get("name"))).lower(): one for one in objects(listing.get("models"))}
+    return entries.get(tagged(model).lower(), {})

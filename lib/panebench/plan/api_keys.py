@@ -9,7 +9,7 @@ from pathlib import Path
 from panebench.agents.agent import Agent
 from panebench.errors import UsageError
 from panebench.host import keys
-from panebench.models import spellings
+from panebench.models import key_masking
 from panebench.plan.sides import Side
 from panebench.specs.files import Overlay, sources_of
 from panebench.specs.sources import Source
@@ -112,7 +112,7 @@ def _check_files(tasks: Sequence[Task]) -> Iterator[str]:
 
 def _check_tasks(tasks: Sequence[Task], key: str, variable: str) -> None:
     """Refuse a task that the mask would change, since the model would be graded on what it never saw."""
-    pattern = re.compile(spellings.pattern(key))
+    pattern = re.compile(key_masking.key_pattern(key))
     may_be_made_up = not keys.is_exported(key)  # then its checks may well expect the model to repeat it
     for task in tasks:
         if pattern.search(_spec_text(task) if may_be_made_up else str([task.prompts, task.vary])):
@@ -139,7 +139,7 @@ def _check_side(side: Side) -> None:
 def _key_in(text: str) -> str | None:
     """Describe the first key that some JSON holds."""
     for key, variable in keys.secrets().items():
-        if re.search(spellings.pattern(key), text):
+        if re.search(key_masking.key_pattern(key), text):
             return f"your {variable}"
     named = (name for name, value in _CREDENTIAL.findall(text) if keys.is_secret(value))
     return next((f'a key under "{name}"' for name in named), None)

@@ -12,7 +12,7 @@ from panebench.host.processes import Process, all_processes
 from panebench.plan.options import Attachment
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
-from panebench.terminal.tmux import Address, find_pane
+from panebench.terminal.addresses import Address, find_pane
 from panebench.values import digest
 
 _SHELL = re.compile(r"-?(?:\S*/)?(?:ba|da|z|k|c|tc|fi|a)?sh(?: +--?(?!c\b)\w+)*")

@@ -11,9 +11,8 @@ from functools import cache, cached_property, partial
 
 from panebench.agents.agent import Agent
 from panebench.errors import RigError, UsageError
-from panebench.models.context import Contexts
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import Model, identify
+from panebench.models.model import ContextLengths, Model, identify
 from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
 from panebench.plan.live import Live, find_live
 from panebench.plan.replay import replayed
@@ -131,7 +130,7 @@ def _identified(request: Request, server: Endpoint | None, model: Model) -> Mode
     if request.attachment:  # a live agent's server is its own affair, so an unknown digest does not stop us
         named = f"id:{model.model_id}" if model.model_id else "url:unknown"
         return dataclasses.replace(model, weights=model.weights or named)
-    return Contexts(request.options.results).known(model)
+    return ContextLengths(request.options.results).with_context(model)
 
 
 def _trials(

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from panebench.agents.agent import Agent
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
 from panebench.errors import UsageError, did_you_mean
-from panebench.models.endpoint import ORACLE, Endpoint, key_env_among, split_address
+from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import Model
 from panebench.plan.options import Options, Price
 from panebench.specs.fields import Strict, Text
@@ -277,7 +277,7 @@ def _endpoint(layers: Sequence[SideFields], options: Options, *, is_oracle: bool
         if layers[0].key_env:
             raise UsageError('"key_env" needs a "url": the local Ollama takes no key.')
         return None
-    variable = key_env_among(stated, layers[-1].url)  # --key-env with no --url is for the defaults' server
+    variable = choose_key_env(stated, layers[-1].url)  # --key-env with no --url is for the defaults' server
     try:
         return Endpoint.at(url, variable, needs_key=options.needs_keys and not is_oracle)
     except UsageError as error:

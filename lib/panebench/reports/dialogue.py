@@ -1,4 +1,4 @@
-"""What a trial's agent and its model said to each other, whole and in no API's terms.
+"""What a trial's agent and its model said to each other, whole and in no API's config.
 
 A tool's output is known only from the request that reports it, so each call is completed by a later one.
 """
@@ -10,10 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from panebench.gateway.apis import api_of
-from panebench.gateway.apis.api import Asked
-from panebench.gateway.apis.chat import message_of
-from panebench.gateway.apis.conversation import Message
+from panebench.gateway.apis import find_api
+from panebench.gateway.apis.api import Message, RequestSummary
+from panebench.gateway.apis.chat import parse_message
 from panebench.gateway.blame import Purpose
 from panebench.results.exchange import Exchanged, read_exchange
 from panebench.results.record import Row
@@ -75,26 +74,26 @@ def dialogue_of(row: Row, folder: Path | None) -> Dialogue:
 
 
 def _from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
-    made: list[tuple[Exchanged, Asked]] = []
+    made: list[tuple[Exchanged, RequestSummary]] = []
     gaps: tuple[str, ...] = ()
     try:
         for call, request, _ in read_exchange(path.read_bytes()):
-            if call.api and (api := api_of(call.path)):
-                made.append((call, replace(api.asked(call.path, request), texts=())))
+            if call.api and (api := find_api(call.path)):
+                made.append((call, replace(api.summarize(call.path, request), texts=())))
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error):
         if not made:
             return None
         gaps = ("The stored exchange is damaged, so its last calls are missing.",)
     made.sort(key=lambda one: one[0].number)
-    answered = {Purpose.of(asked) for call, asked in made if call.reply}
+    answered = {Purpose.of_request(asked) for call, asked in made if call.reply}
     calls: list[ModelCall] = []
-    opening: Asked | None = None
+    opening: RequestSummary | None = None
     for call, asked in made:
         step = max(1, bisect_right(transcript.first_calls, call.number))
-        is_aside = _is_aside(Purpose.of(asked), answered) and not (asked.tools or asked.results)
+        is_aside = _is_aside(Purpose.of_request(asked), answered) and not (asked.tools or asked.results)
         if not is_aside:
             opening = opening or asked
-            _complete(calls, asked.results, "" if asked.opens else asked.told, step)
+            _complete(calls, asked.results, "" if asked.is_opening else asked.new_text, step)
         reply = call.reply or _NONE
         calls.append(
             ModelCall(
@@ -108,13 +107,13 @@ def _from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
                 tokens=call.tokens,
             )
         )
-    opening = opening or Asked()
+    opening = opening or RequestSummary()
     return Dialogue((opening.last_prompt,), tuple(calls), opening.instructions, gaps=gaps)
 
 
 def _is_aside(purpose: Purpose, answered: set[Purpose]) -> bool:
     """A summary quotes the conversation, so only its lack of tools tells it apart."""
-    return purpose.is_aside(answered) or any(other.has_tools for other in answered)
+    return purpose.is_auxiliary(answered) or any(other.has_tools for other in answered)
 
 
 def _trouble(call: Exchanged) -> str:
@@ -162,7 +161,7 @@ def _awaiting(calls: list[ModelCall], talk: list[int], result: ToolResult) -> It
 def _from_last_request(path: Path, transcript: Transcript) -> Dialogue:
     """The first release kept only the replies, and the last request, which was always one of Chat's."""
     try:
-        messages = [message_of(message) for message in objects(json.loads(path.read_bytes())["messages"])]
+        messages = [parse_message(message) for message in objects(json.loads(path.read_bytes())["messages"])]
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         messages = []
     replies = transcript.replies or ()

@@ -20,7 +20,7 @@ from panebench.run.executor import Executor, Hooks
 from panebench.run.params import check_params, refusal
 from panebench.run.progress import Progress
 from panebench.run.results import Results
-from panebench.terminal import board
+from panebench.terminal import addresses
 from panebench.text import one_line
 from panebench.trials.grade import Grade
 from panebench.trials.trial import unplayed
@@ -157,7 +157,7 @@ def executing(results: Results, hooks: Hooks, progress: Progress, *, continues: 
             raise
         raise RigError("--cluster needs Dask. Install it: pip install 'panebench[cluster]'") from None
     with ExitStack() as stack:
-        stack.enter_context(board.opened(results.store.root, is_remote=kind == "cluster"))
+        stack.enter_context(addresses.register_run(results.store.root, is_remote=kind == "cluster"))
         results, executor = start(results, hooks, stack)
         execution = Execution(results, executor, progress, continues=continues)
         yield execution

@@ -2,7 +2,7 @@
 
 from panebench.errors import UsageError
 from panebench.gateway.apis import APIS
-from panebench.gateway.ignored_params import server_kind, why_always_ignored
+from panebench.gateway.params import server_kind, why_always_ignored
 from panebench.plan.request import Request
 from panebench.plan.sides import Side
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from panebench.errors import PanebenchError, RigError
-from panebench.models import ollama
+from panebench.models import client, ollama
 from panebench.models.model import Model, identify, launch_default
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
@@ -63,9 +63,9 @@ def _model(options: Options) -> str:
 
 def _served(model: Model) -> str:
     if model.endpoint and not model.is_oracle:
-        if model.endpoint.request("/v1/models")[0] in (401, 403):
+        if client.request(model.endpoint, "/v1/models")[0] in (401, 403):
             raise RigError(f"the model server refuses us. {model.endpoint.key_advice}")
-    elif not model.is_oracle and not (ollama.running() or ollama.program()):
+    elif not model.is_oracle and not (ollama.find_running() or ollama.find_program()):
         raise RigError("Ollama is not installed. The first run installs it, or name a server with --url.")
     elif model.weights is None:
         raise RigError(f"Ollama does not have {model.name}. The first run fetches it.")

@@ -26,7 +26,7 @@ def install_ollama() -> None:
     """conda-forge's CPU build, into a folder of ours. It needs no root."""
     prefix = ollama.private_prefix()
     with locked(prefix.with_suffix(".lock")):
-        if ollama.program():
+        if ollama.find_program():
             return
         partial = prefix.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
@@ -62,14 +62,14 @@ def _pull(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
             say(f"  {25 * (shown := quarters)}% of {total / 1e9:.1f} GB")
 
     try:
-        if (status := client.follow(endpoint, "/api/pull", {"model": model}, 300, report)) != 200:
+        if (status := client.request_lines(endpoint, "/api/pull", {"model": model}, 300, report)) != 200:
             raise RigError(f"HTTP {status}")
     except RigError as error:
         raise RigError(f"{model} could not be pulled: {error}") from None
 
 
 def _import_fallback(endpoint: Endpoint, say: Callable[[str], None]) -> None:
-    program = ollama.program()
+    program = ollama.find_program()
     if not program:
         raise RigError(f"importing {FALLBACK_MODEL} needs the ollama program. Put it on your PATH.")
     say(f"Downloading {_FALLBACK_SOURCE} from Hugging Face (3.4 GB).")

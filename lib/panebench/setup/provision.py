@@ -9,10 +9,16 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host import stopping
-from panebench.models import ollama
-from panebench.models.context import Contexts
+from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import DEFAULT_MODEL, FALLBACK_MODEL, Model, default_file, identify
+from panebench.models.model import (
+    DEFAULT_MODEL,
+    FALLBACK_MODEL,
+    ContextLengths,
+    Model,
+    default_file,
+    identify,
+)
 from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
@@ -33,7 +39,7 @@ def provide(
     models = _served(request, needed)
     absent = [model.name for model in models if model.weights is None and not model.endpoint]
     needs_ollama = any(not model.endpoint for model in models)
-    wants_ollama = needs_ollama and not ollama.running() and not ollama.program()
+    wants_ollama = needs_ollama and not ollama.find_running() and not ollama.find_program()
     for model in models:
         _check_answers(model)
     more = ["Ollama, CPU build (100 MB)"] * wants_ollama + [_describe(name, request) for name in absent]
@@ -47,7 +53,7 @@ def provide(
     if needs_ollama:
         if wants_ollama:
             obtain.install_ollama()
-        local = stack.enter_context(ollama.serving(folder))
+        local = stack.enter_context(ollama.serve(folder))
         for name in absent:
             request = _fetch(name, request, local, say)
     news = _learn_contexts(request, _served(request, needed), local)
@@ -61,19 +67,19 @@ def _served(request: Request, sides: Collection[str]) -> list[Model]:
 
 def _check_answers(model: Model) -> None:
     if model.endpoint:
-        model.endpoint.request("/v1/models")  # raises if nobody answers
+        client.request(model.endpoint, "/v1/models")  # raises if nobody answers
         if model.weights is None:
             raise RigError(f"the model server at {model.endpoint.base} does not answer reliably. Run again.")
 
 
 def _learn_contexts(request: Request, planned: Sequence[Model], local: Endpoint | None) -> bool:
     """Whether one is not as the plan had it. The first model is loaded last, since it is the first to run."""
-    contexts, news = Contexts(request.options.results), False
+    contexts, news = ContextLengths(request.options.results), False
     for model in reversed(planned):
         server = model.endpoint or local
         assert server
         known = model if model.weights else identify(model, local)  # it was just fetched
-        news |= stopping.call_interruptibly(partial(contexts.learn, known, server))
+        news |= stopping.call_interruptibly(partial(contexts.refresh, known, server))
     return news
 
 
@@ -107,7 +113,7 @@ def _may_be_swapped(model: str, request: Request) -> bool:
 
 def _fetch(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request:
     try:
-        if not ollama.digest(endpoint, name):
+        if not ollama.fetch_digest(endpoint, name):
             obtain.fetch(endpoint, name, say)
     except RigError as error:
         if not _may_be_swapped(name, request):
@@ -118,7 +124,7 @@ def _fetch(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request
         default_file().write_text(FALLBACK_MODEL + "\n")
         say(f"It is now the default in launch mode. To undo that, delete {default_file()}.")
         return request
-    if not ollama.digest(endpoint, name):
+    if not ollama.fetch_digest(endpoint, name):
         raise RigError(f"Ollama still does not list {name}. Check the name.")
     return request
 

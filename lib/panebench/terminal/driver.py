@@ -8,22 +8,15 @@ from functools import partial
 from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.clock import awake_time
+from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.pane import Pane
 from panebench.terminal.recording import Replay
-from panebench.terminal.screen import Screen, ScreenRules, State
-from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn, echo_row
+from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
+from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
 from panebench.text import one_line, printable
 
 _BETWEEN_LOOKS = 0.02  # bounds our CPU beside an agent that draws without pause
 _MOST_ERASED = 300_000
-
-
-class NotReady(RigError):
-    """The screen does not show an agent that takes input."""
-
-    def __init__(self, why: str, screen: Screen) -> None:
-        super().__init__(why)
-        self.screen = screen
 
 
 def typable(text: str, *, multiline: bool) -> tuple[str, tuple[str, ...]]:
@@ -46,22 +39,24 @@ class Driver:
     before_keys: Callable[[], None] = lambda: None
     on_submit: Callable[[str], object] = lambda _text: None
     clock: Callable[[], float] = awake_time  # the turn's
-    unsent: bool = False  # text of ours stands in the input box
+    has_unsent_text: bool = False  # text of ours stands in the input box
 
     def __post_init__(self) -> None:
         self._start = self.clock()
         self._answered: tuple[float, Screen | None] = (0.0, None)
         self._dialog_since: float | None = None
 
-    def fit(self, text: str) -> tuple[str, tuple[str, ...]]:
+    def make_typable(self, text: str) -> tuple[str, tuple[str, ...]]:
         multiline = self.rules.multiline
         return typable(text, multiline=self.pane.recording.takes_paste if multiline is None else multiline)
 
-    def await_idle(self, limit: float, *, lost_limit: float | None = None, answer: bool = True) -> Screen:
+    def wait_until_idle(
+        self, limit: float, *, lost_limit: float | None = None, answer: bool = True
+    ) -> Screen:
         """Wait for the agent to take input. `lost_limit` is the shorter wait for one not even busy."""
         start = last_busy = awake_time()
         while True:
-            screen = self.pane.look()
+            screen = self.pane.capture()
             why = self._unready(screen)
             if why is None:
                 return screen
@@ -92,26 +87,26 @@ class Driver:
     def _until(self, holds: Callable[[Screen], bool], limit: float) -> Screen:
         """The first screen that `holds` for, or the last one within the limit."""
         deadline = awake_time() + limit
-        while not holds(screen := self.pane.look()) and not screen.dead and awake_time() < deadline:
+        while not holds(screen := self.pane.capture()) and not screen.dead and awake_time() < deadline:
             self.pane.wait(deadline - awake_time())
         return screen
 
     def _steady(self, quiet: float, limit: float) -> Screen:
         deadline = awake_time() + limit
-        screen = self.pane.look()
+        screen = self.pane.capture()
         while self.pane.wait(quiet) and awake_time() < deadline:
-            screen = self.pane.look()
+            screen = self.pane.capture()
         return screen
 
     def _ready(self) -> Screen:
         """The check before each paste and key."""
         self.before_keys()
-        return self.await_idle(2.0, answer=False)
+        return self.wait_until_idle(2.0, answer=False)
 
     def clear_box(self) -> None:
         # A box that cuts long text shows no progress, so the strokes grow until it is empty.
         strokes, spent = 0, 0
-        while left := self.rules.box(self._ready()):
+        while left := self.rules.input_text(self._ready()):
             if spent > _MOST_ERASED:
                 raise RigError(
                     f'the input box cannot be cleared of "{one_line(left, 60)}". Clear it by hand.'
@@ -119,21 +114,21 @@ class Driver:
             strokes = min(max(len(left) + 8, 4 * strokes), 50_000)
             self.pane.press(self.rules.clear, strokes)
             spent += strokes
-            self._until(lambda screen: not self.rules.box(screen), 0.3 + strokes / 20_000)
+            self._until(lambda screen: not self.rules.input_text(screen), 0.3 + strokes / 20_000)
 
     def _paste(self, text: str) -> Screen:
         """Leave exactly `text` in the input box, and give the screen that shows it."""
         for _attempt in range(3):
-            if left := self.rules.box(before := self._ready()):
+            if left := self.rules.input_text(before := self._ready()):
                 self.say(f'Cleared from the input box: "{one_line(left)}"')
                 self.clear_box()
                 before = self._ready()
-            self.unsent = True
+            self.has_unsent_text = True
             self.pane.paste(text)
-            if self.rules.box(before) is None:
+            if self.rules.input_text(before) is None:
                 return self._await_echo(before, text)
             screen = self._await_text()
-            if not (box := self.rules.box(screen)):
+            if not (box := self.rules.input_text(screen)):
                 raise NotReady("does not show the prompt in its input box", screen)
             # Leftover spaces cannot be seen until text follows them.
             if box.isspace() or not box[0].isspace() or not text.startswith(box.lstrip()[:12]):
@@ -146,15 +141,17 @@ class Driver:
         """The box may vanish and come back empty first, as when an agent redraws after its pause."""
         deadline = awake_time() + self.rules.engage
         while True:
-            screen = self._until(lambda screen: self.rules.box(screen) != "", deadline - awake_time())
-            if not self.rules.box(screen):
+            screen = self._until(lambda screen: self.rules.input_text(screen) != "", deadline - awake_time())
+            if not self.rules.input_text(screen):
                 screen = self._ready()
-            if self.rules.box(screen) != "" or awake_time() >= deadline:
+            if self.rules.input_text(screen) != "" or awake_time() >= deadline:
                 return screen
 
     def _await_echo(self, before: Screen, text: str) -> Screen:
         """An editor that reads the paste and Enter in one go can take that Enter for part of the paste."""
-        self._until(lambda screen: screen.rows != before.rows and echo_row(screen, text) is not None, 3.0)
+        self._until(
+            lambda screen: screen.rows != before.rows and find_echo_row(screen, text) is not None, 3.0
+        )
         if self.pane.recording.takes_paste:  # it will show something, if only "[Pasted text]"
             self._until(lambda screen: screen.rows != before.rows, self.rules.engage)
         return self._steady(0.15, 3.0)
@@ -193,7 +190,7 @@ class Driver:
             if why := self._unready(screen):
                 raise NotReady(why, screen)
             wait = min(1.3 * wait, 2.0)
-        self.unsent = False
+        self.has_unsent_text = False
         return turn
 
     def _await_effect(self, turn: Turn, before: Screen) -> Screen:
@@ -201,18 +198,18 @@ class Driver:
 
         Until then they may only be waiting, and an agent that reads two at once can send the prompt twice.
         """
-        unchanged = (None, self.rules.box(before))
+        unchanged = (None, self.rules.input_text(before))
         screen = self._until(
-            lambda screen: self._taken(turn, screen) or self.rules.box(screen) not in unchanged,
+            lambda screen: self._taken(turn, screen) or self.rules.input_text(screen) not in unchanged,
             self.rules.engage,
         )
         return screen if self._taken(turn, screen) else self._steady(0.15, 3.0)
 
     def _taken(self, turn: Turn, screen: Screen) -> bool:
-        box = self.rules.box(screen)
+        box = self.rules.input_text(screen)
         asks = self.rules.approval and self.rules.approval.pattern.matches(screen)
         if box == "" or (box is None and (asks or self.rules.state(screen) is State.BUSY)) or screen.dead:
-            turn.see(screen, self.clock() - self._start)
+            turn.observe(screen, self.clock() - self._start)
             return True
         # A model call is reason enough to hold a second Enter back, but it may be a call on the side.
         called = self.traffic(self._start).last is not None
@@ -233,17 +230,17 @@ class Driver:
         """
         while True:
             traffic = self.traffic(self._start)
-            screen = self.pane.look()
+            screen = self.pane.capture()
             now = self.clock() - self._start
             if not turn.engaged and now > 0.2 and (busy := self.rules.busy):
                 turn.engaged = any(busy.matches(frame) for frame in self._replay.frames())
             # A profile's `busy` can miss, as when the agent has reworded it.
             looks_done = (
-                traffic.owes_result and self.rules.state(screen) is State.IDLE and not turn.is_closing
+                traffic.awaits_tool_result and self.rules.state(screen) is State.IDLE and not turn.is_closing
             )
             if looks_done and self.runs_a_tool():
                 traffic = dataclasses.replace(traffic, in_flight=True)
-            if ending := turn.see(screen, now, traffic):
+            if ending := turn.observe(screen, now, traffic):
                 if ending.fault and turn.excuses(ending, replies()):
                     continue
                 if self.rules.summary:
@@ -261,11 +258,11 @@ class Driver:
                 stopping.sleep(_BETWEEN_LOOKS)
 
     def interrupt(self) -> None:
-        if self.rules.interrupt and self.rules.state(self.pane.look()) not in (State.DEAD, State.IDLE):
+        if self.rules.interrupt and self.rules.state(self.pane.capture()) not in (State.DEAD, State.IDLE):
             self.pane.press(self.rules.interrupt)
             self._until(lambda screen: self.rules.state(screen) is State.IDLE, 5.0)
 
-    def outlast(self, turn: Turn, limit: float) -> bool:
+    def wait_for_end(self, turn: Turn, limit: float) -> bool:
         """Watch a turn that we left until it really ends. False if it has not within the limit."""
         turn.cap = self.clock() - self._start + limit
         return self.watch(turn, approve=False).kind not in (End.TIMED_OUT, End.UNHEARD)

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 from typing import Self
@@ -14,10 +15,10 @@ from typing import Self
 from panebench.errors import RigError
 from panebench.host import ownership, stopping
 from panebench.host.processes import Process
-from panebench.terminal.control import ControlClient
+from panebench.terminal.addresses import ANSWER_LIMIT, Address, PaneLost
 from panebench.terminal.recording import Recording
 from panebench.terminal.screen import Screen
-from panebench.terminal.tmux import ANSWER_LIMIT, Address, PaneLost, Tmux
+from panebench.terminal.tmux import ControlClient, Tmux
 
 # A tmux 3.2 server crashes if a pane with remain-on-exit dies while a control client is owed its output.
 # So there our own pane outlives its program, and we take no output from a session that has such a pane.
@@ -54,7 +55,7 @@ class Pane:
 
     def record(self) -> None:
         """Begin a new recording, from what the pane shows now."""
-        screen = self.look()
+        screen = self.capture()
         recording = Recording(screen.width, len(screen.rows))
         recording.takes_paste = self.recording.takes_paste
         (rows,) = self._control.ask(f"capture-pane -p -e -t {self.address.pane}")
@@ -76,7 +77,7 @@ class Pane:
             )[0]
         )
 
-    def look(self) -> Screen:
+    def capture(self) -> Screen:
         self._drawn.clear()
         pane = self.address.pane
         rows, status = self._control.ask(
@@ -143,3 +144,21 @@ class Pane:
         refuse = f"display-message -p -t {pane} '{why}'"
         if said := self._tmux(*before, "if-shell", "-F", "-t", pane, unfit, refuse, act):
             raise RigError(f"the agent's pane {said[0]}.")
+
+
+@dataclass(frozen=True)
+class Picture:
+    rows: tuple[str, ...]  # with the escape codes of their colours
+    width: int
+    height: int
+
+
+def take_picture(address: Address) -> Picture | None:
+    """None if the pane has gone."""
+    size = ("display-message", "-p", "-t", address.pane, "#{pane_width} #{pane_height}")
+    try:
+        first, *rows = Tmux(address.socket)(*size, ";", "capture-pane", "-p", "-e", "-t", address.pane)
+        width, height = map(int, first.split())
+    except (PaneLost, ValueError):
+        return None
+    return Picture(tuple(rows), width, height)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from panebench.errors import RigError
+
 _AT_BORDER = re.compile(r" ([^\s│┃║]+)[│┃║]$", re.MULTILINE)
 _BETWEEN_PANELS = re.compile("[│┃║]")
 _WORDS = re.compile(r"(?!\s*[─-╿]).*\w")  # of a message, and not of a box or a bare prompt
@@ -23,7 +25,7 @@ class Screen:
     def text(self) -> str:
         return "\n".join(self.rows)
 
-    def cuts_of(self, name: str) -> list[str]:
+    def find_truncations(self, name: str) -> list[str]:
         """The words that run into the right-hand border, and that may thus be `name`, cut short."""
         return [word for word in _AT_BORDER.findall(self.text) if name.startswith(word)]
 
@@ -54,7 +56,7 @@ class Screen:
             text += joint + previous.strip()
         return text.strip()
 
-    def shown(self) -> str:
+    def format_rows(self) -> str:
         """For an error message: the rows that hold anything but borders."""
         return "\n".join(f"  | {row}" for row in self.rows if row.strip(" │┃║"))
 
@@ -167,7 +169,7 @@ class ScreenRules:
     def dialog(self, screen: Screen) -> Dialog | None:
         return next((dialog for dialog in self.dialogs if dialog.pattern.matches(screen)), None)
 
-    def box(self, screen: Screen) -> str | None:
+    def input_text(self, screen: Screen) -> str | None:
         """The text in the input box, or None if we cannot see the box."""
         hits = self.input.hits(screen) if self.input else []
         return hits[-1].group if hits else None
@@ -180,3 +182,11 @@ class ScreenRules:
 
     def is_online(self, screen: Screen) -> bool:
         return self.online is None or self.online.matches(screen)
+
+
+class NotReady(RigError):
+    """The screen does not show an agent that takes input."""
+
+    def __init__(self, why: str, screen: Screen) -> None:
+        super().__init__(why)
+        self.screen = screen

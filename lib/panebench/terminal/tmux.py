@@ -1,39 +1,29 @@
 """tmux servers, through libtmux: a private one for a launched agent, or the user's."""
 
-import shutil
-from collections.abc import Iterator
+import os
+import queue
+import re
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import libtmux
 
 from panebench.errors import RigError
 from panebench.host import stopping
+from panebench.script import Script
+from panebench.terminal.addresses import ANSWER_LIMIT, Address, PaneLost, check_tmux_installed
 
-ANSWER_LIMIT = 20.0
 SOCKET_NAME = "tmux"
 WIDTH, HEIGHT = 120, 36
 _CONFIG = Path(__file__).with_name("tmux.conf")
 
 
-class PaneLost(RigError):
-    """The pane or its tmux server has gone, or does not answer."""
-
-
-@dataclass(frozen=True)
-class Address:
-    socket: str
-    session: str  # ids such as $0 and %3, which unlike names never match by prefix
-    pane: str
-    pid: int
-
-
 class Tmux:
     def __init__(self, socket: str | None, config: Path | None = None) -> None:
-        # Late, since it takes 0.2 s to load, and a run with nothing to do imports this module.
-        import libtmux
-
-        if not shutil.which("tmux"):
-            raise RigError("tmux is not installed. Install it with your package manager, or use ./run.")
+        check_tmux_installed()
         self._server = libtmux.Server(socket_path=socket, config_file=str(config) if config else None)
 
     def __call__(self, *arguments: str) -> list[str]:
@@ -74,41 +64,92 @@ def kill_server(socket: str) -> None:
         Tmux(socket)("kill-server")
 
 
-def find_pane(socket: str | None, target: str) -> Address:
-    """The pane that `target` names exactly. tmux would settle for a name that starts the same."""
-    fields = (
-        *("socket_path", "session_id", "session_name"),
-        *("window_id", "window_index", "window_active", "window_name"),
-        *("pane_id", "pane_pid", "pane_index", "pane_active"),
-    )
-    mend = "Start the agent, or name its pane with --target and --tmux-socket."
-    try:
-        lines = Tmux(socket)("list-panes", "-a", "-F", "␟".join(f"#{{{name}}}" for name in fields))
-    except PaneLost as error:
-        raise RigError(f"no tmux server answers ({error}). {mend}") from None
-    found = {}
-    for line in lines:
-        pane = dict(zip(fields, line.split("␟"), strict=False))
-        if len(pane) == len(fields) and target.replace(":=", ":").removeprefix("=") in _names(pane):
-            found[pane["pane_id"]] = Address(
-                pane["socket_path"], pane["session_id"], pane["pane_id"], int(pane["pane_pid"])
-            )
-    if not found:
-        raise RigError(f"tmux has no pane {target}. {mend}")
-    if len(found) > 1:
-        raise RigError(f"{target} names several panes. Give --target one of {', '.join(found)}.")
-    return next(iter(found.values()))
+_OCTAL = re.compile(rb"\\([0-7]{3})")
+_WATCHDOG = Script(__file__, "watchdog.sh")
 
 
-def _names(pane: dict[str, str]) -> set[str]:
-    sessions = (pane["session_name"], pane["session_id"])
-    windows = {pane["window_id"]}
-    windows |= {
-        f"{session}:{pane[window]}" for session in sessions for window in ("window_index", "window_name")
-    }
-    names = {pane["pane_id"], *(f"{window}.{pane['pane_index']}" for window in windows)}
-    if pane["pane_active"] == "1":
-        names |= windows
-        if pane["window_active"] == "1":
-            names |= {*sessions, f"{pane['session_name']}:"}
-    return names
+class ControlClient:
+    def __init__(self, address: Address, on_output: Callable[[bytes], None], *, hears: bool) -> None:
+        flags = "ignore-size" if hears else "ignore-size,no-output"
+        self._prefix = f"%output {address.pane} ".encode()
+        self._on_output = on_output
+        self._answers: queue.SimpleQueue[tuple[bool, list[str]] | None] = queue.SimpleQueue()
+        # Naming the session, not the pane, keeps the user's current window; -E keeps its environment.
+        attach = ["attach-session", "-E", "-f", flags, "-t", address.session]
+        self._process = subprocess.Popen(
+            ["tmux", "-u", "-N", "-S", address.socket, "-C", *attach],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name != "TMUX"},
+            start_new_session=True,
+        )
+        # If we are killed, the client can wait for ever to hand over its output, attached to the server.
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG.text, "sh", str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        try:
+            self._answer()  # that of attach-session
+        except BaseException:
+            self.close()
+            raise
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        guard: bytes | None = None
+        block: list[str] = []
+        first = True
+        with self._process.stdout as lines:
+            for raw in lines:
+                line = raw.removesuffix(b"\n")
+                if guard is None:
+                    if line.startswith(self._prefix):
+                        self._on_output(
+                            _OCTAL.sub(lambda m: bytes([int(m[1], 8)]), line[len(self._prefix) :])
+                        )
+                    elif line.startswith(b"%begin "):
+                        guard, block = line.removeprefix(b"%begin "), []
+                elif line in (b"%end " + guard, b"%error " + guard):
+                    if first or guard.endswith(b" 1"):  # else it answers one of the user's hooks
+                        self._answers.put((line.startswith(b"%end"), block))
+                    guard, first = None, False
+                else:
+                    block.append(line.decode(errors="replace"))
+        self._answers.put(None)
+
+    def _answer(self) -> list[str]:
+        try:
+            answer = self._answers.get(timeout=ANSWER_LIMIT)
+        except queue.Empty:
+            answer = None
+        if answer is None or not answer[0]:
+            self.close()  # later answers would be out of step
+            raise PaneLost("the agent's pane or its tmux server has gone.")
+        return answer[1]
+
+    def ask(self, *commands: str) -> list[list[str]]:
+        assert self._process.stdin
+        try:
+            self._process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+            self._process.stdin.flush()
+        except (OSError, ValueError):
+            raise PaneLost("the agent's pane or its tmux server has gone.") from None
+        return [self._answer() for _ in commands]
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with self._watchdog:
+            self._watchdog.kill()
+        with suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

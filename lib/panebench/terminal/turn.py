@@ -1,13 +1,11 @@
 """Decides when a turn is over, from screens and times alone. Pure."""
 
-import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from panebench.terminal.questions import Questions
-from panebench.terminal.screen import Fault, Hit, Pattern, Screen, ScreenRules, State
+from panebench.terminal.new_matches import CONFIRM, NewMatches, Questions, find_echo_row, strip_layout
+from panebench.terminal.screen import Fault, Hit, Screen, ScreenRules, State
 
-CONFIRM = 0.03  # a message must stand this long: one look can catch a frame half drawn
 _OFFLINE_GRACE = 3.0
 _MOST_ROWS = 400
 _TOOL_START = 2.0  # an agent that looks idle may be about to start the tool that the model asked for
@@ -37,77 +35,12 @@ class Traffic:
 
     in_flight: bool = False
     last: float | None = None  # when the latest model call began or ended
-    owes_result: bool = False  # the model's last reply was a tool call
+    awaits_tool_result: bool = False  # the model's last reply was a tool call
     loading: float = 0.0  # the seconds of this turn before the agent's first model call: its start-up
     is_loading: bool = False  # that call is still to come
 
 
 NO_TRAFFIC = Traffic()
-
-
-def _squeezed(text: str) -> str:
-    return re.sub(r"[\s│┃║]+", "", text)
-
-
-def echo_row(screen: Screen, sent: str) -> int | None:
-    """The last row on which the prompt ends. It may be wrapped within its panel."""
-    tail = _squeezed(sent)[-16:]
-    panels: dict[int, str] = {}
-    found = None
-    for number, row in enumerate(screen.rows):
-        for panel, cell in enumerate(re.split("[│┃║]", row)):
-            if text := _squeezed(cell):
-                panels[panel] = panels.get(panel, "") + text
-                if tail in panels[panel][1 - len(tail) - len(text) or -1 :]:
-                    found = number
-    return found
-
-
-class _Newcomers:
-    """Tells a pattern's new matches from those that stood on the screen before the prompt.
-
-    Chat only scrolls up. So a match is old if a like one, not yet claimed, was last seen on its row or below.
-    """
-
-    def __init__(self, pattern: Pattern, before: Screen, sent: str) -> None:
-        self.pattern = pattern
-        self._sent = _squeezed(sent)
-        self._size = (before.width, len(before.rows))
-        self._old: list[tuple[Hit, float | None]] = [(hit, None) for hit in pattern.hits(before)]
-        self._known = {hit.text for hit, _ in self._old}
-        self._since: float | None = None
-        self.fresh: list[Hit] = []
-
-    def see(self, screen: Screen, state: State, now: float) -> None:
-        hits = self.pattern.hits(screen)
-        if self._size != (size := (screen.width, len(screen.rows))):  # a resize moves and rewraps everything
-            self._size, self._old = size, [(hit, None) for hit in hits]
-        old, fresh = list(self._old), []
-        claimed: dict[int, Hit] = {}
-        for hit in hits:
-            later = range(max(claimed, default=-1) + 1, len(old))
-            twin = next((n for n in later if old[n][0].text == hit.text and old[n][0].row >= hit.row), None)
-            if twin is not None:
-                claimed[twin] = hit
-            elif _squeezed(hit.text) not in self._sent:
-                fresh.append(hit)
-        # Old words can come back, as when a preview shrinks or the user scrolls. New ones follow our prompt.
-        if any(hit.text in self._known for hit in fresh):
-            echo = echo_row(screen, self._sent)
-            first = echo if echo is not None else len(screen.rows) if state is State.BUSY else 0
-            fresh = [hit for hit in fresh if hit.text not in self._known or hit.row >= first]
-        if state in (State.IDLE, State.BUSY):  # else the frame may be half drawn
-            # One that stays out of sight has scrolled off, and must not hide a new message with its words.
-            aged = [
-                (claimed[n], None) if n in claimed else (hit, now if missed is None else missed)
-                for n, (hit, missed) in enumerate(old)
-            ]
-            self._old = [(hit, missed) for hit, missed in aged if missed is None or now - missed < 0.2]
-        self.fresh = fresh
-        self._since = None if not fresh else now if self._since is None else self._since
-
-    def confirmed(self, now: float) -> bool:
-        return self._since is not None and now - self._since >= CONFIRM
 
 
 class Turn:
@@ -121,9 +54,9 @@ class Turn:
         self.summary = ""  # what the profile's pattern found on the screen
         self.message = ""  # the same, with the rest of it if it is wrapped or has scrolled off
         self.questions = Questions(rules.approval.pattern if rules.approval else None, before)
-        self._done = _Newcomers(rules.done, before, sent) if rules.done else None
-        self._summary = _Newcomers(rules.summary, before, sent) if rules.summary else None
-        self._errors = [(fault, _Newcomers(fault.pattern, before, sent)) for fault in rules.errors]
+        self._done = NewMatches(rules.done, before, sent) if rules.done else None
+        self._summary = NewMatches(rules.summary, before, sent) if rules.summary else None
+        self._errors = [(fault, NewMatches(fault.pattern, before, sent)) for fault in rules.errors]
         self._old_messages: set[str] = set()
         self._quoted: set[str] = set()
         self._quiet_since: float | None = None
@@ -133,7 +66,7 @@ class Turn:
         self._new_rows: dict[str, None] = {}
 
     @property
-    def appeared(self) -> str:
+    def new_text(self) -> str:
         """The rows that came up in this turn."""
         return "\n".join(self._new_rows)
 
@@ -156,12 +89,12 @@ class Turn:
         due = [self._limit, *([] if self._quiet_since is None else [self._quiet_since + self._settle])]
         return min((time - now for time in due if time > now), default=1.0)
 
-    def see(self, screen: Screen, now: float, traffic: Traffic = NO_TRAFFIC) -> Ending | None:
+    def observe(self, screen: Screen, now: float, traffic: Traffic = NO_TRAFFIC) -> Ending | None:
         state = self.rules.state(screen)
         if self.rules.approval and state is not State.DEAD:
-            self.questions.see(screen, now, self._may_be_questions(screen, state, traffic))
+            self.questions.observe(screen, now, self._may_be_questions(screen, state, traffic))
             state = State.DIALOG if self.questions.is_open else state
-        self._settle = max(self.rules.settle, _TOOL_START * traffic.owes_result)
+        self._settle = max(self.rules.settle, _TOOL_START * traffic.awaits_tool_result)
         self._note(screen, state, now, traffic)
         waited = self.questions.waited + traffic.loading
         self._limit = max(self.cap + waited, self.rules.engage if traffic.is_loading else 0.0)
@@ -198,8 +131,8 @@ class Turn:
         pattern = self.rules.summary
         if not (pattern and (hits := pattern.hits(history))):
             return
-        last, echo = hits[-1], echo_row(history, self.sent)
-        if _squeezed(last.text) in _squeezed(self.sent):
+        last, echo = hits[-1], find_echo_row(history, self.sent)
+        if strip_layout(last.text) in strip_layout(self.sent):
             is_new = echo is not None and last.row > echo
         elif last.text in {hit.text for hit in pattern.hits(screen)}:
             return
@@ -216,7 +149,7 @@ class Turn:
 
     def excuses(self, ending: Ending, replies: str) -> bool:
         """Whether that ending is for an error that the model only quotes. If so, the turn goes on."""
-        is_quoted = ending.fault is not None and _squeezed(ending.evidence) in _squeezed(replies)
+        is_quoted = ending.fault is not None and strip_layout(ending.evidence) in strip_layout(replies)
         if is_quoted:
             self._quoted.add(ending.evidence)
         return is_quoted
@@ -237,19 +170,19 @@ class Turn:
         has_replied = traffic.last is not None
         # Unless it takes answers from its input box, a key would only stand there.
         is_typed = self.rules.approval.allow[-1:] == self.rules.submit[-1:]
-        would_type = self.rules.box(screen) is not None and not is_typed
-        is_over = self.is_closing or ((has_replied or would_type) and not traffic.owes_result)
+        would_type = self.rules.input_text(screen) is not None and not is_typed
+        is_over = self.is_closing or ((has_replied or would_type) and not traffic.awaits_tool_result)
         if not hits or traffic.in_flight or (state is State.IDLE and is_over):
             return []
         if self.rules.approval.pattern.in_title:
             return hits
-        echo, sent = echo_row(screen, self.sent), _squeezed(self.sent)
-        return [hit for hit in hits if echo is None or hit.row > echo or _squeezed(hit.text) not in sent]
+        echo, sent = find_echo_row(screen, self.sent), strip_layout(self.sent)
+        return [hit for hit in hits if echo is None or hit.row > echo or strip_layout(hit.text) not in sent]
 
     def _note(self, screen: Screen, state: State, now: float, traffic: Traffic) -> None:
         for watch in (self._done, self._summary, *(watch for _, watch in self._errors)):
             if watch:
-                watch.see(screen, state, now)
+                watch.observe(screen, state, now)
         if self._summary and self._summary.fresh:
             last = self._summary.fresh[-1]
             self.summary, self.message = last.group.strip(), self._unwrapped(screen, last)
@@ -292,7 +225,7 @@ class Turn:
         """A last look: an error that repeats an old one word for word is new below our echo."""
         if self._offline_since is not None:
             return Ending(End.OFFLINE, ending.secs)
-        echo = echo_row(screen, self.sent)
+        echo = find_echo_row(screen, self.sent)
         for fault, watch in self._errors:
             below = [hit for hit in fault.pattern.hits(screen) if echo is not None and hit.row > echo]
             if hits := self._unquoted(watch.fresh or below):

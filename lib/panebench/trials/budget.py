@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from panebench.errors import RigError
-from panebench.gateway.meter import Meter, Spent
+from panebench.gateway.call_log import Meter, TokenUsage
 from panebench.models.endpoint import ORACLE
 from panebench.plan.options import Limits
 from panebench.plan.prices import GIVE_PRICE, Prices, prices_of
@@ -63,7 +63,7 @@ class Budget:
         with self._lock:
             return self._settle()
 
-    def add(self, spent: Spent, prices: Prices) -> None:
+    def add(self, spent: TokenUsage, prices: Prices) -> None:
         if not self._limits.flags or spent.model == ORACLE:
             return
         with self._lock:
@@ -92,7 +92,7 @@ class _Meter:
     def exhausted(self) -> str | None:
         return self.budget.exhausted()
 
-    def add(self, spent: Spent) -> None:
+    def add(self, spent: TokenUsage) -> None:
         self.budget.add(spent, self.prices)
 
 

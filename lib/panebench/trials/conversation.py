@@ -77,7 +77,7 @@ def _act(trial: Trial, step: Step, session: Session, notes: Notes, on_submit: Ca
     """A solution is what a good agent does once it was denied or interrupted, so the oracle meets neither."""
     driver, values, is_oracle = session.driver, trial.values, trial.model.is_oracle
     message = fill(trial.agent.profile.send, {**session.placeholders, "prompt": fill(step.prompt, values)})
-    text, labels = driver.fit(message)
+    text, labels = driver.make_typable(message)
     notes.labels = tuple(dict.fromkeys(notes.labels + labels))
     trigger = steps.snippet(trial.task, "interrupt", "" if is_oracle else step.interrupt, values)
     with triggering(session.container, trigger) as has_fired:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from panebench.host import keys
-from panebench.models import spellings
+from panebench.models import key_masking
 from panebench.text import one_line
 
 if TYPE_CHECKING:  # it loads pyte, which a run with nothing to do does not need
@@ -36,7 +36,7 @@ def _masker(secrets: Iterable[str]) -> Callable[[str], str] | None:
     if not (hidden := "|".join(map(re.escape, all_secrets(secrets)))):
         return None
     known = keys.secrets()  # a key may have been through a server or a terminal, so any spelling counts
-    return lambda text: spellings.masked(re.sub(hidden, keys.MASK, text), known)
+    return lambda text: key_masking.mask(re.sub(hidden, keys.MASK, text), known)
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
@@ -51,9 +51,11 @@ def redacted_line(text: str, secrets: Iterable[str], width: int) -> str:
 
 def redact_json(text: str, secrets: Iterable[str] = ()) -> str:
     mask = _masker(secrets)
-    return spellings.map_json_strings(text, mask) if mask else text
+    return key_masking.map_json_strings(text, mask) if mask else text
 
 
 def redacted_asciicast(recording: "Recording", secrets: Iterable[str]) -> bytes:
     shown = "".join(text for _, text in list(recording.events))
-    return recording.asciicast(*all_secrets(secrets), *spellings.fragments(shown, keys.secrets())).encode()
+    return recording.asciicast(
+        *all_secrets(secrets), *key_masking.find_fragments(shown, keys.secrets())
+    ).encode()

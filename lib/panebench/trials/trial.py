@@ -15,8 +15,8 @@ from panebench.results.record import Result, Row
 from panebench.results.store import FINDINGS, RECORDING, Finished
 from panebench.results.transcript import Transcript
 from panebench.specs.fields import fill
-from panebench.terminal import board
-from panebench.terminal.driver import NotReady
+from panebench.terminal import addresses
+from panebench.terminal.screen import NotReady
 from panebench.trials.closing import last_words
 from panebench.trials.conversation import Notes, play
 from panebench.trials.grade import Grade
@@ -34,7 +34,7 @@ def run_trial(
     try:
         with (
             opening as notes.session,
-            board.posted(trial.task.id, trial.description, notes.session.driver.pane.address),
+            addresses.register_trial(trial.task.id, trial.description, notes.session.driver.pane.address),
         ):
             grade = play(trial, notes.session, notes, on_submit)
         return _finished(trial, notes, jobs, with_advice(trial, grade))
@@ -42,7 +42,9 @@ def run_trial(
         return _finished(trial, Notes(), jobs, Grade("SKIP"), reason=str(skip))
     except (RigError, OSError) as error:
         stopping.check()  # Ctrl-C reaches our child processes too, and their end is no ERROR
-        reason = f"the agent {error}.\n{error.screen.shown()}" if isinstance(error, NotReady) else str(error)
+        reason = (
+            f"the agent {error}.\n{error.screen.format_rows()}" if isinstance(error, NotReady) else str(error)
+        )
         return _finished(trial, notes, jobs, Grade("ERROR"), reason=reason, error=error)
 
 
@@ -88,7 +90,7 @@ def _finished(
     prompts = tuple(fill(step.prompt, trial.values) for step in task.conversation[: len(notes.turns)])
     transcript = transcript.model_copy(update={"prompts": prompts})
     if notes.turns and transcript.replies is None:
-        screen = "\n".join(turn.appeared for turn in notes.turns)
+        screen = "\n".join(turn.new_text for turn in notes.turns)
         transcript = transcript.model_copy(update={"screen": screen})
     files = {RECORDING: redacted_asciicast(session.driver.pane.recording, hidden)} if session else {}
     files |= {name: data for name, data in traffic.items() if data}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from panebench.gateway.apis import APIS, api_of
+from panebench.gateway.apis import APIS, find_api
 from panebench.results.transcript import Call, Tokens
 from tests.gateway.apis.reading import read
 from tests.scripted_apis import Request
@@ -52,7 +52,7 @@ def events(api, said, streams):
     ],
 )
 def test_a_path_names_its_api(path, name):
-    assert getattr(api_of(path), "NAME", None) == name
+    assert getattr(find_api(path), "NAME", None) == name
 
 
 @each_api
@@ -116,8 +116,8 @@ def test_what_is_no_reply_is_never_complete(api, body):
 def test_a_greeting_is_a_probe_that_opens_a_conversation_with_the_same_model(api):
     request, path = {"model": "m", "messages": [], "tools": [{"name": "sh"}], "stream": True}, PATHS[api.NAME]
     greeting = api.greeting(request)
-    asked, sent = api.asked(path, greeting), Request(f"/{path}", greeting)
-    assert (asked.model, asked.texts, asked.tools, asked.opens) == ("m", ("Hello",), (), True)
+    asked, sent = api.summarize(path, greeting), Request(f"/{path}", greeting)
+    assert (asked.model, asked.texts, asked.tools, asked.is_opening) == ("m", ("Hello",), (), True)
     assert (sent.is_probe, sent.streams) == (True, False)
 
 
@@ -171,7 +171,7 @@ def damaged_requests(draw):
 def test_any_request_is_read_as_sound_text_and_left_as_it_was(request_body):
     before = json.dumps(request_body)
     for api in APIS:
-        asked = api.asked(PATHS[api.NAME], request_body)
+        asked = api.summarize(PATHS[api.NAME], request_body)
         results = [text for result in asked.results for text in (result.id, result.name, result.text)]
         words = [
             asked.model or "",
@@ -182,6 +182,6 @@ def test_any_request_is_read_as_sound_text_and_left_as_it_was(request_body):
             *results,
         ]
         assert "\ud83d" not in "".join(words)
-        assert api.asked(PATHS[api.NAME], api.shortened(request_body)) == asked
-        assert api.asked(PATHS[api.NAME], api.greeting(request_body)).model == asked.model
+        assert api.summarize(PATHS[api.NAME], api.shortened(request_body)) == asked
+        assert api.summarize(PATHS[api.NAME], api.greeting(request_body)).model == asked.model
     assert json.dumps(request_body) == before

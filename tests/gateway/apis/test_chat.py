@@ -1,7 +1,7 @@
 import pytest
 
 from panebench.gateway.apis import chat
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Call, Tokens, ToolResult
 from tests.gateway.apis.reading import read
 
@@ -30,13 +30,15 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke():
         {"role": "tool", "tool_call_id": "a", "content": [{"type": "text", "text": "new"}]},
     ]
     tools = [{"type": "function", "function": {"name": "sh"}}, {"type": "web_search"}]
-    assert chat.asked("chat/completions", {"model": "m", "messages": messages, "tools": tools}) == Asked(
+    assert chat.summarize(
+        "chat/completions", {"model": "m", "messages": messages, "tools": tools}
+    ) == RequestSummary(
         model="m",
         tools=("sh", "web_search"),
         instructions="Be brief.",
         texts=("Look.", "{}", "old", "Again.", "[]", "new"),
         last_prompt="Look.",
-        opens=False,
+        is_opening=False,
         results=(ToolResult(id="a", name="sh", text="new"),),
     )
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from panebench.gateway.apis import gemini
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Call, ToolResult
 from tests.gateway.apis.reading import read
 
@@ -32,13 +32,15 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke(snake_c
     text = json.dumps(REQUEST)
     for word in ("Instruction", "Declarations", "Call", "Response") if snake_case else ():
         text = text.replace(word, f"_{word.lower()}")
-    assert gemini.asked("v1beta/models/a/qwen2.5:3b:streamGenerateContent", json.loads(text)) == Asked(
+    assert gemini.summarize(
+        "v1beta/models/a/qwen2.5:3b:streamGenerateContent", json.loads(text)
+    ) == RequestSummary(
         model="a/qwen2.5:3b",
         tools=("sh", "googleSearch"),
         instructions="Be brief.",
         texts=("Look.", "{}", "a.txt", '{"code": 1}'),
         last_prompt="Look.",
-        opens=False,
+        is_opening=False,
         results=(ToolResult(id="a", name="sh", text="a.txt"), ToolResult(name="sh", text='{"code": 1}')),
     )
 

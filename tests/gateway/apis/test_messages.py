@@ -1,7 +1,7 @@
 import pytest
 
 from panebench.gateway.apis import messages
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Call, Tokens, ToolResult
 from tests.gateway.apis.reading import read
 
@@ -26,20 +26,20 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke():
             {"role": "user", "content": [result]},
         ],
     }
-    assert messages.asked("messages", request) == Asked(
+    assert messages.summarize("messages", request) == RequestSummary(
         model="m",
         tools=("sh",),
         instructions="Be brief.\nNo network.",
         texts=("Look.", "{}", "a.txt"),
         last_prompt="Look.",
-        opens=False,
+        is_opening=False,
         results=(ToolResult(id="a", name="sh", text="a.txt"),),
     )
 
 
 def test_words_that_the_agent_puts_in_the_models_mouth_still_open_a_conversation():
     said = [{"role": "user", "content": "A title?"}, {"role": "assistant", "content": "{"}]
-    assert messages.asked("messages", {"messages": said}) == Asked(
+    assert messages.summarize("messages", {"messages": said}) == RequestSummary(
         texts=("A title?", "{"), last_prompt="A title?"
     )
 

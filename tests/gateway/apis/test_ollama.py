@@ -1,7 +1,7 @@
 import pytest
 
 from panebench.gateway.apis import ollama
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Tokens, ToolResult
 from tests.gateway.apis.reading import read
 
@@ -18,13 +18,13 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke():
             {"role": "tool", "tool_name": "sh", "content": "a.txt"},
         ],
     }
-    assert ollama.asked("api/chat", request) == Asked(
+    assert ollama.summarize("api/chat", request) == RequestSummary(
         model="m",
         tools=("sh",),
         instructions="Be brief.",
         texts=("Look.", '{"c": "é"}', "a.txt"),
         last_prompt="Look.",
-        opens=False,
+        is_opening=False,
         results=(ToolResult(name="sh", text="a.txt"),),
         context=2048,
     )
@@ -32,15 +32,15 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke():
 
 @pytest.mark.parametrize("length", [0, -1, True, "2048", None, float("inf"), float("nan")])
 def test_what_is_no_length_sets_no_context(length):
-    assert ollama.asked("api/chat", {"options": {"num_ctx": length}}).context is None
+    assert ollama.summarize("api/chat", {"options": {"num_ctx": length}}).context is None
 
 
 def test_generate_has_a_prompt_and_a_response():
     request = {"system": "Be brief.", "prompt": "Hi"}
-    assert ollama.asked("api/generate", request) == Asked(
+    assert ollama.summarize("api/generate", request) == RequestSummary(
         instructions="Be brief.", texts=("Hi",), last_prompt="Hi"
     )
-    assert not ollama.asked("api/generate", request | {"context": [1, 2]}).opens
+    assert not ollama.summarize("api/generate", request | {"context": [1, 2]}).is_opening
     end = {"response": "Yes", "done": True, "prompt_eval_count": 9, "eval_count": 5}
     reading = read(ollama, {"thinking": "Hm", "response": "", "done": False}, end)
     assert (reading.text, reading.reasoning, reading.tokens) == ("Yes", "Hm", Tokens(input=9, output=5))

@@ -1,7 +1,7 @@
 import pytest
 
 from panebench.gateway.apis import responses
-from panebench.gateway.apis.api import Asked
+from panebench.gateway.apis.api import RequestSummary
 from panebench.results.transcript import Call, ToolResult
 from tests.gateway.apis.reading import read
 
@@ -22,20 +22,22 @@ def test_a_request_gives_its_texts_and_the_results_since_the_model_spoke():
         {"type": "function_call_output", "call_id": "a", "output": "a.txt"},
     ]
     request = {"model": "m", "instructions": "Be brief.", "input": items, "tools": [{"name": "sh"}]}
-    assert responses.asked("responses", request) == Asked(
+    assert responses.summarize("responses", request) == RequestSummary(
         model="m",
         tools=("sh",),
         instructions="Be brief.\nNo network.",
         texts=("Look.", "{}", "a.txt"),
         last_prompt="Look.",
-        opens=False,
+        is_opening=False,
         results=(ToolResult(id="a", name="sh", text="a.txt"),),
     )
 
 
 def test_a_request_that_follows_a_stored_response_opens_nothing():
-    assert responses.asked("responses", {"input": "Hi"}) == Asked(texts=("Hi",), last_prompt="Hi")
-    assert not responses.asked("responses", {"input": "Hi", "previous_response_id": "resp_1"}).opens
+    assert responses.summarize("responses", {"input": "Hi"}) == RequestSummary(
+        texts=("Hi",), last_prompt="Hi"
+    )
+    assert not responses.summarize("responses", {"input": "Hi", "previous_response_id": "resp_1"}).is_opening
 
 
 def test_a_reply_may_hold_only_its_output():

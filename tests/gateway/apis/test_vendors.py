@@ -26,7 +26,7 @@ def test_a_vendors_client_reads_what_we_do(api, streams):
     ):
         theirs = CLIENTS[api](channel.url.removesuffix("/v1"), streams)
         wait_for(lambda: channel.in_flight == 0)
-        (reply,), usage = channel.ledger.transcript().replies, channel.ledger.usage
+        (reply,), usage = channel.call_log.transcript().replies, channel.call_log.usage
     calls = tuple((call.id, call.name, json.loads(call.arguments)) for call in reply.calls)
     ours = Said(
         reply.text, reply.reasoning, calls, usage.input_tokens, usage.output_tokens, usage.cached_tokens

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from panebench.host import proxies
+from panebench.models import client
 from panebench.models.endpoint import Endpoint
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
@@ -153,6 +154,8 @@ def test_a_model_server_is_local_at_any_address_of_loopback():
 def test_our_own_call_to_such_an_address_passes_the_proxy_by(proxy, model, monkeypatch):
     for name, value in (proxy.settings | dict.fromkeys(proxies.EXCEPTIONS, "")).items():
         monkeypatch.setenv(name, value)
-    assert "scripted" in Endpoint.at(model.url.replace("127.0.0.1", "0.0.0.0")).request("/v1/models")[1]
-    assert Endpoint.at("http://elsewhere.invalid").request("/v1/models") == (200, "proxied")
+    assert (
+        "scripted" in client.request(Endpoint.at(model.url.replace("127.0.0.1", "0.0.0.0")), "/v1/models")[1]
+    )
+    assert client.request(Endpoint.at("http://elsewhere.invalid"), "/v1/models") == (200, "proxied")
     assert proxy.log.read_text() == "http://elsewhere.invalid/v1/models\n"

@@ -6,5 +6,5 @@ from panebench.gateway.apis.api import Api
 APIS: tuple[Api, ...] = (chat, responses, messages, gemini, ollama)  # those that hold a conversation
 
 
-def api_of(path: str) -> Api | None:
+def find_api(path: str) -> Api | None:
     return next((api for api in (*APIS, compaction) if api.PATH.fullmatch(path)), None)

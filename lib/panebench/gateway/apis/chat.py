@@ -3,10 +3,27 @@
 import re
 from typing import Any
 
-from panebench.gateway.apis.api import Asked, Json, Reader
-from panebench.gateway.apis.conversation import GREETING, Message, asked_in, call_of, role_of, tool_names
-from panebench.gateway.apis.draft import Draft, DraftCall, count, piece
-from panebench.gateway.apis.shapes import as_text, mapping, only, string, texts, without
+from panebench.gateway.apis.api import (
+    GREETING,
+    Draft,
+    DraftCall,
+    Json,
+    Message,
+    Reader,
+    RequestSummary,
+    as_text,
+    asked_in,
+    call_of,
+    count,
+    mapping,
+    only,
+    piece,
+    role_of,
+    string,
+    texts,
+    tool_names,
+    without,
+)
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
 
@@ -24,12 +41,12 @@ _FAILED = ("error", "network_error", "abort", "insufficient_system_resource")
 _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
 
 
-def asked(path: str, request: Json) -> Asked:
-    messages = [message_of(message) for message in objects(request.get("messages"))]
+def summarize(path: str, request: Json) -> RequestSummary:
+    messages = [parse_message(message) for message in objects(request.get("messages"))]
     return asked_in(messages, request.get("model"), tool_names(request.get("tools")))
 
 
-def message_of(message: Json) -> Message:
+def parse_message(message: Json) -> Message:
     """Ollama's own API has these messages too, with `tool_name` for `name`."""
     role, said = role_of(message.get("role")), texts(message.get("content"))
     if role == "tool":

@@ -3,17 +3,15 @@
 import re
 
 from panebench.gateway.apis import responses
-from panebench.gateway.apis.api import Asked, Json, Reader
-from panebench.gateway.apis.draft import Draft
-from panebench.gateway.apis.shapes import only
+from panebench.gateway.apis.api import Draft, Json, Reader, RequestSummary, only
 
 NAME = "compaction"
 PATH = re.compile("responses/compact")
 PARAMS = responses.PARAMS
 
 
-def asked(path: str, request: Json) -> Asked:
-    return responses.asked(path, request)
+def summarize(path: str, request: Json) -> RequestSummary:
+    return responses.summarize(path, request)
 
 
 def reader() -> Reader:

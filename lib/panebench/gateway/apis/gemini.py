@@ -3,10 +3,25 @@
 import re
 from typing import Any
 
-from panebench.gateway.apis.api import Asked, Json, Reader
-from panebench.gateway.apis.conversation import GREETING, Message, asked_in, call_of, role_of
-from panebench.gateway.apis.draft import Draft, count, piece
-from panebench.gateway.apis.shapes import as_text, mapping, sound, string, texts, without
+from panebench.gateway.apis.api import (
+    GREETING,
+    Draft,
+    Json,
+    Message,
+    Reader,
+    RequestSummary,
+    as_text,
+    asked_in,
+    call_of,
+    count,
+    mapping,
+    piece,
+    role_of,
+    sound,
+    string,
+    texts,
+    without,
+)
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
 
@@ -30,7 +45,7 @@ PARAMS: dict[str, tuple[str, ...]] = {
 }
 
 
-def asked(path: str, request: Json) -> Asked:
+def summarize(path: str, request: Json) -> RequestSummary:
     instruction = _field(request, "systemInstruction")
     system = Message("system", texts(mapping(instruction).get("parts", instruction)))
     messages = [system, *map(_message, _each(request.get("contents")))]

@@ -2,10 +2,26 @@
 
 import re
 
-from panebench.gateway.apis.api import Asked, Json, Reader
-from panebench.gateway.apis.conversation import GREETING, Message, asked_in, call_of, role_of, tool_names
-from panebench.gateway.apis.draft import Draft, DraftCall, count, piece
-from panebench.gateway.apis.shapes import mapping, only, string, texts, without
+from panebench.gateway.apis.api import (
+    GREETING,
+    Draft,
+    DraftCall,
+    Json,
+    Message,
+    Reader,
+    RequestSummary,
+    asked_in,
+    call_of,
+    count,
+    mapping,
+    only,
+    piece,
+    role_of,
+    string,
+    texts,
+    tool_names,
+    without,
+)
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
 
@@ -20,7 +36,7 @@ _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_toke
 _NOT_IN_THE_TOTALS = ("compaction", "advisor_message")  # kinds of `usage.iterations`
 
 
-def asked(path: str, request: Json) -> Asked:
+def summarize(path: str, request: Json) -> RequestSummary:
     messages = [_message(message) for message in objects(request.get("messages"))]
     if messages and messages[-1].role == "model" and not messages[-1].calls:
         # These are the first words of the reply, which the agent wrote and the model did not.

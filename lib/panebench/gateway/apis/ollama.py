@@ -3,11 +3,22 @@
 import re
 from dataclasses import replace
 
-from panebench.gateway.apis.api import Asked, Json, Reader
-from panebench.gateway.apis.chat import SAMPLING, message_of
-from panebench.gateway.apis.conversation import GREETING, Message, asked_in, tool_names
-from panebench.gateway.apis.draft import Draft, count, piece
-from panebench.gateway.apis.shapes import mapping, only, texts
+from panebench.gateway.apis.api import (
+    GREETING,
+    Draft,
+    Json,
+    Message,
+    Reader,
+    RequestSummary,
+    asked_in,
+    count,
+    mapping,
+    only,
+    piece,
+    texts,
+    tool_names,
+)
+from panebench.gateway.apis.chat import SAMPLING, parse_message
 from panebench.results.transcript import Tokens
 from panebench.values import objects
 
@@ -24,13 +35,13 @@ PARAMS: dict[str, tuple[str, ...]] = {
 }
 
 
-def asked(path: str, request: Json) -> Asked:
+def summarize(path: str, request: Json) -> RequestSummary:
     if path == "api/generate":
         earlier = [Message("model")] if request.get("context") else []  # an earlier exchange, as tokens
         prompt = Message("user", texts(request.get("prompt")))
         messages = [Message("system", texts(request.get("system"))), *earlier, prompt]
     else:
-        messages = [message_of(message) for message in objects(request.get("messages"))]
+        messages = [parse_message(message) for message in objects(request.get("messages"))]
     found = asked_in(messages, request.get("model"), tool_names(request.get("tools")))
     length = mapping(request.get("options")).get("num_ctx")
     if isinstance(length, int | float) and 1 < length < 2**63:

@@ -5,10 +5,26 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from panebench.gateway.apis.api import Asked, Json, Reader, Reading
-from panebench.gateway.apis.conversation import GREETING, Message, asked_in, call_of, role_of, tool_names
-from panebench.gateway.apis.draft import Draft, count, piece
-from panebench.gateway.apis.shapes import mapping, only, string, texts, without
+from panebench.gateway.apis.api import (
+    GREETING,
+    Draft,
+    Json,
+    Message,
+    Reader,
+    Reading,
+    RequestSummary,
+    asked_in,
+    call_of,
+    count,
+    mapping,
+    only,
+    piece,
+    role_of,
+    string,
+    texts,
+    tool_names,
+    without,
+)
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
 
@@ -27,12 +43,12 @@ _REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.
 _ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 
 
-def asked(path: str, request: Json) -> Asked:
+def summarize(path: str, request: Json) -> RequestSummary:
     given = request.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
     messages = [Message("system", texts(request.get("instructions"))), *map(_message, items)]
     found = asked_in(messages, request.get("model"), tool_names(request.get("tools")))
-    return replace(found, opens=False) if request.get("previous_response_id") else found
+    return replace(found, is_opening=False) if request.get("previous_response_id") else found
 
 
 def reader() -> Reader:

@@ -21,11 +21,12 @@ from panebench.results.usage import Usage
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.fields import fill
-from panebench.terminal.driver import Driver, NotReady
+from panebench.terminal.addresses import PaneLost
+from panebench.terminal.driver import Driver
+from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.pane import Pane
-from panebench.terminal.screen import Screen, ScreenRules, State
-from panebench.terminal.tmux import PaneLost
-from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn, echo_row
+from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
+from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
 from panebench.trials import hidden, steps
 from panebench.trials.attach import wipe_paths
 from panebench.trials.checks.judging import Checked, Conduct
@@ -91,7 +92,7 @@ class Attached:
         """A crashed program can leave its last frame standing above a shell that would run our prompt."""
         program, target = foreground(self._live.address), self._where.target
         if program is None:
-            self._pane.look()  # if the pane has gone, that is the cause to name
+            self._pane.capture()  # if the pane has gone, that is the cause to name
             raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")
         if is_shell(program):
             raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
@@ -132,12 +133,18 @@ class Attached:
     def check(self, lost_limit: float) -> None:
         self._check_pane()
         startup = self.driver.rules.startup
-        self._check_name(self.driver.await_idle(startup, lost_limit=min(lost_limit, startup), answer=False))
+        self._check_name(
+            self.driver.wait_until_idle(startup, lost_limit=min(lost_limit, startup), answer=False)
+        )
 
     def _cut_names(self, screen: Screen) -> list[str]:
         """Those that the profile takes for the model's, though each could be another's."""
         online = self._agent.profile.online
-        return screen.cuts_of(self._trial.model.name) if online and MODEL_CUT in (online.match or "") else []
+        return (
+            screen.find_truncations(self._trial.model.name)
+            if online and MODEL_CUT in (online.match or "")
+            else []
+        )
 
     def _check_name(self, screen: Screen) -> None:
         """The agent's command line can tell the rest of a name that the screen cuts."""
@@ -178,7 +185,7 @@ class Attached:
                 self._take_back_unsent()
 
     def _take_back_unsent(self) -> None:
-        if self.driver.unsent and self.driver.rules.input:
+        if self.driver.has_unsent_text and self.driver.rules.input:
             with suppress(RigError), stopping.postponed():
                 self.driver.clear_box()
 
@@ -190,12 +197,12 @@ class Attached:
         elif self._open_turn.exists() and not _has_closed(
             rules, self._pane, sent := self._open_turn.read_text()
         ):
-            driver, turn = self.driver, Turn(rules, self._pane.look(), sent, 0)
+            driver, turn = self.driver, Turn(rules, self._pane.capture(), sent, 0)
             turn.engaged = True
         else:
             return
         self._say("Waiting for the agent to end its turn on the task before.")
-        if not driver.outlast(turn, rules.startup + rules.settle):
+        if not driver.wait_for_end(turn, rules.startup + rules.settle):
             raise FatalRigError("the agent is still working on the task before. Stop it, then run again.")
         self._overrun = None
         self._open_turn.unlink(missing_ok=True)
@@ -205,7 +212,9 @@ class Attached:
         self.check(lost_limit=10)
         self._stamps = self._agent.harness.check()
         if self._agent.profile.reset:
-            driver.send(driver.fit(fill(self._agent.profile.reset, self.placeholders))[0], trial.timeout)
+            driver.send(
+                driver.make_typable(fill(self._agent.profile.reset, self.placeholders))[0], trial.timeout
+            )
             self.check(lost_limit=10)
         if not self._may_wipe:
             self._stack.enter_context(wipe_paths.cleared(self.container, self._plan.request.suite, self._say))
@@ -243,7 +252,7 @@ class Attached:
         else:
             self._open_turn.unlink(missing_ok=True)
         alike = self._cut_names(turn.before)
-        if len(alike) > 1 and len(self._cut_names(self._pane.look())) < len(alike):
+        if len(alike) > 1 and len(self._cut_names(self._pane.capture())) < len(alike):
             raise RigError(
                 f"one of those listed as {alike[0]} went offline during the turn, and it may have been "
                 f"{self._trial.model.name}. Check that it is online, then run again."
@@ -261,7 +270,7 @@ class Attached:
     def verify(self, number: int, conduct: Conduct) -> Outcome:
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
-        if task.verify_files and self._overrun and not self.driver.outlast(self._overrun[1], settling):
+        if task.verify_files and self._overrun and not self.driver.wait_for_end(self._overrun[1], settling):
             return hidden.WITHHELD
         outcome = self._verifier.verify(self.container, number, conduct)
         if not outcome.ok and task.net and task.requires:
@@ -277,8 +286,8 @@ class Attached:
 
 def _has_closed(rules: ScreenRules, pane: Pane, sent: str) -> bool:
     """Whether a closing message stands below the echo of that prompt."""
-    screen = pane.look()
-    echo = echo_row(screen, sent)
+    screen = pane.capture()
+    echo = find_echo_row(screen, sent)
     patterns = filter(None, (rules.done, *(fault.pattern for fault in rules.errors)))
     closed = echo is not None and any(hit.row > echo for pattern in patterns for hit in pattern.hits(screen))
     return closed and rules.state(screen) is State.IDLE

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from panebench.gateway.meter import Meter, Unlimited
+from panebench.gateway.call_log import Meter, Unlimited
 from panebench.gateway.proxy import Gateway
 from panebench.models.endpoint import Endpoint
 from panebench.plan.sides import Side

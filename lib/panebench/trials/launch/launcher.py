@@ -12,12 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from panebench.errors import RigError
-from panebench.gateway.meter import Meter
+from panebench.gateway.call_log import Meter
 from panebench.gateway.proxy import Gateway
 from panebench.host import stopping
-from panebench.models.context import check_context
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import Model, load
+from panebench.models.model import Model, check_context, load_model
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.contents import Contents
@@ -117,7 +116,7 @@ class Launcher:
             return
         with self._load_lock:
             if trial.model not in self._loaded:
-                stopping.call_interruptibly(partial(load, trial.model, server))
+                stopping.call_interruptibly(partial(load_model, trial.model, server))
                 self._loaded.add(trial.model)
         stopping.call_interruptibly(partial(check_context, trial.model, server))
 

@@ -13,8 +13,8 @@ from typing import Any
 from panebench.agents.profile import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.gateway import oracle
-from panebench.gateway.channel import Script, Terms
-from panebench.gateway.ignored_params import server_kind
+from panebench.gateway.channel import ChannelConfig, Responder
+from panebench.gateway.params import server_kind
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
 from panebench.host.processes import all_processes, ticks_now
@@ -30,9 +30,9 @@ from panebench.sandbox import choice
 from panebench.sandbox.container import fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import Overlay, sources_of
-from panebench.terminal.driver import Driver, NotReady
+from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane
-from panebench.terminal.screen import Screen
+from panebench.terminal.screen import NotReady, Screen
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials.agent_processes import TRIAL_MARK, AgentProcesses
@@ -79,7 +79,7 @@ class LaunchedSession:
         self._mark = marks[TRIAL_MARK]
         (folder / "shared").mkdir(mode=0o755)
         socket = folder / "shared/gateway" if self._inside else None
-        terms = Terms(
+        config = ChannelConfig(
             trial.model.context or 0,
             trial.side.params,
             trial.loan,
@@ -89,7 +89,7 @@ class LaunchedSession:
             server=server_kind(trial.model),
         )
         self._channel = stack.enter_context(
-            context.gateway.channel(self._upstream(), trial.model.name, socket, terms)
+            context.gateway.channel(self._upstream(), trial.model.name, socket, config)
         )
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
         sandbox = context.sandbox_for(trial, self._environment.sandbox, folder / "shared")
@@ -130,8 +130,8 @@ class LaunchedSession:
 
     @property
     def borrowed(self) -> Borrowed | None:
-        lender, ledger = self._channel.lender, self._channel.ledger
-        return lender.borrowed(ledger.paid, ledger.lent_calls) if lender else None
+        lender, call_log = self._channel.lender, self._channel.call_log
+        return lender.borrowed(call_log.paid, call_log.lent_calls) if lender else None
 
     def set_up(self) -> None:
         """Agents read their instructions and scan the project as they start, so this comes first."""
@@ -153,7 +153,7 @@ class LaunchedSession:
         self._processes = AgentProcesses(self.container)
         self._pid = self.driver.pane.launch(self._script)
         try:
-            self.driver.await_idle(self.driver.rules.startup)
+            self.driver.wait_until_idle(self.driver.rules.startup)
             self._snapshots.note_start()
         except NotReady as error:
             self._failure = error  # raised by `prepare`, so that the recording is kept
@@ -164,7 +164,7 @@ class LaunchedSession:
         files = agent.profile.files
         return files if self._inside else {path: files[path] for path in agent.side_paths}
 
-    def _upstream(self) -> Endpoint | Script | None:
+    def _upstream(self) -> Endpoint | Responder | None:
         trial = self._trial
         if trial.model.is_oracle and not trial.loan:
             return self._play_solution
@@ -188,7 +188,7 @@ class LaunchedSession:
         return Traffic(
             in_flight=channel.in_flight > 0,
             last=last - start if last is not None and last >= start else None,
-            owes_result=channel.tool_asked_at is not None and not channel.in_flight,
+            awaits_tool_result=channel.tool_asked_at is not None and not channel.in_flight,
             loading=min(loading, self.driver.rules.engage),
             is_loading=self._is_loading,
         )
@@ -220,7 +220,7 @@ class LaunchedSession:
         try:
             if self._failure:
                 raise self._failure
-            self.driver.await_idle(self.driver.rules.startup)
+            self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
             portable = self._trial.agent.profile.portable if self._trial.parts.agent_image else ""
             raise starting.failure(error, self.container, portable) from None
@@ -237,12 +237,12 @@ class LaunchedSession:
         self._goes_on = goes_on
         if goes_on:
             self._traffic(0)
-            if unserved := self._context.gateway.unserved(self._channel):  # the next step is no fallback
+            if unserved := self._context.gateway.why_unserved(self._channel):  # the next step is no fallback
                 raise RigError(unserved)
             return
         waiting = self._channel.in_flight > 0
         pane = self.driver.pane
-        screen = pane.look()
+        screen = pane.capture()
         if ending.kind is End.TIMED_OUT:
             self._halted = self._halt(turn)
         elif not self._inside:
@@ -259,14 +259,14 @@ class LaunchedSession:
         self._first_calls.append(self._channel.calls_made)
         self._brake.release()
         try:
-            self.driver.await_idle(self.driver.rules.startup)
+            self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
             raise RigError(
-                f"the agent takes no prompt for step {number + 1}: it {error}.\n{error.screen.shown()}"
+                f"the agent takes no prompt for step {number + 1}: it {error}.\n{error.screen.format_rows()}"
             ) from None
 
     def replies(self) -> Sequence[Reply] | None:
-        if not self._channel.ledger.usage.calls:
+        if not self._channel.call_log.usage.calls:
             return ()
         return self._context.gateway.replies(self._channel, self._first_calls[-1])
 
@@ -285,7 +285,7 @@ class LaunchedSession:
         if rules.state(screen) == "unknown" and rules.busy and has_closed:
             raise RigError(
                 "the model had finished, but the screen showed the agent neither idle nor busy.\n"
-                f"`panebench probe` shows which patterns match. Its screen:\n{screen.shown()}"
+                f"`panebench probe` shows which patterns match. Its screen:\n{screen.format_rows()}"
             )
 
     def _halt(self, turn: Turn) -> Outcome | RigError | None:
@@ -336,7 +336,7 @@ class LaunchedSession:
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
         self._context.gateway.cancel(self._channel)
-        ledger = self._channel.ledger
-        last = redact_json(ledger.last_request.decode(errors="replace"), self._trial.task.secrets).encode()
-        transcript = ledger.transcript().model_copy(update={"first_calls": tuple(self._first_calls)})
-        return transcript, ledger.usage, {MESSAGES: last, EXCHANGE: ledger.exchange}
+        call_log = self._channel.call_log
+        last = redact_json(call_log.last_request.decode(errors="replace"), self._trial.task.secrets).encode()
+        transcript = call_log.transcript().model_copy(update={"first_calls": tuple(self._first_calls)})
+        return transcript, call_log.usage, {MESSAGES: last, EXCHANGE: call_log.exchange}

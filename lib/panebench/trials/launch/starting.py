@@ -18,7 +18,7 @@ from panebench.sandbox.snippets import Snippet, exports
 from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.task import Task
-from panebench.terminal.driver import NotReady
+from panebench.terminal.screen import NotReady
 from panebench.text import one_line
 from panebench.trials import steps
 from panebench.trials.agent_processes import TRIAL_MARK
@@ -98,12 +98,12 @@ def failure(error: NotReady, container: Container, portable: str) -> RigError:
         return TaskError(
             f"the portable agent cannot run in this task's image ({system_of(container)}): it {error}.\n"
             f'Put what it lacks in {portable}, or install it in each image with `portable: ""`. '
-            f"Its screen:\n{error.screen.shown()}"
+            f"Its screen:\n{error.screen.format_rows()}"
         )
     return RigError(
         f"the agent never came up: it {error}.\n"
         "Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n"
-        f"{error.screen.shown()}"
+        f"{error.screen.format_rows()}"
     )
 
 

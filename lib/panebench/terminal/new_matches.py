@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from panebench.terminal.screen import Hit, Pattern, Screen
+from panebench.terminal.screen import Hit, Pattern, Screen, State
 
 _STANDS = 0.15  # a frame may be half drawn, and an agent may draw a question before it reads keys
 _FORGOTTEN = 0.5  # out of sight for so long, it has been closed or has scrolled off
@@ -74,7 +74,7 @@ class Questions:
     def is_open(self) -> bool:
         return self.is_owed or self.is_unheard
 
-    def see(self, screen: Screen, now: float, plausible: Sequence[Hit]) -> None:
+    def observe(self, screen: Screen, now: float, plausible: Sequence[Hit]) -> None:
         """`plausible` are those of the pattern's matches that nothing else rules out."""
         hits = self._pattern.hits(screen) if self._pattern else []
         unclaimed, last, self._others = list(self._old), None, []
@@ -102,3 +102,71 @@ class Questions:
         self._new = None
         self.count += 1
         self.waited += now - self._since
+
+
+CONFIRM = 0.03  # a message must stand this long: one look can catch a frame half drawn
+
+
+def strip_layout(text: str) -> str:
+    return re.sub(r"[\s│┃║]+", "", text)
+
+
+def find_echo_row(screen: Screen, sent: str) -> int | None:
+    """The last row on which the prompt ends. It may be wrapped within its panel."""
+    tail = strip_layout(sent)[-16:]
+    panels: dict[int, str] = {}
+    found = None
+    for number, row in enumerate(screen.rows):
+        for panel, cell in enumerate(re.split("[│┃║]", row)):
+            if text := strip_layout(cell):
+                panels[panel] = panels.get(panel, "") + text
+                if tail in panels[panel][1 - len(tail) - len(text) or -1 :]:
+                    found = number
+    return found
+
+
+class NewMatches:
+    """Tells a pattern's new matches from those that stood on the screen before the prompt.
+
+    Chat only scrolls up. So a match is old if a like one, not yet claimed, was last seen on its row or below.
+    """
+
+    def __init__(self, pattern: Pattern, before: Screen, sent: str) -> None:
+        self.pattern = pattern
+        self._sent = strip_layout(sent)
+        self._size = (before.width, len(before.rows))
+        self._old: list[tuple[Hit, float | None]] = [(hit, None) for hit in pattern.hits(before)]
+        self._known = {hit.text for hit, _ in self._old}
+        self._since: float | None = None
+        self.fresh: list[Hit] = []
+
+    def observe(self, screen: Screen, state: State, now: float) -> None:
+        hits = self.pattern.hits(screen)
+        if self._size != (size := (screen.width, len(screen.rows))):  # a resize moves and rewraps everything
+            self._size, self._old = size, [(hit, None) for hit in hits]
+        old, fresh = list(self._old), []
+        claimed: dict[int, Hit] = {}
+        for hit in hits:
+            later = range(max(claimed, default=-1) + 1, len(old))
+            twin = next((n for n in later if old[n][0].text == hit.text and old[n][0].row >= hit.row), None)
+            if twin is not None:
+                claimed[twin] = hit
+            elif strip_layout(hit.text) not in self._sent:
+                fresh.append(hit)
+        # Old words can come back, as when a preview shrinks or the user scrolls. New ones follow our prompt.
+        if any(hit.text in self._known for hit in fresh):
+            echo = find_echo_row(screen, self._sent)
+            first = echo if echo is not None else len(screen.rows) if state is State.BUSY else 0
+            fresh = [hit for hit in fresh if hit.text not in self._known or hit.row >= first]
+        if state in (State.IDLE, State.BUSY):  # else the frame may be half drawn
+            # One that stays out of sight has scrolled off, and must not hide a new message with its words.
+            aged = [
+                (claimed[n], None) if n in claimed else (hit, now if missed is None else missed)
+                for n, (hit, missed) in enumerate(old)
+            ]
+            self._old = [(hit, missed) for hit, missed in aged if missed is None or now - missed < 0.2]
+        self.fresh = fresh
+        self._since = None if not fresh else now if self._since is None else self._since
+
+    def confirmed(self, now: float) -> bool:
+        return self._since is not None and now - self._since >= CONFIRM

@@ -3,25 +3,52 @@
 import dataclasses
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 from panebench.gateway.apis import compaction
-from panebench.gateway.apis.api import Asked, Reading
+from panebench.gateway.apis.api import Reading, RequestSummary
 from panebench.gateway.blame import Evidence, Note, Outcome, Purpose, conversation
-from panebench.gateway.forwarding import Forwarded
-from panebench.gateway.meter import Meter, Spent
+from panebench.gateway.call import Answer, Forwarded, Request
 from panebench.gateway.overflow import Gauge
-from panebench.gateway.server import LOOPED, Answer, Request
-from panebench.gateway.trouble import Kind
-from panebench.models.refusals import names_the_context
+from panebench.gateway.server_errors import Kind, names_the_context
+from panebench.gateway.upstream import LOOPED
 from panebench.results.exchange import Exchanged, ExchangeWriter, read_exchange
 from panebench.results.transcript import Reply, Tokens, Transcript
 from panebench.results.usage import Usage
+
+
+@dataclass(frozen=True)
+class TokenUsage:
+    """One call that the server worked on."""
+
+    model: str
+    tokens: Tokens
+    is_estimate: bool  # the server reported none, so they come from the sizes of request and reply
+
+
+class Meter(Protocol):
+    """Both are called on the gateway's one thread, and must not block it for long."""
+
+    def exhausted(self) -> str | None:
+        """RequestSummary before each call. Why no more may be made, if so."""
+
+    def add(self, spent: TokenUsage) -> None: ...
+
+
+class Unlimited:
+    def exhausted(self) -> str | None:
+        return None
+
+    def add(self, spent: TokenUsage) -> None:
+        pass
+
 
 _CHARACTERS_A_TOKEN = 4
 _OUTCOMES = {None: Outcome.ANSWERED, Kind.UNPARSED: Outcome.ANSWERED, Kind.REFUSAL: Outcome.REFUSED}
 
 
-class Ledger:
+class CallLog:
     """Requests and replies go to a file at once, so memory does not grow with the conversation."""
 
     def __init__(self, model: str, context: int, meter: Meter, redact: Callable[[str], str]) -> None:
@@ -70,7 +97,7 @@ class Ledger:
             has_tokens = bool(reading.tokens or reading.extra_tokens)
             self._is_counted &= has_tokens or bool(answer.trouble) or note.outcome is not Outcome.ANSWERED
             if request.api is not compaction:
-                self._last_requests[note.purpose if note.purpose.opens else None] = number, request.body
+                self._last_requests[note.purpose if note.purpose.is_opening else None] = number, request.body
             if request.api and reading.model and not note.other_model:
                 is_echo = _plain(reading.model) == _plain(self._model)
                 self._served[number] = request.api.NAME, self._model if is_echo else reading.model
@@ -109,7 +136,7 @@ class Ledger:
             said,
             evidence=call.evidence if outcome is Outcome.REFUSED else None,
             other_model="" if is_ours else str(asked.model),
-            purpose=Purpose.of(asked),
+            purpose=Purpose.of_request(asked),
             request=hash(request.body),
             prompt=hash(asked.last_prompt),
             overflow=self._gauge.overflow(asked, request.data.get("tools"), reading.tokens)
@@ -134,7 +161,7 @@ class Ledger:
             return
         answer.is_counted = True
         for other, extra in reading.extra_tokens:
-            self._add(Spent(other or model, extra, is_estimate=False), is_lent=answer.is_lent)
+            self._add(TokenUsage(other or model, extra, is_estimate=False), is_lent=answer.is_lent)
         if reading.extra_tokens and not reading.tokens:  # the server stopped after it had compacted
             return
         written = len(reading.text + reading.reasoning) + sum(len(call.arguments) for call in reading.calls)
@@ -145,9 +172,9 @@ class Ledger:
         is_estimate = not reading.tokens or (not reading.complete and tokens.output < outward / 2)
         if is_estimate:
             tokens = tokens.model_copy(update={"output": outward})
-        self._add(Spent(model, tokens, is_estimate), is_lent=answer.is_lent)
+        self._add(TokenUsage(model, tokens, is_estimate), is_lent=answer.is_lent)
 
-    def _add(self, spent: Spent, *, is_lent: bool) -> None:
+    def _add(self, spent: TokenUsage, *, is_lent: bool) -> None:
         """Count reported tokens for the trial's row, and all that were not lent for the budget."""
         if not spent.is_estimate:
             (self._lent if is_lent else self._spent).append((spent.model, spent.tokens))
@@ -186,7 +213,7 @@ class Ledger:
         )
 
     def is_aside(self, note: Note) -> bool:
-        return note.purpose.opens and note not in conversation(self.notes)
+        return note.purpose.is_opening and note not in conversation(self.notes)
 
     def _conversation(self) -> dict[int, Note]:
         kept = set(map(id, conversation(self.notes)))
@@ -223,7 +250,7 @@ class Ledger:
         return tuple(reversed(dict.fromkeys(reversed(served))))
 
 
-def _reply(asked: Asked, answer: Answer, reading: Reading, note: Note) -> Reply | None:
+def _reply(asked: RequestSummary, answer: Answer, reading: Reading, note: Note) -> Reply | None:
     if note.outcome is not Outcome.ANSWERED and not (note.outcome is Outcome.CANCELLED and answer.relayed):
         return None
     return Reply(

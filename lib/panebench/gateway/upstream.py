@@ -5,22 +5,19 @@ import dataclasses
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 
 import aiohttp
 
 from panebench.gateway.apis import messages, responses
-from panebench.gateway.apis.api import Api, Asked, Garbled, Json, Reading
-from panebench.gateway.framing import Decoder
-from panebench.gateway.redactor import StreamRedactor
-from panebench.gateway.throttle import Throttle
-from panebench.gateway.trouble import Kind, Trouble, trouble_of
+from panebench.gateway.apis.api import Garbled, Reading
+from panebench.gateway.call import Answer, Relay, Request
+from panebench.gateway.server_errors import Kind, Trouble, trouble_of
 from panebench.host.clock import awake_time
 from panebench.models import client
 from panebench.models.endpoint import Endpoint
+from panebench.models.key_masking import StreamRedactor
 from panebench.text import one_line
-from panebench.values import digest
 
 MOST_REPLY_BYTES = 64 * 2**20
 PROBE_PATIENCE = 60.0
@@ -30,92 +27,11 @@ _REPEATS = re.compile(r"\s{28}|\s*(\S{1,20}?)(?:\s*\1){27}")
 LOOPED = "its stream ended while the model repeated one token"
 _CUT_OFF = "its stream ended before the reply did"
 
-Relay = Callable[[str, bytes], Awaitable[None]]  # a stream's content type, and more of it
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    query: Mapping[str, str]
-    headers: Mapping[str, str]
-    body: bytes
-    api: Api | None  # none: we pass it on unread
-    data: Json  # empty unless the body is a JSON object
-    asked: Asked
-
-    @property
-    def options(self) -> str:
-        """A hash of what bears on its reply, beside its path and body."""
-        named = {name: value for name, value in self.headers.items() if name.endswith(("-beta", "-version"))}
-        named |= {name: value for name, value in self.query.items() if name != "key"}
-        return digest(named) if named else ""
-
-    def shortened(self) -> "Request":
-        return self.with_data(self.api.shortened(self.data) if self.api else self.data | {"max_tokens": 1})
-
-    def greeting(self) -> "Request":
-        return self.with_data(self.api.greeting(self.data)) if self.api else self.shortened()
-
-    def with_data(self, data: Json) -> "Request":
-        asked = self.api.asked(self.path, data) if self.api else self.asked
-        return dataclasses.replace(self, body=json.dumps(data).encode(), data=data, asked=asked)
-
-
-@dataclass
-class Answer:
-    """Filled as it comes, so that a call which is cancelled leaves what it had."""
-
-    started: float = field(default_factory=awake_time)
-    status: int = 0
-    content_type: str = "application/json"
-    chunks: list[tuple[float, bytes]] = field(default_factory=list)  # each with the seconds since `started`
-    relayed: int = 0  # how many of them the agent has
-    decoder: Decoder | None = None
-    trouble: Trouble | None = None
-    has_ended: bool = False
-    is_counted: bool = False
-    is_lent: bool = False
-
-    def open(self, request: Request, status: int, content_type: str, first: bytes) -> bool:
-        """Whether it is a stream, which the agent gets as it comes."""
-        self.status, self.content_type = status, content_type
-        by_lines = any(word in content_type for word in ("event-stream", "ndjson", "jsonl"))
-        by_lines |= first.startswith((b"data:", b"event:"))
-        if status == 200 and request.api:
-            self.decoder = Decoder(request.api, by_lines=by_lines)
-        return status == 200 and (by_lines or ":stream" in request.path)
-
-    def add(self, data: bytes) -> bool:
-        """False once the reply holds an error."""
-        self.chunks.append((awake_time() - self.started, data))
-        if decoder := self.decoder:
-            decoder.feed(data)
-            if decoder.may_have_failed:
-                decoder.may_have_failed = False
-                return decoder.reading().error is None
-        return True
-
-    def end(self) -> None:
-        self.has_ended = True
-        if self.decoder and not self.reading().error:
-            self.decoder.end()
-
-    @property
-    def body(self) -> bytes:
-        return b"".join(chunk for _, chunk in self.chunks)
-
-    def reading(self) -> Reading:
-        reading = self.decoder.reading() if self.decoder else Reading()
-        if reading.tokens and not (reading.tokens.input or reading.tokens.output):  # it did not count
-            reading.tokens = None
-        return reading
-
 
 class Server:
     """Shared by the channels to one endpoint."""
 
-    def __init__(self, session: aiohttp.ClientSession, endpoint: Endpoint, throttle: Throttle) -> None:
+    def __init__(self, session: aiohttp.ClientSession, endpoint: Endpoint, throttle: "Throttle") -> None:
         self._session, self._endpoint, self.throttle = session, endpoint, throttle
         self._working = 0  # on calls of agents
         self._last_answer = 0.0
@@ -127,8 +43,9 @@ class Server:
         except Garbled as error:
             answer.trouble = self._fault(f"its answer is garbage: {error}")
         except aiohttp.ClientConnectorError as error:
+            cause = error.os_error if isinstance(error.os_error, ConnectionRefusedError) else error
             answer.trouble = self._fault(
-                f"cannot connect to {error.host}:{error.port}: {client.cause(error)}"
+                f"cannot connect to {error.host}:{error.port}: {client.describe_failure(cause)}"
             )
         except Exception as error:  # our own bug too must be no grade
             if not (isinstance(error, aiohttp.ClientPayloadError) and _is_whole(answer.reading())):
@@ -144,16 +61,22 @@ class Server:
         return Trouble(kind, one_line(self._endpoint.redact(cause), 300))
 
     async def _receive(self, request: Request, answer: Answer, relay: Relay | None) -> None:
-        sent = (request.method, request.path, request.query, request.headers, request.body)
-        async with client.send(self._session, self._endpoint, *sent) as response:
+        async with self._session.request(
+            request.method,
+            client.build_url(self._endpoint, request.path, request.body),
+            params=client.build_query(self._endpoint, request.query),
+            data=request.body or None,
+            headers=client.build_headers(self._endpoint, request.path, request.headers),
+            allow_redirects=False,  # a redirect would carry the key to another host
+        ) as response:
             answer.status = response.status
             kind = response.headers.get("content-type", answer.content_type)
             is_stream = answer.open(request, response.status, kind, first := await response.content.readany())
             redactor, size, data = StreamRedactor(self._endpoint.secrets), 0, first
             while data:
                 if (size := size + len(data)) > MOST_REPLY_BYTES:
-                    cause = f"its reply is over {MOST_REPLY_BYTES >> 20} MiB, the most that we take"
-                    answer.trouble = self._fault(cause, Kind.LASTING)
+                    message = f"its reply is over {MOST_REPLY_BYTES >> 20} MiB, the most that we take"
+                    answer.trouble = self._fault(message, Kind.LASTING)
                     return
                 if not answer.add(redactor.feed(data)):
                     break
@@ -213,3 +136,44 @@ def _trouble(request: Request, answer: Answer, headers: Mapping[str, str]) -> Tr
     # In place of an error, Ollama's Chat stream ends on an empty chunk. Its Messages and Responses just end.
     hides_an_error = reading.ends_empty or (request.api in (messages, responses) and bool(answer.body))
     return Trouble(Kind.PASSING, _CUT_OFF, may_be_unparsed=hides_an_error)
+
+
+PATIENCE = 300.0
+BACK_OFF = (1.0, 2.0, 4.0, 8.0, 15.0)  # where the server gives no hint; the last is repeated
+
+
+class Throttle:
+    def __init__(self, tell: Callable[[str | None], None]) -> None:
+        """`tell` gets the server's words when the waiting starts, and None when it ends."""
+        self._tell = tell
+        self._since: float | None = None
+        self._until = 0.0
+        self._rounds = 0
+
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._until
+
+    async def wait(self) -> None:
+        while self.is_on:
+            await asyncio.sleep(self._until - time.monotonic())
+
+    def meet(self, trouble: Trouble, since: float) -> bool:
+        """Whether it is worth waiting for, to a call that was first sent at `since`."""
+        now = time.monotonic()
+        self._rounds += not self.is_on
+        wait = max(trouble.wait or BACK_OFF[min(self._rounds, len(BACK_OFF)) - 1], BACK_OFF[0] / 10)
+        end = min(since, self._since or since) + PATIENCE
+        if now >= end or (trouble.wait and now + wait > end):
+            return False
+        if self._since is None:
+            self._since = now
+            self._tell(trouble.said)
+        self._until = max(self._until, min(now + wait, end))
+        return True
+
+    def ease(self) -> None:
+        """The server has answered a call."""
+        if self._since is not None and not self.is_on:
+            self._since, self._rounds = None, 0
+            self._tell(None)

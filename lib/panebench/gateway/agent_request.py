@@ -3,12 +3,13 @@
 import json
 import re
 from enum import Enum, auto
+from typing import Any
 
 from aiohttp import web
 
-from panebench.gateway.apis import api_of
-from panebench.gateway.apis.api import Asked, Json
-from panebench.gateway.server import Request
+from panebench.gateway.apis import find_api
+from panebench.gateway.apis.api import Json, RequestSummary
+from panebench.gateway.call import Request
 from panebench.text import one_line
 
 MOST_REQUEST_BYTES = 256 * 2**20
@@ -60,7 +61,7 @@ def route_of(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
     if not incoming.path.startswith(prefix):
         reason = f"{shown} lacks the path of {{{{url}}}}. Have the agent's profile pass the whole address on."
         raise Refused(404, reason, is_harmless=method != "POST")  # anyone on this machine can reach the port
-    if method == "POST" and (api_of(path) or path == "completions"):
+    if method == "POST" and (find_api(path) or path == "completions"):
         return Route.GENERATION, path
     if method == "POST" and _EMBEDDING.fullmatch(path):
         return Route.EMBEDDING, path
@@ -83,10 +84,14 @@ async def read_request(incoming: web.BaseRequest, route: Route, path: str) -> Re
     if data is None and incoming.method == "POST":
         raise Refused(400, f"the body of {shown} is not a JSON object. Set the agent to send plain JSON.")
     data = data or {}
-    api, asked = None, Asked()
+    api, asked = None, RequestSummary()
     if route is Route.GENERATION:
-        api = api_of(path)
-        asked = api.asked(path, data) if api else Asked(str(data["model"]) if "model" in data else None)
+        api = find_api(path)
+        asked = (
+            api.summarize(path, data)
+            if api
+            else RequestSummary(str(data["model"]) if "model" in data else None)
+        )
     headers = {name: incoming.headers[name] for name in _PASSED_HEADERS if name in incoming.headers}
     return Request(incoming.method, path, dict(incoming.query), headers, body, api, data, asked)
 
@@ -115,3 +120,44 @@ def _json_object(body: bytes) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return data if isinstance(data, dict) else None
+
+
+# The `type` of such a tool in Messages, Responses and Chat. Most have a date or "preview" after the name.
+_TYPE = re.compile(r"(web_search|web_fetch|x_search|browser_search|mcp)(_\w+)?")
+# Gemini names a tool by its key, in either spelling.
+_GEMINI = re.compile(
+    r"google_?(search(_?retrieval)?|maps)|url_?context|enterprise_?web_?search", re.IGNORECASE
+)
+_OPTIONS = ("web_search_options", "mcp_servers", "search_parameters", "enable_search")
+
+
+def without_web_tools(request: Json) -> Json:
+    cleaned = {name: value for name, value in request.items() if name not in _OPTIONS}
+    tools = request.get("tools")
+    if not isinstance(tools, list) or not any(map(_reaches_the_web, tools)):
+        return cleaned
+    kept = [rest for tool in tools if (rest := _rest_of(tool))]
+    removed = [tool.get("name") for tool in tools if _has_web_type(tool) and "name" in tool]
+    choice = request.get("tool_choice")
+    # A server refuses a choice of a tool that is not on offer.
+    if not kept or _has_web_type(choice) or (isinstance(choice, dict) and choice.get("name") in removed):
+        cleaned.pop("tool_choice", None)
+    del cleaned["tools"]
+    return cleaned | {"tools": kept} if kept else cleaned
+
+
+def _has_web_type(tool: Any) -> bool:
+    return isinstance(tool, dict) and bool(_TYPE.fullmatch(str(tool.get("type"))))
+
+
+def _reaches_the_web(tool: Any) -> bool:
+    return _has_web_type(tool) or (isinstance(tool, dict) and any(map(_GEMINI.fullmatch, tool)))
+
+
+def _rest_of(tool: Any) -> Any:
+    """Return what is left of one entry of `tools`. One of Gemini's may hold the agent's functions too."""
+    if _has_web_type(tool):
+        return None
+    if isinstance(tool, dict):
+        return {name: value for name, value in tool.items() if not _GEMINI.fullmatch(name)}
+    return tool
