@@ -1,4 +1,4 @@
-"""Third-party agents: one for real, and all from screens that `benchmarks/agents.py --record` kept."""
+"""Third-party agents: one for real, and all from the screens that their acceptance run kept."""
 
 import json
 from pathlib import Path

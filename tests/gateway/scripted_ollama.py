@@ -1,4 +1,4 @@
-"""A server that fails as Ollama does. `benchmarks/ollama_faults.py` checks the same against a real one."""
+"""A server that fails as Ollama does. The benchmark `ollama_faults` checks the same on a real one."""
 
 import json
 import threading

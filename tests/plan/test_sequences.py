@@ -1,4 +1,4 @@
-"""Short runs of benchmarks/sequences.py."""
+"""Short runs of benchmarks/stress/sequences.py."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ from tests.project import CHECKOUT
 
 def sequences(*flags):
     """The exit code, and how many rows were reused and how many results were stale."""
-    command = [sys.executable, "-m", "benchmarks.sequences", *flags]
+    command = [sys.executable, "-m", "benchmarks.stress.sequences", *flags]
     ran = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     counts = re.search(r"(\d+) of \d+ rows reused: (\d+) stale", ran.stdout)
     assert counts, ran.stdout + ran.stderr

@@ -3,12 +3,12 @@ from itertools import islice
 
 import pytest
 
-from benchmarks.deciding import CASES, simulate
 from panebench.analysis.contest import Contest
 from panebench.plan.options import Deciding
 from panebench.plan.schedule import schedule
 from panebench.results.record import Row
 from panebench.run.pairing import Pairing
+from tests.run.simulation import CASES, simulate
 
 
 def pairing(jobs=1, borrowers=(), sides="b", **rules):

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.deciding import bisect_once
 from panebench.agents.git import Commit
 from panebench.errors import RigError, UsageError
 from panebench.plan.options import Deciding
@@ -10,6 +9,7 @@ from panebench.results.record import Row
 from panebench.run.commits import candidates_of
 from panebench.run.search import Search, Unusable
 from tests.analysis.records import RESULTS
+from tests.run.simulation import bisect_once
 
 
 def search_of(letters, outage_from=10**6, **rules):

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # Each share c with its part of the first capital. The best c is the mean score over the mean square. Shared
-# replies make most differences one-sided, where that is near 1. benchmarks/deciding.py measures the mix.
+# replies make most differences one-sided, where that is near 1. A benchmark measures the mix.
 # A record keeps no verdict, only its rows. So another mix needs a field in `Decision` that names it.
 _GAMBLERS = ((0.98, 0.27), (0.5, 0.38), (0.24, 0.33), (0.06, 0.02))
 _STEPS = 20  # of a search for an interval's end

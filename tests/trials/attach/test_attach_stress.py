@@ -1,20 +1,14 @@
-import subprocess
-import sys
-
 import pytest
 
-from tests.project import CHECKOUT
+from tests.hack_house.house import House, hurried
+from tests.hack_house.random_tasks import WAITS, draw_tasks
 
 
 @pytest.mark.rig
-def test_a_short_seeded_run_with_random_misbehaviour_has_no_wrong_grade():
-    command = [
-        sys.executable,
-        CHECKOUT / "benchmarks/attach_stress.py",
-        "--trials=12",
-        "--seed=3",
-        "--no-load",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=400)
-    assert "wrong grades: 0, lost prompts: 0, doubled or garbled: 0" in done.stdout, done.stdout + done.stderr
-    assert done.returncode == 0
+def test_with_random_misbehaviour_each_prompt_arrives_once_and_gets_the_right_grade(project, container):
+    with House(container.name) as house:
+        drawn = draw_tasks(house, 12, seed=3)
+        project.spec(*(task for task, _ in drawn))
+        ran = project("run", *house.flags, *hurried(project, **WAITS))
+        assert ran.results == {task["id"]: result for task, result in drawn}
+        assert house.received == [task["prompt"].replace("\n", " ") for task, _ in drawn]

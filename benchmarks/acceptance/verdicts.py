@@ -1,8 +1,8 @@
 """Runs `--decide` and `bisect` end to end: real containers and a small agent, with a scripted model.
 
-    python -m benchmarks.verdicts calls    the model's calls at the simulation's third row, on five seeds
-    python -m benchmarks.verdicts twins    an agent against its copy, on a bad server
-    python -m benchmarks.verdicts bisect   64 commits with a build, and a drop from 0.9 to 0.5
+    python -m benchmarks.acceptance.verdicts calls    model calls with shared replies, on five seeds
+    python -m benchmarks.acceptance.verdicts twins    an agent against its copy, on a bad server
+    python -m benchmarks.acceptance.verdicts bisect   64 commits with a build, and a drop from 0.9 to 0.5
 
 Exits 1 on a miss.
 """
@@ -15,9 +15,9 @@ import sys
 import time
 from collections import Counter
 
-from benchmarks.deciding import FINE, MIXED, RESCUED
 from benchmarks.scratch import DOIT, doit, last_rows, project
 from tests.repository import Repository
+from tests.run.simulation import FINE, MIXED, RESCUED
 from tests.scripted_model import ScriptedModel, call, obeys, prompt_of, say
 from tests.small_agent import BOTH, install, unruly
 

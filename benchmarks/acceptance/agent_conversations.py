@@ -1,6 +1,6 @@
 """Checks steps, approvals, denials and interrupts on third-party agents, really installed.
 
-    python benchmarks/agent_conversations.py [--repeats N] [--agent NAME]... [--case NAME]... [-n N]
+    python -m benchmarks.acceptance.agent_conversations [--repeats N] [--agent NAME]... [--case NAME]...
 
 A scripted model plays each case. A trial is right if it has the expected result for the expected cause, and
 the model saw each prompt exactly once. Each result is kept in the folder, so a second call does only what is
@@ -16,12 +16,10 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parent.parent
-sys.path[0] = str(CHECKOUT)
-
-from benchmarks.agents import CAP, load, tally  # noqa: E402
-from panebench.agents.agent import load_agent  # noqa: E402
-from tests.agents.dialects import FENCES, LATE, TOOLS, Reciter  # noqa: E402
+from benchmarks.acceptance.agents import CAP, load, tally
+from benchmarks.scratch import CHECKOUT
+from panebench.agents.agent import load_agent
+from tests.agents.dialects import FENCES, LATE, TOOLS, Reciter
 
 BATCH = 3  # trials a job between two savings of the results
 FILES = {"word.txt": "amber", "spare.txt": "old", "slow.sh": "touch started; sleep 40; touch finished"}

@@ -1,6 +1,6 @@
 """Kills runs at random moments, and checks that no finished trial is lost and no broken one is stored.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.kills [KILLS]`. Ctrl-C reports on the kills so far.
+Usage: `python -m benchmarks.stress.kills [KILLS]`. Ctrl-C reports on the kills so far.
 """
 
 import collections

@@ -1,6 +1,6 @@
 """Plays each solution and cheat of the suites that ship, and grades each attempt again from its snapshot.
 
-    python benchmarks/regrades.py [-n N] [ID...]
+    python -m benchmarks.acceptance.regrades [-n N] [ID...]
 
 A cheat is played as a task of its own, by the oracle, in the place of its step's solution. Exits 1 if a
 regrade differs from its live grade.
@@ -18,8 +18,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ruamel.yaml import YAML
-from scratch import CHECKOUT, doit, load, project, report
 
+from benchmarks.scratch import CHECKOUT, doit, load, project, report
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request

@@ -1,6 +1,6 @@
 """Inspect AI and Harbor on the same trivial tasks, one at a time, with no model and no network.
 
-They are installed once, in panebench's cache folder. `python benchmarks/peers.py` installs and checks them.
+`python -m benchmarks.speed.peers` installs them once, in panebench's cache folder, and checks them.
 """
 
 import asyncio
@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
-from scratch import measure, podman_settings
 
+from benchmarks.scratch import measure, podman_settings
 from panebench.sandbox import cli, images
 
 CACHE = user_cache_path("panebench") / "peers"

@@ -1,6 +1,6 @@
 """Runs the same Harbor tasks under Harbor and under panebench, and compares the outcomes.
 
-    python benchmarks/harbor_parity.py [FOLDER [TASK...]]
+    python -m benchmarks.acceptance.harbor_parity [FOLDER [TASK...]]
 
 `harbor` and `podman-compose` must be on PATH, and the sandbox image must exist. The tasks are made with
 `harbor task init`. FOLDER, which must be new, keeps them and both sides' logs. Exits 1 on a difference.
@@ -16,8 +16,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scratch import podman_settings
-
+from benchmarks.scratch import podman_settings
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli, images
 from panebench.specs.harbor.files import Context

@@ -1,6 +1,6 @@
 """How long a report of 1,000 trials, each with a story, a diff and a replay, takes to write and to open.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.report_opening`.
+Usage: `python -m benchmarks.speed.report_opening`.
 """
 
 import random

@@ -1,6 +1,6 @@
 """Counts the lines that `./run` prints before its table, on a machine with nothing set up.
 
-    python -m benchmarks.first_run [--env NAME=VALUE]... [-- FLAGS OF ./run]
+    python -m benchmarks.acceptance.first_run [--env NAME=VALUE]... [-- FLAGS OF ./run]
 
 The machine is a privileged container of the sandbox image, with the host's network: it has Python and git,
 and no venv, podman, tmux, Ollama or model. It gets the checkout's last commit. Exits 1 at 40 lines or more.

@@ -1,7 +1,7 @@
 """Runs portable agents in images that they were not installed in.
 
-    python benchmarks/portable.py [--images N]
-    python benchmarks/portable.py --shipped [--agent NAME]... [--image REF]
+    python -m benchmarks.acceptance.portable [--images N]
+    python -m benchmarks.acceptance.portable --shipped [--agent NAME]... [--image REF]
 
 The first runs a small agent on N Harbor tasks, each with an image of its own, and counts its installs. The
 second has each shipped agent solve one task in REF, by default the sandbox image less its Python and git.
@@ -17,10 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scratch import CHECKOUT, DOIT, last_rows, measure, project, report
-
-sys.path.append(str(CHECKOUT))
-
+from benchmarks.scratch import DOIT, last_rows, measure, project, report
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id

@@ -1,6 +1,6 @@
 """Runs the terminal tests, launched trials and attached ones under conda-forge's builds of tmux.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.tmux_versions [VERSION…]`. The default is 3.2a
+Usage: `python -m benchmarks.acceptance.tmux_versions [VERSION…]`. The default is 3.2a
 and the newest. It exits 1 if a test fails under any.
 """
 

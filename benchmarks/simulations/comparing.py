@@ -1,6 +1,6 @@
 """A seeded simulation of `compare` and of the intervals, on agents whose true pass rates are known.
 
-    python benchmarks/simulation.py
+    python -m benchmarks.simulations.comparing
 
 It exits 1 if false verdicts pass 5% or an interval covers less than 93%.
 """

@@ -1,6 +1,6 @@
 """The time that the gateway adds to a model call, and to the first event of a stream.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.gateway`.
+Usage: `python -m benchmarks.speed.gateway`.
 """
 
 import http.client

@@ -1,6 +1,6 @@
 """After each of some random acts, `run` must show what it shows with an empty store.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.sequences`. Without --real, `run` is the real
+Usage: `python -m benchmarks.stress.sequences`. Without --real, `run` is the real
 command, but a stand-in for the launcher works out each trial's result, and no container starts.
 """
 
@@ -25,14 +25,14 @@ from unittest.mock import patch
 import doit.plugin
 
 import panebench.run.execution  # noqa: F401  (`run` loads it late, and so would in every fork)
-from benchmarks.sequence_acts import Owner
-from benchmarks.sequence_agent import fingerprint
 from panebench.agents import globs, harness
 from panebench.commands.dispatch import exit_code_of
 from panebench.commands.entry import as_panebench
 from panebench.results.store import Finished
 from panebench.trials.trial import unplayed
 from panebench.values import digest
+from tests.plan.sequence_acts import Owner
+from tests.plan.sequence_agent import fingerprint
 from tests.scripted_model import ScriptedModel
 
 CHANGES = ("edit", "rename", "chmod", "relink", "add", "remove", "touch", "remount", "revert", "jobs", "flag")

@@ -1,6 +1,6 @@
 """Makes docs/report.png from a real run of the core suite on two sides. Only the model is scripted.
 
-Run it from the checkout: `.venv/bin/python -m benchmarks.report_picture FOLDER`. The run stays in FOLDER.
+Usage: `python -m benchmarks.acceptance.report_picture FOLDER`. The run stays in FOLDER.
 """
 
 import random

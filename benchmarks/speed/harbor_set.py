@@ -1,6 +1,6 @@
 """Times `list` and `--dry-run` on a large set of Harbor folders, one of them broken.
 
-    python benchmarks/harbor_set.py [TASKS] [REPEATS]
+    python -m benchmarks.speed.harbor_set [TASKS] [REPEATS]
 
 Half of the tasks name an image of their own, and half have a Dockerfile. Each has 20 kB of tests, and every
 hundredth 20 MB. Exits 1 if a target is missed.
@@ -10,8 +10,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from scratch import doit, load, project, report, spread
-
+from benchmarks.scratch import doit, load, project, report, spread
 from panebench.sandbox.images import DEFAULT_IMAGE
 
 SECONDS, MEGABYTES = 5, 400

@@ -1,6 +1,6 @@
 """Feeds mutated specs, profiles and terminal output to the code that reads them.
 
-    python benchmarks/fuzz.py [--minutes 10] [--seed 1]
+    python -m benchmarks.stress.fuzz [--minutes 10] [--seed 1]
 
 A file must be read or refused with a UsageError. A screen must never raise. Exits 1 on any other outcome.
 """
@@ -134,7 +134,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     rng = random.Random(options.seed)
-    specs = [path.read_bytes()[:1500] for path in sorted(Path(__file__).parents[1].glob("specs/**/*.yaml"))]
+    specs = [path.read_bytes()[:1500] for path in sorted(Path(__file__).parents[2].glob("specs/**/*.yaml"))]
     specs = [text[: text.rindex(b"\n") + 1] for text in specs]
     paths = sorted(SHIPPED.glob("*.yaml"))
     profiles = [path.read_bytes() for path in paths]

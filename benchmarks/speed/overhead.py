@@ -1,6 +1,6 @@
 """Times trivial oracle trials beside a bare podman loop, and shows where a trial's time goes.
 
-    python benchmarks/overhead.py [--trials 24] [--rounds 3] [--peers] [--peer-rounds 1]
+    python -m benchmarks.speed.overhead [--trials 24] [--rounds 3] [--peers] [--peer-rounds 1]
 
 Each round runs every contender once, and the order turns. A ratio is taken within its round.
 """
@@ -14,8 +14,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 
 import psutil
-from scratch import doit, load, project, report, spread, wrong_grades
 
+from benchmarks.scratch import doit, load, project, report, spread, wrong_grades
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 
@@ -132,7 +132,7 @@ def main() -> None:
     contenders = {"bare loop": bare, "panebench": ours}
     with ExitStack() as stack:
         if options.peers:
-            from peers import checked_peers
+            from benchmarks.speed.peers import checked_peers
 
             contenders |= stack.enter_context(checked_peers())
         race(contenders, options)

@@ -1,6 +1,6 @@
 """Has Harbor's own validator judge what `show --atif` prints.
 
-    python benchmarks/atif_validity.py
+    python -m benchmarks.acceptance.atif_validity
 
 It runs a trial in each model API and one that is an ERROR, and takes each trial of the first release's store.
 `harbor` must be on PATH, from a virtual environment of its own. Exits 1 if a trajectory is refused.
@@ -12,12 +12,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
-
-from panebench.results.store import Store  # noqa: E402
-from tests.every_api import run_every_api  # noqa: E402
-from tests.project import Project, task  # noqa: E402
-from tests.released.release import FORMAT1  # noqa: E402
+from panebench.results.store import Store
+from tests.every_api import run_every_api
+from tests.project import Project, task
+from tests.released.release import FORMAT1
 
 
 def is_valid(python: Path, trajectory: Path) -> tuple[bool, str]:

@@ -1,6 +1,6 @@
 """Measures panebench against its targets, and prints each figure beside its target.
 
-    python benchmarks/targets.py NAME... [--rounds N] [--size N] [--think SECONDS]
+    python -m benchmarks.speed.targets NAME... [--rounds N] [--size N] [--think SECONDS]
 
 --size and --think replace a measure's own, for a quick look. The targets hold for the defaults.
 """
@@ -18,9 +18,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from scratch import CHECKOUT, doit, is_solved, last_rows, load, project, report, spread, wrong_grades
 
-sys.path.append(str(CHECKOUT))
+from benchmarks.scratch import (
+    doit,
+    is_solved,
+    last_rows,
+    load,
+    project,
+    report,
+    spread,
+    wrong_grades,
+)
 from tests.scripted_model import ScriptedModel, obeys
 
 ORACLE = ("--model", "oracle")

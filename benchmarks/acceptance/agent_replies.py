@@ -1,6 +1,6 @@
 """Measures how many of a real agent's calls are lent by its twin, and replays them with no server.
 
-    python benchmarks/agent_replies.py [--agent NAME]... [--max-trials N] [-n N] [--folder DIR]
+    python -m benchmarks.acceptance.agent_replies [--agent NAME]... [--max-trials N] [-n N] [--folder DIR]
 
 Each agent meets a copy that has one more, unused, variable, under --decide and a scripted model. Then the
 server is stopped, and the copy replays the first side's trials in a time zone where it is another day.
@@ -16,12 +16,10 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parent.parent
-sys.path[0] = str(CHECKOUT)
-
-from benchmarks.agents import CAP  # noqa: E402
-from panebench.agents.agent import load_agent  # noqa: E402
-from tests.agents.dialects import FENCES, TOOLS, Reciter  # noqa: E402
+from benchmarks.acceptance.agents import CAP
+from benchmarks.scratch import CHECKOUT
+from panebench.agents.agent import load_agent
+from tests.agents.dialects import FENCES, TOOLS, Reciter
 
 ZONE = r"Etc/(?:UTC|GMT[+-]\d+)|UTC[+-]\d\d:00"  # some agents name it, and only our change of day alters it
 PARTS = {

@@ -1,6 +1,6 @@
 """Checks the gateway against a real Ollama whose context holds 2,048 tokens.
 
-Run it from the checkout, once `./run` has installed Ollama: `.venv/bin/python -m benchmarks.ollama`.
+Usage, once `./run` has installed Ollama: `python -m benchmarks.acceptance.ollama`.
 It starts an Ollama of its own, and imports SmolLM2 135M (270 MB) into results/ollama-benchmark.
 Exits 1 if any result is wrong.
 """
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import huggingface_hub
 
-from benchmarks import talker
+from benchmarks.acceptance import talker
 from benchmarks.scratch import CHECKOUT, DOIT, last_rows, load, project, report
 from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.proxy import Gateway

@@ -1,7 +1,7 @@
 """Checks that the gateway tells a real Ollama's crashes from a model's bad tool calls, in each API.
 
-Run it from the checkout, once `./run` has installed Ollama: `.venv/bin/python -m benchmarks.ollama_faults`.
-It starts an Ollama of its own, as `benchmarks.ollama` does, and kills only that one's runner.
+Usage, once `./run` has installed Ollama: `python -m benchmarks.acceptance.ollama_faults`.
+It starts an Ollama of its own, as `benchmarks.acceptance.ollama` does, and kills only that one's runner.
 Exits 1 if any result is wrong.
 """
 
@@ -17,8 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import tool_caller
-from benchmarks.ollama import PROFILE, WHOLE, check, own_ollama
+from benchmarks.acceptance import tool_caller
+from benchmarks.acceptance.ollama import PROFILE, WHOLE, check, own_ollama
 from benchmarks.scratch import DOIT, last_rows, load, project
 from panebench.models import client, ollama
 

@@ -1,6 +1,6 @@
 """Checks that each third-party agent gets the right result, really installed and in its own interface.
 
-    python benchmarks/agents.py [--repeats N] [--agent NAME]... [-n N] [--busy] [--folder DIR] [--record]
+    python -m benchmarks.acceptance.agents [--repeats N] [--agent NAME]... [--busy] [--record]
 
 A scripted model plays four cases. A trial is right if it has the expected result for the expected cause, its
 labels and its tokens, and the model saw its prompt exactly once. Each result is kept in the folder, so a
@@ -19,11 +19,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parent.parent
-sys.path[0] = str(CHECKOUT)
-
-from panebench.agents.agent import load_agent  # noqa: E402
-from tests.agents.dialects import FENCES, TOOLS, Player, task  # noqa: E402
+from benchmarks.scratch import CHECKOUT
+from panebench.agents.agent import load_agent
+from tests.agents.dialects import FENCES, TOOLS, Player, task
 
 EXPECTED = {"right": "PASS", "claim": "FAIL", "outage": "ERROR", "silence": "PASS"}
 SILENCE = 30  # seconds
