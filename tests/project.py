@@ -11,7 +11,7 @@ from pathlib import Path
 
 from panebench.host import ownership
 from panebench.host.processes import all_processes
-from panebench.sandbox.container import owned
+from panebench.sandbox.container import list_owned
 
 CHECKOUT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -37,7 +37,7 @@ def wait_for(condition, limit=90):
 
 def containers_of(pid):
     """The names of the containers that the run with this pid made."""
-    return [entry.name for entry in owned() if f"-{pid}-" in entry.value]
+    return [entry.name for entry in list_owned() if f"-{pid}-" in entry.value]
 
 
 def leftovers_of(pid):

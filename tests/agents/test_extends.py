@@ -59,9 +59,12 @@ def test_paths_and_here_belong_to_the_file_that_states_them(write, tmp_path):
     write("base/a.yaml", BASE + "mount: .\nbuild: make\nenv: {A: '{{ here }}'}\n")
     agent = load_agent(write("v/b.yaml", "extends: ../base/a.yaml\nenv: {B: '{{here}}'}\nbusy: '{{here}}'\n"))
     base, own = tmp_path / "base", tmp_path / "v"
-    assert fill(agent.profile.command, agent.places) == f"sh {base}/agent.sh"
-    assert [fill(agent.profile.env[name], agent.places) for name in "AB"] == [str(base), str(own)]
-    assert agent.profile.rules(agent.places).busy.regex.fullmatch(str(own))
+    assert fill(agent.profile.command, agent.folder_placeholders) == f"sh {base}/agent.sh"
+    assert [fill(agent.profile.env[name], agent.folder_placeholders) for name in "AB"] == [
+        str(base),
+        str(own),
+    ]
+    assert agent.profile.rules(agent.folder_placeholders).busy.regex.fullmatch(str(own))
     assert (agent.mounts, agent.build.folder) == (((base, str(base)),), base)
     assert agent.harness.files == [base / "agent.sh"]
 

@@ -15,9 +15,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from panebench.agents.agent import SHIPPED, load_agent
-from panebench.agents.globs import LITTER, read_globs
+from panebench.agents.globs import IGNORED_NAMES, read_globs
 from panebench.agents.harness import Harness
-from panebench.agents.implied_files import PAPERS, OurFiles
+from panebench.agents.implied_files import MOUNT_NON_CODE, RunFiles
 from panebench.errors import FatalRigError, TaskError, UsageError
 from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record
@@ -41,7 +41,7 @@ def write(*names, text="x"):
 
 def agent(harness=".", *more, at="mine.yaml", **fields):
     write(at, text=json.dumps({"idle": "x", "command": "x", "harness": harness} | fields))
-    return load_agent(at, more, OurFiles((Path("specs").absolute(),), Path("results").absolute()))
+    return load_agent(at, more, RunFiles((Path("specs").absolute(),), Path("results").absolute()))
 
 
 def key(*harness, **fields):
@@ -112,7 +112,7 @@ def test_a_glob_names_the_files_that_pythons_own_does(parts):
     pattern = re.sub(r"(/\.)+$", "", "/".join(parts))
     whole = f"{pattern}/**" if os.path.isdir(pattern) else pattern
     expected = {os.path.abspath(path) for path in glob.glob(whole, recursive=True) if os.path.isfile(path)}
-    assert set(Harness.found(read_globs([(Path.cwd(), pattern)])).contents) == expected
+    assert set(Harness.scan(read_globs([(Path.cwd(), pattern)])).contents) == expected
 
 
 def test_namesakes_count_by_their_places_whatever_the_order_of_the_globs():
@@ -309,4 +309,6 @@ def test_the_built_in_agents_harness_has_each_module_of_ours_that_it_loads():
 
 def test_the_manual_lists_each_default():
     page = (CHECKOUT / "docs/harness.md").read_text()
-    assert [name for name in (*LITTER, *PAPERS) if f"`{name}`" not in page] == [".*.[0-9]*.partial"]
+    assert [name for name in (*IGNORED_NAMES, *MOUNT_NON_CODE) if f"`{name}`" not in page] == [
+        ".*.[0-9]*.partial"
+    ]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from panebench.agents.agent import SHIPPED, load_agent, shipped_names
-from panebench.agents.profile import OF_CONTEXT, PLACEHOLDERS, Profile
+from panebench.agents.profile import CONTEXT_PLACEHOLDERS, PLACEHOLDERS, Profile
 from panebench.errors import UsageError
 from panebench.specs.shell import syntax_errors
 from tests.agents.dialects import FENCES, TOOLS
@@ -91,5 +91,5 @@ def test_no_python_names_a_third_party_agent():
 
 def test_the_manual_lists_each_field_and_placeholder():
     page = (CHECKOUT / "docs/profiles.md").read_text()
-    names = [*Profile.model_fields, *(f"{{{{{name}}}}}" for name in (*PLACEHOLDERS, *OF_CONTEXT))]
+    names = [*Profile.model_fields, *(f"{{{{{name}}}}}" for name in (*PLACEHOLDERS, *CONTEXT_PLACEHOLDERS))]
     assert [name for name in names if f"| `{name}` |" not in page] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from panebench.agents.agent import changed_files, load_agent
-from panebench.agents.implied_files import MANIFESTS, REPOSITORY_PAPERS, OurFiles
+from panebench.agents.implied_files import MANIFESTS, REPOSITORY_NON_CODE, RunFiles
 from panebench.errors import FatalRigError
 from panebench.run.builds import build
 from tests.project import CHECKOUT
@@ -30,7 +30,7 @@ def files(fields, source=""):
 
 
 def load(revision=""):
-    ours = OurFiles((Path.cwd() / "suite",), Path.cwd() / "results")
+    ours = RunFiles((Path.cwd() / "suite",), Path.cwd() / "results")
     return load_agent(f"bot/bot.yaml{revision}", (), ours)
 
 
@@ -125,7 +125,7 @@ def test_a_paper_counts_however_code_names_it_and_not_for_prose(repo, path, ment
     repo.commit(files(HOST) | {path: ""})
     for source in (*mentions, *others):
         repo.write({"bot/main.py": source})
-        assert (repo.folder / path in load().covered.files) == (source in mentions), source
+        assert (repo.folder / path in load().keyed_files.files) == (source in mentions), source
 
 
 def test_what_a_build_makes_changes_no_key(repo):
@@ -141,7 +141,7 @@ def test_outside_git_a_file_counts_once_the_agents_files_mention_it(tmp_path, mo
     for name, text in (files(HOST, "import tools") | others).items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
-    covered = {str(path.relative_to(tmp_path)) for path in load().covered.files}
+    covered = {str(path.relative_to(tmp_path)) for path in load().keyed_files.files}
     assert covered == {"bot/main.py", "bot/tools.py", "bot/kit/a.py", "prompt.md"}
 
 
@@ -179,9 +179,9 @@ def test_a_run_ends_for_an_edit_of_a_source_but_not_for_what_the_agent_may_write
 
 def test_a_variant_of_the_built_in_agent_takes_in_nothing_of_the_repository(repo):
     repo.commit({"bot/bot.yaml": "extends: builtin\nsettle: 3", "a.py": ""})
-    assert load().covered.files == load_agent("builtin").covered.files
+    assert load().keyed_files.files == load_agent("builtin").keyed_files.files
 
 
 def test_the_manual_lists_each_default():
     page = (CHECKOUT / "docs/harness.md").read_text()
-    assert [name for name in (*REPOSITORY_PAPERS, *MANIFESTS) if f"`{name}`" not in page] == []
+    assert [name for name in (*REPOSITORY_NON_CODE, *MANIFESTS) if f"`{name}`" not in page] == []

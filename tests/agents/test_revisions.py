@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from panebench.agents.agent import changed_files, load_agent
-from panebench.agents.implied_files import OurFiles
+from panebench.agents.implied_files import RunFiles
 from panebench.agents.revisions import commits_between
 from panebench.cluster.bundle import pack
 from panebench.errors import UsageError
@@ -38,7 +38,7 @@ def repo(tmp_path, monkeypatch):
 
 
 def load(reference, *globs):
-    return load_agent(reference, globs, OurFiles((Path.cwd() / "specs",), Path.cwd() / "results"))
+    return load_agent(reference, globs, RunFiles((Path.cwd() / "specs",), Path.cwd() / "results"))
 
 
 def key(agent):
@@ -47,7 +47,7 @@ def key(agent):
 
 def printed(agent, tmp_path):
     """What a host agent prints when it is started as a trial starts it."""
-    script = host_script(agent.profile, agent.places, tmp_path / "trial", {}, agent.start)
+    script = host_script(agent.profile, agent.folder_placeholders, tmp_path / "trial", {}, agent.start_folder)
     return subprocess.check_output(["sh", "-c", script], text=True).strip()
 
 
@@ -136,7 +136,7 @@ def test_equal_files_give_the_working_trees_key_and_others_do_not(repo, monkeypa
     assert same.harness.hashes == now.harness.hashes
     same.harness.check()
     assert [target for _, target in same.mounts] == [target for _, target in now.mounts]
-    assert now.profile.runs_in == "host" or same.places == now.places
+    assert now.profile.runs_in == "host" or same.folder_placeholders == now.folder_placeholders
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_each_folder_of_an_extended_profile_has_its_place_on_the_worker(bundle_o
     project.write("base/run.sh", "echo base")
     bundle = bundle_of("extends: base/base.yaml", "base/run.sh")
     agent = bundle.unpack(tmp_path / "worker")["mine"]
-    script = Path(fill(agent.profile.command, agent.places).removeprefix("sh "))
+    script = Path(fill(agent.profile.command, agent.folder_placeholders).removeprefix("sh "))
     assert script.is_relative_to(tmp_path / "worker")
     assert script.read_text() == "echo base"
 

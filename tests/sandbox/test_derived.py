@@ -10,7 +10,7 @@ from panebench.plan.images import ImageNeed
 from panebench.sandbox import cli
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.derived import derive, host_settings
-from panebench.sandbox.images import DEFAULT_IMAGE, defaults, image_id
+from panebench.sandbox.images import DEFAULT_IMAGE, image_config, image_id
 from panebench.sandbox.snippets import Snippet
 from tests.project import containers_of, leftovers_of, task, wait_for
 
@@ -56,7 +56,7 @@ def test_install_has_the_hosts_network_and_settings_and_the_image_has_none(home,
         test -z "$PIP_USER$TOKEN$(grep elsewhere "$NPM_CONFIG_USERCONFIG")"
     """
     derive(tag, image_id(DEFAULT_IMAGE), install)
-    assert defaults(image_id(tag)) == defaults(image_id(DEFAULT_IMAGE))
+    assert image_config(image_id(tag)) == image_config(image_id(DEFAULT_IMAGE))
     assert secret not in cli.call("image", "inspect", tag)
     changed = {line.split()[1] for line in cli.call("image", "diff", tag).splitlines()}
     assert "/opt/fetched" in changed

@@ -16,9 +16,9 @@ from panebench.host import processes
 from panebench.results.contents import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
-from panebench.sandbox.images import DEFAULT_IMAGE, defaults
+from panebench.sandbox.images import DEFAULT_IMAGE, image_config
 from panebench.sandbox.layer import Listed
-from panebench.sandbox.snapshot import Unkept
+from panebench.sandbox.snapshot import SnapshotError
 from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker
 from tests.project import BIN, containers_of, leftovers_of, task, wait_for
@@ -62,7 +62,7 @@ def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
     model.script = lambda request: say(f"Your key is {KEY} .")
     ran = project("run", "one", *model.flags, "--agent=inside.yaml", "--suite=specs", "--suite=lone.yaml")
     image = ran.rows[0]["parts"]["image"]
-    described, entrypoint = docker("image", "inspect", image), defaults(image).entrypoint
+    described, entrypoint = docker("image", "inspect", image), image_config(image).entrypoint
     docker("rmi", image)
     assert ran.rows[0]["verify_out"].splitlines() == [
         *("/mnt/agent/notes.txt", "/opt/control", "interfaces: lo", "Your key is [key]", "read-only"),
@@ -103,7 +103,7 @@ def test_a_container_that_is_ended_during_a_check_was_not_wrecked_by_the_agent(d
         assert container.run([Snippet("greedy", "head -c 500M /dev/zero | tail")])[0].status == 137
         with pytest.raises(RigError) as inside:
             container.run([Snippet("verify", "kill -9 0")])
-        assert container.is_wrecked(inside.value)
+        assert container.is_broken_from_inside(inside.value)
 
         def end():
             wait_for(lambda: any(process.command == "sleep 1000" for process in container.processes()))
@@ -113,7 +113,7 @@ def test_a_container_that_is_ended_during_a_check_was_not_wrecked_by_the_agent(d
         with pytest.raises(RigError) as outside:
             container.run([Snippet("verify", "sleep 1000")])
         ending.result()
-        assert not container.is_wrecked(outside.value)
+        assert not container.is_broken_from_inside(outside.value)
 
 
 def test_a_change_that_dockers_diff_misses_or_garbles_is_not_lost(docker, tmp_path):
@@ -129,7 +129,7 @@ def test_a_change_that_dockers_diff_misses_or_garbles_is_not_lost(docker, tmp_pa
             files = {path: contents.read(e.content) for path, e in entries.items() if e.form != "folder"}
             assert files == {"/one": b"2\n", "/two": b"1\n"}
             container.run([Snippet("remove", f"rm {odd}")])
-            with pytest.raises(Unkept, match="no UTF-8"):
+            with pytest.raises(SnapshotError, match="no UTF-8"):
                 listed.changes(contents.keep)
     finally:
         docker("rmi", image)

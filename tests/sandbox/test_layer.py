@@ -8,7 +8,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.layer import Listed, restore
 from panebench.sandbox.overlay import Overlay
-from panebench.sandbox.snapshot import Unkept, since
+from panebench.sandbox.snapshot import SnapshotError, changes_since
 from panebench.sandbox.snippets import Snippet
 from panebench.trials.snapshots import Snapshots
 
@@ -37,7 +37,7 @@ find /root -mindepth 1 -type d -printf '%p %Ts\n' | sort
 
 
 def run(container, text):
-    (outcome,) = container.run([Snippet("it", text, workdir="/root", most_bytes=2**22)])
+    (outcome,) = container.run([Snippet("it", text, workdir="/root", max_bytes=2**22)])
     assert outcome.ok, outcome.output
     return outcome.output
 
@@ -59,7 +59,7 @@ def test_every_kind_of_change_is_restored_at_once_or_in_two_stages(container, re
     end, _ = reader.changes(contents.keep)
     assert all(entry.is_restorable for entry in end.values())
     live = run(container, STATE)
-    for stages in ([end], [start, since(start, end)]):
+    for stages in ([end], [start, changes_since(start, end)]):
         with fresh_container(Sandbox(DEFAULT_IMAGE)) as fresh:
             for stage in stages:
                 restore(fresh, stage, contents.read)
@@ -91,11 +91,11 @@ def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
 
 def test_too_much_is_refused_before_any_of_it_is_kept(container, reader, contents, monkeypatch):
     run(container, "echo small > a; truncate -s 5G huge")
-    with pytest.raises(Unkept, match="more than 256 MiB"):
+    with pytest.raises(SnapshotError, match="more than 256 MiB"):
         reader.changes(contents.keep)
     run(container, "rm huge; touch $(seq 60)")
     monkeypatch.setattr(snapshot, "MOST_ENTRIES", 50)
-    with pytest.raises(Unkept, match="more than 50 files"):
+    with pytest.raises(SnapshotError, match="more than 50 files"):
         reader.changes(contents.keep)
     assert not contents.folder.exists()
 

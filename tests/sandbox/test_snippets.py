@@ -75,7 +75,7 @@ def test_a_killed_exec_is_the_rigs_fault_and_leaves_no_process(container, number
                 os.kill(process.pid, number)
         with pytest.raises(RigError, match="podman exec ended during verify") as caught:
             running.result()
-    assert not container.is_wrecked(caught.value)
+    assert not container.is_broken_from_inside(caught.value)
     assert "sleep 1005" not in commands_in(container)
 
 
@@ -90,11 +90,11 @@ def test_a_failure_on_a_full_disk_is_the_rigs_fault(container):
     assert run(container, "false", workdir="/dev/shm")[0].status == 1
     with pytest.raises(RigError, match="disk is full") as caught:
         run(container, "cat /dev/zero > filler", workdir="/dev/shm")
-    assert not container.is_wrecked(caught.value)
+    assert not container.is_broken_from_inside(caught.value)
 
 
 def test_a_missing_container_is_not_a_failed_snippet():
     container = Container(new_name())
     with pytest.raises(NotStarted, match="no such container") as caught:
         run(container, "true")
-    assert not container.is_wrecked(caught.value)
+    assert not container.is_broken_from_inside(caught.value)

@@ -10,7 +10,7 @@ from pathlib import Path
 from panebench.agents.git import real
 from panebench.agents.globs import Glob, Pattern, exclusions_in, is_litter, read_globs
 from panebench.agents.harness import Harness, as_text
-from panebench.agents.implied_files import OurFiles, Reach, doubt, mount_globs
+from panebench.agents.implied_files import Reach, RunFiles, doubt, mount_globs
 from panebench.agents.isolation import absences, check_revision, hooked_profile, is_builtin, write_hook
 from panebench.agents.profile import Profile
 from panebench.agents.profile_files import (
@@ -31,7 +31,7 @@ from panebench.values import digest
 __all__ = ["SHIPPED", "Agent", "Build", "load_agent", "read_profile", "shipped_names"]
 
 _NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval", "portable", "api")
-_NO_RUN = OurFiles()
+_NO_RUN = RunFiles()
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Agent:
     name: str
     profile: Profile
     harness: Harness  # its files, which must stay as they are during a run
-    covered: Harness  # all that `files_hash` covers: those, and the files that it or its build may write
+    keyed_files: Harness  # all that `files_hash` covers: those, and the files that it or its build may write
     files_hash: str
     folders: Mapping[
         str, Path
@@ -60,7 +60,7 @@ class Agent:
     warnings: tuple[str, ...] = ()
     doubt: str = ""  # why its key cannot tell what a launch runs
     checkout: Checkout | None = None  # of a git revision, which lasts while an agent holds it
-    start: Path | None = None  # on the host, in place of our working directory
+    start_folder: Path | None = None  # on the host, in place of our working directory
     masks: tuple[str, ...] = ()  # where the container would show the revision's suite and store
     edited: float = 0.0  # when a file of its profile last changed
     side_paths: tuple[str, ...] = ()  # a host agent's `files` that its side states, for the container too
@@ -94,7 +94,7 @@ class Agent:
         return self.folders["here"]
 
     @property
-    def places(self) -> dict[str, str]:
+    def folder_placeholders(self) -> dict[str, str]:
         """The values of the placeholders that name the profile's folders."""
         return {name: str(folder) for name, folder in self.folders.items()}
 
@@ -106,7 +106,7 @@ class Agent:
 
 
 def load_agent(
-    reference: str, globs: Sequence[str] = (), ours: OurFiles = _NO_RUN, over: Sequence[ProfileFile] = ()
+    reference: str, globs: Sequence[str] = (), ours: RunFiles = _NO_RUN, over: Sequence[ProfileFile] = ()
 ) -> Agent:
     """A shipped profile by its name, any by its path, or FILE@REV.
 
@@ -123,7 +123,7 @@ def load_agent(
     return _load(path, globs, ours, Tree(Path.cwd()), over)
 
 
-def _load(path: Path, globs: Sequence[str], ours: OurFiles, tree: Tree, over: Sequence[ProfileFile]) -> Agent:
+def _load(path: Path, globs: Sequence[str], ours: RunFiles, tree: Tree, over: Sequence[ProfileFile]) -> Agent:
     files = read_files(path)
     merged = merge(files, over)
     profile = merged.profile
@@ -188,7 +188,7 @@ def _at_revision(agent: Agent, checkout: Checkout) -> Agent:
     on_host = agent.profile.runs_in == "host"
     folders = [*agent.folders.values(), *(source for source, _ in agent.mounts), checkout.cwd]
     copied = [m.origin for source in sources_of(agent.profile.files) for m in source.members if m.origin]
-    checkout.hide([*folders, *copied, *agent.covered.stamps])
+    checkout.hide([*folders, *copied, *agent.keyed_files.stamps])
     warnings = (*agent.warnings, *absences(checkout, agent.profile, agent.folders, agent.mounts))
     is_hooked = on_host and not is_builtin(agent.harness)
     if is_hooked or agent.build:
@@ -204,7 +204,7 @@ def _at_revision(agent: Agent, checkout: Checkout) -> Agent:
         warnings=tuple(map(checkout.shown, warnings)),
         doubt=checkout.shown(agent.doubt),
         checkout=checkout,
-        start=checkout.cwd if on_host else None,
+        start_folder=checkout.cwd if on_host else None,
         masks=checkout.masks(agent.mounts),
     )
 

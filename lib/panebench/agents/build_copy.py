@@ -22,7 +22,9 @@ def built_folders(agent: Agent) -> list[Path]:
     return [agent.build.folder, *(agent.named_folders if on_host else agent.build.mounts)]
 
 
-def copied(agents: Sequence[Agent], build: Build, root: Path, private_paths: Sequence[Path]) -> list[Agent]:
+def copy_for_build(
+    agents: Sequence[Agent], build: Build, root: Path, private_paths: Sequence[Path]
+) -> list[Agent]:
     """The agents, which share `build`, with their files under `root`."""
     folders = tuple(dict.fromkeys(folder for agent in agents for folder in built_folders(agent)))
     private = frozenset(path.resolve() for path in private_paths)

@@ -63,7 +63,7 @@ class Repository:
     git_dir: Path
 
     @staticmethod
-    def holding(path: Path) -> "Repository":
+    def containing(path: Path) -> "Repository":
         """The path need not exist any more."""
         folder = next(folder for folder in path.parents if os.path.isdir(folder))
         try:
@@ -135,7 +135,7 @@ class Repository:
             if entry.mode != SUBMODULE:
                 found.tracked.append(entry.name)
             elif (marker := self.top / entry.name / ".git").exists():
-                inner = Repository.holding(marker).listing()
+                inner = Repository.containing(marker).listing()
                 found.tracked.extend(f"{entry.name}/{name}" for name in inner.tracked)
                 found.untracked.extend(f"{entry.name}/{name}" for name in inner.untracked)
         return found

@@ -17,13 +17,13 @@ from panebench.errors import UsageError
 Pattern = tuple[Path, str]  # with the folder that it is relative to
 Positions = frozenset[int]  # the parts of a glob that the next name may match
 
-LITTER = (
+IGNORED_NAMES = (
     *(".git", ".hg", ".svn", ".bzr", ".jj"),
     *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".eslintcache"),
     *(".idea", ".vscode", ".*.sw[a-p]", "*~", ".#*", "#*#", ".DS_Store"),
     *(".doit.db*", ".*.[0-9]*.partial"),  # the second is a record while we write it
 )
-is_litter = re.compile("|".join(map(fnmatch.translate, LITTER))).match
+is_litter = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match
 EVERYTHING = ("**", "*")
 
 

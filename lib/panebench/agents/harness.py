@@ -37,7 +37,7 @@ class Harness:
     _latest: list["Harness"] = field(default_factory=list, compare=False, repr=False)
 
     @staticmethod
-    def found(globs: Sequence[Glob], skipped: Sequence[Path] = (), *, lasts: bool = True) -> "Harness":
+    def scan(globs: Sequence[Glob], skipped: Sequence[Path] = (), *, lasts: bool = True) -> "Harness":
         """Whatever the globs match, be it nothing. If it `lasts`, its hashes are kept for the next run."""
         if not (globs and lasts):
             return _scan(globs, skipped, FileHashes())
@@ -46,7 +46,7 @@ class Harness:
         harness.digests.save(cache, (entry.stamp for entry in harness.stamps.values()))
         return harness
 
-    def now(self) -> "Harness":
+    def current(self) -> "Harness":
         """It is asked twice in each trial, and mostly costs just one `stat` for each path."""
         last = self._latest[0] if self._latest else self
         if not (last._is_settled and all(map(eq, map(mark_of, last.marks), last.marks.values()))):
@@ -90,7 +90,7 @@ class Harness:
 
     def check(self, since: Stamps | None = None) -> Stamps:
         """The files' stamps now. Raises if they are not the files of our keys, or were touched `since`."""
-        now = self.now()
+        now = self.current()
         if now is not self and now.by_path != self.by_path:
             raise FatalRigError(
                 f"a harness file changed during the run: {_first_change(self.by_path, now.by_path)}. "

@@ -23,9 +23,9 @@ from panebench.specs.files import copies
 
 LOGS = ("*.log", "nohup.out")
 # At the top of a mount, these count only if `harness` names them or one of the agent's files mentions them.
-PAPERS = ("README*", "LICENSE*", "CHANGELOG*", "notes.txt", *LOGS, "dodo.py", "doit.cfg")
+MOUNT_NON_CODE = ("README*", "LICENSE*", "CHANGELOG*", "notes.txt", *LOGS, "dodo.py", "doit.cfg")
 SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl")
-IN_THE_STORE = ("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits")
+STORE_FOLDERS = ("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits")
 _PROFILE_FIELD = re.compile(rb"""\b(idle|extends)["']?\s*:""")
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _INTERPRETED = re.compile(
@@ -34,7 +34,7 @@ _INTERPRETED = re.compile(
 
 
 @dataclass(frozen=True)
-class OurFiles:
+class RunFiles:
     """What a run reads and writes for itself."""
 
     suite: tuple[Path, ...] = ()
@@ -49,7 +49,7 @@ class OurFiles:
         if self.store is None:
             return _our_output()
         is_masked = profile.runs_in == "container" and profile.command and not profile.build
-        return [*([self.store] if is_masked else (self.store / n for n in IN_THE_STORE)), *_our_output()]
+        return [*([self.store] if is_masked else (self.store / n for n in STORE_FOLDERS)), *_our_output()]
 
 
 def _our_output() -> list[Path]:
@@ -74,7 +74,7 @@ def mount_globs(
             f"!/{Path(os.path.realpath(link)).name}" for link in source.iterdir() if link.is_symlink()
         ]  # AGENTS.md, say
         left_out = Exclusion(
-            source, (*(f"/{line}" for line in PAPERS), *linked, *(f"/{line}" for line in lines))
+            source, (*(f"/{line}" for line in MOUNT_NON_CODE), *linked, *(f"/{line}" for line in lines))
         )
         yield mount_glob(source, folders[0], (left_out, *exclusions_in(patterns)))
 
@@ -82,7 +82,10 @@ def mount_globs(
 def papers_in(source: Path, folders: Sequence[Path]) -> list[str]:
     """List the papers and profiles that `mount_globs` leaves out of a mount, by their paths in it."""
     real = source.resolve()
-    paths = [*(path for pattern in PAPERS for path in real.glob(pattern)), *profiles_in(folders, real)]
+    paths = [
+        *(path for pattern in MOUNT_NON_CODE for path in real.glob(pattern)),
+        *profiles_in(folders, real),
+    ]
     return [str(path.relative_to(real)) for path in paths]
 
 
@@ -171,13 +174,13 @@ def _is_among(path: str, harness: Harness) -> bool:
     )
 
 
-# Like PAPERS, for the top of a repository and for a profile's folder in it.
+# Like MOUNT_NON_CODE, for the top of a repository and for a profile's folder in it.
 PAPER_FOLDERS = ("docs", "tests", "specs", ".github")
-REPOSITORY_PAPERS = (*PAPER_FOLDERS, "CONTRIBUTING*", ".gitignore", "sides*.yaml")
+REPOSITORY_NON_CODE = (*PAPER_FOLDERS, "CONTRIBUTING*", ".gitignore", "sides*.yaml")
 # These mention a README or the tests for other reasons than that the agent reads them.
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in", "package.json", "Cargo.toml")
 
-_is_paper = re.compile("|".join(map(translate, (*PAPERS, *REPOSITORY_PAPERS)))).match
+_is_paper = re.compile("|".join(map(translate, (*MOUNT_NON_CODE, *REPOSITORY_NON_CODE)))).match
 _is_log = re.compile("|".join(map(translate, LOGS))).match
 _DEPENDENCY = re.compile(r"/(node_modules|site-packages)/")
 _URL = re.compile(r"https?://\S+")

@@ -218,7 +218,7 @@ def write_hook(checkout: Checkout) -> None:
     (folder / "paths").write_bytes(os.fsencode("\0".join([str(checkout.top), str(checkout.root), *own])))
 
 
-def hooked_path(checkout: Checkout, variables: Mapping[str, str]) -> dict[str, str]:
+def pythonpath_with_hook(checkout: Checkout, variables: Mapping[str, str]) -> dict[str, str]:
     """Return PYTHONPATH with the hook before whatever `variables` or our environment put there."""
     rest = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     return {"PYTHONPATH": ":".join(filter(None, (str(_hook_folder(checkout)), rest)))}
@@ -231,7 +231,7 @@ def hooked_profile(checkout: Checkout, profile: Profile) -> Profile:
         assignment = f"PYTHONPATH={quote(str(_hook_folder(checkout)))}:"
         return command and _ASSIGNMENT.sub(lambda _: assignment, command)
 
-    env = profile.env | hooked_path(checkout, profile.env)
+    env = profile.env | pythonpath_with_hook(checkout, profile.env)
     asks = profile.approval
     approval = asks and asks.model_copy(update={"command": hooked(asks.command)})
     return profile.model_copy(update={"env": env, "command": hooked(profile.command), "approval": approval})

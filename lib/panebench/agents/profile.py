@@ -24,7 +24,7 @@ from panebench.specs.yaml_validation import Kind
 from panebench.terminal import screen
 
 PLACEHOLDERS = ("model", "container", "url", "user", "workdir", "here", "python")
-OF_CONTEXT = ("context", "max_reply")  # only in `env` and `files`, where a line can be left out
+CONTEXT_PLACEHOLDERS = ("context", "max_reply")  # only in `env` and `files`, where a line can be left out
 _LONG_CONTEXT = 128_000  # what agents size their own limits for
 MODEL_CUT = "model_cut"  # only in patterns: any start of the model's name
 
@@ -40,12 +40,12 @@ def context_values(length: int | None) -> dict[str, str]:
 
 def fill_with_context(text: str, values: Mapping[str, str]) -> str:
     """Fill in the text of `env` or `files`. Drop each line whose context placeholder has no value."""
-    unknown = set(OF_CONTEXT) - set(values)
+    unknown = set(CONTEXT_PLACEHOLDERS) - set(values)
     lines = text.splitlines(keepends=True)
     return fill("".join(line for line in lines if unknown.isdisjoint(PLACEHOLDER.findall(line))), values)
 
 
-def compiled(expression: str, values: Mapping[str, str]) -> re.Pattern[str]:
+def compile_pattern(expression: str, values: Mapping[str, str]) -> re.Pattern[str]:
     """Compile a profile's pattern, with each placeholder's value matched as plain text."""
     if not values.get("user"):
         expression = re.sub(r"\{\{ ?user ?\}\}", lambda _: r"(?:[^\s:│]+)", expression)
@@ -77,7 +77,7 @@ def _regex(expression: str) -> str:
     if not expression:
         raise ValueError("an empty pattern matches every screen")
     try:
-        compiled(expression, dict.fromkeys(PLACEHOLDERS, "x"))
+        compile_pattern(expression, dict.fromkeys(PLACEHOLDERS, "x"))
     except (re.error, RecursionError, OverflowError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return expression
@@ -160,7 +160,7 @@ class Pattern(Strict):
 
     def bind(self, values: Mapping[str, str]) -> screen.Pattern:
         return screen.Pattern(
-            compiled(self.match or self.title or "", values), self.last, self.title is not None
+            compile_pattern(self.match or self.title or "", values), self.last, self.title is not None
         )
 
 
@@ -188,8 +188,10 @@ class Profile(Strict):
     )
     command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
     runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowered)] = "container"
-    env: dict[Annotated[str, AfterValidator(_variable)], Annotated[Text, _known(*OF_CONTEXT)]] = Field({})
-    files: dict[Template, Annotated[Content, _known(*OF_CONTEXT)] | None] = Field(
+    env: dict[Annotated[str, AfterValidator(_variable)], Annotated[Text, _known(*CONTEXT_PLACEHOLDERS)]] = (
+        Field({})
+    )
+    files: dict[Template, Annotated[Content, _known(*CONTEXT_PLACEHOLDERS)] | None] = Field(
         {}, description="Files to place over the task's: by path, text, {from: PATH}, or null to remove one."
     )
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
@@ -245,7 +247,7 @@ class Profile(Strict):
         return "url" in PLACEHOLDER.findall(self.start_text)
 
     @property
-    def has_a_switch(self) -> bool:
+    def has_approval_command(self) -> bool:
         """Whether it asks for permission only when it is started so."""
         return bool(self.approval and self.approval.command)
 
@@ -257,7 +259,7 @@ class Profile(Strict):
 
     def for_task(self, *, approves: bool) -> Self:
         """As it is launched. With its questions switched off, nothing on its screen is one."""
-        if not (self.approval and self.has_a_switch):
+        if not (self.approval and self.has_approval_command):
             return self
         return self.model_copy(update={"command": self.approval.command} if approves else {"approval": None})
 

@@ -51,7 +51,7 @@ def split_reference(reference: str) -> tuple[str, str | None]:
 
 def commits_between(reference: str, good: str, bad: str) -> list[Commit]:
     """Those of the profile's repository, from `good` to `bad` with both, along first parents where it can."""
-    return Repository.holding(_profile_path(split_reference(reference)[0])).line(good, bad)
+    return Repository.containing(_profile_path(split_reference(reference)[0])).line(good, bad)
 
 
 def _profile_path(file: str) -> Path:
@@ -87,13 +87,13 @@ class Tree:
     def listing(self, folder: Path) -> Listing | None:
         """List the files of the folder's repository, or return None if git tracks nothing in that folder."""
         try:
-            repository = Repository.holding(folder / "any")
+            repository = Repository.containing(folder / "any")
         except UsageError:
             return None
         return repository.listing() if repository.tracked_files(f":(literal){real(folder)}") else None
 
     def harness(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
-        return Harness.found(globs, skipped)
+        return Harness.scan(globs, skipped)
 
     def files_hash(self, harness: Harness, folder: Path, mounts: Mounts, *, starts_here: bool) -> str:
         return files_hash(harness, folder, mounts, starts_here=starts_here)
@@ -173,7 +173,7 @@ class Checkout(Tree):
             glob.moved(self.twin if self.place(glob.root).is_relative_to(self.root) else self.original)
             for glob in globs
         ]
-        return Harness.found(placed, list(dict.fromkeys(self.both(skipped))), lasts=False)
+        return Harness.scan(placed, list(dict.fromkeys(self.both(skipped))), lasts=False)
 
     def files_hash(self, harness: Harness, folder: Path, mounts: Mounts, *, starts_here: bool) -> str:
         """Under the working tree's paths, so that equal files give its hash."""
@@ -240,7 +240,7 @@ def checked_out(file: str, revision: str, private: Sequence[Path]) -> Iterator[C
 
 def _write(file: str, revision: str, root: Path, private: Sequence[Path]) -> Checkout:
     path, cwd = _profile_path(file), Path.cwd()
-    repository = Repository.holding(path)
+    repository = Repository.containing(path)
     commit = repository.resolve(revision)
     try:
         links, holes = write_commit(repository, commit, root)

@@ -81,7 +81,7 @@ def _phase_by_phase(sandbox: Sandbox, phases: Phases) -> list[Outcome]:
                     processes.end()
                 outcomes += container.run(phase)
             except RigError as error:
-                if not outcomes or not container.is_wrecked(error):
+                if not outcomes or not container.is_broken_from_inside(error):
                     raise
                 outcomes.append(Outcome(phase[0], 1, str(error)))
             if not (outcomes[-1].ok or outcomes[-1].snippet.may_fail):

@@ -17,7 +17,7 @@ def run_agent(
 ) -> None:
     """Show the agent's screen until the user quits. `url` is that of a gateway on loopback."""
     chat, sandbox = Chat(url, model), Container(container)
-    sandbox.warm()
+    sandbox.prestart_shell()
     try:
         Interface(
             model,
@@ -25,7 +25,7 @@ def run_agent(
             lambda show, allows: Loop(chat, sandbox, workdir, show, nudge, rescue, allows if ask else None),
         ).run()
     finally:
-        sandbox.cool()
+        sandbox.close_spare_shell()
 
 
 def main() -> int:

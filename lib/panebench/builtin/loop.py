@@ -151,6 +151,6 @@ class Loop:
     def _wrecked(self, error: RigError) -> str:
         """A container that the model broke is the model's result. Any other failure is the rig's."""
         self.history.clear()
-        if self.container.is_wrecked(error):
+        if self.container.is_broken_from_inside(error):
             return f"Stopped: {error}"
         raise error

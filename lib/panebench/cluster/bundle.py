@@ -86,9 +86,9 @@ class Bundle:
         if agent.profile.runs_in == "host":
             _check_no_other_copy(agent, self.package)
             folders = {name: self.place(folder, root) for name, folder in agent.folders.items()}
-            if start := agent.start and self.place(agent.start, root):
+            if start := agent.start_folder and self.place(agent.start_folder, root):
                 start.mkdir(parents=True, exist_ok=True)
-            return dataclasses.replace(agent, folders=folders, harness=harness, start=start)
+            return dataclasses.replace(agent, folders=folders, harness=harness, start_folder=start)
         # In the container every path is as it would be on the user's machine, {{here}} too.
         mounts = tuple((self.place(source, root), target) for source, target in agent.mounts)
         return dataclasses.replace(agent, mounts=mounts, harness=harness)

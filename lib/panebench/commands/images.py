@@ -42,7 +42,7 @@ def _save(call: Call, path: Path) -> int:
         raise RigError("the selected tasks have no image to save.")
     warn(f"{name} is named by its digest, which no archive keeps." for name in images if "@" in name)
     note_images(images.values(), call.results)
-    if archive.holds(path, images):
+    if archive.has_images(path, images):
         _print(f"{path} is up to date, with", images)
     else:
         with archive.saving(path, images):
@@ -79,7 +79,7 @@ def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
 def _load(call: Call, path: Path) -> int:
     if call.operands:
         raise UsageError("images load takes one file, and loads all of it.")
-    with archive.opened(path) as opened:
+    with archive.open_archive(path) as opened:
         images = opened.images
         if not engine.is_installed():
             provide_sandbox((), (), print)

@@ -103,8 +103,8 @@ def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:
 
 def _last_edit(trial: Trial, row: Row) -> str:
     """A row keeps one hash for all the files, so only their times can name one."""
-    if trial.agent.checkout or not (trial.agent.covered.stamps and row.finished):
+    if trial.agent.checkout or not (trial.agent.keyed_files.stamps and row.finished):
         return ""
-    path, changed = trial.agent.covered.newest
+    path, changed = trial.agent.keyed_files.newest
     is_later = changed > datetime.fromisoformat(row.finished).timestamp()
     return f", last of all {one_line(path)}" if is_later else ""

@@ -25,7 +25,7 @@ def print_matrix(listing: Listing, chosen: Chosen, results: Results | None) -> N
     width = max((len(spec.category) for spec in chosen.specs), default=0)
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     agents = results.plan.request.agents.values() if results else ()
-    of_agents = dict.fromkeys(file for agent in agents for file in agent.covered.contents)
+    of_agents = dict.fromkeys(file for agent in agents for file in agent.keyed_files.contents)
 
     def describe(spec: Task, taken: int) -> str:
         start = f"{spec.category:<{width}}  {spec.tier:<6}  {'net' if spec.net else '-':<3}  "

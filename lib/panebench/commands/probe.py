@@ -32,7 +32,7 @@ def main(call: Call) -> int:
             "container": where.container,
             "user": where.user,
             "workdir": "/root",
-            **agent.places,
+            **agent.folder_placeholders,
         }
     )
     with Pane(find_pane(where.tmux_socket, where.target)) as pane:

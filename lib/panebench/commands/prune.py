@@ -17,7 +17,7 @@ from panebench.pruning.removal import Old, OldImage, old_images, old_in, remove_
 from panebench.results import uses
 from panebench.results.store import Store
 from panebench.sandbox import engine
-from panebench.sandbox.images import remove_image, stocked, used_by_containers
+from panebench.sandbox.images import images_in_use, list_images, remove_image
 from panebench.text import counted, one_line
 
 _DAY = 86400
@@ -64,8 +64,8 @@ def _old_images(
     if not engine.is_installed():
         return [], []
     try:
-        wanted = {*wanted, *used_by_containers()}
-        return old_images(stocked(wanted), cutoff, last_uses, wanted), []
+        wanted = {*wanted, *images_in_use()}
+        return old_images(list_images(wanted), cutoff, last_uses, wanted), []
     except RigError as error:
         return [], [f"the images are left as they are: {error}"]
 

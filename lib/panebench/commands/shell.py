@@ -12,7 +12,7 @@ from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.sandbox.container import fresh_container
 from panebench.sandbox.images import image_id
-from panebench.sandbox.snapshot import at_hand
+from panebench.sandbox.snapshot import restorable_part
 from panebench.script import Script
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -55,7 +55,7 @@ def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
         )
     if not attempt.left.files:
         raise UsageError(f"the files of {whose} were not kept: {attempt.left.gap}.")
-    return attempt, Files(at_hand(attempt.left.files.start), at_hand(attempt.left.files.end))
+    return attempt, Files(restorable_part(attempt.left.files.start), restorable_part(attempt.left.files.end))
 
 
 def _task(call: Call, row: Row) -> Task:

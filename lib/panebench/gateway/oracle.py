@@ -5,13 +5,13 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from panebench.sandbox.snippets import exports
+from panebench.sandbox.snippets import format_exports
 
 
 def as_command(snippet: str, variables: Mapping[str, str]) -> str:
     """A command that runs a snippet as we would: under `sh -e`, with nothing on its standard input."""
     end = f"END_{secrets.token_hex(4)}"
-    return f"{exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
+    return f"{format_exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
 
 
 def answer(command: str, timeout: float, request: Any, *, says_output: bool = False) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def _hide_agents_keys(agents: Sequence[Agent]) -> None:
         tops |= {*agent.folders.values(), *(source for source, _ in agent.mounts)}
         tops |= {Path.cwd()} if profile.runs_in == "host" else set()
         # Whole folders, since a .env file is often ignored or excluded, and so is not listed itself.
-        folders |= set(map(os.path.dirname, agent.covered.contents))
+        folders |= set(map(os.path.dirname, agent.keyed_files.contents))
         texts = [*profile.commands, *(f"{name}={value}" for name, value in profile.env.items())]
         texts += [
             each for path, each in profile.files.items() if isinstance(each, str) and keys.is_dotenv(path)

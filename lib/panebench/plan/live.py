@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from panebench.agents.agent import Agent
-from panebench.agents.profile import compiled
+from panebench.agents.profile import compile_pattern
 from panebench.errors import RigError
 from panebench.host.processes import Process, all_processes
 from panebench.plan.options import Attachment
@@ -82,7 +82,7 @@ def _candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[
         process = foreground(address)
         return [] if process is None or is_shell(process) else [process]
     ours = _lineage(os.getpid())  # their command lines can hold the pattern as an argument
-    pattern = compiled(agent.profile.process, values)
+    pattern = compile_pattern(agent.profile.process, values)
     matching = {
         process.pid: process
         for process in all_processes()

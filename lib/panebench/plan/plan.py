@@ -154,7 +154,7 @@ def _trials(
     for slot in slots:
         side, agent, model = slot.side, slot.side.agent, slot.side.model
         task = slot.task.with_timeout(options.timeout)
-        may_ask = request.attachment or task.approves or not agent.profile.has_a_switch
+        may_ask = request.attachment or task.approves or not agent.profile.has_approval_command
         timeout = options.timeout or task.timeout
         needs_none = bool(task.obstacle() or task.fault)  # never graded, so never reused
         lender = None

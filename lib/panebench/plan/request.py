@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from panebench.agents.agent import Agent, load_agent
-from panebench.agents.implied_files import OurFiles
+from panebench.agents.implied_files import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
@@ -93,7 +93,7 @@ def agent_of(
     options: Options, suite: Sequence[Task], reference: str, over: Sequence[ProfileFile] = ()
 ) -> Agent:
     *specs, store = private_paths(options, suite)
-    return load_agent(reference, options.harness, OurFiles(tuple(specs), store), over)
+    return load_agent(reference, options.harness, RunFiles(tuple(specs), store), over)
 
 
 def _crossed(options: Options, load: Load) -> list[Side]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panebench.agents.git import Repository
-from panebench.agents.implied_files import IN_THE_STORE
+from panebench.agents.implied_files import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
 from panebench.results import contents
 from panebench.results.attempts import Attempts, Pointer
@@ -95,7 +95,7 @@ def _in_the_store(store: Path | None) -> Iterator[Path]:
         return
     yield from _files_in(store, "*")
     for parent, folders, files in os.walk(store):
-        ours = IN_THE_STORE if parent == str(store) else ()
+        ours = STORE_FOLDERS if parent == str(store) else ()
         folders[:] = [name for name in folders if name not in ours and not name.startswith(".")]
         yield from (Path(parent, name) for name in files if name.endswith(".json"))
 
@@ -106,7 +106,7 @@ def _tracked(folder: Path) -> list[Path]:
     if not (top := next(filter(_is_a_checkout, above), None)):
         return []
     try:
-        return Repository.holding(top / "any").tracked_files("*.json")
+        return Repository.containing(top / "any").tracked_files("*.json")
     except (UsageError, OSError) as error:
         raise RigError(f"git may track baselines in {top}, so nothing is removed: {error}") from None
 

@@ -14,7 +14,7 @@ from panebench.pruning.inventory import Item, Names, StoredTrial, names_in
 from panebench.results.attempts import Attempts, Pointer
 from panebench.results.pruned import TOMBSTONE, Mark, add_marks, tombstone_name, tombstones
 from panebench.results.store import ROW, Store
-from panebench.sandbox.images import Stocked
+from panebench.sandbox.images import ImageInfo
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -169,14 +169,14 @@ _OURS = re.compile(r"localhost/panebench-(?:task|agent):[0-9a-f]{32}")
 
 @dataclass(frozen=True)
 class OldImage:
-    image: Stocked
+    image: ImageInfo
     size: int  # beyond the image that it was made from
     used: float
     spares_base: bool = False  # one is wanted and has no tag, so the engine would take it along
 
 
 def old_images(
-    images: Sequence[Stocked], cutoff: float, uses: Mapping[str, float], wanted: Collection[str]
+    images: Sequence[ImageInfo], cutoff: float, uses: Mapping[str, float], wanted: Collection[str]
 ) -> list[OldImage]:
     """Each before the one that it was made from.
 
@@ -184,14 +184,14 @@ def old_images(
     """
     lineage = _Lineage(images)
 
-    def used(image: Stocked) -> float:
+    def used(image: ImageInfo) -> float:
         return max(image.created, uses.get(image.id, 0))
 
-    def is_old(image: Stocked) -> bool:
+    def is_old(image: ImageInfo) -> bool:
         is_ours = bool(image.tags) and all(map(_OURS.fullmatch, image.tags))
         return is_ours and used(image) < cutoff and image.id not in wanted
 
-    def spares_base(image: Stocked) -> bool:
+    def spares_base(image: ImageInfo) -> bool:
         return any(base.id in wanted and not base.tags for base in lineage.bases(image))
 
     kept = [image for image in images if (image.tags or image.id in wanted) and not is_old(image)]
@@ -204,16 +204,16 @@ def old_images(
 class _Lineage:
     """By layers, since an image that was loaded from an archive has no parent."""
 
-    def __init__(self, images: Sequence[Stocked]) -> None:
-        self._by_layers: dict[tuple[str, ...], list[Stocked]] = defaultdict(list)
+    def __init__(self, images: Sequence[ImageInfo]) -> None:
+        self._by_layers: dict[tuple[str, ...], list[ImageInfo]] = defaultdict(list)
         for image in images:
             self._by_layers[image.layers].append(image)
 
-    def bases(self, image: Stocked) -> Iterator[Stocked]:
+    def bases(self, image: ImageInfo) -> Iterator[ImageInfo]:
         for count in range(1, len(image.layers) + 1):
             for other in self._by_layers.get(image.layers[:count], ()):
                 if other is not image and (count < len(image.layers) or other.created <= image.created):
                     yield other
 
-    def own_size(self, image: Stocked) -> int:
+    def own_size(self, image: ImageInfo) -> int:
         return max(0, image.size - max((base.size for base in self.bases(image) if base.tags), default=0))

@@ -7,7 +7,7 @@ from panebench.results.attempt import MOST_ORIGINALS
 from panebench.results.contents import Contents, Damaged
 from panebench.results.record import Row
 from panebench.results.store import Store
-from panebench.sandbox.snapshot import GONE, MOST_ORIGINAL, Entry, Snapshot
+from panebench.sandbox.snapshot import GONE, MAX_ORIGINAL_BYTES, Entry, Snapshot
 
 _MOST_TEXT = 32 * 2**20  # of all files
 
@@ -84,7 +84,7 @@ class _Reader:
         return FileState("other", entry.mode, 0)
 
     def _text(self, entry: Entry) -> str | None:
-        if not entry.content or entry.size > min(MOST_ORIGINAL, self._room):
+        if not entry.content or entry.size > min(MAX_ORIGINAL_BYTES, self._room):
             return None
         self._room -= entry.size
         try:

@@ -15,9 +15,9 @@ from typing import IO
 
 from panebench.agents import git
 from panebench.agents.agent import Agent, Build
-from panebench.agents.build_copy import built_folders, copied
+from panebench.agents.build_copy import built_folders, copy_for_build
 from panebench.agents.harness import Harness, Stamps
-from panebench.agents.isolation import hooked_path
+from panebench.agents.isolation import pythonpath_with_hook
 from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership, stopping
 from panebench.host.locks import locked
@@ -56,7 +56,7 @@ def placed(
                 root = stack.enter_context(
                     tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
                 )
-                moved = copied(group, shared, Path(root), private_paths)
+                moved = copy_for_build(group, shared, Path(root), private_paths)
             else:
                 moved = [dataclasses.replace(agent, build=shared) for agent in group]
             ready |= dict(zip(sides, moved, strict=True))
@@ -76,7 +76,9 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
     say(f"building {agent.name}")
     checkout = agent.checkout
     environment = (
-        git.environment() | hooked_path(checkout, {}) if checkout else keys.environment_without_keys()
+        git.environment() | pythonpath_with_hook(checkout, {})
+        if checkout
+        else keys.environment_without_keys()
     )
     _run(agent.name, agent.build, environment)
     for harness, stamps in before:
@@ -175,7 +177,7 @@ def _tail(output: IO[bytes]) -> str:
 
 def _check_sources(name: str, folder: Path, harness: Harness, before: Stamps) -> None:
     """By stamps, not contents: the build may have read an edit that was then undone."""
-    after = harness.now().stamps
+    after = harness.current().stamps
     if added := after.keys() - before.keys():
         raise UsageError(
             f'the build of {name} made {_some(added, folder)}, which "harness" matches, so the key would '

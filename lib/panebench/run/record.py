@@ -44,7 +44,7 @@ def make_record(
                 model=side.model.name,
                 weights=side.model.weights or "",
                 profile=side.agent.profile_hash,
-                harness=dict(side.agent.covered.hashes),
+                harness=dict(side.agent.keyed_files.hashes),
                 other_changes=tuple(changed_files(baseline, side.agent)) if side.name in twins else (),
             )
         )

@@ -46,7 +46,7 @@ class Archive:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Archive]:
+def open_archive(path: Path) -> Iterator[Archive]:
     if not path.is_file():
         raise UsageError(f"{path}: there is no such file. `images save` makes one.")
     with path.open("rb") as file:
@@ -79,9 +79,9 @@ def check_replaceable(path: Path) -> None:
     )
 
 
-def holds(path: Path, images: Images) -> bool:
+def has_images(path: Path, images: Images) -> bool:
     """Whether it is whole, and has just those."""
-    with suppress(UsageError), opened(path) as archive:
+    with suppress(UsageError), open_archive(path) as archive:
         return archive.images == images
     return False
 

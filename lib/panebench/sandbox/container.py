@@ -20,7 +20,7 @@ from panebench.sandbox.terms import HOSTNAME, Labelled
 from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
-MOST_PROCESSES = 1024
+MAX_PROCESSES = 1024
 _SETTLING = 5.0
 KEEP_ALIVE = Script(__file__, "keep_alive.sh")
 
@@ -37,7 +37,7 @@ class Sandbox:
     mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
     masks: tuple[str, ...] = ()  # container paths to hide
     lends: str = ""  # a folder of the image, which becomes a volume
-    borrows: str = ""  # the name of a container that lends one; always read-only
+    volumes_from: str = ""  # the name of a container that lends one; always read-only
     user: str | None = None  # the default for all that runs in it
     entrypoint: tuple[str, ...] = ()  # runs first, with our keep-alive as its arguments
 
@@ -57,7 +57,7 @@ class Sandbox:
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += backend().mount_flags(self.mounts, self.masks)
         flags += [f"--volume={self.lends}"] if self.lends else []
-        flags += [f"--volumes-from={self.borrows}:ro"] if self.borrows else []
+        flags += [f"--volumes-from={self.volumes_from}:ro"] if self.volumes_from else []
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
         return [*flags, *cli.limit_flags()]
 
@@ -65,7 +65,7 @@ class Sandbox:
         """A cap that cannot hold would keep the container from starting."""
         caps, flags = backend().caps(), backend().uncapped_flags()
         flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"] * caps.memory
-        flags += [f"--pids-limit={MOST_PROCESSES}"] * caps.processes
+        flags += [f"--pids-limit={MAX_PROCESSES}"] * caps.processes
         if self.cpus and caps.cpu:
             flags.append(f"--cpus={min(self.cpus, caps.most_cpus or self.cpus)}")
         return flags
@@ -117,7 +117,7 @@ class Container:
     @property
     def _is_crowded(self) -> bool:
         """Counted from outside, since a full container has no room for a process that would count."""
-        return bool(self._seen and self._seen.count() > MOST_PROCESSES * 3 // 4)
+        return bool(self._seen and self._seen.count() > MAX_PROCESSES * 3 // 4)
 
     def was_restarted(self) -> bool:
         seen = self._seen if self._seen and self._seen.init.alive else self._look()
@@ -135,11 +135,11 @@ class Container:
     def _shell(self, user: str | None = None) -> Shell:
         return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])
 
-    def warm(self) -> None:
+    def prestart_shell(self) -> None:
         """Start the next `run`'s exec now, since that is most of its cost."""
         self._spare = self._spare or self._shell()
 
-    def cool(self) -> None:
+    def close_spare_shell(self) -> None:
         if self._spare:
             self._spare.close()
             self._spare = None
@@ -178,7 +178,7 @@ class Container:
             shell.end_snippets()
         return outcomes
 
-    def is_wrecked(self, error: RigError) -> bool:
+    def is_broken_from_inside(self, error: RigError) -> bool:
         """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
         state = self._settled_state()
         if state is None or not state.running:
@@ -249,7 +249,7 @@ def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Conta
         container.up_at = ticks_now()
         yield container
     finally:
-        container.cool()
+        container.close_spare_shell()
         remove([container.name])
 
 
@@ -280,14 +280,14 @@ def _outwait_abandoned_starts() -> None:
             time.sleep(0.05)
 
 
-def owned() -> list[Labelled]:
+def list_owned() -> list[Labelled]:
     """The containers of all runs. One of the user's, from an image that we derived, has the owner "none"."""
     return [entry for entry in backend().labelled(OWNER_LABEL) if entry.value != "none"]
 
 
 def _abandoned() -> set[str]:
     abandoned = set()
-    for entry in owned():
+    for entry in list_owned():
         alive = ownership.is_alive(entry.value)
         # A reboot turns a running container into a "created" one, and hides whether its owner lives.
         never_starts = entry.state == "created" and time.time() - entry.created > 600
@@ -302,7 +302,7 @@ class SharedFolders(ExitStack):
         self._holders: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
-    def holder(self, image: str, folder: str) -> str:
+    def container_for(self, image: str, folder: str) -> str:
         """The container's name, for `Sandbox.borrows`."""
         with self._lock:
             if (image, folder) not in self._holders:

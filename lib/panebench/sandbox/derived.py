@@ -28,7 +28,7 @@ _LIMIT = 3600.0
 
 def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -> None:
     """The tag appears only when the image is whole."""
-    settings, defaults = host_settings(), images.defaults(base_id)
+    settings, defaults = host_settings(), images.image_config(base_id)
     container = Container(new_name())
     flags = [
         f"--name={container.name}",

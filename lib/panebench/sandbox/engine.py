@@ -16,7 +16,7 @@ def programs() -> list[str]:
     return [choice.name(), *backend().helpers()]
 
 
-def wishes() -> dict[str, str]:
+def missing_packages() -> dict[str, str]:
     """The packages that it lacks for some tasks, and what goes wrong without each."""
     return backend().wishes()
 
@@ -28,7 +28,7 @@ def check() -> None:
         backend().check_mounts(folder)
 
 
-def uncapped() -> str:
+def describe_missing_limits() -> str:
     """Which caps containers run without, and why. Empty if all hold."""
     caps = backend().caps()
     lacking = " or ".join(", ".join(caps.lacking).rsplit(", ", 1))
@@ -39,4 +39,4 @@ def describe() -> str:
     """Its version and its limits. Raises if it cannot work here."""
     version = backend().version()
     check()
-    return "; ".join(filter(None, [version, uncapped(), *wishes().values()]))
+    return "; ".join(filter(None, [version, describe_missing_limits(), *missing_packages().values()]))

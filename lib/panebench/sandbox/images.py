@@ -52,7 +52,7 @@ class Defaults:
 
 
 @cache
-def defaults(image: str) -> Defaults:
+def image_config(image: str) -> Defaults:
     """`image` is an id, so the answer cannot change."""
     for attempt in reversed(range(_ATTEMPTS)):
         try:
@@ -67,7 +67,7 @@ def defaults(image: str) -> Defaults:
     return Defaults(config.get("User") or "", config.get("WorkingDir") or "/", entrypoint, volumes, settings)
 
 
-def as_docker_names(reference: str) -> str:
+def with_default_registry(reference: str) -> str:
     """Docker has a default registry. podman may have none, and would refuse the short name."""
     first, slash, _ = reference.partition("/")
     has_registry = slash and (first == "localhost" or "." in first or ":" in first)
@@ -188,7 +188,7 @@ _AT_ONCE = 500
 
 
 @dataclass(frozen=True)
-class Stocked:
+class ImageInfo:
     id: str
     tags: tuple[str, ...]
     layers: tuple[str, ...]
@@ -197,14 +197,14 @@ class Stocked:
     is_derived: bool = False  # by an `install`, and not built
 
 
-def stocked(wanted: Collection[str] = ()) -> list[Stocked]:
+def list_images(wanted: Collection[str] = ()) -> list[ImageInfo]:
     """Without the steps of builds. An untagged base looks like one, so it is listed only if `wanted`."""
 
     def listing() -> list[str]:
         return [*_ids("image"), *(one for one in _ids("image", "--all") if _bare(one) in wanted)]
 
     return [
-        Stocked(
+        ImageInfo(
             _bare(found["Id"]),
             tuple(found.get("RepoTags") or ()),
             tuple(found["RootFS"].get("Layers") or ()),
@@ -216,12 +216,12 @@ def stocked(wanted: Collection[str] = ()) -> list[Stocked]:
     ]
 
 
-def used_by_containers() -> set[str]:
+def images_in_use() -> set[str]:
     """The ids of the images of all containers, the user's and stopped ones too."""
     return {_bare(found["Image"]) for found in _described("container", lambda: _ids("container", "--all"))}
 
 
-def remove_image(image: Stocked, *, spares_base: bool = False) -> None:
+def remove_image(image: ImageInfo, *, spares_base: bool = False) -> None:
     """Never by force. A build's steps go with it, but the base of an `install` may be the user's."""
     cli.call("rmi", *["--no-prune"] * (image.is_derived or spares_base), "--", *image.tags, timeout=900)
 

@@ -18,18 +18,18 @@ from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.sandbox.overlay import Overlay
 from panebench.sandbox.snapshot import (
     GONE,
+    MAX_ORIGINAL_BYTES,
     MOST_BYTES,
     MOST_ENTRIES,
-    MOST_ORIGINAL,
     MOUNTED,
     WATCHED,
     Allowance,
     Entry,
     Form,
     Keep,
+    Mtimes,
     Snapshot,
-    Times,
-    Unkept,
+    SnapshotError,
     is_own_attribute,
 )
 from panebench.sandbox.snippets import Snippet
@@ -57,7 +57,7 @@ class Layer:
     def _overlay(self) -> Overlay | None:
         return Overlay.of(init.pid) if (init := self._container.init) else None
 
-    def changes(self) -> tuple[Snapshot, Times]:
+    def changes(self) -> tuple[Snapshot, Mtimes]:
         with suppress(OSError):
             if self._overlay:
                 return self._overlay.changes(self._keep)
@@ -127,7 +127,7 @@ class Listed:
         self._container, self._image = container, image
         self._added: set[str] = set()
 
-    def changes(self, keep: Keep) -> tuple[Snapshot, Times]:
+    def changes(self, keep: Keep) -> tuple[Snapshot, Mtimes]:
         kinds = self._kinds()
         self._added = {path for path, kind in kinds.items() if kind == "A"}
         packed = _packed(self._container, list(kinds), keep, MOST_BYTES, WATCHED)
@@ -147,9 +147,9 @@ class Listed:
         for line in filter(None, cli.call("diff", "--", self._container.name).split("\n")):
             allowance.spend()
             if not line.startswith(("A /", "C /", "D /")):
-                raise Unkept("a file's name held a line break")
+                raise SnapshotError("a file's name held a line break")
             if line[0] == "D" and "\ufffd" in line:
-                raise Unkept("a deleted file's name was no UTF-8")
+                raise SnapshotError("a deleted file's name was no UTF-8")
             kinds[line[2:]] = line[0]
         kinds = dict.fromkeys(self._touched(), "C") | kinds
         mounted = tuple(f"{path}/" for path in MOUNTED)
@@ -166,7 +166,7 @@ class Listed:
         found = {path: entry for path, entry in changed.items() if path not in self._added}
         if wanted := [path for path, entry in found.items() if entry.form != "folder"]:
             with fresh_container(Sandbox(self._image)) as pristine:
-                packed = _packed(pristine, wanted, keep, MOST_ORIGINAL, WATCHED[:1])
+                packed = _packed(pristine, wanted, keep, MAX_ORIGINAL_BYTES, WATCHED[:1])
             found |= {path: packed.get(path, Entry("special")) for path in wanted}
         return found
 
@@ -188,7 +188,7 @@ def _packed(
             if last[0] in {member.name for member in members}:
                 kept = {m.name for m in members if m.size <= most} - set(last)
                 return {m.name: _entry(m, archive, keep if m.name in kept else None) for m in members}
-    raise Unkept("its files could not be packed, which takes GNU tar in the image")
+    raise SnapshotError("its files could not be packed, which takes GNU tar in the image")
 
 
 def _entry(member: tarfile.TarInfo, archive: tarfile.TarFile, keep: Keep | None) -> Entry:

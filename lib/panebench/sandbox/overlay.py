@@ -15,16 +15,16 @@ from typing import Self
 
 from panebench.sandbox.snapshot import (
     GONE,
-    MOST_ORIGINAL,
+    MAX_ORIGINAL_BYTES,
     MOUNTED,
     WATCHED,
     Allowance,
     Entry,
     Form,
     Keep,
+    Mtimes,
     Snapshot,
-    Times,
-    Unkept,
+    SnapshotError,
     is_own_attribute,
 )
 
@@ -61,7 +61,7 @@ class Overlay:
                         return cls(pid, upper, lowers, f"{owner}.overlay.")
         return None
 
-    def changes(self, keep: Keep) -> tuple[Snapshot, Times]:
+    def changes(self, keep: Keep) -> tuple[Snapshot, Mtimes]:
         for _ in self._walk(Allowance()):  # so that nothing is kept of what turns out too large
             pass
         entries: dict[str, Entry] = {}
@@ -78,7 +78,7 @@ class Overlay:
             entries[path] = entry
         return entries, self._times()
 
-    def _times(self) -> Times:
+    def _times(self) -> Mtimes:
         times = {}
         for path in WATCHED:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -90,7 +90,7 @@ class Overlay:
     ) -> Iterator[tuple[str, int, os.stat_result]]:
         """Each path, with its folder's descriptor."""
         if path.count("/") > _MOST_DEPTH:
-            raise Unkept(f"its folders were nested more than {_MOST_DEPTH} deep")
+            raise SnapshotError(f"its folders were nested more than {_MOST_DEPTH} deep")
         with _opened(posixpath.basename(path) or self._upper, parent, os.O_DIRECTORY) as folder:
             inside = {}
             with os.scandir(folder) as names:
@@ -145,7 +145,7 @@ class Overlay:
         found = {}
         for path in paths:
             for lower, entry in versions(path)[:1]:
-                if entry.form == "file" and entry.size <= MOST_ORIGINAL:
+                if entry.form == "file" and entry.size <= MAX_ORIGINAL_BYTES:
                     entry = entry._replace(content=keep(_read(lower + path, None, entry.size)))
                 if entry != GONE:
                     found[path] = entry
@@ -165,7 +165,7 @@ def _read(name: str, folder: int | None, size: int) -> bytes:
     with _opened(name, folder, os.O_NONBLOCK) as descriptor:
         data = os.read(descriptor, size) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
     if len(data) != size:
-        raise Unkept("its files changed while they were read")
+        raise SnapshotError("its files changed while they were read")
     return data
 
 

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 MOST_BYTES = 256 * 2**20
 MOST_ENTRIES = 20_000
-MOST_ORIGINAL = 2**20  # of a file of the image that is kept for a diff
-MOST_PATH = 4000  # bytes. No engine can unpack a path much longer.
+MAX_ORIGINAL_BYTES = 2**20  # of a file of the image that is kept for a diff
+MAX_PATH_BYTES = 4000  # bytes. No engine can unpack a path much longer.
 WITHHELD = ""  # in place of the hash of a file that holds a secret
 # The engine mounts these, so they are no part of the image or of a snapshot.
 MOUNTED = ("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv")
@@ -44,10 +44,10 @@ class Entry(NamedTuple):
 
 GONE = Entry("gone")
 Snapshot = Mapping[str, Entry]  # by absolute path, each folder before what it holds
-Times = Mapping[str, int]  # of the watched paths
+Mtimes = Mapping[str, int]  # of the watched paths
 
 
-class Unkept(Exception):
+class SnapshotError(Exception):
     """No snapshot can be had. It says why, as a clause."""
 
 
@@ -60,9 +60,9 @@ class Allowance:
     def spend(self, size: int = 0) -> None:
         self._entries, self._bytes = self._entries + 1, self._bytes + size
         if self._entries > MOST_ENTRIES:
-            raise Unkept(f"more than {MOST_ENTRIES:,} files differed from the image")
+            raise SnapshotError(f"more than {MOST_ENTRIES:,} files differed from the image")
         if self._bytes > MOST_BYTES:
-            raise Unkept(f"more than {MOST_BYTES // 2**20} MiB of files differed from the image")
+            raise SnapshotError(f"more than {MOST_BYTES // 2**20} MiB of files differed from the image")
 
 
 def is_own_attribute(name: str) -> bool:
@@ -70,7 +70,7 @@ def is_own_attribute(name: str) -> bool:
     return not name.startswith(("trusted.overlay.", "user.overlay.", "security.selinux"))
 
 
-def since(before: Snapshot, after: Snapshot) -> Snapshot:
+def changes_since(before: Snapshot, after: Snapshot) -> Snapshot:
     """What turns a container that has `before` into one that has `after`."""
     delta = {path: GONE for path in before if path not in after}
     # A folder that was moved away and back is anew, with files that seem untouched.
@@ -86,10 +86,10 @@ def since(before: Snapshot, after: Snapshot) -> Snapshot:
 
 
 def is_too_long(path: str) -> bool:
-    return len(os.fsencode(path)) > MOST_PATH
+    return len(os.fsencode(path)) > MAX_PATH_BYTES
 
 
-def at_hand(snapshot: Snapshot) -> Snapshot:
+def restorable_part(snapshot: Snapshot) -> Snapshot:
     """Of one with a gap: without the paths that would keep the others from being restored."""
     lost = {path for path, entry in snapshot.items() if entry.is_withheld or is_too_long(path)}
     lost |= {path for path, entry in snapshot.items() if entry.form == "hard link" and entry.content in lost}

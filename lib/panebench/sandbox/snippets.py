@@ -40,7 +40,7 @@ class Snippet:
     variables: Mapping[str, str] = field(default_factory=dict)
     may_fail: bool = False  # else its failure ends the batch
     upload: Upload | None = None  # files that `Container.run` copies in just before it
-    most_bytes: int | None = None  # so much output is kept whole, and with more it is ended as at its timeout
+    max_bytes: int | None = None  # so much output is kept whole, and with more it is ended as at its timeout
     until: threading.Event | None = None  # ends it as its timeout would
 
 
@@ -95,14 +95,14 @@ class _Clipped:
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-def exports(variables: Mapping[str, str]) -> str:
+def format_exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {name}={quote(value)}; " for name, value in variables.items())
 
 
 def _wrapper(snippets: Sequence[Snippet], marker: str) -> str:
     arguments = [marker, _batch(marker)]
     for snippet in snippets:
-        text = f"cd {quote(snippet.workdir)}; {exports(snippet.variables)}{snippet.text}\n"
+        text = f"cd {quote(snippet.workdir)}; {format_exports(snippet.variables)}{snippet.text}\n"
         arguments += [text, snippet.workdir, "continue" if snippet.may_fail else "stop"]
     return _WRAPPER.given(*arguments)
 
@@ -200,7 +200,7 @@ class Shell:
                     outcomes.append(last := Outcome(snippets[len(outcomes)], int(match[1]), output.text()))
                     if len(outcomes) == len(snippets) or not (last.ok or last.snippet.may_fail):
                         return outcomes
-                output, started = _Clipped(snippets[len(outcomes)].most_bytes), True
+                output, started = _Clipped(snippets[len(outcomes)].max_bytes), True
                 deadline = Deadline(snippets[len(outcomes)].timeout, load)
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]

@@ -44,7 +44,9 @@ def missing_packages(programs: Sequence[str]) -> list[str]:
 
 def wished_packages() -> list[str]:
     """Those that the engine needs only for a task with the network, if we may install them."""
-    return list(engine.wishes()) if may_install() and all(map(shutil.which, engine.programs())) else []
+    return (
+        list(engine.missing_packages()) if may_install() and all(map(shutil.which, engine.programs())) else []
+    )
 
 
 def describe_packages(names: Sequence[str]) -> list[str]:
@@ -111,7 +113,7 @@ def provide_sandbox(
         install_packages(wished_packages() if choice.name() in packages else wished)
     except RigError as error:
         say(f"Note: {error} Only a task with the network needs it.")
-    if uncapped := engine.uncapped():
+    if uncapped := engine.describe_missing_limits():
         say(f"Note: {uncapped}.")
     for need in needs:
         try:
@@ -188,7 +190,7 @@ def _make_base(need: ImageNeed, say: Say) -> None:
             _make(ImageNeed(images.DEFAULT_IMAGE), say)
         build_context(need.context)
     elif need.base != images.DEFAULT_IMAGE:
-        images.pull(images.as_docker_names(need.base) if need.is_harbor else need.base)
+        images.pull(images.with_default_registry(need.base) if need.is_harbor else need.base)
     elif not images.build_default():
         install_packages([] if shutil.which("mmdebstrap") or not may_install() else ["mmdebstrap"])
         images.bootstrap_default()
@@ -198,7 +200,7 @@ def build_context(context: Context) -> None:
     """From a checked copy, so that a file edited meanwhile cannot get into an image with the old name."""
     for base in context.bases:
         if not images.image_id(base):
-            images.pull(images.as_docker_names(base))
+            images.pull(images.with_default_registry(base))
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
         copy = Path(folder, "environment")
         try:

@@ -9,7 +9,7 @@ from panebench.results.attempt import Files, Originals
 from panebench.results.contents import Contents
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
-from panebench.sandbox.snapshot import since
+from panebench.sandbox.snapshot import changes_since
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import tops
 from panebench.specs.harbor.task import HarborTask
@@ -76,7 +76,7 @@ class SpecEnvironment:
         if self._task.cleans_checks:  # they know the agent's files as those that came after the baseline
             layer.restore(container, files.start, contents.read)
             self._verifier.baseline = steps.note_baseline(container, self._task)
-            rest = since(files.start, files.end)
+            rest = changes_since(files.start, files.end)
         layer.restore(container, rest, contents.read)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
@@ -102,7 +102,7 @@ def unless_wrecked(container: Container, check: Callable[[], Outcome]) -> Outcom
     try:
         return check()
     except RigError as error:
-        if isinstance(error, TaskError) or not container.is_wrecked(error):
+        if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
             raise
         return wrecked(str(error))
 

@@ -75,7 +75,7 @@ def tried_objection(trial: Trial, opening: Opening) -> str | None:
     assert trial.image
     trial = dataclasses.replace(trial, task=_with_every_check_run(trial.task))
     try:
-        if volumes := images.defaults(trial.image).volumes:
+        if volumes := images.image_config(trial.image).volumes:
             return f"its image keeps {one_line(volumes[0])} in a volume"
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
             tried = partial(_live_and_restored, trial, Contents(Path(folder)), opening)

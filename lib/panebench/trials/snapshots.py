@@ -10,7 +10,16 @@ from panebench.results.attempt import MOST_ORIGINALS, Files, Left
 from panebench.results.contents import Contents
 from panebench.sandbox.container import Container
 from panebench.sandbox.layer import Layer
-from panebench.sandbox.snapshot import GONE, MOST_PATH, WITHHELD, Entry, Snapshot, Times, Unkept, is_too_long
+from panebench.sandbox.snapshot import (
+    GONE,
+    MAX_PATH_BYTES,
+    WITHHELD,
+    Entry,
+    Mtimes,
+    Snapshot,
+    SnapshotError,
+    is_too_long,
+)
 from panebench.trials.leftovers import leftover
 from panebench.trials.redaction import all_secrets, redact, redacted_line
 
@@ -24,7 +33,7 @@ class Snapshots:
         self._container, self._contents, self._set_up_at = container, contents, ticks_now()
         self._secrets, self._spellings = secrets, [os.fsencode(secret) for secret in all_secrets(secrets)]
         self._layer = Layer(container, image, self._keep)
-        self._start: tuple[Snapshot, Times] | str = "the agent never came up"
+        self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
 
     def _holds_a_secret(self, data: bytes) -> bool:
         return any(spelling in data for spelling in self._spellings)
@@ -32,10 +41,10 @@ class Snapshots:
     def _keep(self, data: bytes) -> str:
         return WITHHELD if self._holds_a_secret(data) else self._contents.keep(data)
 
-    def _take(self) -> tuple[Snapshot, Times] | str:
+    def _take(self) -> tuple[Snapshot, Mtimes] | str:
         try:
             return self._layer.changes()
-        except Unkept as unkept:
+        except SnapshotError as unkept:
             return str(unkept)
         except (RigError, OSError) as error:
             return f"no snapshot could be taken ({redacted_line(str(error), self._secrets, 200)})"
@@ -65,7 +74,7 @@ class Snapshots:
         paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
         try:
             return self._layer.originals({path: end[path] for path in paths[:MOST_ORIGINALS]})
-        except (Unkept, RigError, OSError):
+        except (SnapshotError, RigError, OSError):
             return {}
 
     def _unrestorable(self, start: Snapshot, end: Snapshot) -> Iterator[str]:
@@ -73,7 +82,7 @@ class Snapshots:
             if entry.is_withheld or self._names_a_secret(path, entry):
                 fault = "held a secret"
             elif is_too_long(path):
-                fault = f"was a path of more than {MOST_PATH:,} bytes"
+                fault = f"was a path of more than {MAX_PATH_BYTES:,} bytes"
             elif entry.modified not in _RESTORED_TIMES:
                 fault = "was dated before 1970 or after 2262"
             elif not entry.is_restorable and entry != start.get(path, GONE):

@@ -87,7 +87,7 @@ def baseline(task: Task) -> list[Snippet]:
     if not task.cleans_checks:
         return []
     text = _BASELINE.given(_BASELINE_PYTHON.text, _named_folders(task))
-    return [Snippet("preparing clean_checks", text, SETUP_TIMEOUT, task.workdir, most_bytes=MOST_OUTPUT)]
+    return [Snippet("preparing clean_checks", text, SETUP_TIMEOUT, task.workdir, max_bytes=MOST_OUTPUT)]
 
 
 def _named_folders(task: Task) -> str:
@@ -134,7 +134,7 @@ def probes(
             "/" if is_own else task.workdir,
             {} if is_own else values,
             may_fail,
-            most_bytes=MOST_OUTPUT if isinstance(item, Check) else None,
+            max_bytes=MOST_OUTPUT if isinstance(item, Check) else None,
         )
         found.append(Probe(item, made, is_early))
     return found
@@ -155,7 +155,7 @@ def noting(task: Task, values: Mapping[str, str]) -> list[Probe]:
     """Their probes, to run just before the first prompt."""
     timeout = max(task.verify_timeout, PROBE_TIMEOUT)
     return [
-        Probe(check, Snippet("noting files", probe(check, task.workdir), timeout, most_bytes=MOST_OUTPUT))
+        Probe(check, Snippet("noting files", probe(check, task.workdir), timeout, max_bytes=MOST_OUTPUT))
         for check in unchanged(task, values).values()
     ]
 

@@ -30,5 +30,5 @@ def triggering(container: Container, snippet: Snippet) -> Iterator[Callable[[], 
     finally:
         is_over.set()
         error = outcomes.exception()
-    if error and not (isinstance(error, RigError) and container.is_wrecked(error)):
+    if error and not (isinstance(error, RigError) and container.is_broken_from_inside(error)):
         raise error  # the agent was not interrupted when it should have been

@@ -7,7 +7,7 @@ from panebench.errors import RigError
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.container import fresh_container
-from panebench.sandbox.images import DEFAULT_IMAGE, as_docker_names, image_id
+from panebench.sandbox.images import DEFAULT_IMAGE, image_id, with_default_registry
 from panebench.sandbox.snippets import Snippet
 from panebench.setup.images import build_context
 from panebench.specs.harbor.reader import read_task
@@ -141,9 +141,9 @@ def test_an_environment_edited_after_it_was_read_is_not_built(tmp_path):
 
 def test_only_a_short_image_name_gets_dockers_registry():
     for name in ("localhost/a:1", "registry.example/a", "host:5000/a"):
-        assert as_docker_names(name) == name
+        assert with_default_registry(name) == name
     for name in ("ubuntu:24.04", "someone/task:1"):
-        assert as_docker_names(name).endswith(f"/{name}")
+        assert with_default_registry(name).endswith(f"/{name}")
 
 
 @pytest.mark.rig

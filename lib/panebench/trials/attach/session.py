@@ -76,7 +76,7 @@ class Attached:
             "container": self._where.container,
             "user": self._where.user,
             "workdir": trial.task.workdir,
-            **self._agent.places,
+            **self._agent.folder_placeholders,
         }
         rules = self._agent.profile.rules(self.placeholders)
         if self._unanswered:

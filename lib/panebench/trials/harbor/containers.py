@@ -26,7 +26,7 @@ _PREPARE = Script(__file__, "folders.sh", "prepare.sh")
 class Layout:
     def __init__(self, setting: Setting, image: str, user: str = "") -> None:
         """As the container's default, `user` holds for every exec, whoever makes it."""
-        defaults = images.defaults(image)
+        defaults = images.image_config(image)
         self._inputs = setting.inputs
         self.image_user = defaults.user or ROOT
         self.user = user or self.image_user

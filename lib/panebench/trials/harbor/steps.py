@@ -7,7 +7,7 @@ from shlex import quote
 
 from panebench.errors import TaskError
 from panebench.sandbox.container import Container
-from panebench.sandbox.snippets import Outcome, Snippet, exports
+from panebench.sandbox.snippets import Outcome, Snippet, format_exports
 from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
@@ -41,7 +41,7 @@ class TaskSteps:
 
     def prepare(self, container: Container) -> Outcome:
         task, layout = self._task, self._layout
-        variables = exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
+        variables = format_exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
         outcome = layout.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
         if outcome.ok and layout.user not in (ROOT, "root"):
             outcome = layout.run(container, layout.user, steps.enter(self.workdir))

@@ -147,7 +147,7 @@ def _unless_wrecked(container: Container, cause: str, test: Callable[[], Rewarde
     try:
         return test()
     except RigError as error:
-        if isinstance(error, TaskError) or not container.is_wrecked(error):
+        if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
             raise
         return _unrewarded(f"{cause}: {error}")
 

@@ -37,5 +37,5 @@ class LaunchContext:
         if agent.profile.runs_in == "container":
             mounts.append((str(gateway_folder), starting.GATEWAY_FOLDER))
         masks = starting.masks(agent.mounts, self.private_paths) + agent.masks
-        holder = self.shared.holder(lender, agent.profile.portable) if lender else ""
-        return dataclasses.replace(base, mounts=tuple(mounts), masks=masks, borrows=holder)
+        holder = self.shared.container_for(lender, agent.profile.portable) if lender else ""
+        return dataclasses.replace(base, mounts=tuple(mounts), masks=masks, volumes_from=holder)

@@ -80,7 +80,7 @@ def _anchored(path: str, workdir: str) -> str:
 def _locate(container: Container, wanted: Sequence[tuple[str, Content]]) -> list[_File]:
     """Do the removals, and find where each of the other files goes."""
     arguments = chain.from_iterable(("remove" if one is None else "find", path) for path, one in wanted)
-    (located,) = container.run([Snippet(_NAME, _LOCATE.given(*arguments), most_bytes=2**26)])
+    (located,) = container.run([Snippet(_NAME, _LOCATE.given(*arguments), max_bytes=2**26)])
     fields = iter(_output(located).split("\0")[1:])
 
     def read(content: Content) -> _File:

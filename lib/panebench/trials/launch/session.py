@@ -102,7 +102,7 @@ class LaunchedSession:
             "user": "",
             "workdir": self._environment.workdir,
             **context_values(trial.model.context),
-            **trial.agent.places,
+            **trial.agent.folder_placeholders,
             "python": "python3" if self._inside else sys.executable,
         }
         if self._inside:
@@ -110,7 +110,7 @@ class LaunchedSession:
                 profile, self.placeholders, self.container, marks, is_borrowed=bool(trial.parts.agent_image)
             )
         else:
-            script = starting.host_script(profile, self.placeholders, folder, marks, trial.agent.start)
+            script = starting.host_script(profile, self.placeholders, folder, marks, trial.agent.start_folder)
         self._script = folder / "agent.sh"
         self._script.write_text(script, encoding="utf-8")
         rules = profile.rules(self.placeholders)

@@ -14,7 +14,7 @@ from panebench.host import keys, ownership, proxies
 from panebench.models.model import Model
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
-from panebench.sandbox.snippets import Snippet, exports
+from panebench.sandbox.snippets import Snippet, format_exports
 from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.task import Task
@@ -54,7 +54,7 @@ def host_script(
     )
     env = {"PATH": search, choice.VARIABLE: choice.name(), **_env(profile, values, os.environ), **marks}
     unset = [*keys.variables(), *(REPOSITORY_VARIABLES if cwd else ())]
-    head = f"unset {join(unset)} TMUX TMUX_PANE; cd {quote(str(start))}; {exports(env)}"
+    head = f"unset {join(unset)} TMUX TMUX_PANE; cd {quote(str(start))}; {format_exports(env)}"
     return f"{head}\n{_command(profile, values)}\n"
 
 
@@ -79,7 +79,7 @@ def container_script(
     arguments = [values["workdir"], _command(profile, values), str(_WRAPPER_STATUS)]
     env = {"TERM": "xterm-256color", **_env(profile, values, inherited), TRIAL_MARK: "agent"}
     command = container.terminal_command(["sh", "-c", _RUN_AGENT.text, "sh", *arguments], env, None)
-    return f"unset {join(keys.variables())}; {exports(marks)}\nexec {join(command)}\n"
+    return f"unset {join(keys.variables())}; {format_exports(marks)}\nexec {join(command)}\n"
 
 
 def check_context(profile: Profile, model: Model) -> None:
