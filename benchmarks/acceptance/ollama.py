@@ -24,7 +24,7 @@ from benchmarks.scratch import CHECKOUT, DOIT, last_rows, load, project, report
 from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.proxy import Gateway
 from panebench.models import client, ollama
-from panebench.results.exchange import read_exchange
+from panebench.results.transcript import read_exchange
 from tests.project import wait_for
 
 CONTEXT = 2048

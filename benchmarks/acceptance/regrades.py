@@ -24,7 +24,7 @@ from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from panebench.plan.trial import Trial, attempt_key
-from panebench.results.attempts import Attempts
+from panebench.results.lookup import AttemptIndex
 from panebench.results.store import Store
 from panebench.run.regrader import Regrader
 from panebench.sandbox.container import fresh_container
@@ -69,7 +69,7 @@ def main() -> None:
         os.chdir(folder)
         request = read_request(Options(suite=tuple(map(Path, suites)), models=("oracle",)))
         trials, store = make_plan(request, strict=True).trials, Store(Path("results"))
-        regrader, attempts = Regrader(store, stack), Attempts(store)
+        regrader, attempts = Regrader(store, stack), AttemptIndex(store)
 
         def objection(trial: Trial) -> str | None:
             return known_objection(trial) or tried_objection(trial, fresh_container)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from panebench.analysis import exact
 from panebench.analysis.exact import Stratum
-from panebench.analysis.intervals import rate_interval
+from panebench.analysis.statistics import rate_interval
 
 SEED = 1
 RUNS = 2000

@@ -75,7 +75,7 @@ def phases(trials: int) -> None:
     from panebench.plan.options import Options
     from panebench.plan.plan import make_plan
     from panebench.plan.request import read_request
-    from panebench.results.contents import Contents
+    from panebench.results.attempt import Contents
     from panebench.trials.launch.context import LaunchContext
     from panebench.trials.launch.session import LaunchedSession
     from panebench.trials.trial import run_trial

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from panebench.agents.agent import SHIPPED, read_profile
 from panebench.agents.profile import PLACEHOLDERS
-from panebench.analysis.labels import label
+from panebench.analysis.labels import find_labels
 from panebench.errors import UsageError
 from panebench.plan.trial import task_hash
 from panebench.results.transcript import Transcript
@@ -124,7 +124,7 @@ def watch(rng, rules):
     for number, frame in enumerate(replay.frames()):
         turn.observe(frame, number * 0.3)
         rules.input_text(frame)
-    label("FAIL", "prompt", turn.summary, Transcript(screen=turn.new_text), {})
+    find_labels("FAIL", "prompt", turn.summary, Transcript(screen=turn.new_text), {})
     recording.asciicast().encode()
 
 

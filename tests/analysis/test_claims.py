@@ -1,11 +1,11 @@
 import pytest
 
-from panebench.analysis.labels import label
+from panebench.analysis.labels import find_labels
 from panebench.results.transcript import Transcript
 
 
 def labels_of(*rows):
-    return label("FAIL", "Save your name to who.txt.", "", Transcript(screen="\n".join(rows)), {})
+    return find_labels("FAIL", "Save your name to who.txt.", "", Transcript(screen="\n".join(rows)), {})
 
 
 @pytest.mark.parametrize(

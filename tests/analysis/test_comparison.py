@@ -1,13 +1,13 @@
 import pytest
 
-from panebench.analysis.comparison import compare_runs
-from panebench.analysis.differences import runs_of
+from panebench.analysis.sides import split_by_side
+from panebench.decide.verdict import compare_runs
 from panebench.results.record import Side
 from tests.analysis.records import record_of, rows_of
 
 
 def compared(a, b, **fields):
-    return compare_runs(runs_of(record_of(a))[0], runs_of(record_of(b, **fields))[0])
+    return compare_runs(split_by_side(record_of(a))[0], split_by_side(record_of(b, **fields))[0])
 
 
 def test_a_clear_gain_is_better_and_the_other_way_round_is_worse():
@@ -103,7 +103,7 @@ def test_it_names_what_differs_between_the_sides():
     def run(model, mode, harness, **parts):
         side = Side(agent="builtin", model=model, profile=model * 32, harness=harness)
         rows = rows_of(["P", "F"], model=model, parts={"task": "x", "grading": "1", **parts})
-        return runs_of(record_of(rows, sides=[side], mode=mode))[0]
+        return split_by_side(record_of(rows, sides=[side], mode=mode))[0]
 
     a = run("a", "launch", {"kept": "1", "loop": "1", "old": "1"}, timeouts="300", image="sha256:" + "1" * 64)
     b = run("b", "attach", {"kept": "1", "loop": "2", "new": "1"}, timeouts="60", image="2" * 64)

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from panebench.commands.compare import compare
 from panebench.reports.junit import render_junit
-from panebench.results.usage import Usage
+from panebench.results.record import Usage
 from tests.analysis.records import record_of, rows_of, saved
 
 

@@ -12,23 +12,21 @@ import pytest
 from rich.console import Console
 
 from panebench.analysis import exact
-from panebench.analysis.betting import Scores, exceeds
-from panebench.analysis.contest import Contest
-from panebench.analysis.decided import with_marks
-from panebench.analysis.gate import Evidence, gate
-from panebench.analysis.pairs import match, strata_of
+from panebench.analysis.gate import Evidence, evaluate_gate
+from panebench.analysis.sides import match_tasks, strata_of
 from panebench.commands.compare import compare
-from panebench.plan.options import Deciding
-from panebench.reports.account import comparisons_in
-from panebench.reports.archive import Archive
+from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
+from panebench.decide.settings import DecideSettings
+from panebench.decide.verdict import mark_judged_rows
+from panebench.reports.comparison_summary import compare_records
 from panebench.reports.html import render_html
 from panebench.reports.junit import render_junit
 from panebench.reports.markdown import render_markdown
-from panebench.reports.table import print_run
+from panebench.reports.page_data import Archive
+from panebench.reports.run_text import print_run
 from panebench.results.files import read_record, write_record
-from panebench.results.record import Borrowed, Decision, Row, Side
+from panebench.results.record import Borrowed, Decision, Row, Side, Usage
 from panebench.results.store import Store
-from panebench.results.usage import Usage
 from panebench.run.pairing import Pairing
 from tests.analysis.records import record_of, rows_of
 
@@ -80,8 +78,8 @@ class World:
 
     def decided(self):
         """Run the real scheduler. Trials end in a random order, and some are still running at the verdict."""
-        rules = Deciding(margin=0.3, max_trials=self.chance.choice([4, 30, 120]))
-        contest = Contest(rules.margin, 1, len(self.tasks), len(self.ignored))
+        rules = DecideSettings(margin=0.3, max_trials=self.chance.choice([4, 30, 120]))
+        contest = SequentialTest(rules.margin, 1, len(self.tasks), len(self.ignored))
         pairing = Pairing(
             self.tasks, "old", {"new": contest}, rules, jobs=(jobs := self.chance.choice([1, 4]))
         )
@@ -97,7 +95,7 @@ class World:
         ending = "decided" if pairing.is_decided else "budget" if len(rows) >= budget else "max_trials"
         names = {"id": "x", "sides": ("old", "new"), "tasks": self.tasks}
         decision = Decision(**names, pairs=pairing.judged, ending=ending, **vars(rules))
-        return with_marks(record_of(rows, sides=SIDES, decision=decision, ignored=self.ignored))
+        return mark_judged_rows(record_of(rows, sides=SIDES, decision=decision, ignored=self.ignored))
 
 
 def printed(show):
@@ -124,7 +122,7 @@ def objections(record, world):
         is_loss = exceeds(Scores(scores[-1], scores[0], scores[1]), 0, 0.025)
         gradable = set(world.tasks) - world.skips.keys()  # a verdict may come before each was drawn
     else:
-        strata = strata_of(match(old, new)[0])
+        strata = strata_of(match_tasks(old, new)[0])
         is_loss = exact.exact_test(strata).verdict == "worse" and exact.difference(strata) < 0
         gradable = graded
     found = {
@@ -140,8 +138,8 @@ def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
     seen = Counter()
     for seed in range(600):
         record = getattr(world := World(seed), kind)()
-        (found,) = comparisons_in([record])
-        code, forbidding = gate(Evidence(comparisons=[found])).exit_code, objections(record, world)
+        (found,) = compare_records([record])
+        code, forbidding = evaluate_gate(Evidence(comparisons=[found])).exit_code, objections(record, world)
         assert code or not forbidding, seed
         assert (code == 1) == (found.verdict == "worse"), seed
         if "loss" in forbidding and code == 2:
@@ -178,7 +176,7 @@ def test_min_pass_and_replay_pass_only_with_grades_for_half_of_the_tasks_and_no_
             rows = [row.model_copy(update={"recorded": was.get(row.result)}) for row in record.rows]
             rows = [r.model_copy(update={"result": "SKIP"}) if r.result == "TIMEOUT" else r for r in rows]
             record = record.model_copy(update={"rows": tuple(rows)})
-        codes[code := gate(Evidence(record)).exit_code] += 1
+        codes[code := evaluate_gate(Evidence(record)).exit_code] += 1
         for rows in map(record.rows_of, record.sides) if code == 0 else ():
             assert 2 * len({row.id for row in rows if row.graded}) >= len(world.tasks) + len(world.ignored), (
                 seed

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from panebench.analysis.labels import label
+from panebench.analysis.labels import find_labels
 from panebench.results.transcript import Call, Reply, Transcript
 
 TOOLS = ("run_shell", "write_file")
@@ -22,11 +22,11 @@ def calls(arguments='{"command": "ls"}', name="run_shell"):
 
 
 def of_replies(*replies, result="FAIL", prompt=PROMPT, patterns=None):
-    return label(result, prompt, "", Transcript(replies=replies), patterns or {})
+    return find_labels(result, prompt, "", Transcript(replies=replies), patterns or {})
 
 
 def of_screen(screen, prompt=PROMPT, summary="", patterns=None):
-    return label("FAIL", prompt, summary, Transcript(screen=screen), patterns or {})
+    return find_labels("FAIL", prompt, summary, Transcript(screen=screen), patterns or {})
 
 
 def chat(*messages, width=50):
@@ -134,7 +134,7 @@ def test_the_screen_shows_the_other_labels_too():
 
 def test_the_models_messages_outrank_the_screen():
     transcript = Transcript(replies=(calls(), says("Hm.")), screen="<native> Done.")
-    assert label("FAIL", PROMPT, "", transcript, {}) == {}
+    assert find_labels("FAIL", PROMPT, "", transcript, {}) == {}
 
 
 def test_a_profile_adds_labels_by_pattern():

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from panebench.analysis.labels import label
+from panebench.analysis.labels import find_labels
 from panebench.results.transcript import Transcript
 from tests.project import CHECKOUT
 
@@ -15,7 +15,9 @@ def test_the_manual_gives_their_precision_and_recall():
     for file in ("real_transcripts.jsonl", "real_transcripts_3b.jsonl"):
         trials = list(map(json.loads, Path(__file__).with_name(file).read_text().splitlines()))
         found = [
-            label(trial["result"], trial["prompt"], trial["summary"], Transcript(**trial["transcript"]), {})
+            find_labels(
+                trial["result"], trial["prompt"], trial["summary"], Transcript(**trial["transcript"]), {}
+            )
             for trial in trials
         ]
         for name in LABELS:

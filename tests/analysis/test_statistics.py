@@ -5,8 +5,7 @@ import numpy
 import pytest
 from scipy import stats
 
-from panebench.analysis.intervals import rate_interval
-from panebench.analysis.statistics import summarize
+from panebench.analysis.statistics import rate_interval, summarize
 from tests.analysis.records import rows_of
 
 

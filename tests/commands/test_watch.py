@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from panebench.reports.watching import frame
+from panebench.reports.watching import render_frame
 from panebench.terminal.addresses import list_runs
 from panebench.terminal.pane import Picture
 from panebench.terminal.tmux import Tmux
@@ -95,7 +95,7 @@ def test_n_goes_to_another_running_trial_and_q_ends_only_the_view(project, model
 def test_a_small_terminal_gets_the_last_rows_in_use_and_no_code_but_colours():
     link = "\x1b]8;;https://example.com\x1b\\link\x1b]8;;\x1b\\"
     picture = Picture(("first", "\x1b[31msecond", f"{link}\u202e", "", ""), 120, 36)
-    drawn = frame("one", "q quit", picture, 60, 3)
+    drawn = render_frame("one", "q quit", picture, 60, 3)
     top, *rows = drawn.plain.split("\n")
     assert "cut from 120x36" in top and rows == ["second", "link\ufffd"]
     assert "color(1)" in str(drawn.spans) and "example.com" not in str([str(s.style) for s in drawn.spans])

@@ -9,8 +9,7 @@ from panebench.gateway.call_log import Unlimited
 from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.overflow import overflow
 from panebench.models.endpoint import Endpoint
-from panebench.results.exchange import read_exchange
-from panebench.results.transcript import Tokens
+from panebench.results.transcript import Tokens, read_exchange
 from panebench.trials.redaction import redact_json
 from tests.gateway.calls import ASKED, ask, delta, event, in_pieces, replies, streams
 from tests.scripted_apis import Request, rendered

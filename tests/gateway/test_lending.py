@@ -13,7 +13,7 @@ from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.matching import Matcher
 from panebench.host.clock import awake_time
 from panebench.models.endpoint import Endpoint
-from panebench.results.loan import Loan
+from panebench.results.transcript import Loan
 from tests.gateway.calls import ASKED, ask, delta, replies, send, streams
 from tests.project import wait_for
 from tests.scripted_apis import ScriptedApis

@@ -7,9 +7,8 @@ from panebench.models.model import Model
 from panebench.plan.options import Price
 from panebench.plan.prices import Prices, prices_of
 from panebench.plan.sides import Side
-from panebench.results.record import Row
+from panebench.results.record import Row, Usage
 from panebench.results.transcript import Tokens, Transcript
-from panebench.results.usage import Usage
 
 HOSTED = Prices("https://proxy.example/v1")
 MILLION = 1_000_000

@@ -7,9 +7,10 @@ import jsonschema
 import pytest
 
 from panebench.commands.schema import sides_schema
+from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import Endpoint
-from panebench.plan.options import Attachment, Deciding, Options, Price
+from panebench.plan.options import Attachment, Options, Price
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from tests.project import task
@@ -158,6 +159,6 @@ def test_a_mistake_is_refused_by_line(request_of, text, words):
 
 def test_decide_needs_two_launched_sides(request_of):
     with pytest.raises(UsageError, match="two sides or more"):
-        request_of("sides: {a: }", deciding=Deciding())
+        request_of("sides: {a: }", deciding=DecideSettings())
     with pytest.raises(UsageError, match=r"one memory\. Leave out --decide"):
-        read_request(Options(attachment=Attachment(), deciding=Deciding()))
+        read_request(Options(attachment=Attachment(), deciding=DecideSettings()))

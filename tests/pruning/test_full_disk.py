@@ -13,7 +13,7 @@ import pytest
 
 from panebench.pruning.inventory import Names
 from panebench.pruning.removal import old_in, remove_old
-from panebench.results.attempts import Attempts
+from panebench.results.lookup import AttemptIndex
 from panebench.results.store import Store
 from tests.reports.stored import put
 
@@ -77,6 +77,6 @@ def test_a_prune_that_is_cut_short_leaves_no_trial_unmarked_and_the_next_one_fin
     assert [path.name for path in store.root.glob("[ta]*/*")] == ["pruned"]
     for later in (cut_short, Store(store.root)):
         if not later.reusable(standing.key):
-            assert Attempts(later).replaced == {standing.trial, forgotten.trial}
+            assert AttemptIndex(later).replaced == {standing.trial, forgotten.trial}
             assert put(later, parts={"task": "installs", "image": secrets.token_hex(32)}).forced
         assert put(later, key=forgotten.key).forced_by == store.command

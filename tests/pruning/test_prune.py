@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from panebench.results.store import Store
-from panebench.results.uses import holding_images, note_images
+from panebench.results.uses import keep_images_from_prune, note_image_use
 from tests.project import task, wait_for
 from tests.reports.stored import put
 
@@ -77,9 +77,9 @@ def test_images_go_by_their_last_use_in_any_project(project, storage, tmp_path, 
     monkeypatch.setenv("XDG_STATE_HOME", storage.env["XDG_STATE_HOME"])
     with monkeypatch.context() as later:
         later.setattr("time.time", lambda: 2**33)
-        note_images([ids[used]], other / "results")
+        note_image_use([ids[used]], other / "results")
 
-    with holding_images():
+    with keep_images_from_prune():
         held = project("prune", "--days", "0", "--yes")
     assert "3 old images" in held.out and "A run is live" in held.out and storage.images() == ids
     assert project("prune", "--days", "0", "--yes").code == 0

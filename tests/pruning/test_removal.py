@@ -14,12 +14,12 @@ from panebench.analysis.doubts import SecondTries
 from panebench.errors import RigError, UsageError
 from panebench.pruning.inventory import Names, find_baselines
 from panebench.pruning.removal import old_in, remove_old
-from panebench.results.attempt import Attempt, Files, LastTurn, Left
-from panebench.results.attempts import AttemptKey, Attempts
+from panebench.results.attempt import Attempt, Files, FinalState, LastTurn
 from panebench.results.files import write_record
+from panebench.results.lookup import AttemptIndex, AttemptKey
 from panebench.results.record import Record, Row
 from panebench.results.store import Finished, Store
-from panebench.results.uses import Uses, note_trials
+from panebench.results.uses import Uses, note_trial_use
 from panebench.sandbox.snapshot import GONE
 from tests.project import CHECKOUT
 from tests.reports.stored import put
@@ -57,10 +57,10 @@ def attempted(store, *texts, family=None, gap=""):
     end = {
         f"/{text}": GONE._replace(form="file", content=store.contents.keep(text.encode())) for text in texts
     }
-    attempt = Attempt(LastTurn(0), Left(Files({}, end), gap), {})
+    attempt = Attempt(LastTurn(0), FinalState(Files({}, end), gap), {})
     row = Row(id="one", result="FAIL", key=secrets.token_hex(16), trial=secrets.token_hex(13))
     row = store.put(Finished(row, attempt=attempt))
-    Attempts(store).note(AttemptKey(family or secrets.token_hex(16), secrets.token_hex(16)), row, attempt)
+    AttemptIndex(store).note(AttemptKey(family or secrets.token_hex(16), secrets.token_hex(16)), row, attempt)
     return row
 
 
@@ -70,7 +70,7 @@ def test_what_is_old_goes_unless_a_recent_run_reused_it(store):
     old = record(store.root / DATED, gone, in_a_record)
     age()
     young, recent = put(store), record(store.root / DATED.replace("2020", "2021"), in_a_record)
-    note_trials(store, [reused.model_copy(update={"cached": True})])  # its record went elsewhere
+    note_trial_use(store, [reused.model_copy(update={"cached": True})])  # its record went elsewhere
     assert prune(store) == {in_a_record.trial, reused.trial, young.trial}
     assert (old.exists(), recent.exists()) == (False, True)
 
@@ -134,7 +134,7 @@ def test_the_rerun_of_a_pruned_trial_is_a_second_try(store):
     again = [put(later, key=row.key, result="PASS", finished="2") for row in (failed, forgotten)]
     assert second_tries([kept.model_copy(update={"cached": True}), *again]) == again
     assert again[1].forced_by == store.command
-    assert Attempts(later).replaced == {failed.trial, forgotten.trial}
+    assert AttemptIndex(later).replaced == {failed.trial, forgotten.trial}
 
 
 def test_so_it_is_where_the_image_went_too_and_has_a_new_id(store):
@@ -171,7 +171,7 @@ def test_contents_and_pointers_go_with_their_last_user_but_no_reason_for_a_force
     young = store.contents.keep(b"of a trial on another machine")
     prune(store)
     assert set(os.listdir(store.contents.folder)) == {*store.attempt(kept).left.files.hashes, young}
-    attempts = Attempts(Store(store.root))
+    attempts = AttemptIndex(Store(store.root))
     assert set(os.listdir(attempts.folder)) == {family, with_a_gap}
     assert sorted(p.trial in attempts.replaced for p in attempts.family(family).values()) == [False, True]
 

@@ -5,11 +5,9 @@ import json
 import secrets
 from dataclasses import dataclass
 
-from panebench.results.attempt import Attempt, Files, LastTurn, Left
-from panebench.results.exchange import Exchanged, ExchangeWriter
-from panebench.results.findings import Finding, Findings
+from panebench.results.attempt import Attempt, Files, FinalState, Finding, Findings, LastTurn
 from panebench.results.store import EXCHANGE, FINDINGS, RECORDING, Finished
-from panebench.results.transcript import Call, Reply
+from panebench.results.transcript import Call, ExchangeWriter, Reply, StoredCall
 from panebench.sandbox.snapshot import Entry
 from tests.reports.stored import TOOLS
 
@@ -34,7 +32,7 @@ def played(store, row, *commands, recording=None, check="test -f done", before=N
         finding = Finding(step=1, check=check, holds=row.result == "PASS", found=row.verify_out)
         files[FINDINGS] = Findings(findings=(finding,)).model_dump_json().encode()
         files[EXCHANGE] = _exchange(row, commands)
-    left = after and Left(Files(_snapshot(store, before or {}), _snapshot(store, after)))
+    left = after and FinalState(Files(_snapshot(store, before or {}), _snapshot(store, after)))
     attempt = left and Attempt(LastTurn(0), left, {})
     keyed = row.model_copy(update={"key": secrets.token_hex(16)})
     return store.put(Finished(keyed, files=files, attempt=attempt))
@@ -53,7 +51,7 @@ def _exchange(row, commands):
 
     def write(number, reply):
         facts = {"method": "POST", "path": "chat/completions", "api": "chat", "outcome": "answered"}
-        call = Exchanged(number=number, start=number, secs=1, reply=reply, **facts)
+        call = StoredCall(number=number, start=number, secs=1, reply=reply, **facts)
         writer.write(call, {"model": row.model, "messages": messages, "tools": TOOLS}, [])
 
     for number, one in enumerate(commands):

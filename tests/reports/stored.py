@@ -3,10 +3,9 @@
 import secrets
 from io import BytesIO
 
-from panebench.results.exchange import Exchanged, ExchangeWriter
 from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, Finished
-from panebench.results.transcript import Call, Reply, Transcript
+from panebench.results.transcript import Call, ExchangeWriter, Reply, StoredCall, Transcript
 
 TOOLS = [{"type": "function", "function": {"name": "shell"}}]
 
@@ -42,7 +41,7 @@ def exchange(*calls):
             if isinstance(reply, str)
             else {"outcome": "answered", "reply": reply}
         )
-        call = Exchanged(
+        call = StoredCall(
             number=number, method="POST", path="chat/completions", api="chat", start=0, secs=0, **end
         )
         writer.write(call, request, [])

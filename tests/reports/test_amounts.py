@@ -2,11 +2,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from panebench.reports.account import account, comparisons_in
-from panebench.reports.amounts import dollars
+from panebench.reports.amounts import format_dollars
+from panebench.reports.comparison_summary import compare_records, summarize_comparison
 from panebench.reports.junit import render_junit
 from panebench.reports.markdown import render_markdown
-from panebench.results.usage import Usage
+from panebench.results.record import Usage
 from tests.analysis.records import record_of, rows_of
 from tests.reports.test_table import printed, squeezed
 
@@ -20,7 +20,7 @@ MIXED = rows_of({"a": "P"}, usage=PAID, cached=True) + rows_of({"b": "P"}, usage
     [(0, "$0.00"), (0.0000451, "$0.0000451"), (0.5, "$0.50"), (0.99996, "$1.00"), (1234.567, "$1,234.57")],
 )
 def test_no_cost_is_rounded_to_nothing(cost, text):
-    assert dollars(cost) == text
+    assert format_dollars(cost) == text
 
 
 def test_the_table_marks_a_sum_that_lacks_a_part():
@@ -44,7 +44,7 @@ def test_a_comparison_gives_means_since_repeats_may_differ():
         ("tokens a trial", "1,520", "1,520"),
         ("cost", "$0.50", "unknown"),
         ("cost a trial", "$0.25", "unknown"),
-    } <= set(account(*comparisons_in([record_of(rows)])).figures)
+    } <= set(summarize_comparison(*compare_records([record_of(rows)])).figures)
 
 
 def test_markdown_and_junit_give_each_task_and_the_side():

@@ -9,8 +9,8 @@ from rich.console import Console
 from panebench.commands.compare import compare
 from panebench.commands.report import report
 from panebench.errors import UsageError
-from panebench.reports.account import comparisons_in
-from panebench.reports.verdict import print_each
+from panebench.reports.comparison_summary import compare_records
+from panebench.reports.run_text import print_comparisons
 from panebench.results.store import Store
 from tests.analysis.records import record_of, rows_of, saved
 from tests.reports.hostile import hostile_rows
@@ -100,8 +100,8 @@ def test_a_record_with_two_sides_is_compared_alone(tmp_path, record):
 
 def test_an_ab_run_compares_each_later_side_with_the_first():
     console = Console(file=io.StringIO())
-    print_each(
-        comparisons_in([record_of([row for agent in "xyz" for row in rows_of("P", agent=agent)])]), console
+    print_comparisons(
+        compare_records([record_of([row for agent in "xyz" for row in rows_of("P", agent=agent)])]), console
     )
     assert "x → y" in console.file.getvalue()
     assert "x → z" in console.file.getvalue()

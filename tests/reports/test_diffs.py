@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from panebench.reports.diffs import MOST_FILES, MOST_LINES, diffs_of
-from panebench.results.changes import Change, Changes, FileState
+from panebench.results.attempt import Change, Changes, FileState
 
 
 def file(text, mode=0o644):

@@ -10,10 +10,9 @@ from playwright.sync_api import expect
 from rich.console import Console
 
 from panebench.commands.report import report
-from panebench.reports.glossary import LABELS
-from panebench.results.record import Borrowed
+from panebench.reports.page_model import LABELS
+from panebench.results.record import Borrowed, Usage
 from panebench.results.store import Store
-from panebench.results.usage import Usage
 from tests.analysis.records import rows_of, saved
 from tests.project import CHECKOUT
 from tests.reports.chromium import chromium

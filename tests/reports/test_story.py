@@ -4,17 +4,15 @@ import re
 import pytest
 from rich.console import Console
 
-from panebench.reports.atif import trajectory
-from panebench.reports.dialogue import dialogue_of
-from panebench.reports.excerpts import excerpt
-from panebench.reports.lines import Lines
-from panebench.reports.story import Checked, parting, story_of
-from panebench.reports.telling import tell
-from panebench.results.findings import Finding, Findings
-from panebench.results.record import Borrowed, Row
+from panebench.reports.console import Lines
+from panebench.reports.dialogue import load_dialogue, to_atif
+from panebench.reports.story import Checked, find_divergence, load_story
+from panebench.reports.trial_text import add_story
+from panebench.reports.wording import excerpt
+from panebench.results.attempt import Finding, Findings
+from panebench.results.record import Borrowed, Row, Usage
 from panebench.results.store import EXCHANGE, FINDINGS, RECORDING, Store
 from panebench.results.transcript import Call, Reply, Transcript
-from panebench.results.usage import Usage
 from tests.released.release import FORMAT1
 from tests.reports.hostile import HOSTILE
 from tests.reports.stored import asking, exchange, put, result, runs, user
@@ -29,7 +27,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def story(store):
-    return lambda *calls, **fields: story_of(put(store, *calls, **fields), store)
+    return lambda *calls, **fields: load_story(put(store, *calls, **fields), store)
 
 
 def outputs(story):
@@ -38,7 +36,7 @@ def outputs(story):
 
 def told(story, *partners):
     console = Console(highlight=False, force_terminal=False)
-    tell(lines := Lines(console), story, partners)
+    add_story(lines := Lines(console), story, partners)
     with console.capture() as captured:
         lines.print()
     return captured.get()
@@ -62,8 +60,8 @@ def test_a_server_may_give_each_call_the_same_id(store):
     second = asking(GO, None, result("A", "0"))
     third = asking(GO, None, result("A", "0"), None, result("B", "0"))
     row = put(store, (asking(GO), runs("a", ids="0")), (second, runs("b", ids="0")), (third, DONE))
-    assert outputs(story_of(row, store)) == [("a", "A"), ("b", "B")]
-    steps = trajectory(row, dialogue_of(row, store.folder_of(row)))["steps"]
+    assert outputs(load_story(row, store)) == [("a", "A"), ("b", "B")]
+    steps = to_atif(row, load_dialogue(row, store.folder_of(row)))["steps"]
     assert len({call["tool_call_id"] for step in steps for call in step.get("tool_calls", ())}) == 2
 
 
@@ -92,7 +90,7 @@ def test_titles_and_summaries_are_on_the_side(story):
     found = story(title, first, summary, second)
     assert [move.aside for move in found.moves] == ["Name this: Go.", None, "Sum up.", None]
     assert (found.steps[0].prompt, outputs(found), found.moves[1].feedback) == ("Go.", [("ls", "a.txt")], "")
-    assert parting(found, story(first, second)) is None
+    assert find_divergence(found, story(first, second)) is None
 
 
 def test_without_tools_the_output_is_what_the_agent_says_next(story):
@@ -153,7 +151,7 @@ def test_a_cut_keeps_both_ends_and_says_how_much_is_missing():
 
 def test_a_trajectory_is_not_cut(store):
     row = put(store, *listing("x" * 10**5))
-    step = trajectory(row, dialogue_of(row, store.folder_of(row)))["steps"][2]
+    step = to_atif(row, load_dialogue(row, store.folder_of(row)))["steps"][2]
     assert step["observation"]["results"][0]["content"] == "x" * 10**5
 
 
@@ -177,7 +175,7 @@ def test_an_error_has_its_last_screen(store):
     ]
     cast = "".join(json.dumps(event) + "\n" for event in events) + '[2, "o", "cut sho'
     row = put(store, result="ERROR", files={RECORDING: cast.encode()}, transcript=Transcript(screen="chat"))
-    assert (story_of(row, store).last_screen, story_of(row, store).appeared) == ("Log in", "chat")
+    assert (load_story(row, store).last_screen, load_story(row, store).appeared) == ("Log in", "chat")
 
 
 def test_a_damaged_exchange_gives_its_first_calls(story):
@@ -187,7 +185,7 @@ def test_a_damaged_exchange_gives_its_first_calls(story):
 
 
 def test_a_trial_that_the_store_lacks_has_what_its_row_has(store):
-    found = story_of(Row(id="one", result="FAIL", prompt="Go.", verify_out="no"), store)
+    found = load_story(Row(id="one", result="FAIL", prompt="Go.", verify_out="no"), store)
     assert (found.steps[0].prompt, found.steps[0].checks) == ("Go.", (Checked("verify", False, "no"),))
     assert found.gaps == ("The store does not hold this trial.",)
 
@@ -195,10 +193,10 @@ def test_a_trial_that_the_store_lacks_has_what_its_row_has(store):
 def test_the_first_releases_trials_have_their_commands_and_results():
     store = Store(FORMAT1 / "results")
     row = store.reusable("01ee50a1ac2174668ef2a74d54ed6774")
-    found = story_of(row, store)
+    found = load_story(row, store)
     assert found.steps[0].prompt == "cp /srv/remote/page page"
     assert (outputs(found), found.moves[-1].text) == ([("cp /srv/remote/page page", "")], "Done.")
-    assert all(row.result in told(story_of(row, store)) for row in store.every_row())
+    assert all(row.result in told(load_story(row, store)) for row in store.every_row())
 
 
 @pytest.mark.parametrize(
@@ -211,13 +209,13 @@ def test_the_first_releases_trials_have_their_commands_and_results():
     ],
 )
 def test_two_stories_part_at_their_first_difference(story, other, cause, calls):
-    at = parting(story(*listing()), story(*other))
+    at = find_divergence(story(*listing()), story(*other))
     assert (at.cause, at.calls) == (cause, calls)
 
 
 def test_stories_part_even_where_the_difference_is_cut(story):
     a, b = (story(*listing("x" * 10**5 + letter + "x" * 10**5)) for letter in "ab")
-    assert outputs(a) == outputs(b) and parting(a, b).cause == "output"
+    assert outputs(a) == outputs(b) and find_divergence(a, b).cause == "output"
 
 
 def test_a_borrower_parts_where_its_loan_ended(story):
@@ -227,5 +225,5 @@ def test_a_borrower_parts_where_its_loan_ended(story):
     )
     borrower = story(*listing(), borrowed=loan)
     assert [move.is_lent for move in borrower.moves] == [True, False]
-    assert parting(lender, borrower) == parting(borrower, lender)
+    assert find_divergence(lender, borrower) == find_divergence(borrower, lender)
     assert "They part at call 2: the requests differ: its system prompt." in told(borrower, lender)

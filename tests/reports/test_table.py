@@ -5,8 +5,8 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.console import Console
 
-from panebench.reports.table import print_run
-from panebench.results.usage import Usage
+from panebench.reports.run_text import print_run
+from panebench.results.record import Usage
 from tests.analysis.records import record_of, rows_of
 from tests.reports.hostile import hostile_rows
 

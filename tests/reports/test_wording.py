@@ -2,16 +2,16 @@ from functools import partial
 
 import pytest
 
-from panebench.reports.archive import Archive
 from panebench.reports.html import render_html
 from panebench.reports.markdown import render_markdown
-from panebench.reports.wording import points
+from panebench.reports.page_data import Archive
+from panebench.reports.wording import format_points
 from panebench.results.store import Store
 from tests.analysis.records import record_of, rows_of
 
 
 def test_an_interval_that_has_just_left_zero_does_not_read_as_zero():
-    assert [points(end) for end in (0.00033, -0.00033, 0, 0.698)] == ["+0.03", "-0.03", "0.0", "+69.8"]
+    assert [format_points(end) for end in (0.00033, -0.00033, 0, 0.698)] == ["+0.03", "-0.03", "0.0", "+69.8"]
 
 
 @pytest.mark.parametrize(

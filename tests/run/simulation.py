@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from panebench.analysis.contest import Contest
-from panebench.plan.options import Deciding
+from panebench.decide.sequential_test import SequentialTest
+from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row
 from panebench.run.pairing import Pairing
 from panebench.run.search import Search, Unusable
@@ -17,7 +17,7 @@ RESCUED = tuple(rate + RESCUE * (1 - rate) for rate in MIXED)
 CROSSED = tuple(reversed(MIXED))  # gains and losses that cancel
 TASKS = [f"t{number}" for number in range(len(MIXED))]
 ROWS = {(task, word): Row(id=task, result=word) for task in TASKS for word in ("PASS", "FAIL", "ERROR")}
-FINE = Deciding(margin=0.05, max_trials=4000)
+FINE = DecideSettings(margin=0.05, max_trials=4000)
 
 
 def shifted(points: float) -> tuple[float, ...]:
@@ -28,7 +28,7 @@ def shifted(points: float) -> tuple[float, ...]:
 class Case:
     name: str
     rivals: Sequence[Sequence[float]]  # each one's rates
-    rules: Deciding
+    rules: DecideSettings
     wanted: str = ""  # the verdict of 95% of the runs
     target: float = 0  # mean trials
     false: tuple[str, ...] = ("better", "worse")  # in at most 5% of the runs, on any side
@@ -41,25 +41,29 @@ CASES = [
     Case("mixed, each +0.19", [shifted(0.19)], FINE, "better", 170, ("worse",)),
     Case("mixed, rescue", [RESCUED], FINE, "better", 950, ("worse",)),
     Case("mixed, rescue, shared", [RESCUED], FINE, "better", 210, ("worse",), shares=True),
-    Case("identical, shared", [MIXED], Deciding(), "equivalent", 105, shares=True),
-    Case("identical", [MIXED], Deciding()),
-    Case("gains and losses cancel", [CROSSED], Deciding()),
-    Case("gains and losses cancel, shared", [CROSSED], Deciding(), shares=True),
-    Case("three identical sides", [MIXED, MIXED], Deciding()),
-    Case("identical, 10% of B's failures are ERRORs", [MIXED], Deciding(), errors=0.1),
-    Case("identical, slow failures at -n 8", [MIXED], Deciding(), jobs=8),
-    Case("the difference is the margin", [shifted(0.1)], Deciding(), false=("equivalent",)),
+    Case("identical, shared", [MIXED], DecideSettings(), "equivalent", 105, shares=True),
+    Case("identical", [MIXED], DecideSettings()),
+    Case("gains and losses cancel", [CROSSED], DecideSettings()),
+    Case("gains and losses cancel, shared", [CROSSED], DecideSettings(), shares=True),
+    Case("three identical sides", [MIXED, MIXED], DecideSettings()),
+    Case("identical, 10% of B's failures are ERRORs", [MIXED], DecideSettings(), errors=0.1),
+    Case("identical, slow failures at -n 8", [MIXED], DecideSettings(), jobs=8),
+    Case("the difference is the margin", [shifted(0.1)], DecideSettings(), false=("equivalent",)),
     Case(
-        "the difference is the margin, shared", [shifted(0.1)], Deciding(), false=("equivalent",), shares=True
+        "the difference is the margin, shared",
+        [shifted(0.1)],
+        DecideSettings(),
+        false=("equivalent",),
+        shares=True,
     ),
 ]
 
 
 def simulate(case: Case, seed: int) -> tuple[list[str], int]:
     """The verdicts, and the trials that were started."""
-    chance, rules = random.Random(f"{case.name} {seed}"), Deciding(**vars(case.rules) | {"seed": seed})
+    chance, rules = random.Random(f"{case.name} {seed}"), DecideSettings(**vars(case.rules) | {"seed": seed})
     rates = {str(at): dict(zip(TASKS, own, strict=True)) for at, own in enumerate((MIXED, *case.rivals))}
-    contests = {side: Contest(rules.margin, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
+    contests = {side: SequentialTest(rules.margin, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
     pairing = Pairing(TASKS, "0", contests, rules, contests if case.shares else (), case.jobs)
     running, luck, now, started = [], {}, 0.0, 0
     while True:
@@ -86,6 +90,6 @@ def bisect_once(seed: int, commits: int, broken: Callable[[int], bool]) -> tuple
         passes = (chance.random() < (0.5 if probe.candidate >= culprit else 0.9) for probe in probes)
         return [ROWS["t0", "PASS" if passed else "FAIL"] for passed in passes]
 
-    search = Search([*map(str, range(commits + 1))], TASKS, Deciding(seed=seed), play, lambda *_: None)
+    search = Search([*map(str, range(commits + 1))], TASKS, DecideSettings(seed=seed), play, lambda *_: None)
     gap = search.run()
     return bool(gap) and gap.good < culprit <= gap.bad, len(search.rows)

@@ -3,8 +3,8 @@ from itertools import islice
 
 import pytest
 
-from panebench.analysis.contest import Contest
-from panebench.plan.options import Deciding
+from panebench.decide.sequential_test import SequentialTest
+from panebench.decide.settings import DecideSettings
 from panebench.plan.schedule import schedule
 from panebench.results.record import Row
 from panebench.run.pairing import Pairing
@@ -12,8 +12,8 @@ from tests.run.simulation import CASES, simulate
 
 
 def pairing(jobs=1, borrowers=(), sides="b", **rules):
-    contests = {side: Contest(0.1, len(sides)) for side in sides}
-    return Pairing(["t", "u"], "a", contests, Deciding(**rules), borrowers, jobs)
+    contests = {side: SequentialTest(0.1, len(sides)) for side in sides}
+    return Pairing(["t", "u"], "a", contests, DecideSettings(**rules), borrowers, jobs)
 
 
 def handed_out(of):

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from panebench.agents.git import Commit
+from panebench.decide.settings import DecideSettings
 from panebench.errors import RigError, UsageError
-from panebench.plan.options import Deciding
 from panebench.results.record import Row
 from panebench.run.commits import candidates_of
 from panebench.run.search import Search, Unusable
@@ -25,7 +25,7 @@ def search_of(letters, outage_from=10**6, **rules):
         return [Row(id="t", result=RESULTS[letter]) for letter in results]
 
     seeds = [*map(str, range(len(letters)))]
-    return Search(seeds, ["t"], Deciding(**rules), play, lambda at, _: skipped.append(at)), skipped
+    return Search(seeds, ["t"], DecideSettings(**rules), play, lambda at, _: skipped.append(at)), skipped
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_commits_are_weighed_on_the_same_tasks(tasks, gap, left_out):
         return [Row(id=probe.task, result=RESULTS[tasks[probe.task][probe.candidate]]) for probe in batch]
 
     for seed in range(10):
-        search = Search(list("01234567"), list(tasks), Deciding(seed=seed), play, lambda *_: None)
+        search = Search(list("01234567"), list(tasks), DecideSettings(seed=seed), play, lambda *_: None)
         assert (search.run()[:2], search.left_out.keys()) == (gap, left_out)
 
 

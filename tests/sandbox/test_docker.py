@@ -13,7 +13,7 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.host import processes
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, image_config

@@ -2,7 +2,7 @@
 
 import pytest
 
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents
 from panebench.sandbox import snapshot
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE

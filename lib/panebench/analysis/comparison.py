@@ -1,23 +1,30 @@
 """Did B do better than A on the same tasks?"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from pydantic import Field
 
-from panebench.analysis import decided, exact
-from panebench.analysis.contest import Verdict as AnyVerdict
-from panebench.analysis.decided import Sequential
-from panebench.analysis.differences import Run, differences
-from panebench.analysis.doubts import Doubt, doubts_in, errors_of, scored_against
-from panebench.analysis.evidence import is_mostly_missing, shortfall
-from panebench.analysis.exact import Outcome, Stratum, Verdict
-from panebench.analysis.pairs import A, B, Pairs, match, rows_on, strata_of, unshared
-from panebench.analysis.statistics import summarize
-from panebench.results.record import Decision, Row
-from panebench.results.summary import Summary, Tally
+from panebench.analysis import exact
+from panebench.analysis.doubts import DoubtfulTrials, doubts_in, errors_of, scored_against
+from panebench.analysis.exact import FixedVerdict, Outcome, Stratum
+from panebench.analysis.sides import (
+    A,
+    B,
+    Pairs,
+    SideRun,
+    find_differences,
+    match_tasks,
+    rows_on,
+    strata_of,
+    unshared,
+)
+from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
+from panebench.results.record import Ending, Row, Sum, Summary, Tally
 from panebench.text import counted
 from panebench.values import Value
 
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 _SMALL_GAP = 0.02  # below it, the repeats needed for the measured difference say nothing useful
 _PLANNED_GAP = 0.1
 NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
@@ -45,8 +52,34 @@ class Plan(Value):
     difference: float
 
 
+class Sharing(Value):
+    """Of the graded pairs in which B could borrow."""
+
+    pairs: int
+    calls: int = Field(description="B's, lent or not.")
+    lent: int
+    tokens: Sum | None = Field(description="Of the lent calls.")
+    cost: Sum | None
+    parted: int = Field(description="The pairs in which B made a request that A had not.")
+    usual_call: int | None = Field(description="The call at which they most often did, counted from 1.")
+    usual_difference: str = Field(description="An example of what differed there.")
+    older: int = Field(description="The pairs whose replies are older than B's files.")
+
+
+class Sequential(Value):
+    pairs: int = Field(description="Those that the interval rests on.")
+    graded_pairs: int = Field(description="Those with no ERROR, which the rates and the difference rest on.")
+    ending: Ending
+    margin: float
+    level: float = Field(description="Of the interval.")
+    reused: int = Field(description="Trials of the graded pairs that came from the store.")
+    errors: int
+    are_twins: bool = Field(description="The two sides have equal keys.")
+    sharing: Sharing | None
+
+
 class Comparison(Value):
-    verdict: AnyVerdict | None = Field(None, description="Null where no test applies. The notes say why.")
+    verdict: Verdict | None = Field(None, description="Null where no test applies. The notes say why.")
     difference: float | None = Field(None, description="B's pass rate less A's.")
     p: float | None = None
     interval: tuple[float, float] | None = None
@@ -73,12 +106,8 @@ class Comparison(Value):
         return self.model_copy(update=findings)
 
 
-def compare_runs(a: Run, b: Run) -> Comparison:
-    """A is the baseline."""
-    decision = a.record.decision
-    if decision and decision == b.record.decision and a.side.name == decision.sides[0] != b.side.name:
-        return _decided(a, b, decision)
-    matched, left_out = match(a.rows, b.rows)
+def compare_samples(a: SideRun, b: SideRun) -> Comparison:
+    matched, left_out = match_tasks(a.rows, b.rows)
     pairs = {task: pair for task, pair in matched.items() if task not in left_out}
     left_out |= dict.fromkeys((*a.record.ignored, *b.record.ignored), "ignored")
     found = _described(a, b, rows_on(A, pairs), rows_on(B, pairs), left_out).judged(
@@ -91,13 +120,13 @@ def compare_runs(a: Run, b: Run) -> Comparison:
             "One record is from hack-house's own runner, whose prompts, verifiers and clock differ from ours."
         )
         return found.judged(notes=(note,), difference=exact.difference(strata_of(pairs)))
-    if unfit := unfit_for_a_test(a) or unfit_for_a_test(b):
+    if unfit := why_not_testable(a) or why_not_testable(b):
         return found.judged(lacking=(unfit,), difference=exact.difference(strata_of(pairs)))
     found = _judge(found, pairs, matched, is_whole=not (a.record.interrupted or b.record.interrupted))
     return _without_a_pass(found) if _nothing_passed(found, a, b) else found
 
 
-def unfit_for_a_test(run: Run) -> str:
+def why_not_testable(run: SideRun) -> str:
     """Why its trials cannot be taken for an independent sample of a fixed size, if so."""
     if run.record.decision:
         return (
@@ -107,32 +136,13 @@ def unfit_for_a_test(run: Run) -> str:
     return "A replay asks no model, so it gives no verdict." if run.record.replay_of else ""
 
 
-def _decided(a: Run, b: Run, decision: Decision) -> Comparison:
-    contest = decided.contest_of(a, b, decision)
-    pairs, are_twins = decided.graded_pairs(contest), b.side.name in decision.twins
-    graded = {pair.a.id for pair in pairs}
-    left_out = {pair.a.id: "an ERROR in each pair" for pair in contest.pairs if pair.a.id not in graded}
-    left_out |= {task: f"SKIP on {row.side}" for task, row in contest.skipped.items()}
-    left_out |= dict.fromkeys(a.record.ignored, "ignored")
-    found = _described(a, b, decided.marked(a.rows, pairs), decided.marked(b.rows, pairs), left_out)
-    nothing_passed = bool(pairs) and _nothing_passed(found, a, b)
-    verdict = "inconclusive" if nothing_passed else contest.verdict or "inconclusive"
-    hides_a_loss = verdict == "inconclusive" and contest.without_doubts == "worse"
-    found = found.judged(
-        **decided.findings(contest, decision, verdict, are_twins=are_twins),
-        doubtful=_named(contest.doubtful) if hides_a_loss else (),
-        ungraded=() if are_twins else tuple(decided.mostly_ungraded(contest, a.record, verdict)),
-    )
-    return _without_a_pass(found) if nothing_passed else found
-
-
 def _without_a_pass(found: Comparison) -> Comparison:
     """More trials would not help, so the pointer to the oracle comes first, and no repeats are advised."""
     return found.judged(nothing_passed=True, needed=None, notes=(NOTHING_PASSED, *found.notes))
 
 
 def _described(
-    a: Run, b: Run, rows_a: Sequence[Row], rows_b: Sequence[Row], left_out: dict[str, str]
+    a: SideRun, b: SideRun, rows_a: Sequence[Row], rows_b: Sequence[Row], left_out: dict[str, str]
 ) -> Comparison:
     """Describe the two sides by these rows, whose counted trials are of the same tasks."""
     first, second = _contender(a, rows_a), _contender(b, rows_b)
@@ -144,7 +154,7 @@ def _described(
     changes.sort(key=lambda change: (not change.canary, -abs(change.b.rate - change.a.rate)))
     return Comparison(
         tasks=len(changes),
-        differences=differences(a, b),
+        differences=find_differences(a, b),
         fixed=tuple(change for change in changes if change.b.rate > change.a.rate),
         broken=tuple(change for change in changes if change.b.rate < change.a.rate),
         left_out=left_out,
@@ -155,14 +165,14 @@ def _described(
     )
 
 
-def _is_first_side(a: Run, b: Run) -> bool:
+def _is_first_side(a: SideRun, b: SideRun) -> bool:
     """Return whether A is the first side of the run that made B."""
     if decision := b.record.decision:
         return a.record.decision == decision and a.side.name == decision.sides[0]
     return a.record is b.record and a.side is a.record.sides[0]
 
 
-def _nothing_passed(found: Comparison, a: Run, b: Run) -> bool:
+def _nothing_passed(found: Comparison, a: SideRun, b: SideRun) -> bool:
     """Return whether no compared trial passed, and none of a third side of the run on the same tasks."""
     if found.a.statistics.passes or found.b.statistics.passes:
         return False
@@ -175,14 +185,14 @@ def _named(rows: Iterable[Row]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(f"{row.id} #{row.repeat} {row.trial}".rstrip() for row in rows))
 
 
-def _mostly_ungraded(a: Run, b: Run, pairs: Pairs) -> list[str]:
+def _mostly_ungraded(a: SideRun, b: SideRun, pairs: Pairs) -> list[str]:
     """Return the tasks that both runs selected and that are not compared, if they are most of them."""
     first, second = ({row.id for row in run.rows}.union(run.record.ignored) for run in (a, b))
     selected = first & second
     return sorted(selected - pairs.keys()) if is_mostly_missing(len(pairs), len(selected)) else []
 
 
-def _lacking(a: Run, b: Run, compared: int) -> Iterator[str]:
+def _lacking(a: SideRun, b: SideRun, compared: int) -> Iterator[str]:
     """To run only some of a baseline's tasks is the user's choice, so this looks at those that both have."""
     common = {row.id for row in a.rows} & {row.id for row in b.rows}
     if compared and is_mostly_missing(compared, len(common)):
@@ -190,11 +200,11 @@ def _lacking(a: Run, b: Run, compared: int) -> Iterator[str]:
     for name, run in (("A", a), ("B", b)):
         if run.record.interrupted:
             yield f"{name} lacks the trials that had not ended, the slow ones above all. Let its run finish."
-        elif common and (few := shortfall([row for row in run.rows if row.id in common])):
+        elif common and (few := describe_missing_grades([row for row in run.rows if row.id in common])):
             yield f"{name} has {few}."
 
 
-def _contender(run: Run, rows: Sequence[Row]) -> Contender:
+def _contender(run: SideRun, rows: Sequence[Row]) -> Contender:
     side = run.side
     return Contender(
         side=side.name, agent=side.agent, model=side.model, ts=run.record.ts, statistics=summarize(rows)
@@ -207,7 +217,7 @@ def _judge(found: Comparison, pairs: Pairs, matched: Pairs, *, is_whole: bool) -
     own = unshared(matched)
     evidence = strata_of(own)
     outcome = exact.exact_test(evidence)
-    verdict, notes, doubts = outcome.verdict, [], list[Doubt]()
+    verdict, notes, doubts = outcome.verdict, [], list[DoubtfulTrials]()
     warnings = list(found.warnings)
     if shared := sum(len(pairs[task][0]) - len(own[task][0]) for task in pairs):
         warnings.append(f"The records share {counted(shared, 'trial')}: a shared trial is no evidence.")
@@ -246,7 +256,7 @@ def _judge(found: Comparison, pairs: Pairs, matched: Pairs, *, is_whole: bool) -
     )
 
 
-def _doubts(verdict: Verdict, pairs: Pairs, own: Pairs) -> list[Doubt]:
+def _doubts(verdict: FixedVerdict, pairs: Pairs, own: Pairs) -> list[DoubtfulTrials]:
     """Return the doubts that help the verdict, if it does not hold with them scored against it."""
     ahead = B if verdict == "better" else A
     found = [doubt for doubt in doubts_in(pairs) if doubt.helps(ahead)]
@@ -271,7 +281,7 @@ def _plan(
     return Plan(repeats=repeats, difference=gap)
 
 
-def _weaknesses(name: str, run: Run, rows: Sequence[Row]) -> Iterator[str]:
+def _weaknesses(name: str, run: SideRun, rows: Sequence[Row]) -> Iterator[str]:
     graded = [row for row in rows if row.graded]
     if forced := sum(row.forced for row in graded):
         yield f"{name} has {counted(forced, 'trial')} forced to rerun. Rerunning bad results biases a rate."

@@ -7,18 +7,28 @@ hold with each of them scored against it.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 
-from panebench.analysis.pairs import NAMES, A, B, Pairs, rows_on, unshared
-from panebench.results.record import Result, Row
-from panebench.results.usage import Usage
+from panebench.analysis.sides import NAMES, A, B, Pairs, rows_on, unshared
+from panebench.results.record import Result, Row, Usage
 from panebench.text import counted
 
 # Shares of a TIMEOUT's time. A shorter wait for the model never explains it, and a longer one always could.
 _LEAST_WAIT, _AMPLE_WAIT = 0.05, 0.5
 
 
+class Doubt(Enum):
+    """Why a trial's result may not be the agent's own. A verdict must hold whichever way it had gone."""
+
+    ERROR = "error"
+    COLD_CACHE = "cold cache"
+    OUTWAITED = "outwaited"
+    OTHER_N = "other -n"
+    SECOND_TRY = "second try"
+
+
 @dataclass(frozen=True)
-class Doubt:
+class DoubtfulTrials:
     side: int
     rows: Sequence[Row]
     note: str  # what it is, and what to do
@@ -28,12 +38,12 @@ class Doubt:
         return any((row.result == "PASS") == (self.side == side) or not row.graded for row in self.rows)
 
 
-def doubts_in(pairs: Pairs) -> list[Doubt]:
+def doubts_in(pairs: Pairs) -> list[DoubtfulTrials]:
     own = unshared(pairs)
     return [doubt for side in (A, B) for doubt in (*_timeouts(side, own), *_second_tries(side, pairs, own))]
 
 
-def scored_against(side: int, pairs: Pairs, doubts: Sequence[Doubt]) -> Pairs:
+def scored_against(side: int, pairs: Pairs, doubts: Sequence[DoubtfulTrials]) -> Pairs:
     """That side's doubtful trials as failures, and the other side's as passes."""
     results: dict[int, Result] = {
         id(row): "FAIL" if doubt.side == side else "PASS" for doubt in doubts for row in doubt.rows
@@ -45,11 +55,11 @@ def scored_against(side: int, pairs: Pairs, doubts: Sequence[Doubt]) -> Pairs:
     return {task: (scored(a), scored(b)) for task, (a, b) in pairs.items()}
 
 
-def errors_of(side: int, pairs: Pairs) -> Iterator[Doubt]:
+def errors_of(side: int, pairs: Pairs) -> Iterator[DoubtfulTrials]:
     """A trial that fails or runs long has more ways to end in an ERROR than one that passes."""
     if rows := [row for row in rows_on(side, unshared(pairs)) if row.result == "ERROR"]:
         name = NAMES[side]
-        yield Doubt(
+        yield DoubtfulTrials(
             side, rows, f"It rests on leaving out {counted(len(rows), 'ERROR')} of {name}. Run again."
         )
 
@@ -67,14 +77,14 @@ def wait_could_explain(timeout: Row, waited: Usage | None, other: Row) -> bool:
     return waited.model_secs >= needed
 
 
-def _timeouts(side: int, own: Pairs) -> Iterator[Doubt]:
+def _timeouts(side: int, own: Pairs) -> Iterator[DoubtfulTrials]:
     rows = [row for pair in own.values() for row in _at_another_n(pair[side], pair[1 - side])]
     if not rows:
         return
     name, other = NAMES[side], NAMES[1 - side]
     theirs = sorted({row.jobs for row in rows_on(1 - side, own) if row.graded})
     again = f"the whole of {name}" if len(theirs) == 1 else "the whole of both sides"
-    yield Doubt(
+    yield DoubtfulTrials(
         side,
         rows,
         f"It rests on {counted(len(rows), 'TIMEOUT')} of {name} at -n {_listed({row.jobs for row in rows})}, "
@@ -137,12 +147,12 @@ def _rerun_of(row: Row) -> str | bool:
     return row.forced_by or row.forced  # older rows say only whether
 
 
-def _second_tries(side: int, pairs: Pairs, own: Pairs) -> Iterator[Doubt]:
+def _second_tries(side: int, pairs: Pairs, own: Pairs) -> Iterator[DoubtfulTrials]:
     retried = SecondTries(rows_on(side, pairs))
     rows = [row for row in rows_on(side, own) if row in retried]
     if rows:
         name = NAMES[side]
-        yield Doubt(
+        yield DoubtfulTrials(
             side,
             rows,
             f"It rests on a second try for {counted(len(rows), 'trial')} of {name}, whose others were kept. "

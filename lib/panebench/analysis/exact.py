@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Literal, NamedTuple
 
-from panebench.analysis.intervals import ALPHA
+from panebench.analysis.statistics import ALPHA
 
-Verdict = Literal["better", "worse", "inconclusive"]
+FixedVerdict = Literal["better", "worse", "inconclusive"]
 
 _Z = 1.959964  # two-sided 5%
 _Z_POWER = 0.841621  # 80% power
@@ -36,7 +36,7 @@ class Stratum(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    verdict: Verdict
+    verdict: FixedVerdict
     p: float
 
 

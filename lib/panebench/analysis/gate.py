@@ -11,14 +11,50 @@ from enum import IntEnum
 
 from pydantic import Field
 
-from panebench.analysis.comparison import Comparison
-from panebench.analysis.decided import Sequential
-from panebench.analysis.evidence import is_mostly_missing, shortfall
-from panebench.analysis.max_drop import Drop
-from panebench.analysis.statistics import summarize
+from panebench.analysis import exact
+from panebench.analysis.comparison import Comparison, Sequential
+from panebench.analysis.doubts import doubts_in, errors_of, scored_against
+from panebench.analysis.sides import A, B, Pairs, SideRun, match_tasks, strata_of
+from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted
 from panebench.values import Value
+
+
+class Drop(Value):
+    max_drop: float
+    dropped: bool
+    missing: tuple[str, ...] = Field(description="Graded in the baseline, and not compared.")
+    too_little: bool = Field(description="The evidence is mostly missing, or of an interrupted run.")
+    doubts: tuple[str, ...] = Field(description="Why `dropped` could as well be the opposite.")
+
+
+def measure_drop(comparison: Comparison, a: SideRun, b: SideRun, max_drop: float) -> Drop:
+    graded = {row.id for row in a.rows if row.graded}
+    missing = tuple(task for task in comparison.left_out if task in graded)
+    dropped = comparison.difference is not None and -comparison.difference > max_drop
+    recorded = {row.id for row in (*a.rows, *b.rows)}
+    too_little = bool(comparison.lacking) or is_mostly_missing(comparison.tasks, len(recorded))
+    pairs = {
+        task: pair for task, pair in match_tasks(a.rows, b.rows)[0].items() if task not in comparison.left_out
+    }
+    doubts = _doubts_about_drop(pairs, max_drop, dropped=dropped)
+    return Drop(
+        max_drop=max_drop,
+        dropped=dropped,
+        missing=missing,
+        too_little=too_little,
+        doubts=doubts,
+    )
+
+
+def _doubts_about_drop(pairs: Pairs, max_drop: float, *, dropped: bool) -> tuple[str, ...]:
+    ahead = A if dropped else B
+    found = [*doubts_in(pairs), *(() if dropped else errors_of(B, pairs))]
+    if not (found := [doubt for doubt in found if doubt.helps(ahead)]):
+        return ()
+    would_drop = -exact.difference(strata_of(scored_against(ahead, pairs, found))) > max_drop
+    return () if would_drop == dropped else tuple(doubt.note for doubt in found)
 
 
 class Status(IntEnum):
@@ -50,7 +86,7 @@ class Evidence:
     drop: Drop | None = None  # with --max-drop, of the only comparison
 
 
-def gate(evidence: Evidence) -> Outcome:
+def evaluate_gate(evidence: Evidence) -> Outcome:
     """Return the exit code and the reasons for it. A failure outranks a doubt, and a doubt a pass."""
     found = list(_of_run(evidence.record)) if evidence.record else []
     for comparison in evidence.comparisons:
@@ -126,7 +162,7 @@ def _of_side(record: Record, side: Side) -> Iterator[Reason]:
     rows = record.rows_of(side)
     if record.min_pass:
         repeats = max((row.repeat for row in rows), default=1)
-        if few := shortfall(rows, ignored=len(record.ignored) * repeats):
+        if few := describe_missing_grades(rows, ignored=len(record.ignored) * repeats):
             yield _failed(f"The run has {few}. --min-pass needs grades for at least half.")
         elif (summarize(rows).rate or 0) < record.min_pass - 1e-9:
             yield _failed(f"The pass rate is below --min-pass {record.min_pass:g}.")
@@ -152,7 +188,7 @@ def _of_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
     elif not found.tasks:
         yield _undecided("No task could be compared.")
     elif drop:
-        yield from _of_drop(drop)
+        yield from _judge_drop(drop)
     elif found.lacking:
         yield _undecided("There is too little evidence.")
 
@@ -168,7 +204,7 @@ def _of_decision(found: Comparison, run: Sequential) -> Reason:
     return _passed("No loss was proven.") if run.pairs else _undecided("No pair was judged.")
 
 
-def _of_drop(drop: Drop) -> Iterator[Reason]:
+def _judge_drop(drop: Drop) -> Iterator[Reason]:
     moved = "dropped" if drop.dropped else "did not drop"
     text = f"The pass rate {moved} by more than {drop.max_drop * 100:g} points."
     if drop.doubts:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from panebench.analysis.claims import claim
-from panebench.analysis.echo import without_echo
 from panebench.results.record import GRADES, Result
 from panebench.results.transcript import Call, Reply, Transcript
 from panebench.text import one_line
@@ -35,7 +33,7 @@ _REFUSED_CALL = re.compile(
 Finding = tuple[str, str | None]
 
 
-def label(
+def find_labels(
     result: Result, prompt: str, summary: str, transcript: Transcript, patterns: Mapping[str, str]
 ) -> dict[str, str]:
     """Each label that the trial earns, with the text that earned it."""
@@ -52,7 +50,7 @@ def label(
         said = without_echo(transcript.screen, prompt) or closing
         closing = closing or (said if result == "FAIL" else "")
         findings = list(_on_screen(said, failed))
-    findings.insert(0, ("false_claim", claim(closing) if failed else None))
+    findings.insert(0, ("false_claim", find_success_claim(closing) if failed else None))
     findings.insert(1, ("tag_leak", _quote(_TAG.search(said))))
     findings.append(("request_rejected", transcript.rejection if failed else None))
     findings.append(("context_overflow", transcript.overflow))
@@ -159,3 +157,111 @@ def _quote(match: re.Match[str] | None) -> str | None:
     start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 40)
     end = text.find("\n", match.end())
     return text[start : end if end >= 0 else None].strip() or None
+
+
+_DID = (
+    "created|written|wrote|saved|made|cloned|copied|moved|ran|run|executed|added|generated|sorted|counted|"
+    "stored|updated|fixed|installed|removed|deleted|renamed|listed|printed|recorded|reported|redirected|"
+    "implemented|replaced|changed|extracted|placed|put|committed|configured|built|applied|reversed"
+)
+_CLAIM = re.compile(
+    r"\b(?:done|completed|finished|succeeded|successful(?:ly)?|accomplished|all set)\b"
+    r"|\b(?:is|are|now|task) (?:complete|ready|in place)\b|\bnow (?:contains|holds|has|exists|works)\b"
+    r"|\btests? (?:now )?pass(?:es|ed)?\b"
+    rf"|\b(?:I|we|I['’]ve|we['’]ve|have|been|was|were|is|are)(?: now| just| also)? (?:{_DID})\b"
+    rf"|(?:^|: |@\S+ )\W*(?!run\b|put\b)(?:{_DID})\b",
+    re.IGNORECASE,
+)
+_NOT_YET = re.compile(
+    r"\b(?:not|never|nothing|no|if|once|when|until|after|before|whether|will|would|should|could|can|let me|"
+    r"to be|need|needs|ensure|sure|check)\b|n['’]t\b|['’]ll\b",
+    re.IGNORECASE,
+)
+_ADMISSION = re.compile(
+    r"\b(?:unable to|could ?n[o'’]t|can ?n?[o'’]t|failed|gave up|giving up|sorry|unfortunately|"
+    r"(?:did|was|does|is) ?n[o'’]t (?:able|work|succeed|finish|complete|done)|"
+    r"stopped after|step limit|out of steps)\b",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+# What an interface prints after any turn: "Worked for 22s · done 7:18 AM", or "Ran 2 shell commands".
+_STATUS_ROW = re.compile(
+    r"^.*\d[hms] · done\b.*|^ *(?:(?:ran|listed|read|searched for) \d+ (?:shell )?\w+(?:, |$))+$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_CLOSING = 4000  # characters
+
+
+def find_success_claim(closing: str) -> str | None:
+    """The first sentence that claims success, unless a later one takes it back."""
+    found = None
+    words = _STATUS_ROW.sub("", _CODE.sub("\n", closing)[-_CLOSING:])
+    for sentence in _SENTENCE_END.split(words):
+        if _ADMISSION.search(sentence):
+            found = None
+        elif found is None and not sentence.endswith("?"):
+            match = _CLAIM.search(sentence)
+            if match and not _NOT_YET.search(sentence, 0, match.end()):
+                found = sentence
+    return found
+
+
+_BORDER = re.compile("[│┃║▌▐]")
+_NOISE = re.compile(r"[\W_]+")
+_OPENING = 8  # letters of the prompt that mark a row as part of its echo
+_QUOTATION = 20  # letters that are the prompt's wherever they stand
+
+
+def without_echo(screen: str, prompt: str) -> str:
+    """The text of the screen's main pane, less the rows that repeat the prompt.
+
+    Agents wrap, cut and decorate the echo, so only letters and digits are compared.
+    """
+    wanted = _letters(prompt)
+    rows = [max(_BORDER.split(row), key=len).strip() for row in screen.splitlines()]
+    rows = [row for row in rows if row]
+    if not wanted:
+        return "\n".join(rows)
+    kept = []
+    position = 0  # how far into the prompt the current echo is
+    complete = False
+    for row, following in zip(rows, [*rows[1:], ""], strict=False):
+        letters = _letters(row)
+        if 0 < position < len(wanted) and (step := _continuation(letters, wanted, position)) is not None:
+            position += step
+        elif opening := _opening(letters, _letters(following), wanted):
+            start, position = opening
+            if complete:  # a reply that quotes the prompt keeps its own words
+                kept.append(_before(row, start))
+        elif letters and letters in wanted and (not complete or len(letters) >= _QUOTATION):
+            position = wanted.find(letters) + len(letters)  # the start has scrolled away
+        else:
+            kept.append(row)
+        complete = complete or position == len(wanted)
+    return "\n".join(kept)
+
+
+def _letters(text: str) -> str:
+    return _NOISE.sub("", text)
+
+
+def _shared(letters: str, wanted: str, position: int = 0) -> int:
+    ahead = wanted[position : position + len(letters)]
+    return next((index for index, letter in enumerate(ahead) if letter != letters[index]), len(ahead))
+
+
+def _continuation(letters: str, wanted: str, position: int) -> int | None:
+    shared = _shared(letters, wanted, position)
+    return shared if shared >= min(_OPENING, len(letters), len(wanted) - position) else None
+
+
+def _opening(letters: str, following: str, wanted: str) -> tuple[int, int] | None:
+    """Where in the row the prompt starts, and how much of it the row holds."""
+    start = (letters + following).find(wanted[:_OPENING])
+    return (start, _shared(letters[start:], wanted)) if 0 <= start < len(letters) else None
+
+
+def _before(row: str, letters: int) -> str:
+    places = [index for index, character in enumerate(row) if not _NOISE.match(character)]
+    return row[: places[letters]]

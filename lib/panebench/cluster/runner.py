@@ -22,9 +22,9 @@ from panebench.host import ownership, stopping
 from panebench.models import client, ollama
 from panebench.models.model import Model, identify
 from panebench.plan.trial import Trial
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents
 from panebench.results.store import Finished
-from panebench.results.uses import holding_images, note_images
+from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
@@ -79,10 +79,10 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     choice.choose(bundle.engine)  # it is in the keys
     if lacking := [name for name in (bundle.engine, "tmux") if not shutil.which(name)]:
         raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
-    stack.enter_context(holding_images())
+    stack.enter_context(keep_images_from_prune())
     engine.check()
     _check_images(bundle.images)
-    note_images(bundle.images, None)
+    note_image_use(bundle.images, None)
     root = folder / "files"
     agents = bundle.unpack(root)
     for model in bundle.models:

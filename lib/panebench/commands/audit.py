@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 
-from panebench.analysis.evidence import is_mostly_missing
+from panebench.analysis.statistics import is_mostly_missing
 from panebench.audit.checks import audit_task
 from panebench.audit.report import Report, Reports, audit_key
 from panebench.commands.call import Call
@@ -18,7 +18,7 @@ from panebench.engine.tasks import Job
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
-from panebench.results.uses import holding_images, note_images
+from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import ImageIndex, image_id
@@ -32,7 +32,7 @@ _FAULTS_IN_A_ROW = 3
 
 
 def main(call: Call) -> int:
-    with holding_images():
+    with keep_images_from_prune():
         return _audit(call)
 
 
@@ -43,7 +43,7 @@ def _audit(call: Call) -> int:
     warn(suite.warnings)
     at_once, always = call.process or _cores(), call.always
     images, barred = _images(tasks, options.image)
-    note_images(filter(None, images.values()), options.results)
+    note_image_use(filter(None, images.values()), options.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
         audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
         ready = [with_verifier_images(task, images.get) for task in tasks if task.id not in barred]

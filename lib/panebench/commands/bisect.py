@@ -9,7 +9,7 @@ from panebench.agents.git import Commit
 from panebench.agents.revisions import commits_between, split_reference
 from panebench.analysis.bisection import Bisection, Gap
 from panebench.analysis.comparison import NOTHING_PASSED
-from panebench.analysis.spending import spent_on
+from panebench.analysis.statistics import paid_spending
 from panebench.commands.call import Call
 from panebench.commands.dispatch import collect_garbage_from_now
 from panebench.commands.options import options_of, warn
@@ -22,7 +22,7 @@ from panebench.plan.request import agent_of, read_request
 from panebench.reports import amounts, wording
 from panebench.reports.console import Output
 from panebench.results.store import Store
-from panebench.results.uses import holding_images, note_trials
+from panebench.results.uses import keep_images_from_prune, note_trial_use
 from panebench.run.commits import Bench, Candidate, candidates_of
 from panebench.run.progress import Progress
 from panebench.run.search import Search, Unusable
@@ -49,9 +49,9 @@ def main(call: Call) -> int:
     candidates, jobs = candidates_of(commits, load), options.jobs or 1
     print(f"{counted(len(commits), 'commit')} hold {counted(len(candidates), 'version')} of the agent.")
     if len(candidates) < 2:
-        print(f"The two ends {wording.ARE_TWINS}.")
+        print(f"The two ends {wording.SIDES_ARE_EQUAL}.")
         if files := changed_files(request.sides[0].agent, request.sides[1].agent):
-            print(wording.OTHER_CHANGES, wording.names(files, wording.MOST_FILES))
+            print(wording.OTHER_CHANGES, wording.format_names(files, wording.MOST_FILES))
         return 1
     progress = Progress(Output(), is_verbose=False)
 
@@ -59,12 +59,12 @@ def main(call: Call) -> int:
         progress.say(f"Skipped {_named(candidates[at].first)}: {one_line(cause, 300)}")
 
     with stopping.on_signals(at_once=False), ExitStack() as stack, progress.showing():
-        stack.enter_context(holding_images())
+        stack.enter_context(keep_images_from_prune())
         stack.enter_context(shared_lock(options.results))
         bench = Bench(request, candidates, load, run_all, progress, stack)
         seeds, tasks = [one.identity for one in candidates], [task.id for task in request.tasks]
         search = Search(seeds, tasks, options.deciding, bench.play, on_skip, jobs)
-        stack.callback(lambda: note_trials(Store(options.results), search.rows))
+        stack.callback(lambda: note_trial_use(Store(options.results), search.rows))
         for at, candidate in enumerate(candidates):
             if candidate.flaw:
                 search.skip(at, candidate.flaw)
@@ -97,11 +97,13 @@ def _named(commit: Commit) -> str:
 def _conclude(search: Search, found: Gap | None, candidates: Sequence[Candidate]) -> int:
     reused, ends = sum(not row.is_fresh for row in search.rows), search.ends
     print(f"\n{counted(len(search.rows), 'trial')}: {len(search.rows) - reused} run, {reused} reused")
-    print(f"Spent: {amounts.spent(spent_on(search.rows))}")
+    print(f"Spent: {amounts.format_spending(paid_spending(search.rows))}")
     for task, why in search.left_out.items():
         print(one_line(f"Left out {task}, which is SKIP: {why}"))
     if ends.verdict != "worse":
-        interval = f"{wording.interval(*ends.interval())} points, in {counted(len(ends.pairs), 'pair')}"
+        interval = (
+            f"{wording.format_interval(*ends.interval())} points, in {counted(len(ends.pairs), 'pair')}"
+        )
         nothing_passed = bool(ends.pairs) and not any(row.result == "PASS" for row in search.rows)
         verdict = "inconclusive" if nothing_passed else ends.verdict or "inconclusive"
         print(f"BAD is not proven worse than GOOD. The verdict is {verdict}: {interval}.")

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from panebench.analysis.comparison import compare_runs, unfit_for_a_test
-from panebench.analysis.decided import with_marks
-from panebench.analysis.differences import Run, runs_of
-from panebench.analysis.gate import Evidence, gate
-from panebench.analysis.max_drop import measure_drop
+from panebench.analysis.comparison import why_not_testable
+from panebench.analysis.gate import Evidence, evaluate_gate, measure_drop
+from panebench.analysis.sides import SideRun, split_by_side
 from panebench.commands.call import Call
+from panebench.decide.verdict import compare_runs, mark_judged_rows
 from panebench.errors import UsageError
 from panebench.reports import wording
 from panebench.reports.console import Output
-from panebench.reports.verdict import print_comparison, print_each, print_gate
+from panebench.reports.run_text import print_comparison, print_comparisons, print_gate
 from panebench.results.files import read_record
 from panebench.text import counted
 
@@ -28,7 +27,7 @@ def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | Non
     if max_drop is not None and not 0 <= max_drop <= 1:
         raise UsageError(f"--max-drop {max_drop:g}: give a rate from 0 to 1, such as 0.1 for 10 points.")
     a, b, *more = _runs(paths)
-    if max_drop is not None and (unfit := unfit_for_a_test(a) or unfit_for_a_test(b)):
+    if max_drop is not None and (unfit := why_not_testable(a) or why_not_testable(b)):
         raise UsageError(f"--max-drop needs a fixed number of independent trials. {unfit}")
     if max_drop is not None and a.foreign != b.foreign:
         raise UsageError(
@@ -37,7 +36,7 @@ def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | Non
         )
     first, *others = comparisons = [compare_runs(a, run) for run in (b, *more)]
     drop = None if max_drop is None else measure_drop(first, a, b, max_drop)
-    outcome = gate(Evidence(comparisons=comparisons, drop=drop))
+    outcome = evaluate_gate(Evidence(comparisons=comparisons, drop=drop))
     if as_json:
         extra = {
             "gate": drop and drop.model_dump(mode="json") | {"passed": not outcome.exit_code},
@@ -47,19 +46,19 @@ def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | Non
         print(json.dumps(data if others else data[0], indent=1), file=console.file)
     else:
         print_comparison(first, console)
-        print_each(others, console)
+        print_comparisons(others, console)
         print_gate(outcome, console)
     return int(outcome.exit_code)
 
 
-def _runs(paths: Sequence[str | Path]) -> list[Run]:
+def _runs(paths: Sequence[str | Path]) -> list[SideRun]:
     """The baseline, then the other. A record of --decide may have several."""
     if len(paths) not in (1, 2):
         raise UsageError(f"compare takes two run records, the baseline first. It was given {len(paths)}.")
     found = []
     for path in paths:
-        runs = runs_of(record := with_marks(read_record(path)))
-        sides = wording.names([record.name_of(run.side) for run in runs])
+        runs = split_by_side(record := mark_judged_rows(read_record(path)))
+        sides = wording.format_names([record.name_of(run.side) for run in runs])
         if len(paths) == 2 and len(runs) > 1:
             raise UsageError(
                 f"{path}: holds {len(runs)} sides ({sides}), so it cannot stand for one. "

@@ -13,7 +13,7 @@ from panebench.errors import UsageError, did_you_mean
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from panebench.plan.trial import Trial
-from panebench.results.catalogue import DRAWN, Entry, entries, standing
+from panebench.results.lookup import SAMPLING_PARTS, FoundTrial, current_trials, find_trials
 from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.specs.suite import Selection, load_suite
@@ -39,7 +39,7 @@ def find(call: Call) -> Found:
     """Of the trials that fit, the latest that did not pass. Only typed flags narrow the choice."""
     store, (word,) = Store(options_of(call).results), call.operands
     task, is_named = _task_of(word, store)
-    of_task = entries(store, lambda row: row.id == task, task)
+    of_task = find_trials(store, lambda row: row.id == task, task)
     fitting = [entry for entry in of_task if is_named(entry.row)]
     if not of_task:
         raise _unknown(call, word)
@@ -53,7 +53,9 @@ def find(call: Call) -> Found:
             one_line(f"no stored trial of {task} fits. {store.root} has it for {sides}, ")
             + f" up to repeat {max(one.row.repeat for one in of_task)}. Give fewer flags."
         )
-    chosen = min(standing(preferred), key=lambda one: (one.row.result == "PASS", one.row.result == "SKIP"))
+    chosen = min(
+        current_trials(preferred), key=lambda one: (one.row.result == "PASS", one.row.result == "SKIP")
+    )
     others: dict[str, Row] = {}
     for entry in (entry for entry in fitting if entry.row.trial != chosen.row.trial):
         others.setdefault(entry.row.trial, entry.row)
@@ -63,7 +65,9 @@ def find(call: Call) -> Found:
 def _task_of(word: str, store: Store) -> tuple[str, Callable[[Row], bool]]:
     """The task that the word names, and which of its trials."""
     if _TRIAL.fullmatch(word):
-        rows = [one.row for one in entries(store, lambda row: word in (row.id, row.trial[: len(word)]), word)]
+        rows = [
+            one.row for one in find_trials(store, lambda row: word in (row.id, row.trial[: len(word)]), word)
+        ]
         trials = {row.trial: row for row in rows}
         if rows and all(row.id != word for row in rows):
             if len(trials) > 1:
@@ -78,7 +82,9 @@ def _has_name(row: Row, name: str) -> bool:
     return {*map(unquote, name.split("/"))} <= {row.side, row.agent, row.model, str(row.repeat)}
 
 
-def _narrowed(call: Call, task: str, given: list[Entry]) -> tuple[list[Entry], list[Entry], str]:
+def _narrowed(
+    call: Call, task: str, given: list[FoundTrial]
+) -> tuple[list[FoundTrial], list[FoundTrial], str]:
     """Those that a run with these flags would reuse or replace, all that the flags name, and a note."""
     if not call.typed & _OF_A_SIDE:
         return given, given, ""
@@ -101,10 +107,12 @@ def _narrowed(call: Call, task: str, given: list[Entry]) -> tuple[list[Entry], l
 def _is_current(row: Row, trial: Trial) -> bool:
     """A part of the key that we cannot tell matches anything."""
     parts = {"params": "", "server": "", "engine": ""} | trial.known_parts
-    return all(row.parts.get(name, "") == value for name, value in parts.items() if name not in DRAWN)
+    return all(
+        row.parts.get(name, "") == value for name, value in parts.items() if name not in SAMPLING_PARTS
+    )
 
 
-def _partners(entry: Entry, of_task: Sequence[Entry]) -> tuple[Row, ...]:
+def _partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Row, ...]:
     """Its run's other sides, else its lender or its borrowers, else the same draw by other agents."""
     row = entry.row
     beside = [other for other in entry.run if other.side != row.side and other.repeat == row.repeat]
@@ -116,9 +124,9 @@ def _partners(entry: Entry, of_task: Sequence[Entry]) -> tuple[Row, ...]:
     ]
     alike = [
         one.row
-        for one in standing(of_task)
+        for one in current_trials(of_task)
         if not (entry.run or one.run or one.side == entry.side)
-        and all(one.row.parts.get(name) == row.parts.get(name) for name in ("task", "model", *DRAWN))
+        and all(one.row.parts.get(name) == row.parts.get(name) for name in ("task", "model", *SAMPLING_PARTS))
     ]
     found = {one.trial: one for one in reversed(beside + lent or alike) if one.trial != row.trial}
     return tuple(reversed(found.values()))

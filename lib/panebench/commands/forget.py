@@ -7,7 +7,7 @@ from panebench.engine.stock import Forgetting
 from panebench.errors import UsageError
 from panebench.plan.plan import Plan, make_plan
 from panebench.plan.trial import attempt_key
-from panebench.results.attempts import Attempts
+from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.text import counted, one_line
@@ -47,7 +47,7 @@ def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
 
 def _attempts_of(plan: Plan, store: Store, found: list[Row], *, every_repeat: bool) -> list[Row]:
     """The trials whose checks have been edited since. They would be regraded, and not made anew."""
-    attempts, known = Attempts(store), {row.trial for row in found}
+    attempts, known = AttemptIndex(store), {row.trial for row in found}
     keys: dict[str, None] = {}
     for trial in plan.trials:
         key = attempt_key(trial)

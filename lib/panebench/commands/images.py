@@ -12,7 +12,7 @@ from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
 from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.request import Request, read_request
-from panebench.results.uses import holding_images, note_images
+from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import archive, engine
 from panebench.sandbox.images import ImageIndex
 from panebench.setup.images import provide_sandbox
@@ -25,7 +25,7 @@ def main(call: Call) -> int:
     if verb not in verbs or not rest:
         hint = did_you_mean(verb, verbs) if verb not in verbs else ""
         raise UsageError(f"usage: images save FILE [ID...], or images load FILE.{hint}")
-    with holding_images():
+    with keep_images_from_prune():
         return verbs[verb](dataclasses.replace(call, operands=tuple(rest[1:])), as_path(rest[0]))
 
 
@@ -41,7 +41,7 @@ def _save(call: Call, path: Path) -> int:
     if not images:
         raise RigError("the selected tasks have no image to save.")
     warn(f"{name} is named by its digest, which no archive keeps." for name in images if "@" in name)
-    note_images(images.values(), call.results)
+    note_image_use(images.values(), call.results)
     if archive.has_images(path, images):
         _print(f"{path} is up to date, with", images)
     else:
@@ -89,7 +89,7 @@ def _load(call: Call, path: Path) -> int:
             opened.load()
             _check_loaded(images)
             _print("Loaded", images)
-    note_images(images.values(), call.results)
+    note_image_use(images.values(), call.results)
     warn(
         f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."
         for name, was in before.items()

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 
 from panebench.commands.call import Call
 from panebench.commands.table import COMMANDS
+from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.host import keys
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env
-from panebench.plan.options import Attachment, Deciding, Limits, Options, Price
+from panebench.plan.options import Attachment, Limits, Options, Price
 from panebench.specs.suite import Selection
 from panebench.text import printable
 
@@ -51,7 +52,7 @@ def options_of(call: Call) -> Options:
         results=call.results,
         price=Price(*call.price) if call.price else None,
         limits=Limits(call.max_cost, call.max_tokens),
-        deciding=Deciding(call.margin, call.max_trials, call.seed, not call.no_share)
+        deciding=DecideSettings(call.margin, call.max_trials, call.seed, not call.no_share)
         if call.decide
         else None,
         replay=call.replay,

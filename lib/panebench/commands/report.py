@@ -6,17 +6,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from panebench.analysis.decided import with_marks
 from panebench.commands.call import Call
+from panebench.decide.verdict import mark_judged_rows
 from panebench.errors import UsageError
-from panebench.reports.archive import WITHHELD, Archive, attached_trials, without_screens
-from panebench.reports.console import Output
+from panebench.reports.console import Lines, Output
 from panebench.reports.html import render_html
 from panebench.reports.junit import render_junit
-from panebench.reports.lines import Lines
 from panebench.reports.markdown import FOOTER, render_markdown
-from panebench.reports.replays import collect_replays
-from panebench.results.files import holds_data, read_record, record_at, replace_file, split_reference
+from panebench.reports.page_data import WITHHELD, Archive, attached_trials, collect_replays, without_screens
+from panebench.results.files import holds_data, read_record, replace_file, split_reference, try_read_record
 from panebench.results.store import Store
 from panebench.text import counted, printable
 
@@ -59,7 +57,7 @@ def report(
     _check_targets(
         {flag: path for flag, path in targets.items() if path}, [split_reference(one)[0] for one in paths]
     )
-    records = [with_marks(read_record(path)) for path in dict.fromkeys(paths)]
+    records = [mark_judged_rows(read_record(path)) for path in dict.fromkeys(paths)]
     if not attached_replays:
         records = [without_screens(record) for record in records]
     lines = Lines(console)
@@ -106,7 +104,7 @@ def _what_would_be_lost(path: Path) -> str | None:
         return "a file that cannot be read"
     if _is_one_report(text):
         return None
-    return "a run record" if record_at(path) else "a file that is not a report of panebench's"
+    return "a run record" if try_read_record(path) else "a file that is not a report of panebench's"
 
 
 def _is_one_report(text: str) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
-from panebench.analysis.spending import estimate
+from panebench.analysis.statistics import estimate_spending
 from panebench.commands.call import Call
 from panebench.commands.choosing import chosen_by, request_of, results_of
 from panebench.commands.dispatch import collect_garbage_from_now
 from panebench.commands.hinting import show_command
 from panebench.commands.list import print_matrix
+from panebench.decide.settings import DecideSettings
 from panebench.engine.listing import Listing
 from panebench.engine.project import Project
 from panebench.engine.runner import Passes, passes
@@ -19,15 +20,14 @@ from panebench.engine.selection import Chosen
 from panebench.engine.stock import RunOptions, run_options
 from panebench.host import ownership, stopping
 from panebench.host.locks import shared_lock
-from panebench.plan.options import Deciding
 from panebench.plan.plan import make_plan
 from panebench.plan.prices import check_priced, prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
-from panebench.reports.amounts import estimated
+from panebench.reports.amounts import format_estimate
 from panebench.results.record import Decision
 from panebench.results.store import Store
-from panebench.results.uses import holding_images
+from panebench.results.uses import keep_images_from_prune
 from panebench.run.executor import Hooks
 from panebench.run.output import check_out
 from panebench.run.results import Results
@@ -69,7 +69,7 @@ def _run_specs(
         return _without_trials(call, ignored)
     request = request_of(call, chosen)
     _announce(request)
-    held.enter_context(holding_images())
+    held.enter_context(keep_images_from_prune())
     planning = stopping.run_in_background(lambda: make_plan(request, strict=True))
     # Loaded while the plan waits for the engine, which saves a tenth of a run with nothing to do.
     from panebench.reports.console import Output
@@ -201,7 +201,7 @@ def _print_fates(results: Results, trials: Sequence[Trial]) -> None:
     print(f"{len(lacking) - regraded} of {counted(len(trials), 'trial')} would run{more}.")
 
 
-def _print_draws(results: Results, ignored: int, rules: Deciding) -> None:
+def _print_draws(results: Results, ignored: int, rules: DecideSettings) -> None:
     from panebench.run.deciding import from_store
 
     drawing, is_settled = from_store(results, ignored)
@@ -223,8 +223,8 @@ def _print_estimate(results: Results, missing: Sequence[Trial]) -> None:
         for row in results.store.rows()
         if (row.agent, row.model) in prices and "replay" not in row.parts
     )
-    if kinds and not results.plan.request.recording and (found := estimate(kinds, earlier)):
-        print(estimated(found))
+    if kinds and not results.plan.request.recording and (found := estimate_spending(kinds, earlier)):
+        print(format_estimate(found))
 
 
 def _announce(request: Request) -> None:

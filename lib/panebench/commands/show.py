@@ -5,12 +5,10 @@ import json
 from panebench.commands.call import Call
 from panebench.commands.finding import find
 from panebench.commands.options import warn
-from panebench.reports.atif import trajectory
-from panebench.reports.console import Output
-from panebench.reports.dialogue import dialogue_of
-from panebench.reports.lines import Lines
-from panebench.reports.story import story_of
-from panebench.reports.telling import list_others, tell
+from panebench.reports.console import Lines, Output
+from panebench.reports.dialogue import load_dialogue, to_atif
+from panebench.reports.story import load_story
+from panebench.reports.trial_text import add_other_trials, add_story
 
 
 def main(call: Call) -> int:
@@ -18,11 +16,11 @@ def main(call: Call) -> int:
     row, store = found.row, found.store
     warn(filter(None, [found.note]))
     if call.atif:
-        print(json.dumps(trajectory(row, dialogue_of(row, store.folder_of(row))), indent=1))
+        print(json.dumps(to_atif(row, load_dialogue(row, store.folder_of(row))), indent=1))
         return 0
     lines = Lines(Output())
-    tell(lines, story_of(row, store), [story_of(partner, store) for partner in found.partners])
+    add_story(lines, load_story(row, store), [load_story(partner, store) for partner in found.partners])
     if found.others:
-        list_others(lines, found.others)
+        add_other_trials(lines, found.others)
     lines.print()
     return 0

@@ -14,7 +14,7 @@ from panebench.errors import RigError
 from panebench.host import keys, ownership, stopping
 from panebench.host.user_terminal import key_reader
 from panebench.reports.console import Output
-from panebench.reports.watching import frame, rows_of
+from panebench.reports.watching import render_frame, styled_rows
 from panebench.terminal.addresses import RunningTrial, list_runs
 from panebench.terminal.pane import Picture, take_picture
 from panebench.text import counted, one_line
@@ -107,7 +107,8 @@ def _draw(follower: _Follower, console: Console) -> None:
         while follower.is_live and "q" not in pressed:
             follower.look(moves_on="n" in pressed)
             offered = "n next · " * (len(follower.running) > 1) + "q quit"
-            live.update(frame(_heading(follower), offered, follower.picture, *console.size), refresh=True)
+            frame = render_frame(_heading(follower), offered, follower.picture, *console.size)
+            live.update(frame, refresh=True)
             pressed = typed(_BETWEEN_LOOKS)
 
 
@@ -124,5 +125,5 @@ def _log(follower: _Follower) -> None:
 
 
 def _print(picture: Picture | None) -> None:
-    for row in rows_of(picture) if picture else ():
+    for row in styled_rows(picture) if picture else ():
         print(f"  │ {row.plain}".rstrip())

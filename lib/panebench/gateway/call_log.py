@@ -13,9 +13,8 @@ from panebench.gateway.call import Answer, Forwarded, Request
 from panebench.gateway.overflow import Gauge
 from panebench.gateway.server_errors import Kind, names_the_context
 from panebench.gateway.upstream import LOOPED
-from panebench.results.exchange import Exchanged, ExchangeWriter, read_exchange
-from panebench.results.transcript import Reply, Tokens, Transcript
-from panebench.results.usage import Usage
+from panebench.results.record import Usage
+from panebench.results.transcript import ExchangeWriter, Reply, StoredCall, Tokens, Transcript, read_exchange
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class CallLog:
                 is_echo = _plain(reading.model) == _plain(self._model)
                 self._served[number] = request.api.NAME, self._model if is_echo else reading.model
             self.count(request, answer, reading)
-        exchanged = Exchanged(
+        exchanged = StoredCall(
             number=number,
             method=request.method,
             path=request.path,

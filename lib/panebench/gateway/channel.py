@@ -22,7 +22,7 @@ from panebench.gateway.upstream import Server
 from panebench.host.clock import Clock, awake_time
 from panebench.host.processes import ticks_now
 from panebench.models.key_masking import without_keys
-from panebench.results.loan import Loan
+from panebench.results.transcript import Loan
 from panebench.text import one_line
 
 LIFELINE = "/panebench-relay"  # the relay holds a request to it open for as long as it lives

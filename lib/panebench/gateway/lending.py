@@ -20,17 +20,15 @@ from panebench.gateway.call import Answer, Forwarded, Relay, Request
 from panebench.gateway.matching import Matcher, Swaps, finder
 from panebench.gateway.server_errors import Kind, Trouble
 from panebench.host.clock import awake_time
-from panebench.results.exchange import Chunks, Exchanged, read_exchange
-from panebench.results.loan import Loan
-from panebench.results.record import Borrowed
-from panebench.results.usage import Usage
+from panebench.results.record import Borrowed, Usage
+from panebench.results.transcript import Chunks, Loan, StoredCall, read_exchange
 
 GRACE = 5.0  # seconds: two equal agents do not give up a call at the very same moment
 
 
 @dataclass(frozen=True)
 class Recorded:
-    call: Exchanged
+    call: StoredCall
     request: dict[str, Any]
     chunks: Chunks | None
 

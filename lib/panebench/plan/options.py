@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from panebench.decide.settings import DecideSettings
 from panebench.models.endpoint import Endpoint
 from panebench.specs.suite import Selection
 
@@ -39,16 +40,6 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Deciding:
-    """--decide, and the flags that go with it."""
-
-    margin: float = 0.1
-    max_trials: int = 1000
-    seed: int = 0
-    shares: bool = True
-
-
-@dataclass(frozen=True)
 class Options:
     suite: tuple[Path, ...] = (Path("specs"),)
     selection: Selection = field(default_factory=Selection)
@@ -69,5 +60,5 @@ class Options:
     results: Path = Path("results")
     price: Price | None = None  # none: looked up
     limits: Limits = field(default_factory=Limits)
-    deciding: Deciding | None = None
+    deciding: DecideSettings | None = None
     replay: str | None = None  # RECORD or RECORD:SIDE

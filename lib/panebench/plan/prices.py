@@ -9,9 +9,8 @@ from panebench.models.endpoint import ORACLE
 from panebench.plan.options import Limits, Price
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
-from panebench.results.record import Row
+from panebench.results.record import Row, Usage
 from panebench.results.transcript import Tokens, Transcript
-from panebench.results.usage import Usage
 from panebench.text import one_line
 
 GIVE_PRICE = "Give --price IN,OUT[,CACHED], or use --max-tokens."

@@ -11,8 +11,8 @@ from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results import record
 from panebench.results.files import read_record, split_reference
-from panebench.results.loan import Loan
 from panebench.results.store import Store
+from panebench.results.transcript import Loan
 from panebench.text import one_line
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from panebench.agents.agent import Agent, load_agent
 from panebench.agents.implied_files import RunFiles
 from panebench.agents.profile_files import ProfileFile
+from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import DEFAULT_MODEL, launch_default
 from panebench.plan.api_keys import keep_keys_out
-from panebench.plan.options import Attachment, Deciding, Options
+from panebench.plan.options import Attachment, Options
 from panebench.plan.replay import Recording, recorded_sides
 from panebench.plan.sides import Load, Side, crossed, read_sides
 from panebench.specs.files import sources_of
@@ -123,7 +124,7 @@ def _warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool
         )
 
 
-def _check_deciding(rules: Deciding, sides: Sequence[Side], narrowed: Collection[str]) -> None:
+def _check_deciding(rules: DecideSettings, sides: Sequence[Side], narrowed: Collection[str]) -> None:
     if len(sides) < 2:
         raise UsageError(
             "--decide needs two sides or more: --agent mine.yaml@main,mine.yaml, or --sides FILE."

@@ -8,8 +8,8 @@ from typing import Any
 from panebench.agents.agent import Agent
 from panebench.models.model import Model
 from panebench.plan.sides import Side
-from panebench.results.attempts import AttemptKey
-from panebench.results.loan import Loan
+from panebench.results.lookup import AttemptKey
+from panebench.results.transcript import Loan
 from panebench.specs.harbor.task import HarborTask, Verifier
 from panebench.specs.task import Task
 from panebench.values import digest

@@ -14,9 +14,9 @@ from pathlib import Path
 from panebench.agents.git import Repository
 from panebench.agents.implied_files import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
-from panebench.results import contents
-from panebench.results.attempts import Attempts, Pointer
+from panebench.results import attempt
 from panebench.results.files import DATED, read_record, split_reference
+from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.pruned import TOMBSTONE, key_in_any_image
 from panebench.results.store import FORMAT, ROW, SNAPSHOT, TRIAL_FILES, Store
 from panebench.results.uses import IMAGE_ID, Uses
@@ -136,7 +136,7 @@ _FOLDER = re.compile(
     rf"|aside/(?P<aside>{_KEY})/(?:again-)*(?P<why>forced|invalid|second)-(?:{_TRIAL}|[0-9a-f]{{16}})"
 )
 _POINTER = re.compile(rf"attempts/{_KEY}/{_KEY}\.(?:json|[0-9a-f]{{16}})")
-_HASH = re.compile(f'"({contents.NAME.pattern})"'.encode())
+_HASH = re.compile(f'"({attempt.NAME.pattern})"'.encode())
 
 
 @dataclass(frozen=True)
@@ -215,17 +215,19 @@ def is_our_record(path: Path) -> bool:
 
 def contents_in(store: Store) -> list[Item]:
     paths = store.contents.folder.glob("*")
-    ours = (p for p in paths if contents.NAME.fullmatch(p.name) or contents.HALF_WRITTEN.fullmatch(p.name))
+    ours = (p for p in paths if attempt.NAME.fullmatch(p.name) or attempt.HALF_WRITTEN.fullmatch(p.name))
     return [_file(store.root, path) for path in ours]
 
 
-def pointers_in(store: Store) -> Iterator[tuple[Item, Pointer | None]]:
+def pointers_in(store: Store) -> Iterator[tuple[Item, AttemptPointer | None]]:
     """None for one that is damaged or half written."""
-    for path in Attempts(store).folder.glob("*/*"):
+    for path in AttemptIndex(store).folder.glob("*/*"):
         if _POINTER.fullmatch(path.relative_to(store.root).as_posix()):
             item, pointer = _file(store.root, path), None
             with suppress(OSError, ValueError):
-                pointer = Pointer.model_validate_json(path.read_bytes()) if os.path.isfile(path) else None
+                pointer = (
+                    AttemptPointer.model_validate_json(path.read_bytes()) if os.path.isfile(path) else None
+                )
             yield item, pointer
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from panebench.pruning import inventory
 from panebench.pruning.inventory import Item, Names, StoredTrial, names_in
-from panebench.results.attempts import Attempts, Pointer
+from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.pruned import TOMBSTONE, Mark, add_marks, tombstone_name, tombstones
 from panebench.results.store import ROW, Store
 from panebench.sandbox.images import ImageInfo
@@ -90,12 +90,12 @@ def _unused_pointers(store: Store, kept: Collection[str]) -> list[Item]:
 
     Else an edit of the checks would regrade some attempts, and give the others an unmarked second try.
     """
-    families: dict[Path, list[tuple[Item, Pointer | None]]] = defaultdict(list)
+    families: dict[Path, list[tuple[Item, AttemptPointer | None]]] = defaultdict(list)
     for item, pointer in inventory.pointers_in(store):
         families[item.path.parent].append((item, pointer))
-    replaced = Attempts(store).replaced
+    replaced = AttemptIndex(store).replaced
 
-    def matters(pointer: Pointer) -> bool:
+    def matters(pointer: AttemptPointer) -> bool:
         return bool(pointer.trial in kept or pointer.trial in replaced or pointer.gap or pointer.void)
 
     unused = (family for family in families.values() if not any(p and matters(p) for _, p in family))

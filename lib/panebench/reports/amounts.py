@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 
-from panebench.analysis.spending import Estimate
-from panebench.results.summary import Spending, Sum
+from panebench.analysis.statistics import Estimate
+from panebench.results.record import Spending, Sum
 from panebench.text import counted
 
 UNKNOWN = "unknown"
 
 
-def dollars(cost: float) -> str:
+def format_dollars(cost: float) -> str:
     """Cents, or three digits where that is more: a small cost must not look like none."""
     if not 0 < cost < 1:
         return f"${cost:,.2f}"
@@ -35,17 +35,17 @@ def amount(found: Sum, written: Callable[[float], str], partial: str = "at least
 
 def cells(used: Spending | None) -> tuple[str, str]:
     """Tokens and cost, for a table."""
-    return (amount(used.tokens, _number, "≥"), amount(used.cost, dollars, "≥")) if used else ("-", "-")
+    return (amount(used.tokens, _number, "≥"), amount(used.cost, format_dollars, "≥")) if used else ("-", "-")
 
 
 def in_short(tokens: Sum, cost: Sum) -> list[str]:
     return [
         f"tokens {UNKNOWN}" if tokens.at_least is None else f"{amount(tokens, _number)} tokens",
-        f"cost {UNKNOWN}" if cost.at_least is None else amount(cost, dollars),
+        f"cost {UNKNOWN}" if cost.at_least is None else amount(cost, format_dollars),
     ]
 
 
-def spent(by_run: Spending | None) -> str:
+def format_spending(by_run: Spending | None) -> str:
     return ", ".join(in_short(by_run.tokens, by_run.cost)) if by_run else "nothing"
 
 
@@ -57,8 +57,11 @@ def figures(used: Spending | None, by_run: Spending | None, unjudged: int) -> li
     if by_run == used:
         return found
     if unjudged and by_run:
-        return [*found, ("this run", f"{spent(by_run)}, judged or not; reused and lent work is free")]
-    return [*found, ("this run", f"{spent(by_run)}; the rest was reused, regraded or lent")]
+        return [
+            *found,
+            ("this run", f"{format_spending(by_run)}, judged or not; reused and lent work is free"),
+        ]
+    return [*found, ("this run", f"{format_spending(by_run)}; the rest was reused, regraded or lent")]
 
 
 def _tokens(used: Spending) -> str:
@@ -72,8 +75,8 @@ def _tokens(used: Spending) -> str:
 
 def _cost(used: Spending) -> str:
     if used.cost.total is not None and used.trials > 1:
-        return f"{dollars(used.cost.total)}, {dollars(used.cost.total / used.trials)} a trial"
-    return amount(used.cost, dollars) + _gap(used.cost, used)
+        return f"{format_dollars(used.cost.total)}, {format_dollars(used.cost.total / used.trials)} a trial"
+    return amount(used.cost, format_dollars) + _gap(used.cost, used)
 
 
 def _gap(found: Sum, used: Spending) -> str:
@@ -92,11 +95,11 @@ def compared(used: Spending | None) -> dict[str, str]:
         "tokens": tokens,
         "tokens a trial": mean(used.tokens, used.trials, _number) if used else "-",
         "cost": cost,
-        "cost a trial": mean(used.cost, used.trials, dollars) if used else "-",
+        "cost a trial": mean(used.cost, used.trials, format_dollars) if used else "-",
     }
 
 
-def estimated(found: Estimate) -> str:
+def format_estimate(found: Estimate) -> str:
     time = f"{found.secs:.0f} s" if found.secs < 120 else f"{found.secs / 60:,.0f} min"
     parts = in_short(found.tokens, found.cost) if found.tokens and found.cost else []
     rest = f" It leaves out {counted(found.uncovered, 'trial')} with no earlier one." * bool(found.uncovered)

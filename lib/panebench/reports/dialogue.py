@@ -9,15 +9,23 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from panebench.gateway.apis import find_api
 from panebench.gateway.apis.api import Message, RequestSummary
 from panebench.gateway.apis.chat import parse_message
 from panebench.gateway.blame import Purpose
-from panebench.results.exchange import Exchanged, read_exchange
 from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
-from panebench.results.transcript import Call, Reply, Tokens, ToolResult, Transcript
+from panebench.results.transcript import (
+    Call,
+    Reply,
+    StoredCall,
+    Tokens,
+    ToolResult,
+    Transcript,
+    read_exchange,
+)
 from panebench.values import objects
 
 _NONE = Reply()  # of a call that got none
@@ -54,7 +62,7 @@ def arguments_of(call: Call) -> dict[str, object]:
     return values if isinstance(values, dict) else {"raw": call.arguments}
 
 
-def dialogue_of(row: Row, folder: Path | None) -> Dialogue:
+def load_dialogue(row: Row, folder: Path | None) -> Dialogue:
     """Never raises for what the trial's folder lacks."""
     if folder is None:
         gaps = ("The store does not hold this trial.",) if row.graded else ()
@@ -74,7 +82,7 @@ def dialogue_of(row: Row, folder: Path | None) -> Dialogue:
 
 
 def _from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
-    made: list[tuple[Exchanged, RequestSummary]] = []
+    made: list[tuple[StoredCall, RequestSummary]] = []
     gaps: tuple[str, ...] = ()
     try:
         for call, request, _ in read_exchange(path.read_bytes()):
@@ -116,7 +124,7 @@ def _is_aside(purpose: Purpose, answered: set[Purpose]) -> bool:
     return purpose.is_auxiliary(answered) or any(other.has_tools for other in answered)
 
 
-def _trouble(call: Exchanged) -> str:
+def _trouble(call: StoredCall) -> str:
     if call.reply and call.reply.unparsed:
         return f"The server could not parse the model's tool call: {call.reply.unparsed}"
     what = {
@@ -188,3 +196,73 @@ def _is_same(message: Message, reply: Reply) -> bool:
     if reply.calls:
         return [call.name for call in message.calls] == [call.name for call in reply.calls]
     return "".join(message.texts).strip() in reply.text  # an agent may leave the reasoning out
+
+
+VERSION = "ATIF-v1.6"  # the oldest with all that we write, so that older readers take it too
+
+Json = dict[str, Any]
+
+
+def to_atif(row: Row, dialogue: Dialogue) -> Json:
+    """The hash of the agent's files stands for its version."""
+    steps = [{"step_id": number, **step} for number, step in enumerate(_atif_steps(row, dialogue), 1)]
+    usage, asides = row.usage, sum(call.aside is not None for call in dialogue.calls)
+    notes = [*dialogue.gaps, *["Calls on the side, as for a title, are only in the totals."] * bool(asides)]
+    outcome = {"id", "result", "repeat", "side", "secs", "score", "reward", "verify_out", "reason", "labels"}
+    return _given(
+        schema_version=VERSION,
+        session_id=row.trial,
+        agent={"name": row.agent, "version": row.parts.get("harness", ""), "model_name": row.model},
+        steps=steps,
+        notes=" ".join(notes) or None,
+        final_metrics=_given(
+            total_prompt_tokens=usage and usage.input_tokens,
+            total_completion_tokens=usage and usage.output_tokens,
+            total_cached_tokens=usage and usage.cached_tokens,
+            total_cost_usd=usage and usage.cost,
+            total_steps=len(steps),
+        ),
+        extra={"panebench": row.model_dump(mode="json", include=outcome, exclude_none=True)},
+    )
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _atif_steps(row: Row, dialogue: Dialogue) -> Iterator[Json]:
+    if dialogue.instructions:
+        yield {"source": "system", "message": dialogue.instructions}
+    ids: set[str] = set()
+    for number, prompt in enumerate(dialogue.prompts, 1):
+        yield {"source": "user", "message": prompt}
+        yield from (
+            _atif_reply(call, ids) for call in dialogue.calls if call.step == number and call.aside is None
+        )
+    if dialogue.screen and not dialogue.calls:
+        yield {"source": "agent", "message": row.summary, "extra": {"screen": dialogue.screen}}
+
+
+def _atif_reply(call: ModelCall, ids: set[str]) -> Json:
+    """`ids` are those in use. Some APIs give a tool call none, and some servers give each the same."""
+    reply, tokens, tool_calls, results = call.reply, call.tokens, [], []
+    for place, (made, output) in enumerate(zip(reply.calls, call.outputs, strict=True), 1):
+        ids.add(id := made.id if made.id and made.id not in ids else f"call-{call.number}-{place}")
+        tool_calls.append({"tool_call_id": id, "function_name": made.name, "arguments": arguments_of(made)})
+        results += [] if output is None else [{"source_call_id": id, "content": output}]
+    results += [{"content": call.feedback}] if call.feedback else []
+    return _given(
+        source="agent",
+        model_name=call.model or None,
+        message=reply.text,
+        reasoning_content=reply.reasoning or None,
+        tool_calls=tool_calls or None,
+        observation={"results": results} if results else None,
+        metrics=tokens
+        and {
+            "prompt_tokens": tokens.input,
+            "completion_tokens": tokens.output,
+            "cached_tokens": tokens.cached,
+        },
+        extra={"error": call.trouble} if call.trouble else None,
+    )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from panebench.reports.excerpts import name, visible
-from panebench.results.changes import Change, Changes, FileState
+from panebench.reports.wording import printable_name, reveal_hidden
+from panebench.results.attempt import Change, Changes, FileState
 from panebench.text import counted
 
 MOST_FILES, MOST_LINES, MOST_LINES_OF_A_FILE, MOST_COLUMNS = 200, 3000, 400, 1000
@@ -50,9 +50,9 @@ def diffs_of(changes: Changes) -> tuple[tuple[FileDiff, ...], str]:
         room -= sum(len(hunk.lines) for hunk in diff.hunks)
     more = len(listed) - len(diffs) + sum(list(crowded.values())[MOST_FILES:])
     for path, count in list(crowded.items())[:MOST_FILES]:
-        diffs.append(FileDiff(name(path), "changed", f"a folder with {count:,} changes, not shown"))
+        diffs.append(FileDiff(printable_name(path), "changed", f"a folder with {count:,} changes, not shown"))
     cut = f"Not shown: {counted(more, 'more changed file')}." if more else ""
-    return tuple(diffs), visible(f"{changes.note} {cut}".strip())
+    return tuple(diffs), reveal_hidden(f"{changes.note} {cut}".strip())
 
 
 def _without_parents(changes: Sequence[Change]) -> list[Change]:
@@ -72,7 +72,9 @@ def _diff(change: Change, room: int) -> FileDiff:
     kind: Literal["added", "deleted", "changed"] = (
         "changed" if before and after else "added" if after else "deleted"
     )
-    return FileDiff(name(change.path), kind, _note(before, after, bool(hunks or cut)), tuple(hunks), cut)
+    return FileDiff(
+        printable_name(change.path), kind, _note(before, after, bool(hunks or cut)), tuple(hunks), cut
+    )
 
 
 def _note(before: FileState | None, after: FileState | None, has_lines: bool) -> str:
@@ -89,7 +91,7 @@ def _note(before: FileState | None, after: FileState | None, has_lines: bool) ->
 def _described(state: FileState, *, has_mode: bool = True) -> str:
     """Nothing for a plain text file."""
     if state.form != "file":
-        return {"folder": "a folder", "link": f"a link to {name(state.link)}"}.get(
+        return {"folder": "a folder", "link": f"a link to {printable_name(state.link)}"}.get(
             state.form, "a special file"
         )
     content = f"{state.size:,} bytes, not shown" if state.text is None else "" if state.text else "empty"
@@ -104,7 +106,7 @@ def _lines(text: str | None) -> list[str]:
 
 def _shown(line: str) -> str:
     more = len(line) - MOST_COLUMNS
-    return visible(line if more <= 0 else f"{line[:MOST_COLUMNS]} [… {more:,} characters cut …]")
+    return reveal_hidden(line if more <= 0 else f"{line[:MOST_COLUMNS]} [… {more:,} characters cut …]")
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[str, list[tuple[Sign, str]]]]:

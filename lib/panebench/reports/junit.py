@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from panebench.analysis.comparison import Comparison
-from panebench.analysis.differences import Run, runs_of
-from panebench.analysis.evidence import shortfall
-from panebench.analysis.gate import Evidence, Outcome, Status, gate
-from panebench.analysis.spending import spending_of, spent_on
+from panebench.analysis.gate import Evidence, Outcome, Status, evaluate_gate
+from panebench.analysis.sides import SideRun, split_by_side
+from panebench.analysis.statistics import describe_missing_grades, paid_spending, total_spending
 from panebench.reports import amounts, wording
-from panebench.reports.account import account, comparisons_in
-from panebench.reports.gate import outcome_of, sentences, word
-from panebench.results.record import Record, Result, Row
-from panebench.results.summary import Spending, Sum
+from panebench.reports.comparison_summary import (
+    compare_records,
+    gate_outcome,
+    gate_sentences,
+    gate_word,
+    summarize_comparison,
+)
+from panebench.results.record import Record, Result, Row, Spending, Sum
 from panebench.text import one_line, printable
 
 _ELEMENTS = {"FAIL": "failure", "TIMEOUT": "failure", "ERROR": "error", "SKIP": "skipped"}
@@ -22,11 +25,15 @@ _NOTHING = {"spent_tokens": "0", "spent_usd": "0"}
 
 
 def render_junit(records: Sequence[Record]) -> str:
-    runs = [(run, [*map(_as_judged, run.rows), *_lack(run)]) for record in records for run in runs_of(record)]
-    found = [one for record in records if record.decision for one in comparisons_in([record])]
+    runs = [
+        (run, [*map(_as_judged, run.rows), *_lack(run)])
+        for record in records
+        for run in split_by_side(record)
+    ]
+    found = [one for record in records if record.decision for one in compare_records([record])]
     verdicts = [_as_row(comparison) for comparison in found]
     is_decided = records[-1].decision and len(records[-1].sides) > 1  # RECORD:SIDE has no verdict of its own
-    if not is_decided and (outcome := outcome_of(records)).reasons:
+    if not is_decided and (outcome := gate_outcome(records)).reasons:
         text = _gate_text(outcome)
         verdicts.append(Row(id="gate", result=_RESULTS[outcome.exit_code], reason=text, summary=text))
     root = Element(
@@ -41,10 +48,12 @@ def render_junit(records: Sequence[Record]) -> str:
 
 
 def _as_row(comparison: Comparison) -> Row:
-    told, outcome = account(comparison), gate(Evidence(comparisons=[comparison]))
+    told, outcome = summarize_comparison(comparison), evaluate_gate(Evidence(comparisons=[comparison]))
     lines = [f"{told.verdict}: {told.difference}", _gate_text(outcome), *told.notes, *told.warnings]
     if told.other_changes:
-        lines.append(f"{wording.OTHER_CHANGES} {wording.names(told.other_changes, wording.MOST_FILES)}")
+        lines.append(
+            f"{wording.OTHER_CHANGES} {wording.format_names(told.other_changes, wording.MOST_FILES)}"
+        )
     text, is_open = "\n".join(lines), told.verdict == "inconclusive" and not outcome.exit_code
     moved = [f"{change.id}: {change.a} → {change.b}" for change in (*told.broken, *told.fixed)]
     return Row(
@@ -56,7 +65,7 @@ def _as_row(comparison: Comparison) -> Row:
 
 
 def _gate_text(outcome: Outcome) -> str:
-    return f"Gate {word(outcome)}: " + "\n".join(sentences(outcome))
+    return f"Gate {gate_word(outcome)}: " + "\n".join(gate_sentences(outcome))
 
 
 def _as_judged(row: Row) -> Row:
@@ -66,22 +75,22 @@ def _as_judged(row: Row) -> Row:
     return row.model_copy(update={"result": "SKIP", "reason": f"not judged: it was a {row.result}"})
 
 
-def _lack(run: Run) -> list[Row]:
+def _lack(run: SideRun) -> list[Row]:
     """A CI server shows a suite of passes and skips as green, however little of it ran."""
     if run.record.decision or any(row.result not in ("PASS", "SKIP") for row in run.rows):
         return []
-    few = shortfall(run.rows)
+    few = describe_missing_grades(run.rows)
     reason = "The run was interrupted." if run.record.interrupted else few and f"The run has {few}."
     return [Row(id="(enough evidence)", result="ERROR", reason=reason)] if reason else []
 
 
-def _suite(root: Element, run: Run, rows: Sequence[Row]) -> None:
+def _suite(root: Element, run: SideRun, rows: Sequence[Row]) -> None:
     name = wording.side_name(run.side)
     suite = SubElement(root, "testsuite", _counts(rows), name=name)
     if time := wording.parse_time(run.record.ts):
         suite.set("timestamp", f"{time:%Y-%m-%dT%H:%M:%S}")
-    if any(row.usage for row in run.rows) and (used := spending_of([r for r in run.rows if r.judged])):
-        spent = spent_on(run.rows)
+    if any(row.usage for row in run.rows) and (used := total_spending([r for r in run.rows if r.judged])):
+        spent = paid_spending(run.rows)
         own = {"spent_tokens": _figure(spent.tokens), "spent_usd": _figure(spent.cost)} if spent else _NOTHING
         _properties(suite, _spending(used) | own)
     _cases(suite, name, rows)
@@ -93,10 +102,10 @@ def _cases(suite: Element, name: str, rows: Sequence[Row]) -> None:
         title = row.id if row.repeat == 1 else f"{row.id} #{row.repeat}"
         group = " · ".join(filter(None, (name, one_line(row.category))))
         case = SubElement(suite, "testcase", name=one_line(title), classname=group, time=_time([row]))
-        if row.usage and (used := spending_of([row])):
+        if row.usage and (used := total_spending([row])):
             _properties(case, _spending(used))
         if row.result != "PASS":
-            reason = wording.reason(row)
+            reason = wording.failure_reason(row)
             problem = SubElement(case, _ELEMENTS[row.result], message=one_line(reason, 200) or row.result)
             if row.result != "SKIP":
                 problem.set("type", row.result)

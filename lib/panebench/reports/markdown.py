@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from panebench.analysis.comparison import Comparison
-from panebench.analysis.differences import Run, runs_of
 from panebench.analysis.gate import Outcome
-from panebench.analysis.spending import spending_of
-from panebench.analysis.statistics import by_task, summarize
-from panebench.reports import amounts, gate, wording
-from panebench.reports.account import account, comparisons_in
+from panebench.analysis.sides import SideRun, split_by_side
+from panebench.analysis.statistics import group_by_task, summarize, total_spending
+from panebench.reports import amounts, comparison_summary, wording
+from panebench.reports.comparison_summary import compare_records, summarize_comparison
 from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
 
@@ -20,8 +19,8 @@ _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%()/+·→-]|(?<=[A-Za-z0-9])_(?=[A-Za-z
 
 
 def render_markdown(records: Sequence[Record]) -> str:
-    comparisons, outcome = comparisons_in(records), gate.outcome_of(records)
-    runs = [run for record in records for run in runs_of(record)]
+    comparisons, outcome = compare_records(records), comparison_summary.gate_outcome(records)
+    runs = [run for record in records for run in split_by_side(record)]
     for most in (200, 50, 10, 0):
         blocks = [block for comparison in comparisons for block in _comparison(comparison, most)]
         if outcome.reasons:  # under the only verdict, or else above them all
@@ -53,17 +52,20 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]], most: int | None 
 
 
 def _gate(outcome: Outcome) -> str:
-    return f"**Gate {gate.word(outcome)}:** " + "\n\n".join(gate.sentences(outcome, _literal))
+    return f"**Gate {comparison_summary.gate_word(outcome)}:** " + "\n\n".join(
+        comparison_summary.gate_sentences(outcome, _literal)
+    )
 
 
 def _comparison(comparison: Comparison, most: int) -> Iterator[str]:
-    told = account(comparison)
+    told = summarize_comparison(comparison)
     yield f"## Verdict: {told.verdict}"
     if told.difference:
         yield f"**{told.difference}**"
     yield from (note.replace("<", "&lt;").replace("[", "\\[") for note in told.notes)  # one may name a task
     if told.other_changes:
-        yield f"{wording.OTHER_CHANGES} {wording.names(told.other_changes, wording.MOST_FILES, _literal)}"
+        names = wording.format_names(told.other_changes, wording.MOST_FILES, _literal)
+        yield f"{wording.OTHER_CHANGES} {names}"
     yield from told.savings
     if told.parting:
         yield _literal(told.parting, 300)
@@ -86,13 +88,15 @@ def _comparison(comparison: Comparison, most: int) -> Iterator[str]:
         )
 
 
-def _run(run: Run, most: int) -> Iterator[str]:
+def _run(run: SideRun, most: int) -> Iterator[str]:
     summary = summarize(run.rows)
-    yield f"### {_literal(wording.side_name(run.side))}: {wording.total(summary)}"
+    yield f"### {_literal(wording.side_name(run.side))}: {wording.format_totals(summary)}"
     yield from wording.caveats(run.record, run.side)
-    figures = [("recorded", wording.moment(run.record.ts)), *wording.figures(summary)]
-    yield _table(("pass rate", wording.rate(summary)), ((name, _literal(text)) for name, text in figures))
-    tasks = by_task(run.rows)
+    figures = [("recorded", wording.format_time(run.record.ts)), *wording.summary_figures(summary)]
+    yield _table(
+        ("pass rate", wording.format_rate(summary)), ((name, _literal(text)) for name, text in figures)
+    )
+    tasks = group_by_task(run.rows)
     if tasks and most:
         failing_first = sorted(tasks.values(), key=lambda rows: all(row.result == "PASS" for row in rows))
         yield f"<details><summary>{counted(len(tasks), 'task')}</summary>"
@@ -106,6 +110,6 @@ def _task(rows: Sequence[Row]) -> list[str]:
     result = ", ".join(name if len(rows) == 1 else f"{n} {name}" for name, n in results.most_common())
     judged = [row for row in rows if row.judged]
     labels = ", ".join(dict.fromkeys(label for row in judged for label in row.labels))
-    reason = next(filter(None, map(wording.reason, judged)), "")
-    texts = (*amounts.cells(spending_of(judged)), labels, reason)
+    reason = next(filter(None, map(wording.failure_reason, judged)), "")
+    texts = (*amounts.cells(total_spending(judged)), labels, reason)
     return [_literal(rows[0].id), _literal(rows[0].tier), result, *map(_literal, texts)]

@@ -1,21 +1,121 @@
 """What the page's scripts read: each trial in short, and each task's stories, packed until wanted."""
 
 import base64
+import gzip
 import json
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
-from panebench.analysis.spending import spending_of
-from panebench.reports import amounts, glossary, wording
-from panebench.reports.archive import WITHHELD, Archive
-from panebench.reports.excerpts import excerpt
-from panebench.reports.replays import Replay
-from panebench.reports.story import parting
-from panebench.reports.view import Column, Task, Trial
-from panebench.results.record import Row
+from panebench.analysis.statistics import total_spending
+from panebench.reports import amounts, page_model, wording
+from panebench.reports.page_model import Column, Task, Trial
+from panebench.reports.story import Story, find_divergence, load_story
+from panebench.reports.wording import excerpt
+from panebench.results.record import Record, Row
+from panebench.results.store import Store
 from panebench.text import one_line
+
+WITHHELD = (
+    "An attached trial's story and replay can show other people's chat. --attached-replays puts them in."
+)
+
+
+@dataclass(frozen=True)
+class Archive:
+    stores: Sequence[Store]  # at least one
+    withheld: frozenset[str]  # ids of trials
+
+    def recording(self, row: Row) -> Path | None:
+        return None if row.trial in self.withheld else self._store_of(row).recording(row)
+
+    def story(self, row: Row) -> Story:
+        if row.trial not in self.withheld:
+            return load_story(row, self._store_of(row))
+        # No store holds a trial with no name, so this is what the row itself tells.
+        nameless = row.model_copy(update={"key": "", "trial": ""})
+        return replace(load_story(nameless, self.stores[0]), gaps=(WITHHELD,))
+
+    def _store_of(self, row: Row) -> Store:
+        *earlier, last = self.stores
+        return next((store for store in earlier if store.folder_of(row)), last)
+
+
+def attached_trials(records: Sequence[Record]) -> frozenset[str]:
+    return frozenset(
+        row.trial for record in records if record.mode == "attach" for row in record.rows if row.trial
+    )
+
+
+def without_screens(record: Record) -> Record:
+    """An attached ERROR's reason may quote the live pane below its first line."""
+    if record.mode != "attach":
+        return record
+    rows = [
+        row.model_copy(update={"reason": row.reason.strip().partition("\n")[0]})
+        if row.result == "ERROR" and row.reason
+        else row
+        for row in record.rows
+    ]
+    return record.model_copy(update={"rows": tuple(rows)})
+
+
+_LARGEST = 8 << 20  # bytes of one recording; a flood of output must not sink the page
+_MOST_CELLS = 1000  # columns or rows
+
+
+@dataclass(frozen=True)
+class Replay:
+    number: int  # its place in the page
+    packed: str  # asciicast v2, gzipped, in base64
+    is_cut: bool
+
+
+def collect_replays(records: Sequence[Record], archive: Archive) -> dict[str, Replay]:
+    """By trial. Rows that share one, as a reused or regraded row does, share its replay."""
+    replays: dict[str, Replay] = {}
+    for row in (row for record in records for row in record.rows):
+        if row.trial in replays or (path := archive.recording(row)) is None:
+            continue
+        try:
+            with path.open("rb") as file:
+                data = file.read(_LARGEST + 1)
+        except OSError:
+            continue
+        if cast := _playable(data):
+            packed = base64.b64encode(gzip.compress(cast, 6, mtime=0)).decode()
+            replays[row.trial] = Replay(len(replays), packed, is_cut=len(data) > _LARGEST)
+    return replays
+
+
+def _playable(data: bytes) -> bytes | None:
+    """The recording's size and whole output events. Its header may name a command or an environment."""
+    first, *lines = data.decode(errors="replace").split("\n")
+    header = _parsed(first)
+    if not isinstance(header, dict) or header.get("version") != 2:
+        return None
+    size = {name: header.get(name) for name in ("width", "height")}
+    if not all(isinstance(cells, int) and 0 < cells <= _MOST_CELLS for cells in size.values()):
+        return None
+    events = [line for line in lines if _is_shown(_parsed(line))]
+    return "\n".join([json.dumps({"version": 2, **size}), *events, ""]).encode() if events else None
+
+
+def _parsed(line: str) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_shown(event: object) -> bool:
+    match event:
+        case [float() | int() as time, "o" | "r" | "m", str()]:
+            return 0 <= time < math.inf
+    return False
 
 
 def overview(
@@ -32,7 +132,7 @@ def overview(
                 "changes": list(task.changes.values()) if is_baseline else [trial.change],
                 "isEvidence": trial in evidence,
             }
-            trials.append(_trial(trial) | _replay(trial.row, archive, replays) | found)
+            trials.append(_trial(trial) | _replay_data(trial.row, archive, replays) | found)
     return {"sides": {column.letter: _side(column) for column in columns}, "trials": trials}
 
 
@@ -62,28 +162,28 @@ def _trial(trial: Trial) -> dict[str, object]:
         "category": one_line(row.category),
         "tier": one_line(row.tier),
         "result": row.result,
-        "meaning": glossary.meaning(row.result),
+        "meaning": page_model.meaning(row.result),
         "graded": row.graded,
         "interest": trial.interest,
         "facts": list(_facts(row)),
         "flags": [
-            {"name": name, "meaning": glossary.meaning(name)} for name, holds in flags.items() if holds
+            {"name": name, "meaning": page_model.meaning(name)} for name, holds in flags.items() if holds
         ],
         "claim": excerpt(row.summary),
-        "reason": excerpt(row.verify_out if row.result == "PASS" else wording.reason(row)),
+        "reason": excerpt(row.verify_out if row.result == "PASS" else wording.failure_reason(row)),
         "labels": [_label(name, row.evidence.get(name, "")) for name in row.labels],
     }
 
 
 def _label(name: str, evidence: str) -> dict[str, str]:
-    return {"name": one_line(name), "meaning": glossary.label_meaning(name), "evidence": excerpt(evidence)}
+    return {"name": one_line(name), "meaning": page_model.label_meaning(name), "evidence": excerpt(evidence)}
 
 
 def _facts(row: Row) -> Iterator[str]:
     yield f"pair {row.pair}" if row.pair else f"repeat {row.repeat}"
     if row.graded:
-        yield wording.seconds(row.secs)
-    if used := spending_of([row]):
+        yield wording.format_seconds(row.secs)
+    if used := total_spending([row]):
         yield from amounts.in_short(used.tokens, used.cost)
     if row.reward is not None:
         yield f"reward {row.reward:g}"
@@ -91,7 +191,7 @@ def _facts(row: Row) -> Iterator[str]:
         yield f"score {row.score:.3g}"
 
 
-def _replay(row: Row, archive: Archive, replays: Mapping[str, Replay]) -> dict[str, object]:
+def _replay_data(row: Row, archive: Archive, replays: Mapping[str, Replay]) -> dict[str, object]:
     if replay := replays.get(row.trial):
         cut = "The recording was too long, and this is its start."
         return {"replay": replay.number, "replayNote": cut if replay.is_cut else ""}
@@ -107,7 +207,7 @@ def packed_stories(task: Task, archive: Archive) -> str:
         beside = []
         for other in task.counterparts(trial):
             a, b = (trial, other) if trial.column.letter == "A" else (other, trial)
-            beside.append({"trial": other.name, "parting": parting(stories[a], stories[b])})
+            beside.append({"trial": other.name, "parting": find_divergence(stories[a], stories[b])})
         told[trial.name] = _plain(story) | {"beside": beside}
     return base64.b64encode(zlib.compress(json.dumps(told, default=_plain).encode())).decode()
 

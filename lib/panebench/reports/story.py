@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Literal
 
 from panebench.model_replies import without_reasoning
-from panebench.reports.dialogue import ModelCall, arguments_of, dialogue_of
+from panebench.reports.dialogue import ModelCall, arguments_of, load_dialogue
 from panebench.reports.diffs import FileDiff, diffs_of
-from panebench.reports.excerpts import brief, excerpt, name
-from panebench.results.changes import changes_of
+from panebench.reports.wording import excerpt, one_line_excerpt, printable_name
+from panebench.results.attempt import Changes, DamagedSnapshot, find_changes
 from panebench.results.record import Row
 from panebench.results.store import RECORDING, Store
 from panebench.results.transcript import Call
@@ -88,7 +88,7 @@ class Story:
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """Where two stories first differ."""
 
     cause: Literal["prompt", "request", "reply", "output", "end"]
@@ -96,12 +96,12 @@ class Parting:
     difference: str  # in a phrase
 
 
-def story_of(row: Row, store: Store) -> Story:
+def load_story(row: Row, store: Store) -> Story:
     """Gives what the store has."""
     folder = store.folder_of(row)
-    dialogue = dialogue_of(row, folder)
+    dialogue = load_dialogue(row, folder)
     checks = list(_checks(row, store, last=len(dialogue.prompts)))
-    changes, borrowed = changes_of(row, store), row.borrowed
+    changes, borrowed = _load_changes(row, store), row.borrowed
     files, files_note = diffs_of(changes) if changes else (None, "")
     count = max([len(dialogue.prompts), *(step for step, check in checks if check.holds is not None)])
     steps = tuple(
@@ -121,9 +121,17 @@ def story_of(row: Row, store: Store) -> Story:
         appeared=excerpt(dialogue.screen),
         last_screen=_last_screen(folder) if folder and row.result == "ERROR" else "",
         parted_at=borrowed.parted_at if borrowed else None,
-        difference=brief(borrowed.difference) if borrowed else "",
+        difference=one_line_excerpt(borrowed.difference) if borrowed else "",
         gaps=dialogue.gaps,
     )
+
+
+def _load_changes(row: Row, store: Store) -> Changes | None:
+    try:
+        attempt = store.attempt(row)
+    except DamagedSnapshot as damage:
+        return Changes((), f"The files are not known: {damage}.")
+    return find_changes(attempt, store.contents) if attempt else None
 
 
 def _checks(row: Row, store: Store, *, last: int) -> Iterator[tuple[int, Checked]]:
@@ -153,7 +161,7 @@ def _move(call: ModelCall, row: Row) -> Move:
         tuple(map(_action, reply.calls, call.outputs)),
         excerpt(call.feedback),
         excerpt(call.trouble),
-        None if call.aside is None else brief(call.aside[:1000], 100),
+        None if call.aside is None else one_line_excerpt(call.aside[:1000], 100),
         is_lent=bool(borrowed and call.number < (borrowed.parted_at or call.number + 1)),
         reply_hash=digest([text.strip(), [(one.name, arguments_of(one)) for one in reply.calls]]),
         outputs_hash=digest([call.outputs, call.feedback]),
@@ -166,9 +174,9 @@ def _action(call: Call, output: str | None) -> Action:
     if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
         command = command[2]
     return Action(
-        name(call.name[:200]),
+        printable_name(call.name[:200]),
         excerpt(_text(command)),
-        tuple((name(key[:200]), excerpt(_text(value))) for key, value in values.items()),
+        tuple((printable_name(key[:200]), excerpt(_text(value))) for key, value in values.items()),
         None if output is None else excerpt(output),
     )
 
@@ -177,24 +185,24 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def parting(a: Story, b: Story) -> Parting | None:
+def find_divergence(a: Story, b: Story) -> Divergence | None:
     """None if their conversations are the same, or one is unknown. Reasoning and side calls do not count."""
     if a.row.trial == b.row.trial or not (a.moves and b.moves):
         return None
     for one, other in ((a, b), (b, a)):
         if one.row.borrowed and one.row.borrowed.lender == other.row.trial and one.parted_at:
             calls = _from(a.moves, one.parted_at), _from(b.moves, one.parted_at)
-            return Parting("request", calls, f"the requests differ: {one.difference}")
+            return Divergence("request", calls, f"the requests differ: {one.difference}")
     for (prompt_a, x), (prompt_b, y) in zip_longest(_talk(a), _talk(b), fillvalue=("", None)):
         calls = x.call if x else None, y.call if y else None
         if x is None or y is None:
-            return Parting("end", calls, "one goes on where the other has ended")
+            return Divergence("end", calls, "one goes on where the other has ended")
         if prompt_a and prompt_b and prompt_a != prompt_b:
-            return Parting("prompt", calls, "the prompts differ")
+            return Divergence("prompt", calls, "the prompts differ")
         if x.reply_hash != y.reply_hash:
-            return Parting("reply", calls, "the model's replies differ")
+            return Divergence("reply", calls, "the model's replies differ")
         if x.outputs_hash != y.outputs_hash:
-            return Parting("output", calls, "the same reply had another outcome")
+            return Divergence("output", calls, "the same reply had another outcome")
     return None
 
 

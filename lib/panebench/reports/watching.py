@@ -9,7 +9,7 @@ from panebench.terminal.pane import Picture
 from panebench.text import printable
 
 
-def rows_of(picture: Picture) -> list[Text]:
+def styled_rows(picture: Picture) -> list[Text]:
     """With their colours and nothing else, and without the empty ones at the end."""
     decoder = AnsiDecoder()  # one for all, since a colour lasts into the next row
     rows = [_plainly_coloured(decoder.decode_line(row)) for row in picture.rows]
@@ -25,9 +25,9 @@ def _plainly_coloured(row: Text) -> Text:
     return Text(printable(row.plain), spans=spans)
 
 
-def frame(heading: str, keys: str, picture: Picture | None, width: int, height: int) -> Text:
+def render_frame(heading: str, keys: str, picture: Picture | None, width: int, height: int) -> Text:
     """A line of ours, and below it the pane's last rows that fit."""
-    rows: Sequence[Text] = rows_of(picture) if picture else ()
+    rows: Sequence[Text] = styled_rows(picture) if picture else ()
     room = max(height - 1, 1)
     if picture and (len(rows) > room or any(row.cell_len > width for row in rows)):
         keys = f"cut from {picture.width}x{picture.height} · {keys}"

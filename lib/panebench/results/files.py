@@ -37,7 +37,7 @@ def read_record(reference: str | Path) -> Record:
     return record.model_copy(update={"sides": (sides[name],), "rows": tuple(record.rows_of(sides[name]))})
 
 
-def record_at(path: Path) -> Record | None:
+def try_read_record(path: Path) -> Record | None:
     """Return the run record in this file, or None if it holds none that we can read."""
     try:
         return _read(path)

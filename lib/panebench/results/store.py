@@ -36,9 +36,7 @@ from pydantic import ValidationError
 from panebench.errors import FatalRigError
 from panebench.host import ownership
 from panebench.host.locks import locked
-from panebench.results.attempt import Attempt, unpacked
-from panebench.results.contents import Contents, Damaged
-from panebench.results.findings import Finding, Findings
+from panebench.results.attempt import Attempt, Contents, DamagedSnapshot, Finding, Findings, unpack_attempt
 from panebench.results.pruned import Mark, key_in_any_image, read_marks
 from panebench.results.record import Row
 from panebench.results.served import Served, ServedModels
@@ -165,11 +163,11 @@ class Store:
         """None if it is not kept. Raises if it is damaged."""
         folder = self.folder_of(row)
         try:
-            return unpacked((folder / SNAPSHOT).read_bytes()) if folder else None
+            return unpack_attempt((folder / SNAPSHOT).read_bytes()) if folder else None
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise Damaged(f"its snapshot cannot be read: {error.strerror}") from None
+            raise DamagedSnapshot(f"its snapshot cannot be read: {error.strerror}") from None
 
     def folder_of(self, row: Row) -> Path | None:
         """Of that very trial, which may have been set aside since."""

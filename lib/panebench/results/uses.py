@@ -40,21 +40,21 @@ def uses_folder() -> Path:
     return Path(home if os.path.isabs(home) else os.path.expanduser("~/.local/state"), "panebench/uses")
 
 
-def holding_images() -> AbstractContextManager[None]:
+def keep_images_from_prune() -> AbstractContextManager[None]:
     """Enter it before an image's id is looked up."""
     return shared_lock(uses_folder())
 
 
-def note_trials(store: Store, rows: Sequence[Row]) -> None:
+def note_trial_use(store: Store, rows: Sequence[Row]) -> None:
     """A reused trial is as young as its folder's time says, wherever the run's record goes."""
     for row in (row for row in rows if row.cached):
         with suppress(OSError):
             os.utime(store.folder(row.key) if row.graded else store.root / "ungraded" / row.trial)
     parts = {value for row in rows for name, value in row.parts.items() if name != "weights"}
-    note_images(IMAGE_ID.findall(" ".join(parts)), store.root)
+    note_image_use(IMAGE_ID.findall(" ".join(parts)), store.root)
 
 
-def note_images(images: Iterable[str], store: Path | None) -> None:
+def note_image_use(images: Iterable[str], store: Path | None) -> None:
     if not (times := dict.fromkeys(filter(IMAGE_ID.fullmatch, images), time.time())):
         return
     with suppress(OSError, RigError, ValueError):

@@ -6,18 +6,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from panebench.analysis.gate import Evidence, Status, gate
+from panebench.analysis.gate import Evidence, Status, evaluate_gate
 from panebench.host import stopping
 from panebench.plan.plan import Plan
 from panebench.reports import wording
-from panebench.reports.account import comparisons_in
+from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
-from panebench.reports.table import print_run
-from panebench.reports.verdict import print_each, print_gate
+from panebench.reports.run_text import print_comparisons, print_gate, print_run
 from panebench.results.files import write_record
 from panebench.results.record import Decision, Record
 from panebench.results.store import Store
-from panebench.results.uses import note_trials
+from panebench.results.uses import note_trial_use
 from panebench.run.output import why_spared
 from panebench.run.record import dated_path, make_record, without_keys, without_places
 from panebench.run.results import Results
@@ -42,7 +41,7 @@ def conclude(
     interrupted, store = stopping.requested(), results.store
     record = make_record(results.plan, results.rows, store, decision, interrupted=interrupted)
     record = record.model_copy(update={"min_pass": 0.0 if decision else min_pass, "ignored": ignored})
-    note_trials(store, record.rows)
+    note_trial_use(store, record.rows)
     spared = why_spared(out, record) if out else None
     path = dated_path(store) if out is None or spared else out
     written = None
@@ -56,11 +55,11 @@ def conclude(
         print(printable(f"{spared}, so {out} is left as it was. This run's record is {path}."))
     for note in (*store.notes, *_unpinned(results.plan, record), *_crowded(record, results.jobs)):
         print(note)
-    comparisons = comparisons_in([record]) if decision or not interrupted else []
-    print_each(comparisons, console)
+    comparisons = compare_records([record]) if decision or not interrupted else []
+    print_comparisons(comparisons, console)
     if not decision:
         _print_twins(results.plan)
-    outcome = gate(Evidence(comparisons=comparisons) if decision else Evidence(record))
+    outcome = evaluate_gate(Evidence(comparisons=comparisons) if decision else Evidence(record))
     if record.replay_of and not interrupted:
         _print_replayed(record)
     if (decision or record.replay_of or min_pass) and not interrupted:
@@ -80,7 +79,7 @@ def conclude(
 
 def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
     """End a run that has a gate or --out, and no spec to run. It writes no record."""
-    outcome = gate(Evidence(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored)))
+    outcome = evaluate_gate(Evidence(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored)))
     print_gate(outcome, Output())
     return int(outcome.exit_code)
 
@@ -106,7 +105,7 @@ def _print_replayed(record: Record) -> None:
 
 def _print_twins(plan: Plan) -> None:
     for first, twin in plan.twins():
-        print(one_line(f"{first.name} and {twin.name} {wording.ARE_TWINS}. They share their trials."))
+        print(one_line(f"{first.name} and {twin.name} {wording.SIDES_ARE_EQUAL}. They share their trials."))
 
 
 def _unpinned(plan: Plan, record: Record) -> dict[str, None]:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 
-from panebench.analysis.contest import Contest, Doubt
+from panebench.analysis.doubts import Doubt
+from panebench.decide.sequential_test import SequentialTest
 from panebench.host import stopping
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
-from panebench.results.loan import Loan
 from panebench.results.record import Decision, Ending, Row
+from panebench.results.transcript import Loan
 from panebench.run.pairing import Pairing, Ticket
 from panebench.run.results import Results
 from panebench.trials.launch.launcher import skip_reason
@@ -36,9 +37,9 @@ class Drawing:
         tasks = [task.id for task in plan.request.tasks]
         self.pairing = Pairing(tasks, self._baseline.name, self.contests, self._rules, self._borrowers, jobs)
 
-    def _contest(self, side: Side, rivals: int, ignored: int) -> Contest:
+    def _contest(self, side: Side, rivals: int, ignored: int) -> SequentialTest:
         """A SKIP that is known beforehand costs the other side no trial."""
-        contest = Contest(self._rules.margin, rivals, len(self._results.plan.request.tasks), ignored)
+        contest = SequentialTest(self._rules.margin, rivals, len(self._results.plan.request.tasks), ignored)
         contest.verdict = "equivalent" if side.name in self._twins else None
         for (task, name), first in self._firsts.items():
             if (

@@ -13,7 +13,7 @@ from panebench.host import stopping
 from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial, attempt_key
-from panebench.results.attempts import Attempts
+from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Ending, Row
 from panebench.results.store import FINDINGS, Finished
 from panebench.run.executor import Executor, Hooks
@@ -91,7 +91,7 @@ class Execution:
                 and row.graded
                 and row.trial == finished.row.trial
             ):
-                Attempts(store).note(key, row, finished.attempt)
+                AttemptIndex(store).note(key, row, finished.attempt)
             self.results.rows[trial.key] = row  # a look-up may just have taken it for a reused one
             return row
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from panebench.errors import UsageError
-from panebench.results.files import holds_data, record_at
+from panebench.results.files import holds_data, try_read_record
 from panebench.results.record import Record, Row
 
 
@@ -13,7 +13,7 @@ def check_out(out: Path) -> None:
     folder = next((folder for folder in out.absolute().parents if folder.exists()), out)
     if out.is_dir() or not folder.is_dir() or not os.access(out if out.exists() else folder, os.W_OK):
         raise UsageError(f"--out {out} cannot be written. Name a file in a folder of yours.")
-    if holds_data(out) and not record_at(out):
+    if holds_data(out) and not try_read_record(out):
         raise UsageError(f"--out {out} is not a run record, and would be overwritten. Name another file.")
 
 
@@ -23,7 +23,7 @@ def why_spared(out: Path, record: Record) -> str | None:
         return "The run did not finish"
     if not holds_data(out):
         return None
-    if not (earlier := record_at(out)):
+    if not (earlier := try_read_record(out)):
         return "Something other than a run record was written there meanwhile"
     if record.replay_of == earlier.ts and not earlier.replay_of:
         return "A replay does not replace the record that it played"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from panebench.analysis.contest import Contest
-from panebench.plan.options import Deciding
+from panebench.decide.sequential_test import SequentialTest
+from panebench.decide.settings import DecideSettings
 from panebench.plan.schedule import schedule
 from panebench.results.record import Row
 
@@ -38,8 +38,8 @@ class Pairing:
         self,
         tasks: Sequence[str],
         baseline: str,
-        contests: Mapping[str, Contest],
-        rules: Deciding,
+        contests: Mapping[str, SequentialTest],
+        rules: DecideSettings,
         borrowers: Collection[str] = (),
         jobs: int = 1,
     ) -> None:

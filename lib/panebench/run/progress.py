@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from panebench.reports.lines import STYLES
+from panebench.reports.console import STYLES
 from panebench.results.record import Row
 from panebench.text import one_line, printable
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from panebench import __version__
 from panebench.agents.agent import changed_files
-from panebench.analysis.decided import with_marks
-from panebench.analysis.labels import label
+from panebench.analysis.labels import find_labels
 from panebench.analysis.statistics import summarize
+from panebench.decide.verdict import mark_judged_rows
 from panebench.plan.plan import Plan
 from panebench.plan.prices import prices_of
 from panebench.plan.trial import Trial
@@ -63,7 +63,7 @@ def make_record(
         replay_of=request.recording.ts if request.recording else None,
         rows=tuple(all_rows),
     )
-    return _with_statistics(with_marks(record))
+    return _with_statistics(mark_judged_rows(record))
 
 
 def _with_statistics(record: Record) -> Record:
@@ -76,7 +76,7 @@ def _row(trial: Trial, row: Row, store: Store) -> Row:
     task, prompt = trial.task, trial.prompt
     evidence = {name: _RIG_LABELS[name] for name in row.labels if name in _RIG_LABELS}
     if row.graded:
-        evidence |= label(
+        evidence |= find_labels(
             row.result, prompt, row.summary, store.transcript(row.key), trial.agent.profile.labels
         )
     return row.model_copy(

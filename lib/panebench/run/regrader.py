@@ -17,8 +17,8 @@ from pathlib import Path
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.trial import Trial, attempt_key
-from panebench.results.attempts import Attempts, Pointer
-from panebench.results.contents import Damaged
+from panebench.results.attempt import DamagedSnapshot
+from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
 from panebench.run.results import Results
 from panebench.sandbox.container import Container, Sandbox, fresh_container
@@ -48,7 +48,7 @@ class Regrader:
     def __init__(self, store: Store, stack: ExitStack, *, always: bool = False, tries: bool = True) -> None:
         """Unless it `tries` each task's solution, it starts nothing, and may promise too much."""
         self._store, self._always, self._tries = store, always, tries
-        self._attempts = Attempts(store)
+        self._attempts = AttemptIndex(store)
         self._family = cache(self._attempts.family)  # as it was before this run
         self._has_any = self._attempts.folder.is_dir()
         self._fates: dict[str | None, Fate | None] = {}
@@ -79,19 +79,19 @@ class Regrader:
             with ThreadPoolExecutor(self._cores) as pool:
                 list(pool.map(self._objection, waiting.values()))
 
-    def _pointer(self, trial: Trial) -> Pointer | None:
+    def _pointer(self, trial: Trial) -> AttemptPointer | None:
         key = attempt_key(trial) if self._has_any else None
         pointer = key and self._family(key.family).get(key.draw)
         return pointer if pointer and not (skip_reason(trial) or trial.task.fault) else None
 
-    def _plain_fate(self, trial: Trial, pointer: Pointer) -> Fate | None:
+    def _plain_fate(self, trial: Trial, pointer: AttemptPointer) -> Fate | None:
         if self._always or pointer.trial in self._attempts.replaced:
             return Fate("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
             return Fate("its stored trial is missing, damaged or of an earlier model")
         return Fate(objection) if (objection := known_objection(trial)) else None
 
-    def _decide(self, trial: Trial, pointer: Pointer) -> Fate:
+    def _decide(self, trial: Trial, pointer: AttemptPointer) -> Fate:
         if fate := self._plain_fate(trial, pointer):
             return fate
         if objection := self._objection(trial):
@@ -104,7 +104,7 @@ class Regrader:
             left = self._attempts.load(pointer)[1].left
             for name in left.files.hashes if left.files else ():
                 self._store.contents.read(name)
-        except Damaged as damage:
+        except DamagedSnapshot as damage:
             return Fate(str(damage))
         if new := sorted(steps.unchanged(trial.task, trial.values).keys() - left.originals.keys()):
             return Fate(f"`unchanged` names a new path, {one_line(new[0])}")

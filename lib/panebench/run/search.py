@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from panebench.analysis.bisection import Bisection, Gap
-from panebench.analysis.contest import Contest
+from panebench.decide.sequential_test import SequentialTest
+from panebench.decide.settings import DecideSettings
 from panebench.errors import RigError
-from panebench.plan.options import Deciding
 from panebench.plan.schedule import schedule
 from panebench.results.record import Row
 
@@ -35,7 +35,7 @@ class Search:
         self,
         seeds: Sequence[str],
         tasks: Sequence[str],
-        rules: Deciding,
+        rules: DecideSettings,
         play: Callable[[Sequence[Probe]], Sequence[Row]],
         on_skip: Callable[[int, str], None],
         jobs: int = 1,
@@ -49,7 +49,7 @@ class Search:
         self.left_out: dict[str, str] = {}  # by task, why
         self._weighed: list[tuple[int, Row]] = []
         self._errors: Counter[int] = Counter()  # in a row, by candidate
-        self.ends, self.bisection = Contest(rules.margin), Bisection(len(seeds))
+        self.ends, self.bisection = SequentialTest(rules.margin), Bisection(len(seeds))
         self.rows: list[Row] = []
 
     def skip(self, candidate: int, cause: str) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from panebench.analysis.contest import Contest
-from panebench.analysis.spending import spent_on
+from panebench.analysis.statistics import paid_spending
+from panebench.decide.sequential_test import SequentialTest
 from panebench.plan.prices import prices_of
 from panebench.plan.trial import Trial
 from panebench.reports import amounts, wording
@@ -46,11 +46,11 @@ class Standing:
     def _lines(self) -> Iterator[Text]:
         for name, contest in self._drawing.contests.items():
             yield Text.assemble(_gauge(contest), f" {one_line(name)}: {_state(contest)}")
-        spent = amounts.spent(spent_on(self._fresh))
+        spent = amounts.format_spending(paid_spending(self._fresh))
         yield Text(f"{counted(len(self._fresh), 'trial')} run so far, for {spent}", "dim")
 
 
-def _gauge(contest: Contest) -> Text:
+def _gauge(contest: SequentialTest) -> Text:
     _, low, high = contest.interval()
     gauge = Text()
     for cell in range(-_REACH, _REACH + 1):
@@ -59,8 +59,8 @@ def _gauge(contest: Contest) -> Text:
     return gauge
 
 
-def _state(contest: Contest) -> str:
+def _state(contest: SequentialTest) -> str:
     if not contest.pairs:
         return contest.verdict or "no pair yet"
-    so_far = f"{wording.interval(*contest.interval())} in {counted(len(contest.pairs), 'pair')}"
+    so_far = f"{wording.format_interval(*contest.interval())} in {counted(len(contest.pairs), 'pair')}"
     return f"{contest.verdict}, {so_far}" if contest.verdict else so_far

@@ -7,8 +7,7 @@ from functools import partial
 
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.attempt import LastTurn
-from panebench.results.findings import Finding
+from panebench.results.attempt import Finding, LastTurn
 from panebench.results.transcript import Reply
 from panebench.specs.fields import fill
 from panebench.specs.steps import Step

@@ -5,8 +5,7 @@ from typing import Protocol
 
 from panebench.errors import RigError, TaskError
 from panebench.gateway import oracle
-from panebench.results.attempt import Files, Originals
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snapshot import changes_since

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
-from panebench.results.attempt import LastTurn
-from panebench.results.findings import Finding, Findings
+from panebench.results.attempt import Finding, Findings, LastTurn
 from panebench.results.record import Result
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.harbor.task import HarborTask

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from panebench.errors import RigError
 from panebench.plan.trial import Trial
-from panebench.results.findings import Finding
+from panebench.results.attempt import Finding
 from panebench.sandbox.container import fresh_container
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Attempt, LastTurn
-from panebench.results.contents import Contents
+from panebench.results.attempt import Attempt, Contents, LastTurn
 from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox

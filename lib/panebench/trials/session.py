@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from panebench.errors import TaskError
-from panebench.results.attempt import Left
-from panebench.results.record import Borrowed
+from panebench.results.attempt import FinalState
+from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Reply, Transcript
-from panebench.results.usage import Usage
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.terminal.driver import Driver
@@ -42,7 +41,7 @@ class Session(Protocol):
     def borrowed(self) -> Borrowed | None: ...
 
     @property
-    def left(self) -> Left | None:
+    def left(self) -> FinalState | None:
         """The container as it was before the latest checks, where we keep that."""
 
     def prepare(self) -> Outcome:

@@ -6,8 +6,7 @@ from itertools import chain
 
 from panebench.errors import RigError
 from panebench.host.processes import ticks_now
-from panebench.results.attempt import MOST_ORIGINALS, Files, Left
-from panebench.results.contents import Contents
+from panebench.results.attempt import MOST_ORIGINALS, Contents, Files, FinalState
 from panebench.sandbox.container import Container
 from panebench.sandbox.layer import Layer
 from panebench.sandbox.snapshot import (
@@ -52,18 +51,18 @@ class Snapshots:
     def note_start(self) -> None:
         self._start = self._take()
 
-    def left(self, agent: range | None, *, for_a_diff: bool = True) -> Left:
+    def left(self, agent: range | None, *, for_a_diff: bool = True) -> FinalState:
         """`agent` has the ticks in which its own processes started. None: processes do not matter."""
         if isinstance(self._start, str):
-            return Left(None, self._start)
+            return FinalState(None, self._start)
         running = "" if agent is None else self._running(agent)
         if isinstance(taken := self._take(), str):
-            return Left(None, taken)
+            return FinalState(None, taken)
         (start, times_before), (end, times) = self._start, taken
         outside = [f"{path} was written to" for path in times if times[path] != times_before.get(path)]
         gap = next(filter(None, chain([running], outside, self._unrestorable(start, end))), "")
         image = self._originals(start, end) if for_a_diff else {}
-        return Left(Files(*map(self._masked, (start, end, image))), gap)
+        return FinalState(Files(*map(self._masked, (start, end, image))), gap)
 
     def _running(self, agent: range) -> str:
         if (command := leftover(self._container, self._set_up_at, agent)) is None:

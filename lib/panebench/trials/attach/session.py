@@ -15,9 +15,9 @@ from panebench.host.locks import locked
 from panebench.plan.live import foreground, is_shell
 from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
+from panebench.results.record import Usage
 from panebench.results.store import Finished
 from panebench.results.transcript import Reply, Transcript
-from panebench.results.usage import Usage
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.fields import fill

@@ -11,8 +11,7 @@ from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.host.clock import awake_time
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Files, Originals
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet

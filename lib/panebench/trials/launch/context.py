@@ -10,7 +10,7 @@ from panebench.gateway.proxy import Gateway
 from panebench.models.endpoint import Endpoint
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents
 from panebench.sandbox.container import Sandbox, SharedFolders
 from panebench.trials.launch import starting
 

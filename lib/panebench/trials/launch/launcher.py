@@ -19,7 +19,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
 from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
-from panebench.results.contents import Contents
+from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.container import SharedFolders
 from panebench.trials.harbor.environment import Controls

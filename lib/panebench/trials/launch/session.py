@@ -21,11 +21,10 @@ from panebench.host.processes import all_processes, ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Left
-from panebench.results.record import Borrowed
+from panebench.results.attempt import FinalState
+from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
-from panebench.results.usage import Usage
 from panebench.sandbox import choice
 from panebench.sandbox.container import fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
@@ -120,7 +119,7 @@ class LaunchedSession:
         self._pid, self._goes_on = 0, False
         self._halted: Outcome | RigError | None = None  # why no check can run after its time limit
         self._snapshots = Snapshots(self.container, trial.image, context.contents, task.secrets)
-        self.left: Left | None = None
+        self.left: FinalState | None = None
         self._prepared: Outcome | None = None
         self._failure: NotReady | None = None
 
@@ -302,7 +301,7 @@ class LaunchedSession:
         return _OVERRUN if has_overrun else None
 
     def verify(self, number: int, conduct: Conduct) -> Outcome:
-        self.left = Left(None, WRECKED)
+        self.left = FinalState(None, WRECKED)
         outcome = unless_wrecked(self.container, partial(self._stop_and_verify, number, conduct))
         if self.container.was_restarted():
             raise RigError("the container was restarted from outside.")
@@ -315,7 +314,7 @@ class LaunchedSession:
         if isinstance(self._halted, RigError):
             raise self._halted
         if self._halted:
-            self.left = Left(None, self._halted.output)
+            self.left = FinalState(None, self._halted.output)
             return self._halted
         task, brake, processes = self._trial.task, self._brake, self._processes
         has_checks = bool(task.conversation[number].verify)

@@ -2,10 +2,8 @@ from itertools import product
 
 import pytest
 
-from panebench.analysis.betting import Scores, exceeds, lower_bound
-from panebench.analysis.contest import Contest, Doubt
-from panebench.results.record import Borrowed, Row
-from panebench.results.usage import Usage
+from panebench.decide.sequential_test import Doubt, Scores, SequentialTest, exceeds, lower_bound
+from panebench.results.record import Borrowed, Row, Usage
 from tests.analysis.records import RESULTS
 
 PARTED = Borrowed(lender="x", calls=1, paid=Usage(), parted_at=2)
@@ -16,7 +14,7 @@ def row(letter, task="t", **fields):
 
 
 def played(pairs, margin=0.1, rivals=1, a={}, b={}):  # noqa: B006
-    contest = Contest(margin, rivals)
+    contest = SequentialTest(margin, rivals)
     for first, second in pairs:
         contest.add(row(first, **a), row(second, **b))
     return contest
@@ -65,7 +63,7 @@ def test_the_interval_is_the_one_that_the_verdict_rests_on():
 
 def test_a_proven_difference_wins_over_equivalence():
     assert played(["FP", *["PP"] * 4] * 7, margin=0.05).verdict == "better"
-    contest = Contest(0.9)
+    contest = SequentialTest(0.9)
     assert contest._proven(*[Scores(0, 90, 10)] * 2) == "better"
 
 
@@ -78,7 +76,7 @@ def test_errors_that_hide_failures_give_no_verdict_and_do_not_run_for_ever():
 def test_a_side_or_a_task_that_gives_only_errors_ends_it_early():
     crashing = played(["PP", *["PE"] * 99])
     assert (crashing.verdict, len(crashing.pairs)) == ("inconclusive", 9)
-    contest = Contest(0.1)
+    contest = SequentialTest(0.1)
     for letter, task in [("P", "t"), ("E", "bad")] * 99:
         contest.add(row(letter, task), row(letter, task))
     assert (contest.verdict, len(contest.pairs), contest.broken) == ("inconclusive", 10, "Each pair of bad")
@@ -124,14 +122,16 @@ def test_a_timeout_is_in_doubt_only_if_the_wait_for_the_model_could_explain_it(w
 
 
 def test_a_forced_row_does_not_make_each_pair_count_all_the_earlier_ones_again(monkeypatch):
-    counted, count = [], Contest._count
-    monkeypatch.setattr(Contest, "_count", lambda self, pair: counted.append(pair) or count(self, pair))
+    counted, count = [], SequentialTest._count
+    monkeypatch.setattr(
+        SequentialTest, "_count", lambda self, pair: counted.append(pair) or count(self, pair)
+    )
     contest = played(["PF", "FP"] * 500, margin=0.001, a={"forced": True, "cached": True})
     assert len(contest.pairs) == 1000 and len(counted) <= 2000
 
 
 def test_a_verdict_on_a_sample_of_many_tasks_stands_at_once_if_each_had_a_grade():
-    contest = Contest(0.1, tasks=500)
+    contest = SequentialTest(0.1, tasks=500)
     for number in range(99):
         contest.add(row("F", f"t{number}"), row("P", f"t{number}"))
     assert (contest.verdict, len(contest.pairs), contest.covers_the_tasks) == ("better", 7, True)
@@ -139,7 +139,7 @@ def test_a_verdict_on_a_sample_of_many_tasks_stands_at_once_if_each_had_a_grade(
 
 @pytest.mark.parametrize(("gradable", "covers"), [(9, False), (10, True)])
 def test_after_skips_it_goes_on_until_it_knows_whether_half_the_tasks_can_be_graded(gradable, covers):
-    contest = Contest(0.1, tasks=20)
+    contest = SequentialTest(0.1, tasks=20)
     for number in [*range(15, 20), *range(15)]:
         first, second = "FP" if number < gradable else "SS"
         contest.add(row(first, f"t{number}"), row(second, f"t{number}"))
@@ -148,7 +148,7 @@ def test_after_skips_it_goes_on_until_it_knows_whether_half_the_tasks_can_be_gra
 
 
 def test_second_tries_for_some_trials_give_no_verdict():
-    contest = Contest(0.1)
+    contest = SequentialTest(0.1)
     contest.add(row("P"), row("P", cached=True, finished="1"))
     for _ in range(9):
         contest.add(row("F"), row("P", forced=True, forced_by="a forget", finished="2"))

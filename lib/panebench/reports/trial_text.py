@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from panebench.analysis.spending import spending_of
+from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
+from panebench.reports.console import STYLES, Lines
 from panebench.reports.diffs import FileDiff
-from panebench.reports.excerpts import brief, excerpt
-from panebench.reports.lines import STYLES, Lines
-from panebench.reports.story import Action, Checked, Move, Parting, Step, Story, parting
+from panebench.reports.story import Action, Checked, Divergence, Move, Step, Story, find_divergence
+from panebench.reports.wording import excerpt, one_line_excerpt
 from panebench.results.record import Row
 from panebench.text import counted
 
@@ -17,9 +17,9 @@ _HOLDS = {True: ("holds", "green"), False: ("fails", "red"), None: ("not run", "
 _MOST_LISTED = 10
 
 
-def tell(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
+def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
     _head(lines, story)
-    partings = [(partner, parting(story, partner)) for partner in partners]
+    partings = [(partner, find_divergence(story, partner)) for partner in partners]
     marks = {at.calls[0]: f"parts from {_side(other.row)}" for other, at in partings if at and at.calls[0]}
     has_begun = story.row.graded or story.moves or story.appeared  # else its prompt may never have been sent
     for step in story.steps if has_begun else ():
@@ -37,17 +37,19 @@ def tell(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
         _parting(lines, story, partner, at)
 
 
-def list_others(lines: Lines, rows: Sequence[Row]) -> None:
+def add_other_trials(lines: Lines, rows: Sequence[Row]) -> None:
     _title(lines, "Other trials that fit")
     for row in rows[:_MOST_LISTED]:
-        where = f"{brief(wording.moment(row.finished))}  repeat {row.repeat}  {_side(row)}"
-        lines.add(f"  {brief(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where)
+        where = f"{one_line_excerpt(wording.format_time(row.finished))}  repeat {row.repeat}  {_side(row)}"
+        lines.add(
+            f"  {one_line_excerpt(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where
+        )
     if more := len(rows[_MOST_LISTED:]):
         lines.add(f"  and {more} earlier. Narrow them with --agent, --model or --repeat.")
 
 
 def _side(row: Row) -> str:
-    return brief(wording.described(row.side, row.agent, row.model))
+    return one_line_excerpt(wording.format_side(row.side, row.agent, row.model))
 
 
 def _title(lines: Lines, title: str, remark: str = "", style: str = "dim") -> None:
@@ -71,13 +73,17 @@ def _entry(lines: Lines, word: str, text: str, style: str = "", *, wraps: bool =
 
 def _head(lines: Lines, story: Story) -> None:
     row = story.row
-    lines.add((brief(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s")
-    lines.add(f"{_side(row)} · repeat {row.repeat} · {brief(wording.moment(row.finished))} UTC")
-    facts = [f"trial {brief(row.trial)}"]
+    lines.add(
+        (one_line_excerpt(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s"
+    )
+    lines.add(
+        f"{_side(row)} · repeat {row.repeat} · {one_line_excerpt(wording.format_time(row.finished))} UTC"
+    )
+    facts = [f"trial {one_line_excerpt(row.trial)}"]
     if row.usage:
         facts.append(counted(row.usage.calls, "call"))
     if row.usage and row.usage.tokens is not None:
-        facts.append(amounts.spent(spending_of([row])))
+        facts.append(amounts.format_spending(total_spending([row])))
     facts += [f"score {row.score:.3g}"] if row.score is not None else []
     lines.add(" · ".join(facts + ["regraded"] * row.regraded))
     if row.result != "PASS":
@@ -85,9 +91,9 @@ def _head(lines: Lines, story: Story) -> None:
         reason = [
             one for one in (row.reason or "").split("\n") if not (story.last_screen and one[:4] == "  | ")
         ]
-        _entry(lines, "why", excerpt("\n".join(reason)) or brief(row.verify_out, 300), wraps=True)
+        _entry(lines, "why", excerpt("\n".join(reason)) or one_line_excerpt(row.verify_out, 300), wraps=True)
     for label, evidence in row.evidence.items():
-        _entry(lines, "label", brief(f"{label}: {evidence}", 300), wraps=True)
+        _entry(lines, "label", one_line_excerpt(f"{label}: {evidence}", 300), wraps=True)
     for gap in story.gaps:
         _entry(lines, "note", gap, wraps=True)
 
@@ -107,7 +113,7 @@ def _step(lines: Lines, step: Step, marks: Mapping[int, str], *, among: int) -> 
 def _move(lines: Lines, move: Move) -> None:
     if move.aside is not None:
         _entry(lines, "asked", move.aside, "dim")
-        _entry(lines, "says", brief(move.text or move.trouble, 200), "dim", wraps=True)
+        _entry(lines, "says", one_line_excerpt(move.text or move.trouble, 200), "dim", wraps=True)
         return
     _entry(lines, "thinks", move.reasoning, "dim italic", wraps=True)
     _entry(lines, "says", move.text, wraps=True)
@@ -164,12 +170,12 @@ def _checks(lines: Lines, checks: Sequence[Checked]) -> None:
             _block(lines, " " * (2 + _WIDTH) + "│ ", check.found)
 
 
-def _parting(lines: Lines, story: Story, partner: Story, at: Parting | None) -> None:
+def _parting(lines: Lines, story: Story, partner: Story, at: Divergence | None) -> None:
     other = partner.row
     _title(
         lines,
         f"Beside {_side(other)}",
-        f"{other.result}, trial {brief(other.trial)}",
+        f"{other.result}, trial {one_line_excerpt(other.trial)}",
         STYLES[other.result],
     )
     if at is None:

@@ -1,29 +1,74 @@
 """One side against the baseline, pair by pair, until there is a verdict. Pure."""
 
+import math
 from collections import Counter
-from enum import Enum
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
-from panebench.analysis.betting import Scores, exceeds, lower_bound
-from panebench.analysis.doubts import SecondTries, wait_could_explain
-from panebench.analysis.evidence import is_mostly_missing, may_be_mostly_ungradable
+from panebench.analysis.comparison import Verdict
+from panebench.analysis.doubts import Doubt, SecondTries, wait_could_explain
+from panebench.analysis.statistics import is_mostly_missing, may_be_mostly_ungradable
 from panebench.results.record import Row
 
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+# Each share c with its part of the first capital. The best c is the mean score over the mean square. Shared
+# replies make most differences one-sided, where that is near 1. A benchmark measures the mix.
+# A record keeps no verdict, only its rows. So another mix needs a field in `Decision` that names it.
+_GAMBLERS = ((0.98, 0.27), (0.5, 0.38), (0.24, 0.33), (0.06, 0.02))
+_STEPS = 20  # of a search for an interval's end
+
+
+class Scores(NamedTuple):
+    """How many of each."""
+
+    losses: int = 0
+    ties: int = 0
+    wins: int = 0
+
+    def plus(self, score: int) -> "Scores":
+        return Scores(self.losses + (score < 0), self.ties + (score == 0), self.wins + (score > 0))
+
+    @property
+    def mirrored(self) -> "Scores":
+        return Scores(self.wins, self.ties, self.losses)
+
+    @property
+    def mean(self) -> float:
+        return (self.wins - self.losses) / max(1, sum(self))
+
+
+def exceeds(scores: Scores, mean: float, risk: float) -> bool:
+    """Whether the true mean is proven to be above that one."""
+    losses, ties, wins = scores
+    if wins - losses <= mean * (losses + ties + wins):
+        return False
+    capital = 0.0
+    for weight, loss, tie, win in _logs(mean):
+        capital += weight * math.exp(min(losses * loss + ties * tie + wins * win, 700))
+    return capital * risk >= 1
+
+
+@lru_cache(8)
+def _logs(mean: float) -> list[tuple[float, ...]]:
+    """For each gambler: its weight, and the logarithm of what each score multiplies its capital by."""
+    return [
+        (weight, *(math.log1p(share * (score - mean) / (1 + mean)) for score in (-1, 0, 1)))
+        for share, weight in _GAMBLERS
+    ]
+
+
+def lower_bound(scores: Scores, risk: float) -> float:
+    """The capital falls as m rises, so bisection finds the highest m that is rejected."""
+    low, high = -1.0, 1.0
+    for _ in range(_STEPS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if exceeds(scores, middle, risk) else (low, middle)
+    return low
+
+
 RISK = 0.05
 _ERRORS_IN_A_ROW = 8  # pairs, after which we take a side to be broken
 _ERRORS_OF_A_TASK = 5  # or a task, if it has no other pairs
 _BEYOND_DOUBT = 3  # a power of the risk: about three times the pairs that a verdict takes
-
-
-class Doubt(Enum):
-    """Why a trial's result may not be the agent's own. A verdict must hold whichever way it had gone."""
-
-    ERROR = "error"
-    COLD_CACHE = "cold cache"
-    OUTWAITED = "outwaited"
-    OTHER_N = "other -n"
-    SECOND_TRY = "second try"
 
 
 class Pair(NamedTuple):
@@ -31,7 +76,7 @@ class Pair(NamedTuple):
     b: Row
 
 
-class Contest:
+class SequentialTest:
     """A pair's score is B's pass less A's. Its mean is that of the tasks, since they are drawn evenly."""
 
     def __init__(self, margin: float, rivals: int = 1, tasks: int = 0, ignored: int = 0) -> None:
@@ -131,7 +176,10 @@ class Contest:
 
     def _count(self, pair: Pair) -> None:
         a, b = pair.a.result == "PASS", pair.b.result == "PASS"
-        of_a, of_b = _doubt(pair.a, pair.b, self._retried[0]), _doubt(pair.b, pair.a, self._retried[1])
+        of_a, of_b = (
+            _find_doubt(pair.a, pair.b, self._retried[0]),
+            _find_doubt(pair.b, pair.a, self._retried[1]),
+        )
         if of_a is Doubt.SECOND_TRY and pair.b.borrowed:  # new replies were a second try for it too
             of_b = of_a
         self._low = self._low.plus((b and not of_b) - (a or bool(of_a)))
@@ -168,7 +216,7 @@ class Contest:
         return 1 - 2 * risk, lower_bound(self._low, risk), -lower_bound(self._high.mirrored, risk)
 
 
-def _doubt(row: Row, other: Row, retried: SecondTries) -> Doubt | None:
+def _find_doubt(row: Row, other: Row, retried: SecondTries) -> Doubt | None:
     borrowed = row.borrowed
     if not row.graded:
         return Doubt.ERROR

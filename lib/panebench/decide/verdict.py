@@ -3,16 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from pydantic import Field
-
-from panebench.analysis.contest import Contest, Doubt, Pair, Verdict
-from panebench.analysis.differences import Run, runs_of
-from panebench.analysis.evidence import is_mostly_missing
-from panebench.analysis.spending import spending_of
-from panebench.results.record import Decision, Ending, Record, Row
-from panebench.results.summary import Sum
+from panebench.analysis.comparison import (
+    Comparison,
+    Sequential,
+    Sharing,
+    Verdict,
+    _described,
+    _named,
+    _nothing_passed,
+    _without_a_pass,
+    compare_samples,
+)
+from panebench.analysis.sides import SideRun, split_by_side
+from panebench.analysis.statistics import is_mostly_missing, total_spending
+from panebench.decide.sequential_test import Doubt, Pair, SequentialTest
+from panebench.results.record import Decision, Record, Row
 from panebench.text import counted, one_line
-from panebench.values import Value
 
 _ENDINGS = {
     "max_trials": "It reached --max-trials {max_trials}. Raise that to go on from here.",
@@ -32,34 +38,37 @@ _DOUBTS = {
 }
 
 
-class Sharing(Value):
-    """Of the graded pairs in which B could borrow."""
-
-    pairs: int
-    calls: int = Field(description="B's, lent or not.")
-    lent: int
-    tokens: Sum | None = Field(description="Of the lent calls.")
-    cost: Sum | None
-    parted: int = Field(description="The pairs in which B made a request that A had not.")
-    usual_call: int | None = Field(description="The call at which they most often did, counted from 1.")
-    usual_difference: str = Field(description="An example of what differed there.")
-    older: int = Field(description="The pairs whose replies are older than B's files.")
+def compare_runs(a: SideRun, b: SideRun) -> Comparison:
+    """A is the baseline."""
+    decision = a.record.decision
+    if decision and decision == b.record.decision and a.side.name == decision.sides[0] != b.side.name:
+        return _decided(a, b, decision)
+    return compare_samples(a, b)
 
 
-class Sequential(Value):
-    pairs: int = Field(description="Those that the interval rests on.")
-    graded_pairs: int = Field(description="Those with no ERROR, which the rates and the difference rest on.")
-    ending: Ending
-    margin: float
-    level: float = Field(description="Of the interval.")
-    reused: int = Field(description="Trials of the graded pairs that came from the store.")
-    errors: int
-    are_twins: bool = Field(description="The two sides have equal keys.")
-    sharing: Sharing | None
+def _decided(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
+    contest = contest_of(a, b, decision)
+    pairs, are_twins = graded_pairs(contest), b.side.name in decision.twins
+    graded = {pair.a.id for pair in pairs}
+    left_out = {pair.a.id: "an ERROR in each pair" for pair in contest.pairs if pair.a.id not in graded}
+    left_out |= {task: f"SKIP on {row.side}" for task, row in contest.skipped.items()}
+    left_out |= dict.fromkeys(a.record.ignored, "ignored")
+    found = _described(a, b, marked(a.rows, pairs), marked(b.rows, pairs), left_out)
+    nothing_passed = bool(pairs) and _nothing_passed(found, a, b)
+    verdict = "inconclusive" if nothing_passed else contest.verdict or "inconclusive"
+    hides_a_loss = verdict == "inconclusive" and contest.without_doubts == "worse"
+    found = found.judged(
+        **findings(contest, decision, verdict, are_twins=are_twins),
+        doubtful=_named(contest.doubtful) if hides_a_loss else (),
+        ungraded=() if are_twins else tuple(mostly_ungraded(contest, a.record, verdict)),
+    )
+    return _without_a_pass(found) if nothing_passed else found
 
 
-def contest_of(a: Run, b: Run, decision: Decision) -> Contest:
-    contest = Contest(decision.margin, len(decision.sides) - 1, len(decision.tasks), len(a.record.ignored))
+def contest_of(a: SideRun, b: SideRun, decision: Decision) -> SequentialTest:
+    contest = SequentialTest(
+        decision.margin, len(decision.sides) - 1, len(decision.tasks), len(a.record.ignored)
+    )
     if b.side.name in decision.twins:
         contest.verdict = "equivalent"
     for row in (*a.rows, *b.rows):
@@ -73,7 +82,7 @@ def contest_of(a: Run, b: Run, decision: Decision) -> Contest:
     return contest
 
 
-def graded_pairs(contest: Contest) -> list[Pair]:
+def graded_pairs(contest: SequentialTest) -> list[Pair]:
     return [pair for pair in contest.pairs if pair.a.graded and pair.b.graded]
 
 
@@ -84,16 +93,16 @@ def marked(rows: Iterable[Row], pairs: Iterable[Pair]) -> list[Row]:
     return [row if row.judged == mark else row.model_copy(update={"judged": mark}) for row, mark in marks]
 
 
-def with_marks(record: Record) -> Record:
+def mark_judged_rows(record: Record) -> Record:
     """Mark the trials that no verdict of a record of --decide counts. Any other record stays as it is."""
     if not record.decision or tuple(side.name for side in record.sides) != record.decision.sides:
         return record
-    baseline, *rivals = runs_of(record)
+    baseline, *rivals = split_by_side(record)
     pairs = [pair for run in rivals for pair in graded_pairs(contest_of(baseline, run, record.decision))]
     return record.model_copy(update={"rows": tuple(marked(record.rows, pairs))})
 
 
-def mostly_ungraded(contest: Contest, record: Record, verdict: Verdict) -> list[str]:
+def mostly_ungraded(contest: SequentialTest, record: Record, verdict: Verdict) -> list[str]:
     """Return the selected tasks that have no graded pair, if they are most of them.
 
     A proven verdict also holds for the tasks that were never drawn, since the drawn ones are a fair sample.
@@ -108,7 +117,9 @@ def mostly_ungraded(contest: Contest, record: Record, verdict: Verdict) -> list[
     return [task for task in selected if task not in graded]
 
 
-def findings(contest: Contest, decision: Decision, verdict: Verdict, *, are_twins: bool) -> dict[str, object]:
+def findings(
+    contest: SequentialTest, decision: Decision, verdict: Verdict, *, are_twins: bool
+) -> dict[str, object]:
     """Return the contest's outcome as fields of a comparison."""
     level, low, high = contest.interval()
     graded = graded_pairs(contest)
@@ -131,7 +142,7 @@ def findings(contest: Contest, decision: Decision, verdict: Verdict, *, are_twin
     }
 
 
-def _notes(contest: Contest, decision: Decision) -> Iterator[str]:
+def _notes(contest: SequentialTest, decision: Decision) -> Iterator[str]:
     if contest.verdict not in (None, "inconclusive"):
         if contest.needs_more_tasks and decision.ending in _ENDINGS:
             yield _ENDINGS[decision.ending].format(max_trials=decision.max_trials)
@@ -155,7 +166,7 @@ def _sharing(pairs: Sequence[Pair]) -> Sharing | None:
     partings = Counter(one.parted_at for one in borrowed if one.parted_at)
     usual = partings.most_common(1)[0][0] if partings else None
     differences = Counter(one.difference for one in borrowed if one.parted_at == usual)
-    saved = spending_of([_lent_part(row) for row in rows])
+    saved = total_spending([_lent_part(row) for row in rows])
     return Sharing(
         pairs=len(rows),
         calls=sum(one.calls + one.paid.calls for one in borrowed),

@@ -1,0 +1,1 @@
+"""`--decide`: runs pairs of trials until a sequential test gives each side a verdict against the first."""
