@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from panebench.gateway.apis.api import RequestSummary
-from panebench.gateway.call import Request
+from panebench.gateway.call import Evidence, Request
 from panebench.gateway.server_errors import names_the_context, refuses_tools
 
 RAISE_THE_LIMIT = (
@@ -18,12 +18,6 @@ class Outcome(Enum):
     REFUSED = auto()
     FAILED = auto()
     CANCELLED = auto()  # by the agent, or by the end of the turn
-
-
-@dataclass(frozen=True)
-class Evidence:
-    silence: str  # why the server did not answer a request like the last that it took
-    is_refused_again: bool
 
 
 @dataclass(frozen=True)

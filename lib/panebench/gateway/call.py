@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from panebench.gateway.apis.api import Api, Garbled, Json, Reading, RequestSummary
-from panebench.gateway.blame import Evidence
 from panebench.gateway.server_errors import Trouble
 from panebench.host.clock import awake_time
 from panebench.values import digest
@@ -168,6 +167,12 @@ class Answer:
 
 
 RETRY_WAITS = (0.5, 1.5, 3.0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    silence: str  # why the server did not answer a request like the last that it took
+    is_refused_again: bool
 
 
 @dataclass

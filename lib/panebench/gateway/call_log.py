@@ -8,8 +8,8 @@ from typing import Protocol
 
 from panebench.gateway.apis import compaction
 from panebench.gateway.apis.api import Reading, RequestSummary
-from panebench.gateway.blame import Evidence, Note, Outcome, Purpose, conversation
-from panebench.gateway.call import Answer, Forwarded, Request
+from panebench.gateway.blame import Note, Outcome, Purpose, conversation
+from panebench.gateway.call import Answer, Evidence, Forwarded, Request
 from panebench.gateway.overflow import Gauge
 from panebench.gateway.server_errors import Kind, names_the_context
 from panebench.gateway.upstream import LOOPED

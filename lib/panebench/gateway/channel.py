@@ -11,8 +11,8 @@ from typing import Any
 from aiohttp import web
 
 from panebench.gateway.agent_request import Refused, Route, read_request, route_of, without_web_tools
-from panebench.gateway.blame import Evidence, Outcome, Seen, Unserved, blame, unmended
-from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.blame import Outcome, Seen, Unserved, blame, unmended
+from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
 from panebench.gateway.call_log import CallLog, Meter, Unlimited
 from panebench.gateway.forwarding import Forwarder
 from panebench.gateway.lending import Lender

@@ -8,8 +8,7 @@ from enum import Enum, auto
 
 from panebench.gateway.apis import ollama as ollama_api
 from panebench.gateway.apis.api import RequestSummary, mapping, only, without
-from panebench.gateway.blame import Evidence
-from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
 from panebench.gateway.call_log import Meter
 from panebench.gateway.overflow import padded
 from panebench.gateway.server_errors import Kind, Trouble, names_the_context

@@ -15,8 +15,8 @@ from typing import Any
 from panebench.errors import RigError
 from panebench.gateway.apis import find_api
 from panebench.gateway.apis.api import Garbled, mapping
-from panebench.gateway.blame import Evidence, Purpose
-from panebench.gateway.call import Answer, Forwarded, Relay, Request
+from panebench.gateway.blame import Purpose
+from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
 from panebench.gateway.matching import Matcher, Swaps, finder
 from panebench.gateway.server_errors import Kind, Trouble
 from panebench.host.clock import awake_time
