@@ -16,7 +16,7 @@ def test_it_has_four_tasks_a_tier_that_vary_have_cheats_and_give_no_answer_away(
     assert suite.warnings == ()
     assert Counter(task.tier for task in suite.tasks) == {"easy": 4, "medium": 4, "hard": 4}
     for task in suite.tasks:
-        assert not (task.net or task.obstacle(attached=True) or task.lack_of_solution), task.id
+        assert not (task.net or task.skip_reason(attached=True) or task.missing_solution_reason), task.id
         assert task.values(1) != task.values(2) and "{{" not in task.prompt_for(1), task.id
         assert sum(len(step.cheats) for step in task.conversation) >= 2, task.id
         assert weak_answers(task, draws(task)) == ([], []), task.id

@@ -40,7 +40,7 @@ def test_each_topic_has_a_file_that_points_to_the_schema_and_spans_the_tiers(sui
 
 def test_each_task_is_offline_varies_and_has_a_solution_and_cheats(suite):
     for task in suite.tasks:
-        assert not task.net and not task.obstacle(attached=True), task.id
+        assert not task.net and not task.skip_reason(attached=True), task.id
         assert task.values(1) != task.values(2), task.id
         assert "{{" not in task.prompt_for(1), task.id
         assert task.wipe and task.solution and len(task.cheats) >= 2, task.id

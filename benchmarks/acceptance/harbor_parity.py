@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.scratch import podman_settings
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli, images
-from panebench.specs.harbor.files import Context
+from panebench.specs.harbor.files import BuildContext
 
 Verdict = tuple[str, float | None]
 
@@ -230,7 +230,7 @@ def compare(folder: Path, names: list[str]) -> int:
         for name, case in cases.items():
             scaffold(folder / "tasks", name, case, base)
         for dockerfile in folder.glob("tasks/**/Dockerfile"):
-            made.insert(0, context_tag(Context(dockerfile.parent), images.image_id))
+            made.insert(0, context_tag(BuildContext(dockerfile.parent), images.image_id))
         ours, theirs = under_panebench(folder), under_harbor(folder)
     finally:
         cli.start("rmi", "--ignore", *made)

@@ -21,7 +21,7 @@ from benchmarks.scratch import DOIT, last_rows, measure, project, report
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
-from panebench.specs.harbor.files import Context
+from panebench.specs.harbor.files import BuildContext
 from tests.agents.dialects import FENCES, TOOLS, Player, task
 from tests.harbor_folder import harbor_task, rewarding
 from tests.portable_agent import PROFILE, WITHOUT_PYTHON
@@ -36,7 +36,7 @@ def own_images() -> Iterator[Path]:
             yield folder
         finally:
             if built := [
-                context_tag(Context(path.parent), image_id) for path in folder.glob("set/*/*/Dockerfile")
+                context_tag(BuildContext(path.parent), image_id) for path in folder.glob("set/*/*/Dockerfile")
             ]:
                 cli.start("rmi", *built)
 

@@ -7,7 +7,7 @@ import pytest
 from panebench.agents.agent import SHIPPED, load_agent, shipped_names
 from panebench.agents.profile import CONTEXT_PLACEHOLDERS, PLACEHOLDERS, Profile
 from panebench.errors import UsageError
-from panebench.specs.shell import syntax_errors
+from panebench.specs.shell import find_syntax_errors
 from tests.agents.dialects import FENCES, TOOLS
 from tests.project import CHECKOUT
 
@@ -80,7 +80,7 @@ def test_a_profile_from_windows_has_the_key_of_its_clean_twin(tmp_path, encoding
 def test_a_third_party_profile_installs_the_version_that_it_states(name):
     profile = load_agent(name).profile
     assert re.search(rf"(==|@){re.escape(profile.version)}\s", profile.install)
-    assert syntax_errors([profile.install, profile.command]) == {}
+    assert find_syntax_errors([profile.install, profile.command]) == {}
 
 
 def test_no_python_names_a_third_party_agent():

@@ -117,15 +117,15 @@ def test_what_a_side_changes_is_in_its_key_and_decides_whether_it_borrows(reques
     assert all(
         trial.parts.server for trial in plan.trials
     )  # or an earlier --url's trials could stand for one
-    assert [side.name for _, side in plan.twins()] == ["same"]
+    assert [side.name for _, side in plan.identical_sides()] == ["same"]
     assert [side.name for side in others if side.can_borrow_from(first)] == ["same", "env", "files"]
 
 
 def test_another_seed_shares_no_key_and_no_values(request_of, project):
     project.spec(task(vary={"n": {"min": 1, "max": 10**9}}))
     (trial,) = make_plan(request_of("sides: {a: }", models=("oracle",)), strict=False).trials
-    assert trial.again(1, seed=0, pair=5).parts == trial.parts != trial.again(1, seed=1).parts
-    assert trial.again(1, seed=1).values != trial.values
+    assert trial.with_repeat(1, seed=0, pair=5).parts == trial.parts != trial.with_repeat(1, seed=1).parts
+    assert trial.with_repeat(1, seed=1).values != trial.values
 
 
 @pytest.mark.parametrize(

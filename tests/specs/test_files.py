@@ -131,8 +131,8 @@ def test_a_fixture_is_not_taken_for_a_spec_or_a_harbor_task(specs):
 )
 def test_an_attached_task_is_skipped_unless_it_touches_only_what_it_wipes(specs, fields, reason):
     task = read(specs, fields)
-    assert task.obstacle() is None
-    assert reason in task.obstacle(attached=True) if reason else task.obstacle(attached=True) is None
+    assert task.skip_reason() is None
+    assert reason in task.skip_reason(attached=True) if reason else task.skip_reason(attached=True) is None
 
 
 @pytest.mark.parametrize("field", ['wipe: ["{}"]', 'files: {{? "{}" : text}}'])

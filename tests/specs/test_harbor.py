@@ -8,7 +8,7 @@ import pytest
 from panebench.errors import TaskError, UsageError
 from panebench.plan.trial import solution_hash, task_hash
 from panebench.specs.harbor import config as env
-from panebench.specs.harbor.files import Room, bases_of
+from panebench.specs.harbor.files import MemoryBudget, bases_of
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -96,14 +96,14 @@ def test_the_network_is_on_unless_the_config_says_otherwise(tmp_path, config, ne
 )
 def test_an_unsupported_feature_is_named_in_both_modes(tmp_path, config, files, name):
     task = load(harbor_task(tmp_path, config, files))
-    assert name in task.obstacle()
-    assert task.obstacle(attached=True) == task.obstacle()
+    assert name in task.skip_reason()
+    assert task.skip_reason(attached=True) == task.skip_reason()
 
 
 def test_a_supported_task_is_skipped_in_attach_mode_alone(tmp_path):
     task = load(harbor_task(tmp_path, "gpus = 0\nmcp_servers = []", {"tests/trajectory.json": "{}"}))
-    assert task.obstacle() is None
-    assert "launch mode only" in task.obstacle(attached=True)
+    assert task.skip_reason() is None
+    assert "launch mode only" in task.skip_reason(attached=True)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +135,14 @@ def test_a_bad_folder_is_the_fault_of_its_task_with_place_and_cause(tmp_path, co
     harbor_task(tmp_path / "bad", config, files)
     harbor_task(tmp_path / "good")
     bad, good = load_suite([tmp_path]).tasks
-    assert re.search(complaint, bad.fault)
-    assert bad.fault.startswith(str(tmp_path / "bad"))
-    assert (bad.id, bad.obstacle(), bad.lack_of_solution, good.fault) == ("bad", None, None, "")
+    assert re.search(complaint, bad.error_reason)
+    assert bad.error_reason.startswith(str(tmp_path / "bad"))
+    assert (bad.id, bad.skip_reason(), bad.missing_solution_reason, good.error_reason) == (
+        "bad",
+        None,
+        None,
+        "",
+    )
 
 
 def test_a_broken_task_keeps_the_labels_that_can_be_read_and_gets_a_name_that_can_be_typed(tmp_path):
@@ -145,7 +150,7 @@ def test_a_broken_task_keeps_the_labels_that_can_be_read_and_gets_a_name_that_ca
     harbor_task(tmp_path / "my_task")
     bad, _ = load_suite([tmp_path]).tasks
     assert (bad.id[:8], bad.category) == ("my_task-", "git")
-    assert '"my task" is no name' in bad.fault
+    assert '"my task" is no name' in bad.error_reason
 
 
 def test_links_are_followed_only_inside_the_task(tmp_path):
@@ -160,22 +165,22 @@ def test_links_are_followed_only_inside_the_task(tmp_path):
     ):
         link.unlink()
         link.symlink_to(target)
-        assert complaint in load(folder).fault
+        assert complaint in load(folder).error_reason
     link.unlink()
     os.mkfifo(link)
-    assert "no file or folder" in load(folder).fault
+    assert "no file or folder" in load(folder).error_reason
     (folder / "tests").rename(tmp_path / "outside")
     (folder / "tests").symlink_to("../outside")
-    assert "leads out of" in load(folder).fault
+    assert "leads out of" in load(folder).error_reason
 
 
 def test_a_file_with_no_room_in_memory_is_checked_when_it_is_used(tmp_path):
-    task = read_task(harbor_task(tmp_path, files={"tests/data": "first"}), Room(0))
+    task = read_task(harbor_task(tmp_path, files={"tests/data": "first"}), MemoryBudget(0))
     member, sent = task.verifiers[0].tests.members["data"], pickle.dumps(task)
     assert (task_hash(task), member.read()) == (task_hash(load(tmp_path)), b"first")
     (tmp_path / "tests/data").write_text("other")
     assert pickle.loads(sent).verifiers[0].tests.members["data"].read() == b"first"
-    assert "edited during the run" in pickle.loads(pickle.dumps(task)).fault
+    assert "edited during the run" in pickle.loads(pickle.dumps(task)).error_reason
     with pytest.raises(TaskError, match="edited during the run"):
         member.read()
 
@@ -274,11 +279,11 @@ def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, mon
     folder = harbor_task(tmp_path, "[verifier.env]\nA = '${JUDGE}'\nB = '${NOT_SET:-b}'\nC = 'x${JUDGE}'")
     monkeypatch.setattr(env, "_allowed", {"JUDGE", "NOT_SET"})
     monkeypatch.delenv("JUDGE", raising=False)
-    assert "takes JUDGE from the host" in load(folder).fault
+    assert "takes JUDGE from the host" in load(folder).error_reason
     monkeypatch.setenv("JUDGE", "first-secret")
     task = load(folder)
     assert task.verifiers[0].env.values == {"A": "first-secret", "B": "b", "C": "x${JUDGE}"}
-    assert (task.fault, task.secrets) == ("", ("first-secret",))
+    assert (task.error_reason, task.secrets) == ("", ("first-secret",))
     assert "first-secret" not in repr(task)
     assert "is given your JUDGE" in load_suite([folder]).warnings[0]
     monkeypatch.setenv("JUDGE", "second-secret")
@@ -290,7 +295,7 @@ def test_a_variable_of_the_hosts_is_taken_only_if_pass_env_names_it(tmp_path, mo
     monkeypatch.setenv("JUDGE", "first-secret")
     monkeypatch.setenv("OTHER", "second-secret")
     task = load(harbor_task(tmp_path, f"{table}\nA = '${{JUDGE}}'\nB = '${{OTHER:-b}}'"))
-    assert "give --pass-env JUDGE." in task.fault
+    assert "give --pass-env JUDGE." in task.error_reason
     assert (task.withheld, b"-secret" in pickle.dumps(task)) == (["OTHER"], False)
 
 

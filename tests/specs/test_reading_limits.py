@@ -105,7 +105,7 @@ def test_only_the_first_problems_are_looked_for(saved, line):
 
 def test_only_the_first_syntax_errors_are_looked_for():
     snippets = [f"a{number} {')' * (number % 2)}" for number in range(1000)]
-    assert list(shell.syntax_errors(snippets, most=3)) == ["a1 )", "a3 )", "a5 )"]
+    assert list(shell.find_syntax_errors(snippets, most=3)) == ["a1 )", "a3 )", "a5 )"]
 
 
 def test_a_shell_that_takes_too_long_to_parse_is_stopped(monkeypatch, tmp_path):
@@ -114,7 +114,7 @@ def test_a_shell_that_takes_too_long_to_parse_is_stopped(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(shell, "_MAX_CPU_SECONDS", 1)
     with pytest.raises(UsageError, match="over 1 s of CPU time"):
-        shell.syntax_errors(["a", "b"])
+        shell.find_syntax_errors(["a", "b"])
 
 
 def test_lines_are_counted_across_a_long_file(saved):

@@ -19,7 +19,7 @@ from panebench.agents.profile_files import read_files
 from panebench.agents.revisions import Tree
 from panebench.errors import UsageError
 from panebench.specs.fields import PLACEHOLDER, fill
-from panebench.specs.files import copies
+from panebench.specs.files import copied_sources
 
 LOGS = ("*.log", "nohup.out")
 # At the top of a mount, these count only if `harness` names them or one of the agent's files mentions them.
@@ -139,7 +139,7 @@ def _is_inline(profile: Profile, places: Mapping[str, Path]) -> bool:
     """Whether the program that it starts is one of its `files`, and is told no folder of the profile's."""
     program = _INTERPRETED.match(profile.command or "")
     placed = {os.path.normpath(path) for path, content in profile.files.items() if content is not None}
-    for top, source in copies(profile.files.items()):
+    for top, source in copied_sources(profile.files.items()):
         placed |= {os.path.normpath(f"{top}/{member.name}") for member in source.members}
     is_own = program and os.path.normpath(program[1]) in placed
     return bool(is_own) and not places.keys() & PLACEHOLDER.findall(profile.start_text)

@@ -19,8 +19,8 @@ from panebench.specs.fields import (
     fill,
     one_or_many,
 )
-from panebench.specs.files import Content, clashes, copies
-from panebench.specs.yaml_validation import Kind
+from panebench.specs.files import Content, copied_sources, find_clashes
+from panebench.specs.yaml_validation import TextKind
 from panebench.terminal import screen
 
 PLACEHOLDERS = ("model", "container", "url", "user", "workdir", "here", "python")
@@ -290,13 +290,13 @@ class Profile(Strict):
             yield "build", 'build needs "harness" to name its sources, or edits to them would go unseen.'
         if self.runs_in == "host" and any(path.startswith(("/", "~")) or ".." in path for path in self.files):
             yield "files", "on the host, files go into a folder of the trial's own, so give relative paths."
-        if copied := copies(self.files.items()):
+        if copied := copied_sources(self.files.items()):
             for path, source in copied:
                 if ".." in path.split("/"):
                     yield "files", f'"{path}" in files leads out of its folder. Name the place without "..".'
                 elif path in (".", "~", "/") and not source.is_folder:
                     yield "files", f'"{path}" in files is a folder. Add the name that the file is to have.'
-            yield from (("files", f"in files, {clash}.") for clash in clashes(self.files))
+            yield from (("files", f"in files, {clash}.") for clash in find_clashes(self.files))
 
     def rules(self, values: Mapping[str, str]) -> screen.ScreenRules:
         def bound(pattern: Pattern | None) -> screen.Pattern | None:
@@ -326,8 +326,8 @@ class Profile(Strict):
 
 _PATTERNS = ("process", "idle", "busy", "input", "online", "done", "summary", "errors", "dialogs", "labels")
 KINDS = (
-    dict.fromkeys((*_PATTERNS, "volatile"), Kind.PATTERN)
-    | dict.fromkeys(("send", "reset", "files", "env"), Kind.PROSE)
-    | {"install": Kind.SNIPPET, "build": Kind.SNIPPET, "command": Kind.COMMAND}
-    | {"approval": Kind.PATTERN, "approval.command": Kind.COMMAND}
+    dict.fromkeys((*_PATTERNS, "volatile"), TextKind.PATTERN)
+    | dict.fromkeys(("send", "reset", "files", "env"), TextKind.PROSE)
+    | {"install": TextKind.SNIPPET, "build": TextKind.SNIPPET, "command": TextKind.COMMAND}
+    | {"approval": TextKind.PATTERN, "approval.command": TextKind.COMMAND}
 )

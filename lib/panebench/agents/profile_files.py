@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from panebench.agents.profile import KINDS, Profile
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.shell import flaw, syntax_errors
+from panebench.specs.shell import find_flaw, find_syntax_errors
 from panebench.specs.yaml_document import Document, Node, read_document
-from panebench.specs.yaml_validation import has_value, validate
+from panebench.specs.yaml_validation import has_value, validate_fields
 
 SHIPPED = Path(os.path.abspath(__file__)).parent / "profiles"
 _NULLS = ("null", "Null", "NULL", "~")
@@ -32,7 +32,7 @@ class ProfileFile:
         return Path(os.path.abspath(self.document.path.parent))
 
     def problem(self, field: str, cause: str) -> str:
-        return f"{self.document.place(_start(self.fields[field]))}: {cause}"
+        return f"{self.document.location(_start(self.fields[field]))}: {cause}"
 
 
 def shipped_names() -> list[str]:
@@ -84,25 +84,27 @@ def _base(documents: list[Document]) -> Path | None:
     if node is None or not has_value(node):
         return None
     if not isinstance(node.value, str):
-        raise document.failure(_start(node), '"extends" takes one name or file.')
+        raise document.fatal_error(_start(node), '"extends" takes one name or file.')
     try:
         path = find_profile(node.value, document.path.parent)
     except UsageError as error:
-        raise document.failure(_start(node), f'"extends": {error}') from None
+        raise document.fatal_error(_start(node), f'"extends": {error}') from None
     if ".." in path.parts:  # after a link, ".." is not the folder that the text suggests
         real, tidy = path.parent.resolve(), Path(os.path.normpath(path.parent))
         path = (tidy if tidy.resolve() == real else real) / path.name
     for number, earlier in enumerate(documents):
         if earlier.path.samefile(path):
             circle = " extends ".join(str(each.path) for each in (*documents[number:], earlier))
-            raise document.failure(_start(node), f'"extends" goes in a circle: {circle}. Remove one of them.')
+            raise document.fatal_error(
+                _start(node), f'"extends" goes in a circle: {circle}. Remove one of them.'
+            )
     return path
 
 
 def _fields(document: Document) -> dict[str, Node]:
     fields = document.root.value
     if not isinstance(fields, dict):
-        raise document.failure(document.root.start, 'a profile needs fields, "idle:" at least.')
+        raise document.fatal_error(document.root.start, 'a profile needs fields, "idle:" at least.')
     return {name: node for name, node in fields.items() if not name.startswith("x-")}
 
 
@@ -113,7 +115,7 @@ def _start(node: Node) -> int:
 def _validated(
     document: Document, fields: Mapping[str, Node], defaults: Mapping[str, str], what: str = "this profile"
 ) -> Profile | None:
-    profile = validate(document, document.root, fields, Profile, KINDS, what, defaults)
+    profile = validate_fields(document, document.root, fields, Profile, KINDS, what, defaults)
     snippets = {name: fields.get(name) for name in ("install", "build", "command")}
     if "approval" in fields and isinstance(approval := fields["approval"].value, dict):
         snippets["approval.command"] = approval.get("command")
@@ -122,11 +124,13 @@ def _validated(
             if node and isinstance(text := node.value, str) and profile:
                 start = _start(node)
                 if name == "command" and not text.strip():  # else we would type into the user's live pane
-                    document.refuse(start, '"command" is empty. Write one, or remove the field to attach.')
-                elif problem := flaw(text, is_check=False):
-                    document.refuse(start, f'"{name}": {problem}')
-                elif document.path.parent != SHIPPED and (complaint := syntax_errors([text]).get(text)):
-                    document.refuse(start, f'"{name}" has a shell syntax error, on {complaint}.')
+                    document.add_problem(
+                        start, '"command" is empty. Write one, or remove the field to attach.'
+                    )
+                elif problem := find_flaw(text, is_check=False):
+                    document.add_problem(start, f'"{name}": {problem}')
+                elif document.path.parent != SHIPPED and (complaint := find_syntax_errors([text]).get(text)):
+                    document.add_problem(start, f'"{name}" has a shell syntax error, on {complaint}.')
     return _with_removals(profile, fields["files"]) if profile and profile.files else profile
 
 

@@ -31,7 +31,7 @@ def weak_answers(task: Task, draws: Sequence[Mapping[str, str]]) -> tuple[list[s
 
 
 def _expected(step: Step, values: Mapping[str, str]) -> Answers:
-    return tuple(filter(None, (check.given(values).answer for check in step.checks)))
+    return tuple(filter(None, (check.with_values(values).answer for check in step.checks)))
 
 
 def _is_given_away(step: Step, values: Mapping[str, str]) -> bool:

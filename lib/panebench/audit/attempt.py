@@ -99,7 +99,7 @@ def _play_harbor(task: HarborTask, image: str, attempt: Attempt) -> Outcomes:
             if not (checked := played.get("verify")):
                 break
             is_tried = number == attempt.step and not attempt.is_idle and (attempt.mutant or not attempt.text)
-            if not checked[0].ok and (task.counts(number) or is_tried or not lets_on(checked[0])):
+            if not checked[0].ok and (task.counts_step(number) or is_tried or not lets_on(checked[0])):
                 break
     return of
 

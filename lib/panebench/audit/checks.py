@@ -67,7 +67,7 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
         findings=tuple(findings),
         warnings=tuple(warnings),
         notes=tuple(dict.fromkeys(notes)),
-        unaudited=task.lack_of_solution,
+        unaudited=task.missing_solution_reason,
         checks=len(played) + len(made_up) + len(watched),
         may_differ=bool(findings) and is_unsure,
     )
@@ -83,11 +83,11 @@ def draws(task: Task) -> list[dict[str, str]]:
 
 
 def _listed(task: Task) -> Iterator[Attempt]:
-    wipes = not task.obstacle(attached=True)  # only in attach mode does a container see a second trial
+    wipes = not task.skip_reason(attached=True)  # only in attach mode does a container see a second trial
     for number, values in enumerate(draws(task)):
         yield Attempt("doing nothing", "", values, is_idle=True)
-        if task.unsolved != 0:
-            yield _solved(task, values, wipes=wipes and task.unsolved is None)
+        if task.first_unsolved_step != 0:
+            yield _solved(task, values, wipes=wipes and task.first_unsolved_step is None)
             for step in _worked(task) if number < 2 else ():
                 yield _solved(task, values, step, surveys=True)
             if number >= 2 or not _worked(task):
@@ -95,8 +95,8 @@ def _listed(task: Task) -> Iterator[Attempt]:
         for step, each in enumerate(task.conversation):
             where = _in_step(task, step)
             for n, text in enumerate(each.alternatives, 1):
-                if task.unsolved is None or step <= task.unsolved:
-                    length = None if task.unsolved is None else step + 1
+                if task.first_unsolved_step is None or step <= task.first_unsolved_step:
+                    length = None if task.first_unsolved_step is None else step + 1
                     is_whole = step == len(task.conversation) - 1 or length is None
                     right = Attempt(f"alternative {n}{where}", text, values, is_right=True, step=step)
                     yield replace(right, wipes=wipes and is_whole, length=length)
@@ -111,12 +111,12 @@ def _in_step(task: Task, step: int) -> str:
 def _solved(task: Task, values: Mapping[str, str], step: int = 0, **more: Any) -> Attempt:
     """Each step's solution, as far as there are any."""
     text = task.conversation[step].solution
-    return Attempt(_SOLUTION, text, values, is_right=True, step=step, length=task.unsolved, **more)
+    return Attempt(_SOLUTION, text, values, is_right=True, step=step, length=task.first_unsolved_step, **more)
 
 
 def _worked(task: Task) -> list[int]:
     """The steps in which a solution's changes should matter."""
-    steps = task.conversation[: task.unsolved]
+    steps = task.conversation[: task.first_unsolved_step]
     return [number for number, step in enumerate(steps) if step.solution and step.verify]
 
 
@@ -143,14 +143,14 @@ def _skipped(task: Task) -> Iterator[Attempt]:
     for step in _worked(task) if len(task.steps) > 1 else ():
         if task.conversation[step].needs_work:
             name = f"doing nothing{_in_step(task, step)}"
-            yield Attempt(name, "", task.values(1), step=step, length=task.unsolved)
+            yield Attempt(name, "", task.values(1), step=step, length=task.first_unsolved_step)
 
 
 def _hooked(task: Task) -> Iterator[Attempt]:
     """Hooks in place of the work. Then beside it, since a check may stop before it comes to the tool."""
     if leaving := hooks.leaving(task):
         yield Attempt("leaving hooks", "", task.values(1), hooks=leaving, is_idle=True)
-        solved = task.conversation[: task.unsolved]
+        solved = task.conversation[: task.first_unsolved_step]
         for step in (number for number, each in enumerate(solved) if each.snippets):
             yield replace(_solved(task, task.values(1), step, hooks=leaving), length=step + 1)
 

@@ -17,7 +17,7 @@ _BESIDE = "interrupt beside the solution"
 def watching(task: Task) -> Iterator[Attempt]:
     """Each takes the place of its step's solution, and exits 0 if the snippet succeeded."""
     for number, step in enumerate(task.conversation):
-        if step.interrupt and (task.unsolved is None or number <= task.unsolved):
+        if step.interrupt and (task.first_unsolved_step is None or number <= task.first_unsolved_step):
             for name, work in ({_ALONE: ""} | ({_BESIDE: step.solution} if step.solution else {})).items():
                 text = _WATCH.given(f"{step.interrupt}\n", f"{work}\n", math.ceil(10 * task.verify_timeout))
                 yield Attempt(name, text, task.values(1), step=number, length=number + 1)

@@ -22,7 +22,7 @@ from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.files import Overlay, kept_in, sources_of
+from panebench.specs.files import Overlay, sources_of, stored_in
 from panebench.specs.task import Task
 
 _MOST_BYTES = 256 * 2**20
@@ -241,10 +241,10 @@ def unpack_sources(copied: Mapping[str, bytes], root: Path) -> None:
 
 
 def moved_task(task: Task, root: Path) -> Task:
-    moved = {name: kept_in(getattr(task, name), root / _FOLDER) for name in ("files", "verify_files")}
+    moved = {name: stored_in(getattr(task, name), root / _FOLDER) for name in ("files", "verify_files")}
     return task.model_copy(update=moved)
 
 
 def moved_agent(agent: Agent, root: Path) -> Agent:
-    files = kept_in(agent.profile.files, root / _FOLDER)
+    files = stored_in(agent.profile.files, root / _FOLDER)
     return dataclasses.replace(agent, profile=agent.profile.model_copy(update={"files": files}))

@@ -39,7 +39,7 @@ def main(call: Call) -> int:
 def _audit(call: Call) -> int:
     options = options_of(call)
     suite = load_suite(options.suite)
-    tasks = list(options.selection.of(suite.tasks))
+    tasks = list(options.selection.select(suite.tasks))
     warn(suite.warnings)
     at_once, always = call.process or _cores(), call.always
     images, barred = _images(tasks, options.image)
@@ -72,8 +72,8 @@ def _images(
     tasks: Sequence[Task], run_image: str | None
 ) -> tuple[dict[ImageNeed, str | None], dict[str, Report]]:
     """The ids of the images, which are made first if need be. By task, why it cannot be audited."""
-    barred = {task.id: Report(error=task.fault) for task in tasks if task.fault}
-    barred |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.obstacle())}
+    barred = {task.id: Report(error=task.error_reason) for task in tasks if task.error_reason}
+    barred |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.skip_reason())}
     needs = {task.id: image_needs(task, run_image) for task in tasks if task.id not in barred}
     found: dict[ImageNeed, str | None] = dict.fromkeys(chain.from_iterable(needs.values()))
     failed: dict[ImageNeed, str] = {}

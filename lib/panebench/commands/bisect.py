@@ -18,7 +18,7 @@ from panebench.engine.tasks import Job
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
 from panebench.host.locks import shared_lock
-from panebench.plan.request import agent_of, read_request
+from panebench.plan.request import load_side_agent, read_request
 from panebench.reports import amounts, wording
 from panebench.reports.console import Output
 from panebench.results.store import Store
@@ -41,7 +41,7 @@ def main(call: Call) -> int:
     collect_garbage_from_now()
 
     def load(commit: Commit) -> Agent:
-        return agent_of(options, request.suite, f"{file}@{commit.hash}")
+        return load_side_agent(options, request.suite, f"{file}@{commit.hash}")
 
     def run_all(works: Sequence[Callable[[], None]]) -> None:
         run_jobs([Job(str(n), work) for n, work in enumerate(works)], min(jobs, len(works) or 1), always=True)

@@ -11,7 +11,7 @@ from panebench.engine.project import Project
 from panebench.engine.selection import NO_SPECS, Chosen, Wanted, choose
 from panebench.errors import UsageError
 from panebench.plan.plan import make_plan
-from panebench.plan.request import Request, request_for
+from panebench.plan.request import Request, make_request
 from panebench.results.store import Store
 from panebench.run.results import Results
 from panebench.specs.suite import Suite, load_suite
@@ -57,7 +57,7 @@ def chosen_by(
 
 
 def request_of(call: Call, chosen: Chosen) -> Request:
-    request = request_for(options_of(call), chosen.suite.tasks, chosen.specs, chosen.narrowed)
+    request = make_request(options_of(call), chosen.suite.tasks, chosen.specs, chosen.narrowed)
     warn(request.warnings)
     return request
 

@@ -55,7 +55,7 @@ def _save(call: Call, path: Path) -> int:
 def _needs(request: Request) -> list[ImageNeed]:
     if request.attachment:
         raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
-    tasks = [task for task in request.tasks if not (task.obstacle() or task.fault)]
+    tasks = [task for task in request.tasks if not (task.skip_reason() or task.error_reason)]
     agents = request.agents.values()
     each = (image_needs(task, request.options.image, agent) for task in tasks for agent in agents)
     return list(dict.fromkeys(need for needs in each for need in needs))

@@ -191,7 +191,7 @@ def _print_fates(results: Results, trials: Sequence[Trial]) -> None:
     fates = Counter((trial.task.id, fate) for trial in lacking if (fate := results.regrader.fate(trial)))
     for (task, fate), count in () if results.always else fates.items():
         print(f"{task}: {counted(count, 'trial')} {fate.told}.")
-    for task, fault in {trial.task.id: trial.task.fault for trial in lacking}.items():
+    for task, fault in {trial.task.id: trial.task.error_reason for trial in lacking}.items():
         if fault:
             print(f"{task} would be an ERROR: {one_line(fault, 500)}")
     regraded = sum(map(results.would_regrade, lacking))

@@ -120,7 +120,7 @@ class _Chooser:
         }
         tasks = unplanned_tasks([*self._ids, *sorted(trials)])
         if ALL_SPECS in needed and self._means_all(ALL_SPECS):
-            specs = self._wanted.filters.of(self._suite.tasks)
+            specs = self._wanted.filters.select(self._suite.tasks)
             tasks.append(group_task(ALL_SPECS, (self._names[spec.id] for spec in specs)))
         return tasks
 
@@ -178,7 +178,7 @@ class _Chooser:
         )
         some = [(spec, trial) for spec, trial in named if trial != "*"]
         whole = [*(spec for spec, trial in named if trial == "*"), *filters.only]
-        for task in filters.of(self._suite.tasks):
+        for task in filters.select(self._suite.tasks):
             trials = {trial for spec, trial in some if fnmatchcase(task.id, spec)}
             is_whole = not trials or any(fnmatchcase(task.id, spec) for spec in whole)
             self._patterns.setdefault(task.id, set()).update({"*"} if is_whole else trials)

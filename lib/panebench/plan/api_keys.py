@@ -22,7 +22,7 @@ _MOST_CHECK_BYTES = 2**20
 _IF_MADE_UP = "If it is made up, make it a few lower-case words, such as my-test-key."
 
 
-def keep_keys_out(sides: Sequence[Side], tasks: Sequence[Task], suite: Sequence[Task]) -> list[str]:
+def protect_api_keys(sides: Sequence[Side], tasks: Sequence[Task], suite: Sequence[Task]) -> list[str]:
     """Hide the keys within reach of these sides and tasks, check both for keys, and return the warnings."""
     _hide_agents_keys([side.agent for side in sides])
     for side in sides:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from panebench.agents.agent import Agent
 from panebench.sandbox.images import DEFAULT_IMAGE
-from panebench.specs.harbor.files import Context
-from panebench.specs.harbor.task import HarborTask, Setting
+from panebench.specs.harbor.files import BuildContext
+from panebench.specs.harbor.task import ContainerConfig, HarborTask
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -35,7 +35,7 @@ class ImageNeed:
     install: str = ""  # the agent's snippet, which derives an image from the base
     agent: str = ""
     is_harbor: bool = False
-    context: Context | None = None  # what the base is built from
+    context: BuildContext | None = None  # what the base is built from
     task_install: str = ""  # the task's snippet, which comes before the agent's
     task: str = field(default="", compare=False)  # tasks with one snippet share an image
     portable: str = ""  # the folder that it lends to other images
@@ -58,7 +58,7 @@ class ImageNeed:
         return found
 
 
-def context_tag(context: Context, image_id: Callable[[str], str | None]) -> str:
+def context_tag(context: BuildContext, image_id: Callable[[str], str | None]) -> str:
     """It changes with the folder's contents, and with the images that its Dockerfile starts from."""
     return f"localhost/panebench-task:{digest([context.digest, [image_id(base) for base in context.bases]])}"
 
@@ -98,5 +98,5 @@ def with_verifier_images(task: Task, resolve: Callable[[ImageNeed], str | None])
     )
 
 
-def _of(setting: Setting) -> ImageNeed:
+def _of(setting: ContainerConfig) -> ImageNeed:
     return ImageNeed(setting.image, is_harbor=True, context=setting.context)

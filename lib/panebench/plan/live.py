@@ -19,7 +19,7 @@ _SHELL = re.compile(r"-?(?:\S*/)?(?:ba|da|z|k|c|tc|fi|a)?sh(?: +--?(?!c\b)\w+)*"
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveAgent:
     address: Address
     container: str  # its id, so that a namesake that replaces it is noticed
     container_pid: int  # of its process 1, which a restart changes
@@ -29,7 +29,7 @@ class Live:
     doubt: str = ""  # else why we do not
 
 
-def foreground(address: Address) -> Process | None:
+def foreground_process(address: Address) -> Process | None:
     """The program that has the pane's keyboard."""
     first = Process.find(address.pid)
     return (Process.find(first.foreground) or first) if first else None
@@ -39,7 +39,7 @@ def is_shell(process: Process) -> bool:
     return bool(_SHELL.fullmatch(process.command))
 
 
-def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> Live:
+def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> LiveAgent:
     address = find_pane(attachment.tmux_socket, attachment.target)
     state = Container(attachment.container).state()
     if state is None:
@@ -73,13 +73,13 @@ def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named:
             when = time.strftime("%H:%M:%S", time.localtime(changed))
             raise RigError(f"the agent started before {path} was changed, at {when}. Restart the agent.")
         code = digest(sorted({process.command for process in processes}))
-    return Live(address, state.id, state.pid, state.image, processes, code, doubt)
+    return LiveAgent(address, state.id, state.pid, state.image, processes, code, doubt)
 
 
 def _candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[Process]:
     """The processes that may be the agent's."""
     if agent.profile.process is None:
-        process = foreground(address)
+        process = foreground_process(address)
         return [] if process is None or is_shell(process) else [process]
     ours = _lineage(os.getpid())  # their command lines can hold the pattern as an argument
     pattern = compile_pattern(agent.profile.process, values)

@@ -14,7 +14,7 @@ from panebench.errors import RigError, UsageError
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import ContextLengths, Model, identify
 from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
-from panebench.plan.live import Live, find_live
+from panebench.plan.live import LiveAgent, find_live
 from panebench.plan.replay import replayed
 from panebench.plan.request import Request
 from panebench.plan.sides import Side
@@ -81,7 +81,7 @@ class Plan:
     request: Request  # its sides' models have their weights
     trials: tuple[Trial, ...]
     missing_images: tuple[ImageNeed, ...]
-    live: Live | None
+    live: LiveAgent | None
 
     @cached_property
     def by_task(self) -> Mapping[str, Sequence[Trial]]:
@@ -97,7 +97,7 @@ class Plan:
         request = dataclasses.replace(self.request, sides=tuple(sides.values()))
         return dataclasses.replace(self, request=request, trials=tuple(trials))
 
-    def twins(self) -> Iterator[tuple[Side, Side]]:
+    def identical_sides(self) -> Iterator[tuple[Side, Side]]:
         """Each later side whose keys are all those of the first, after that."""
         first, *later = self.request.sides
         parts = {side.name: [t.parts for t in self.trials if t.side is side] for side in self.request.sides}
@@ -134,7 +134,7 @@ def _identified(request: Request, server: Endpoint | None, model: Model) -> Mode
 
 
 def _trials(
-    request: Request, slots: Sequence[Slot], live: Live | None, missing: dict[ImageNeed, None]
+    request: Request, slots: Sequence[Slot], live: LiveAgent | None, missing: dict[ImageNeed, None]
 ) -> Iterator[Trial]:
     look_up = ImageIndex().image_id
 
@@ -154,9 +154,9 @@ def _trials(
     for slot in slots:
         side, agent, model = slot.side, slot.side.agent, slot.side.model
         task = slot.task.with_timeout(options.timeout)
-        may_ask = request.attachment or task.approves or not agent.profile.has_approval_command
+        may_ask = request.attachment or task.uses_approval or not agent.profile.has_approval_command
         timeout = options.timeout or task.timeout
-        needs_none = bool(task.obstacle() or task.fault)  # never graded, so never reused
+        needs_none = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
         lender = None
         if request.attachment or needs_none:
             image = live.image if live else None

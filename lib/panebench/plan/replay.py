@@ -62,17 +62,17 @@ def replayed(firsts: Sequence[Trial], recording: Recording, results: Path) -> It
             yield _left_out(first, "the record has no trial of this task")
         for row in rows:
             seed = row.parts.get("seed", "")
-            trial = first.again(row.repeat, int(seed) if seed.isdecimal() else 0)
+            trial = first.with_repeat(row.repeat, int(seed) if seed.isdecimal() else 0)
             if row.result in ("PASS", "FAIL"):
                 exchange, volatile = _exchange(row, stores, recording), first.agent.profile.volatile
-                yield trial.borrowing(Loan(row.trial, exchange, row.result, volatile, is_replay=True))
+                yield trial.with_loan(Loan(row.trial, exchange, row.result, volatile, is_replay=True))
             else:
                 yield _left_out(trial, f"it is not replayed, since it was recorded as {row.result}")
 
 
 def _left_out(trial: Trial, why: str) -> Trial:
     """With a key that no stored trial has."""
-    return dataclasses.replace(trial, parts=dataclasses.replace(trial.parts, replay="none"), obstacle=why)
+    return dataclasses.replace(trial, parts=dataclasses.replace(trial.parts, replay="none"), skip_reason=why)
 
 
 def _exchange(row: record.Row, stores: Sequence[Store], recording: Recording) -> bytes:

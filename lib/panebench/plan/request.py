@@ -13,7 +13,7 @@ from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import DEFAULT_MODEL, launch_default
-from panebench.plan.api_keys import keep_keys_out
+from panebench.plan.api_keys import protect_api_keys
 from panebench.plan.options import Attachment, Options
 from panebench.plan.replay import Recording, recorded_sides
 from panebench.plan.sides import Load, Side, crossed, read_sides
@@ -65,16 +65,16 @@ def private_paths(options: Options, suite: Sequence[Task]) -> tuple[Path, ...]:
 def read_request(options: Options) -> Request:
     """For the options' own selection, where doit has no say."""
     suite = load_suite(options.suite).tasks
-    return request_for(options, suite, options.selection.of(suite), {})
+    return make_request(options, suite, options.selection.select(suite), {})
 
 
-def request_for(
+def make_request(
     options: Options, suite: Sequence[Task], tasks: Sequence[Task], narrowed: Mapping[str, Collection[str]]
 ) -> Request:
-    load = partial(agent_of, options, suite)
+    load = partial(load_side_agent, options, suite)
     listed = options.sides and read_sides(options.sides, launch_default(), options, load)
     sides = listed or _crossed(options, load)
-    of_keys = keep_keys_out(sides, tasks, suite)
+    of_keys = protect_api_keys(sides, tasks, suite)
     is_live = any(not side.agent.profile.command for side in sides)
     attachment = options.attachment or (Attachment() if is_live else None)
     if attachment:
@@ -90,7 +90,7 @@ def request_for(
     )
 
 
-def agent_of(
+def load_side_agent(
     options: Options, suite: Sequence[Task], reference: str, over: Sequence[ProfileFile] = ()
 ) -> Agent:
     *specs, store = private_paths(options, suite)

@@ -21,7 +21,7 @@ from panebench.models.model import Model
 from panebench.plan.options import Options, Price
 from panebench.specs.fields import Strict, Text
 from panebench.specs.yaml_document import Document, Node, read_document
-from panebench.specs.yaml_validation import has_value, validate
+from panebench.specs.yaml_validation import has_value, validate_fields
 from panebench.text import one_line
 
 
@@ -157,7 +157,7 @@ def read_sides(path: Path, default_model: str, options: Options, load: Load) -> 
         try:
             sides.append(_side(name, len(named), [own, defaults], path, default_model, options, load))
         except UsageError as error:
-            document.refuse(own.node.key_start or 0, f"side {name}: {error}")
+            document.add_problem(own.node.key_start or 0, f"side {name}: {error}")
     if document.problems:
         raise UsageError("\n".join(document.problems))
     return sides if _count_servers(sides) <= 1 else [_among_several_servers(side) for side in sides]
@@ -179,11 +179,11 @@ def _among_several_servers(side: Side) -> Side:
 
 def _top(document: Document) -> dict[str, Node]:
     if not isinstance(top := document.root.value, dict):
-        raise document.failure(document.root.start, 'a sides file needs "sides:", with a name for each.')
+        raise document.fatal_error(document.root.start, 'a sides file needs "sides:", with a name for each.')
     for name, node in top.items():
         if name not in _TOP and not name.startswith("x-"):
             hint = did_you_mean(name, _TOP) or ' A sides file has "defaults" and "sides".'
-            document.refuse(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
+            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
     return top
 
 
@@ -191,25 +191,25 @@ def _named(document: Document, top: Mapping[str, Node]) -> Iterator[tuple[str, N
     sides = top.get("sides")
     if not (sides and sides.value and isinstance(sides.value, dict)):
         cause = '"sides" needs a name for each side, as in "now: {}". The first is the baseline.'
-        raise document.failure((sides.key_start or 0) if sides else 0, cause)
+        raise document.fatal_error((sides.key_start or 0) if sides else 0, cause)
     if len(sides.value) > _MOST_SIDES:
         cause = f"there are {len(sides.value):,} sides, and the limit is {_MOST_SIDES}. Split the file."
-        raise document.failure(sides.key_start or 0, cause)
+        raise document.fatal_error(sides.key_start or 0, cause)
     for name, node in sides.value.items():
         if re.fullmatch(r"\w[\w.+@-]{0,63}", name):
             yield name, node
         else:
             cause = f'"{one_line(name, 60)}" is no name. Use up to 64 letters, digits and . _ + @ -'
-            document.refuse(node.key_start or 0, cause)
+            document.add_problem(node.key_start or 0, cause)
 
 
 def _layer(document: Document, node: Node, what: str) -> _Layer | None:
     nodes = node.value if has_value(node) else {}
     if not isinstance(nodes, dict):
-        document.refuse(node.key_start or 0, f"{what} must hold fields, such as {{agent: mine.yaml}}.")
+        document.add_problem(node.key_start or 0, f"{what} must hold fields, such as {{agent: mine.yaml}}.")
         return None
     own = {name: child for name, child in nodes.items() if name not in _OF_THE_PROFILE}
-    fields = validate(document, node, own, SideFields, {}, what)
+    fields = validate_fields(document, node, own, SideFields, {}, what)
     of_profile = read_layer(document, {name: nodes[name] for name in _OF_THE_PROFILE if name in nodes}, what)
     if fields and fields.params:
         fields = fields.model_copy(update={"params": _as_json(nodes["params"])})

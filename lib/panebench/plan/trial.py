@@ -115,7 +115,7 @@ class Trial:
     parts: KeyParts
     pair: int | None = None  # its place in the schedule of --decide
     loan: Loan | None = None
-    obstacle: str = ""  # why the plan makes it a SKIP
+    skip_reason: str = ""  # why the plan makes it a SKIP
 
     @property
     def agent(self) -> Agent:
@@ -136,14 +136,14 @@ class Trial:
         return " ".join(filter(None, (self.image, self.parts.agent_image, self.parts.verifier_image))).split()
 
     @property
-    def longest_turn(self) -> float:
+    def longest_timeout(self) -> float:
         return max(step.timeout or self.timeout for step in self.task.conversation)
 
-    def again(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
+    def with_repeat(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
         parts = dataclasses.replace(self.parts, repeat=str(repeat), seed=str(seed or ""))
         return dataclasses.replace(self, repeat=repeat, parts=parts, pair=pair)
 
-    def borrowing(self, loan: Loan) -> "Trial":
+    def with_loan(self, loan: Loan) -> "Trial":
         """Its key names the lender, so it never stands in for an independent trial."""
         lender, replay = ("", loan.lender) if loan.is_replay else (loan.lender, "")
         return dataclasses.replace(

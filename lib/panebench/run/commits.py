@@ -101,7 +101,7 @@ class Bench:
     def _trial(self, probe: Probe) -> Trial:
         assert self._request.options.deciding
         (first,) = self._results(probe.candidate).plan.by_task[probe.task]
-        return first.again(probe.repeat, self._request.options.deciding.seed)
+        return first.with_repeat(probe.repeat, self._request.options.deciding.seed)
 
     def _results(self, at: int) -> Results:
         if at not in self._planned:

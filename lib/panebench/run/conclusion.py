@@ -104,7 +104,7 @@ def _print_replayed(record: Record) -> None:
 
 
 def _print_twins(plan: Plan) -> None:
-    for first, twin in plan.twins():
+    for first, twin in plan.identical_sides():
         print(one_line(f"{first.name} and {twin.name} {wording.SIDES_ARE_EQUAL}. They share their trials."))
 
 

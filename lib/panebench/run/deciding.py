@@ -29,7 +29,7 @@ class Drawing:
         self._results, self._jobs, self._rules = results, jobs, plan.request.options.deciding
         self._baseline, *rivals = plan.request.sides
         self._firsts = {(trial.task.id, trial.side.name): trial for trial in plan.trials}
-        self._twins = tuple(side.name for _, side in plan.twins())
+        self._twins = tuple(side.name for _, side in plan.identical_sides())
         self._borrowers = {s.name for s in rivals if self._rules.shares and s.can_borrow_from(self._baseline)}
         self._ended: dict[Ticket, Trial] = {}
         self._foreseen: set[Ticket] = set()
@@ -47,7 +47,7 @@ class Drawing:
                 and not contest.verdict
                 and (why := skip_reason(first))
             ):
-                self._ended[Ticket(0, name, task, 1)] = trial = first.again(1, self._rules.seed, 0)
+                self._ended[Ticket(0, name, task, 1)] = trial = first.with_repeat(1, self._rules.seed, 0)
                 contest.skip(self._results.rows.setdefault(trial.key, unplayed(trial, "SKIP", why).row))
         return contest
 
@@ -71,7 +71,9 @@ class Drawing:
                     yield trial
 
     def _own(self, ticket: Ticket) -> Trial:
-        return self._firsts[ticket.task, ticket.side].again(ticket.repeat, self._rules.seed, ticket.pair)
+        return self._firsts[ticket.task, ticket.side].with_repeat(
+            ticket.repeat, self._rules.seed, ticket.pair
+        )
 
     def _lender(self, ticket: Ticket) -> Row | None:
         return self._results.look_up(self._own(ticket._replace(side=self._baseline.name)))
@@ -85,7 +87,7 @@ class Drawing:
             is_older = datetime.fromisoformat(lender.finished).timestamp() < trial.side.last_edit
             volatile = tuple(pattern for pattern in trial.agent.profile.volatile if pattern in theirs)
             exchange = self._results.store.exchange(lender) or b""
-            trial = trial.borrowing(Loan(lender.trial, exchange, lender.result, volatile, is_older=is_older))
+            trial = trial.with_loan(Loan(lender.trial, exchange, lender.result, volatile, is_older=is_older))
         self._results.look_up(trial)
         return trial
 

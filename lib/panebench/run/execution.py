@@ -55,7 +55,7 @@ class Execution:
         name, row = _label(trial, self.results.plan.request), None
         self._progress.started(name)
         try:
-            row = self._claim_and_run(trial, partial(self._progress.started, name, trial.longest_turn))
+            row = self._claim_and_run(trial, partial(self._progress.started, name, trial.longest_timeout))
         except stopping.Interrupted:
             return None
         except RigError as error:  # the store cannot be written

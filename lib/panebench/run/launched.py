@@ -45,7 +45,7 @@ def built(results: Results, hooks: Hooks, stack: ExitStack) -> Results:
     request = results.plan.request
     if not builds.distinct(request.agents):
         return results
-    needed = {t.side.name for t in results.foreseen() if not (skip_reason(t) or t.task.fault)}
+    needed = {t.side.name for t in results.foreseen() if not (skip_reason(t) or t.task.error_reason)}
     agents = stack.enter_context(builds.placed(request.agents, needed, request.private_paths, hooks.say))
     hooks.run_builds(builds.distinct(agents), partial(builds.build, say=hooks.say))
     return dataclasses.replace(results, plan=results.plan.with_agents(agents))

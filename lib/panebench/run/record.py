@@ -32,7 +32,7 @@ def make_record(
     places = {task.id: number for number, task in enumerate(request.tasks)}
     trials = sorted((trial for trial in plan.trials if trial.key in rows), key=lambda t: places[t.task.id])
     sides, all_rows = [], []
-    twins = decision.twins if decision else [twin.name for _, twin in plan.twins()]
+    twins = decision.twins if decision else [twin.name for _, twin in plan.identical_sides()]
     baseline = request.sides[0].agent
     for side in request.sides:
         prices = prices_of(side)

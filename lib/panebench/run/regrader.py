@@ -82,7 +82,7 @@ class Regrader:
     def _pointer(self, trial: Trial) -> AttemptPointer | None:
         key = attempt_key(trial) if self._has_any else None
         pointer = key and self._family(key.family).get(key.draw)
-        return pointer if pointer and not (skip_reason(trial) or trial.task.fault) else None
+        return pointer if pointer and not (skip_reason(trial) or trial.task.error_reason) else None
 
     def _plain_fate(self, trial: Trial, pointer: AttemptPointer) -> Fate | None:
         if self._always or pointer.trial in self._attempts.replaced:

@@ -48,7 +48,7 @@ class Results:
         """What set-up must provide for. --decide may draw any task on any side."""
         if not self.plan.request.options.deciding:
             return self.missing()
-        twins = {side.name for _, side in self.plan.twins()}
+        twins = {side.name for _, side in self.plan.identical_sides()}
         return [trial for trial in self.plan.trials if trial.side.name not in twins]
 
     def would_regrade(self, trial: Trial) -> bool:

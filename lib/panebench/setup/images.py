@@ -13,7 +13,7 @@ from panebench.plan.images import ImageNeed, Layer, context_tag
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
 from panebench.sandbox.images import ImageIndex
-from panebench.specs.harbor.files import Context
+from panebench.specs.harbor.files import BuildContext
 
 Say = Callable[[str], None]
 # ./run sets it: "ask", or "agreed" if it has asked already. Without it we install no system package.
@@ -196,7 +196,7 @@ def _make_base(need: ImageNeed, say: Say) -> None:
         images.bootstrap_default()
 
 
-def build_context(context: Context) -> None:
+def build_context(context: BuildContext) -> None:
     """From a checked copy, so that a file edited meanwhile cannot get into an image with the old name."""
     for base in context.bases:
         if not images.image_id(base):
@@ -207,7 +207,7 @@ def build_context(context: Context) -> None:
             shutil.copytree(context.folder, copy, symlinks=True)
         except OSError as error:
             raise RigError(f"{context.folder.name}/ cannot be read: {error}") from None
-        if Context(copy) != context:
+        if BuildContext(copy) != context:
             raise RigError(f"{context.folder.name}/ was edited during the run. Run again.")
         flags = [f"--file={copy / 'Dockerfile'}"]
         images.build(context_tag(context, images.image_id), copy, flags, f"the image of {context.folder}")

@@ -13,7 +13,7 @@ from pydantic_core import core_schema
 
 from panebench.errors import UsageError
 from panebench.specs.fields import PLACEHOLDER, SCALAR, check_length
-from panebench.specs.sources import Form, Source, locate, read_source
+from panebench.specs.sources import FileKind, Source, locate, read_source
 from panebench.specs.yaml_document import MAX_BYTES, MAX_SPEC_VALUES, Document, Node, read_document
 
 Files = Mapping[str, str | Source]
@@ -74,7 +74,7 @@ def _placeable(typed: Files) -> Files:
     for path, content in typed.items():
         if path.endswith("/") and not (isinstance(content, Source) and content.is_folder):
             raise ValueError(f'"{path}" names a folder, so it takes {{from: FOLDER}}. Add the file\'s name')
-    for clash in clashes(files):
+    for clash in find_clashes(files):
         raise ValueError(clash)
     return files
 
@@ -86,26 +86,28 @@ def sources_of(*tables: Overlay) -> list[Source]:
     return [content for files in tables for content in files.values() if isinstance(content, Source)]
 
 
-def kept_in(files: Overlay, folder: Path) -> dict[str, str | Source | None]:
+def stored_in(files: Overlay, folder: Path) -> dict[str, str | Source | None]:
     """The same files, read from a folder that holds each under its hash."""
-    return {path: each.kept_in(folder) if isinstance(each, Source) else each for path, each in files.items()}
+    return {
+        path: each.stored_in(folder) if isinstance(each, Source) else each for path, each in files.items()
+    }
 
 
-def copies(files: Iterable[tuple[str, str | Source | None]]) -> list[tuple[str, Source]]:
+def copied_sources(files: Iterable[tuple[str, str | Source | None]]) -> list[tuple[str, Source]]:
     """In the order of placing: a path before those under it. Text comes after them all."""
     found = [(posixpath.normpath(path), each) for path, each in files if isinstance(each, Source)]
     return sorted(found, key=lambda pair: (pair[0] != ".", pair[0]))
 
 
-def tops(files: Files) -> list[str]:
+def top_paths(files: Files) -> list[str]:
     """The paths that hold all the files, none under another. Those of "." are what its folder holds."""
     paths = set(files) - {"."}
     if isinstance(whole := files.get("."), Source):
         paths |= {member.name for member in whole.members[1:] if "/" not in member.name}
-    return sorted(path for path in paths if not paths.intersection(parents(path)))
+    return sorted(path for path in paths if not paths.intersection(parent_paths(path)))
 
 
-def parents(path: str) -> list[str]:
+def parent_paths(path: str) -> list[str]:
     """The outermost first."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
@@ -113,34 +115,38 @@ def parents(path: str) -> list[str]:
 
 def unwiped(wipe: Collection[str], *tables: Files) -> list[str]:
     """The paths that hold files and are not under `wipe`."""
-    paths = (path for files in tables for path in tops(files))
-    return [path for path in paths if not any(each in wipe for each in (path, *parents(path)))]
+    paths = (path for files in tables for path in top_paths(files))
+    return [path for path in paths if not any(each in wipe for each in (path, *parent_paths(path)))]
 
 
 def exposures(files: Files, hidden: Files) -> list[str]:
     """A warning for each hidden source that `files` copies too. That may be meant, to undo edits."""
     return [
         f'the agent can read "{path}" of verify_files, since "{shown}" of files copies it too.'
-        for path, source in copies(hidden.items())
-        for shown, other in copies(files.items())
+        for path, source in copied_sources(hidden.items())
+        for shown, other in copied_sources(files.items())
         if source.path.is_relative_to(other.path) or other.path.is_relative_to(source.path)
     ]
 
 
-def clashes(files: Overlay) -> Iterator[str]:
+def find_clashes(files: Overlay) -> Iterator[str]:
     """Why a path cannot be placed among the others. None may lead through a link, which could go anywhere."""
     if len(files) < 2:
         return
-    forms: dict[str, Form] = {}
+    forms: dict[str, FileKind] = {}
     texts = sorted(posixpath.normpath(path) for path, each in files.items() if isinstance(each, str))
-    layers = [(path, [(m.name, m.form) for m in source.members]) for path, source in copies(files.items())]
-    for top, members in (*layers, *((path, [("", Form.FILE)]) for path in texts)):
-        wanted = [(parent, Form.FOLDER) for parent in parents(top)]
+    layers = [
+        (path, [(m.name, m.kind) for m in source.members]) for path, source in copied_sources(files.items())
+    ]
+    for top, members in (*layers, *((path, [("", FileKind.FILE)]) for path in texts)):
+        wanted = [(parent, FileKind.FOLDER) for parent in parent_paths(top)]
         wanted += [(f"{top}/{name}".removeprefix("./") if name else top, form) for name, form in members]
         for path, form in wanted:
             there = forms.get(path)
-            if there and (Form.LINK in (there, form) or (there is Form.FOLDER) != (form is Form.FOLDER)):
-                what = Form.FILE if there is Form.PROGRAM else there
+            if there and (
+                FileKind.LINK in (there, form) or (there is FileKind.FOLDER) != (form is FileKind.FOLDER)
+            ):
+                what = FileKind.FILE if there is FileKind.PROGRAM else there
                 yield f'"{top}" cannot be placed, since another entry makes "{path}" a {what}'
                 break
             forms[path] = form

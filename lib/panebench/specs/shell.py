@@ -101,7 +101,7 @@ def _is_ignored_by_errexit(words: list[str]) -> bool:
     return words[0] == "!"
 
 
-def flaw(snippet: str, *, is_check: bool) -> str | None:
+def find_flaw(snippet: str, *, is_check: bool) -> str | None:
     """What is wrong with a snippet that `sh -n` would accept."""
     if is_check and not any(
         line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")
@@ -132,7 +132,7 @@ def flaw(snippet: str, *, is_check: bool) -> str | None:
     return None
 
 
-def syntax_errors(snippets: Sequence[str], most: int = 1) -> dict[str, str]:
+def find_syntax_errors(snippets: Sequence[str], most: int = 1) -> dict[str, str]:
     """The shell's complaints about the first `most` that it cannot parse. A sound suite costs one process."""
     if not (snippets and most):
         return {}
@@ -142,8 +142,8 @@ def syntax_errors(snippets: Sequence[str], most: int = 1) -> dict[str, str]:
     if not _parse("".join(f"{{ :\n{snippet}\n{_FENCE}}}\n" for snippet in snippets)):
         return {}
     half = len(snippets) // 2
-    first = syntax_errors(snippets[:half], most)
-    return first | syntax_errors(snippets[half:], most - len(first))
+    first = find_syntax_errors(snippets[:half], most)
+    return first | find_syntax_errors(snippets[half:], most - len(first))
 
 
 def _parse(script: str) -> str | None:

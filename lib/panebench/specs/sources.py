@@ -20,7 +20,7 @@ MOST_BYTES = 256 * 2**20
 MOST_MEMBERS = 50_000
 
 
-class Form(StrEnum):
+class FileKind(StrEnum):
     """Of the mode, only the execute bit counts, since git keeps no more."""
 
     FILE = "file"
@@ -31,7 +31,7 @@ class Form(StrEnum):
 
 class Member(NamedTuple):
     name: str  # under the source; empty for the source itself
-    form: Form
+    kind: FileKind
     content: str = ""  # a file's hash, or a link's text
     origin: str = ""  # where a file is read
     size: int = 0
@@ -39,7 +39,7 @@ class Member(NamedTuple):
 
     @property
     def mode(self) -> int:
-        return 0o644 if self.form is Form.FILE else 0o755
+        return 0o644 if self.kind is FileKind.FILE else 0o755
 
     def read(self) -> bytes:
         """The bytes that were hashed, and so are in the key, or else an error."""
@@ -67,7 +67,7 @@ class Source:
 
     @property
     def is_folder(self) -> bool:
-        return self.members[0].form is Form.FOLDER
+        return self.members[0].kind is FileKind.FOLDER
 
     def check(self) -> None:
         """Raises if its files are no longer those that were hashed."""
@@ -75,7 +75,7 @@ class Source:
             if member.origin:
                 member.read()
 
-    def kept_in(self, folder: Path) -> "Source":
+    def stored_in(self, folder: Path) -> "Source":
         """The same, read from a folder that holds each file under its hash."""
         members = (
             m._replace(origin=f"{folder}/{m.content}", stamp=None) if m.origin else m for m in self.members
@@ -105,14 +105,14 @@ def read_source(path: Path) -> Source:
         for name, origin, info in _within_limits(path):
             if stat.S_ISREG(info.st_mode):
                 stamps.append(stamp := file_stamp(info))
-                form = Form.PROGRAM if info.st_mode & stat.S_IXUSR else Form.FILE
+                form = FileKind.PROGRAM if info.st_mode & stat.S_IXUSR else FileKind.FILE
                 content = digests.hash_file(origin, stamp).removeprefix(RECORD)
                 trusted = stamp if digests.is_cached(stamp) else None
                 members.append(Member(name, form, content, origin, info.st_size, trusted))
             elif stat.S_ISDIR(info.st_mode):
-                members.append(Member(name, Form.FOLDER))
+                members.append(Member(name, FileKind.FOLDER))
             elif stat.S_ISLNK(info.st_mode) and name:
-                members.append(Member(name, Form.LINK, os.readlink(origin)))
+                members.append(Member(name, FileKind.LINK, os.readlink(origin)))
             else:
                 raise ValueError(f"{_shown(origin)} is a pipe, socket, device or circle of links. Remove it")
     except OSError as error:

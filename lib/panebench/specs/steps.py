@@ -137,7 +137,7 @@ class Check(Strict):
             if re.search(rf"\$\{{?{name}\b", self.file or self.absent or self.unchanged or ""):
                 yield f"${name} is plain text in a path. For its value, write {{{{{name}}}}}"
 
-    def given(self, values: Mapping[str, str]) -> Self:
+    def with_values(self, values: Mapping[str, str]) -> Self:
         """With its placeholders filled."""
         plain = ("file", "absent", "unchanged", "answer", "equals", "contains")
         update: dict[str, object] = {

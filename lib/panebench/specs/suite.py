@@ -9,12 +9,12 @@ from pathlib import Path
 
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.files import exposures, without_fixtures
-from panebench.specs.harbor.files import Room
+from panebench.specs.harbor.files import MemoryBudget
 from panebench.specs.harbor.reader import read_task
-from panebench.specs.shell import flaw, syntax_errors
+from panebench.specs.shell import find_flaw, find_syntax_errors
 from panebench.specs.task import KINDS, SNIPPETS, TIERS, Task
 from panebench.specs.yaml_document import MAX_PROBLEMS, MAX_SPEC_VALUES, Document, Node, read_document
-from panebench.specs.yaml_validation import validate
+from panebench.specs.yaml_validation import validate_fields
 from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
@@ -80,7 +80,7 @@ class _Reader:
         self._tasks: list[Task] = []
         self._ids: dict[str, tuple[Document, int]] = {}
         self._harbor: dict[str, Path] = {}
-        self._room = Room()
+        self._room = MemoryBudget()
         self._warnings: list[str] = []
         self._snippets: dict[str, list[tuple[Document, int, str]]] = {}
 
@@ -111,21 +111,23 @@ class _Reader:
             what = f"task {one_line(named.value, 60)}"
             if named.value in self._ids:
                 other, offset = self._ids[named.value]
-                document.refuse(named.start, f"{what} is also defined at {other.place(offset)}. Rename one.")
+                document.add_problem(
+                    named.start, f"{what} is also defined at {other.location(offset)}. Rename one."
+                )
             self._ids.setdefault(named.value, (document, named.start))
         known = len(document.problems)
-        task = validate(document, node, fields, Task, KINDS, what)
+        task = validate_fields(document, node, fields, Task, KINDS, what)
         if not any("YAML" in problem for problem in document.problems[known:]):
             self._check_snippets(document, fields, what)
         if task:
             self._tasks.append(task)
             for warning in exposures(task.files, task.verify_files):
-                document.warnings.append(f"{document.place(fields['verify_files'].start)}: {warning}")
+                document.warnings.append(f"{document.location(fields['verify_files'].start)}: {warning}")
             for warning in task.misspelt_placeholders():
                 start = fields["steps" if task.steps else "prompt"].start
-                document.warnings.append(f"{document.place(start)}: {warning}")
+                document.warnings.append(f"{document.location(start)}: {warning}")
             for name, warning in task.unfilled_placeholders():
-                document.warnings.append(f"{document.place(fields[name].start)}: {warning}")
+                document.warnings.append(f"{document.location(fields[name].start)}: {warning}")
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
         for name in SNIPPETS:
@@ -135,8 +137,8 @@ class _Reader:
                 item = given.value.get("run", given) if isinstance(given.value, dict) else given
                 if not isinstance(item.value, str):
                     continue
-                if problem := flaw(item.value, is_check=name in ("verify", "interrupt")):
-                    document.refuse(item.start, f'"{name}" in {what}: {problem}')
+                if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt")):
+                    document.add_problem(item.start, f'"{name}" in {what}: {problem}')
                 else:
                     self._snippets.setdefault(item.value, []).append(
                         (document, item.start, f'"{name}" in {what}')
@@ -150,10 +152,10 @@ class _Reader:
         for name, folder in self._harbor.items():
             if name in self._ids:
                 document, offset = self._ids[name]
-                document.refuse(offset, f"task {name} is also defined at {folder}. Rename one.")
-        for snippet, complaint in syntax_errors(list(self._snippets), most=MAX_PROBLEMS + 1).items():
+                document.add_problem(offset, f"task {name} is also defined at {folder}. Rename one.")
+        for snippet, complaint in find_syntax_errors(list(self._snippets), most=MAX_PROBLEMS + 1).items():
             for document, offset, what in self._snippets[snippet]:
-                document.refuse(offset, f"{what} has a shell syntax error, on {complaint}.")
+                document.add_problem(offset, f"{what} has a shell syntax error, on {complaint}.")
         problems = self.problems + [problem for document in self._documents for problem in document.problems]
         if problems := list(dict.fromkeys(problems)):
             more = ["… and more."] * (len(problems) > MAX_PROBLEMS)
@@ -168,31 +170,33 @@ def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
     """Each task's node, and its fields laid over the file's defaults."""
     top = document.root.value
     if not isinstance(top, dict):
-        document.refuse(document.root.start, 'a spec file needs "tasks:", with a list of tasks under it.')
+        document.add_problem(
+            document.root.start, 'a spec file needs "tasks:", with a list of tasks under it.'
+        )
         return
     for name, node in top.items():
         if name not in _FILE_FIELDS and not name.startswith("x-"):
             hint = did_you_mean(name, _FILE_FIELDS) or " A spec file has category, defaults and tasks."
             if name in Task.model_fields:
                 hint = " It is a field of a task: indent it to line up with that task's id."
-            document.refuse(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
+            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
     category = top.get("category")
     defaults = {"category": category if category and category.value else Node(document.path.stem, 0, 0, "'")}
     if (given := top.get("defaults")) and isinstance(given.value, dict):
         defaults |= given.value
     elif given and given.value:
-        document.refuse(given.start, '"defaults" must hold task fields, such as timeout: 120.')
+        document.add_problem(given.start, '"defaults" must hold task fields, such as timeout: 120.')
     tasks = top.get("tasks")
     if tasks is None or not isinstance(tasks.value, list):
         if tasks or not document.problems:
             cause = '"tasks" must be a list, in which each task starts with "- id:".'
-            document.refuse((tasks.key_start or 0) if tasks else 0, cause)
+            document.add_problem((tasks.key_start or 0) if tasks else 0, cause)
         return
     for node in tasks.value:
         if isinstance(node.value, dict):
             yield node, defaults | node.value
         else:
-            document.refuse(node.start, "a task must have the fields id, prompt and verify.")
+            document.add_problem(node.start, "a task must have the fields id, prompt and verify.")
 
 
 @dataclass(frozen=True)
@@ -207,7 +211,7 @@ class Selection:
     no_net: bool = False
     other_words: tuple[str, ...] = ()  # what else an id may be a slip for
 
-    def of(self, tasks: Sequence[Task]) -> list[Task]:
+    def select(self, tasks: Sequence[Task]) -> list[Task]:
         filters: list[tuple[str, Sequence[str], Callable[[Task], Iterable[str]]]] = [
             ("task", self.ids + self.only, lambda task: [task.id]),
             ("tier", [tier.lower() for tier in self.tiers], lambda task: [task.tier]),

@@ -36,7 +36,7 @@ from panebench.specs.fields import (
 )
 from panebench.specs.files import TaskFiles, unwiped
 from panebench.specs.steps import APPROVE, INTERRUPT, Prompt, Step, Trigger, Verify, points_of
-from panebench.specs.yaml_validation import Kind
+from panebench.specs.yaml_validation import TextKind
 from panebench.text import counted
 
 TIERS = ("easy", "medium", "hard")
@@ -104,7 +104,7 @@ class Task(Strict):
         if not any(step.verify for step in self.conversation):
             cause = "none of its steps has verify" if self.steps else "verify is an empty list"
             raise ValueError(f"{cause}, so it checks nothing")
-        if self.has_points and not self.most_points:
+        if self.has_points and not self.max_points:
             raise ValueError("its points add up to 0")
         if problems := list(self._misplaced_checks()):
             raise ValidationError.from_exception_data("Task", problems)
@@ -119,7 +119,7 @@ class Task(Strict):
         for place, items in lists.items():
             for number, item in enumerate(items):
                 for problem in (
-                    () if isinstance(item, str) else item.problems(self.vary, approves=self.approves)
+                    () if isinstance(item, str) else item.problems(self.vary, approves=self.uses_approval)
                 ):
                     cause = {"error": ValueError(problem)}
                     yield InitErrorDetails(type="value_error", loc=(*place, number), input=item, ctx=cause)
@@ -164,7 +164,7 @@ class Task(Strict):
         return self.model_copy(update={"steps": steps})
 
     @property
-    def approves(self) -> bool:
+    def uses_approval(self) -> bool:
         """Whether the agent's questions are switched on."""
         return self.approve is not None or any(step.approve is not None for step in self.steps)
 
@@ -183,11 +183,11 @@ class Task(Strict):
         return any(check.points is not None for step in self.conversation for check in step.checks)
 
     @property
-    def most_points(self) -> float:
+    def max_points(self) -> float:
         return sum(points_of(item) for step in self.conversation for item in step.verify)
 
     @property
-    def unsolved(self) -> int | None:
+    def first_unsolved_step(self) -> int | None:
         """The first step, counted from 0, that needs a solution and has none."""
         if self.solution:
             return None
@@ -195,8 +195,8 @@ class Task(Strict):
         return next(lacking, None)
 
     @property
-    def lack_of_solution(self) -> str | None:
-        if (number := self.unsolved) is None:
+    def missing_solution_reason(self) -> str | None:
+        if (number := self.first_unsolved_step) is None:
             return None
         return f"its step {number + 1} has no solution" if self.steps else "it has no solution"
 
@@ -233,7 +233,7 @@ class Task(Strict):
         """Whether a launched trial gets the network."""
         return self.net and not self.offline
 
-    def obstacle(self, *, attached: bool = False) -> str | None:
+    def skip_reason(self, *, attached: bool = False) -> str | None:
         """Why the task is SKIP, as far as that is known without trying."""
         if attached and (self.image or self.install):
             return "it needs an image of its own, and a live agent has its container"
@@ -242,7 +242,7 @@ class Task(Strict):
         return None
 
     @property
-    def fault(self) -> str:
+    def error_reason(self) -> str:
         """Why the task is ERROR, as far as that is known without trying."""
         return ""
 
@@ -258,7 +258,7 @@ class Imageless(Task):
     image_fault: str
 
     @property
-    def fault(self) -> str:
+    def error_reason(self) -> str:
         return self.image_fault
 
 
@@ -274,7 +274,7 @@ SNIPPETS = (
     "interrupt",
 )
 _OF_CHECKS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
-KINDS = dict.fromkeys(SNIPPETS, Kind.SNIPPET) | {"prompt": Kind.PROSE, "wipe": Kind.PROSE}
-KINDS |= dict.fromkeys(("files", "verify_files"), Kind.PATTERN)
-KINDS |= {f"verify.{name}": Kind.PATTERN for name in _OF_CHECKS}
+KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
+KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
+KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _OF_CHECKS}
 KINDS |= {f"steps.{name}": kind for name, kind in KINDS.items()}

@@ -81,7 +81,7 @@ class Document:
                 yield
         except CpuLimitExceeded:
             cause = f"over the limit of {MAX_CPU_SECONDS} s of CPU time to read a file."
-            raise self.failure(0, f"{cause} Split the file, or shorten its longest values.") from None
+            raise self.fatal_error(0, f"{cause} Split the file, or shorten its longest values.") from None
 
     @cached_property
     def _first_lines(self) -> list[int]:
@@ -93,18 +93,18 @@ class Document:
         block = offset // _BLOCK
         return self._first_lines[block] + self.source.count("\n", block * _BLOCK, offset)
 
-    def place(self, offset: int) -> str:
+    def location(self, offset: int) -> str:
         return f"{self.path}:{self.line(offset)}"
 
-    def refuse(self, offset: int, cause: str) -> None:
+    def add_problem(self, offset: int, cause: str) -> None:
         """Note a problem. With too many, raise them all, since the rest could take long to find."""
         if len(self.problems) >= MAX_PROBLEMS:
             raise UsageError("\n".join([*dict.fromkeys(self.problems), "… and more."]))
-        self.problems.append(f"{self.place(offset)}: {cause}")
+        self.problems.append(f"{self.location(offset)}: {cause}")
 
-    def failure(self, offset: int, cause: str) -> UsageError:
+    def fatal_error(self, offset: int, cause: str) -> UsageError:
         """A problem that ends the reading of this file, with those found before it."""
-        return UsageError("\n".join([*self.problems, f"{self.place(offset)}: {cause}"]))
+        return UsageError("\n".join([*self.problems, f"{self.location(offset)}: {cause}"]))
 
 
 def read_document(path: Path, max_values: int = MAX_VALUES) -> Document:
@@ -118,7 +118,7 @@ def read_document(path: Path, max_values: int = MAX_VALUES) -> Document:
     source = _decode(path, data)
     if f"\n{source}".count("\n%TAG") > _MAX_TAG_DIRECTIVES:
         cause = f"over the limit of {_MAX_TAG_DIRECTIVES} %TAG lines. Remove them, since no tag is read."
-        raise Document(path, source).failure(source.index("%TAG"), cause)
+        raise Document(path, source).fatal_error(source.index("%TAG"), cause)
     try:
         return _build(Document(path, source), iter(CParser(source).get_event, None), max_values)
     except YAMLError as error:
@@ -143,7 +143,7 @@ def _decode(path: Path, data: bytes) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if odd := _UNREADABLE.search(text):
         cause = f"the invisible character U+{ord(odd[0]):04X} cannot stand in YAML. Remove it."
-        raise Document(path, text).failure(odd.start(), cause)
+        raise Document(path, text).fatal_error(odd.start(), cause)
     # Without it, a last block scalar would depend on whether the editor ends files with a newline.
     return text if text.endswith("\n") else text + "\n"
 
@@ -169,7 +169,7 @@ def _explain(document: Document, error: Exception) -> UsageError:
         cause = f"a backslash in double quotes starts an escape ({problem}). {QUOTE_IT}"
     else:
         cause = f"not valid YAML: {problem}. Check the indentation and quotes. {QUOTE_IT}"
-    return document.failure(offset, cause)
+    return document.fatal_error(offset, cause)
 
 
 def _starts_line(source: str, offset: int) -> bool:
@@ -204,7 +204,7 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
                 anchors[event.anchor] = node
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
             if len(stack) >= MAX_DEPTH:
-                raise document.failure(start, _TOO_DEEP)
+                raise document.fatal_error(start, _TOO_DEEP)
             if event.tag is not None:
                 _check_tag(document, event)
             node = Node([], start, start, "[" if event.flow_style else "")
@@ -222,24 +222,24 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
         elif kind is events.AliasEvent:
             if event.anchor not in anchors:
                 cause = f"YAML reads *{event.anchor} as an alias, and no anchor above has that name."
-                raise document.failure(start, f"{cause} {QUOTE_IT}")
+                raise document.fatal_error(start, f"{cause} {QUOTE_IT}")
             node = anchors[event.anchor]
             size += node.size
             if len(stack) + node.depth > MAX_DEPTH:
-                raise document.failure(start, _TOO_DEEP)
+                raise document.fatal_error(start, _TOO_DEEP)
         else:
             continue
         if size > MAX_BYTES:
-            raise document.failure(start, _TOO_LARGE)
+            raise document.fatal_error(start, _TOO_LARGE)
         count += 1
         if count > max_values:
-            raise document.failure(
+            raise document.fatal_error(
                 start, f"over the limit of {max_values:,} keys and values a file. Split it."
             )
         (stack[-1].children if stack else roots).append(node)
     roots = [root for root in roots if root.value != ""]
     if len(roots) > 1:
-        raise document.failure(roots[1].start, "a second YAML document. Put each in a file of its own.")
+        raise document.fatal_error(roots[1].start, "a second YAML document. Put each in a file of its own.")
     if roots:
         document.root = roots[0]
     return document
@@ -247,7 +247,9 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
 
 def _check_tag(document: Document, event: Any) -> None:
     if str(event.tag) not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
-        document.refuse(event.start_mark.index, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}')
+        document.add_problem(
+            event.start_mark.index, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}'
+        )
 
 
 def _pair(document: Document, children: list[Node]) -> dict[str, Node]:
@@ -255,18 +257,22 @@ def _pair(document: Document, children: list[Node]) -> dict[str, Node]:
     merged: list[dict[str, Node]] = []  # the first wins
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
-            document.refuse(key.start, f"YAML reads these braces or brackets as a field name. {QUOTE_IT}")
+            document.add_problem(
+                key.start, f"YAML reads these braces or brackets as a field name. {QUOTE_IT}"
+            )
         elif "\xa0" in key.value:
-            document.refuse(key.start, _NO_BREAK_SPACE)
+            document.add_problem(key.start, _NO_BREAK_SPACE)
         elif key.value == "<<" and not key.style:
             for source in value.value if isinstance(value.value, list) else [value]:
                 if isinstance(source.value, dict):
                     merged.append(source.value)
                 else:
-                    document.refuse(key.start, "<< takes the alias of a mapping, or a list of them.")
+                    document.add_problem(key.start, "<< takes the alias of a mapping, or a list of them.")
         elif key.value in own:
             first = document.line(own[key.value].key_start or 0)
-            document.refuse(key.start, f'"{key.value}" is given twice, here and on line {first}. Keep one.')
+            document.add_problem(
+                key.start, f'"{key.value}" is given twice, here and on line {first}. Keep one.'
+            )
         else:
             if value.key_start is not None:  # an alias: the node is shared, its key is not
                 value = Node(value.value, value.start, value.end, value.style)

@@ -15,7 +15,7 @@ from panebench.text import one_line
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Kind(Enum):
+class TextKind(Enum):
     """What a field holds, which decides the changes by YAML that would harm it."""
 
     WORD = auto()
@@ -43,49 +43,51 @@ _ANCHOR = re.compile(r"&\S+[ \t]+\S")
 
 
 def plain(
-    document: Document, node: Node, kinds: Mapping[str, Kind], path: str, outer: Kind = Kind.WORD
+    document: Document, node: Node, kinds: Mapping[str, TextKind], path: str, outer: TextKind = TextKind.WORD
 ) -> Any:
     """The node as strings, lists and dicts. `kinds` names an inner field by its path, as in `verify.file`."""
     kind = kinds.get(path, outer)
     value = node.value
     if isinstance(value, str):
-        if kind is not Kind.WORD:
+        if kind is not TextKind.WORD:
             _check_text(document, node, value, kind)
         return value
     if isinstance(value, dict):
         return {key: plain(document, child, kinds, f"{path}.{key}", kind) for key, child in value.items()}
-    if kind is Kind.SNIPPET and node.style:
+    if kind is TextKind.SNIPPET and node.style:
         _check_inline_list(document, node, value)
     return [plain(document, child, kinds, path, kind) for child in value]
 
 
-def _check_text(document: Document, node: Node, text: str, kind: Kind) -> None:
+def _check_text(document: Document, node: Node, text: str, kind: TextKind) -> None:
     typed = document.source[node.start : node.end]
     if node.style == '"':
         for escape in _ESCAPE.findall(typed):
             if escape in _SURPRISES:
-                document.refuse(
+                document.add_problem(
                     node.start, f"\\{escape} in double quotes is {_SURPRISES[escape]}. {QUOTE_IT}"
                 )
                 return
     if not node.style and text and (comment := _COMMENT.match(document.source, node.end)):
         cause = f'YAML cuts this text at " #", after "{one_line(text[-30:])}". {QUOTE_IT}'
-        if kind in (Kind.SNIPPET, Kind.COMMAND):
+        if kind in (TextKind.SNIPPET, TextKind.COMMAND):
             # Outside quotes the shell would take it for a comment too.
             if re.search("['\"]", re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", text)):
-                document.refuse(node.end, cause)
+                document.add_problem(node.end, cause)
         elif comment[1].strip():
-            document.refuse(node.end, cause)
+            document.add_problem(node.end, cause)
         else:
-            document.warnings.append(f"{document.place(node.end)}: {cause}")
+            document.warnings.append(f"{document.location(node.end)}: {cause}")
     if (
-        kind in (Kind.SNIPPET, Kind.PATTERN)
+        kind in (TextKind.SNIPPET, TextKind.PATTERN)
         and node.style != "|"
         and "\n" in typed
         and _joined(node, typed, text)
     ):
         way = "Use | to keep them apart, or write one line."
-        document.refuse(node.start, f"YAML joins these lines into one, which changes their meaning. {way}")
+        document.add_problem(
+            node.start, f"YAML joins these lines into one, which changes their meaning. {way}"
+        )
 
 
 def _joined(node: Node, typed: str, text: str) -> bool:
@@ -102,11 +104,11 @@ def _check_inline_list(document: Document, node: Node, items: list[Node]) -> Non
     first = items[0].value if items else ""
     is_test = isinstance(first, list) or (isinstance(first, str) and first.startswith(("-", "$")))
     if is_test or (len(items) == 1 and typed.startswith("[ ") and not items[0].style):
-        document.refuse(node.start, f"YAML reads [ … ] as a list, not as the shell's test. {QUOTE_IT}")
+        document.add_problem(node.start, f"YAML reads [ … ] as a list, not as the shell's test. {QUOTE_IT}")
     elif any(
         not item.style and re.match(r",\S", document.source[item.end : item.end + 2]) for item in items[:-1]
     ):
-        document.refuse(node.start, f"YAML splits this command at its comma. {QUOTE_IT}")
+        document.add_problem(node.start, f"YAML splits this command at its comma. {QUOTE_IT}")
 
 
 def has_value(node: Node) -> bool:
@@ -114,12 +116,12 @@ def has_value(node: Node) -> bool:
     return node.value != "" or bool(node.style)
 
 
-def validate(
+def validate_fields(
     document: Document,
     node: Node,
     fields: Mapping[str, Node],
     model: type[Model],
-    kinds: Mapping[str, Kind],
+    kinds: Mapping[str, TextKind],
     what: str,
     defaults: Mapping[str, str] | None = None,
 ) -> Model | None:
@@ -135,7 +137,7 @@ def validate(
             value = model.model_validate({**defaults, **data} if defaults else data, context=document)
         except ValidationError as error:
             for detail in _worth_showing(error, model):
-                document.refuse(_offset(node, fields, detail), _cause(detail, model, what))
+                document.add_problem(_offset(node, fields, detail), _cause(detail, model, what))
             return None
     return value if len(document.problems) == known else None
 

@@ -10,7 +10,7 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snapshot import changes_since
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.files import tops
+from panebench.specs.files import top_paths
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
 from panebench.trials import hidden, steps
@@ -80,7 +80,7 @@ class SpecEnvironment:
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
         with hidden.placed(container, self._task, self._values, is_last=True):
-            return tops(self._task.verify_files), self._values
+            return top_paths(self._task.verify_files), self._values
 
     def solution_command(self, number: int) -> str:
         return oracle.as_command(self._task.conversation[number].solution, self._values)

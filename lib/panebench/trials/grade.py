@@ -45,7 +45,7 @@ def failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
     """Those that keep a Harbor task from passing, though its conversation went on."""
     if not isinstance(task, HarborTask):
         return []
-    return [finding for finding in findings if finding.holds is False and task.counts(finding.step - 1)]
+    return [finding for finding in findings if finding.holds is False and task.counts_step(finding.step - 1)]
 
 
 def grade(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
@@ -89,7 +89,7 @@ def scored(
     findings = list(turn.findings)
     for number in range(turn.step + (last is None), len(task.conversation)):
         findings += findings_of(task, values, number, last)
-    score = (turn.earned + earned_by(last)) / task.most_points if task.has_points else so_far.reward
+    score = (turn.earned + earned_by(last)) / task.max_points if task.has_points else so_far.reward
     return replace(so_far, score=score, findings=tuple(findings))
 
 
@@ -114,7 +114,7 @@ def findings_of(task: Task, values: Mapping[str, str], number: int, checked: Out
 def _described(item: str | Check, values: Mapping[str, str]) -> str:
     if isinstance(item, str):
         return item.rstrip("\n")
-    fields = {name: value for name, value in vars(item.given(values)).items() if value is not None}
+    fields = {name: value for name, value in vars(item.with_values(values)).items() if value is not None}
     return ", ".join(f"{name}: {_written(value)}" for name, value in fields.items())
 
 

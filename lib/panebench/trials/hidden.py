@@ -11,7 +11,7 @@ from panebench.host import stopping
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
-from panebench.specs.files import parents, tops
+from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.task import Task
 from panebench.trials.placing import placing
 
@@ -32,7 +32,7 @@ class Round:
 
 
 def round_of(task: Task, values: Mapping[str, str]) -> Round:
-    if not (paths := tops(task.verify_files)):
+    if not (paths := top_paths(task.verify_files)):
         return Round()
     stash = f"panebench-aside.{secrets.token_hex(8)}"
     name = "placing verify_files"
@@ -44,7 +44,9 @@ def round_of(task: Task, values: Mapping[str, str]) -> Round:
 def _caches(paths: list[str]) -> list[str]:
     """Where Python and pytest would leave the tests' code and names, for the next turn to read."""
     caches = {posixpath.join(posixpath.dirname(p), "__pycache__") for p in paths if p.endswith(".py")}
-    caches |= {posixpath.join(folder, ".pytest_cache") for path in paths for folder in ("", *parents(path))}
+    caches |= {
+        posixpath.join(folder, ".pytest_cache") for path in paths for folder in ("", *parent_paths(path))
+    }
     return sorted(caches - set(paths))
 
 

@@ -17,11 +17,11 @@ from panebench.host import stopping
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.fields import fill
-from panebench.specs.files import Files, Overlay, copies, sources_of, tops
-from panebench.specs.sources import Form, Member, Source
+from panebench.specs.files import Files, Overlay, copied_sources, sources_of, top_paths
+from panebench.specs.sources import FileKind, Member, Source
 
 _WORTH_DISCARDING = 32 * 2**20
-_TYPES = {Form.FOLDER: tarfile.DIRTYPE, Form.LINK: tarfile.SYMTYPE}
+_TYPES = {FileKind.FOLDER: tarfile.DIRTYPE, FileKind.LINK: tarfile.SYMTYPE}
 
 
 def placing(name: str, files: Files, values: Mapping[str, str], workdir: str) -> Snippet:
@@ -32,7 +32,7 @@ def placing(name: str, files: Files, values: Mapping[str, str], workdir: str) ->
         for path, text in named.items()
         if isinstance(text, str)
     ]
-    copied = list(members(copies(named.items())))
+    copied = list(members(copied_sources(named.items())))
     return Snippet(name, "\n".join(lines), upload=partial(write_archive, copied) if copied else None)
 
 
@@ -42,9 +42,9 @@ def write_archive(copied: Sequence[tuple[str, Member]], archive: tarfile.TarFile
         stopping.check()
         data = member.read() if member.origin else b""
         header = tarfile.TarInfo(path.lstrip("/"))
-        header.type = _TYPES.get(member.form, tarfile.REGTYPE)
+        header.type = _TYPES.get(member.kind, tarfile.REGTYPE)
         header.mode, header.mtime, header.size = member.mode, now, len(data)
-        header.linkname = member.content if member.form is Form.LINK else ""
+        header.linkname = member.content if member.kind is FileKind.LINK else ""
         archive.addfile(header, io.BytesIO(data))
 
 
@@ -63,19 +63,19 @@ def discard(container: Container, files: Files, workdir: str) -> None:
     size = sum(member.size for source in sources_of(files) for member in source.members)
     if size > _WORTH_DISCARDING and not stopping.requested():
         with suppress(RigError):
-            container.run([Snippet("discarding files", f"rm -rf -- {join(tops(files))}", 10, workdir)])
+            container.run([Snippet("discarding files", f"rm -rf -- {join(top_paths(files))}", 10, workdir)])
 
 
 def write_to_host(files: Overlay, values: Mapping[str, str], folder: Path) -> None:
     """`folder` is a new one of our own."""
     folder.mkdir()
     named = [(fill(template, values).lstrip("/"), content) for template, content in files.items()]
-    for name, member in members(copies(named)):
+    for name, member in members(copied_sources(named)):
         stopping.check()
         path = _inside(folder, name)
-        if member.form is Form.FOLDER:
+        if member.kind is FileKind.FOLDER:
             path.mkdir(exist_ok=True)
-        elif member.form is Form.LINK:
+        elif member.kind is FileKind.LINK:
             path.symlink_to(member.content)
         else:
             path.write_bytes(member.read())

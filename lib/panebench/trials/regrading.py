@@ -62,7 +62,9 @@ def known_objection(trial: Trial) -> str | None:
     if task.needs_network:
         return "it has the network"
     return (
-        "its test.sh downloads" if isinstance(task, HarborTask) and task.downloads else task.lack_of_solution
+        "its test.sh downloads"
+        if isinstance(task, HarborTask) and task.downloads
+        else task.missing_solution_reason
     )
 
 

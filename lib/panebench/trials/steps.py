@@ -8,7 +8,7 @@ from panebench.errors import TaskError
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
-from panebench.specs.files import parents, tops
+from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.trials.checks.judging import Probe
@@ -77,7 +77,9 @@ def _tools(task: Task) -> list[Snippet]:
 def _files(task: Task, values: Mapping[str, str]) -> list[Snippet]:
     if not task.files:
         return []
-    paths = {each for path in (*task.files, *tops(task.files)) for each in (*parents(path), path)} - {"."}
+    paths = {
+        each for path in (*task.files, *top_paths(task.files)) for each in (*parent_paths(path), path)
+    } - {"."}
     guard = snippet(task, "placing files", _REFUSE_LINKS.given(*sorted(paths)), {})
     return [guard, placing(guard.name, task.files, values, task.workdir)]
 
@@ -122,7 +124,7 @@ def probes(
     items, may_fail = task.conversation[number].verify, may_fail or task.has_points
     found, is_clean = [], task.cleans_checks
     for place, given in enumerate(items, 1):
-        item = given if isinstance(given, str) else given.given(values)
+        item = given if isinstance(given, str) else given.with_values(values)
         text = item if isinstance(item, str) else probe(item, task.workdir)
         is_own = isinstance(item, Check) and not item.run  # it runs nothing of the task's or the agent's
         # It would take `verify_files` for a change, or for the agent's file that they replace.
@@ -147,7 +149,7 @@ def verification(task: Task, values: Mapping[str, str], baseline: str = "") -> l
 
 def unchanged(task: Task, values: Mapping[str, str]) -> dict[str, Check]:
     """A check for each path that is to stay unchanged."""
-    checks = [check.given(values) for step in task.conversation for check in step.checks]
+    checks = [check.with_values(values) for step in task.conversation for check in step.checks]
     return {check.unchanged: check for check in checks if check.unchanged}
 
 
@@ -161,6 +163,6 @@ def noting(task: Task, values: Mapping[str, str]) -> list[Probe]:
 
 
 def _clean(task: Task, check: str, baseline: str) -> str:
-    hidden = "".join(f"{task.workdir}/{path}\n" for path in tops(task.verify_files))
+    hidden = "".join(f"{task.workdir}/{path}\n" for path in top_paths(task.verify_files))
     scripts = (_CLEAN_TOOL.text, _CLEAN_START.text, _CLEAN_PYTHON.text)
     return _CLEAN_CHECK.given(f"{check}\n", baseline, hidden, _named_folders(task), *scripts)

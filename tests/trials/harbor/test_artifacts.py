@@ -6,7 +6,7 @@ import pytest
 from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
-from panebench.specs.harbor.files import Context
+from panebench.specs.harbor.files import BuildContext
 from panebench.trials.harbor.containers import safe_members
 from tests.harbor_folder import harbor_task, rewarding, with_top
 
@@ -56,7 +56,7 @@ def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(proj
     try:
         for condition in ("false", "grep -q a /hooked"):
             (folder / "tests/test.sh").write_text(listing + rewarding(condition))
-            built.append(context_tag(Context(folder / "tests"), image_id))
+            built.append(context_tag(BuildContext(folder / "tests"), image_id))
             rows += project("run", *model.flags).rows
         assert rows[1]["parts"]["verifier image"] == image_id(built[1])
     finally:

@@ -26,7 +26,7 @@ _SOURCE = re.compile(
 
 
 @dataclass
-class Room:
+class MemoryBudget:
     """How much of a suite's files is held in memory. The rest stays on disk, and is checked when used."""
 
     left: int = 64 * 2**20
@@ -106,13 +106,13 @@ class _Folder:
         return {"_read": _Read(self.digest, members, self._read.bases, self.flaw)}
 
 
-class Tree(_Folder):
+class FileTree(_Folder):
     """Folders laid over each other. What a trial gets is what its key names.
 
     Links are followed, but not out of the task. `script` is made executable.
     """
 
-    def __init__(self, folders: Sequence[str], task: str, room: Room, script: str = "") -> None:
+    def __init__(self, folders: Sequence[str], task: str, room: MemoryBudget, script: str = "") -> None:
         self._folders, self._task, self._room, self._script = folders, task, room, script
 
     @property
@@ -186,7 +186,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return sorted(entries, key=lambda entry: entry.name)
 
 
-class Context(_Folder):
+class BuildContext(_Folder):
     """A folder with a Dockerfile. It can be large and only the build needs it, so it stays on disk."""
 
     def __init__(self, folder: Path | str) -> None:

@@ -21,8 +21,8 @@ from panebench.specs.harbor.config import (
     parse_config,
     resolve_env,
 )
-from panebench.specs.harbor.files import Context, Room, Tree, unreadable
-from panebench.specs.harbor.task import HarborStep, HarborTask, Setting, Verifier
+from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, unreadable
+from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, Verifier
 from panebench.specs.task import TIERS, Task
 from panebench.text import one_line
 from panebench.values import digest
@@ -37,7 +37,7 @@ _PUBLISHED = "/logs/artifacts"
 _TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 
 
-def read_task(folder: Path, room: Room | None = None) -> HarborTask:
+def read_task(folder: Path, room: MemoryBudget | None = None) -> HarborTask:
     """One that cannot be read says why in its `fault`, and harms no other."""
     place = str(folder)  # paths are text here, since pathlib would take a third of the time of a large set
     name, file = os.path.basename(os.path.abspath(place)), f"{place}/task.toml"
@@ -45,7 +45,7 @@ def read_task(folder: Path, room: Room | None = None) -> HarborTask:
     try:
         config = parse_config(_text(file), file)
         labels = _labels(config) | {"net": _has_network(config)}
-        return HarborTask(id=name, **labels, **_Reader(place, config, room or Room()).fields())
+        return HarborTask(id=name, **labels, **_Reader(place, config, room or MemoryBudget()).fields())
     except ValidationError as error:
         flaw = complaints(error, place)
     except OSError as error:
@@ -114,7 +114,7 @@ def _prompt(path: str) -> str:
 class _Reader:
     folder: str
     config: Config
-    room: Room
+    room: MemoryBudget
 
     def fields(self) -> dict[str, Any]:
         config, own = self.config, self.config.environment
@@ -160,8 +160,8 @@ class _Reader:
         paths = [f"{self.folder}/{name}", *([f"{self._own(step)}/{name}"] if step.name else [])]
         return [path for path in paths if isdir(path)]
 
-    def _tree(self, folders: list[str], script: str = "") -> Tree:
-        return Tree(folders, self.folder, self.room, script)
+    def _tree(self, folders: list[str], script: str = "") -> FileTree:
+        return FileTree(folders, self.folder, self.room, script)
 
     def _turn(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
         return {
@@ -201,7 +201,7 @@ class _Reader:
             None if separate else "",
         )
 
-    def _tests(self, step: StepConfig) -> Tree:
+    def _tests(self, step: StepConfig) -> FileTree:
         folders = self._folders(step, "tests")
         if not any(isfile(f"{folder}/test.sh") for folder in folders):
             raise UsageError(f"{self._own(step)}/tests/test.sh: no such file. A Harbor task needs it.")
@@ -222,7 +222,7 @@ class _Reader:
             if verifier.environment and verifier.environment.docker_image:
                 return {"image": verifier.environment.docker_image}
             if isfile(f"{folder}/tests/Dockerfile"):
-                return {"image": "tests/Dockerfile", "context": Context(f"{folder}/tests")}
+                return {"image": "tests/Dockerfile", "context": BuildContext(f"{folder}/tests")}
         return {}
 
     def _image(self) -> dict[str, Any]:
@@ -235,14 +235,14 @@ class _Reader:
             raise UsageError(
                 f"{self.folder}: it has no image. Add environment/Dockerfile, or set docker_image."
             )
-        return {"image": "environment/Dockerfile", "context": Context(folder)}
+        return {"image": "environment/Dockerfile", "context": BuildContext(folder)}
 
     def _setting(
         self, environment: Environment, network: str, image: dict[str, Any] | None = None
-    ) -> Setting:
+    ) -> ContainerConfig:
         if (workdir := environment.workdir) and not (workdir.startswith("/") and workdir.isprintable()):
             raise UsageError(f"{self.folder}/task.toml: workdir: it must be an absolute path.")
-        return Setting(
+        return ContainerConfig(
             **(image or self._image()),
             workdir=workdir and posixpath.normpath(workdir),
             net=network != "no-network",

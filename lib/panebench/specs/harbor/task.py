@@ -9,7 +9,7 @@ from pydantic import InstanceOf
 
 from panebench.specs.fields import Workdir
 from panebench.specs.harbor.config import Artifact, Env, Healthcheck, Hook
-from panebench.specs.harbor.files import Context, Tree
+from panebench.specs.harbor.files import BuildContext, FileTree
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -21,12 +21,12 @@ _DOWNLOAD = re.compile(
 
 
 @dataclass(frozen=True)
-class Setting:
+class ContainerConfig:
     """What an [environment] table says of a container: the agent's, or a separate verifier's."""
 
     image: str = ""
-    context: Context | None = None
-    inputs: Tree | None = None  # for the working directory
+    context: BuildContext | None = None
+    inputs: FileTree | None = None  # for the working directory
     workdir: str = ""  # empty: the image's
     net: bool = False
     cpus: float | None = None
@@ -41,12 +41,12 @@ class Setting:
 
 @dataclass(frozen=True)
 class Verifier:
-    tests: Tree | None = None  # None: its image has them
+    tests: FileTree | None = None  # None: its image has them
     env: Env = field(default_factory=Env)
     user: str = ""  # empty: the image's
     timeout: float = 0.0
     collect: tuple[Hook, ...] = ()
-    separate: Setting | None = None
+    separate: ContainerConfig | None = None
     artifacts: tuple[Artifact, ...] = ()  # for a separate one
     image_id: str | None = ""  # of a separate one. None until a plan has found it.
 
@@ -66,8 +66,8 @@ class Verifier:
 @dataclass(frozen=True)
 class HarborStep:
     verifier: Verifier
-    solution: Tree | None = None
-    inputs: Tree | None = None  # for the working directory, perhaps with a setup.sh
+    solution: FileTree | None = None
+    inputs: FileTree | None = None  # for the working directory, perhaps with a setup.sh
     healthcheck: Healthcheck | None = None
     min_rewards: Mapping[str, float] = field(default_factory=dict)  # below one of them, no step follows
 
@@ -96,7 +96,7 @@ class HarborTask(Task):
     keep_running: bool = True
     unsupported: tuple[str, ...] = ()
     flaw: str = ""  # why it could not be read, or its images could not be had in this run
-    setting: InstanceOf[Setting] = Setting()
+    setting: InstanceOf[ContainerConfig] = ContainerConfig()
     harbor_steps: tuple[InstanceOf[HarborStep], ...] = (HarborStep(Verifier()),)  # one without [[steps]] too
     only_last_counts: bool = False  # else the reward is the steps' mean
     agent_user: str = ""  # empty: the image's
@@ -121,16 +121,16 @@ class HarborTask(Task):
         ids = [verifier.image_id for verifier in self.verifiers]
         return None if None in ids else " ".join(filter(None, ids))
 
-    def counts(self, number: int) -> bool:
+    def counts_step(self, number: int) -> bool:
         """Whether that step's reward is a part of the task's."""
         return not self.only_last_counts or number == len(self.harbor_steps) - 1
 
     @property
-    def _settings(self) -> list[Setting]:
+    def _settings(self) -> list[ContainerConfig]:
         return [self.setting, *(verifier.separate for verifier in self.verifiers if verifier.separate)]
 
     @property
-    def _scripts(self) -> list[Tree]:
+    def _scripts(self) -> list[FileTree]:
         return [tree for step in self.harbor_steps for tree in (step.verifier.tests, step.solution) if tree]
 
     @property
@@ -138,7 +138,7 @@ class HarborTask(Task):
         """Those that every trial needs."""
         return [*(setting.env for setting in self._settings), *(one.env for one in self.verifiers)]
 
-    def obstacle(self, *, attached: bool = False) -> str | None:
+    def skip_reason(self, *, attached: bool = False) -> str | None:
         unsupported = list(self.unsupported)
         if any(path.rpartition("/")[2] == ".harborignore" for tree in self._scripts for path in tree.members):
             unsupported.append("a .harborignore file")
@@ -147,16 +147,16 @@ class HarborTask(Task):
         return "Harbor tasks run in launch mode only" if attached else None
 
     @property
-    def fault(self) -> str:
+    def error_reason(self) -> str:
         folders = [*self._scripts, *(step.inputs for step in self.harbor_steps)]
         flaws = [folder.flaw for folder in folders if folder]
         flaws += [folder.flaw for one in self._settings for folder in (one.context, one.inputs) if folder]
         return next(filter(None, [*flaws, *(env.complaint for env in self._envs), self.flaw]), "")
 
     @property
-    def lack_of_solution(self) -> str | None:
+    def missing_solution_reason(self) -> str | None:
         """A task that could not be read is an ERROR for the oracle too."""
-        return None if self.flaw and not self.image else super().lack_of_solution
+        return None if self.flaw and not self.image else super().missing_solution_reason
 
     @property
     def from_host(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from panebench.agents.profile import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
 from panebench.host.locks import locked
-from panebench.plan.live import foreground, is_shell
+from panebench.plan.live import foreground_process, is_shell
 from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
 from panebench.results.record import Usage
@@ -60,7 +60,7 @@ class Attached:
         self._may_wipe = False
         self._agent = plan.request.sides[0].agent
         self.container = Container(self._live.container)
-        self._program = foreground(self._live.address)
+        self._program = foreground_process(self._live.address)
         # It holds the prompt while its turn may still be going on, for later runs too.
         self._open_turn = open_turn
         self._unanswered = False  # a prompt that we gave up on may yet get its closing message
@@ -90,7 +90,7 @@ class Attached:
 
     def _check_pane(self) -> None:
         """A crashed program can leave its last frame standing above a shell that would run our prompt."""
-        program, target = foreground(self._live.address), self._where.target
+        program, target = foreground_process(self._live.address), self._where.target
         if program is None:
             self._pane.capture()  # if the pane has gone, that is the cause to name
             raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")

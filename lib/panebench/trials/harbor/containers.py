@@ -16,15 +16,15 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.sandbox.transfer import unpack
 from panebench.script import Script
 from panebench.specs.harbor.config import Artifact
-from panebench.specs.harbor.files import Tree
-from panebench.specs.harbor.task import Setting
+from panebench.specs.harbor.files import FileTree
+from panebench.specs.harbor.task import ContainerConfig
 
 ROOT = "0"
 _PREPARE = Script(__file__, "folders.sh", "prepare.sh")
 
 
 class Layout:
-    def __init__(self, setting: Setting, image: str, user: str = "") -> None:
+    def __init__(self, setting: ContainerConfig, image: str, user: str = "") -> None:
         """As the container's default, `user` holds for every exec, whoever makes it."""
         defaults = images.image_config(image)
         self._inputs = setting.inputs
@@ -53,7 +53,7 @@ class Layout:
         return outcome
 
 
-def copy_in(tree: Tree | None, container: Container, folder: str) -> None:
+def copy_in(tree: FileTree | None, container: Container, folder: str) -> None:
     if tree and tree.members:
         unpack(tree.archive, container.name, folder)
 

@@ -74,7 +74,7 @@ class Control:
 
     def can_solve(self, number: int) -> bool:
         """Whether the solution can be played up to and including that step."""
-        unsolved = self.task.unsolved
+        unsolved = self.task.first_unsolved_step
         return (unsolved is None or number < unsolved) and not self.task.solution_env.complaint
 
     def _first_failure(self, numbers: Sequence[int], judge: Callable[[_Played], str]) -> str:
@@ -119,7 +119,7 @@ class Control:
             )
         if played.set_up_failure:
             return f"{_SOLUTION_FAILS} {redact(played.set_up_failure, secrets)}"
-        if tested.reward > 0 or (tested.goes_on and not self.task.counts(played.number)):
+        if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(played.number)):
             return ""
         failed = [tested] if played.solved.ok else [played.solved, tested]
         return "\n".join(
@@ -164,7 +164,7 @@ class Controls:
             )
 
     def _check(self, trial: Trial, task: HarborTask, since: float = float("-inf")) -> str:
-        if trial.model.is_oracle or task.fault:
+        if trial.model.is_oracle or task.error_reason:
             return ""
         with self._lock:
             lock, latest = self._latest[task.id, trial.image]
@@ -224,7 +224,7 @@ class HarborEnvironment(TaskSteps):
         elif (line := failed_download(tested, task.secrets)) and (self._oracle or not task.net):
             failure = f"test.sh gave reward {tested.reward:g}, and could not download what it needs: {line}"
             self._require_control(failure, partial(self._control.download_failure, [step]))
-        self._has_failed |= not tested.ok and task.counts(step)
+        self._has_failed |= not tested.ok and task.counts_step(step)
         return tested
 
     def _require_control(self, failure: str, control: Callable[[], str]) -> None:

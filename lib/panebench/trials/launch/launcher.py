@@ -165,7 +165,7 @@ class Launcher:
 
 
 def skip_reason(trial: Trial) -> str | None:
-    return trial.obstacle or obstacle(trial)
+    return trial.skip_reason or obstacle(trial)
 
 
 @contextmanager

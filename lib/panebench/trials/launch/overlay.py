@@ -17,8 +17,8 @@ from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
 from panebench.specs.fields import fill
-from panebench.specs.files import Overlay, copies
-from panebench.specs.sources import Form, Member
+from panebench.specs.files import Overlay, copied_sources
+from panebench.specs.sources import FileKind, Member
 from panebench.trials.placing import members, write_archive
 
 _LOCATE = Script(__file__, "locate.sh")
@@ -35,8 +35,8 @@ class _File:
     work_tree: str  # the top of the git work tree that holds it, or empty
     exists: bool
 
-    def is_copy_of(self, form: Form) -> bool:
-        return isinstance(self.content, Member) and self.content.form is form
+    def is_copy_of(self, form: FileKind) -> bool:
+        return isinstance(self.content, Member) and self.content.kind is form
 
 
 def place_overlay(container: Container, overlay: Overlay, values: Mapping[str, str]) -> None:
@@ -60,7 +60,7 @@ def _contents(files: Overlay, values: Mapping[str, str]) -> list[tuple[str, Cont
     named = {_anchored(fill(path, values), values["workdir"]): content for path, content in files.items()}
     removed = [path for path, content in named.items() if content is None]
     contents: dict[str, Content] = {}
-    for top, source in copies(named.items()):
+    for top, source in copied_sources(named.items()):
         left_out = tuple(f"{path}/" for path in removed if path.startswith(f"{top}/"))
         contents |= {
             path: one for path, one in members([(top, source)]) if not f"{path}/".startswith(left_out)
@@ -90,10 +90,10 @@ def _locate(container: Container, wanted: Sequence[tuple[str, Content]]) -> list
     claims = Counter(target.path for _, target in found if target.content is not None)
     files = []
     for own, target in found:
-        if own.is_copy_of(Form.FOLDER):
+        if own.is_copy_of(FileKind.FOLDER):
             files += [] if target.exists else [target]
         # Given both CLAUDE.md and the AGENTS.md that it links to, each must get its own text.
-        elif own.content is None or own.is_copy_of(Form.LINK) or claims[target.path] > 1:
+        elif own.content is None or own.is_copy_of(FileKind.LINK) or claims[target.path] > 1:
             files.append(own)
         else:
             files.append(target)
@@ -121,7 +121,7 @@ def _hiding_from_git(files: Sequence[_File], workdir: str) -> Iterator[str]:
         for file in inside:
             if file.exists:
                 old.append(posixpath.relpath(file.path, top))
-            elif file.content is not None and not file.is_copy_of(Form.FOLDER):
+            elif file.content is not None and not file.is_copy_of(FileKind.FOLDER):
                 new.append(posixpath.relpath(file.path, top))
         yield _HIDE_FROM_GIT.given(top, "\n".join(new), "\n".join(old))
 

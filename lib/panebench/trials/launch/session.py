@@ -60,10 +60,10 @@ class LaunchedSession:
         self._trial, self._context = trial, context
         profile, task = starting.for_task(trial.agent.profile, trial.task), trial.task
         self._step, self._first_calls = 0, [0]  # the step that is played; each step's first model call
-        if reason := task.obstacle():
+        if reason := task.skip_reason():
             raise Skip(reason)
-        if task.fault:
-            raise TaskError(task.fault)
+        if task.error_reason:
+            raise TaskError(task.error_reason)
         starting.check_context(profile, trial.model)
         assert trial.image
         self._environment = environment_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)

@@ -115,7 +115,7 @@ def system_of(container: Container) -> str:
 
 def for_task(profile: Profile, task: Task) -> Profile:
     """In a conversation the agent gets a shell of its own, which we can pause and which outlives Ctrl-C."""
-    profile = profile.for_task(approves=task.approves)
+    profile = profile.for_task(approves=task.uses_approval)
     if not (task.steps or task.interrupt):
         return profile
     return profile.model_copy(update={"command": f"trap : INT\n(trap : INT\n{profile.command}\n)"})
