@@ -1,12 +1,16 @@
 import os
 import signal
+from contextlib import nullcontext
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.in_process import InProcessProject
 from tests.private_images import private_storage
 from tests.project import Project
+from tests.quick_guard import forbidding_slow_programs
 from tests.scripted_model import ScriptedModel
 
 # Under nohup our runs would inherit an ignored SIGHUP, and rightly go on ignoring it.
@@ -17,10 +21,32 @@ os.environ.pop("DOCKER_CONTEXT", None)
 for size in ("COLUMNS", "LINES"):  # readline sets them for xdist's workers, and they would override a pane's
     os.environ.pop(size, None)
 
+# Every run of a property test tries the same examples, however busy the machine is.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+def is_slow(test):
+    return bool(test.get_closest_marker("rig"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    """Hold a quick test and its fixtures to the rule for quick tests."""
+    with nullcontext() if is_slow(item) or "QUICK_GUARD" not in os.environ else forbidding_slow_programs():
+        return (yield)
+
+
+pytest_runtest_call = pytest_runtest_setup
+
 
 @pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path / "project")
+def project(request, tmp_path):
+    """A project whose commands are new processes in a slow test, and run in this process in any other."""
+    kind = Project if is_slow(request.node) else InProcessProject
+    project = kind(tmp_path / "project")
     yield project
     project.close()
 

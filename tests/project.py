@@ -1,4 +1,7 @@
-"""A project folder that tests use as a user would: through the installed commands."""
+"""A project folder that tests use as a user would: through the installed commands.
+
+Each command of a `Project` is a new process, so it is for slow tests. `in_process.py` has the quick kind.
+"""
 
 import json
 import os
@@ -112,10 +115,14 @@ class Project:
 
     def finish(self, process, limit=300):
         out, err = process.communicate(timeout=limit)
+        return self.ran(process.returncode, out, err, process.pid)
+
+    def ran(self, code, out, err, pid):
+        """Describe a command that has ended, with the record that it names."""
         assert "Traceback" not in err, err
         paths = [line.removeprefix("Record: ") for line in out.splitlines() if line.startswith("Record: ")]
         record = json.loads((self.folder / paths[0]).read_text()) if paths else None
-        return Ran(process.returncode, out, err, process.pid, record)
+        return Ran(code, out, err, pid, record)
 
     def __call__(self, *arguments, program="doit"):
         return self.finish(self.start(*arguments, program=program))

@@ -11,11 +11,11 @@ TOOLS = [{"type": "function", "function": {"name": "run_shell", "parameters": {"
 SYSTEM = Path(__file__).with_name("system.txt").read_text().replace("{id}", os.urandom(8).hex())
 
 
-def ask(messages):
+def ask(model, messages, address):
     """Over a bare socket, since http.client takes longer to load than all else."""
-    body = json.dumps({"model": sys.argv[1], "messages": messages, "tools": TOOLS}).encode()
+    body = json.dumps({"model": model, "messages": messages, "tools": TOOLS}).encode()
     with socket.socket(socket.AF_UNIX) as gateway:
-        gateway.connect("/run/panebench/gateway")
+        gateway.connect(address)
         gateway.sendall(
             b"POST /v1/chat/completions HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
         )
@@ -23,14 +23,20 @@ def ask(messages):
     return answer["choices"][0]["message"] if "choices" in answer else {"content": "I was refused."}
 
 
-def command_in(reply):
+def command_in(reply, env):
     if calls := reply.get("tool_calls"):
         return json.loads(calls[0]["function"]["arguments"])["command"]
-    return reply["content"][2:] if os.environ.get("RESCUE") and reply["content"].startswith("$ ") else None
+    return reply["content"][2:] if env.get("RESCUE") and reply["content"].startswith("$ ") else None
 
 
-while True:
-    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": input("task> ")}]
-    while command := command_in(reply := ask(messages)):
-        messages += [reply, {"role": "tool", "content": subprocess.getoutput(command)}]
-    print(f"closing: {reply['content']}")
+def work(task, model, env, address, getoutput):
+    """Do a task, and return the closing message. Tests in the process call this with parts of their own."""
+    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task}]
+    while command := command_in(reply := ask(model, messages, address), env):
+        messages += [reply, {"role": "tool", "content": getoutput(command)}]
+    return reply["content"]
+
+
+while __name__ == "__main__":
+    closing = work(input("task> "), sys.argv[1], os.environ, "/run/panebench/gateway", subprocess.getoutput)
+    print(f"closing: {closing}")

@@ -1,0 +1,220 @@
+"""A project whose commands run in the test's own process, with no engine, tmux or new Python.
+
+The fixture `project` is one of these in every test that is not marked as slow. Use it like any `Project`:
+
+    project.spec(task("a"), task("b", verify="false"))
+    ran = project("run", *model.flags)  # or "--model", "oracle"
+    assert ran.results == {"a": "PASS", "b": "FAIL"}
+
+All of panebench runs, the gateway too, but for the engine (`fake_engine`), and tmux with the agent in its
+pane (`fake_terminal`). Such a trial takes some tens of milliseconds. If only its result matters, script it,
+and it takes a few:
+
+    project.outcomes = {"a": "PASS", "b": FAULT}  # by task; the others really run
+    project.outcomes = lambda trial: "PASS" if trial.side.name == "mine" else "FAIL"
+
+An outcome is a result, `FAULT`, `FATAL`, `STOP`, a dict of a row's fields, or an exception to raise.
+`project.trials` lists the trials that were started, and `project.engine` has the images and the calls.
+A model's script can call `project.interrupt()`, which is Ctrl-C.
+
+A slow test is needed for `start`, a terminal, another agent, `interrupt` in a task, attach mode, a cluster,
+Docker, building an image, and Python in a snippet, which `clean_checks` uses.
+"""
+
+import copy
+import dataclasses
+import gc
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import doit.__main__
+import doit.cmd_run
+
+import panebench.__main__
+from panebench.host import ownership, stopping
+from panebench.host.processes import all_processes
+from panebench.sandbox import cli
+from panebench.sandbox.overlay import Overlay
+from panebench.terminal.driver import Driver
+from panebench.terminal.pane import Pane
+from panebench.terminal.tmux import private_server
+from panebench.trials.trial import run_trial, unplayed
+from tests.fake_engine import FakeEngine
+from tests.fake_terminal import FakeDriver, FakePane, fake_server
+from tests.project import Project
+
+FAULT = "fault"  # an ERROR that is the fault of panebench or the machine; three in a row end the run
+FATAL = "fatal"  # one that ends the run at once
+STOP = "stop"  # Ctrl-C during the trial
+
+_MAINS = {"doit": doit.__main__.main, "panebench": panebench.__main__.main}
+_STUB = '#!/bin/sh\necho "$0 does not run in a quick test. Mark it as slow." >&2\nexit 125\n'
+
+
+class InProcessProject(Project):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.outcomes = {}
+        self.trials = []
+        self.engine = FakeEngine()
+        # Not under tmp_path, since it holds sockets, whose paths must be short.
+        self._machine = Path(tempfile.mkdtemp(prefix="panebench-test-", dir="/tmp"))
+        for name in ("bin", "run"):
+            (self._machine / name).mkdir(mode=0o700)
+        for name in ("podman", "runc", "tmux"):  # so that they count as installed
+            (self._machine / "bin" / name).write_text(_STUB)
+            (self._machine / "bin" / name).chmod(0o755)
+        self.env["PATH"] = f"{self._machine}/bin:{self.env['PATH']}"
+        self.env |= {f"XDG_{kind}_HOME": f"{self._machine}/{kind}" for kind in ("CACHE", "CONFIG", "DATA")}
+
+    def __call__(self, *arguments, program="doit"):
+        with ExitStack() as stack:
+            out, err = (stack.enter_context(tempfile.TemporaryFile("a+", errors="replace")) for _ in range(2))
+            with (
+                _as_new_process([program, *map(str, arguments)], self.folder, self.env),
+                _redirected(out, err),
+                self._stand_ins(),
+            ):
+                try:
+                    code = _MAINS[program]()
+                except SystemExit as exit:
+                    code = exit.code
+            out.seek(0)
+            err.seek(0)
+            return self.ran(code or 0, out.read(), err.read(), os.getpid())
+
+    def start(self, *arguments, program="doit"):
+        raise AssertionError("Only a slow test can start a command in the background.")
+
+    def interrupt(self, number=signal.SIGINT):
+        """Send the running command a signal, and wait until it has taken note."""
+        signal.pthread_kill(threading.main_thread().ident, number)
+        try:
+            stopping.sleep(60)
+        except KeyboardInterrupt:
+            return
+        raise AssertionError("The command ignored the signal.")
+
+    def close(self):
+        self.engine.close()
+        ownership.remove_tree(self._machine)
+
+    @contextmanager
+    def _stand_ins(self):
+        replacements = {
+            cli.start: self.engine.start,
+            private_server: fake_server,
+            Pane: partial(FakePane, self.engine),
+            Driver: FakeDriver,
+            run_trial: self._run_trial,
+            # What other runs on this machine have left is out of reach.
+            ownership.runtime_folder: lambda: self._machine / "run",
+            all_processes: lambda: iter(()),
+        }
+        _replace(replacements)
+        try:
+            with patch.object(Overlay, "of", self.engine.overlay_of):
+                yield
+        finally:
+            _replace({fake: real for real, fake in replacements.items()})
+
+    def _run_trial(self, trial, *arguments, **options):
+        self.trials.append(trial)
+        is_by_task = isinstance(self.outcomes, Mapping)
+        outcome = self.outcomes.get(trial.task.id) if is_by_task else self.outcomes(trial)
+        if outcome is None:
+            return run_trial(trial, *arguments, **options)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        if outcome == STOP:
+            self.interrupt()
+            stopping.check()
+        if outcome in (FAULT, FATAL):
+            finished = unplayed(trial, "ERROR", "a scripted fault")
+            return dataclasses.replace(finished, is_rig_fault=True, ends_run=outcome == FATAL)
+        fields = {"result": outcome} if isinstance(outcome, str) else outcome
+        reason = "as scripted" if fields["result"] in ("ERROR", "SKIP") else None
+        finished = unplayed(trial, fields["result"], reason)
+        return dataclasses.replace(finished, row=finished.row.model_copy(update=fields))
+
+
+def _our_modules():
+    return [module for name, module in list(sys.modules.items()) if name.startswith("panebench.")]
+
+
+def _replace(replacements):
+    """Replace objects under whatever name and in whichever module panebench has them."""
+    by_id = {id(old): new for old, new in replacements.items()}
+    for module in _our_modules():
+        names = vars(module)
+        names.update({name: by_id[id(value)] for name, value in names.items() if id(value) in by_id})
+
+
+def _clear_caches_and_copy_state():
+    """Return the module, name and a copy of each private variable of panebench that a command may change."""
+    state = []
+    for module in _our_modules():
+        for name, value in vars(module).items():
+            if callable(value) and hasattr(value, "cache_clear"):
+                value.cache_clear()
+            elif name.islower() and name[0] == "_" != name[1:2]:
+                if isinstance(value, set | frozenset | dict | list):
+                    state.append((module, name, copy.copy(value)))
+                elif isinstance(value, threading.Event):
+                    value.clear()
+    return state
+
+
+@contextmanager
+def _as_new_process(argv, folder, env):
+    """Give a command its arguments, folder and environment, and undo what it changes in the process."""
+    state = _clear_caches_and_copy_state()
+    try:
+        with (
+            chdir(folder),
+            patch.dict(os.environ, env, clear=True),
+            patch.multiple(sys, argv=argv, path=sys.path.copy(), dont_write_bytecode=True),
+        ):
+            yield
+    finally:
+        gc.unfreeze()
+        gc.enable()
+        _clear_caches_and_copy_state()
+        for module, name, value in state:
+            setattr(module, name, value)
+        _forget_modules_under(folder.parent)
+
+
+def _forget_modules_under(folder):
+    """Have dodo.py, and what it imports from the project, loaded anew by the next command."""
+    for name, module in list(sys.modules.items()):
+        if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(f"{folder}/"):
+            del sys.modules[name]
+    for path in [path for path in sys.path_importer_cache if path.startswith(f"{folder}/")]:
+        del sys.path_importer_cache[path]
+
+
+@contextmanager
+def _redirected(out, err):
+    """Send all output to two files, that of child processes too. The input is empty."""
+    with ExitStack() as stack:
+        streams = {"stdin": stack.enter_context(open(os.devnull)), "stdout": out, "stderr": err}
+        for number, (name, file) in enumerate(streams.items()):
+            before = os.dup(number)
+            stack.callback(os.close, before)
+            stack.callback(os.dup2, before, number)
+            os.dup2(file.fileno(), number)
+            stream = stack.enter_context(
+                open(number, "w" if number else "r", encoding="utf-8", closefd=False)
+            )
+            stack.enter_context(patch.object(sys, name, stream))
+        stack.enter_context(patch.dict(doit.cmd_run.opt_outfile, default=sys.stdout))
+        yield

@@ -1,0 +1,69 @@
+"""Fails a test that is not marked as slow if it starts Python, a container engine, tmux or a browser."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+
+import pytest
+
+_SLOW_PROGRAM = re.compile(r"python[\d.]*|podman|docker|dockerd|tmux|chromium|node")  # node is Playwright's
+_WRAPPERS = ("sh", "bash", "env")
+
+_reports = None  # while a quick test runs, the file to which it and its forks write what they start
+
+
+def slow_program(arguments, path):
+    """Return the slow program that a command would start, or None. A test's own stub for one is fine."""
+    program = shutil.which(arguments[0], path=path)
+    if not program:
+        return None
+    name = os.path.basename(program)
+    if name in _WRAPPERS:
+        is_ours = re.compile(rf"{re.escape(os.path.dirname(sys.executable))}/(python|doit|panebench)")
+        return "Python" if any(map(is_ours.search, arguments)) else None
+    with suppress(OSError), open(program, "rb") as file:
+        first_line = file.readline(200)
+        if first_line.startswith(b"#!") and b"python" in first_line:
+            return "Python"
+        if first_line.startswith(b"#!") and program.startswith(("/tmp/", tempfile.gettempdir())):
+            return None
+    return name if _SLOW_PROGRAM.fullmatch(name) else None
+
+
+def _audit(event, details):
+    """The `sh` library forks and then calls exec, so this hook may be running in the child."""
+    if _reports is None or event not in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
+        return
+    program, arguments, env = details[0], details[1], details[-1] or os.environ
+    words = [os.fsdecode(word) for word in [program, *arguments[1:]]]
+    if found := slow_program(words, env.get("PATH")):
+        os.write(_reports.fileno(), f"{found}\n".encode())
+        pytest.fail(_advice(found))
+
+
+def _advice(program):
+    return (
+        f"This test starts {program}, which a quick test must not. Test it in the process, as "
+        "tests/in_process.py explains, or mark it with @pytest.mark.rig if only the real thing can show it."
+    )
+
+
+@contextmanager
+def forbidding_slow_programs():
+    """Fail at the end too, since the code under test may have caught the first failure."""
+    global _reports
+    with tempfile.TemporaryFile("a+") as _reports:
+        try:
+            yield
+            _reports.seek(0)
+            found = _reports.readline().strip()
+        finally:
+            _reports = None
+    if found:
+        pytest.fail(_advice(found), pytrace=False)
+
+
+sys.addaudithook(_audit)
