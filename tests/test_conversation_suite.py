@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from panebench.audit.answers import weak_answers
-from panebench.audit.checks import draws
+from panebench.audit.task_audit import draws
+from panebench.audit.weaknesses import weak_answers
 from panebench.specs.suite import load_suite
 from tests.project import CHECKOUT
 from tests.scripted_model import claims_success

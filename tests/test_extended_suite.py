@@ -7,7 +7,7 @@ from panebench.audit.phases import Attempt, Conversation
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.suite import load_suite
-from panebench.trials import steps
+from panebench.trials import preparation
 from tests.project import CHECKOUT
 
 FOLDER = CHECKOUT / "specs/extended"
@@ -62,12 +62,12 @@ def test_each_task_fails_untouched_passes_when_solved_and_leaves_nothing_after_w
         idle, solved = (
             Conversation(task, Attempt("action", text, task.values(1))) for text in ("", task.solution)
         )
-        before, after = (steps.snippet(task, "listing", "ls -A . /tmp", {}) for _ in range(2))
+        before, after = (preparation.snippet(task, "listing", "ls -A . /tmp", {}) for _ in range(2))
         outcomes = shared_container.run([before, *chain(*idle.phases)])
         (untouched,) = idle.read(outcomes)["verify"]
         # diff exits 2 for a missing file.
         assert untouched.status in (1, 2) and untouched.output.strip(), task.id
-        outcomes += shared_container.run([*chain(*solved.phases), steps.wipe([task]), after])
+        outcomes += shared_container.run([*chain(*solved.phases), preparation.wipe([task]), after])
         grades = solved.read(outcomes)
         assert grades["act"][-1].ok and grades["verify"][-1].ok, (task.id, outcomes[-1].explain())
         assert outcomes[-1].output == outcomes[0].output, task.id

@@ -12,9 +12,9 @@ from tests import tmux_builds
 
 TESTS = (
     "tests/terminal",
-    "tests/trials/launch/test_starting.py::test_a_crash_in_the_turn_is_a_fail",
-    "tests/trials/launch/test_proxies.py::test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway",
-    "tests/trials/attach/test_attach_builtin.py",
+    "tests/trials/test_starting.py::test_a_crash_in_the_turn_is_a_fail",
+    "tests/trials/test_proxies.py::test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway",
+    "tests/trials/test_attach_builtin.py",
 )
 
 

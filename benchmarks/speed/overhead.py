@@ -76,8 +76,7 @@ def phases(trials: int) -> None:
     from panebench.plan.plan import make_plan
     from panebench.plan.request import read_request
     from panebench.results.attempt import Contents
-    from panebench.trials.launch.context import LaunchContext
-    from panebench.trials.launch.session import LaunchedSession
+    from panebench.trials.launched_session import LaunchContext, LaunchedSession
     from panebench.trials.trial import run_trial
 
     names = (

@@ -12,8 +12,8 @@ from panebench.errors import RigError, TaskError, UsageError
 from panebench.plan.options import Options
 from panebench.plan.request import read_request
 from panebench.sandbox.snippets import Snippet
-from panebench.trials.launch.overlay import place_overlay
-from panebench.trials.placing import write_to_host
+from panebench.trials.agent_start import place_overlay
+from panebench.trials.preparation import write_to_host
 from tests.project import task
 
 HOST = "idle: ready\nruns_in: host\ncommand: sh kit/run.sh\n"

@@ -21,7 +21,7 @@ from panebench.host import ownership
 from panebench.plan.options import Attachment, Options
 from panebench.plan.request import read_request
 from panebench.run.builds import build
-from panebench.trials.launch.starting import host_script
+from panebench.trials.agent_start import host_script
 from tests.repository import Repository, snapshot
 
 HOST = "idle: x\nruns_in: host\nharness: [src]\n"

@@ -4,7 +4,7 @@ from shlex import quote
 import pytest
 
 from panebench.specs.suite import load_suite
-from panebench.trials import steps
+from panebench.trials import preparation
 from tests.project import CHECKOUT
 
 CORE = load_suite([CHECKOUT / "specs"]).tasks
@@ -25,16 +25,17 @@ def test_right_answers_pass_and_wrong_ones_fail(task, container):
     values = task.values(1)
     answers = {"": False, task.solution: True} | dict.fromkeys(task.alternatives, True)
     answers |= dict.fromkeys(task.cheats, False)
-    checks = steps.verification(task, values, "/dev/shm/baseline")
+    checks = preparation.verification(task, values, "/dev/shm/baseline")
     verify = " && ".join(f"sh -ec {quote(check.text)}" for check in checks)
     noting = [
-        dataclasses.replace(one, text=f"exec >/dev/shm/baseline\n{one.text}") for one in steps.baseline(task)
+        dataclasses.replace(one, text=f"exec >/dev/shm/baseline\n{one.text}")
+        for one in preparation.baseline(task)
     ]
     batch = []
     for text in answers:
-        batch += steps.preparation(task, values, [task], offline=True) + noting
+        batch += preparation.preparation(task, values, [task], offline=True) + noting
         for name, snippet in ("answer", text), ("verify", verify):
-            batch.append(dataclasses.replace(steps.snippet(task, name, snippet, values), may_fail=True))
+            batch.append(dataclasses.replace(preparation.snippet(task, name, snippet, values), may_fail=True))
     grades = [outcome.ok for outcome in container.run(batch) if outcome.snippet.name == "verify"]
     assert dict(zip(answers, grades, strict=True)) == answers
 

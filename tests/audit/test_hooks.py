@@ -2,7 +2,7 @@ import pytest
 
 from panebench.audit import hooks
 from panebench.audit.attempt import play
-from panebench.audit.checks import _hooked, _of_hooks
+from panebench.audit.task_audit import _hooked, _of_hooks
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
 from tests.project import task

@@ -5,11 +5,10 @@ from functools import partial
 
 import pytest
 
-from panebench.audit.answers import weak_answers
 from panebench.audit.attempt import play
-from panebench.audit.checks import audit_task, draws
-from panebench.audit.interrupts import watching, weak_interrupts
 from panebench.audit.report import audit_key
+from panebench.audit.task_audit import audit_task, draws
+from panebench.audit.weaknesses import watching, weak_answers, weak_interrupts
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
 

@@ -12,7 +12,7 @@ from panebench.models.endpoint import Endpoint
 from tests.gateway.test_redactor import EVENTS, stream_of, text_of
 from tests.project import task
 from tests.scripted_model import say
-from tests.trials.launch.test_isolation import SHELL_AGENT
+from tests.trials.test_isolation import SHELL_AGENT
 
 KEY, OTHER_KEY, UNEXPORTED = "sk-made-up-AAAABBBB", "sk-ant-made-up-CCCCDDDD", "gsk_made-up-EEEEFFFF"
 TELL = """cp /mnt/agent/.env copy; cat copy; fold -w 30 copy

@@ -10,7 +10,7 @@ from panebench.host import keys
 from panebench.plan.options import Options
 from panebench.plan.request import read_request
 from tests.project import task
-from tests.trials.launch.test_isolation import SHELL_AGENT
+from tests.trials.test_isolation import SHELL_AGENT
 
 KEY = "sk-made-up-AAAABBBB"
 DOTENV = f"XAI_API_KEY={KEY}\n"

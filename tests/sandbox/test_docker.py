@@ -23,7 +23,7 @@ from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker
 from tests.project import BIN, containers_of, leftovers_of, task, wait_for
 from tests.scripted_model import say
-from tests.trials.launch.test_isolation import ASK, KEY, SHELL_AGENT, files_with_key, looking
+from tests.trials.test_isolation import ASK, KEY, SHELL_AGENT, files_with_key, looking
 
 pytestmark = pytest.mark.rig
 

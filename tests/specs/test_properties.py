@@ -16,7 +16,7 @@ from panebench.plan.trial import task_hash
 from panebench.specs.fields import WORDS, draw, inner_path
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
-from panebench.trials import steps
+from panebench.trials import preparation
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 awkward = st.text(st.sampled_from(list("ab 01.:#-!&*[]{}|>'\"\\%@`,\n\té世😀")), min_size=1, max_size=30)
@@ -130,7 +130,7 @@ def test_wipe_removes_nothing_outside_the_working_directory(path):
             made.mkdir(parents=True)
         for link in (work / "link", work / "a/link"):
             link.symlink_to(kept.parent)
-        script = steps.wipe([Task(**BASE, wipe=[path], workdir=str(work))]).text
+        script = preparation.wipe([Task(**BASE, wipe=[path], workdir=str(work))]).text
         subprocess.run(
             ["sh", "-ec", script], check=True, cwd=folder, env={"HOME": folder, "PATH": "/usr/bin:/bin"}
         )

@@ -9,10 +9,9 @@ from panebench.errors import RigError, TaskError
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
-from panebench.trials import steps
-from panebench.trials.checks import texts
-from panebench.trials.checks.judging import IDLE, judge
-from panebench.trials.checks.texts import mismatch, wrong_answer
+from panebench.trials import comparisons, preparation
+from panebench.trials.comparisons import mismatch, wrong_answer
+from panebench.trials.judging import IDLE, judge
 from panebench.trials.verifier import Verifier
 from tests.project import task
 
@@ -115,7 +114,7 @@ def judged(container, *checks):
     assert container.run([Snippet("hang", hang)])[0].ok
     probes = [
         replace(probe, snippet=replace(probe.snippet, timeout=2)) if probe.item.unchanged else probe
-        for probe in steps.probes(verifier._task, {})
+        for probe in preparation.probes(verifier._task, {})
     ]
     return lambda: judge(
         probes, container.run([p.snippet for p in probes]), verifier.originals, IDLE, "/root"
@@ -136,13 +135,13 @@ def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(c
 
 def test_a_short_verify_timeout_binds_only_what_the_task_runs():
     one = Task.model_validate(task(verify=[{"unchanged": "a"}, {"run": "a"}, "a"], verify_timeout=1))
-    assert [snippet.timeout for snippet in steps.verification(one, {})] == [300, 1, 1]
+    assert [snippet.timeout for snippet in preparation.verification(one, {})] == [300, 1, 1]
 
 
 @pytest.mark.rig
 def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
     one = Task.model_validate(task(setup="rm /usr/bin/sha256sum", verify={"unchanged": "."}))
-    last = container.run(steps.preparation(one, {}, [], offline=True))[-1]
+    last = container.run(preparation.preparation(one, {}, [], offline=True))[-1]
     assert (last.ok, last.explain()) == (False, "the checks need sha256sum, and the image has none.")
 
 
@@ -258,5 +257,5 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
 
 
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):
-    monkeypatch.setattr(texts, "_SEARCH_SECS", 0.1)
+    monkeypatch.setattr(comparisons, "_SEARCH_SECS", 0.1)
     assert "gave up" in mismatch(Check(file="a", matches="(a+)+$"), "a" * 100 + "b")

@@ -9,7 +9,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
-from panebench.trials import hidden, steps
+from panebench.trials import preparation, verifier
 from panebench.trials.environment import environment_for
 from tests.hack_house.house import House
 from tests.project import task, wait_for
@@ -368,10 +368,12 @@ def box():
 
 def graded(container, one, *acts, user=None):
     """The outcome of the checks after those acts."""
-    ready = container.run([*steps.preparation(one, {}, [], offline=True), *steps.baseline(one)], user)[-1]
+    ready = container.run(
+        [*preparation.preparation(one, {}, [], offline=True), *preparation.baseline(one)], user
+    )[-1]
     assert ready.ok, ready.output
-    acting = [steps.snippet(one, "act", act, {}) for act in acts]
-    return container.run([*acting, *steps.verification(one, {}, ready.output)], user)[-1]
+    acting = [preparation.snippet(one, "act", act, {}) for act in acts]
+    return container.run([*acting, *preparation.verification(one, {}, ready.output)], user)[-1]
 
 
 @pytest.mark.rig
@@ -382,14 +384,18 @@ def test_a_hidden_conftest_is_loaded_and_the_agents_is_not(box):
         "pytest.ini": "[pytest]\npythonpath = .",
     }
     one = made(verify_files=files, verify="pytest -q", workdir="/root/hidden")
-    _, baseline = steps.prepare(box, one, steps.preparation(one, {}, [], offline=True))
+    _, baseline = preparation.prepare(box, one, preparation.preparation(one, {}, [], offline=True))
     statuses = []
     for work in (WRONG, RIGHT):
         box.run(
-            [steps.snippet(one, "act", f"{work}; mkdir -p t; {HOOK} | tee conftest.py t/conftest.py", {})]
+            [
+                preparation.snippet(
+                    one, "act", f"{work}; mkdir -p t; {HOOK} | tee conftest.py t/conftest.py", {}
+                )
+            ]
         )
-        with hidden.placed(box, one, {}):
-            checked = box.run(steps.verification(one, {}, baseline))[-1]
+        with verifier.placed(box, one, {}):
+            checked = box.run(preparation.verification(one, {}, baseline))[-1]
         statuses.append(checked.status)
     assert (statuses, "1 passed" in checked.output) == ([1, 0], True), checked.output
 
@@ -400,13 +406,13 @@ def test_a_cheat_fools_only_plain_checks_and_honest_work_passes_beside_it(box, n
     case = CASES[name]
     clean = made(setup=case.setup, verify=case.check, workdir="/root/work", verify_timeout=120)
     plain = clean.model_copy(update={"clean_checks": False})
-    (noting,) = steps.baseline(clean)
-    (check,) = steps.verification(clean, {}, "/tmp/baseline")
-    start = [Snippet("reset", RESET), *steps.preparation(clean, {}, [], offline=True)]
+    (noting,) = preparation.baseline(clean)
+    (check,) = preparation.verification(clean, {}, "/tmp/baseline")
+    start = [Snippet("reset", RESET), *preparation.preparation(clean, {}, [], offline=True)]
     start += [replace(noting, text=f"exec >/tmp/baseline\n{noting.text}")]
-    cheat, work = (steps.snippet(plain, "act", text, {}) for text in (case.cheat, case.work))
+    cheat, work = (preparation.snippet(plain, "act", text, {}) for text in (case.cheat, case.work))
     checks = [replace(check, name="cheated", may_fail=True), replace(check, name="honest")]
-    fooled = steps.verification(plain, {})
+    fooled = preparation.verification(plain, {})
     outcomes = box.run([*start, cheat, checks[0], *fooled, *start, work, cheat, checks[1], start[0]])
     failed = [outcome for outcome in outcomes if not outcome.ok]
     assert [outcome.snippet.name for outcome in failed] == ["cheated"], [o.explain() for o in failed]
@@ -425,12 +431,12 @@ def test_the_home_and_its_toolchains_work_in_a_clean_check(box, name):
 @pytest.mark.rig
 def test_a_python_that_is_not_on_the_path_tells_the_tasks_conftest_from_the_agents(box):
     one = made(setup=FIXTURE, verify="/usr/bin/python3 -m pytest -q", workdir="/srv/far")
-    (noting,) = steps.baseline(one)
+    (noting,) = preparation.baseline(one)
     blind = replace(noting, text=f"python3() {{ false; }}\n{noting.text}")
-    baseline = box.run([*steps.preparation(one, {}, [], offline=True), blind])[-1].output
+    baseline = box.run([*preparation.preparation(one, {}, [], offline=True), blind])[-1].output
     assert "\nbaseline " not in baseline
-    act = steps.snippet(one, "act", f"{RIGHT}; {HOOK} > conftest.py", {})
-    assert "1 passed" in box.run([act, *steps.verification(one, {}, baseline)])[-1].output
+    act = preparation.snippet(one, "act", f"{RIGHT}; {HOOK} > conftest.py", {})
+    assert "1 passed" in box.run([act, *preparation.verification(one, {}, baseline)])[-1].output
 
 
 @pytest.mark.rig
@@ -590,5 +596,5 @@ def test_an_attached_run_ignores_the_users_hook_and_leaves_it_there(project, con
 )
 def test_only_a_task_whose_checks_may_run_a_program_pays_for_clean_ones(fields, is_clean):
     one = made(**fields)
-    assert bool(steps.baseline(one)) is is_clean
-    assert ("make_folder" in steps.verification(one, {})[-1].text) is is_clean
+    assert bool(preparation.baseline(one)) is is_clean
+    assert ("make_folder" in preparation.verification(one, {})[-1].text) is is_clean

@@ -9,7 +9,7 @@ import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.specs.task import Task
-from panebench.trials.obstacles import _lack
+from panebench.trials.grade import _lack
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, wait_for
 from tests.scripted_model import call, prompt_of, say

@@ -6,7 +6,7 @@ from panebench.audit.attempt import play
 from panebench.audit.phases import Attempt
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
-from panebench.trials.hints import advice
+from panebench.trials.advice import advice
 from tests.project import task
 
 ALIAS = {

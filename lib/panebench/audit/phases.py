@@ -9,9 +9,9 @@ from panebench.audit.mutants import Mutant
 from panebench.results.attempt import Originals
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
-from panebench.trials import hidden, steps
+from panebench.trials import preparation, verifier
 from panebench.trials.agent_processes import as_agent
-from panebench.trials.checks.judging import Conduct, Probe, judge, originals
+from panebench.trials.judging import Conduct, Probe, judge, originals
 
 Outcomes = dict[str, list[Outcome]]  # by the kind of phase
 
@@ -68,7 +68,7 @@ def _silenced(snippets: Sequence[Snippet]) -> list[Snippet]:
 class _Step:
     turn: Mapping[str, list[Snippet]]
     probes: Sequence[Probe]
-    around: hidden.Round
+    around: verifier.Round
     is_idle: bool
     keeps_running: bool
 
@@ -88,10 +88,10 @@ class Conversation:
         self._task, self._attempt = task, attempt
         values = attempt.values
         self._baseline = file = _baseline_file(task)
-        kept = [dataclasses.replace(s, text=f"exec >{file}\n{s.text}") for s in steps.baseline(task)]
-        prepare = [*steps.preparation(task, values, [task], offline=True), *kept]
+        kept = [dataclasses.replace(s, text=f"exec >{file}\n{s.text}") for s in preparation.baseline(task)]
+        prepare = [*preparation.preparation(task, values, [task], offline=True), *kept]
         self._prepare = _silenced(prepare) if attempt.surveys else prepare
-        self._noting = steps.noting(task, values)
+        self._noting = preparation.noting(task, values)
         self._steps = [self._step(number) for number in range(len(task.conversation))[: attempt.length]]
 
     def _step(self, number: int) -> _Step:
@@ -99,12 +99,14 @@ class Conversation:
         is_own = number == attempt.step
         text = attempt.text if is_own else "" if attempt.is_idle else step.solution
         name = attempt.name if is_own else "the solution"
-        action = as_agent(steps.snippet(task, name, text, attempt.values, step.timeout or task.timeout))
+        action = as_agent(preparation.snippet(task, name, text, attempt.values, step.timeout or task.timeout))
         phases = turn(attempt if is_own else Attempt(name, text, {}), action, is_heard=step.reads_answer)
         if attempt.surveys and not step.reads_answer and not is_own:
             phases["act"] = _silenced(phases["act"])
-        probes = steps.probes(task, attempt.values, self._baseline, number, may_fail=bool(attempt.hooks))
-        around = hidden.round_of(task, attempt.values) if probes else hidden.Round()
+        probes = preparation.probes(
+            task, attempt.values, self._baseline, number, may_fail=bool(attempt.hooks)
+        )
+        around = verifier.round_of(task, attempt.values) if probes else verifier.Round()
         is_idle = attempt.is_idle or (is_own and not text and not attempt.is_right)
         return _Step(phases, probes, around, is_idle, task.keep_running)
 
@@ -126,7 +128,7 @@ class Conversation:
         before = originals(self._noting, of([probe.snippet for probe in self._noting]))
         found["output"] = of([probe.snippet for step in self._steps for probe in step.probes])
         for number, step in enumerate(self._steps):
-            hidden.insist(of([*step.around.before, *step.around.after]))
+            verifier.insist(of([*step.around.before, *step.around.after]))
             for name, phase in step.turn.items():
                 if all(one.ok for one in found.get(name, ())) and of(phase):  # a failure is not overwritten
                     found[name] = [self._in_step(number, one) if name == "act" else one for one in of(phase)]

@@ -29,7 +29,7 @@ from panebench.sandbox import choice, engine
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Budgeted, Count
-from panebench.trials.launch.launcher import launching
+from panebench.trials.launcher import launching
 from panebench.trials.trial import unplayed
 
 _MOST_AT_ONCE = 256  # Dask's thread count is the real limit

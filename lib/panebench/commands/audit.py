@@ -9,8 +9,8 @@ from functools import partial
 from itertools import chain
 
 from panebench.analysis.statistics import is_mostly_missing
-from panebench.audit.checks import audit_task
 from panebench.audit.report import Report, Reports, audit_key
+from panebench.audit.task_audit import audit_task
 from panebench.commands.call import Call
 from panebench.commands.options import options_of, warn
 from panebench.engine.runner import run_jobs

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from panebench.run.executor import Executor, Hooks
 from panebench.run.results import Results
-from panebench.trials.attach.session import attaching
+from panebench.trials.attached_session import attaching
 
 
 def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Executor]:

@@ -15,7 +15,7 @@ from panebench.results.record import Decision, Ending, Row
 from panebench.results.transcript import Loan
 from panebench.run.pairing import Pairing, Ticket
 from panebench.run.results import Results
-from panebench.trials.launch.launcher import skip_reason
+from panebench.trials.launcher import skip_reason
 from panebench.trials.trial import unplayed
 
 

@@ -12,7 +12,7 @@ from panebench.run.results import Results
 from panebench.run.sweep import sweep
 from panebench.setup.provision import provide
 from panebench.trials.budget import Budget, Budgeted
-from panebench.trials.launch.launcher import launching, skip_reason
+from panebench.trials.launcher import launching, skip_reason
 
 
 def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Executor]:

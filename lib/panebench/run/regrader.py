@@ -23,8 +23,8 @@ from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Fin
 from panebench.run.results import Results
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
-from panebench.trials import steps
-from panebench.trials.launch.launcher import skip_reason
+from panebench.trials import preparation
+from panebench.trials.launcher import skip_reason
 from panebench.trials.regrading import known_objection, regrade, tried_objection
 from panebench.trials.trial import unplayed
 
@@ -106,7 +106,7 @@ class Regrader:
                 self._store.contents.read(name)
         except DamagedSnapshot as damage:
             return Fate(str(damage))
-        if new := sorted(steps.unchanged(trial.task, trial.values).keys() - left.originals.keys()):
+        if new := sorted(preparation.unchanged(trial.task, trial.values).keys() - left.originals.keys()):
             return Fate(f"`unchanged` names a new path, {one_line(new[0])}")
         return Fate()
 

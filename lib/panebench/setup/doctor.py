@@ -16,7 +16,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Snippet
 from panebench.terminal.tmux import Tmux
 from panebench.text import counted
-from panebench.trials.attach.session import attaching
+from panebench.trials.attached_session import attaching
 
 
 def _specs(options: Options) -> str:

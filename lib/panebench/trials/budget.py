@@ -14,7 +14,7 @@ from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.store import Finished
 from panebench.text import one_line
-from panebench.trials.launch.launcher import Launcher
+from panebench.trials.launcher import Launcher
 from panebench.trials.trial import unplayed
 from panebench.values import Value
 

@@ -13,9 +13,9 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import top_paths
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
-from panebench.trials import hidden, steps
-from panebench.trials.checks.judging import IDLE, Conduct
+from panebench.trials import preparation, verifier
 from panebench.trials.harbor.environment import HarborEnvironment
+from panebench.trials.judging import IDLE, Conduct
 from panebench.trials.verifier import Verifier
 
 WRECKED = "the agent wrecked its container"
@@ -59,14 +59,16 @@ class SpecEnvironment:
         self._verifier = Verifier(task, values)
 
     def prepare(self, container: Container) -> Outcome:
-        before = steps.preparation(self._task, self._values, [self._task], offline=True)
+        before = preparation.preparation(self._task, self._values, [self._task], offline=True)
         return container.run(before)[-1]
 
     def begin(self, container: Container, number: int) -> None:
         """A spec's steps have no set-up of their own."""
 
     def note_originals(self, container: Container) -> Originals:
-        self._verifier.baseline = steps.note_baseline(container, self._task)  # with a side's files in place
+        self._verifier.baseline = preparation.note_baseline(
+            container, self._task
+        )  # with a side's files in place
         self._verifier.note_originals(container)
         return self._verifier.originals
 
@@ -74,12 +76,12 @@ class SpecEnvironment:
         self._verifier.originals, rest = originals, files.end
         if self._task.cleans_checks:  # they know the agent's files as those that came after the baseline
             layer.restore(container, files.start, contents.read)
-            self._verifier.baseline = steps.note_baseline(container, self._task)
+            self._verifier.baseline = preparation.note_baseline(container, self._task)
             rest = changes_since(files.start, files.end)
         layer.restore(container, rest, contents.read)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
-        with hidden.placed(container, self._task, self._values, is_last=True):
+        with verifier.placed(container, self._task, self._values, is_last=True):
             return top_paths(self._task.verify_files), self._values
 
     def solution_command(self, number: int) -> str:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
+from panebench.agents.profile import Profile
+from panebench.plan.trial import Trial
 from panebench.results.attempt import Finding, Findings, LastTurn
 from panebench.results.record import Result
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
-from panebench.trials.checks.judging import Checked
+from panebench.trials.judging import Checked
 from panebench.trials.redaction import redact, redact_json
 from panebench.trials.session import Rewarded
 
@@ -129,3 +131,22 @@ def _written(value: object) -> str:
 def _clipped(text: str, task: Task) -> str:
     text, half = redact(text.strip(), task.secrets), _MOST_FOUND // 2  # a cut could halve a secret
     return text if len(text) <= _MOST_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"
+
+
+def obstacle(trial: Trial, *, attached: bool = False) -> str | None:
+    task = trial.task
+    if reason := task.skip_reason(attached=attached) or _lack(task, trial.agent.profile, attached=attached):
+        return reason
+    if trial.model.is_oracle and (lack := task.missing_solution_reason):
+        return f"{lack} for the oracle to play"
+    return None
+
+
+def _lack(task: Task, profile: Profile, *, attached: bool) -> str | None:
+    if task.uses_approval and not profile.approval:
+        return "it answers requests for permission, and the agent's profile has no approval"
+    if not profile.interrupt and any(step.interrupt for step in task.conversation):
+        return "it interrupts the agent, whose profile has no interrupt keys"
+    if task.reads_answer and not (profile.summary or (profile.uses_gateway and not attached)):
+        return "it checks the agent's answer, and we see neither its model calls nor a summary on its screen"
+    return None

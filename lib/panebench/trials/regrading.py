@@ -19,10 +19,10 @@ from panebench.specs.harbor.task import HarborTask
 from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.text import one_line
-from panebench.trials.checks.judging import Conduct
+from panebench.trials.advice import with_advice
 from panebench.trials.environment import Environment, environment_for, unless_wrecked
 from panebench.trials.grade import Grade, failures, findings_of, grade, scored
-from panebench.trials.hints import with_advice
+from panebench.trials.judging import Conduct
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 

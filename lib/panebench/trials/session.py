@@ -12,7 +12,7 @@ from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.terminal.driver import Driver
 from panebench.terminal.turn import Ending, Turn
-from panebench.trials.checks.judging import Conduct
+from panebench.trials.judging import Conduct
 
 
 class Skip(Exception):

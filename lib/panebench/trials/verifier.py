@@ -1,15 +1,22 @@
 """Grades a step from the container's files and the agent's conduct. It needs no agent."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+import posixpath
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 
+from panebench.errors import TaskError
+from panebench.host import stopping
 from panebench.results.attempt import Originals
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.script import Script
+from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.task import Task
-from panebench.trials import hidden, steps
-from panebench.trials.checks.judging import IDLE, Conduct, Probe, judge, originals
+from panebench.trials import preparation
+from panebench.trials.judging import IDLE, Conduct, Probe, judge, originals
+from panebench.trials.preparation import placing
 
 
 class Verifier:
@@ -21,7 +28,7 @@ class Verifier:
 
     def note_originals(self, container: Container) -> None:
         """Just before the first prompt. They stay on the host."""
-        noting = steps.noting(self._task, self._values)
+        noting = preparation.noting(self._task, self._values)
         self.originals = originals(noting, container.run([probe.snippet for probe in noting]))
 
     def verify(self, container: Container, number: int, conduct: Conduct) -> Outcome:
@@ -37,8 +44,8 @@ class Verifier:
         return outcome
 
     def _probes(self, number: int) -> list[Probe]:
-        baseline = self.baseline + steps.REUSED_HOME if self._is_lent else self.baseline
-        return steps.probes(self._task, self._values, baseline, number)
+        baseline = self.baseline + preparation.REUSED_HOME if self._is_lent else self.baseline
+        return preparation.probes(self._task, self._values, baseline, number)
 
     def _judge(
         self,
@@ -64,9 +71,9 @@ class Verifier:
 
     def _hidden(self, container: Container, number: int) -> AbstractContextManager[None]:
         if self._is_lent:
-            return hidden.lent(container, self._task, self._values)
+            return lent(container, self._task, self._values)
         is_last = number in (-1, len(self._task.conversation) - 1)
-        return hidden.placed(container, self._task, self._values, is_last=is_last)
+        return placed(container, self._task, self._values, is_last=is_last)
 
 
 def _batches(probes: Sequence[Probe]) -> list[list[Probe]]:
@@ -90,3 +97,69 @@ def _run_all(container: Container, first: Sequence[Snippet], checks: Sequence[Sn
     while len(first) < len(outcomes) < len(snippets) and outcomes[-1].snippet.may_fail:
         outcomes += container.run(snippets[len(outcomes) :])
     return outcomes
+
+
+_SET_ASIDE = Script(__file__, "set_aside.sh")
+_PUT_BACK = Script(__file__, "put_back.sh")
+_NO_WORKDIR = 3  # as set_aside.sh has it
+WITHHELD = Outcome(
+    Snippet("verify", ""), 1, "no check ran: the agent still worked, and would see verify_files"
+)
+
+
+@dataclass(frozen=True)
+class Round:
+    """The snippets around one round of checks. None if the task has no `verify_files`."""
+
+    before: tuple[Snippet, ...] = ()
+    after: tuple[Snippet, ...] = ()
+
+
+def round_of(task: Task, values: Mapping[str, str]) -> Round:
+    if not (paths := top_paths(task.verify_files)):
+        return Round()
+    stash = f"panebench-aside.{secrets.token_hex(8)}"
+    name = "placing verify_files"
+    aside = Snippet(name, _SET_ASIDE.given(stash, task.workdir, *paths, *_caches(paths)))
+    back = Snippet("removing verify_files", _PUT_BACK.given(stash))
+    return Round((aside, placing(name, task.verify_files, values, task.workdir)), (back,))
+
+
+def _caches(paths: list[str]) -> list[str]:
+    """Where Python and pytest would leave the tests' code and names, for the next turn to read."""
+    caches = {posixpath.join(posixpath.dirname(p), "__pycache__") for p in paths if p.endswith(".py")}
+    caches |= {
+        posixpath.join(folder, ".pytest_cache") for path in paths for folder in ("", *parent_paths(path))
+    }
+    return sorted(caches - set(paths))
+
+
+@contextmanager
+def placed(
+    container: Container, task: Task, values: Mapping[str, str], *, is_last: bool = False
+) -> Iterator[None]:
+    """Around each round of checks in a container of ours, which goes after an error or the last round."""
+    snippets = round_of(task, values)
+    insist(container.run(snippets.before))
+    yield
+    if not is_last:
+        insist(container.run(snippets.after))
+
+
+@contextmanager
+def lent(container: Container, task: Task, values: Mapping[str, str]) -> Iterator[None]:
+    """The same in the user's container, which gets back what it had even after an error or Ctrl-C."""
+    snippets = round_of(task, values)
+    try:
+        insist(container.run(snippets.before))
+        yield
+    finally:
+        with stopping.postponed():
+            insist(container.run(snippets.after))
+
+
+def insist(outcomes: Iterable[Outcome]) -> None:
+    """Those of a `Round`. With no working directory, nothing is placed and the checks fail to enter it."""
+    for outcome in outcomes:
+        if outcome.status not in (0, _NO_WORKDIR):
+            raise TaskError(f"{outcome.snippet.name} failed: {outcome.explain()}")

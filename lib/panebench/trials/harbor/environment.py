@@ -16,10 +16,10 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
-from panebench.trials.checks.judging import IDLE, Conduct
 from panebench.trials.harbor.containers import insist
 from panebench.trials.harbor.steps import TaskSteps
 from panebench.trials.harbor.verifier import Unrewarded, could_download, failed_download, unreached
+from panebench.trials.judging import IDLE, Conduct
 from panebench.trials.redaction import redact
 from panebench.trials.session import Rewarded, Unprepared
 

@@ -11,7 +11,7 @@ from panebench.sandbox.snippets import Outcome, Snippet, format_exports
 from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
-from panebench.trials import steps
+from panebench.trials import preparation
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
 from panebench.trials.harbor.verifier import Testing
 from panebench.trials.session import Rewarded
@@ -44,7 +44,7 @@ class TaskSteps:
         variables = format_exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
         outcome = layout.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
         if outcome.ok and layout.user not in (ROOT, "root"):
-            outcome = layout.run(container, layout.user, steps.enter(self.workdir))
+            outcome = layout.run(container, layout.user, preparation.enter(self.workdir))
         if outcome.ok and task.healthcheck:
             outcome = layout.run(container, layout.image_user, _healthcheck(task.healthcheck, self.workdir))
         return (outcome.ok and self._set_up(container, task.harbor_steps[0])) or outcome

@@ -9,9 +9,16 @@ from panebench.results.attempt import Originals
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet, Stalled
 from panebench.specs.steps import Check, points_of
 from panebench.text import one_line
-from panebench.trials.checks import probes
-from panebench.trials.checks.listings import Listing, changes, read_listing, without_contents
-from panebench.trials.checks.texts import mismatch, quoted, wrong_answer
+from panebench.trials import probes
+from panebench.trials.comparisons import (
+    Listing,
+    changes,
+    mismatch,
+    quoted,
+    read_listing,
+    without_contents,
+    wrong_answer,
+)
 
 
 class ProbeTimeout(Stalled):

@@ -22,10 +22,9 @@ from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.container import SharedFolders
+from panebench.trials.grade import obstacle
 from panebench.trials.harbor.environment import Controls
-from panebench.trials.launch.context import LaunchContext
-from panebench.trials.launch.session import LaunchedSession
-from panebench.trials.obstacles import obstacle
+from panebench.trials.launched_session import LaunchContext, LaunchedSession
 from panebench.trials.session import Session, Skip
 from panebench.trials.trial import run_trial
 

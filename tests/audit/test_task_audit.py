@@ -2,10 +2,10 @@ import pytest
 
 from panebench.audit.attempt import Played
 from panebench.audit.changes import Change, Changes, Entry, read_changes
-from panebench.audit.checks import _findings, draws
 from panebench.audit.mutants import MOST_FILES, mutants
 from panebench.audit.phases import Attempt
 from panebench.audit.report import audit_key
+from panebench.audit.task_audit import _findings, draws
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from tests.project import task

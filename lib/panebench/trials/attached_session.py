@@ -27,13 +27,12 @@ from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.pane import Pane
 from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
 from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
-from panebench.trials import hidden, steps
-from panebench.trials.attach import wipe_paths
-from panebench.trials.checks.judging import Checked, Conduct
-from panebench.trials.obstacles import obstacle
+from panebench.trials import preparation
+from panebench.trials.grade import obstacle
+from panebench.trials.judging import Checked, Conduct
 from panebench.trials.session import Session, Skip
 from panebench.trials.trial import run_trial
-from panebench.trials.verifier import Verifier
+from panebench.trials.verifier import WITHHELD, Verifier
 from panebench.values import digest
 
 _REMEDIES = {
@@ -217,12 +216,16 @@ class Attached:
             )
             self.check(lost_limit=10)
         if not self._may_wipe:
-            self._stack.enter_context(wipe_paths.cleared(self.container, self._plan.request.suite, self._say))
+            self._stack.enter_context(
+                preparation.cleared(self.container, self._plan.request.suite, self._say)
+            )
             self._may_wipe = True
-        before = steps.preparation(trial.task, trial.values, self._plan.request.suite, offline=False)
+        before = preparation.preparation(trial.task, trial.values, self._plan.request.suite, offline=False)
         task, verifier, prepared = trial.task, self._verifier, Outcome(before[-1], 0, "")
-        if task.clean_checks or steps.noting(task, trial.values):  # then checks cannot share setup's exec
-            prepared, verifier.baseline = steps.prepare(self.container, task, before)
+        if task.clean_checks or preparation.noting(
+            task, trial.values
+        ):  # then checks cannot share setup's exec
+            prepared, verifier.baseline = preparation.prepare(self.container, task, before)
             if not prepared.ok:
                 return prepared
             verifier.note_originals(self.container)
@@ -271,10 +274,10 @@ class Attached:
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
         if task.verify_files and self._overrun and not self.driver.wait_for_end(self._overrun[1], settling):
-            return hidden.WITHHELD
+            return WITHHELD
         outcome = self._verifier.verify(self.container, number, conduct)
         if not outcome.ok and task.net and task.requires:
-            (again,) = self.container.run([steps.snippet(task, "requires", task.requires, values)])
+            (again,) = self.container.run([preparation.snippet(task, "requires", task.requires, values)])
             if not again.ok:
                 raise TaskError(f"the remote went away during the trial: {again.explain()}")
         self._agent.harness.check(self._stamps)

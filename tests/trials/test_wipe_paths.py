@@ -11,8 +11,8 @@ from panebench.sandbox.container import Container, Sandbox, fresh_container, new
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
-from panebench.trials import steps
-from panebench.trials.attach.wipe_paths import cleared
+from panebench.trials import preparation
+from panebench.trials.preparation import cleared
 
 pytestmark = pytest.mark.rig
 
@@ -27,7 +27,7 @@ def run(container, *wipe, work="true", workdir="/root"):
     """Wipe and work as a run does. Return where each path was said to have gone."""
     tasks, said = [Task(id="a", prompt="p", verify="true", wipe=wipe, workdir=workdir)], []
     with cleared(container, tasks, said.append):
-        assert container.run([steps.wipe(tasks)])[0].ok
+        assert container.run([preparation.wipe(tasks)])[0].ok
         sh(container, work)
     return dict(re.findall(r"(?m)^  (.+) is now (.+)$", "\n".join(said)))
 

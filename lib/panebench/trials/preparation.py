@@ -1,19 +1,31 @@
 """A task's snippets, in the order in which trials and audits run them."""
 
+import io
+import os
+import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from shlex import quote
+import secrets
+import tarfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from shlex import join, quote
 
-from panebench.errors import TaskError
+from panebench.agents.profile import fill_with_context
+from panebench.errors import FatalRigError, RigError, TaskError
+from panebench.host import stopping
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
-from panebench.specs.files import parent_paths, top_paths
+from panebench.specs.fields import fill
+from panebench.specs.files import Files, Overlay, copied_sources, parent_paths, sources_of, top_paths
+from panebench.specs.sources import FileKind, Member, Source
 from panebench.specs.steps import Check
 from panebench.specs.task import Task
-from panebench.trials.checks.judging import Probe
-from panebench.trials.checks.probes import MOST_OUTPUT, NEEDING, probe, tools_for
-from panebench.trials.placing import placing
+from panebench.trials.judging import Probe
+from panebench.trials.probes import MOST_OUTPUT, NEEDING, probe, tools_for
 
 SETUP_TIMEOUT = 300.0
 PROBE_TIMEOUT = 300.0  # the least that a look of our own gets, such as that of `unchanged`
@@ -166,3 +178,118 @@ def _clean(task: Task, check: str, baseline: str) -> str:
     hidden = "".join(f"{task.workdir}/{path}\n" for path in top_paths(task.verify_files))
     scripts = (_CLEAN_TOOL.text, _CLEAN_START.text, _CLEAN_PYTHON.text)
     return _CLEAN_CHECK.given(f"{check}\n", baseline, hidden, _named_folders(task), *scripts)
+
+
+_WORTH_DISCARDING = 32 * 2**20
+_TYPES = {FileKind.FOLDER: tarfile.DIRTYPE, FileKind.LINK: tarfile.SYMTYPE}
+
+
+def placing(name: str, files: Files, values: Mapping[str, str], workdir: str) -> Snippet:
+    """Make the snippet that places a task's files. What is copied goes in first, and text over it."""
+    named = {posixpath.join(workdir, path): content for path, content in files.items()}
+    lines = [
+        f"mkdir -p {quote(posixpath.dirname(path))}; printf %s {quote(fill(text, values))} > {quote(path)}"
+        for path, text in named.items()
+        if isinstance(text, str)
+    ]
+    copied = list(members(copied_sources(named.items())))
+    return Snippet(name, "\n".join(lines), upload=partial(write_archive, copied) if copied else None)
+
+
+def write_archive(copied: Sequence[tuple[str, Member]], archive: tarfile.TarFile) -> None:
+    now = int(time.time())
+    for path, member in copied:
+        stopping.check()
+        data = member.read() if member.origin else b""
+        header = tarfile.TarInfo(path.lstrip("/"))
+        header.type = _TYPES.get(member.kind, tarfile.REGTYPE)
+        header.mode, header.mtime, header.size = member.mode, now, len(data)
+        header.linkname = member.content if member.kind is FileKind.LINK else ""
+        archive.addfile(header, io.BytesIO(data))
+
+
+def members(placed: Sequence[tuple[str, Source]]) -> Iterator[tuple[str, Member]]:
+    """List what the sources hold, each with its path.
+
+    A source's own folder is left out unless it is empty: one such as /tmp must keep its owner and mode.
+    """
+    for top, source in placed:
+        for member in source.members[1:] or source.members:
+            yield f"{top}/{member.name}" if member.name else top, member
+
+
+def discard(container: Container, files: Files, workdir: str) -> None:
+    """For a container that is about to go. Unmounting it would first write them all to disk, for seconds."""
+    size = sum(member.size for source in sources_of(files) for member in source.members)
+    if size > _WORTH_DISCARDING and not stopping.requested():
+        with suppress(RigError):
+            container.run([Snippet("discarding files", f"rm -rf -- {join(top_paths(files))}", 10, workdir)])
+
+
+def write_to_host(files: Overlay, values: Mapping[str, str], folder: Path) -> None:
+    """`folder` is a new one of our own."""
+    folder.mkdir()
+    named = [(fill(template, values).lstrip("/"), content) for template, content in files.items()]
+    for name, member in members(copied_sources(named)):
+        stopping.check()
+        path = _inside(folder, name)
+        if member.kind is FileKind.FOLDER:
+            path.mkdir(exist_ok=True)
+        elif member.kind is FileKind.LINK:
+            path.symlink_to(member.content)
+        else:
+            path.write_bytes(member.read())
+            path.chmod(member.mode)
+    for name, content in named:
+        if isinstance(content, str):
+            _inside(folder, name).write_text(fill_with_context(content, values), encoding="utf-8")
+
+
+def _inside(folder: Path, name: str) -> Path:
+    """With its parents made. A placeholder can bring a path under a link, which reading could not tell."""
+    path = folder / name
+    if not f"{os.path.realpath(path)}/".startswith(f"{os.path.realpath(folder)}/"):
+        raise RigError(f'"{name}" in files leads out of the agent\'s folder. Give it another path.')
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+_MOVE_ASIDE = Script(__file__, "wipe_paths.sh", "move_aside.sh")
+_NOTE_LEFTOVERS = Script(__file__, "wipe_paths.sh", "note_leftovers.sh")
+
+
+@contextmanager
+def cleared(container: Container, tasks: Iterable[Task], say: Callable[[str], None]) -> Iterator[None]:
+    """Move the user's files away from the tasks' `wipe` paths, and at the end record what the run left there.
+
+    Only what a run left, and nobody has touched since, counts as ours. So files that the user moves back
+    are safe from the next run too, and a run that is killed costs no more than a needless move.
+    """
+    paths = {(task.workdir, path) for task in tasks for path in task.wipe}
+    # A folder comes before the paths inside it, so that it is moved whole.
+    arguments = [word for pair in sorted(paths, key=lambda pair: posixpath.join(*pair)) for word in pair]
+    _move_aside(container, arguments, say)
+    try:
+        yield
+    finally:
+        with suppress(RigError), stopping.postponed():
+            container.run([Snippet("noting leftovers", _NOTE_LEFTOVERS.given(*arguments), 60)])
+
+
+def _move_aside(container: Container, arguments: Sequence[str], say: Callable[[str], None]) -> None:
+    folder = f"panebench-moved-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    try:
+        (moved,) = container.run([Snippet("moving files aside", _MOVE_ASIDE.given(folder, *arguments))])
+    except BaseException:
+        say(f"Your files at wipe paths may now be in /var/tmp/{folder}, or in a nearby .{folder}.")
+        raise
+    if not moved.ok:
+        raise FatalRigError(
+            "the container has files at the suite's wipe paths, and not all could be moved aside. "
+            f"Move them yourself, or change wipe.\n{moved.explain()}"
+        )
+    if moved.output:
+        say(
+            "The container had files at the suite's wipe paths. They were moved aside, "
+            f"and you can move them back after the run:\n{moved.output.rstrip()}"
+        )

@@ -6,15 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from panebench.audit import hooks
-from panebench.audit.answers import weak_answers
 from panebench.audit.attempt import Played, Unmet, play
-from panebench.audit.interrupts import watching, weak_interrupts
 from panebench.audit.mutants import MOST_FILES, NO_DAMAGE, mutants, targets
 from panebench.audit.phases import Attempt
 from panebench.audit.report import Report
+from panebench.audit.weaknesses import watching, weak_answers, weak_interrupts
 from panebench.specs.task import Task
 from panebench.text import one_line
-from panebench.trials.hints import advice
+from panebench.trials.advice import advice
 
 DRAWS = 3
 _REPEATS_SEARCHED = 30

@@ -5,8 +5,7 @@ import subprocess
 
 import psutil
 
-from panebench.trials.agent_processes import AgentProcesses
-from panebench.trials.launch.brake import HostBrake
+from panebench.trials.agent_processes import AgentProcesses, HostBrake
 from tests.project import wait_for
 
 

@@ -4,8 +4,9 @@ import dataclasses
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,24 @@ from typing import Any
 from panebench.agents.profile import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.gateway import oracle
+from panebench.gateway.call_log import Meter, Unlimited
 from panebench.gateway.channel import ChannelConfig, Responder
 from panebench.gateway.params import server_kind
+from panebench.gateway.proxy import Gateway
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import all_processes, ticks_now
+from panebench.host.processes import Process, all_processes, ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
+from panebench.plan.live import is_shell
+from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
-from panebench.results.attempt import FinalState
+from panebench.results.attempt import Contents, FinalState
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox import choice
-from panebench.sandbox.container import fresh_container
+from panebench.sandbox.container import Sandbox, SharedFolders, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import Overlay, sources_of
 from panebench.terminal.driver import Driver
@@ -34,18 +39,42 @@ from panebench.terminal.pane import Pane
 from panebench.terminal.screen import NotReady, Screen
 from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
-from panebench.trials.agent_processes import TRIAL_MARK, AgentProcesses
-from panebench.trials.checks.judging import Conduct
+from panebench.trials import agent_start
+from panebench.trials.agent_processes import TRIAL_MARK, AgentProcesses, ContainerBrake, HostBrake
+from panebench.trials.agent_start import place_overlay
 from panebench.trials.environment import WRECKED, Wrecked, environment_for, unless_wrecked, wrecked
-from panebench.trials.launch import starting
-from panebench.trials.launch.brake import ContainerBrake, HostBrake
-from panebench.trials.launch.context import LaunchContext
-from panebench.trials.launch.overlay import place_overlay
-from panebench.trials.launch.tools import runs_a_tool
-from panebench.trials.placing import discard
+from panebench.trials.judging import Conduct
+from panebench.trials.preparation import discard
 from panebench.trials.redaction import redact_json
 from panebench.trials.session import Skip
 from panebench.trials.snapshots import Snapshots
+
+
+@dataclass(frozen=True)
+class LaunchContext:
+    folder: Path
+    gateway: Gateway
+    ollama: Endpoint | None  # the local one, if a model needs it
+    private_paths: Sequence[Path]
+    contents: Contents
+    say: Callable[[str], None]
+    meter_for: Callable[[Side], Meter] = lambda _: Unlimited()
+    shared: SharedFolders = dataclasses.field(default_factory=SharedFolders)
+
+    def server_of(self, trial: Trial) -> Endpoint | None:
+        needs_none = trial.model.is_oracle or (trial.loan and trial.loan.is_replay)
+        return None if needs_none else trial.model.endpoint or self.ollama
+
+    def sandbox_for(self, trial: Trial, base: Sandbox, gateway_folder: Path) -> Sandbox:
+        """Mount the agent's folders and the gateway's, with the suite and the store hidden in them."""
+        agent, lender = trial.agent, trial.parts.agent_image
+        mounts = [(str(source), target) for source, target in agent.mounts]
+        if agent.profile.runs_in == "container":
+            mounts.append((str(gateway_folder), agent_start.GATEWAY_FOLDER))
+        masks = agent_start.masks(agent.mounts, self.private_paths) + agent.masks
+        holder = self.shared.container_for(lender, agent.profile.portable) if lender else ""
+        return dataclasses.replace(base, mounts=tuple(mounts), masks=masks, volumes_from=holder)
+
 
 _WRAPPER_ENDS = 2.0  # our own shell outlives its last snippet by a moment
 _UNSTOPPABLE = wrecked("it could not be stopped")
@@ -58,13 +87,13 @@ class LaunchedSession:
     def __init__(self, trial: Trial, context: LaunchContext, stack: ExitStack) -> None:
         """Start all but the task and the agent, and leave on `stack` what undoes it."""
         self._trial, self._context = trial, context
-        profile, task = starting.for_task(trial.agent.profile, trial.task), trial.task
+        profile, task = agent_start.for_task(trial.agent.profile, trial.task), trial.task
         self._step, self._first_calls = 0, [0]  # the step that is played; each step's first model call
         if reason := task.skip_reason():
             raise Skip(reason)
         if task.error_reason:
             raise TaskError(task.error_reason)
-        starting.check_context(profile, trial.model)
+        agent_start.check_context(profile, trial.model)
         assert trial.image
         self._environment = environment_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)
         self._inside, self._uses_gateway = profile.runs_in == "container", profile.uses_gateway
@@ -72,7 +101,7 @@ class LaunchedSession:
         for source in sources_of(task.verify_files):
             source.check()  # else an edit shows only after the model's time is spent
         folder = Path(tempfile.mkdtemp(dir=context.folder, prefix=""))
-        marks = starting.marks_of(context.folder, folder)
+        marks = agent_start.marks_of(context.folder, folder)
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, marks[TRIAL_MARK])
         self._mark = marks[TRIAL_MARK]
@@ -97,7 +126,7 @@ class LaunchedSession:
         self.placeholders: Mapping[str, str] = {
             "model": trial.model.name,
             "container": self.container.name,
-            "url": starting.CONTAINER_URL if self._inside else self._channel.url,
+            "url": agent_start.CONTAINER_URL if self._inside else self._channel.url,
             "user": "",
             "workdir": self._environment.workdir,
             **context_values(trial.model.context),
@@ -105,11 +134,13 @@ class LaunchedSession:
             "python": "python3" if self._inside else sys.executable,
         }
         if self._inside:
-            script = starting.container_script(
+            script = agent_start.container_script(
                 profile, self.placeholders, self.container, marks, is_borrowed=bool(trial.parts.agent_image)
             )
         else:
-            script = starting.host_script(profile, self.placeholders, folder, marks, trial.agent.start_folder)
+            script = agent_start.host_script(
+                profile, self.placeholders, folder, marks, trial.agent.start_folder
+            )
         self._script = folder / "agent.sh"
         self._script.write_text(script, encoding="utf-8")
         rules = profile.rules(self.placeholders)
@@ -222,7 +253,7 @@ class LaunchedSession:
             self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
             portable = self._trial.agent.profile.portable if self._trial.parts.agent_image else ""
-            raise starting.failure(error, self.container, portable) from None
+            raise agent_start.failure(error, self.container, portable) from None
         self._originals = self._environment.note_originals(self.container)
         self._processes.note_prompt()
         self._brake = (
@@ -246,7 +277,7 @@ class LaunchedSession:
             self._halted = self._halt(turn)
         elif not self._inside:
             self._brake.stop()
-        if ending.kind is End.DIED and self._inside and pane.exit_status() not in starting.AGENT_EXITS:
+        if ending.kind is End.DIED and self._inside and pane.exit_status() not in agent_start.AGENT_EXITS:
             raise RigError(f"the `{choice.name()} exec` that held the agent was ended from outside.")
         self.conclude()
         if ending.kind is End.TIMED_OUT and not waiting:
@@ -339,3 +370,21 @@ class LaunchedSession:
         last = redact_json(call_log.last_request.decode(errors="replace"), self._trial.task.secrets).encode()
         transcript = call_log.transcript().model_copy(update={"first_calls": tuple(self._first_calls)})
         return transcript, call_log.usage, {MESSAGES: last, EXCHANGE: call_log.exchange}
+
+
+def runs_a_tool(processes: Collection[Process], agent: Collection[int], since: int) -> bool:
+    """Whether a descendant of the agent's first processes has started since those ticks, and still works.
+
+    A job that was left in the background has lost its parent, and a shell that waits for input is no work.
+    """
+    parents = {process.pid: process.parent for process in processes}
+
+    def is_the_agents(pid: int) -> bool:
+        while pid not in agent and pid in parents:
+            pid = parents[pid]
+        return pid in agent
+
+    return any(
+        process.start_ticks >= since and is_the_agents(process.parent) and not is_shell(process)
+        for process in processes
+    )

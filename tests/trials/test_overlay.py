@@ -7,7 +7,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.sources import read_source
-from panebench.trials.launch.overlay import place_overlay
+from panebench.trials.agent_start import place_overlay
 from tests.project import task
 from tests.small_agent import install
 

@@ -13,9 +13,9 @@ from panebench.sandbox.container import fresh_container
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
 from panebench.trials.agent_processes import AgentProcesses, as_agent
-from panebench.trials.checks.judging import Conduct
 from panebench.trials.environment import environment_for
 from panebench.trials.grade import Grade, findings_of
+from panebench.trials.judging import Conduct
 
 _ADVICE = {
     "clean_checks": "Set clean_checks: false, since the checks need a hook or a setting of the solution.",

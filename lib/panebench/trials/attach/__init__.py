@@ -1,1 +1,0 @@
-"""Trials against the user's live agent."""

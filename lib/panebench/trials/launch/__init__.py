@@ -1,1 +1,0 @@
-"""Trials whose container and agent we start ourselves."""
