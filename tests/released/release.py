@@ -13,6 +13,7 @@ import pytest
 from tests.project import wait_for
 
 FORMAT1 = Path(__file__).parent / "format1"
+ATTEMPTS1 = Path(__file__).parent / "attempts1"
 DIGEST = "5c" * 32
 IMAGE = "localhost/panebench-sandbox:1"
 TASKS = {"sum", "fetch", "slow", "unmet", "broken", "greet"}
