@@ -32,7 +32,10 @@ def released(name):
 
 def test_a_record_of_decide_keeps_its_verdict_and_its_figures(project):
     new = json.loads(succeeded(project("compare", DECIDED, "--json")).out)
-    assert_holds(new, without(released("compared.json"), "notes", "warnings"))
+    old = without(released("compared.json"), "notes", "warnings")
+    for side in "ab":  # stopping early biases these, so `compare` leaves them out
+        old[side]["statistics"] = without(old[side]["statistics"], "interval", "pass_at_k", "pass_hat_k")
+    assert_holds(new, old)
 
 
 def test_a_trial_shows_its_dialogue_and_the_files_that_it_changed(project):
