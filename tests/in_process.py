@@ -46,7 +46,8 @@ from panebench.sandbox.overlay import Overlay
 from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane
 from panebench.terminal.tmux import private_server
-from panebench.trials.trial import run_trial, unplayed
+from panebench.trials.grade import finish_without_running
+from panebench.trials.trial import run_trial
 from tests.fake_engine import FakeEngine
 from tests.fake_terminal import FakeDriver, FakePane, fake_server
 from tests.project import Project
@@ -138,11 +139,11 @@ class InProcessProject(Project):
             self.interrupt()
             stopping.check()
         if outcome in (FAULT, FATAL):
-            finished = unplayed(trial, "ERROR", "a scripted fault")
+            finished = finish_without_running(trial, "ERROR", "a scripted fault")
             return dataclasses.replace(finished, is_rig_fault=True, ends_run=outcome == FATAL)
         fields = {"result": outcome} if isinstance(outcome, str) else outcome
         reason = "as scripted" if fields["result"] in ("ERROR", "SKIP") else None
-        finished = unplayed(trial, fields["result"], reason)
+        finished = finish_without_running(trial, fields["result"], reason)
         return dataclasses.replace(finished, row=finished.row.model_copy(update=fields))
 
 

@@ -29,7 +29,7 @@ from panebench.agents import globs, harness
 from panebench.commands.dispatch import exit_code_of
 from panebench.commands.entry import as_panebench
 from panebench.results.store import Finished
-from panebench.trials.trial import unplayed
+from panebench.trials.grade import finish_without_running
 from panebench.values import digest
 from tests.plan.sequence_acts import Owner
 from tests.plan.sequence_agent import fingerprint
@@ -66,7 +66,7 @@ class StandIn:
         seen = fingerprint(trial.agent.mounts[0][0])
         luck = int(digest([seen, trial.task.id, trial.repeat]), 16)
         result = "TIMEOUT" if luck % 120 > trial.timeout else "PASS" if luck % 7 < 4 else "FAIL"
-        row = unplayed(trial, result, "").row
+        row = finish_without_running(trial, result, "").row
         return Finished(row.model_copy(update={"verify_out": seen, "reason": None, "jobs": self._jobs}))
 
     def expect(self, trials):

@@ -11,7 +11,7 @@ from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
 from panebench.trials import comparisons, preparation
 from panebench.trials.comparisons import mismatch, wrong_answer
-from panebench.trials.judging import IDLE, judge
+from panebench.trials.judging import IDLE_TURN, judge
 from panebench.trials.verifier import Verifier
 from tests.project import task
 
@@ -90,7 +90,7 @@ def test_each_check_tells_what_it_expected_and_what_it_found(container):
     with pytest.raises(TaskError, match=r"unchanged needs a file or folder at typo .* found nothing"):
         verifier_of(container, [{"unchanged": "typo"}])
     assert container.run([Snippet("after", AFTER, workdir="/root", variables={"v": NASTY})])[0].ok
-    checked = verifier.verify(container, 0, IDLE)
+    checked = verifier.verify(container, 0, IDLE_TURN)
     assert [said for _, said in CASES if said and said not in checked.output] == [], checked.output
     assert checked.earned == sum(2**n % 10**9 for n, (_, said) in enumerate(CASES) if not said), (
         checked.output
@@ -103,8 +103,8 @@ def test_clean_checks_reach_run_and_leave_the_agents_home_to_file(container):
     hook = 's=$(python3 -m site --user-site || :); mkdir -p $s; echo "print(7)" > $s/usercustomize.py'
     assert container.run([Snippet("hook", f"{hook}; echo a > ~/a")])[0].ok
     checks = [{"file": "~/a", "equals": "a"}, {"run": "python3 -c 'print(1)'", "equals": "1"}]
-    assert "+7" in verifier_of(container, checks, clean_checks=False).verify(container, 0, IDLE).output
-    assert verifier_of(container, checks).verify(container, 0, IDLE).ok
+    assert "+7" in verifier_of(container, checks, clean_checks=False).verify(container, 0, IDLE_TURN).output
+    assert verifier_of(container, checks).verify(container, 0, IDLE_TURN).ok
 
 
 def judged(container, *checks):
@@ -117,7 +117,7 @@ def judged(container, *checks):
         for probe in preparation.probes(verifier._task, {})
     ]
     return lambda: judge(
-        probes, container.run([p.snippet for p in probes]), verifier.originals, IDLE, "/root"
+        probes, container.run([p.snippet for p in probes]), verifier.originals, IDLE_TURN, "/root"
     )
 
 
@@ -230,9 +230,9 @@ def test_bytecode_that_python_renews_is_no_change(tmp_path):
     cached.write_text("stale")
     verifier = verifier_of(HostShell(), [{"unchanged": "."}], workdir=str(tmp_path))
     py_compile.compile(source, cached)
-    assert verifier.verify(HostShell(), 0, IDLE).ok
+    assert verifier.verify(HostShell(), 0, IDLE_TURN).ok
     cached.unlink()
-    assert "a.pyc removed" in verifier.verify(HostShell(), 0, IDLE).output
+    assert "a.pyc removed" in verifier.verify(HostShell(), 0, IDLE_TURN).output
 
 
 def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
@@ -249,11 +249,11 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
     run_tests("-k", "test_a.py and not test_b")
     brought, named = verifier("."), verifier(".pytest_cache")
     run_tests()
-    assert fresh.verify(HostShell(), 0, IDLE).ok
-    assert brought.verify(HostShell(), 0, IDLE).ok
-    assert "nodeids with other content" in named.verify(HostShell(), 0, IDLE).output
+    assert fresh.verify(HostShell(), 0, IDLE_TURN).ok
+    assert brought.verify(HostShell(), 0, IDLE_TURN).ok
+    assert "nodeids with other content" in named.verify(HostShell(), 0, IDLE_TURN).output
     (tmp_path / "my.pytest_cache").touch()
-    assert fresh.verify(HostShell(), 0, IDLE).output.endswith("found my.pytest_cache added")
+    assert fresh.verify(HostShell(), 0, IDLE_TURN).output.endswith("found my.pytest_cache added")
 
 
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):

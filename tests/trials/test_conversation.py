@@ -4,12 +4,13 @@ import json
 import shutil
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.specs.task import Task
-from panebench.trials.grade import _lack
+from panebench.trials.grade import skip_reason
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, wait_for
 from tests.scripted_model import call, prompt_of, say
@@ -175,7 +176,9 @@ def test_an_agent_in_the_container_rests_during_checks_and_outlives_an_interrupt
 )
 def test_what_a_profile_lacks_is_a_skip(fields, agent, attached, words):
     task = Task.model_validate(talk("t", {"prompt": "p", "verify": "true"} | fields))
-    reason = _lack(task, load_agent(agent).profile, attached=attached)
+    model = SimpleNamespace(is_oracle=False)
+    trial = SimpleNamespace(task=task, agent=load_agent(agent), model=model, skip_reason="")
+    reason = skip_reason(trial, attached=attached)
     assert words in reason if words else reason is None
 
 

@@ -1,7 +1,7 @@
 import json
 
 from panebench.terminal.recording import Recording, last_screen
-from panebench.trials.redaction import redact, redact_json, redacted_asciicast
+from panebench.trials.redaction import redact, redact_json, secrets_on_screen
 
 
 def test_the_servers_key_is_hidden_but_not_a_stand_in(monkeypatch):
@@ -27,4 +27,5 @@ def test_a_recording_loses_a_key_that_the_agent_wrapped_over_two_lines(monkeypat
     recording = Recording(80, 5)
     for data in (b"a xai-Made", b"Up01\r\n\x1b[2m2345", b"6789 b"):
         recording.add(data)
-    assert last_screen(redacted_asciicast(recording, ())).replace("*", "") == "a  b"
+    secrets = secrets_on_screen("".join(text for _, text in recording.events), ())
+    assert last_screen(recording.asciicast(*secrets).encode()).replace("*", "") == "a  b"

@@ -11,7 +11,7 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials import preparation, verifier
 from panebench.trials.agent_processes import as_agent
-from panebench.trials.judging import Conduct, Probe, judge, originals
+from panebench.trials.judging import Probe, TurnFacts, judge, originals
 
 Outcomes = dict[str, list[Outcome]]  # by the kind of phase
 
@@ -145,7 +145,7 @@ class Conversation:
         is_checked = len(checks) == len(step.probes) or not all(one.ok for one in checks)
         if not (is_played and is_checked and all(one.ok for one in turn.get("damage", ()))):
             return None
-        conduct = Conduct() if step.is_idle else Conduct("".join(one.output for one in turn["act"]), None)
+        conduct = TurnFacts() if step.is_idle else TurnFacts("".join(one.output for one in turn["act"]), None)
         return judge(step.probes, checks, before, conduct, self._task.workdir)
 
     def _in_step(self, number: int, outcome: Outcome) -> Outcome:

@@ -23,7 +23,7 @@ from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.results.store import Finished
 from panebench.text import counted, one_line
-from panebench.trials.trial import unplayed
+from panebench.trials.grade import finish_without_running
 
 _LOOK_EVERY, _RENEW_EVERY = 0.5, 3.0
 _PATIENCE = 60.0  # for a first worker, or a new one when all are lost
@@ -207,7 +207,7 @@ class Cluster:
                         return dataclasses.replace(finished, row=row)
             raise RigError(f"{_MOST_LOSSES} workers in turn were lost while they ran this trial.")
         except RigError as error:
-            failed = unplayed(trial, "ERROR", str(error))
+            failed = finish_without_running(trial, "ERROR", str(error))
             return dataclasses.replace(failed, ends_run=isinstance(error, FatalRigError), is_rig_fault=True)
 
     def expect(self, trials: Sequence[Trial]) -> None:

@@ -28,9 +28,9 @@ from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
 from panebench.sandbox.container import remove_abandoned
 from panebench.sandbox.images import image_id
-from panebench.trials.budget import Budget, Budgeted, Count
-from panebench.trials.launcher import launching
-from panebench.trials.trial import unplayed
+from panebench.trials.budget import Budget, Count
+from panebench.trials.grade import finish_without_running
+from panebench.trials.launcher import open_launcher
 
 _MOST_AT_ONCE = 256  # Dask's thread count is the real limit
 _COUNT_PATIENCE = 20.0  # seconds; with no count, no call is made
@@ -95,14 +95,14 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     budget = Budget(bundle.limits, partial(_share, counts))
     contents = Contents(folder / "contents")
     launcher = stack.enter_context(
-        launching(_MOST_AT_ONCE, folder, local, private, contents, print, budget.meter_for)
+        open_launcher(_MOST_AT_ONCE, folder, local, private, contents, print, budget)
     )
 
     def play(trial: Trial) -> Finished:
         here = dataclasses.replace(
             trial.with_agent(agents[trial.side.name]), task=moved_task(trial.task, root)
         )
-        finished = Budgeted(launcher, budget).run(here, lambda: None)
+        finished = launcher.run(here, lambda: None)
         files = finished.attempt and finished.attempt.left.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 
@@ -148,7 +148,7 @@ def _answer(connection: Connection, play: Play) -> None:
             finished = play(trial)
         except Exception as error:  # our own bug, which must not pass for a lost worker
             traceback.print_exc()
-            finished = unplayed(trial, "ERROR", f"panebench crashed on the worker: {error!r}")
+            finished = finish_without_running(trial, "ERROR", f"panebench crashed on the worker: {error!r}")
         # What ends us may have ended the agent too, and that is no grade.
         stopping.check()
         connection.send_bytes(pickle.dumps(_without_host(finished)))

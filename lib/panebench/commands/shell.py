@@ -18,8 +18,8 @@ from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from panebench.text import one_line, printable
 from panebench.trials.environment import environment_for
-from panebench.trials.grade import findings_of
-from panebench.trials.regrading import still
+from panebench.trials.grade import list_findings
+from panebench.trials.regrading import without_entrypoint
 
 _VISIT = Script(__file__, "visit.sh")
 
@@ -33,7 +33,7 @@ def main(call: Call) -> int:
     warn(filter(None, [found.note, gap]))
     environment = environment_for(task, image, attempt.values, oracle=False)
     step = min(attempt.turn.step, len(task.conversation) - 1)
-    with fresh_container(still(environment.sandbox)) as container:
+    with fresh_container(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, files, attempt.left.originals, store.contents)
         placed, variables = environment.place_checks(container, step)
         if call.run is None:
@@ -82,6 +82,6 @@ def _introduce(row: Row, task: Task, attempt: Attempt, step: int, placed: list[s
     lines += [f"Set: {', '.join(attempt.values)}"] * bool(attempt.values)
     lines += [
         "The checks:",
-        *(f"  {one_line(f.check, 200)}" for f in findings_of(task, attempt.values, step, None)),
+        *(f"  {one_line(f.check, 200)}" for f in list_findings(task, attempt.values, step, None)),
     ]
     print(printable("\n".join(lines)), file=sys.stderr)

@@ -15,8 +15,7 @@ from panebench.results.record import Decision, Ending, Row
 from panebench.results.transcript import Loan
 from panebench.run.pairing import Pairing, Ticket
 from panebench.run.results import Results
-from panebench.trials.launcher import skip_reason
-from panebench.trials.trial import unplayed
+from panebench.trials.grade import finish_without_running, skip_reason
 
 
 class Drawing:
@@ -48,7 +47,9 @@ class Drawing:
                 and (why := skip_reason(first))
             ):
                 self._ended[Ticket(0, name, task, 1)] = trial = first.with_repeat(1, self._rules.seed, 0)
-                contest.skip(self._results.rows.setdefault(trial.key, unplayed(trial, "SKIP", why).row))
+                contest.skip(
+                    self._results.rows.setdefault(trial.key, finish_without_running(trial, "SKIP", why).row)
+                )
         return contest
 
     def next(self) -> Trial | None:

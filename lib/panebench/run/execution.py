@@ -22,8 +22,7 @@ from panebench.run.progress import Progress
 from panebench.run.results import Results
 from panebench.terminal import addresses
 from panebench.text import one_line
-from panebench.trials.grade import Grade
-from panebench.trials.trial import unplayed
+from panebench.trials.grade import Grade, finish_without_running
 
 _FAULTS_IN_A_ROW = 3
 _ENDED_EARLY = "the run ended early."
@@ -51,7 +50,9 @@ class Execution:
         if trial.key in rows or stopping.requested():
             return rows.get(trial.key)
         if self._gave_up and not self.results.would_regrade(trial):
-            return rows.setdefault(trial.key, unplayed(trial, "ERROR", f"not run: {self._gave_up}").row)
+            return rows.setdefault(
+                trial.key, finish_without_running(trial, "ERROR", f"not run: {self._gave_up}").row
+            )
         name, row = _label(trial, self.results.plan.request), None
         self._progress.started(name)
         try:
@@ -60,7 +61,7 @@ class Execution:
             return None
         except RigError as error:  # the store cannot be written
             self._gave_up, self.ending = _ENDED_EARLY, "faults"
-            row = unplayed(trial, "ERROR", str(error)).row
+            row = finish_without_running(trial, "ERROR", str(error)).row
         except Exception:
             self._gave_up = _ENDED_EARLY
             raise
@@ -132,7 +133,7 @@ class Execution:
 
 def _as_last_error(finished: Finished, reason: str) -> Finished:
     """Turn a trial into an ERROR that ends the run. Its recording and its usage are kept."""
-    row = finished.row.model_copy(update=Grade("ERROR").fields(()) | {"reason": reason})
+    row = finished.row.model_copy(update=Grade("ERROR").row_fields(()) | {"reason": reason})
     files = {name: data for name, data in finished.files.items() if name != FINDINGS}
     return dataclasses.replace(finished, row=row, files=files, attempt=None, contents=(), ends_run=True)
 

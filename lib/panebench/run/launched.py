@@ -11,8 +11,9 @@ from panebench.run.executor import Executor, Hooks
 from panebench.run.results import Results
 from panebench.run.sweep import sweep
 from panebench.setup.provision import provide
-from panebench.trials.budget import Budget, Budgeted
-from panebench.trials.launcher import launching, skip_reason
+from panebench.trials.budget import Budget
+from panebench.trials.grade import skip_reason
+from panebench.trials.launcher import open_launcher
 
 
 def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Executor]:
@@ -27,17 +28,17 @@ def start(results: Results, hooks: Hooks, stack: ExitStack) -> tuple[Results, Ex
     stack.callback(stopping.run_in_background(partial(sweep, results.store)).exception)
     results.store.root.mkdir(parents=True, exist_ok=True)  # a mount can mask only what exists
     budget = Budget(request.options.limits)
-    launcher = launching(
+    launcher = open_launcher(
         results.jobs,
         folder,
         server,
         request.private_paths,
         results.store.contents,
         hooks.say,
-        budget.meter_for,
+        budget,
         hooks.on_throttle,
     )
-    return results, Budgeted(stack.enter_context(launcher), budget)
+    return results, stack.enter_context(launcher)
 
 
 def built(results: Results, hooks: Hooks, stack: ExitStack) -> Results:

@@ -24,9 +24,8 @@ from panebench.run.results import Results
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
 from panebench.trials import preparation
-from panebench.trials.launcher import skip_reason
-from panebench.trials.regrading import known_objection, regrade, tried_objection
-from panebench.trials.trial import unplayed
+from panebench.trials.grade import finish_without_running, skip_reason
+from panebench.trials.regrading import find_regrade_obstacle, known_regrade_obstacle, regrade
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Regrader:
             return Fate("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
             return Fate("its stored trial is missing, damaged or of an earlier model")
-        return Fate(objection) if (objection := known_objection(trial)) else None
+        return Fate(objection) if (objection := known_regrade_obstacle(trial)) else None
 
     def _decide(self, trial: Trial, pointer: AttemptPointer) -> Fate:
         if fate := self._plain_fate(trial, pointer):
@@ -121,7 +120,7 @@ class Regrader:
 
     def _objection(self, trial: Trial) -> str | None:
         if self._tries and (task := (trial.task.id, trial.image)) not in self._objections:
-            self._objections[task] = tried_objection(trial, self._opening)
+            self._objections[task] = find_regrade_obstacle(trial, self._opening)
             stopping.check()
         return self._objections.get((trial.task.id, trial.image))
 
@@ -147,8 +146,13 @@ class Regrader:
         except (RigError, OSError) as error:
             stopping.check()
             hint = "" if isinstance(error, TaskError) else " If that lasts, `forget` the task."
-            return unplayed(trial, "ERROR", f"it could not be regraded: {error}{hint}")
-        update = {"key": trial.key, "parts": trial.known_parts, "regraded": True, **graded.fields(secrets)}
+            return finish_without_running(trial, "ERROR", f"it could not be regraded: {error}{hint}")
+        update = {
+            "key": trial.key,
+            "parts": trial.known_parts,
+            "regraded": True,
+            **graded.row_fields(secrets),
+        }
         files[FINDINGS] = graded.findings_file(secrets)
         return Finished(first.model_copy(update=update), self._store.transcript(first.key), files, attempt)
 

@@ -16,7 +16,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Snippet
 from panebench.terminal.tmux import Tmux
 from panebench.text import counted
-from panebench.trials.attached_session import attaching
+from panebench.trials.attached_session import attach_to_agent
 
 
 def _specs(options: Options) -> str:
@@ -37,7 +37,7 @@ def _sandbox(options: Options) -> str:
         request = None
         request = read_request(options)
     if request and request.attachment:
-        with attaching(make_plan(request, strict=True), print):
+        with attach_to_agent(make_plan(request, strict=True), print):
             return (
                 f"the agent is idle in {request.attachment.target}, and {request.attachment.container} runs"
             )

@@ -14,8 +14,8 @@ from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
 from panebench.trials.agent_processes import AgentProcesses, as_agent
 from panebench.trials.environment import environment_for
-from panebench.trials.grade import Grade, findings_of
-from panebench.trials.judging import Conduct
+from panebench.trials.grade import Grade, list_findings
+from panebench.trials.judging import TurnFacts
 
 _ADVICE = {
     "clean_checks": "Set clean_checks: false, since the checks need a hook or a setting of the solution.",
@@ -58,6 +58,6 @@ def _mends(trial: Trial, failed: list[Finding], task: Task) -> bool:
             (solved,) = container.run([as_agent(Snippet("its solution", command, cap, environment.workdir))])
             if step.verify and task.verify_files and not task.keep_running:
                 processes.end()
-            checked = environment.verify(container, number, Conduct(solved.output, asked=None))
-    mended = {one.check for one in findings_of(task, trial.values, number, checked) if one.holds}
+            checked = environment.verify(container, number, TurnFacts(solved.output, asked=None))
+    mended = {one.check for one in list_findings(task, trial.values, number, checked) if one.holds}
     return any(finding.check in mended for finding in failed)

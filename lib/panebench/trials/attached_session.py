@@ -28,9 +28,9 @@ from panebench.terminal.pane import Pane
 from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
 from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
 from panebench.trials import preparation
-from panebench.trials.grade import obstacle
-from panebench.trials.judging import Checked, Conduct
-from panebench.trials.session import Session, Skip
+from panebench.trials.grade import Skip, skip_reason
+from panebench.trials.judging import Checked, TurnFacts
+from panebench.trials.session import Session
 from panebench.trials.trial import run_trial
 from panebench.trials.verifier import WITHHELD, Verifier
 from panebench.values import digest
@@ -44,10 +44,10 @@ _REMEDIES = {
 _OTHERWISE = "Bring the agent's input box back, or check --agent; `panebench probe` shows what matches."
 
 
-class Attached:
+class AttachedSession:
     """The one session of an attached run, which each trial takes in turn."""
 
-    borrowed = left = None
+    borrowed = final_state = None
 
     def __init__(
         self, plan: Plan, pane: Pane, open_turn: Path, say: Callable[[str], None], stack: ExitStack
@@ -166,7 +166,7 @@ class Attached:
 
     @contextmanager
     def _session(self, trial: Trial) -> Iterator[Session]:
-        if reason := obstacle(trial, attached=True):
+        if reason := skip_reason(trial, attached=True):
             raise Skip(reason)
         with self.explained():
             self._outlast()
@@ -270,7 +270,7 @@ class Attached:
     def conclude(self) -> None:
         """The agent and its model are the user's."""
 
-    def verify(self, number: int, conduct: Conduct) -> Outcome:
+    def verify(self, number: int, conduct: TurnFacts) -> Outcome:
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
         if task.verify_files and self._overrun and not self.driver.wait_for_end(self._overrun[1], settling):
@@ -297,7 +297,7 @@ def _has_closed(rules: ScreenRules, pane: Pane, sent: str) -> bool:
 
 
 @contextmanager
-def attaching(plan: Plan, say: Callable[[str], None]) -> Iterator[Attached]:
+def attach_to_agent(plan: Plan, say: Callable[[str], None]) -> Iterator[AttachedSession]:
     """Lock the pane and check it."""
     assert plan.live and plan.request.attachment
     address = plan.live.address
@@ -314,7 +314,7 @@ def attaching(plan: Plan, say: Callable[[str], None]) -> Iterator[Attached]:
             with suppress(OSError):
                 if time.time() - note.stat().st_mtime > 3600:
                     note.unlink()
-        attached = Attached(plan, pane, open_turn, say, stack)
+        attached = AttachedSession(plan, pane, open_turn, say, stack)
         with attached.explained():
             attached.check(lost_limit=2)
         yield attached

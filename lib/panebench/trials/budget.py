@@ -1,6 +1,5 @@
 """--max-cost and --max-tokens: counts each call, and says when no more may be made."""
 
-import dataclasses
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,7 @@ from panebench.models.endpoint import ORACLE
 from panebench.plan.options import Limits
 from panebench.plan.prices import GIVE_PRICE, Prices, prices_of
 from panebench.plan.sides import Side
-from panebench.plan.trial import Trial
-from panebench.results.store import Finished
 from panebench.text import one_line
-from panebench.trials.launcher import Launcher
-from panebench.trials.trial import unplayed
 from panebench.values import Value
 
 _GO_ON = "Run again to go on; graded trials are kept."
@@ -94,28 +89,3 @@ class _Meter:
 
     def add(self, spent: TokenUsage) -> None:
         self.budget.add(spent, self.prices)
-
-
-@dataclass(frozen=True)
-class Budgeted:
-    """A launcher that starts no trial once the budget is used up."""
-
-    launcher: Launcher
-    budget: Budget
-
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
-        if reason := self.budget.exhausted():
-            self.pass_over(trial)
-            finished = unplayed(trial, "ERROR", f"not run: {reason}")
-        else:
-            finished = self.launcher.run(trial, on_submit)
-        if reason := self.budget.exhausted():
-            # `ends_run` would have a cluster blame this worker, and try the trial on the next.
-            return dataclasses.replace(finished, ends_run=False, out_of_budget=reason)
-        return finished
-
-    def expect(self, trials: Sequence[Trial]) -> None:
-        self.launcher.expect(trials)
-
-    def pass_over(self, trial: Trial) -> None:
-        self.launcher.pass_over(trial)

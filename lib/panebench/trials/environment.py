@@ -15,7 +15,7 @@ from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
 from panebench.trials import preparation, verifier
 from panebench.trials.harbor.environment import HarborEnvironment
-from panebench.trials.judging import IDLE, Conduct
+from panebench.trials.judging import IDLE_TURN, TurnFacts
 from panebench.trials.verifier import Verifier
 
 WRECKED = "the agent wrecked its container"
@@ -46,7 +46,7 @@ class Environment(Protocol):
     def solution_command(self, number: int) -> str:
         """What the oracle runs in that step."""
 
-    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
+    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
         """That step's checks. The outcome that ended them."""
 
 
@@ -87,7 +87,7 @@ class SpecEnvironment:
     def solution_command(self, number: int) -> str:
         return oracle.as_command(self._task.conversation[number].solution, self._values)
 
-    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Outcome:
+    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
         return self._verifier.verify(container, number, conduct)
 
 

@@ -1,21 +1,23 @@
 """From a trial's last turn and its checks to its grade. Pure."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import chain, repeat
+from secrets import token_hex
 from typing import Any
 
-from panebench.agents.profile import Profile
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Finding, Findings, LastTurn
-from panebench.results.record import Result
+from panebench.results.record import Result, Row
+from panebench.results.store import Finished
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
-from panebench.trials.judging import Checked
+from panebench.trials.judging import Checked, Rewarded
 from panebench.trials.redaction import redact, redact_json
-from panebench.trials.session import Rewarded
 
 _MOST_FOUND = 8000
 
@@ -29,8 +31,8 @@ class Grade:
     failed_step: int | None = None  # counted from 1
     findings: tuple[Finding, ...] = ()
 
-    def fields(self, secrets: Sequence[str]) -> dict[str, Any]:
-        """Those of a row."""
+    def row_fields(self, secrets: Sequence[str]) -> dict[str, Any]:
+        """Return the fields of a row that the grade sets, with secrets masked."""
         numbers = {"score": self.score, "reward": self.reward, "failed_step": self.failed_step}
         return {"result": self.result, "verify_out": redact(self.said, secrets), **numbers}
 
@@ -90,7 +92,7 @@ def scored(
     """With the score and the findings. `last` is of the task's last step, if the trial got there."""
     findings = list(turn.findings)
     for number in range(turn.step + (last is None), len(task.conversation)):
-        findings += findings_of(task, values, number, last)
+        findings += list_findings(task, values, number, last)
     score = (turn.earned + earned_by(last)) / task.max_points if task.has_points else so_far.reward
     return replace(so_far, score=score, findings=tuple(findings))
 
@@ -101,7 +103,9 @@ def earned_by(checked: Outcome | None) -> float:
     return checked.earned if isinstance(checked, Checked) else 0
 
 
-def findings_of(task: Task, values: Mapping[str, str], number: int, checked: Outcome | None) -> list[Finding]:
+def list_findings(
+    task: Task, values: Mapping[str, str], number: int, checked: Outcome | None
+) -> list[Finding]:
     items = task.conversation[number].verify
     if isinstance(checked, Checked):
         found = checked.found
@@ -133,20 +137,43 @@ def _clipped(text: str, task: Task) -> str:
     return text if len(text) <= _MOST_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"
 
 
-def obstacle(trial: Trial, *, attached: bool = False) -> str | None:
-    task = trial.task
-    if reason := task.skip_reason(attached=attached) or _lack(task, trial.agent.profile, attached=attached):
+class Skip(Exception):
+    """The task cannot be tried here, so the trial's result is SKIP."""
+
+
+def skip_reason(trial: Trial, *, attached: bool = False) -> str | None:
+    """Return why the trial is skipped, if that is known before anything starts."""
+    task, profile = trial.task, trial.agent.profile
+    if reason := trial.skip_reason or task.skip_reason(attached=attached):
         return reason
-    if trial.model.is_oracle and (lack := task.missing_solution_reason):
-        return f"{lack} for the oracle to play"
-    return None
-
-
-def _lack(task: Task, profile: Profile, *, attached: bool) -> str | None:
     if task.uses_approval and not profile.approval:
         return "it answers requests for permission, and the agent's profile has no approval"
     if not profile.interrupt and any(step.interrupt for step in task.conversation):
         return "it interrupts the agent, whose profile has no interrupt keys"
     if task.reads_answer and not (profile.summary or (profile.uses_gateway and not attached)):
         return "it checks the agent's answer, and we see neither its model calls nor a summary on its screen"
+    if trial.model.is_oracle and task.missing_solution_reason:
+        return f"{task.missing_solution_reason} for the oracle to play"
     return None
+
+
+def finish_without_running(trial: Trial, result: Result, reason: str) -> Finished:
+    """Return a SKIP or an ERROR for a trial whose agent was never started."""
+    return Finished(make_row(trial, Grade(result), reason))
+
+
+def make_row(trial: Trial, grade: Grade, reason: str | None, **fields: Any) -> Row:
+    """Return the row of a trial that has just ended. `reason` explains a SKIP or an ERROR."""
+    return Row(
+        id=trial.task.id,
+        reason=reason and redact(reason, trial.task.secrets),
+        model=trial.model.name,
+        agent=trial.agent.name,
+        repeat=trial.repeat,
+        key=trial.key or "",
+        parts=trial.known_parts,
+        trial=f"{time.time_ns() // 10**6:012x}{token_hex(7)}",
+        finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        **grade.row_fields(trial.task.secrets),
+        **fields,
+    )

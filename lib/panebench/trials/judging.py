@@ -26,7 +26,7 @@ class ProbeTimeout(Stalled):
 
 
 @dataclass(frozen=True)
-class Conduct:
+class TurnFacts:
     """What the agent did in one turn that no file shows."""
 
     message: str = ""  # its closing one
@@ -34,7 +34,7 @@ class Conduct:
     has_failed: bool = False  # in an earlier step, after which the conversation went on
 
 
-IDLE = Conduct()
+IDLE_TURN = TurnFacts()
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def originals(noting: Iterable[Probe], outcomes: Iterable[Outcome]) -> Originals
 
 
 def judge(
-    step: Sequence[Probe], outcomes: Iterable[Outcome], before: Originals, conduct: Conduct, workdir: str
+    step: Sequence[Probe], outcomes: Iterable[Outcome], before: Originals, conduct: TurnFacts, workdir: str
 ) -> Checked:
     """The first check that failed, else the last. Where all may fail, all that did."""
     ran = {id(outcome.snippet): outcome for outcome in outcomes}  # two snippets can be equal
@@ -104,7 +104,7 @@ def _raise_if_unknown(judged: Sequence[tuple[Probe, Outcome]]) -> None:
             )
 
 
-def _seen(item: str | Check, ran: Outcome, judged: Outcome, conduct: Conduct) -> str:
+def _seen(item: str | Check, ran: Outcome, judged: Outcome, conduct: TurnFacts) -> str:
     if not judged.ok:
         return (
             judged.explain() if isinstance(item, str) else judged.output.removeprefix(f"{_subject(item)}: ")
@@ -115,7 +115,7 @@ def _seen(item: str | Check, ran: Outcome, judged: Outcome, conduct: Conduct) ->
 
 
 def _judged(
-    item: str | Check, outcome: Outcome, before: Originals, conduct: Conduct, workdir: str
+    item: str | Check, outcome: Outcome, before: Originals, conduct: TurnFacts, workdir: str
 ) -> Outcome:
     if isinstance(item, str):
         return outcome
@@ -140,7 +140,7 @@ def _listing(outcome: Outcome) -> Listing:
 
 
 def _problems(
-    check: Check, outcome: Outcome, before: Originals, conduct: Conduct, workdir: str
+    check: Check, outcome: Outcome, before: Originals, conduct: TurnFacts, workdir: str
 ) -> Iterator[str | None]:
     text = probes.seen(outcome.output)
     if check.answer:
@@ -207,3 +207,11 @@ def _subject(check: Check) -> str:
     return one_line(
         check.file or check.absent or check.unchanged or ("answer" if check.answer else "asked"), 200
     )
+
+
+@dataclass(frozen=True)
+class Rewarded(Outcome):
+    """The outcome of a Harbor task's tests, which give a reward as well as a grade."""
+
+    reward: float
+    goes_on: bool = True  # whether the next step follows, even if this one failed

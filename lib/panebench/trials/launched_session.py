@@ -43,10 +43,10 @@ from panebench.trials import agent_start
 from panebench.trials.agent_processes import TRIAL_MARK, AgentProcesses, ContainerBrake, HostBrake
 from panebench.trials.agent_start import place_overlay
 from panebench.trials.environment import WRECKED, Wrecked, environment_for, unless_wrecked, wrecked
-from panebench.trials.judging import Conduct
+from panebench.trials.grade import Skip
+from panebench.trials.judging import TurnFacts
 from panebench.trials.preparation import discard
 from panebench.trials.redaction import redact_json
-from panebench.trials.session import Skip
 from panebench.trials.snapshots import Snapshots
 
 
@@ -150,7 +150,7 @@ class LaunchedSession:
         self._pid, self._goes_on = 0, False
         self._halted: Outcome | RigError | None = None  # why no check can run after its time limit
         self._snapshots = Snapshots(self.container, trial.image, context.contents, task.secrets)
-        self.left: FinalState | None = None
+        self.final_state: FinalState | None = None
         self._prepared: Outcome | None = None
         self._failure: NotReady | None = None
 
@@ -331,21 +331,21 @@ class LaunchedSession:
         has_overrun = self._is_loading and turn.cap < turn.rules.engage  # we waited past the limit for a call
         return _OVERRUN if has_overrun else None
 
-    def verify(self, number: int, conduct: Conduct) -> Outcome:
-        self.left = FinalState(None, WRECKED)
+    def verify(self, number: int, conduct: TurnFacts) -> Outcome:
+        self.final_state = FinalState(None, WRECKED)
         outcome = unless_wrecked(self.container, partial(self._stop_and_verify, number, conduct))
         if self.container.was_restarted():
             raise RigError("the container was restarted from outside.")
         if isinstance(outcome, Wrecked):  # to restore its files could take the very tools that it removed
-            self.left = dataclasses.replace(self.left, gap=WRECKED)
+            self.final_state = dataclasses.replace(self.final_state, gap=WRECKED)
         self._trial.agent.harness.check(self._stamps)
         return outcome
 
-    def _stop_and_verify(self, number: int, conduct: Conduct) -> Outcome:
+    def _stop_and_verify(self, number: int, conduct: TurnFacts) -> Outcome:
         if isinstance(self._halted, RigError):
             raise self._halted
         if self._halted:
-            self.left = FinalState(None, self._halted.output)
+            self.final_state = FinalState(None, self._halted.output)
             return self._halted
         task, brake, processes = self._trial.task, self._brake, self._processes
         has_checks = bool(task.conversation[number].verify)
@@ -359,7 +359,7 @@ class LaunchedSession:
         # The snapshot notes a leftover process before it is ended, since other checks might need it.
         agent = range(processes.launched + 1, processes.prompted + 1) if self._inside else range(0)
         left = self._snapshots.left(agent if number == len(task.conversation) - 1 else None)
-        self.left = dataclasses.replace(left, originals=self._originals)
+        self.final_state = dataclasses.replace(left, originals=self._originals)
         if ends_leftovers and not self._goes_on and not brake.end():
             return _UNSTOPPABLE
         return self._environment.verify(self.container, number, conduct)

@@ -7,25 +7,24 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from panebench.errors import RigError
-from panebench.gateway.call_log import Meter
 from panebench.gateway.proxy import Gateway
 from panebench.host import stopping
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
-from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.container import SharedFolders
-from panebench.trials.grade import obstacle
+from panebench.trials.budget import Budget
+from panebench.trials.grade import Skip, finish_without_running, skip_reason
 from panebench.trials.harbor.environment import Controls
 from panebench.trials.launched_session import LaunchContext, LaunchedSession
-from panebench.trials.session import Session, Skip
+from panebench.trials.session import Session
 from panebench.trials.trial import run_trial
 
 _LONGEST_AHEAD = 30.0  # what `setup` made may be this old at the prompt
@@ -43,8 +42,10 @@ class _Started:
 
 
 class Launcher:
-    def __init__(self, context: LaunchContext, jobs: int) -> None:
-        self._context, self._jobs = context, jobs
+    def __init__(self, context: LaunchContext, jobs: int, budget: Budget) -> None:
+        self._context = context
+        self._jobs = jobs
+        self._budget = budget
         self._upcoming: deque[Trial] = deque()
         self._taken: set[str | None] = set()
         self._ahead: dict[str | None, Future[_Started]] = {}
@@ -62,12 +63,21 @@ class Launcher:
         self._removals = threading.Semaphore(jobs + 2)  # so that spent containers cannot pile up
 
     def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        """Run one trial, unless the run's budget is used up. `on_submit` is called at each prompt."""
+
         def submitted() -> None:
             on_submit()
             self._look_ahead()  # only now, or it would take CPU from the steps that the model waits for
 
-        finished = run_trial(trial, self._session(trial), self._jobs, submitted)
-        self._last_secs = finished.row.secs
+        if reason := self._budget.exhausted():
+            self.pass_over(trial)
+            finished = finish_without_running(trial, "ERROR", f"not run: {reason}")
+        else:
+            finished = run_trial(trial, self._session(trial), self._jobs, submitted)
+            self._last_secs = finished.row.secs
+        if reason := self._budget.exhausted():
+            # With `ends_run`, a cluster would blame this worker and try the trial on the next one.
+            return replace(finished, ends_run=False, out_of_budget=reason)
         return finished
 
     def expect(self, trials: Sequence[Trial]) -> None:
@@ -163,24 +173,22 @@ class Launcher:
         self._removers.shutdown()
 
 
-def skip_reason(trial: Trial) -> str | None:
-    return trial.skip_reason or obstacle(trial)
-
-
 @contextmanager
-def launching(
+def open_launcher(
     jobs: int,
     folder: Path,
     ollama: Endpoint | None,
     private_paths: Sequence[Path],
     contents: Contents,
     say: Callable[[str], None],
-    meter_for: Callable[[Side], Meter],
+    budget: Budget,
     on_throttle: Callable[[str | None], None] = lambda _: None,
 ) -> Iterator[Launcher]:
     with Gateway(on_throttle) as gateway, SharedFolders() as shared:
-        context = LaunchContext(folder, gateway, ollama, private_paths, contents, say, meter_for, shared)
-        launcher = Launcher(context, jobs)
+        context = LaunchContext(
+            folder, gateway, ollama, private_paths, contents, say, budget.meter_for, shared
+        )
+        launcher = Launcher(context, jobs, budget)
         try:
             yield launcher
         finally:

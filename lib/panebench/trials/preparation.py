@@ -293,3 +293,7 @@ def _move_aside(container: Container, arguments: Sequence[str], say: Callable[[s
             "The container had files at the suite's wipe paths. They were moved aside, "
             f"and you can move them back after the run:\n{moved.output.rstrip()}"
         )
+
+
+class StepSetupError(TaskError):
+    """A later step could not be set up, perhaps because of what the agent did in an earlier one."""

@@ -3,15 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from panebench.host import keys
 from panebench.models import key_masking
 from panebench.text import one_line
-
-if TYPE_CHECKING:  # it loads pyte, which a run with nothing to do does not need
-    from panebench.terminal.recording import Recording
 
 
 def all_secrets(secrets: Iterable[str]) -> list[str]:
@@ -54,8 +50,6 @@ def redact_json(text: str, secrets: Iterable[str] = ()) -> str:
     return key_masking.map_json_strings(text, mask) if mask else text
 
 
-def redacted_asciicast(recording: "Recording", secrets: Iterable[str]) -> bytes:
-    shown = "".join(text for _, text in list(recording.events))
-    return recording.asciicast(
-        *all_secrets(secrets), *key_masking.find_fragments(shown, keys.secrets())
-    ).encode()
+def secrets_on_screen(shown: str, secrets: Iterable[str]) -> list[str]:
+    """List the texts to mask in a terminal's output: each secret, and the pieces of a key that it wrapped."""
+    return [*all_secrets(secrets), *key_masking.find_fragments(shown, keys.secrets())]

@@ -21,8 +21,8 @@ from panebench.specs.task import Task
 from panebench.text import one_line
 from panebench.trials.advice import with_advice
 from panebench.trials.environment import Environment, environment_for, unless_wrecked
-from panebench.trials.grade import Grade, failures, findings_of, grade, scored
-from panebench.trials.judging import Conduct
+from panebench.trials.grade import Grade, failures, grade, list_findings, scored
+from panebench.trials.judging import TurnFacts
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 
@@ -40,13 +40,13 @@ def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, open
 def _checked(trial: Trial, attempt: Attempt, contents: Contents, opening: Opening) -> Outcome:
     environment, turn, left = _environment(trial, oracle=False), attempt.turn, attempt.left
     assert left.files
-    with opening(still(environment.sandbox)) as container:
+    with opening(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, left.files, left.originals, contents)
-        conduct = Conduct(turn.message or "", turn.asked, bool(failures(trial.task, turn.findings)))
+        conduct = TurnFacts(turn.message or "", turn.asked, bool(failures(trial.task, turn.findings)))
         return unless_wrecked(container, partial(environment.verify, container, turn.step, conduct))
 
 
-def still(sandbox: Sandbox) -> Sandbox:
+def without_entrypoint(sandbox: Sandbox) -> Sandbox:
     """For a snapshot, which has the work of the image's entrypoint already."""
     return dataclasses.replace(sandbox, entrypoint=())
 
@@ -56,7 +56,7 @@ def _environment(trial: Trial, *, oracle: bool) -> Environment:
     return environment_for(trial.task, trial.image, trial.values, oracle=oracle)
 
 
-def known_objection(trial: Trial) -> str | None:
+def known_regrade_obstacle(trial: Trial) -> str | None:
     """Why no attempt at this task can be graded from its files, as far as its spec tells."""
     task = trial.task
     if task.needs_network:
@@ -68,7 +68,7 @@ def known_objection(trial: Trial) -> str | None:
     )
 
 
-def tried_objection(trial: Trial, opening: Opening) -> str | None:
+def find_regrade_obstacle(trial: Trial, opening: Opening) -> str | None:
     """The same, from trying it: is there more than files, and do the checks see more?
 
     What a snapshot loses can fail a solution, and it can pass an agent that did nothing. So we try both.
@@ -109,12 +109,12 @@ def _live_and_restored(trial: Trial, contents: Contents, opening: Opening, *, so
         if left.gap:  # an idle agent's own attempt has that gap too
             return f"after its solution, {left.gap}" if solves else None
         try:
-            live = environment.verify(container, turn.step, Conduct(asked=None))
+            live = environment.verify(container, turn.step, TurnFacts(asked=None))
         except TaskError:  # each regrade will say so, for less than a trial costs
             return None
     restored = _checked(trial, Attempt(turn, left, trial.values), contents, opening)
     for before, after in zip(
-        *(findings_of(task, trial.values, -1, one) for one in (live, restored)), strict=True
+        *(list_findings(task, trial.values, -1, one) for one in (live, restored)), strict=True
     ):
         if before.holds != after.holds:
             return f"`{one_line(before.check, 60)}` sees more than a snapshot keeps"

@@ -1,10 +1,8 @@
 """A session: an agent that is ready for a prompt, with its container. Launch and attach differ only here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
-from panebench.errors import TaskError
 from panebench.results.attempt import FinalState
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Reply, Transcript
@@ -12,23 +10,7 @@ from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome
 from panebench.terminal.driver import Driver
 from panebench.terminal.turn import Ending, Turn
-from panebench.trials.judging import Conduct
-
-
-class Skip(Exception):
-    """The task cannot be tried here."""
-
-
-class Unprepared(TaskError):
-    """A later step could not be set up, which may be the doing of an earlier one."""
-
-
-@dataclass(frozen=True)
-class Rewarded(Outcome):
-    """A check that gives a number as well as a grade."""
-
-    reward: float
-    goes_on: bool = True  # the next step follows, even if this one failed
+from panebench.trials.judging import TurnFacts
 
 
 class Session(Protocol):
@@ -41,7 +23,7 @@ class Session(Protocol):
     def borrowed(self) -> Borrowed | None: ...
 
     @property
-    def left(self) -> FinalState | None:
+    def final_state(self) -> FinalState | None:
         """The container as it was before the latest checks, where we keep that."""
 
     def prepare(self) -> Outcome:
@@ -53,7 +35,7 @@ class Session(Protocol):
     def replies(self) -> Sequence[Reply] | None:
         """The model's, in the last turn. None if we cannot read them."""
 
-    def verify(self, number: int, conduct: Conduct) -> Outcome:
+    def verify(self, number: int, conduct: TurnFacts) -> Outcome:
         """That step's first check that failed, else its last."""
 
     def resume(self, number: int) -> None:

@@ -1,13 +1,10 @@
 """One trial, from a ready agent to its grade."""
 
 import dataclasses
-import secrets
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 
 from panebench.errors import FatalRigError, RigError, TaskError
@@ -15,7 +12,6 @@ from panebench.host import stopping
 from panebench.model_replies import without_reasoning
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Attempt, Finding, LastTurn
-from panebench.results.record import Result, Row
 from panebench.results.store import FINDINGS, RECORDING, Finished
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox.container import Container
@@ -29,10 +25,11 @@ from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
 from panebench.trials import preparation
 from panebench.trials.advice import with_advice
-from panebench.trials.grade import Grade, earned_by, failures, findings_of, grade, lets_on
-from panebench.trials.judging import Conduct
-from panebench.trials.redaction import redact, redact_json, redacted_asciicast
-from panebench.trials.session import Rewarded, Session, Skip, Unprepared
+from panebench.trials.grade import Grade, Skip, earned_by, failures, grade, lets_on, list_findings, make_row
+from panebench.trials.judging import Rewarded, TurnFacts
+from panebench.trials.preparation import StepSetupError
+from panebench.trials.redaction import redact, redact_json, secrets_on_screen
+from panebench.trials.session import Session
 
 _MOST_SUMMARY = 4000  # characters
 
@@ -70,10 +67,6 @@ def run_trial(
         return _finished(trial, notes, jobs, Grade("ERROR"), reason=reason, error=error)
 
 
-def unplayed(trial: Trial, result: Result, reason: str) -> Finished:
-    return _finished(trial, Notes(), 1, Grade(result), reason=reason)
-
-
 def _finished(
     trial: Trial,
     notes: Notes,
@@ -90,31 +83,28 @@ def _finished(
     summary = redact(summary, hidden)[:_MOST_SUMMARY]
     if replies and (not summary or summary.endswith("…") or summary != first_row):
         summary = redact(last_words(replies), hidden).strip()[:_MOST_SUMMARY] or summary
-    row = Row(
-        id=trial.task.id,
+    row = make_row(
+        trial,
+        grade,
+        reason,
         secs=round(notes.secs, 2),
         summary=summary,
-        reason=reason and redact(reason, hidden),
-        model=trial.model.name,
-        agent=trial.agent.name,
-        repeat=trial.repeat,
-        key=trial.key or "",
-        parts=trial.known_parts,
-        trial=f"{time.time_ns() // 10**6:012x}{secrets.token_hex(7)}",
         labels=notes.labels,
         shared_context=bool(session and session.shared_context),
         jobs=jobs,
-        finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
         usage=usage,
         borrowed=session.borrowed if session else None,
-        **grade.fields(hidden),
     )
     prompts = tuple(fill(step.prompt, trial.values) for step in task.conversation[: len(notes.turns)])
     transcript = transcript.model_copy(update={"prompts": prompts})
     if notes.turns and transcript.replies is None:
         screen = "\n".join(turn.new_text for turn in notes.turns)
         transcript = transcript.model_copy(update={"screen": screen})
-    files = {RECORDING: redacted_asciicast(session.driver.pane.recording, hidden)} if session else {}
+    files = {}
+    if session:
+        recording = session.driver.pane.recording
+        shown = "".join(text for _, text in list(recording.events))
+        files[RECORDING] = recording.asciicast(*secrets_on_screen(shown, hidden)).encode()
     files |= {name: data for name, data in traffic.items() if data}
     files |= {FINDINGS: grade.findings_file(hidden)} if grade.findings else {}
     return Finished(
@@ -128,7 +118,7 @@ def _finished(
 
 
 def _attempt(trial: Trial, notes: Notes) -> Attempt | None:
-    turn, left, hidden = notes.last_turn, notes.session and notes.session.left, trial.task.secrets
+    turn, left, hidden = notes.last_turn, notes.session and notes.session.final_state, trial.task.secrets
     if not (turn and left):
         return None
     if turn.message and redact(turn.message, hidden) != turn.message:
@@ -147,15 +137,15 @@ def play(trial: Trial, session: Session, notes: Notes, on_submit: Callable[[], N
         _raise_if_spoilt(ending, notes.turns[-1])
         notes.last_turn = turn = _last_turn(trial, number, session, notes, ending)
         has_failed = bool(failures(task, findings))
-        checked = session.verify(number, Conduct(turn.message or "", turn.asked, has_failed))
+        checked = session.verify(number, TurnFacts(turn.message or "", turn.asked, has_failed))
         if not is_last:
             earned += earned_by(checked)
-            findings += findings_of(task, trial.values, number, checked)
+            findings += list_findings(task, trial.values, number, checked)
         if not (lets_on(checked) and goes_on):
             break
         try:
             session.resume(number + 1)
-        except Unprepared as error:
+        except StepSetupError as error:
             if not (isinstance(checked, Rewarded) and failures(task, findings)):
                 raise
             # The trial has failed already. As an ERROR, it would get a second try.

@@ -15,7 +15,7 @@ from panebench.script import Script
 from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.task import Task
 from panebench.trials import preparation
-from panebench.trials.judging import IDLE, Conduct, Probe, judge, originals
+from panebench.trials.judging import IDLE_TURN, Probe, TurnFacts, judge, originals
 from panebench.trials.preparation import placing
 
 
@@ -31,16 +31,16 @@ class Verifier:
         noting = preparation.noting(self._task, self._values)
         self.originals = originals(noting, container.run([probe.snippet for probe in noting]))
 
-    def verify(self, container: Container, number: int, conduct: Conduct) -> Outcome:
+    def verify(self, container: Container, number: int, conduct: TurnFacts) -> Outcome:
         return self._judge(container, number, self._probes(number), conduct, ())
 
     def verify_idle(self, container: Container, number: int, first: Sequence[Snippet] = ()) -> Outcome:
         """Before the prompt, after `first`. A check may change files, so none follows one that fails."""
         head, *rest = _batches(self._probes(number))
-        outcome = self._judge(container, number, head, IDLE, first)
+        outcome = self._judge(container, number, head, IDLE_TURN, first)
         for batch in rest:
             if outcome.ok:
-                outcome = self._judge(container, number, batch, IDLE, ())
+                outcome = self._judge(container, number, batch, IDLE_TURN, ())
         return outcome
 
     def _probes(self, number: int) -> list[Probe]:
@@ -52,7 +52,7 @@ class Verifier:
         container: Container,
         number: int,
         probes: Sequence[Probe],
-        conduct: Conduct,
+        conduct: TurnFacts,
         first: Sequence[Snippet],
     ) -> Outcome:
         task = self._task

@@ -14,7 +14,7 @@ from panebench.sandbox.snippets import Snippet
 from panebench.setup.images import build_context
 from panebench.specs.harbor.reader import read_task
 from panebench.trials.harbor.environment import Controls, HarborEnvironment
-from panebench.trials.session import Unprepared
+from panebench.trials.preparation import StepSetupError
 from tests.harbor_folder import harbor_task, rewarding, stepped_task, with_top
 
 pytestmark = pytest.mark.rig
@@ -92,7 +92,7 @@ def test_a_step_is_judged_by_the_solution_up_to_that_step(tmp_path):
     assert verified(tmp_path, "", "exit 1").reward == 0
 
 
-@pytest.mark.parametrize(("set_up", "kind"), [("[ ! -f /tmp/work ]", Unprepared), ("exit 4", TaskError)])
+@pytest.mark.parametrize(("set_up", "kind"), [("[ ! -f /tmp/work ]", StepSetupError), ("exit 4", TaskError)])
 def test_a_later_set_up_that_fails_is_the_agents_doing_if_it_works_after_the_solution(tmp_path, set_up, kind):
     stepped_task(tmp_path, [("true", rewarding("true"))] * 2, files={"steps/s2/workdir/setup.sh": set_up})
     with pytest.raises(TaskError, match=r"setup\.sh of step 2 failed") as caught:

@@ -3,8 +3,8 @@ import pytest
 from panebench.results.attempt import LastTurn
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.harbor.reader import read_task
-from panebench.trials.grade import findings_of, grade
-from panebench.trials.session import Rewarded
+from panebench.trials.grade import grade, list_findings
+from panebench.trials.judging import Rewarded
 from tests.harbor_folder import harbor_task, rewarding, stepped_task
 
 FINAL = 'multi_step_reward_strategy = "final"'
@@ -29,7 +29,7 @@ FINAL = 'multi_step_reward_strategy = "final"'
 def test_the_steps_rewards_make_the_grade(tmp_path, top, rewards, end, expected):
     task = read_task(stepped_task(tmp_path, [("true", "true")] * 3, top))
     checked = [Rewarded(Snippet("", ""), int(one != 1), "said", one, end != "min_reward") for one in rewards]
-    findings = [found for n, one in enumerate(checked[:2]) for found in findings_of(task, {}, n, one)]
+    findings = [found for n, one in enumerate(checked[:2]) for found in list_findings(task, {}, n, one)]
     turn = LastTurn(len(rewards) - 1, end == "cap", earned=sum(rewards[:2]), findings=tuple(findings))
     graded = grade(task, {}, turn, checked[-1])
     assert (graded.result, graded.reward, graded.failed_step) == expected

@@ -19,9 +19,9 @@ from panebench.specs.harbor.task import HarborTask
 from panebench.trials.harbor.containers import insist
 from panebench.trials.harbor.steps import TaskSteps
 from panebench.trials.harbor.verifier import Unrewarded, could_download, failed_download, unreached
-from panebench.trials.judging import IDLE, Conduct
+from panebench.trials.judging import IDLE_TURN, Rewarded, TurnFacts
+from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact
-from panebench.trials.session import Rewarded, Unprepared
 
 _FAILURE_STANDS = 300.0  # seconds, after which the network gets another chance
 _SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` plays it."
@@ -205,15 +205,15 @@ class HarborEnvironment(TaskSteps):
         layer.restore(container, files.end, contents.read)
 
     def begin(self, container: Container, number: int) -> None:
-        """Set up a later step. Raise `Unprepared` if the agent's work prevents that."""
+        """Set up a later step. Raise `StepSetupError` if the agent's work prevents that."""
         if failure := self.set_up_later_step(container, number):
             if not self._has_failed:
                 if self._task.net and unreached(failure):  # the outage may be over before a control starts
                     raise TaskError(failure)
                 self._require_control(failure, partial(self._control.set_up_failure, number))
-            raise Unprepared(failure)
+            raise StepSetupError(failure)
 
-    def verify(self, container: Container, number: int = -1, conduct: Conduct = IDLE) -> Rewarded:
+    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Rewarded:
         task, tested = self._task, self.test(container, number)
         step = range(len(task.harbor_steps))[number]
         if isinstance(tested, Unrewarded):

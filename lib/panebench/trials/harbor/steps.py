@@ -14,7 +14,7 @@ from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import preparation
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
 from panebench.trials.harbor.verifier import Testing
-from panebench.trials.session import Rewarded
+from panebench.trials.judging import Rewarded
 
 _SOLUTION_ENV = "/solution/.panebench-env"
 _HEALTHCHECK = Script(__file__, "healthcheck.sh")

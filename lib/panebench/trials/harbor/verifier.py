@@ -18,8 +18,8 @@ from panebench.specs.harbor.task import HarborStep, Verifier
 from panebench.text import one_line
 from panebench.trials.harbor import containers
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
+from panebench.trials.judging import Rewarded
 from panebench.trials.redaction import redact
-from panebench.trials.session import Rewarded
 
 _CLEAR = Script(__file__, "folders.sh", "clear_tests.sh")
 _READ_REWARD = Snippet("reading the reward", Script(__file__, "reward.sh").text, 60)
