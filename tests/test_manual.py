@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from panebench.agents.agent import read_profile
-from panebench.commands.table import COMMANDS
+from panebench.commands.registry import COMMANDS
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from tests.project import CHECKOUT, task

@@ -26,8 +26,7 @@ import doit.plugin
 
 import panebench.run.execution  # noqa: F401  (`run` loads it late, and so would in every fork)
 from panebench.agents import globs, harness
-from panebench.commands.dispatch import exit_code_of
-from panebench.commands.entry import as_panebench
+from panebench.commands.entry import as_panebench, exit_code_of
 from panebench.results.store import Finished
 from panebench.trials.grade import finish_without_running
 from panebench.values import digest

@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
-from panebench.commands.finding import find
 from panebench.commands.parsing import parse
+from panebench.commands.show import find
 from panebench.errors import UsageError
 from panebench.results.files import write_record
 from panebench.results.record import Record, Row

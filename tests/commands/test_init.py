@@ -1,18 +1,17 @@
 import tomllib
-from pathlib import Path
 
 import pytest
 
 import panebench
 from panebench.commands import init
-from panebench.commands.call import Call
+from panebench.commands.args import InitArgs
 from panebench.errors import UsageError
 from panebench.specs.suite import load_suite
 from tests.project import CHECKOUT
 
 
 def start(folder, *suites):
-    return init.main(Call("init", (str(folder),), frozenset({"suite"}), suite=tuple(map(Path, suites))))
+    return init.main(InitArgs("init", (str(folder),), suite=suites))
 
 
 def test_it_copies_the_named_suites_whole_and_says_how_to_run_them(project):

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from panebench.commands.options import with_own_key
 from panebench.commands.parsing import parse
+from panebench.commands.settings import with_own_key
 from panebench.engine.config_files import read_config
 from panebench.engine.project import settings_of
 from panebench.engine.settings import layers_of, written

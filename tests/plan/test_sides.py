@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from panebench.commands.schema import sides_schema
+from panebench.commands.init import sides_schema
 from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import Endpoint

@@ -11,8 +11,8 @@ from itertools import chain
 from panebench.analysis.statistics import is_mostly_missing
 from panebench.audit.report import Report, Reports, audit_key
 from panebench.audit.task_audit import audit_task
-from panebench.commands.call import Call
-from panebench.commands.options import options_of, warn
+from panebench.commands.args import AuditArgs
+from panebench.commands.options import check_store_folder, selection_of, warn
 from panebench.engine.runner import run_jobs
 from panebench.engine.tasks import Job
 from panebench.errors import FatalRigError, RigError, TaskError
@@ -31,25 +31,23 @@ from panebench.trials.redaction import redact
 _FAULTS_IN_A_ROW = 3
 
 
-def main(call: Call) -> int:
+def main(args: AuditArgs) -> int:
     with keep_images_from_prune():
-        return _audit(call)
+        return _audit(args)
 
 
-def _audit(call: Call) -> int:
-    options = options_of(call)
-    suite = load_suite(options.suite)
-    tasks = list(options.selection.select(suite.tasks))
+def _audit(args: AuditArgs) -> int:
+    check_store_folder(args.results)
+    suite = load_suite(args.suite)
+    tasks = list(selection_of(args).select(suite.tasks))
     warn(suite.warnings)
-    at_once, always = call.process or _cores(), call.always
-    images, barred = _images(tasks, options.image)
-    note_image_use(filter(None, images.values()), options.results)
+    at_once, always = args.process or _cores(), args.always
+    images, barred = _images(tasks, args.image)
+    note_image_use(filter(None, images.values()), args.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
-        audits = _Audits(Reports(options.results), pool, max(len(task.id) for task in tasks))
+        audits = _Audits(Reports(args.results), pool, max(len(task.id) for task in tasks))
         ready = [with_verifier_images(task, images.get) for task in tasks if task.id not in barred]
-        jobs = [
-            audits.job(task, str(images[image_need(task, options.image)]), always=always) for task in ready
-        ]
+        jobs = [audits.job(task, str(images[image_need(task, args.image)]), always=always) for task in ready]
         reused = len(audits.reports)
         for task in tasks:
             if task.id in barred:

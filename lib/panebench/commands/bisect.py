@@ -10,8 +10,7 @@ from panebench.agents.revisions import commits_between, split_reference
 from panebench.analysis.bisection import Bisection, Gap
 from panebench.analysis.comparison import NOTHING_PASSED
 from panebench.analysis.statistics import paid_spending
-from panebench.commands.call import Call
-from panebench.commands.dispatch import collect_garbage_from_now
+from panebench.commands.args import BisectArgs, RunArgs
 from panebench.commands.options import options_of, warn
 from panebench.engine.runner import run_jobs
 from panebench.engine.tasks import Job
@@ -29,16 +28,15 @@ from panebench.run.search import Search, Unusable
 from panebench.text import counted, one_line
 
 
-def main(call: Call) -> int:
+def main(call: BisectArgs) -> int:
     commits = commits_between(file := _profile(call), *_ends(call.operands[0]))
     ends = tuple(f"{file}@{commit.hash}" for commit in (commits[0], commits[-1]))
     if len(commits) < 2:
         raise UsageError(f"{call.operands[0]}: both ends are one commit.")
-    given = dataclasses.replace(call, operands=call.operands[1:], agent=ends, decide=True, replay=None)
+    given = dataclasses.replace(RunArgs(**vars(call)), operands=call.operands[1:], agent=ends, decide=True)
     request = read_request(options := options_of(given))
     assert options.deciding
     warn(request.warnings)
-    collect_garbage_from_now()
 
     def load(commit: Commit) -> Agent:
         return load_side_agent(options, request.suite, f"{file}@{commit.hash}")
@@ -75,7 +73,7 @@ def main(call: Call) -> int:
     return _conclude(search, found, candidates)
 
 
-def _profile(call: Call) -> str:
+def _profile(call: BisectArgs) -> str:
     if len(call.agent) != 1 or split_reference(call.agent[0])[1] is not None:
         raise UsageError("bisect needs one profile in a git repository, with no revision: --agent mine.yaml.")
     if len(call.model) > 1:

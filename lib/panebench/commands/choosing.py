@@ -3,10 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-from panebench.commands.call import Call
+from panebench.commands.args import PlanArgs, SelectionArgs, SuiteArgs
 from panebench.commands.options import options_of, selection_of, warn
 from panebench.commands.parsing import no_task
-from panebench.commands.table import FILTERS
 from panebench.engine.project import Project
 from panebench.engine.selection import NO_SPECS, Chosen, Wanted, choose
 from panebench.errors import UsageError
@@ -19,12 +18,12 @@ from panebench.specs.suite import Suite, load_suite
 _DOITS_TOO = {"always", "process", "status", "dry_run"}
 
 
-def is_filtered(call: Call) -> bool:
-    return any(flag.name in call.typed for flag in FILTERS)
+def is_filtered(call: SuiteArgs) -> bool:
+    return bool(call.typed & {"only", "tier", "category", "tag"})
 
 
 def chosen_by(
-    call: Call,
+    call: SuiteArgs,
     project: Project,
     *,
     words: Sequence[str] | None = None,
@@ -39,9 +38,10 @@ def chosen_by(
 
     if call.typed - _DOITS_TOO and not project.has_specs:
         raise UsageError(NO_SPECS)
+    filters = call if isinstance(call, SelectionArgs) else SelectionArgs(call.name)
     wanted = Wanted(
         call.operands if words is None else words,
-        dataclasses.replace(selection_of(call), ids=()),
+        dataclasses.replace(selection_of(filters), ids=()),
         call.task_arguments,
         is_filtered(call),
         by_default,
@@ -56,7 +56,7 @@ def chosen_by(
     return chosen
 
 
-def request_of(call: Call, chosen: Chosen) -> Request:
+def request_of(call: PlanArgs, chosen: Chosen) -> Request:
     request = make_request(options_of(call), chosen.suite.tasks, chosen.specs, chosen.narrowed)
     warn(request.warnings)
     return request

@@ -9,7 +9,7 @@ from rich.console import Console
 from panebench.analysis.comparison import why_not_testable
 from panebench.analysis.gate import Evidence, evaluate_gate, measure_drop
 from panebench.analysis.sides import SideRun, split_by_side
-from panebench.commands.call import Call
+from panebench.commands.args import CompareArgs
 from panebench.decide.verdict import compare_runs, mark_judged_rows
 from panebench.errors import UsageError
 from panebench.reports import wording
@@ -19,8 +19,8 @@ from panebench.results.files import read_record
 from panebench.text import counted
 
 
-def main(call: Call) -> int:
-    return compare(call.operands, as_json=call.json, max_drop=call.max_drop, console=Output())
+def main(args: CompareArgs) -> int:
+    return compare(args.operands, as_json=args.json, max_drop=args.max_drop, console=Output())
 
 
 def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | None, console: Console) -> int:

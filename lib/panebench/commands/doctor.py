@@ -1,14 +1,14 @@
 """`doctor`: checks each prerequisite, and says how to mend it."""
 
-from panebench.commands.call import Call
+from panebench.commands.args import PlanArgs
 from panebench.commands.options import options_of
 from panebench.errors import PanebenchError
 from panebench.setup.doctor import CHECKS
 from panebench.text import printable
 
 
-def main(call: Call) -> int:
-    options = options_of(call)
+def main(args: PlanArgs) -> int:
+    options = options_of(args)
     failed = False
     for name, check in CHECKS.items():
         try:

@@ -1,60 +1,113 @@
-"""From a command line to its command, under `doit` and under `panebench` alike."""
+"""Runs the command that a command line names, under `doit` and under `panebench` alike."""
 
 import dataclasses
 import os
+import signal
+import sys
+import traceback
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from panebench.commands.dispatch import choose_engine, module_of, start_plain
-from panebench.commands.options import warn, with_own_key
-from panebench.commands.parsing import (
-    TAKES_VALUE,
-    first_operand,
-    is_variable,
-    parse,
-    split_command,
-    split_project_flags,
-)
-from panebench.commands.settings import idle_settings, idle_variables, warnings_for
-from panebench.commands.table import COMMANDS
+from panebench import __version__
+from panebench.commands import parsing
+from panebench.commands.args import Args, ModelArgs, SelectionArgs
+from panebench.commands.options import warn
+from panebench.commands.registry import COMMANDS
+from panebench.commands.settings import idle_settings, idle_variables, warnings_for, with_own_key
 from panebench.engine.project import Opening, Project, open_anywhere
 from panebench.engine.settings import doits_names, layers_of, parameter_names, written
 from panebench.engine.task_arguments import split_task_arguments
+from panebench.errors import PanebenchError
+from panebench.host import keys, stopping
+from panebench.sandbox import choice
 from panebench.specs.harbor.config import allow_host_variables
+from panebench.text import printable
+
+
+def exit_code_of(command: Callable[[], int]) -> int:
+    """Call `command`, and turn each way in which it can end into a message and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        _prepare_output(stream)
+    try:
+        with stopping.on_signals(at_once=True):
+            return command()
+    except KeyboardInterrupt:
+        return stopping.exit_code()
+    except BrokenPipeError:  # `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (PanebenchError, OSError) as error:
+        if stopping.requested():
+            return stopping.exit_code()
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return getattr(error, "exit_code", 2)
+    except Exception:
+        traceback.print_exc()  # our own bug, which must not pass for a gate's 1 or bad usage's 3
+        return 2
+
+
+def _prepare_output(stream: Any) -> None:
+    """Make a standard stream write each line at once, and mask the keys in all that it is given."""
+    stream.reconfigure(errors="replace", line_buffering=True)
+    write = stream.write
+    stream.write = lambda text: write(keys.mask(text))
 
 
 def as_panebench(arguments: Sequence[str]) -> int:
-    return start(arguments, open_anywhere, tasks_first=False)
+    """Run a command line that was given to the `panebench` program, and return its exit code."""
+    match arguments:
+        case ["--version"]:
+            print(f"panebench {__version__}")
+        case ["--complete", *words]:
+            _load("help", "print_completions")(words)
+        case ["agent", *words]:  # a profile may start it for a trial, where dodo.py must not be run
+            return _call_command(parsing.parse("agent", words, {}))
+        case _:
+            return start(arguments, open_anywhere, tasks_first=False)
+    return 0
 
 
 def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], *, tasks_first: bool) -> int:
-    """With `tasks_first`, a project's own task called report, say, keeps its name from our command."""
-    name, words = split_command(arguments)
-    flags, words = split_project_flags(name, words)
+    """Open the project, parse the command line with its settings, and run the command.
+
+    With `tasks_first`, a task of the project's own that is called report, say, wins over our command.
+    """
+    name, words = parsing.split_command(arguments)
+    project_flags, words = parsing.split_project_flags(name, words)
     may_be_task = tasks_first and not COMMANDS[name].extends_doit
-    tasks = [*[name] * may_be_task, *words[0 if may_be_task else first_operand(words) :]]
+    task_words = [name, *words] if may_be_task else words[parsing.first_operand(words) :]
     folder = Path.cwd()  # doit moves to the folder of dodo.py
-    project = open_project(
-        Opening(
-            name,
-            flags,
-            variables=[word for word in words if is_variable(word)],
-            tasks=[word for word in tasks if word and not is_variable(word)],
-            may_run=name == "run" or may_be_task,
-        )
-    )
+    variables = [word for word in words if parsing.is_variable(word)]
+    tasks = [word for word in task_words if word and word not in variables]
+    project = open_project(Opening(name, project_flags, variables, tasks, name == "run" or may_be_task))
     if may_be_task and name in project.own:
-        name, words = "run", [name, *words]
+        name, words = "run", task_words
     settings = list(written(folder, project))
     idle = idle_settings(settings, doits_names(), parameter_names(project))
     warn(warnings_for(name, [*idle, *idle_variables(os.environ)]))
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
-        words, task_arguments = split_task_arguments(words, project.own, TAKES_VALUE)
-    call = with_own_key(parse(name, words, project.settings(name)), layers_of(settings, name))
-    call = dataclasses.replace(call, task_arguments=task_arguments, project_flags=tuple(flags))
-    allow_host_variables(call.pass_env)
-    if not COMMANDS[name].extends_doit:
-        return start_plain(call)
-    choose_engine(call)
-    return int(module_of(name).main(call, project))
+        words, task_arguments = split_task_arguments(words, project.own, parsing.TAKES_VALUE)
+    args = parsing.parse(name, words, project.settings(name))
+    args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
+    if isinstance(args, ModelArgs):
+        args = with_own_key(args, layers_of(settings, name))
+    allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())
+    return _call_command(args, project)
+
+
+def _call_command(args: Args, project: Project | None = None) -> int:
+    """Apply the flags that hold for the whole process, and call the command's function."""
+    if engine := getattr(args, "engine", None):
+        choice.choose(engine)
+    command = COMMANDS[args.name]
+    function = _load(command.shared_module, args.name) if command.shared_module else _load(args.name, "main")
+    return function(args, project) if command.extends_doit else function(args)
+
+
+def _load(module: str, name: str) -> Callable[..., int]:
+    """Import a function from a command's module only now, so that no command waits for another's imports."""
+    function: Callable[..., int] = getattr(import_module(f"panebench.commands.{module}"), name)
+    return function

@@ -1,24 +1,99 @@
 """`help`: the commands, one command's flags, or what doit says of a task."""
 
-from panebench.commands.call import Call
-from panebench.commands.parsing import parser_of
-from panebench.commands.table import COMMANDS
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import panebench
+from panebench.agents.agent import SHIPPED, read_profile, shipped_names
+from panebench.commands.args import Args
+from panebench.commands.parsing import make_parser
+from panebench.commands.registry import COMMANDS
 from panebench.engine.project import Project
 from panebench.engine.stock import other_commands, show_help
-from panebench.errors import UsageError, did_you_mean
+from panebench.errors import PanebenchError, UsageError, did_you_mean
+from panebench.specs.suite import load_suite
+from panebench.specs.task import TIERS, Task
 
 
-def main(call: Call, project: Project) -> int:
+def main(args: Args, project: Project) -> int:
     others = other_commands(project, COMMANDS)
-    if not call.operands:
+    if not args.operands:
         print("panebench: benchmark terminal agents through their real interface.\n")
         for name, purpose in ({name: one.purpose for name, one in COMMANDS.items()} | others).items():
             print(f"  {name:<15}{purpose}")
         print("\nrun is the default. `panebench help COMMAND` shows a command's flags.")
-    elif (name := call.operands[0]) in COMMANDS:
-        print(parser_of(name).format_help(), end="")
+    elif (name := args.operands[0]) in COMMANDS:
+        print(make_parser(COMMANDS[name]).format_help(), end="")
     elif name in (topics := ["task", *others, *project.own]):
         show_help(project, name)
     else:
         raise UsageError(f'there is no command "{name}".{did_you_mean(name, [*COMMANDS, *topics])}')
     return 0
+
+
+def agents(_: Args) -> int:
+    print(f"{'agent':<18}{'version tried':<15}how it runs")
+    for name in shipped_names():
+        profile = read_profile(SHIPPED / f"{name}.yaml")[0]
+        how = f"launched {'on the host' if profile.runs_in == 'host' else 'in the container'}"
+        version = profile.version or (panebench.__version__ if profile.harness else "none")
+        print(f"{name:<18}{version:<15}{how if profile.command else 'attached'}")
+    print(f"\nTheir files, to copy and change: {SHIPPED}")
+    return 0
+
+
+def completion(args: Args) -> int:
+    if (shell := args.operands[0]) not in ("bash", "zsh", "fish"):
+        raise UsageError(f'there is no completion for "{shell}". Use bash, zsh or fish.')
+    print((Path(__file__).parent / "completions" / f"panebench.{shell}").read_text(), end="")
+    return 0
+
+
+def print_completions(words: Sequence[str]) -> None:
+    """Print what the last of the words could be completed to, one on each line."""
+    *before, word = words or [""]
+    for choice in sorted(set(_choices(before, word))):
+        if choice.startswith(word) and choice.isprintable():
+            print(choice)
+
+
+def _choices(before: Sequence[str], word: str) -> Iterable[str]:
+    name = next((one for one in before if one in COMMANDS), None)
+    command = COMMANDS[name or "run"]
+    if word.startswith("-"):
+        return [*(flag.long for flag in command.flags), "--help", *(() if before else ("--version",))]
+    for flag in command.flags:
+        if flag.metavar and before and before[-1] in (flag.long, flag.short):
+            head = word[: word.rfind(",") + 1] if flag.is_list else ""
+            return [head + value for value in flag.choices or _values(flag.name, before)]
+    if name in (None, "help"):
+        return COMMANDS
+    if len(words := command.operands.partition(" ")[0].strip("[]").split("|")) > 1:
+        return () if set(words) & set(before) else words
+    return _values("only", before) if "ID" in command.operands else ()
+
+
+def _values(flag: str, before: Sequence[str]) -> Iterable[str]:
+    match flag:
+        case "tier":
+            return TIERS
+        case "agent":
+            return shipped_names()
+        case "model":
+            return ["oracle"]
+        case "only":
+            return [task.id for task in _tasks(before)]
+        case "category":
+            return [task.category for task in _tasks(before)]
+        case "tag":
+            return [tag for task in _tasks(before) for tag in task.tags]
+    return ()
+
+
+def _tasks(before: Sequence[str]) -> Sequence[Task]:
+    named = [path for flag, value in pairwise(before) if flag == "--suite" for path in value.split(",")]
+    try:
+        return load_suite([Path(path) for path in named or ["specs"]]).tasks
+    except (PanebenchError, OSError):
+        return ()

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from panebench.commands.call import Call
+from panebench.commands.args import RunArgs
 from panebench.engine.project import Project
 
 
-def show_command(call: Call, project: Project) -> Sequence[str]:
+def show_command(call: RunArgs, project: Project) -> Sequence[str]:
     """Its words, but for the `ID`, which comes last."""
     is_shared = project.settings("run").get("results") == project.settings("show").get("results")
     results = [] if is_shared and "results" not in call.typed else ["--results", str(call.results)]

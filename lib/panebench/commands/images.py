@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from panebench.commands.call import Call
-from panebench.commands.flag_values import as_path
+from panebench.commands.args import PlanArgs
+from panebench.commands.flags import parse_path
 from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
 from panebench.plan.images import ImageNeed, image_needs
@@ -19,19 +19,19 @@ from panebench.setup.images import provide_sandbox
 from panebench.text import counted, one_line
 
 
-def main(call: Call) -> int:
-    verbs: dict[str, Callable[[Call, Path], int]] = {"save": _save, "load": _load}
-    verb, *rest = call.operands
+def main(args: PlanArgs) -> int:
+    verbs: dict[str, Callable[[PlanArgs, Path], int]] = {"save": _save, "load": _load}
+    verb, *rest = args.operands
     if verb not in verbs or not rest:
         hint = did_you_mean(verb, verbs) if verb not in verbs else ""
         raise UsageError(f"usage: images save FILE [ID...], or images load FILE.{hint}")
     with keep_images_from_prune():
-        return verbs[verb](dataclasses.replace(call, operands=tuple(rest[1:])), as_path(rest[0]))
+        return verbs[verb](dataclasses.replace(args, operands=tuple(rest[1:])), parse_path(rest[0]))
 
 
-def _save(call: Call, path: Path) -> int:
+def _save(args: PlanArgs, path: Path) -> int:
     archive.check_replaceable(path)
-    request = read_request(options_of(call))
+    request = read_request(options_of(args))
     failed: dict[ImageNeed, str] = {}
     needs, index = _needs(request), ImageIndex()
     if missing := [need for need in needs if not (engine.is_installed() and need.resolve(index.image_id))]:
@@ -41,7 +41,7 @@ def _save(call: Call, path: Path) -> int:
     if not images:
         raise RigError("the selected tasks have no image to save.")
     warn(f"{name} is named by its digest, which no archive keeps." for name in images if "@" in name)
-    note_image_use(images.values(), call.results)
+    note_image_use(images.values(), args.results)
     if archive.has_images(path, images):
         _print(f"{path} is up to date, with", images)
     else:
@@ -76,8 +76,8 @@ def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
     return images
 
 
-def _load(call: Call, path: Path) -> int:
-    if call.operands:
+def _load(args: PlanArgs, path: Path) -> int:
+    if args.operands:
         raise UsageError("images load takes one file, and loads all of it.")
     with archive.open_archive(path) as opened:
         images = opened.images
@@ -89,7 +89,7 @@ def _load(call: Call, path: Path) -> int:
             opened.load()
             _check_loaded(images)
             _print("Loaded", images)
-    note_image_use(images.values(), call.results)
+    note_image_use(images.values(), args.results)
     warn(
         f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."
         for name, was in before.items()

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from datetime import datetime
 
-from panebench.commands.call import Call
+from panebench.commands.args import PlanArgs
 from panebench.commands.choosing import chosen_by, request_of, results_of
 from panebench.engine.project import Project
 from panebench.engine.selection import Chosen
@@ -32,15 +32,15 @@ _PARTS = {
 }
 
 
-def main(call: Call, project: Project) -> int:
-    describing = Describing(project, call.doit_flags)
-    chosen = chosen_by(call, project)
+def main(args: PlanArgs, project: Project) -> int:
+    describing = Describing(project, args.doit_flags)
+    chosen = chosen_by(args, project)
     if describing.hides_status:
         for spec in chosen.specs:
             print(f"{spec.id}, in {chosen.suite.sources[spec.id]}\n  {one_line(spec.outline)}")
     elif chosen.specs:
         with ExitStack() as stack:
-            _explain(with_regrader(results_of(request_of(call, chosen)), stack, lambda _: None), chosen)
+            _explain(with_regrader(results_of(request_of(args, chosen)), stack, lambda _: None), chosen)
     return describing.own(chosen)
 
 

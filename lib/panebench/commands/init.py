@@ -1,18 +1,23 @@
 """`init`: starts a project, or joins a doit project. No file that exists is ever changed."""
 
+import json
 import os
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import panebench
-from panebench.commands.call import Call
-from panebench.commands.schema import as_json, spec_schema
+from panebench.agents.profile import Profile
+from panebench.commands.args import Args, InitArgs
 from panebench.engine.config_files import Config, read_config
 from panebench.engine.project import dodo_name, is_about_us
 from panebench.engine.tasks import ALL_SPECS, IMPORT_LINE
 from panebench.errors import UsageError, did_you_mean
+from panebench.plan.sides import SideFields
+from panebench.results.record import Record
+from panebench.specs.task import Task
 from panebench.text import one_line
 
 _SUITES = {"core": "*.yaml", "extended": "extended/**/*", "conversation": "conversation/**/*"}
@@ -20,9 +25,9 @@ _STARTER = Path(__file__).parent / "starter"
 DODO, CONFIG, _IGNORED = ((_STARTER / name).read_text() for name in ("dodo.py", "doit.cfg", "gitignore"))
 
 
-def main(call: Call) -> int:
-    folder = Path(call.operands[0] if call.operands else ".").expanduser()
-    suites = [str(name) for name in call.suite] if "suite" in call.typed else ["core"]
+def main(args: InitArgs) -> int:
+    folder = Path(args.operands[0] if args.operands else ".").expanduser()
+    suites = [str(Path(name)) for name in args.suite]
     specs = _specs(folder, suites)
     for parent in sorted({parent for path in specs for parent in path.parents}):
         if os.path.lexists(parent) and not parent.is_dir():
@@ -104,3 +109,72 @@ def _why_not_configure(folder: Path, config: Config, *, is_theirs: bool) -> str 
 def _for_config(folder: Path, reason: str) -> str:
     lines = CONFIG.partition("\n")[2].rstrip()
     return f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}"
+
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+_ANCHORS: dict[str, Any] = {"patternProperties": {"^x-": {}}}  # fields that only hold anchors
+
+
+def schema(args: Args) -> int:
+    schemas = {
+        "spec": spec_schema(),
+        "profile": _DIALECT | Profile.model_json_schema() | _ANCHORS,
+        "sides": sides_schema(),
+        "record": _DIALECT | Record.model_json_schema(),
+    }
+    if args.operands and (name := args.operands[0]) not in schemas:
+        raise UsageError(
+            f'there is no schema "{name}".{did_you_mean(name, schemas)} Use spec, profile, sides or record.'
+        )
+    print(as_json(schemas[args.operands[0]] if args.operands else schemas), end="")
+    return 0
+
+
+def spec_schema() -> dict[str, Any]:
+    fields = Task.model_json_schema()
+    del fields["required"]  # `defaults` or a merged anchor may give any of them
+    inner = fields.pop("$defs")
+    del inner["Step"]["required"]
+    for model in (fields, inner["Step"], inner["Check"]):
+        model["properties"]["<<"] = {}
+    fields["properties"]["tier"] |= {
+        "enum": [*(tiers := fields["properties"]["tier"]["enum"]), *map(str.title, tiers)]
+    }
+    return _DIALECT | {
+        "title": "panebench spec",
+        "type": "object",
+        "properties": {
+            "category": {"type": "string", "description": "Default: the file's stem."},
+            "defaults": {
+                "$ref": "#/$defs/task",
+                "description": "Any task field, for each task of this file.",
+            },
+            "tasks": {"type": "array", "items": {"$ref": "#/$defs/task"}},
+        },
+        **_ANCHORS,
+        "required": ["tasks"],
+        "additionalProperties": False,
+        "$defs": {"task": fields, **inner},
+    }
+
+
+def sides_schema() -> dict[str, Any]:
+    profile, fields = Profile.model_json_schema(), SideFields.model_json_schema()
+    fields["properties"] |= {name: profile["properties"][name] for name in ("env", "files")} | {"<<": {}}
+    side = {"anyOf": [{"$ref": "#/$defs/side"}, {"type": "null"}]}
+    return _DIALECT | {
+        "title": "panebench sides",
+        "type": "object",
+        "properties": {
+            "defaults": side | {"description": "Any field of a side, for each of them."},
+            "sides": {"type": "object", "additionalProperties": side, "description": "The baseline first."},
+        },
+        **_ANCHORS,
+        "required": ["sides"],
+        "additionalProperties": False,
+        "$defs": profile.get("$defs", {}) | {"side": fields},
+    }
+
+
+def as_json(data: object) -> str:
+    return json.dumps(data, indent=1, ensure_ascii=False) + "\n"

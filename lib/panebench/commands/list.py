@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from panebench.commands.call import Call
+from panebench.commands.args import ListArgs
 from panebench.commands.choosing import chosen_by, request_of, results_of
 from panebench.engine.listing import Listing
 from panebench.engine.project import Project
@@ -13,11 +13,11 @@ from panebench.specs.task import Task
 from panebench.text import one_line
 
 
-def main(call: Call, project: Project) -> int:
-    listing = Listing(project, call.doit_flags, status=call.status)
-    chosen = chosen_by(call, project, by_default=False)
+def main(args: ListArgs, project: Project) -> int:
+    listing = Listing(project, args.doit_flags, status=args.status)
+    chosen = chosen_by(args, project, by_default=False)
     needs_plan = listing.needs_plan and chosen.specs
-    print_matrix(listing, chosen, results_of(request_of(call, chosen)) if needs_plan else None)
+    print_matrix(listing, chosen, results_of(request_of(args, chosen)) if needs_plan else None)
     return 0
 
 

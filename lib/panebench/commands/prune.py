@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from panebench.commands.call import Call
+from panebench.commands.args import PruneArgs
 from panebench.commands.options import warn
 from panebench.errors import RigError, UsageError
 from panebench.host.locks import try_exclusive_lock
@@ -24,17 +24,17 @@ _DAY = 86400
 _MOST_LINES = 20  # of one kind
 
 
-def main(call: Call) -> int:
-    store, cutoff = Store(call.results), time.time() - call.days * _DAY
+def main(args: PruneArgs) -> int:
+    store, cutoff = Store(args.results), time.time() - args.days * _DAY
     if store.root.exists() and not store.root.is_dir():
         raise UsageError(f"--results {store.root} is no folder. Name a record to spare without the flag.")
     with ExitStack() as stack:
         has_store = stack.enter_context(try_exclusive_lock(store.root))
         has_images = stack.enter_context(try_exclusive_lock(uses.uses_folder()))
-        if not call.yes:
+        if not args.yes:
             stack.close()  # no run need wait for a list
         projects = uses.all_uses()
-        baselines = find_baselines(store.root, call.operands, projects)
+        baselines = find_baselines(store.root, args.operands, projects)
         old = old_in(store, cutoff, baselines.paths, baselines.names)
         images, faults = _old_images(cutoff, uses.last_uses(projects), old.kept_images)
         _print_store(store, old, baselines.own)
@@ -44,14 +44,14 @@ def main(call: Call) -> int:
         if images and not has_images:
             print("A run is live on this machine, so no image is removed until that ends.")
         if not (old.items or images):
-            print(f"Nothing to remove: all is needed, or younger than --days {call.days:g}.")
-        elif call.yes:
+            print(f"Nothing to remove: all is needed, or younger than --days {args.days:g}.")
+        elif args.yes:
             # Where the engine could not list its images, as on a full disk, a later prune may take any.
             lost = old.unkept_images if faults else {one.image.id for one in images}
             faults += _remove(store, old if has_store else None, images if has_images else (), lost)
         else:
             print(f"Nothing was changed. --yes removes all this, about {_size([*old.items, *images])}.")
-        if call.yes and has_images:
+        if args.yes and has_images:
             uses.forget_lost(projects, cutoff)
     warn(faults)
     return 2 if faults else 0

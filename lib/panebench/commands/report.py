@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from panebench.commands.call import Call
+from panebench.commands.args import ReportArgs
 from panebench.decide.verdict import mark_judged_rows
 from panebench.errors import UsageError
 from panebench.reports.console import Lines, Output
@@ -26,16 +26,16 @@ _OUTLINES = (
 )
 
 
-def main(call: Call) -> int:
-    paths = [split_reference(operand)[0] for operand in call.operands]
+def main(args: ReportArgs) -> int:
+    paths = [split_reference(operand)[0] for operand in args.operands]
     # A record most often lies in its own store.
-    stores = [Store(root) for root in dict.fromkeys([call.results, *(path.parent for path in paths)])]
+    stores = [Store(root) for root in dict.fromkeys([args.results, *(path.parent for path in paths)])]
     return report(
-        call.operands,
-        html=call.html,
-        markdown=call.markdown,
-        junit=call.junit,
-        attached_replays=call.attached_replays,
+        args.operands,
+        html=args.html,
+        markdown=args.markdown,
+        junit=args.junit,
+        attached_replays=args.attached_replays,
         stores=stores,
         console=Output(),
     )

@@ -7,9 +7,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
 from panebench.analysis.statistics import estimate_spending
-from panebench.commands.call import Call
+from panebench.commands.args import RunArgs
 from panebench.commands.choosing import chosen_by, request_of, results_of
-from panebench.commands.dispatch import collect_garbage_from_now
 from panebench.commands.hinting import show_command
 from panebench.commands.list import print_matrix
 from panebench.decide.settings import DecideSettings
@@ -40,15 +39,13 @@ if TYPE_CHECKING:
     from panebench.run.progress import Progress
 
 
-def main(call: Call, project: Project) -> int:
+def main(call: RunArgs, project: Project) -> int:
     options = run_options(project, call.doit_flags, always=call.always, at_once=call.process or 1)
     chosen = chosen_by(call, project, follows=not options.single, guesses_targets=options.guesses_targets)
     if call.out:
         check_out(call.out)
     if call.dry_run:
         return _dry_run(call, project, chosen)
-    if chosen.own:
-        collect_garbage_from_now()
     with passes(project, chosen, options) as run:
         run.run_own([*chosen.first, *chosen.ignored_names])
         if run.goes_on:
@@ -59,7 +56,7 @@ def main(call: Call, project: Project) -> int:
 
 
 def _run_specs(
-    call: Call, chosen: Chosen, options: RunOptions, run: Passes, show: Sequence[str], held: ExitStack
+    call: RunArgs, chosen: Chosen, options: RunOptions, run: Passes, show: Sequence[str], held: ExitStack
 ) -> int:
     """`held` keeps `prune` away until the record is written."""
     if chosen.first:  # they may have written the specs
@@ -86,7 +83,6 @@ def _run_specs(
         def start(results: Results, *, needs_a_model: bool) -> "Execution":
             from panebench.run.execution import Execution, executing  # as above
 
-            collect_garbage_from_now()
             if not needs_a_model:
                 return Execution(results, None, progress, continues=options.continues)
             check_priced(request.options.limits, [] if request.recording else results.foreseen())
@@ -105,7 +101,7 @@ def _ignored(chosen: Chosen) -> tuple[str, ...]:
     return tuple(spec.id for spec in chosen.specs if spec.id in chosen.ignored)
 
 
-def _without_trials(call: Call, ignored: tuple[str, ...]) -> int:
+def _without_trials(call: RunArgs, ignored: tuple[str, ...]) -> int:
     """Return the exit code of a run with no spec left.
 
     A gate or --out from a settings file does not apply to a run of the project's own tasks alone.
@@ -160,7 +156,7 @@ def _decide(
     return drawing.results(), drawing.decision(execution.ending if execution else None)
 
 
-def _dry_run(call: Call, project: Project, chosen: Chosen) -> int:
+def _dry_run(call: RunArgs, project: Project, chosen: Chosen) -> int:
     results = None
     if chosen.specs:
         _announce(request := request_of(call, chosen.unignored() if call.decide else chosen))

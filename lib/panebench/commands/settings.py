@@ -4,26 +4,30 @@ Most get a warning: the files are shared with doit and with the project's own ta
 to one of ours may be theirs. A gate or a budget is refused, since a run without it would still exit 0.
 """
 
+import dataclasses
 import difflib
+import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from panebench.commands.parsing import setting_of, variable_of
-from panebench.commands.table import COMMANDS
+from panebench.commands.args import ModelArgs
+from panebench.commands.registry import COMMANDS
 from panebench.engine.settings import Setting
 from panebench.errors import UsageError
+from panebench.host import keys
+from panebench.models.endpoint import choose_key_env
 from panebench.text import one_line
 
 _PREFIX = "PANEBENCH_"
 _FLAGS = {
-    name: [flag for flag in command.flags if not (flag.is_doits or flag.is_typed_only)]
+    name: [flag for flag in command.own_flags if flag.is_configurable]
     for name, command in COMMANDS.items()
-    if command.configured
+    if command.is_configurable
 }
-_BY_SECTION = {name: {setting_of(flag) for flag in flags} for name, flags in _FLAGS.items()}
+_BY_SECTION = {name: {flag.setting_name for flag in flags} for name, flags in _FLAGS.items()}
 _OURS = frozenset(name for names in _BY_SECTION.values() for name in names)
-_VARIABLES = {setting_of(flag): variable_of(flag) for flags in _FLAGS.values() for flag in flags}
+_VARIABLES = {flag.setting_name: flag.variable_name for flags in _FLAGS.values() for flag in flags}
 _THRESHOLDS = ("min_pass", "max_drop")  # sought even in the sections of others
 _GATES = frozenset({*_THRESHOLDS, "decide", "margin", "replay", "max_cost", "max_tokens"})
 # What people call a gate when they guess its name.
@@ -156,3 +160,21 @@ def _nearest(word: str, names: Collection[str], alike: float = _ALIKE) -> str | 
     word = re.split(r"[\s:]", word.lower().replace("-", "_"))[0]
     shuffled = [name for name in sorted(names) if sorted(name) == sorted(word)]
     return next(iter(difflib.get_close_matches(word, names, 1, alike) or shuffled), None)
+
+
+def with_own_key(args: ModelArgs, configured: Iterable[Mapping[str, object]]) -> ModelArgs:
+    """Drop a key_env that was set for another server than the one that this command will ask."""
+    if not (args.url and args.key_env) or "key_env" in args.typed:
+        return args
+    exported = {"url": os.environ.get("PANEBENCH_URL"), "key_env": os.environ.get("PANEBENCH_KEY_ENV")}
+    typed = {"url": args.url if "url" in args.typed else None}
+    layers: list[Mapping[str, object]] = [typed, exported, *configured]
+    stated = [(_text_or_none(layer.get("url")), _text_or_none(layer.get("key_env"))) for layer in layers]
+    if not any(key_env for _, key_env in stated):
+        return args
+    keys.hide_variable(args.key_env)  # it holds a key all the same
+    return dataclasses.replace(args, key_env=choose_key_env(stated))
+
+
+def _text_or_none(value: object) -> str | None:
+    return value.strip() if isinstance(value, str) else None

@@ -2,9 +2,9 @@
 
 import sys
 
-from panebench.commands.call import Call
-from panebench.commands.finding import find
+from panebench.commands.args import ShellArgs
 from panebench.commands.options import warn
+from panebench.commands.show import find
 from panebench.errors import RigError, UsageError
 from panebench.host.user_terminal import run_interactive
 from panebench.results.attempt import Attempt, Files
@@ -24,11 +24,11 @@ from panebench.trials.regrading import without_entrypoint
 _VISIT = Script(__file__, "visit.sh")
 
 
-def main(call: Call) -> int:
-    found = find(call)
+def main(args: ShellArgs) -> int:
+    found = find(args)
     row, store = found.row, found.store
     attempt, files = _attempt(row, store)
-    task, image = _task(call, row), _image(row)
+    task, image = _task(args, row), _image(row)
     gap = attempt.left.gap and f"only the files are here, and at the agent's end {attempt.left.gap}."
     warn(filter(None, [found.note, gap]))
     environment = environment_for(task, image, attempt.values, oracle=False)
@@ -36,9 +36,9 @@ def main(call: Call) -> int:
     with fresh_container(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, files, attempt.left.originals, store.contents)
         placed, variables = environment.place_checks(container, step)
-        if call.run is None:
+        if args.run is None:
             _introduce(row, task, attempt, step, placed)
-        snippet = [] if call.run is None else [call.run]
+        snippet = [] if args.run is None else [args.run]
         program = ["sh", "-c", _VISIT.text, "sh", environment.workdir, *snippet]
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
         return run_interactive(
@@ -58,8 +58,8 @@ def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
     return attempt, Files(restorable_part(attempt.left.files.start), restorable_part(attempt.left.files.end))
 
 
-def _task(call: Call, row: Row) -> Task:
-    for task in load_suite(call.suite).tasks:
+def _task(args: ShellArgs, row: Row) -> Task:
+    for task in load_suite(args.suite).tasks:
         if task.id == row.id:
             return task
     raise UsageError(f"the suite has no task {one_line(row.id)}. Name the one that has it with --suite.")

@@ -1,5 +1,6 @@
 """`watch`: a read-only view of the running trial, and then of the next."""
 
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,33 +10,38 @@ from pathlib import Path
 from rich.console import Console
 from rich.live import Live
 
-from panebench.commands.call import Call
-from panebench.errors import RigError
+from panebench.agents.agent import load_agent
+from panebench.commands.args import ProbeArgs, WatchArgs
+from panebench.commands.options import attachment_of, warn
+from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership, stopping
 from panebench.host.user_terminal import key_reader
+from panebench.models.model import DEFAULT_MODEL
+from panebench.plan.options import Attachment
 from panebench.reports.console import Output
 from panebench.reports.watching import render_frame, styled_rows
-from panebench.terminal.addresses import RunningTrial, list_runs
-from panebench.terminal.pane import Picture, take_picture
+from panebench.terminal.addresses import RunningTrial, find_pane, list_runs
+from panebench.terminal.pane import Pane, Picture, take_picture
+from panebench.terminal.screen import Pattern, Screen, ScreenRules
 from panebench.text import counted, one_line
-from panebench.trials.redaction import redact
+from panebench.trials.redaction import redact, redacted_line
 
 _BETWEEN_LOOKS = 0.1
 _PATIENCE = 5.0  # seconds, for a run that was started at the same moment
 
 
-def main(call: Call) -> int:
-    if call.key_env:
-        keys.hide_variable(call.key_env)
+def main(args: WatchArgs) -> int:
+    if args.key_env:
+        keys.hide_variable(args.key_env)
     keys.hide_dotenv_keys([Path.cwd()])
-    follower, console = _Follower(call.results.resolve(), call.operands), Output()
-    follower.await_run(call.results)
+    follower, console = _Follower(args.results.resolve(), args.operands), Output()
+    follower.await_run(args.results)
     if console.is_terminal and not console.is_dumb_terminal:
         _draw(follower, console)
     else:
         _log(follower)
     if not follower.is_live:
-        of = f" of {', '.join(call.operands)}" * bool(call.operands)
+        of = f" of {', '.join(args.operands)}" * bool(args.operands)
         print(one_line(f"The run has ended. You saw {counted(len(follower.seen), 'trial')}{of}."))
     return 0
 
@@ -127,3 +133,75 @@ def _log(follower: _Follower) -> None:
 def _print(picture: Picture | None) -> None:
     for row in styled_rows(picture) if picture else ():
         print(f"  │ {row.plain}".rstrip())
+
+
+_PROBE_INTERVAL = 0.02
+
+
+def probe(args: ProbeArgs) -> int:
+    where = attachment_of(args) or Attachment()
+    agents, models = args.agent or ("hack-house",), args.model or (DEFAULT_MODEL,)
+    if len(agents) > 1 or len(models) > 1:
+        raise UsageError("probe looks at one pane. Give one --agent and one --model.")
+    agent = load_agent(agents[0])
+    warn(agent.warnings)
+    rules = agent.profile.rules(
+        {
+            "model": models[0],
+            "container": where.container,
+            "user": where.user,
+            "workdir": "/root",
+            **agent.folder_placeholders,
+        }
+    )
+    with Pane(find_pane(where.tmux_socket, where.target)) as pane:
+        print(one_line(f"agent {agent.name} · model {models[0]} · pane {where.target}"))
+        if args.once:
+            print(_account(rules, pane.capture()))
+            return 0
+        if sys.stdout.isatty():
+            print("Each change is printed. Ctrl-C ends.")
+        _follow(pane, rules)
+    return 0
+
+
+def _follow(pane: Pane, rules: ScreenRules) -> None:
+    """A log and not a redrawn page, so a state that lasted a moment can still be read."""
+    start, shown = time.monotonic(), None
+    while True:
+        screen = pane.capture()
+        if (gist := _gist(rules, screen)) != shown:
+            print(f"\nat {time.monotonic() - start:.2f} s\n{_account(rules, screen)}")
+            shown = gist
+        if screen.dead:
+            return
+        if pane.wait(stopping.POLL):
+            stopping.sleep(_PROBE_INTERVAL)
+
+
+def _patterns(rules: ScreenRules) -> dict[str, Pattern]:
+    names = ("idle", "busy", "input", "online", "done", "summary")
+    patterns = {name: pattern for name in names if (pattern := getattr(rules, name))}
+    patterns |= {"approval": rules.approval.pattern} if rules.approval else {}
+    patterns |= {f"errors {n}": fault.pattern for n, fault in enumerate(rules.errors, 1)}
+    return patterns | {f"dialogs {n}": dialog.pattern for n, dialog in enumerate(rules.dialogs, 1)}
+
+
+def _gist(rules: ScreenRules, screen: Screen) -> object:
+    """What counts as a change. A spinner's next frame does not."""
+    counts = [len(pattern.hits(screen)) for pattern in _patterns(rules).values()]
+    messages = [hit.text for hit in rules.done.hits(screen)] if rules.done else []
+    return rules.state(screen), counts, messages, rules.input_text(screen)
+
+
+def _account(rules: ScreenRules, screen: Screen) -> str:
+    lines = [f"state: {rules.state(screen)}{'' if rules.is_online(screen) else ', model not online'}"]
+    for name, pattern in _patterns(rules).items():
+        if not (hits := pattern.hits(screen)):
+            lines.append(f"  {name:<11}no")
+            continue
+        where = "the title" if pattern.in_title else f"row {hits[-1].row + 1}"
+        where += f" (last of {len(hits)})" if len(hits) > 1 else ""
+        text = hits[-1].group if name in ("input", "summary") else hits[-1].text
+        lines.append(f'  {name:<11}yes  {where}: "{redacted_line(text, (), 70)}"')
+    return "\n".join(lines)

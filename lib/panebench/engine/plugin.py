@@ -9,8 +9,8 @@ from doit.cmd_base import Command as DoitCommand
 from doit.cmd_base import DodoTaskLoader
 from doit.exceptions import InvalidDodoFile
 
-from panebench.commands.dispatch import exit_code_of
-from panebench.commands.entry import start
+from panebench.commands.args import SuiteArgs
+from panebench.commands.entry import exit_code_of, start
 from panebench.commands.parsing import parse
 from panebench.engine.config_files import with_doit_cfg
 from panebench.engine.project import DOIT_COMMANDS, Opening, Project, is_ours, settings_of
@@ -36,6 +36,7 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
             own = super().load_tasks(cmd, pos_args)
         try:
             call = parse("list", [], settings_of(self.config, self.load_doit_config(), "list"))
+            assert isinstance(call, SuiteArgs)
             specs = load_suite(call.suite).tasks if calls else ()
         except UsageError as error:
             raise InvalidDodoFile(str(error)) from None

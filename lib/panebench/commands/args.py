@@ -1,0 +1,236 @@
+"""Each command's typed arguments. A field made with `flag` is the only declaration of that flag.
+
+Parsing, help, completion and the check of settings are derived from these classes. Help lists the flags in
+the order of the fields.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from panebench.commands import flags
+from panebench.commands.flags import flag, parse_count, parse_path, parse_rate
+from panebench.durations import seconds
+from panebench.models.endpoint import split_address
+from panebench.models.model import DEFAULT_MODEL
+from panebench.sandbox import choice
+
+Names = tuple[str, ...]
+
+# These flags belong to several classes that have no base class in common.
+_MODEL: Names = flag((), "NAME,..", "models under test; oracle plays each solution [qwen2.5:3b]")
+_URL = flag(None, "URL", "the model server [the local Ollama]", identity=split_address)
+_KEY_ENV = flag(None, "NAME", "the variable with the server's key [the provider's usual]", identity=str)
+_AGENT: Names = flag((), "NAME|FILE,..", "agent profiles [builtin; hack-house in attach mode]")
+_HARNESS: Names = flag((), "GLOB,..", "more files that make up the agent under test")
+_TIMEOUT = flag(None, "SECONDS", "cap on the agent's time per trial [the task's, else 300]", seconds)
+_PROCESS = flag(None, "N", "how many at once [1; for audit, one a core]", flags.parse_jobs, short="-n")
+_IMAGE = flag(None, "REF", "the sandbox image [built on first use]")
+_ENGINE = flag(None, "|".join(choice.NAMES), "the container engine [podman, or else docker]")
+_RESULTS = flag(Path("results"), "DIR", "the store [results]", parse_path)
+_ALWAYS = flag(False, "", "run again what has a result", short="-a", alias="--always-execute")
+_TARGET = flag(None, "PANE", "attach: the live agent's tmux pane [hh-house:2]")
+_CONTAINER = flag(None, "NAME", "attach: the live agent's container [hack-house]")
+_TMUX_SOCKET = flag(None, "PATH", "attach: the pane's tmux server [yours]")
+_USER = flag(None, "NAME", "attach: whom the closing message mentions [anyone]")
+_MARGIN = flag(0.1, "RATE", "a smaller difference than this is equivalent [0.1]", flags.parse_margin)
+_MAX_TRIALS = flag(1000, "N", "stop there, with no verdict [1000]", parse_count)
+_SEED = flag(0, "N", "another seed shares no trial with this one [0]", flags.parse_seed)
+
+
+@dataclass(frozen=True)
+class Args:
+    """What every command gets. A flag that is declared here is one that every command takes."""
+
+    name: str  # of the command
+    operands: Names = ()
+    typed: frozenset[str] = frozenset()  # the names of our flags that are on the command line itself
+    doit_flags: Names = ()
+    project_flags: Names = ()  # those of doit's flags that say where the project is
+    variables: Names = ()  # each as name=value, for doit's get_var
+    task_arguments: Mapping[str, Names] = field(default_factory=dict)  # for a project's own tasks
+
+
+@dataclass(frozen=True)
+class SuiteArgs(Args):
+    suite: tuple[Path, ...] = flag(
+        (Path("specs"),), "PATH,..", "spec files, Harbor tasks, or folders of them [specs]", parse_path
+    )
+
+
+@dataclass(frozen=True)
+class SelectionArgs(SuiteArgs):
+    only: Names = flag((), "ID,..", "only these tasks; * is a wildcard")
+    tier: Names = flag((), "TIER,..", "only these tiers: easy, medium, hard")
+    category: Names = flag((), "NAME,..", "only these categories")
+    tag: Names = flag((), "TAG,..", "only tasks with one of these tags")
+    no_net: bool = flag(False, "", "leave out tasks marked net")
+    pass_env: Names = flag(
+        (), "NAME,..", "variables of yours that a Harbor task may take [none]", flags.parse_variable
+    )
+
+
+@dataclass(frozen=True)
+class ModelArgs(SelectionArgs):
+    model: Names = _MODEL
+    url: str | None = _URL
+    key_env: str | None = _KEY_ENV
+    model_id: str | None = flag(None, "TEXT", "names the weights where the server gives no digest")
+    agent: Names = _AGENT
+
+
+@dataclass(frozen=True)
+class PlanArgs(ModelArgs):
+    """The flags from which the trials of a run, and their keys, can be worked out."""
+
+    sides: Path | None = flag(
+        None, "FILE", "names each side, with its own agent, model, server and settings", parse_path
+    )
+    harness: Names = _HARNESS
+    repeats: int | None = flag(None, "N", "independent trials per task [1]", parse_count)
+    timeout: float | None = _TIMEOUT
+    process: int | None = _PROCESS
+    cluster: str | None = flag(
+        None,
+        "ADDRESS",
+        "run on this Dask scheduler's workers; without -n, on all threads",
+        flags.parse_scheduler,
+    )
+    image: str | None = _IMAGE
+    engine: str | None = _ENGINE
+    target: str | None = _TARGET
+    container: str | None = _CONTAINER
+    tmux_socket: str | None = _TMUX_SOCKET
+    user: str | None = _USER
+    results: Path = _RESULTS
+
+
+@dataclass(frozen=True)
+class RunArgs(PlanArgs):
+    always: bool = _ALWAYS
+    dry_run: bool = flag(False, "", "print what would run; start and write nothing")
+    out: Path | None = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
+    min_pass: float = flag(0.0, "RATE", "exit 1 below this pass rate [0]", parse_rate)
+    price: tuple[float, ...] | None = flag(
+        None, "IN,OUT[,CACHED]", "dollars for a million tokens [looked up]", flags.parse_price
+    )
+    max_cost: float | None = flag(None, "USD", "stop once this run has spent so much", flags.parse_dollars)
+    max_tokens: int | None = flag(
+        None, "N", "stop once this run has used so many, in and out", flags.parse_tokens
+    )
+    decide: bool = flag(False, "", "run pairs of trials until each side has a verdict against the first")
+    margin: float = _MARGIN
+    max_trials: int = _MAX_TRIALS
+    seed: int = _SEED
+    no_share: bool = flag(False, "", "with --decide: each side gets replies of its own")
+    replay: str | None = flag(
+        None, "RECORD", "take the model's replies from that run's trials, and ask no server"
+    )
+
+
+@dataclass(frozen=True)
+class BisectArgs(ModelArgs):
+    harness: Names = _HARNESS
+    timeout: float | None = _TIMEOUT
+    process: int | None = _PROCESS
+    image: str | None = _IMAGE
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+    margin: float = _MARGIN
+    max_trials: int = _MAX_TRIALS
+    seed: int = _SEED
+
+
+@dataclass(frozen=True)
+class ListArgs(PlanArgs):
+    status: bool = flag(False, "", "mark what would run", short="-s")
+
+
+@dataclass(frozen=True)
+class TrialArgs(PlanArgs):
+    """The flags that pick one stored trial."""
+
+    repeat: int | None = flag(None, "N", "only that repeat of the task", parse_count, is_configurable=False)
+
+
+@dataclass(frozen=True)
+class ShowArgs(TrialArgs):
+    atif: bool = flag(False, "", "print it in Harbor's trajectory format", is_configurable=False)
+
+
+@dataclass(frozen=True)
+class ShellArgs(TrialArgs):
+    run: str | None = flag(None, "SNIPPET", "run this there, and exit as it does", is_configurable=False)
+
+
+@dataclass(frozen=True)
+class AuditArgs(SelectionArgs):
+    image: str | None = _IMAGE
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+    process: int | None = _PROCESS
+    always: bool = _ALWAYS
+
+
+@dataclass(frozen=True)
+class CleanArgs(SuiteArgs):
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+
+
+@dataclass(frozen=True)
+class PruneArgs(Args):
+    days: float = flag(30.0, "N", "what was used in so many days stays [30]", flags.parse_days)
+    yes: bool = flag(False, "", "remove them", is_configurable=False)
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+
+
+@dataclass(frozen=True)
+class WatchArgs(Args):
+    results: Path = _RESULTS
+    key_env: str | None = _KEY_ENV
+
+
+@dataclass(frozen=True)
+class CompareArgs(Args):
+    json: bool = flag(False, "", "print JSON")
+    max_drop: float | None = flag(None, "RATE", "exit 1 if the pass rate fell by more", parse_rate)
+
+
+@dataclass(frozen=True)
+class ReportArgs(Args):
+    html: Path | None = flag(None, "FILE", "one page that works offline, with replays", parse_path)
+    markdown: Path | None = flag(None, "FILE", "fit for a pull request", parse_path)
+    junit: Path | None = flag(None, "FILE", "JUnit XML", parse_path)
+    attached_replays: bool = flag(False, "", "include live panes' stories and replays, with any chat in them")
+    results: Path = _RESULTS
+
+
+@dataclass(frozen=True)
+class InitArgs(Args):
+    suite: Names = flag(("core",), "NAME,..", "the suites to copy: core, extended, conversation [core]")
+
+
+@dataclass(frozen=True)
+class ProbeArgs(Args):
+    agent: Names = _AGENT
+    model: Names = _MODEL
+    target: str | None = _TARGET
+    container: str | None = _CONTAINER
+    tmux_socket: str | None = _TMUX_SOCKET
+    user: str | None = _USER
+    once: bool = flag(False, "", "print one look and end")
+
+
+@dataclass(frozen=True)
+class AgentArgs(Args):
+    model: str = flag(DEFAULT_MODEL, "NAME", "the model [qwen2.5:3b]")
+    container: str | None = flag(None, "NAME", "the running container that its tools act in")
+    engine: str | None = _ENGINE
+    url: str | None = _URL
+    key_env: str | None = _KEY_ENV
+    workdir: str = flag("/root", "DIR", "where its commands run [/root]")
+    nudge: bool = flag(False, "", "ask a model that stops to check its work, once")
+    rescue: bool = flag(False, "", "carry out a tool call that the model wrote as text")
+    ask: bool = flag(False, "", "ask for permission before each command or write")
