@@ -18,7 +18,6 @@ from panebench.agents.agent import SHIPPED, read_profile
 from panebench.agents.profile import PLACEHOLDERS
 from panebench.analysis.labels import find_labels
 from panebench.errors import UsageError
-from panebench.plan.trial import task_hash
 from panebench.results.transcript import Transcript
 from panebench.specs.suite import load_suite
 from panebench.terminal.recording import Recording, Replay
@@ -111,7 +110,7 @@ def mutated(rng, seeds):
 
 def read_spec(path):
     for task in load_suite([path]).tasks:
-        task_hash(task)
+        task.content_hash()
         task.prompt_for(1).encode()
 
 

@@ -9,7 +9,6 @@ import pytest
 from panebench.audit.report import audit_key
 from panebench.errors import TaskError, UsageError
 from panebench.host.file_hashes import is_settled
-from panebench.plan.trial import task_hash
 from panebench.specs import sources
 from panebench.specs.suite import load_suite
 from tests.project import wait_for
@@ -36,7 +35,7 @@ def read(specs, fields):
 def test_the_keys_follow_what_arrives_and_nothing_else(specs, tmp_path, field):
     def keys(folder=specs):
         task = read(folder, f"{field}: {{app: {{from: app}}}}")
-        return task_hash(task), audit_key(task, "image")
+        return task.content_hash(), audit_key(task, "image")
 
     main, seen = specs / "app/main.py", [keys()]
     os.utime(main, (1, 1))

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from panebench.errors import TaskError, UsageError
-from panebench.plan.trial import solution_hash, task_hash
 from panebench.specs.harbor import config as env
 from panebench.specs.harbor.files import MemoryBudget, bases_of
 from panebench.specs.harbor.reader import read_task
@@ -58,7 +57,7 @@ def test_an_older_config_is_read(tmp_path):
         [metadata]\ndifficulty = "Hard"\ncategory = "a, b"\ntags = ["x", 3, ""]\nauthor_name = "n"
     """
     task = load(harbor_task(tmp_path, config))
-    assert (task.setting.memory_mb, task.setting.cpus, task.net, task.workdir) == (1536, 2, False, "/app")
+    assert (task.container.memory_mb, task.container.cpus, task.net, task.workdir) == (1536, 2, False, "/app")
     assert (task.timeout, task.verify_timeout, task.agent_user, task.verifiers[0].user) == (
         90,
         45,
@@ -177,7 +176,7 @@ def test_links_are_followed_only_inside_the_task(tmp_path):
 def test_a_file_with_no_room_in_memory_is_checked_when_it_is_used(tmp_path):
     task = read_task(harbor_task(tmp_path, files={"tests/data": "first"}), MemoryBudget(0))
     member, sent = task.verifiers[0].tests.members["data"], pickle.dumps(task)
-    assert (task_hash(task), member.read()) == (task_hash(load(tmp_path)), b"first")
+    assert (task.content_hash(), member.read()) == (load(tmp_path).content_hash(), b"first")
     (tmp_path / "tests/data").write_text("other")
     assert pickle.loads(sent).verifiers[0].tests.members["data"].read() == b"first"
     assert "edited during the run" in pickle.loads(pickle.dumps(task)).error_reason
@@ -201,13 +200,13 @@ def test_a_step_takes_what_it_does_not_set_from_the_task(tmp_path):
     }
     assert (separate.tests, separate.separate.context.bases) == (None, ("x",))
     assert (separate.user, separate.env.values) == ("u", {"A": "1", "B": "2"})
-    assert (task.net, task.setting.net, separate.separate.net) == (True, False, True)
+    assert (task.net, task.container.net, separate.separate.net) == (True, False, True)
     assert task.harbor_steps[0].min_rewards == {"reward": 0.5}
 
 
 def hashes(folder):
     task = load(folder)
-    return task_hash(task), solution_hash(task)
+    return task.content_hash(), task.solution_hash()
 
 
 @pytest.mark.parametrize(
@@ -247,7 +246,7 @@ def test_the_hashes_follow_what_can_change_an_outcome(tmp_path, config, files, c
 
 def test_the_hash_of_a_spec_task_is_as_it_was():
     task = Task(id="a", prompt="p", verify="test -f x", solution="touch x", wipe="x")
-    assert (task_hash(task), solution_hash(task)) == (
+    assert (task.content_hash(), task.solution_hash()) == (
         "b96362407cdee33f9b41d88fbbdcc91a",
         "9c0e51a25ccc5ae864c3f48f36823907",
     )
@@ -287,7 +286,7 @@ def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, mon
     assert "first-secret" not in repr(task)
     assert "is given your JUDGE" in load_suite([folder]).warnings[0]
     monkeypatch.setenv("JUDGE", "second-secret")
-    assert task_hash(load(folder)) != task_hash(task)
+    assert load(folder).content_hash() != task.content_hash()
 
 
 @pytest.mark.parametrize("table", ["[environment.env]", "[verifier.env]", "[verifier.environment.env]"])
@@ -296,7 +295,7 @@ def test_a_variable_of_the_hosts_is_taken_only_if_pass_env_names_it(tmp_path, mo
     monkeypatch.setenv("OTHER", "second-secret")
     task = load(harbor_task(tmp_path, f"{table}\nA = '${{JUDGE}}'\nB = '${{OTHER:-b}}'"))
     assert "give --pass-env JUDGE." in task.error_reason
-    assert (task.withheld, b"-secret" in pickle.dumps(task)) == (["OTHER"], False)
+    assert (task.withheld_variables, b"-secret" in pickle.dumps(task)) == (["OTHER"], False)
 
 
 def test_pass_env_is_a_flag_and_a_setting(project):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from panebench.errors import UsageError
-from panebench.plan.trial import task_hash
 from panebench.specs.fields import WORDS, draw, inner_path
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -65,7 +64,7 @@ word = st.text("abc", min_size=2, max_size=5)
 @seeded
 @given(st.sampled_from(["id", "prompt", "verify", "setup", "requires", "wipe"]), word, word)
 def test_each_field_that_bears_on_a_grade_is_in_the_hash(name, one, other):
-    assert (task_hash(Task(**BASE | {name: one})) == task_hash(Task(**BASE | {name: other}))) == (
+    assert (Task(**BASE | {name: one}).content_hash() == Task(**BASE | {name: other}).content_hash()) == (
         one == other
     )
 
@@ -77,7 +76,7 @@ def test_each_field_that_bears_on_a_grade_is_in_the_hash(name, one, other):
     )
 )
 def test_no_other_field_is(fields):
-    assert task_hash(Task(**BASE | fields)) == task_hash(Task(**BASE))
+    assert Task(**BASE | fields).content_hash() == Task(**BASE).content_hash()
 
 
 @pytest.mark.parametrize(
@@ -90,12 +89,12 @@ def test_no_other_field_is(fields):
     ],
 )
 def test_a_task_has_the_hash_that_it_had_when_clean_checks_were_off_by_default(fields, released):
-    assert task_hash(Task(**BASE | fields)) == released
+    assert Task(**BASE | fields).content_hash() == released
 
 
 def test_hashes_and_draws_are_those_that_stores_already_hold():
     task = Task(**BASE, vary={"n": {"min": "1", "max": "1000"}, "w": "word", "u": ["kg", "km"]})
-    assert (task_hash(task), task.values(1)) == (
+    assert (task.content_hash(), task.values(1)) == (
         "514fd753c421bc0f9dad60cb7c59e91f",
         {"n": "688", "u": "kg", "w": "winter"},
     )

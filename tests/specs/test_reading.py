@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from panebench.errors import UsageError
-from panebench.plan.trial import task_hash
 from panebench.specs.suite import load_suite
 from tests.project import BIN
 
@@ -67,8 +66,8 @@ def block(text, style="|"):
 )
 def test_a_spec_is_the_same_however_it_was_saved(read, saved):
     (clean,), (task,) = read(CLEAN).tasks, read(saved).tasks
-    assert (task_hash(task), task.tier, task.timeout, task.wipe) == (
-        task_hash(clean),
+    assert (task.content_hash(), task.tier, task.timeout, task.wipe) == (
+        clean.content_hash(),
         "easy",
         120,
         ("a.txt",),

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from panebench.errors import UsageError
-from panebench.plan.trial import solution_hash, task_hash, timeouts
+from panebench.plan.trial import timeouts
 from panebench.specs.shell import filled_snippet
 from panebench.specs.suite import load_suite
 
@@ -123,12 +123,12 @@ def test_the_key_holds_what_a_trial_meets_and_no_more(read):
         return read(f"steps:\n  - prompt: p\n    verify: [{{run: a}}]\n    {more}")
 
     for more in ("solution: a", "cheats: a", "alternatives: a", "timeout: 5", "approve:"):
-        assert task_hash(made(more)) == task_hash(made())
+        assert made(more).content_hash() == made().content_hash()
     for more in ("approve: true", "interrupt: a"):
-        assert task_hash(made(more)) != task_hash(made())
-    assert solution_hash(made("solution: a")) != solution_hash(made())
+        assert made(more).content_hash() != made().content_hash()
+    assert made("solution: a").solution_hash() != made().solution_hash()
     assert timeouts(made("timeout: 5"), 300) == "5s, verify 30s"
-    assert timeouts(made("timeout: 5").with_timeout(300), 300) == "300s, verify 30s"
+    assert timeouts(made("timeout: 5").without_step_timeouts(), 300) == "300s, verify 30s"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
-from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
 
 _FOLDER = "/var/tmp/.panebench-hooks"
@@ -34,21 +33,15 @@ _RUNS_A_FILE = re.compile(
 )
 
 
-def _code(task: Task) -> str:
-    return "\n".join(snippet for step in task.conversation for snippet in step.snippets)
-
-
 def tools(task: Task) -> list[str]:
     """Those that the checks may call."""
-    if isinstance(task, HarborTask):  # its format has no clean_checks to recommend
-        return []
-    checks = _code(task)
+    checks = task.check_code
     return [tool for tool, call in _TOOLS.items() if _RUNS_A_FILE.search(checks) or re.search(call, checks)]
 
 
 def leaving(task: Task) -> str:
     """A snippet that leaves the hooks, or nothing if the checks call no tool that has any."""
-    named = re.findall(r"(?:\bimport|\bfrom|\s-m)\s+(\w+)", _code(task))
+    named = re.findall(r"(?:\bimport|\bfrom|\s-m)\s+(\w+)", task.check_code)
     modules = {"json", "unittest", "pytest", *sys.stdlib_module_names.intersection(named)}
     return _LEAVE.given(_FOLDER, " ".join(sorted(modules)), *used) if (used := tools(task)) else ""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from panebench.errors import FatalRigError
 from panebench.host import ownership
-from panebench.plan.trial import GRADING, solution_hash, task_hash, verifier_images
+from panebench.plan.trial import GRADING
 from panebench.sandbox import choice
 from panebench.specs.task import Task
 from panebench.values import Value, digest
@@ -32,9 +32,9 @@ class _Stored(Value):
 def audit_key(task: Task, image: str) -> str:
     rest = {"alternatives", "cheats", "incidental", "timeout", "verify_timeout", "image"}
     rest |= {"clean_checks", "keep_running"}
-    whole = [task_hash(task), solution_hash(task), task.model_dump(mode="json", include=rest)]
+    whole = [task.content_hash(), task.solution_hash(), task.model_dump(mode="json", include=rest)]
     whole += [step.model_dump(mode="json") for step in task.steps]
-    whole += filter(None, [verifier_images(task)])
+    whole += filter(None, [task.verifier_image_ids])
     versions = {"grading": GRADING, "auditing": AUDITING}
     return digest({"task": whole, "image": image, "engine": choice.name(), **versions})
 

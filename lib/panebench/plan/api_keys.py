@@ -13,7 +13,8 @@ from panebench.models import key_masking
 from panebench.plan.sides import Side
 from panebench.specs.files import Overlay, sources_of
 from panebench.specs.sources import Source
-from panebench.specs.task import SNIPPETS, Task
+from panebench.specs.suite import SNIPPETS
+from panebench.specs.task import Task
 
 _CREDENTIAL = re.compile(r'"([\w-]*api[_-]?key|authorization)": "([^"]*)"', re.IGNORECASE)
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)/")  # many folders, and none of the user's keys

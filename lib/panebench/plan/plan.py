@@ -22,11 +22,7 @@ from panebench.plan.trial import (
     GRADING,
     KeyParts,
     Trial,
-    check_settings,
-    solution_hash,
-    task_hash,
     timeouts,
-    verifier_images,
 )
 from panebench.sandbox import choice
 from panebench.sandbox.images import ImageIndex
@@ -147,13 +143,13 @@ def _trials(
         return None
 
     options = request.options
-    tasks = {task.id: task_hash(task) for task in request.tasks}
+    tasks = {task.id: task.content_hash() for task in request.tasks}
     runs = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
     servers = {_address(side.model) for side in request.sides if not side.model.is_oracle}
     live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
     for slot in slots:
         side, agent, model = slot.side, slot.side.agent, slot.side.model
-        task = slot.task.with_timeout(options.timeout)
+        task = slot.task.without_step_timeouts() if options.timeout else slot.task
         may_ask = request.attachment or task.uses_approval or not agent.profile.has_approval_command
         timeout = options.timeout or task.timeout
         needs_none = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
@@ -178,15 +174,15 @@ def _trials(
             context=None if model.context is None else str(model.context or ""),
             live=live_code if request.attachment else "",
             run="" if request.attachment else runs.get(side.name, ""),
-            solution=solution_hash(task) if model.is_oracle else "",
+            solution=task.solution_hash() if model.is_oracle else "",
             own_image=(task.image or "") if request.attachment else "",
             agent_image=resolve(lender) if lender else "",
-            verifier_image="" if needs_none or request.attachment else verifier_images(task),
+            verifier_image="" if needs_none or request.attachment else task.verifier_image_ids,
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
             server=_server_hash(model) if len(servers) > 1 else "",
             engine=choice.name(),
-            checks=check_settings(task),
+            checks=task.check_settings,
         )
         yield Trial(task, slot.repeat, side, timeout, image, parts)
 

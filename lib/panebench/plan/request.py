@@ -18,7 +18,6 @@ from panebench.plan.options import Attachment, Options
 from panebench.plan.replay import Recording, recorded_sides
 from panebench.plan.sides import Load, Side, crossed, read_sides
 from panebench.specs.files import sources_of
-from panebench.specs.harbor.task import HarborTask
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 
@@ -117,7 +116,7 @@ def _warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool
         yield from agent.warnings
         if agent.doubt and not is_attached:
             yield f"nothing is reused for {agent.name}, since we cannot tell what it runs: {agent.doubt}."
-    if withheld := sorted({name for task in tasks if isinstance(task, HarborTask) for name in task.withheld}):
+    if withheld := sorted({name for task in tasks for name in task.withheld_variables}):
         yield (
             f"Harbor tasks get their defaults in place of your {' and '.join(withheld)}. "
             f"If you trust them with that, give --pass-env {','.join(withheld)}."

@@ -3,72 +3,21 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from panebench.agents.agent import Agent
 from panebench.models.model import Model
 from panebench.plan.sides import Side
 from panebench.results.lookup import AttemptKey
 from panebench.results.transcript import Loan
-from panebench.specs.harbor.task import HarborTask, Verifier
 from panebench.specs.task import Task
 from panebench.values import digest
 
 GRADING = 3  # raise it when a stored trial could now get another grade
 
-# Fields that are not in the task's hash. Defaults are left out too, so a new field changes no old key.
-_NOT_THE_TASK = {
-    *("category", "tier", "tags", "cheats", "alternatives", "incidental"),
-    *("solution", "timeout", "verify_timeout", "image"),  # these have parts of their own
-    *("clean_checks", "keep_running"),  # the part `checks`
-}
-
-
-def task_hash(task: Task) -> str:
-    if isinstance(task, HarborTask):
-        return task.content_hash()
-    data = task.model_dump(mode="json", exclude=_NOT_THE_TASK, exclude_defaults=True)
-    # Records hold hashes from when it was off by default, so it counts exactly where a spec writes `true`.
-    if task.clean_checks and "clean_checks" in task.model_fields_set:
-        data["clean_checks"] = True
-    if task.steps:
-        data["steps"] = [
-            _trimmed({name: value for name, value in step.items() if name not in _NOT_THE_TASK})
-            for step in data["steps"]
-        ]
-    return digest(_trimmed(data))
-
-
-def _trimmed(fields: dict[str, Any]) -> dict[str, Any]:
-    """`x` and `|` with x are the same snippet."""
-    for name in fields.keys() & {"offline", "requires", "setup", "interrupt", "run"}:
-        fields[name] = fields[name].rstrip("\n")
-    if items := fields.get("verify"):
-        fields["verify"] = [item.rstrip("\n") if isinstance(item, str) else _trimmed(item) for item in items]
-    return fields
-
 
 def timeouts(task: Task, timeout: float) -> str:
     caps = [step.timeout or timeout for step in task.steps] or [timeout]
     return f"{' + '.join(f'{cap:.9g}s' for cap in caps)}, verify {task.verify_timeout:.9g}s"
-
-
-def check_settings(task: Task) -> str:
-    """Describe `clean_checks` and `keep_running` for a key. A Harbor task has neither."""
-    if isinstance(task, HarborTask):
-        return ""
-    cleanness = "clean" if task.clean_checks else "not clean"
-    return f"{cleanness}, keep running" if task.keep_running else cleanness
-
-
-def solution_hash(task: Task) -> str:
-    if isinstance(task, HarborTask):
-        return task.solution_hash()
-    return digest([step.solution for step in task.steps] or task.solution)
-
-
-def verifier_images(task: Task) -> str | None:
-    return task.verifier_images if isinstance(task, HarborTask) else ""
 
 
 @dataclass(frozen=True)
@@ -190,9 +139,10 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
         return None
     task, parts = trial.task, trial.known_parts
     draw = [parts.pop(name, "") for name in _OF_A_DRAW]
+    unchecked = task.without_last_checks()
     checks_earlier = any(step.verify for step in task.steps[:-1])
-    parts["task"] = task_hash(unchecked := _unchecked(task, checks_earlier=checks_earlier))
-    if parts.pop("verifier image", "") and (earlier := verifier_images(unchecked)):
+    parts["task"] = unchecked.content_hash()
+    if parts.pop("verifier image", "") and (earlier := unchecked.verifier_image_ids):
         parts["verifier image"] = earlier
     if not checks_earlier:
         parts["timeouts"] = parts["timeouts"].partition(", verify")[0]
@@ -203,14 +153,3 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
         trial.model.is_oracle and task.conversation[-1].reads_answer,
     ]
     return AttemptKey(digest([parts, effects]), digest(draw))
-
-
-def _unchecked(task: Task, *, checks_earlier: bool) -> Task:
-    update: dict[str, Any] = {"verify": (), "clean_checks": False}  # the part `checks` tells of that field
-    if isinstance(task, HarborTask):
-        return task.with_verifiers([*task.verifiers[:-1], Verifier()])
-    if task.steps:
-        update["steps"] = (*task.steps[:-1], task.steps[-1].model_copy(update={"verify": ()}))
-    if not checks_earlier:
-        update["verify_files"] = {}
-    return task.model_copy(update=update)

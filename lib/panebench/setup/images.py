@@ -119,7 +119,7 @@ def provide_sandbox(
         try:
             _make(need, say)
         except RigError as error:
-            if failed is None or not (need.is_harbor or need.task_install):
+            if failed is None or not need.fails_alone:
                 raise
             failed[need] = str(error)
 
@@ -190,7 +190,7 @@ def _make_base(need: ImageNeed, say: Say) -> None:
             _make(ImageNeed(images.DEFAULT_IMAGE), say)
         build_context(need.context)
     elif need.base != images.DEFAULT_IMAGE:
-        images.pull(images.with_default_registry(need.base) if need.is_harbor else need.base)
+        images.pull(images.with_default_registry(need.base) if need.uses_docker_names else need.base)
     elif not images.build_default():
         install_packages([] if shutil.which("mmdebstrap") or not may_install() else ["mmdebstrap"])
         images.bootstrap_default()

@@ -25,8 +25,7 @@ from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.setup import models as obtain
 from panebench.setup.images import Say, provide_sandbox
-from panebench.specs.harbor.task import HarborTask
-from panebench.specs.task import Imageless, Task
+from panebench.specs.task import Task
 
 
 def provide(
@@ -88,9 +87,7 @@ def _marked(task: Task, request: Request, failed: dict[ImageNeed, str]) -> Task:
     needs = (image_needs(task, request.options.image, agent) for agent in request.agents.values())
     for need in chain.from_iterable(needs):
         if cause := failed.get(need):
-            if isinstance(task, HarborTask):
-                return task.model_copy(update={"flaw": cause})
-            return Imageless.model_construct(task.model_fields_set, **vars(task), image_fault=cause)
+            return task.with_image_error(cause)
     return task
 
 

@@ -113,7 +113,7 @@ def parent_paths(path: str) -> list[str]:
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
 
-def unwiped(wipe: Collection[str], *tables: Files) -> list[str]:
+def unwiped_paths(wipe: Collection[str], *tables: Files) -> list[str]:
     """The paths that hold files and are not under `wipe`."""
     paths = (path for files in tables for path in top_paths(files))
     return [path for path in paths if not any(each in wipe for each in (path, *parent_paths(path)))]

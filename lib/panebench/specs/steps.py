@@ -126,9 +126,9 @@ class Check(Strict):
         paths = (self.file, self.absent, self.unchanged)
         return filter(None, (*paths, answer, self.equals, self.contains, self.matches))
 
-    def problems(self, names: Mapping[str, object], *, approves: bool) -> Iterator[str]:
+    def find_problems(self, names: Mapping[str, object], *, uses_approval: bool) -> Iterator[str]:
         """In a task that varies those names. A check that looks for a wrong name could always hold."""
-        if self.asked is not None and not approves:
+        if self.asked is not None and not uses_approval:
             yield "asked needs approve: true or false, which switches the agent's questions on"
         for name in PLACEHOLDER.findall("\n".join([*self.texts, self.run or ""])):
             if name not in names and (hint := did_you_mean(name, names)):

@@ -1,6 +1,7 @@
 """Loads a suite from its files, and reports all of its problems at once."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,17 +9,34 @@ from functools import partial
 from pathlib import Path
 
 from panebench.errors import UsageError, did_you_mean
+from panebench.specs.fields import PLACEHOLDER
 from panebench.specs.files import exposures, without_fixtures
 from panebench.specs.harbor.files import MemoryBudget
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.shell import find_flaw, find_syntax_errors
-from panebench.specs.task import KINDS, SNIPPETS, TIERS, Task
+from panebench.specs.task import TIERS, Task
 from panebench.specs.yaml_document import MAX_PROBLEMS, MAX_SPEC_VALUES, Document, Node, read_document
-from panebench.specs.yaml_validation import validate_fields
+from panebench.specs.yaml_validation import TextKind, validate_fields
 from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
 _HARBOR_FILE = "task.toml"
+SNIPPETS = (
+    "install",
+    "offline",
+    "requires",
+    "setup",
+    "verify",
+    "solution",
+    "alternatives",
+    "cheats",
+    "interrupt",
+)
+_OF_CHECKS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
+KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
+KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
+KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _OF_CHECKS}
+KINDS |= {f"steps.{name}": kind for name, kind in KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -100,8 +118,8 @@ class _Reader:
         task = read_task(folder, self._room)
         if (other := self._harbor.setdefault(task.id, folder)) != folder:
             self.problems.append(f"{folder}: task {task.id} is also defined at {other}. Rename one.")
-        if task.from_host:
-            self._warnings.append(f"{folder}: this task is given your {', '.join(task.from_host)}.")
+        if task.host_variables:
+            self._warnings.append(f"{folder}: this task is given your {', '.join(task.host_variables)}.")
         self._tasks.append(task)
 
     def _add(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
@@ -123,10 +141,10 @@ class _Reader:
             self._tasks.append(task)
             for warning in exposures(task.files, task.verify_files):
                 document.warnings.append(f"{document.location(fields['verify_files'].start)}: {warning}")
-            for warning in task.misspelt_placeholders():
+            for warning in _misspelt_placeholders(task):
                 start = fields["steps" if task.steps else "prompt"].start
                 document.warnings.append(f"{document.location(start)}: {warning}")
-            for name, warning in task.unfilled_placeholders():
+            for name, warning in _unfilled_placeholders(task):
                 document.warnings.append(f"{document.location(fields[name].start)}: {warning}")
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
@@ -164,6 +182,36 @@ class _Reader:
         sources = {name: document.path for name, (document, _) in self._ids.items()}
         sources |= {name: folder / _HARBOR_FILE for name, folder in self._harbor.items()}
         return Suite(tuple(self._tasks), (*warnings, *self._warnings), sources)
+
+
+def _misspelt_placeholders(task: Task) -> list[str]:
+    """Other braces are plain text, so a near miss of a `vary` name earns only a warning."""
+    prompt = "\n".join(task.prompts)
+    unknown = [name for name in PLACEHOLDER.findall(prompt) if name not in task.vary]
+    return [
+        f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
+        for name in unknown
+        if (hint := did_you_mean(name, task.vary))
+    ] + [
+        f"${name} is sent as it is. For its value, write {{{{{name}}}}}."
+        for name in task.vary
+        if re.search(rf"\$\{{?{name}\b", prompt) and name not in PLACEHOLDER.findall(prompt)
+    ]
+
+
+def _unfilled_placeholders(task: Task) -> Iterator[tuple[str, str]]:
+    """By field, a warning for each that looks meant as a value, and stays text."""
+    for where in ("files", "verify_files"):
+        texts = [content for content in getattr(task, where).values() if isinstance(content, str)]
+        for name in PLACEHOLDER.findall("\n".join(texts)):
+            if name not in task.vary and (hint := did_you_mean(name, task.vary)):
+                yield where, f"{{{{{name}}}}} is not under vary, so it is written as it is.{hint}"
+    lists = [("verify", task.verify), *(("steps", step.verify) for step in task.steps)]
+    snippets = [(field, item) for field, items in lists for item in items if isinstance(item, str)]
+    for where, text in snippets:
+        for name in PLACEHOLDER.findall(text):
+            if name in task.vary and not re.search(rf"\$\{{?{name}\b", text):
+                yield where, f"{{{{{name}}}}} is plain text in a snippet. For its value, write ${name}."
 
 
 def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:

@@ -1,7 +1,12 @@
-"""A task: what a spec declares, validated."""
+"""A task, validated, and all that the rest of the program may ask of it.
+
+`Task` is a task of a YAML spec. A Harbor task is a subclass that overrides the methods in the second half, so
+no caller needs to know which kind it has. (`Task` has no docstring, as that would enter its JSON Schema.)
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,9 +20,7 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticKnownError
 
-from panebench.errors import did_you_mean
 from panebench.specs.fields import (
-    PLACEHOLDER,
     AnyPaths,
     Image,
     Label,
@@ -34,14 +37,30 @@ from panebench.specs.fields import (
     draw,
     fill,
 )
-from panebench.specs.files import TaskFiles, unwiped
-from panebench.specs.steps import APPROVE, INTERRUPT, Prompt, Step, Trigger, Verify, points_of
-from panebench.specs.yaml_validation import TextKind
+from panebench.specs.files import TaskFiles, unwiped_paths
+from panebench.specs.harbor.files import BuildContext
+from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
 from panebench.text import counted
+from panebench.values import digest
 
 TIERS = ("easy", "medium", "hard")
-_OF_A_STEP = ("prompt", "solution", "alternatives", "cheats", "interrupt")
+_STEP_FIELDS = ("prompt", "solution", "alternatives", "cheats", "interrupt")
 _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shell's own `test`
+_UNHASHED_FIELDS = {
+    *("category", "tier", "tags", "cheats", "alternatives", "incidental"),  # these change no grade
+    *("solution", "timeout", "verify_timeout", "image", "clean_checks", "keep_running"),  # other key parts
+}
+
+
+@dataclass(frozen=True)
+class TaskImage:
+    """An image that a task asks for, before any agent is installed in it."""
+
+    name: str | None  # None: the run's image
+    install: str = ""  # a snippet that derives the image from the named one
+    context: BuildContext | None = None  # the folder that the named image is built from
+    uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
+    fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
 
 
 class Task(Strict):
@@ -82,14 +101,17 @@ class Task(Strict):
 
     @field_validator("steps")
     @classmethod
-    def _some_steps(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    def _check_steps_not_empty(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
         if not steps:
             raise ValueError("it needs at least 1 item")
         return steps
 
     @field_validator("prompt", "verify", mode="wrap")
     @classmethod
-    def _unless_steps(cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    def _require_unless_steps(
+        cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """Report the field as missing if it is not given and the task has no steps."""
         if value != cls.model_fields[str(info.field_name)].default:
             return handler(value)
         if info.data.get("steps") == ():
@@ -97,40 +119,42 @@ class Task(Strict):
         return value
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        for name in _OF_A_STEP if self.steps else ():
-            if getattr(self, name):
+    def _check_fields_agree(self) -> Self:
+        for name in _STEP_FIELDS:
+            if self.steps and getattr(self, name):
                 raise ValueError(f"it has steps, so its {name} belongs in one of them")
         if not any(step.verify for step in self.conversation):
             cause = "none of its steps has verify" if self.steps else "verify is an empty list"
             raise ValueError(f"{cause}, so it checks nothing")
         if self.has_points and not self.max_points:
             raise ValueError("its points add up to 0")
-        if problems := list(self._misplaced_checks()):
-            raise ValidationError.from_exception_data("Task", problems)
+        if errors := list(self._find_check_errors()):
+            raise ValidationError.from_exception_data("Task", errors)
         if self.offline and not self.net:
             raise ValueError("offline stands in for a remote, so it needs net: true")
         return self
 
-    def _misplaced_checks(self) -> Iterator[InitErrorDetails]:
-        """Those that do not fit the rest of the task, each with its own place in the file."""
+    def _find_check_errors(self) -> Iterator[InitErrorDetails]:
+        """Yield an error, with its location, for each check that does not fit the rest of the task."""
         lists: dict[tuple[str | int, ...], Verify] = {("verify",): self.verify}
         lists |= {("steps", number, "verify"): step.verify for number, step in enumerate(self.steps)}
         for place, items in lists.items():
             for number, item in enumerate(items):
-                for problem in (
-                    () if isinstance(item, str) else item.problems(self.vary, approves=self.uses_approval)
-                ):
-                    cause = {"error": ValueError(problem)}
-                    yield InitErrorDetails(type="value_error", loc=(*place, number), input=item, ctx=cause)
+                if isinstance(item, Check):
+                    for problem in item.find_problems(self.vary, uses_approval=self.uses_approval):
+                        cause = {"error": ValueError(problem)}
+                        yield InitErrorDetails(
+                            type="value_error", loc=(*place, number), input=item, ctx=cause
+                        )
 
     def values(self, repeat: int) -> dict[str, str]:
+        """Return the value that each name under `vary` has in that repeat."""
         return draw(self.vary, self.id, repeat)
 
     @property
     def conversation(self) -> tuple[Step, ...]:
-        """Its steps, or its one prompt as a step. The task's own `verify` follows the last step's."""
-        steps = self.steps or (Step.model_construct(**{name: getattr(self, name) for name in _OF_A_STEP}),)
+        """The task's steps, or its one prompt as a step. The task's own `verify` follows the last step's."""
+        steps = self.steps or (Step.model_construct(**{name: getattr(self, name) for name in _STEP_FIELDS}),)
         return tuple(
             step.model_copy(
                 update={
@@ -146,30 +170,28 @@ class Task(Strict):
         return [step.prompt for step in self.steps] or [self.prompt]
 
     def prompt_for(self, repeat: int) -> str:
-        """All that is typed, with a blank line between steps."""
+        """Return all that is typed in that repeat, with a blank line between steps."""
         return fill("\n\n".join(self.prompts), self.values(repeat))
 
     @property
     def outline(self) -> str:
-        """For a listing."""
-        return (
-            f"({counted(len(self.steps), 'step')}) {' → '.join(self.prompts)}" if self.steps else self.prompt
-        )
+        """The prompts as `list` and `info` show them."""
+        if not self.steps:
+            return self.prompt
+        return f"({counted(len(self.steps), 'step')}) {' → '.join(self.prompts)}"
 
-    def with_timeout(self, timeout: float | None) -> Self:
-        """--timeout caps each step, so it takes the place of the steps' own."""
-        if not (timeout and any(step.timeout for step in self.steps)):
-            return self
+    def without_step_timeouts(self) -> Self:
         steps = tuple(step.model_copy(update={"timeout": None}) for step in self.steps)
-        return self.model_copy(update={"steps": steps})
+        return self.model_copy(update={"steps": steps}) if steps else self
 
     @property
     def uses_approval(self) -> bool:
-        """Whether the agent's questions are switched on."""
+        """Whether the agent is set to ask for permission in this task."""
         return self.approve is not None or any(step.approve is not None for step in self.steps)
 
     @property
     def reads_answer(self) -> bool:
+        """Whether a check reads the agent's closing message."""
         return any(step.reads_answer for step in self.conversation)
 
     @property
@@ -191,68 +213,126 @@ class Task(Strict):
         """The first step, counted from 0, that needs a solution and has none."""
         if self.solution:
             return None
-        lacking = (n for n, step in enumerate(self.conversation) if step.needs_work and not step.solution)
-        return next(lacking, None)
-
-    @property
-    def missing_solution_reason(self) -> str | None:
-        if (number := self.first_unsolved_step) is None:
-            return None
-        return f"its step {number + 1} has no solution" if self.steps else "it has no solution"
-
-    def misspelt_placeholders(self) -> list[str]:
-        """Other braces are plain text, so a near miss of a `vary` name earns only a warning."""
-        prompt = "\n".join(self.prompts)
-        unknown = [name for name in PLACEHOLDER.findall(prompt) if name not in self.vary]
-        return [
-            f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
-            for name in unknown
-            if (hint := did_you_mean(name, self.vary))
-        ] + [
-            f"${name} is sent as it is. For its value, write {{{{{name}}}}}."
-            for name in self.vary
-            if re.search(rf"\$\{{?{name}\b", prompt) and name not in PLACEHOLDER.findall(prompt)
-        ]
-
-    def unfilled_placeholders(self) -> Iterator[tuple[str, str]]:
-        """By field, a warning for each that looks meant as a value, and stays text."""
-        for field in ("files", "verify_files"):
-            texts = [content for content in getattr(self, field).values() if isinstance(content, str)]
-            for name in PLACEHOLDER.findall("\n".join(texts)):
-                if name not in self.vary and (hint := did_you_mean(name, self.vary)):
-                    yield field, f"{{{{{name}}}}} is not under vary, so it is written as it is.{hint}"
-        lists = [("verify", self.verify), *(("steps", step.verify) for step in self.steps)]
-        snippets = [(field, item) for field, items in lists for item in items if isinstance(item, str)]
-        for field, text in snippets:
-            for name in PLACEHOLDER.findall(text):
-                if name in self.vary and not re.search(rf"\$\{{?{name}\b", text):
-                    yield field, f"{{{{{name}}}}} is plain text in a snippet. For its value, write ${name}."
+        unsolved = (n for n, step in enumerate(self.conversation) if step.needs_work and not step.solution)
+        return next(unsolved, None)
 
     @property
     def needs_network(self) -> bool:
         """Whether a launched trial gets the network."""
         return self.net and not self.offline
 
+    # What follows differs by the kind of task.
+
     def skip_reason(self, *, attached: bool = False) -> str | None:
-        """Why the task is SKIP, as far as that is known without trying."""
+        """Return why the task is SKIP, as far as that is known without running it."""
         if attached and (self.image or self.install):
             return "it needs an image of its own, and a live agent has its container"
-        if attached and (paths := unwiped(self.wipe, self.files, self.verify_files)):
+        if attached and (paths := unwiped_paths(self.wipe, self.files, self.verify_files)):
             return f"its files could replace yours, and wipe does not list {', '.join(paths[:5])}"
         return None
 
     @property
     def error_reason(self) -> str:
-        """Why the task is ERROR, as far as that is known without trying."""
+        """Why the task is ERROR, as far as that is known without running it. Empty if it is not."""
         return ""
+
+    def with_image_error(self, error: str) -> "Task":
+        """Return a copy that is ERROR, because an image that it needs could not be made."""
+        return _TaskWithoutImage.model_construct(self.model_fields_set, **vars(self), image_fault=error)
+
+    @property
+    def missing_solution_reason(self) -> str | None:
+        """Why the oracle and the audit cannot solve the task, if they cannot."""
+        if self.first_unsolved_step is None:
+            return None
+        return (
+            f"its step {self.first_unsolved_step + 1} has no solution" if self.steps else "it has no solution"
+        )
+
+    @property
+    def no_regrade_reason(self) -> str | None:
+        """Why no attempt at the task can be graded again from its files, as far as the spec tells."""
+        return "it has the network" if self.needs_network else self.missing_solution_reason
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """Values that must reach no record."""
+        """The values that the task takes from the host, and that must reach no record."""
         return ()
 
+    @property
+    def withheld_variables(self) -> list[str]:
+        """The host's variables that the task asks for and does not get, as --pass-env does not name them."""
+        return []
 
-class Imageless(Task):
+    @property
+    def check_code(self) -> str:
+        """All the shell code that the spec writes out under `verify`."""
+        return "\n".join(snippet for step in self.conversation for snippet in step.snippets)
+
+    @property
+    def needs_control(self) -> bool:
+        """Whether a control must show that the checks can download what they need, before a trial runs."""
+        return False
+
+    def counts_step(self, number: int) -> bool:
+        """Return whether the result of that step, counted from 0, is a part of the task's."""
+        return True
+
+    def total_reward(self, step: int, earned: float, reward: float, *, goes_on: bool) -> float | None:
+        """Return the reward of a trial that ended in `step`, or None if this kind of task has no rewards.
+
+        `reward` is that step's, and `goes_on` is whether it lets another step follow. `earned` is the sum of
+        the rewards so far, less that of the task's last step.
+        """
+        return None
+
+    @property
+    def own_image(self) -> TaskImage:
+        """The image of the agent's container."""
+        return TaskImage(self.image, self.install, fails_alone=bool(self.install))
+
+    @property
+    def verifier_images(self) -> list[TaskImage]:
+        """The images of the checks that run in containers of their own."""
+        return []
+
+    def with_verifier_image_ids(self, ids: Sequence[str | None]) -> Self:
+        """Return a copy that knows the id of each of its `verifier_images`."""
+        return self
+
+    @property
+    def verifier_image_ids(self) -> str | None:
+        """The ids of `verifier_images`, as a part of a trial's key. None if one is not known."""
+        return ""
+
+    @property
+    def check_settings(self) -> str:
+        """`clean_checks` and `keep_running`, as a part of a trial's key."""
+        cleanness = "clean" if self.clean_checks else "not clean"
+        return f"{cleanness}, keep running" if self.keep_running else cleanness
+
+    def content_hash(self) -> str:
+        """Hash the fields that can change a grade. Defaults are left out, so a new field changes no hash."""
+        data = self.model_dump(mode="json", exclude=_UNHASHED_FIELDS, exclude_defaults=True)
+        # Records hold hashes from when it was off by default, so it counts only where a spec writes `true`.
+        if self.clean_checks and "clean_checks" in self.model_fields_set:
+            data["clean_checks"] = True
+        return digest(_normalize_for_hash(data))
+
+    def solution_hash(self) -> str:
+        return digest([step.solution for step in self.steps] or self.solution)
+
+    def without_last_checks(self) -> Self:
+        """Return a copy that lacks the checks after the last turn. Its hash is a part of an attempt's key."""
+        update: dict[str, Any] = {"verify": (), "clean_checks": False}
+        if self.steps:
+            update["steps"] = (*self.steps[:-1], self.steps[-1].model_copy(update={"verify": ()}))
+        if not any(step.verify for step in self.steps[:-1]):
+            update["verify_files"] = {}
+        return self.model_copy(update=update)
+
+
+class _TaskWithoutImage(Task):
     """A task whose `install` has failed in this run."""
 
     image_fault: str
@@ -262,19 +342,18 @@ class Imageless(Task):
         return self.image_fault
 
 
-SNIPPETS = (
-    "install",
-    "offline",
-    "requires",
-    "setup",
-    "verify",
-    "solution",
-    "alternatives",
-    "cheats",
-    "interrupt",
-)
-_OF_CHECKS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
-KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
-KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
-KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _OF_CHECKS}
-KINDS |= {f"steps.{name}": kind for name, kind in KINDS.items()}
+def _normalize_for_hash(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drop the unhashed fields of steps, and the newline at the end of each snippet, which YAML's | adds."""
+    for name in fields.keys() & {"offline", "requires", "setup", "interrupt", "run"}:
+        fields[name] = fields[name].rstrip("\n")
+    if "verify" in fields:
+        fields["verify"] = [
+            item.rstrip("\n") if isinstance(item, str) else _normalize_for_hash(item)
+            for item in fields["verify"]
+        ]
+    if "steps" in fields:
+        fields["steps"] = [
+            _normalize_for_hash({name: value for name, value in step.items() if name not in _UNHASHED_FIELDS})
+            for step in fields["steps"]
+        ]
+    return fields

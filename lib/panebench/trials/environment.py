@@ -1,10 +1,15 @@
 """An environment: one task's container, and what happens in it before and after the agent's turn."""
 
+import math
+import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from panebench.errors import RigError, TaskError
 from panebench.gateway import oracle
+from panebench.host.clock import awake_time
+from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
@@ -18,6 +23,7 @@ from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.judging import IDLE_TURN, TurnFacts
 from panebench.trials.verifier import Verifier
 
+_CONTROL_FAILURE_SECONDS = 300.0  # how long a failure stands, until the network gets another chance
 WRECKED = "the agent wrecked its container"
 
 
@@ -48,6 +54,9 @@ class Environment(Protocol):
 
     def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
         """That step's checks. The outcome that ended them."""
+
+    def run_control(self, timeout: float) -> str:
+        """Try the checks in a fresh container, with no agent. Return why that failed, or nothing."""
 
 
 class SpecEnvironment:
@@ -90,12 +99,62 @@ class SpecEnvironment:
     def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
         return self._verifier.verify(container, number, conduct)
 
+    def run_control(self, timeout: float) -> str:
+        """Return no failure, since a spec's checks need no control."""
+        return ""
+
 
 def environment_for(task: Task, image: str, values: Mapping[str, str], *, oracle: bool) -> Environment:
     """`oracle` says whether the solution will be played, and so may be in the container."""
     if isinstance(task, HarborTask):
         return HarborEnvironment(task, image, oracle=oracle)
     return SpecEnvironment(task, image, values)
+
+
+@dataclass
+class _LatestControl:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    started: float = -math.inf
+    ended: float = -math.inf
+    failure: str | None = None  # empty if it passed, and None before the first
+
+
+class Controls:
+    """Guards the trials of one run on one machine against checks that cannot download what they need.
+
+    One control comes before a trial and one after it, whatever its result. If only the zeros were put in
+    doubt, only they would get a second try. Trials of a task that run side by side share their controls.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str | None], _LatestControl] = {}
+
+    def before(self, trial: Trial) -> None:
+        """Raise if the checks cannot run here, so that no model's time is spent."""
+        if failure := self._find_failure(trial):
+            raise TaskError(f"no model was asked, since a reward of 0 would say nothing of it: {failure}")
+
+    def after(self, trial: Trial) -> None:
+        """Raise if the trial had the network, and a control that starts now fails."""
+        if trial.task.net and (failure := self._find_failure(trial, since=awake_time())):
+            cause = "its reward does not count, since the network may have failed meanwhile"
+            raise TaskError(f"{cause}: {failure}")
+
+    def _find_failure(self, trial: Trial, since: float = -math.inf) -> str:
+        """Return the failure of the task's latest control. Run a new one if that started before `since`."""
+        task = trial.task
+        if not task.needs_control or trial.model.is_oracle or task.error_reason:
+            return ""
+        assert trial.image
+        latest = self._latest.setdefault((task.id, trial.image), _LatestControl())
+        with latest.lock:
+            has_expired = latest.failure and awake_time() - latest.ended > _CONTROL_FAILURE_SECONDS
+            if latest.failure is None or latest.started < since or has_expired:
+                started = awake_time()
+                environment = environment_for(task, trial.image, {}, oracle=False)
+                latest.failure = environment.run_control(max(task.timeout, trial.timeout))
+                latest.started, latest.ended = started, awake_time()
+            return latest.failure
 
 
 def unless_wrecked(container: Container, check: Callable[[], Outcome]) -> Outcome:

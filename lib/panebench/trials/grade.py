@@ -13,7 +13,6 @@ from panebench.results.attempt import Finding, Findings, LastTurn
 from panebench.results.record import Result, Row
 from panebench.results.store import Finished
 from panebench.sandbox.snippets import Outcome
-from panebench.specs.harbor.task import HarborTask
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
 from panebench.trials.judging import Checked, Rewarded
@@ -47,8 +46,6 @@ def lets_on(checked: Outcome) -> bool:
 
 def failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
     """Those that keep a Harbor task from passing, though its conversation went on."""
-    if not isinstance(task, HarborTask):
-        return []
     return [finding for finding in findings if finding.holds is False and task.counts_step(finding.step - 1)]
 
 
@@ -75,15 +72,9 @@ def grade(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcom
 
 
 def _reward(task: Task, turn: LastTurn, checked: Outcome) -> float | None:
-    """As Harbor has it. It would go on after an agent that we had to stop, so those steps count as 0."""
-    if not (isinstance(task, HarborTask) and isinstance(checked, Rewarded)):
+    if not isinstance(checked, Rewarded):
         return None
-    count = len(task.conversation)
-    is_last = turn.step == count - 1
-    if task.only_last_counts:
-        return checked.reward if is_last or not checked.goes_on else 0.0
-    total = turn.earned + (checked.reward if is_last else 0)
-    return total / (count if checked.goes_on else turn.step + 1)
+    return task.total_reward(turn.step, turn.earned, checked.reward, goes_on=checked.goes_on)
 
 
 def scored(

@@ -21,8 +21,8 @@ from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.sandbox.container import SharedFolders
 from panebench.trials.budget import Budget
+from panebench.trials.environment import Controls
 from panebench.trials.grade import Skip, finish_without_running, skip_reason
-from panebench.trials.harbor.environment import Controls
 from panebench.trials.launched_session import LaunchContext, LaunchedSession
 from panebench.trials.session import Session
 from panebench.trials.trial import run_trial

@@ -15,7 +15,6 @@ from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.harbor.task import HarborTask
 from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.text import one_line
@@ -58,14 +57,7 @@ def _environment(trial: Trial, *, oracle: bool) -> Environment:
 
 def known_regrade_obstacle(trial: Trial) -> str | None:
     """Why no attempt at this task can be graded from its files, as far as its spec tells."""
-    task = trial.task
-    if task.needs_network:
-        return "it has the network"
-    return (
-        "its test.sh downloads"
-        if isinstance(task, HarborTask) and task.downloads
-        else task.missing_solution_reason
-    )
+    return trial.task.no_regrade_reason
 
 
 def find_regrade_obstacle(trial: Trial, opening: Opening) -> str | None:

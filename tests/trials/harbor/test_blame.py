@@ -1,6 +1,5 @@
 """Tests that give no reward, and steps that cannot be set up: the agent's failure, or an ERROR?"""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +12,8 @@ from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.sandbox.snippets import Snippet
 from panebench.setup.images import build_context
 from panebench.specs.harbor.reader import read_task
-from panebench.trials.harbor.environment import Controls, HarborEnvironment
+from panebench.trials.environment import Controls
+from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.preparation import StepSetupError
 from tests.harbor_folder import harbor_task, rewarding, stepped_task, with_top
 
@@ -27,7 +27,7 @@ PUBLIC = 'network_mode = "public"\n'
 def read(folder):
     task = read_task(folder)
     image = image_id(DEFAULT_IMAGE)
-    return task.with_verifiers(replace(one, image_id=image if one.separate else "") for one in task.verifiers)
+    return task.with_verifier_image_ids([image] * len(task.verifier_images))
 
 
 def verified(folder, *work):
@@ -135,7 +135,7 @@ def test_tests_that_lie_in_an_image_get_a_control_before_a_model_is_asked(tmp_pa
     (verifier,) = task.verifiers
     build_context(verifier.separate.context)
     built = context_tag(verifier.separate.context, image_id)
-    task = task.with_verifiers([replace(verifier, image_id=image_id(built))])
+    task = task.with_verifier_image_ids([image_id(built)])
     model = SimpleNamespace(is_oracle=False)
     try:
         with pytest.raises(TaskError, match=r"no model was asked.*cannot download"):

@@ -5,7 +5,7 @@ import pytest
 from panebench.errors import TaskError
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.specs.harbor.reader import read_task
-from panebench.trials.harbor.environment import Controls
+from panebench.trials.environment import Controls
 from panebench.trials.harbor.verifier import unreached
 from tests.harbor_folder import harbor_task, rewarding
 

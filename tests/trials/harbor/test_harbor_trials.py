@@ -90,7 +90,7 @@ def test_a_built_task_has_its_users_and_keeps_its_tests_and_secrets(project, mod
         ran = project("run", *model.flags)
         listed = project("list", "--status", *model.flags, "built").out
     finally:
-        cli.call("rmi", "--ignore", context_tag(read_task(folder).setting.context, image_id))
+        cli.call("rmi", "--ignore", context_tag(read_task(folder).container.context, image_id))
     assert ran.results == {"broken": "ERROR", "built": "PASS"}
     assert "could not be built" in ran.rows[0]["reason"]
     assert ran.rows[1]["verify_out"] == "reward 1\n[key] [key] root /root /app\nworker /home/worker"
@@ -130,12 +130,12 @@ def test_a_failed_healthcheck_gives_no_grade(tmp_path):
 @pytest.mark.rig
 def test_an_environment_edited_after_it_was_read_is_not_built(tmp_path):
     files = {"environment/Dockerfile": f"FROM {DEFAULT_IMAGE}\nCOPY data /", "environment/data": "old"}
-    context = read_task(harbor_task(tmp_path, files=files, image=None)).setting.context
+    context = read_task(harbor_task(tmp_path, files=files, image=None)).container.context
     assert context.digest
     (tmp_path / "environment/data").write_text("new")
     with pytest.raises(RigError, match="edited during the run"):
         build_context(context)
-    assert context_tag(read_task(tmp_path).setting.context, image_id) != context_tag(context, image_id)
+    assert context_tag(read_task(tmp_path).container.context, image_id) != context_tag(context, image_id)
     assert context_tag(context, lambda base: "a newer base") != context_tag(context, image_id)
 
 

@@ -246,22 +246,21 @@ def allow_host_variables(names: Iterable[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Env:
+class ResolvedEnv:
     """An env table, with each ${NAME} and ${NAME:-default} filled in."""
 
     values: Mapping[str, str] = field(default_factory=dict, repr=False)
-    taken: Mapping[str, str] = field(default_factory=dict, repr=False)  # by the host's names
+    from_host: Mapping[str, str] = field(default_factory=dict, repr=False)  # by the host's names
     unset: tuple[str, ...] = ()  # the host's names that got no value
     withheld: tuple[str, ...] = ()  # those that the host has, but that got their default
-    complaint: str = ""  # what to do about `unset`
+    error: str = ""  # what to do about `unset`
 
-    @property
-    def facts(self) -> list[object]:
+    def data_to_hash(self) -> list[object]:
         """What a key is made of."""
         return [self.values, self.unset]
 
 
-def resolve_env(table: Mapping[str, str]) -> Env:
+def resolve_env(table: Mapping[str, str]) -> ResolvedEnv:
     values, taken, unset, withheld = {}, {}, [], []
     for name, text in table.items():
         if not (match := _FROM_HOST.fullmatch(text)):
@@ -275,7 +274,7 @@ def resolve_env(table: Mapping[str, str]) -> Env:
         else:
             values[name] = default
             withheld += [source] if source in os.environ else []
-    return Env(values, taken, tuple(unset), tuple(withheld), _complaint(sorted(set(unset))))
+    return ResolvedEnv(values, taken, tuple(unset), tuple(withheld), _complaint(sorted(set(unset))))
 
 
 def _complaint(unset: list[str]) -> str:

@@ -63,7 +63,7 @@ class _Read:
     digest: str = ""
     members: dict[str, Member] = field(default_factory=dict)
     bases: tuple[str, ...] = ()
-    flaw: str = ""
+    error: str = ""
 
 
 class _Folder:
@@ -74,10 +74,10 @@ class _Folder:
         try:
             return self._load()
         except UsageError as error:
-            return _Read(digest(str(error)), flaw=str(error))
+            return _Read(digest(str(error)), error=str(error))
         except OSError as error:
-            flaw = unreadable(error, "a file")
-            return _Read(digest(flaw), flaw=flaw)
+            cause = unreadable(error, "a file")
+            return _Read(digest(cause), error=cause)
 
     def _load(self) -> _Read:
         raise NotImplementedError
@@ -87,9 +87,9 @@ class _Folder:
         return self._read.digest
 
     @property
-    def flaw(self) -> str:
+    def error(self) -> str:
         """Why it cannot be used."""
-        return self._read.flaw
+        return self._read.error
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and other.digest == self.digest
@@ -102,8 +102,8 @@ class _Folder:
         try:
             members = {name: one._replace(content=one.read()) for name, one in self._read.members.items()}
         except TaskError as error:
-            return {"_read": _Read(self.digest, flaw=str(error))}
-        return {"_read": _Read(self.digest, members, self._read.bases, self.flaw)}
+            return {"_read": _Read(self.digest, error=str(error))}
+        return {"_read": _Read(self.digest, members, self._read.bases, self.error)}
 
 
 class FileTree(_Folder):

@@ -22,7 +22,7 @@ from panebench.specs.harbor.config import (
     resolve_env,
 )
 from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, unreadable
-from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, Verifier
+from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, VerifierConfig
 from panebench.specs.task import TIERS, Task
 from panebench.text import one_line
 from panebench.values import digest
@@ -55,7 +55,7 @@ def read_task(folder: Path, room: MemoryBudget | None = None) -> HarborTask:
     flaw = flaw.encode(errors="replace").decode()
     prompt = f"(broken) {one_line(flaw, 2000)}"
     return HarborTask.model_validate(
-        {"id": _as_id(name), "prompt": prompt, "verify": _TEST, "flaw": flaw} | labels
+        {"id": _as_id(name), "prompt": prompt, "verify": _TEST, "error": flaw} | labels
     )
 
 
@@ -127,7 +127,7 @@ class _Reader:
             **({"steps": turns, "timeout": max(t["timeout"] for t in turns)} if config.steps else turns[0]),
             **({"workdir": own.workdir} if own.workdir else {}),
             "image": setting.image,
-            "setting": setting,
+            "container": setting,
             "harbor_steps": steps,
             "only_last_counts": bool(config.steps) and config.multi_step_reward_strategy == "final",
             "verify_timeout": steps[-1].verifier.timeout,
@@ -183,13 +183,13 @@ class _Reader:
             {} if least is None else least if isinstance(least, dict) else {"reward": least},
         )
 
-    def _verifier(self, step: StepConfig) -> Verifier:
+    def _verifier(self, step: StepConfig) -> VerifierConfig:
         config, separate, image = self.config, None, {}
         if environment := config.verifier_environment(step):
             image = self._image_with_tests(step)
             separate = self._setting(environment, config.verifier_network(step), image)
         hooks = (*config.verifier.collect, *step.verifier.collect)
-        return Verifier(
+        return VerifierConfig(
             None if image else self._tests(step),
             resolve_env(config.verifier.env | step.verifier.env),
             step.verifier.user or config.verifier.user,
@@ -198,7 +198,6 @@ class _Reader:
             tuple(hook for hook in hooks if hook.service == MAIN_SERVICE),
             separate,
             self._artifacts(step) if separate else (),
-            None if separate else "",
         )
 
     def _tests(self, step: StepConfig) -> FileTree:

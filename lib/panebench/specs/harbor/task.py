@@ -1,16 +1,19 @@
-"""A Harbor task: a task with parts that no YAML spec can express."""
+"""A Harbor task: a `Task` with parts that no YAML spec can express.
+
+Only `specs/` and `trials/harbor/` use these types. All other code asks the methods that `Task` declares.
+"""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from pydantic import InstanceOf
 
 from panebench.specs.fields import Workdir
-from panebench.specs.harbor.config import Artifact, Env, Healthcheck, Hook
+from panebench.specs.harbor.config import Artifact, Healthcheck, Hook, ResolvedEnv
 from panebench.specs.harbor.files import BuildContext, FileTree
-from panebench.specs.task import Task
+from panebench.specs.task import Task, TaskImage
 from panebench.values import digest
 
 _DOWNLOAD = re.compile(
@@ -31,61 +34,71 @@ class ContainerConfig:
     net: bool = False
     cpus: float | None = None
     memory_mb: int | None = None
-    env: Env = field(default_factory=Env)
+    env: ResolvedEnv = field(default_factory=ResolvedEnv)
 
     @property
-    def facts(self) -> list[object]:
+    def task_image(self) -> TaskImage:
+        return TaskImage(self.image, context=self.context, uses_docker_names=True, fails_alone=True)
+
+    def data_to_hash(self) -> list[object]:
         folders = [folder and folder.digest for folder in (self.context, self.inputs)]
-        return [self.image, folders, self.workdir, self.net, self.cpus, self.memory_mb, self.env.facts]
+        return [
+            self.image,
+            folders,
+            self.workdir,
+            self.net,
+            self.cpus,
+            self.memory_mb,
+            self.env.data_to_hash(),
+        ]
 
 
 @dataclass(frozen=True)
-class Verifier:
+class VerifierConfig:
+    """The tests of one step, and how they are run."""
+
     tests: FileTree | None = None  # None: its image has them
-    env: Env = field(default_factory=Env)
+    env: ResolvedEnv = field(default_factory=ResolvedEnv)
     user: str = ""  # empty: the image's
     timeout: float = 0.0
     collect: tuple[Hook, ...] = ()
-    separate: ContainerConfig | None = None
+    separate: ContainerConfig | None = None  # None: the tests run in the agent's container
     artifacts: tuple[Artifact, ...] = ()  # for a separate one
-    image_id: str | None = ""  # of a separate one. None until a plan has found it.
+    image_id: str | None = None  # of a separate one, once a plan has found it
 
-    @property
-    def more_facts(self) -> list[object]:
-        """Those that the keys of earlier releases lack. Empty for any task that ran in those."""
-        facts = [*(one.model_dump() for one in (*self.collect, *self.artifacts))]
-        return [*facts, *(self.separate.facts if self.separate else ())]
+    def optional_data_to_hash(self) -> list[object]:
+        """Return the hooks, artifacts and separate container. A hash has them only if there are any."""
+        data = [one.model_dump() for one in (*self.collect, *self.artifacts)]
+        return [*data, *(self.separate.data_to_hash() if self.separate else ())]
 
     @property
     def downloads(self) -> bool:
-        """Whether its test.sh reads as if it did."""
+        """Whether its test.sh has a command that downloads."""
         script = self.tests and self.tests.members.get("test.sh")
         return bool(script and _DOWNLOAD.search(script.read()))
+
+    @property
+    def could_download(self) -> bool:
+        """Whether its test.sh downloads, or lies in an image, where we do not read it."""
+        return self.downloads or not self.tests
 
 
 @dataclass(frozen=True)
 class HarborStep:
-    verifier: Verifier
+    verifier: VerifierConfig
     solution: FileTree | None = None
     inputs: FileTree | None = None  # for the working directory, perhaps with a setup.sh
     healthcheck: Healthcheck | None = None
     min_rewards: Mapping[str, float] = field(default_factory=dict)  # below one of them, no step follows
 
-    def facts(self, *, is_last: bool) -> list[object]:
-        own: list[object] = [
-            self.inputs and self.inputs.digest,
-            self.healthcheck and self.healthcheck.model_dump(),
-        ]
+    def data_to_hash(self, *, is_last: bool) -> list[object]:
+        """Return the set-up, and the tests too unless this is the last step, whose tests the task hashes."""
+        set_up = [self.inputs and self.inputs.digest, self.healthcheck and self.healthcheck.model_dump()]
         if is_last:
-            return own
-        verifier = self.verifier
-        checks = [
-            verifier.tests and verifier.tests.digest,
-            verifier.env.facts,
-            verifier.user,
-            verifier.timeout,
-        ]
-        return [*own, self.min_rewards, *checks, *verifier.more_facts]
+            return [*set_up]
+        one = self.verifier
+        tests = [one.tests and one.tests.digest, one.env.data_to_hash(), one.user, one.timeout]
+        return [*set_up, self.min_rewards, *tests, *one.optional_data_to_hash()]
 
 
 class HarborTask(Task):
@@ -94,53 +107,54 @@ class HarborTask(Task):
     workdir: Workdir = ""  # empty: the image's
     clean_checks: bool = False  # Harbor's format has neither field, and its tests run on what the agent left
     keep_running: bool = True
-    unsupported: tuple[str, ...] = ()
-    flaw: str = ""  # why it could not be read, or its images could not be had in this run
-    setting: InstanceOf[ContainerConfig] = ContainerConfig()
-    harbor_steps: tuple[InstanceOf[HarborStep], ...] = (HarborStep(Verifier()),)  # one without [[steps]] too
+    unsupported: tuple[str, ...] = ()  # the features that it uses and we lack
+    error: str = ""  # why it could not be read, or its images could not be made in this run
+    container: InstanceOf[ContainerConfig] = ContainerConfig()
+    harbor_steps: tuple[InstanceOf[HarborStep], ...] = (HarborStep(VerifierConfig()),)  # always at least one
     only_last_counts: bool = False  # else the reward is the steps' mean
     agent_user: str = ""  # empty: the image's
     healthcheck: Healthcheck | None = None
-    solution_env: InstanceOf[Env] = Env()
+    solution_env: InstanceOf[ResolvedEnv] = ResolvedEnv()
 
     @property
-    def verifiers(self) -> list[Verifier]:
+    def verifiers(self) -> list[VerifierConfig]:
         return [step.verifier for step in self.harbor_steps]
 
-    def with_verifiers(self, verifiers: Iterable[Verifier]) -> Self:
-        steps = zip(self.harbor_steps, verifiers, strict=True)
-        return self.model_copy(update={"harbor_steps": tuple(replace(s, verifier=v) for s, v in steps)})
+    def _with_verifiers(self, verifiers: Sequence[VerifierConfig]) -> Self:
+        pairs = zip(self.harbor_steps, verifiers, strict=True)
+        steps = tuple(replace(step, verifier=verifier) for step, verifier in pairs)
+        return self.model_copy(update={"harbor_steps": steps})
 
     @property
     def downloads(self) -> bool:
+        """Whether any of its test.sh scripts has a command that downloads."""
         return any(verifier.downloads for verifier in self.verifiers)
 
     @property
-    def verifier_images(self) -> str | None:
-        """The ids of the separate verifiers' images, for a key. None if one is not known."""
-        ids = [verifier.image_id for verifier in self.verifiers]
-        return None if None in ids else " ".join(filter(None, ids))
-
-    def counts_step(self, number: int) -> bool:
-        """Whether that step's reward is a part of the task's."""
-        return not self.only_last_counts or number == len(self.harbor_steps) - 1
+    def _containers(self) -> list[ContainerConfig]:
+        return [self.container, *(verifier.separate for verifier in self.verifiers if verifier.separate)]
 
     @property
-    def _settings(self) -> list[ContainerConfig]:
-        return [self.setting, *(verifier.separate for verifier in self.verifiers if verifier.separate)]
-
-    @property
-    def _scripts(self) -> list[FileTree]:
+    def _tests_and_solutions(self) -> list[FileTree]:
         return [tree for step in self.harbor_steps for tree in (step.verifier.tests, step.solution) if tree]
 
     @property
-    def _envs(self) -> list[Env]:
-        """Those that every trial needs."""
-        return [*(setting.env for setting in self._settings), *(one.env for one in self.verifiers)]
+    def _trial_envs(self) -> list[ResolvedEnv]:
+        """The env tables that every trial needs, which are all but the solution's."""
+        return [*(one.env for one in self._containers), *(one.env for one in self.verifiers)]
+
+    @property
+    def host_variables(self) -> dict[str, str]:
+        """The host's variables that it is given, by name."""
+        envs = (*self._trial_envs, self.solution_env)
+        return {name: value for env in envs for name, value in env.from_host.items()}
+
+    # What follows overrides `Task`, which says what each is for.
 
     def skip_reason(self, *, attached: bool = False) -> str | None:
         unsupported = list(self.unsupported)
-        if any(path.rpartition("/")[2] == ".harborignore" for tree in self._scripts for path in tree.members):
+        names = (path.rpartition("/")[2] for tree in self._tests_and_solutions for path in tree.members)
+        if ".harborignore" in names:
             unsupported.append("a .harborignore file")
         if unsupported:
             return f"it uses {' and '.join(unsupported)}, which panebench does not support"
@@ -148,52 +162,111 @@ class HarborTask(Task):
 
     @property
     def error_reason(self) -> str:
-        folders = [*self._scripts, *(step.inputs for step in self.harbor_steps)]
-        flaws = [folder.flaw for folder in folders if folder]
-        flaws += [folder.flaw for one in self._settings for folder in (one.context, one.inputs) if folder]
-        return next(filter(None, [*flaws, *(env.complaint for env in self._envs), self.flaw]), "")
+        """The first error of its folders, of its env tables or of the task itself. Empty if there is none."""
+        trees = [*self._tests_and_solutions, *(step.inputs for step in self.harbor_steps)]
+        errors = [tree.error for tree in trees if tree]
+        errors += [folder.error for one in self._containers for folder in (one.context, one.inputs) if folder]
+        errors += [env.error for env in self._trial_envs]
+        return next(filter(None, errors), self.error)
+
+    def with_image_error(self, error: str) -> Task:
+        return self.model_copy(update={"error": error})
 
     @property
     def missing_solution_reason(self) -> str | None:
-        """A task that could not be read is an ERROR for the oracle too."""
-        return None if self.flaw and not self.image else super().missing_solution_reason
+        """As for any task, but None for one that could not be read: that is an ERROR for the oracle too."""
+        return None if self.error and not self.image else super().missing_solution_reason
 
     @property
-    def from_host(self) -> dict[str, str]:
-        return {name: value for env in (*self._envs, self.solution_env) for name, value in env.taken.items()}
-
-    @property
-    def withheld(self) -> list[str]:
-        """The host's variables in whose place it gets their defaults, since --pass-env does not name them."""
-        return sorted({name for env in (*self._envs, self.solution_env) for name in env.withheld})
+    def no_regrade_reason(self) -> str | None:
+        if self.downloads and not self.needs_network:
+            return "its test.sh downloads"
+        return super().no_regrade_reason
 
     @property
     def secrets(self) -> tuple[str, ...]:
         # Anything shorter, such as 1 or yes, is no secret, and is found in any text.
-        return tuple(value for value in self.from_host.values() if len(value) >= 4)
+        return tuple(value for value in self.host_variables.values() if len(value) >= 4)
+
+    @property
+    def withheld_variables(self) -> list[str]:
+        return sorted({name for env in (*self._trial_envs, self.solution_env) for name in env.withheld})
+
+    @property
+    def check_code(self) -> str:
+        """Nothing, since its checks are the files under tests/, which no spec writes out."""
+        return ""
+
+    @property
+    def needs_control(self) -> bool:
+        """Whether its tests may download, so that a control must show that they can before a trial runs."""
+        return self.net or any(verifier.could_download for verifier in self.verifiers)
+
+    def counts_step(self, number: int) -> bool:
+        """Return whether the reward of that step, counted from 0, is a part of the task's."""
+        return not self.only_last_counts or number == len(self.harbor_steps) - 1
+
+    def total_reward(self, step: int, earned: float, reward: float, *, goes_on: bool) -> float:
+        """Return the last step's reward or the steps' mean, as Harbor does.
+
+        Harbor would go on after an agent that we had to stop, so the steps that were not reached count as 0.
+        """
+        count = len(self.harbor_steps)
+        is_last = step == count - 1
+        if self.only_last_counts:
+            return reward if is_last or not goes_on else 0.0
+        total = earned + (reward if is_last else 0)
+        return total / (count if goes_on else step + 1)
+
+    @property
+    def own_image(self) -> TaskImage:
+        return self.container.task_image
+
+    @property
+    def verifier_images(self) -> list[TaskImage]:
+        return [verifier.separate.task_image for verifier in self.verifiers if verifier.separate]
+
+    def with_verifier_image_ids(self, ids: Sequence[str | None]) -> Self:
+        remaining = iter(ids)
+        return self._with_verifiers(
+            [replace(one, image_id=next(remaining)) if one.separate else one for one in self.verifiers]
+        )
+
+    @property
+    def verifier_image_ids(self) -> str | None:
+        ids = [verifier.image_id for verifier in self.verifiers if verifier.separate]
+        return None if None in ids else " ".join(filter(None, ids))
+
+    @property
+    def check_settings(self) -> str:
+        """Nothing, since Harbor's format has neither `clean_checks` nor `keep_running`."""
+        return ""
 
     def content_hash(self) -> str:
-        """The images, the timeouts and the solution are other parts of a key."""
-        setting, last = self.setting, self.verifiers[-1]
+        """Hash what can change a grade. Images, timeouts and the solution are other parts of a key."""
+        container, last = self.container, self.verifiers[-1]
         plain = {"id", "prompt", "workdir", "unsupported", "agent_user", "healthcheck", "only_last_counts"}
         optional = {
-            "net": setting.net,
-            "cpus": setting.cpus,
-            "memory_mb": setting.memory_mb,
+            "net": container.net,
+            "cpus": container.cpus,
+            "memory_mb": container.memory_mb,
             "verifier_user": last.user,
-            "verifier": last.more_facts,
+            "verifier": last.optional_data_to_hash(),
             "steps": [
-                [step.prompt, own.facts(is_last=own is self.harbor_steps[-1])]
+                [step.prompt, own.data_to_hash(is_last=own is self.harbor_steps[-1])]
                 for step, own in zip(self.steps, self.harbor_steps, strict=False)
             ],
         }
         return digest(
             self.model_dump(mode="json", include=plain, exclude_defaults=True)
             | {name: value for name, value in optional.items() if value}
-            | {"harbor": [tree and tree.digest for tree in (setting.inputs, last.tests)]}
-            | {"env": [setting.env.facts, last.env.facts]}
+            | {"harbor": [tree and tree.digest for tree in (container.inputs, last.tests)]}
+            | {"env": [container.env.data_to_hash(), last.env.data_to_hash()]}
         )
 
     def solution_hash(self) -> str:
         files = [step.solution and step.solution.digest for step in self.harbor_steps]
-        return digest([*files, *self.solution_env.facts])
+        return digest([*files, *self.solution_env.data_to_hash()])
+
+    def without_last_checks(self) -> Self:
+        return self._with_verifiers([*self.verifiers[:-1], VerifierConfig()])

@@ -1,7 +1,5 @@
 """The environment of a Harbor trial. It runs the task's steps, and finds out why one breaks."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +7,6 @@ from functools import partial
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
-from panebench.host.clock import awake_time
-from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
@@ -18,12 +14,11 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
 from panebench.trials.harbor.containers import insist
 from panebench.trials.harbor.steps import TaskSteps
-from panebench.trials.harbor.verifier import Unrewarded, could_download, failed_download, unreached
+from panebench.trials.harbor.verifier import Unrewarded, failed_download, unreached
 from panebench.trials.judging import IDLE_TURN, Rewarded, TurnFacts
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact
 
-_FAILURE_STANDS = 300.0  # seconds, after which the network gets another chance
 _SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` plays it."
 _NO_SOLUTION = "A solution/ would show whether the task can be passed."
 
@@ -75,7 +70,7 @@ class Control:
     def can_solve(self, number: int) -> bool:
         """Whether the solution can be played up to and including that step."""
         unsolved = self.task.first_unsolved_step
-        return (unsolved is None or number < unsolved) and not self.task.solution_env.complaint
+        return (unsolved is None or number < unsolved) and not self.task.solution_env.error
 
     def _first_failure(self, numbers: Sequence[int], judge: Callable[[_Played], str]) -> str:
         solves = self.can_solve(numbers[-1])
@@ -127,68 +122,6 @@ class Control:
         )
 
 
-@dataclass
-class _Latest:
-    started: float = float("-inf")
-    ended: float = float("-inf")
-    failure: str | None = None  # empty if it passed, and None before the first
-
-
-class Controls:
-    """The controls that guard the trials of one run on one machine against failed downloads.
-
-    One comes before a trial and one after it, whatever its result. If only the zeros were put in doubt,
-    only they would get a second try. Trials of a task that run side by side share them.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[tuple[str, str | None], tuple[threading.Lock, _Latest]] = defaultdict(
-            lambda: (threading.Lock(), _Latest())
-        )
-        self._lock = threading.Lock()
-
-    def before(self, trial: Trial) -> None:
-        """Raise if the tests cannot run here, so that no model's time is spent."""
-        task = trial.task
-        if not isinstance(task, HarborTask):
-            return
-        may_download = task.net or any(map(could_download, task.verifiers))
-        if may_download and (failure := self._check(trial, task)):
-            raise TaskError(f"no model was asked, since a reward of 0 would say nothing of it: {failure}")
-
-    def after(self, trial: Trial) -> None:
-        task = trial.task
-        if isinstance(task, HarborTask) and task.net and (failure := self._check(trial, task, awake_time())):
-            raise TaskError(
-                f"its reward does not count, since the network may have failed meanwhile: {failure}"
-            )
-
-    def _check(self, trial: Trial, task: HarborTask, since: float = float("-inf")) -> str:
-        if trial.model.is_oracle or task.error_reason:
-            return ""
-        with self._lock:
-            lock, latest = self._latest[task.id, trial.image]
-        with lock:
-            is_over = latest.failure and awake_time() - latest.ended > _FAILURE_STANDS
-            if latest.failure is None or latest.started < since or is_over:
-                started = awake_time()
-                latest.failure = _whole_task_failure(trial, task)
-                latest.started, latest.ended = started, awake_time()
-            return latest.failure
-
-
-def _whole_task_failure(trial: Trial, task: HarborTask) -> str:
-    """Where the tests are known to need the network, the solution must get a reward. Else words must tell."""
-    assert trial.image
-    control, numbers = (
-        Control(task, trial.image, max(task.timeout, trial.timeout)),
-        range(len(task.harbor_steps)),
-    )
-    if (task.net or task.downloads) and control.can_solve(numbers[-1]):
-        return control.reward_failure(numbers)
-    return control.download_failure(numbers)
-
-
 class HarborEnvironment(TaskSteps):
     """A trial that has already failed a step needs no control: as an ERROR it would get a second try."""
 
@@ -226,6 +159,18 @@ class HarborEnvironment(TaskSteps):
             self._require_control(failure, partial(self._control.download_failure, [step]))
         self._has_failed |= not tested.ok and task.counts_step(step)
         return tested
+
+    def run_control(self, timeout: float) -> str:
+        """Run all steps' solutions and tests in a fresh container. Return why that failed, or nothing.
+
+        Where the tests are known to need the network, the solution must get a reward. Elsewhere the control
+        fails only if the tests say that a download failed.
+        """
+        task = self._task
+        control, numbers = Control(task, self._image, timeout), range(len(task.harbor_steps))
+        if (task.net or task.downloads) and control.can_solve(numbers[-1]):
+            return control.reward_failure(numbers)
+        return control.download_failure(numbers)
 
     def _require_control(self, failure: str, control: Callable[[], str]) -> None:
         """Raise, unless the control passes and so shows that the agent's work caused the failure."""

@@ -24,10 +24,10 @@ _SETUP_TIMEOUT = 3600.0  # Harbor has none
 class TaskSteps:
     def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
         """`oracle` says whether the solution will be played, and so is copied into the container."""
-        if oracle and task.solution_env.complaint:
-            raise TaskError(task.solution_env.complaint)
+        if oracle and task.solution_env.error:
+            raise TaskError(task.solution_env.error)
         self._task, self._image, self._oracle = task, image, oracle
-        self._layout = Layout(task.setting, image, task.agent_user)
+        self._layout = Layout(task.container, image, task.agent_user)
         self.sandbox, self.workdir = self._layout.sandbox, self._layout.workdir
         first = task.harbor_steps[0]
         self.is_timeless = not (

@@ -14,7 +14,7 @@ from panebench.host import stopping
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
-from panebench.specs.harbor.task import HarborStep, Verifier
+from panebench.specs.harbor.task import HarborStep
 from panebench.text import one_line
 from panebench.trials.harbor import containers
 from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
@@ -92,7 +92,7 @@ class Testing:
         second reward counts only if those words are gone. Otherwise flaky work would get two tries.
         """
         first = self._test(container, layout)
-        may_download = layout.sandbox.network and could_download(self.step.verifier)
+        may_download = layout.sandbox.network and self.step.verifier.could_download
         if not (may_download and first.reward <= 0 and unreached(first.output)):
             return first
         stopping.sleep(_PAUSE)
@@ -135,11 +135,6 @@ class Testing:
         return Rewarded(
             dataclasses.replace(tested.snippet, variables={}), int(reward != 1), output, reward, goes_on
         )
-
-
-def could_download(verifier: Verifier) -> bool:
-    """Whether its test.sh reads as if it downloads, or lies in an image, where we do not read it."""
-    return verifier.downloads or not verifier.tests
 
 
 def _unless_wrecked(container: Container, cause: str, test: Callable[[], Rewarded]) -> Rewarded:
