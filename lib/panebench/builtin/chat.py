@@ -10,9 +10,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from panebench.errors import RigError
-from panebench.gateway.server_errors import is_own_mistake, refuses_tools
 from panebench.host import stopping
-from panebench.model_replies import without_reasoning
+from panebench.model_replies import is_own_mistake, refuses_tools, without_reasoning
 
 Message = dict[str, Any]
 

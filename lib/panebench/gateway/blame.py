@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from panebench.gateway.apis.api import RequestSummary
 from panebench.gateway.call import Evidence, Request
-from panebench.gateway.server_errors import names_the_context, refuses_tools
+from panebench.model_replies import names_the_context, refuses_tools
 
 RAISE_THE_LIMIT = (
     "Raise the server's limit: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama.cpp, --max-model-len for vLLM."

@@ -11,8 +11,9 @@ from panebench.gateway.apis.api import Reading, RequestSummary
 from panebench.gateway.blame import Note, Outcome, Purpose, conversation
 from panebench.gateway.call import Answer, Evidence, Forwarded, Request
 from panebench.gateway.overflow import Gauge
-from panebench.gateway.server_errors import Kind, names_the_context
+from panebench.gateway.server_errors import Kind
 from panebench.gateway.upstream import LOOPED
+from panebench.model_replies import names_the_context
 from panebench.results.record import Usage
 from panebench.results.transcript import ExchangeWriter, Reply, StoredCall, Tokens, Transcript, read_exchange
 

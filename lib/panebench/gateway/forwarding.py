@@ -11,9 +11,10 @@ from panebench.gateway.apis.api import RequestSummary, mapping, only, without
 from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
 from panebench.gateway.call_log import Meter
 from panebench.gateway.overflow import padded
-from panebench.gateway.server_errors import Kind, Trouble, names_the_context
+from panebench.gateway.server_errors import Kind, Trouble
 from panebench.gateway.upstream import LONGEST_PROBE, LOOPED, PATIENCE, Server
 from panebench.host.clock import Clock, awake_time
+from panebench.model_replies import names_the_context
 from panebench.models.ollama import loaded_entry
 
 _LONGEST_RETRY_WAIT = 30.0
