@@ -14,7 +14,7 @@ from pathlib import Path
 
 from panebench.host import ownership
 from panebench.host.processes import all_processes
-from panebench.sandbox.container import list_owned
+from panebench.sandbox.engine import list_owned
 
 CHECKOUT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

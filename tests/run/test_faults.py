@@ -208,7 +208,7 @@ def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):
         ],
         "PASS": [
             task("verify-reads", verify='test -z "$(cat)"'),
-            task("eats", prompt=greedy, verify=f"grep -x {137 if backend().caps().memory else 0} status"),
+            task("eats", prompt=greedy, verify=f"grep -x {137 if backend().caps.memory else 0} status"),
             task(
                 "writes-on",
                 prompt="head -c 99999 /dev/urandom; while echo x; do echo x >> log; sleep 0.05; done &",

@@ -17,7 +17,7 @@ from panebench.results.attempt import Contents
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, image_config
-from panebench.sandbox.layer import Listed
+from panebench.sandbox.layer import EngineDiff
 from panebench.sandbox.snapshot import SnapshotError
 from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker
@@ -123,7 +123,7 @@ def test_a_change_that_dockers_diff_misses_or_garbles_is_not_lost(docker, tmp_pa
         image = docker("commit", base.name)
     try:
         with fresh_container(Sandbox(image)) as container:
-            listed, contents = Listed(container, image), Contents(tmp_path)
+            listed, contents = EngineDiff(container, image), Contents(tmp_path)
             container.run([Snippet("swap", "mv /one /x; mv /two /one; mv /x /two")])
             entries, _ = listed.changes(contents.keep)
             files = {path: contents.read(e.content) for path, e in entries.items() if e.form != "folder"}

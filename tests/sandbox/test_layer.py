@@ -6,11 +6,13 @@ from panebench.results.attempt import Contents
 from panebench.sandbox import snapshot
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
-from panebench.sandbox.layer import Listed, restore
+from panebench.sandbox.layer import EngineDiff, restore
 from panebench.sandbox.overlay import Overlay
 from panebench.sandbox.snapshot import SnapshotError, changes_since
 from panebench.sandbox.snippets import Snippet
 from panebench.trials.snapshots import Snapshots
+
+pytestmark = pytest.mark.rig
 
 SET_UP = "mkdir -p a b kept; echo 1 > a/f; echo 2 > b/f; echo old > kept/f; echo x > dropped; ln kept/f twin"
 WORK = r"""
@@ -44,7 +46,11 @@ def run(container, text):
 
 @pytest.fixture(params=["overlay", "listed"])
 def reader(request, container):
-    return Overlay.of(container.init.pid) if request.param == "overlay" else Listed(container, DEFAULT_IMAGE)
+    return (
+        Overlay.find(container.init.pid)
+        if request.param == "overlay"
+        else EngineDiff(container, DEFAULT_IMAGE)
+    )
 
 
 @pytest.fixture
@@ -94,7 +100,7 @@ def test_too_much_is_refused_before_any_of_it_is_kept(container, reader, content
     with pytest.raises(SnapshotError, match="more than 256 MiB"):
         reader.changes(contents.keep)
     run(container, "rm huge; touch $(seq 60)")
-    monkeypatch.setattr(snapshot, "MOST_ENTRIES", 50)
+    monkeypatch.setattr(snapshot, "MAX_ENTRIES", 50)
     with pytest.raises(SnapshotError, match="more than 50 files"):
         reader.changes(contents.keep)
     assert not contents.folder.exists()
@@ -104,7 +110,7 @@ def test_odd_names_come_back_and_no_link_leads_to_the_host(container, contents, 
     (tmp_path / "private").write_text("of the host")
     names = r"""touch "$(printf 'a\nD /etc' | tr / _)" "$(printf '\377\047')"; mkdir "$(printf 'd\376')" """
     run(container, f"{names}; ln -s {tmp_path} out; rm /var/run; mkdir /var/run; touch /var/run/private")
-    overlay = Overlay.of(container.init.pid)
+    overlay = Overlay.find(container.init.pid)
     entries, _ = overlay.changes(contents.keep)
     assert "/var/run/private" not in overlay.originals(entries, contents.keep)
     assert [path.read_bytes() for path in contents.folder.iterdir()] == [b""]

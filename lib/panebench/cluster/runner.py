@@ -26,7 +26,7 @@ from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
-from panebench.sandbox.container import remove_abandoned
+from panebench.sandbox.engine import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Count
 from panebench.trials.grade import finish_without_running

@@ -20,7 +20,7 @@ from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice
-from panebench.sandbox.container import remove_abandoned
+from panebench.sandbox.engine import remove_abandoned
 from panebench.sandbox.images import ImageIndex, image_id
 from panebench.setup.images import provide_sandbox
 from panebench.specs.suite import load_suite

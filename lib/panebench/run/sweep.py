@@ -3,7 +3,7 @@
 from panebench.host import ownership
 from panebench.results.store import Store
 from panebench.sandbox import engine
-from panebench.sandbox.container import remove_abandoned
+from panebench.sandbox.engine import remove_abandoned
 
 
 def sweep(store: Store) -> tuple[int, int, int]:

@@ -1,4 +1,4 @@
-"""A file of images: a heading of ours, then the engine's own archive.
+"""Saves images to a file and loads them from it. The file has a header of ours, then the engine's tar file.
 
     panebench images 1
     SHA-256 of all that follows this line
@@ -9,6 +9,7 @@ An engine loads what it can of a damaged archive, and moves tags as it goes. So 
 """
 
 import hashlib
+import io
 import json
 import os
 import tarfile
@@ -16,33 +17,32 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership, stopping
 from panebench.sandbox import choice, cli
 from panebench.sandbox.backend import backend
-from panebench.sandbox.cli import refusal
 
-_KIND = b"panebench images "
-_HEADING = _KIND + b"1\n"
-_DIGEST_LINE = 65
+_MAGIC = b"panebench images "
+_HEADER = _MAGIC + b"1\n"
+_DIGEST_BYTES = 65
 _END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 
-Images = Mapping[str, str]  # by the name that a run looks up, the id
+Images = Mapping[str, str]  # each name that a run looks up, with its id
 
 
 @dataclass(frozen=True)
 class Archive:
-    """One that is whole."""
+    """An open archive whose checksum is right."""
 
     images: Images
-    _file: BinaryIO
+    _file: io.BufferedIOBase
     _start: int  # of the tar file
 
     def load(self) -> None:
+        """Load its images into the engine."""
         os.lseek(self._file.fileno(), self._start, os.SEEK_SET)
-        _stream("load", "--quiet", _in=self._file)
+        _call_with_stream("load", "--quiet", _in=self._file)
 
 
 @contextmanager
@@ -50,29 +50,28 @@ def open_archive(path: Path) -> Iterator[Archive]:
     if not path.is_file():
         raise UsageError(f"{path}: there is no such file. `images save` makes one.")
     with path.open("rb") as file:
-        _check_heading(path, file.readline(len(_HEADING)))
-        digest, start = file.read(_DIGEST_LINE), file.tell()
-        if digest != _digest_from_here(file):
+        header = file.readline(len(_HEADER))
+        if not _HEADER.startswith(header):
+            if header.startswith(_MAGIC):
+                raise UsageError(f"{path}: is damaged, or from a newer panebench. Nothing is loaded.")
+            raise UsageError(
+                f"{path}: is no archive that `images save` made, or is damaged. Nothing is loaded."
+            )
+        digest = file.read(_DIGEST_BYTES)
+        start = file.tell()
+        if digest != _hash_rest(file):
             raise UsageError(f"{path}: is damaged or cut short, so nothing is loaded. Save it again.")
         file.seek(start)
         yield Archive(json.loads(file.readline()), file, file.tell())
 
 
-def _check_heading(path: Path, heading: bytes) -> None:
-    if _HEADING.startswith(heading):
-        return
-    if heading.startswith(_KIND):
-        raise UsageError(f"{path}: is damaged, or from a newer panebench. Nothing is loaded.")
-    raise UsageError(f"{path}: is no archive that `images save` made, or is damaged. Nothing is loaded.")
-
-
 def check_replaceable(path: Path) -> None:
-    """Only an archive of ours is, or what is left of one."""
+    """Raise if the path holds anything but an archive of ours, or the start of one."""
     if not path.exists():
         return
     if path.is_file():
         with path.open("rb") as file:
-            if _KIND.startswith(file.read(len(_KIND))):
+            if _MAGIC.startswith(file.read(len(_MAGIC))):
                 return
     raise UsageError(
         f"{path}: exists, and is no archive that `images save` made. Remove it, or name another."
@@ -80,7 +79,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def has_images(path: Path, images: Images) -> bool:
-    """Whether it is whole, and has just those."""
+    """Return whether the file is an undamaged archive of exactly these images."""
     with suppress(UsageError), open_archive(path) as archive:
         return archive.images == images
     return False
@@ -88,14 +87,14 @@ def has_images(path: Path, images: Images) -> bool:
 
 @contextmanager
 def saving(path: Path, images: Images) -> Iterator[None]:
-    """The file is put in place when the block ends well, and is otherwise left as it was."""
+    """Save the images to a temporary file, which replaces `path` if the block ends without an error."""
     path = path.resolve()
     partial = path.with_name(f".{ownership.current_owner()}.images")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_partials(path.parent)
         with partial.open("w+b") as file:
-            _write(file, images)
+            _write_archive(file, images)
         yield
         partial.replace(path)
     except OSError as error:
@@ -106,28 +105,28 @@ def saving(path: Path, images: Images) -> Iterator[None]:
 
 
 def _remove_partials(folder: Path) -> None:
-    """Those of killed commands, which would otherwise go into a CI cache with the archive."""
+    """Remove the temporary files of killed commands, which would go into a CI cache with the archive."""
     for path in folder.glob(".*.images"):
         if ownership.is_alive(path.name[1:]) is False:
             path.unlink(missing_ok=True)
 
 
-def _write(file: BinaryIO, images: Images) -> None:
-    file.write(_HEADING + bytes(_DIGEST_LINE) + json.dumps(images).encode() + b"\n")
+def _write_archive(file: io.BufferedIOBase, images: Images) -> None:
+    file.write(_HEADER + bytes(_DIGEST_BYTES) + json.dumps(images).encode() + b"\n")
     file.flush()
     start = file.tell()
-    _stream("save", *backend().SAVE, "--", *images, _out=file)
+    _call_with_stream("save", *backend().save_flags, "--", *images, _out=file)
     if not _is_whole_tar(file, start):  # podman exits 0 on SIGTERM
         raise RigError(f"{choice.name()} save was cut short. Run again.")
-    file.seek(len(_HEADING) + _DIGEST_LINE)
-    digest = _digest_from_here(file)
-    file.seek(len(_HEADING))
+    file.seek(len(_HEADER) + _DIGEST_BYTES)
+    digest = _hash_rest(file)
+    file.seek(len(_HEADER))
     file.write(digest)
     file.flush()
     os.fsync(file.fileno())
 
 
-def _is_whole_tar(file: BinaryIO, start: int) -> bool:
+def _is_whole_tar(file: io.BufferedIOBase, start: int) -> bool:
     file.seek(0, os.SEEK_END)  # the engine has moved it
     file.seek(start)
     with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
@@ -137,15 +136,13 @@ def _is_whole_tar(file: BinaryIO, start: int) -> bool:
     return False
 
 
-def _digest_from_here(file: BinaryIO) -> bytes:
-    digest = hashlib.sha256()
-    while chunk := file.read(2**20):
-        digest.update(chunk)
-    return f"{digest.hexdigest()}\n".encode()
+def _hash_rest(file: io.BufferedIOBase) -> bytes:
+    """Return the header's checksum line for the file from its current position on."""
+    return f"{hashlib.file_digest(file, 'sha256').hexdigest()}\n".encode()
 
 
-def _stream(*arguments: str, **streams: BinaryIO) -> None:
-    """With no time limit, since images can be of any size. It ends with us."""
+def _call_with_stream(*arguments: str, **streams: io.BufferedIOBase) -> None:
+    """Run the engine on a file as its input or output. It has no time limit, and ends if we are stopped."""
     with stopping.on_signals(at_once=False):
         started = cli.start(*arguments, _bg=True, _bg_exc=False, **streams)
         try:
@@ -154,8 +151,10 @@ def _stream(*arguments: str, **streams: BinaryIO) -> None:
         except BaseException:
             with suppress(ProcessLookupError):
                 started.terminate()  # so that it removes its temporary files
-            cli.exit_code(started)
+            cli.wait_for_exit(started)
             raise
         stopping.check()
-    if (code := cli.exit_code(started)) != 0:
-        raise cli.Refused(refusal(f"{choice.name()} {arguments[0]}", code or -1, started.process.stderr))
+    if (code := cli.wait_for_exit(started)) != 0:
+        raise cli.CallFailed(
+            cli.describe_failure(f"{choice.name()} {arguments[0]}", code or -1, started.process.stderr)
+        )

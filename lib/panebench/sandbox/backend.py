@@ -1,60 +1,294 @@
-"""What differs between the engines. Whatever both spell alike goes straight to `cli`."""
+"""What differs between podman and Docker. Calls that both spell alike go straight to `cli`."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Protocol
+import csv
+import io
+import json
+import os
+import posixpath
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from panebench.sandbox import choice, docker, podman
-from panebench.sandbox.terms import Caps, Labelled, Mounts
+from panebench.errors import RigError
+from panebench.host import proxies
+from panebench.sandbox import choice, cli
+
+HOSTNAME = "sandbox"  # by default it is the container's id, and equal trials would send different requests
+
+Mounts = Sequence[tuple[str, str]]  # host path, container path; always read-only
 
 
-class Backend(Protocol):
-    """What is in capitals, or ends in `_flags`, goes on a command line: that of `run` unless it says."""
+@dataclass(frozen=True)
+class SupportedCaps:
+    """Which caps on a container's resources the engine can enforce on this machine."""
 
-    FRESH: Sequence[str]  # makes a trial's container like the other engine's
-    NEVER_DETACH: str  # of `exec`: every key reaches the program
-    REMOVE: Sequence[str]  # of `rm`, which must not wait, nor mind a container that is gone
-    COMMIT: Sequence[str]
-    SAVE: Sequence[str]  # of `save`, which gets several images
-    UPLOAD: str | None  # of `cp`: gives the files and their new parents to the container's user, if it can
+    memory: bool = True
+    processes: bool = True
+    cpu: bool = True
+    max_cpus: int | None = None  # the engine refuses a higher cap
+    cause: str = ""  # why the others are not supported
 
-    def helpers(self) -> list[str]:
-        """The other programs without which it starts no container here."""
 
-    def wishes(self) -> dict[str, str]:
-        """The packages that it lacks for some tasks, and what goes wrong without each."""
+@dataclass(frozen=True)
+class LabelledContainer:
+    id: str
+    name: str
+    value: str  # of the label that was asked for
+    state: str  # such as created, running or exited
+    created: float
+
+
+class Backend(ABC):
+    """One container engine. Flags are for its `run` command, unless their name says otherwise."""
+
+    trial_flags: Sequence[str] = ()  # make a trial's container the same as on podman
+    no_detach_flag: str  # lets every key reach the program of an `exec`
+    rm_flags: Sequence[str]  # `rm` must not wait, nor fail on a container that is gone
+    commit_flags: Sequence[str] = ()
+    save_flags: Sequence[str] = ()
+    cp_chown_flag: str | None = None  # gives copied files and their new parents to the container's user
+
+    def helper_programs(self) -> list[str]:
+        """List the other programs without which it starts no container on this machine."""
+        return []
+
+    def missing_packages(self) -> dict[str, str]:
+        """Return the packages that it lacks for some tasks, and what goes wrong without each."""
+        return {}
+
+    def check_can_mount(self, folder: Path) -> None:  # noqa: B027
+        """Raise unless a container could mount this new folder. An engine with no daemon always can."""
+
+    def uncap_flags(self) -> list[str]:
+        """Return flags that lift those of its default caps that it cannot enforce."""
+        return []
+
+    @property
+    @abstractmethod
+    def caps(self) -> SupportedCaps: ...
+
+    @abstractmethod
+    def version(self) -> str:
+        """Return its name and version. Raise if it cannot work on this machine."""
+
+    @abstractmethod
+    def proxy_flags(self, *, has_network: bool) -> list[str]:
+        """Return flags that pass on the host's proxy settings. With no network, they unset all."""
+
+    @abstractmethod
+    def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
+        """Return flags that leave a container with just the proxy settings of its image."""
+
+    @abstractmethod
+    def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
+        """Return flags that mount folders read-only, and hide the container's paths in `masks`."""
+
+    @abstractmethod
+    def build_flags(self) -> list[str]:
+        """Return flags that give `build` the host's proxy settings, and allow SHELL and HEALTHCHECK."""
+
+    @abstractmethod
+    def list_containers(self, label: str) -> list[LabelledContainer]:
+        """List the containers that have this label, running or not."""
+
+    @abstractmethod
+    def lacks_image(self, reference: str, error: str) -> bool:
+        """Return whether `image inspect` failed with this error because there is no such image."""
+
+
+class Podman(Backend):
+    no_detach_flag = "--detach-keys="
+    rm_flags = ("--force", "--ignore", "--volumes", "--time=0")
+    commit_flags = ("--quiet",)
+    save_flags = ("--multi-image-archive",)  # else the later names become tags of the first image
+    cp_chown_flag = "--archive=true"
+
+    @cached_property
+    def caps(self) -> SupportedCaps:
+        return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
+
+    def helper_programs(self) -> list[str]:
+        return ["runc"] if cli.needs_runc() else []
+
+    def missing_packages(self) -> dict[str, str]:
+        if (
+            os.geteuid() == 0
+            or shutil.which("pasta")
+            or not re.search(r"version ([5-9]|\d\d)\.", self.version())
+        ):
+            return {}
+        return {"passt": "without root or passt, a task with the network cannot start"}
+
+    def uncap_flags(self) -> list[str]:
+        return [] if self.caps.processes else ["--pids-limit=0"]
 
     def version(self) -> str:
-        """Raises if it cannot work here."""
-
-    def check_mounts(self, folder: Path) -> None:
-        """Raises unless a container could be given this folder, which we have just made."""
-
-    def caps(self) -> Caps: ...
-
-    def uncapped_flags(self) -> list[str]:
-        """Lifts those of its own default caps that cannot hold."""
+        if cli.needs_runc() and not shutil.which("runc"):
+            raise RigError(
+                "this machine has hybrid cgroups, on which podman needs runc. Install runc, or use ./run."
+            )
+        return cli.call("--version")
 
     def proxy_flags(self, *, has_network: bool) -> list[str]:
-        """The host's proxy settings with the network. Without it none, not even the image's."""
+        if has_network:  # podman passes on the host's settings, passwords and all, unless it is told not to
+            return []
+        return ["--http-proxy=false", *(f"--unsetenv={name}" for name in proxies.VARIABLES)]
 
-    def own_proxy_flags(self, own: Mapping[str, str]) -> list[str]:
-        """Adds no proxy settings to those that the image has of its `own`."""
+    def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
+        return ["--http-proxy=false"]
 
-    def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]: ...
+    def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
+        flags = [f"--volume={source}:{target}:ro" for source, target in mounts]
+        return [*flags, f"--security-opt=mask={':'.join(masks)}"] if masks else flags
 
     def build_flags(self) -> list[str]:
-        """Of `build`: it has the host's proxy settings, and knows SHELL and HEALTHCHECK."""
+        return ["--format=docker"]
 
-    def labelled(self, label: str) -> list[Labelled]:
-        """The containers that have this label, running or not."""
+    def list_containers(self, label: str) -> list[LabelledContainer]:
+        listed = cli.with_retries(
+            lambda: cli.call_json("ps", "--all", f"--filter=label={label}", "--format=json")
+        )
+        return [
+            LabelledContainer(one["Id"], one["Names"][0], one["Labels"][label], one["State"], one["Created"])
+            for one in listed
+        ]
 
-    def lacks_image(self, reference: str, said: str) -> bool:
-        """Given what it `said` as `image inspect` failed."""
+    def lacks_image(self, reference: str, error: str) -> bool:
+        # `inspect` also reads other images, and says "image not known" if one of those is just being removed.
+        return bool(cli.start("image", "exists", "--", reference, _timeout=120).exit_code == 1)
 
 
-_BACKENDS: dict[str, Backend] = {"podman": podman, "docker": docker}
+def read_podman_caps(cgroups: Path, uid: int) -> SupportedCaps:
+    """Read which cgroup controllers this user may use. `podman info` would slow the start of each run."""
+    if not (cgroups / "cgroup.controllers").exists():
+        return (
+            SupportedCaps(False, False, False, cause="that takes root or cgroups v2")
+            if uid
+            else SupportedCaps()
+        )
+    own = cgroups / f"user.slice/user-{uid}.slice/user@{uid}.service" if uid else cgroups
+    file = own / "cgroup.controllers"
+    controllers = file.read_text().split() if file.exists() else []
+    cause = "the system delegates no such cgroup controller to you"
+    return SupportedCaps("memory" in controllers, "pids" in controllers, "cpu" in controllers, cause=cause)
+
+
+class Docker(Backend):
+    trial_flags = (
+        *(f"--cap-drop={name}" for name in ("AUDIT_WRITE", "MKNOD", "NET_RAW")),
+        f"--add-host={HOSTNAME}:127.0.0.1",
+        "--init=false",  # a daemon's settings can add a process 1, and ours could then be killed from inside
+        "--no-healthcheck",
+    )
+    # Detaching cannot be switched off, and the default would swallow Ctrl-P. Nobody types these keys.
+    no_detach_flag = "--detach-keys=ctrl-^,ctrl-@,ctrl-^,ctrl-@"
+    rm_flags = ("--force", "--volumes")
+
+    @cached_property
+    def _info(self) -> Any:
+        """Ask the daemon for its version and abilities."""
+        cli.call("version")  # an older client's `info` exits 0 with no daemon
+        info = cli.call_json("info", "--format={{json .}}")
+        if not info.get("ServerVersion"):
+            raise RigError("this `docker` is not Docker's own. If it stands for podman, use --engine podman.")
+        return info
+
+    @cached_property
+    def caps(self) -> SupportedCaps:
+        memory, pids, cpu = (
+            bool(self._info.get(name)) for name in ("MemoryLimit", "PidsLimit", "CpuCfsQuota")
+        )
+        return SupportedCaps(
+            memory, pids, cpu, self._info.get("NCPU"), "its daemon has no such cgroup controller"
+        )
+
+    def check_can_mount(self, folder: Path) -> None:
+        daemon = self._info.get("Name")  # raises if it does not answer
+        # The daemon checks mounts before it looks for the image, so this makes no container.
+        mount = _bind_flag(str(folder), "/mnt")
+        done = cli.start("create", "--pull=never", mount, "localhost/panebench-none:0", _timeout=120)
+        if b"bind source path does not exist" in done.stderr:
+            raise RigError(
+                f"Docker's daemon ({daemon}) cannot see {folder.parent}, which trials mount. "
+                "It is on another machine, or in a VM or a snap. Run panebench where it is, or use podman."
+            )
+
+    def version(self) -> str:
+        return f"Docker {self._info['ServerVersion']}"
+
+    def proxy_flags(self, *, has_network: bool) -> list[str]:
+        # A bare name takes the client's value, so it is in no process list. With none, it is unset.
+        names = (
+            [name for name in proxies.SETTINGS if name in os.environ] if has_network else proxies.VARIABLES
+        )
+        return [f"--env={name}" for name in names]
+
+    def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
+        # The client adds the settings of its config.json, except for the names that it is given.
+        flags = {name: f"--env={name}={value}" for name, value in image_settings.items()}
+        return [flags.get(name, f"--env={name}") for name in proxies.SETTINGS]
+
+    def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
+        # Docker has no masks, so an empty folder or file is mounted over each. Nothing can lie under those.
+        hidden = {mask: path for mask in map(posixpath.normpath, masks) if (path := _host_path(mask, mounts))}
+        flags = [_bind_flag(source, target) for source, target in mounts if not _is_within(target, hidden)]
+        for mask, path in hidden.items():
+            if not _is_within(posixpath.dirname(mask), hidden):
+                empty_folder = _mount_flag("type=tmpfs", f"target={mask}", "tmpfs-mode=755")
+                flags.append(empty_folder if path.is_dir() else _bind_flag(os.devnull, mask))
+        return flags
+
+    def build_flags(self) -> list[str]:
+        return [f"--build-arg={name}" for name in proxies.SETTINGS if name in os.environ]
+
+    def list_containers(self, label: str) -> list[LabelledContainer]:
+        # Docker's JSON has each container's size, which takes long, and all labels in one string.
+        template = '{{.ID}}|{{.Names}}|{{.State}}|{{.CreatedAt}}|{{json (.Label "' + label + '")}}'
+        found = []
+        for line in cli.call("ps", "--all", f"--filter=label={label}", f"--format={template}").splitlines():
+            container_id, name, state, created, value = line.split("|", 4)
+            moment = datetime.strptime(created.rpartition(" ")[0], "%Y-%m-%d %H:%M:%S %z")
+            found.append(LabelledContainer(container_id, name, json.loads(value), state, moment.timestamp()))
+        return found
+
+    def lacks_image(self, reference: str, error: str) -> bool:
+        return "no such image" in error.lower()
+
+
+def _host_path(path: str, mounts: Mounts) -> Path | None:
+    """Return the host's file or folder that these mounts show at a container's path, if there is one."""
+    for source, target in sorted(mounts, key=lambda mount: -len(mount[1])):
+        if _is_within(path, [target]):
+            found = Path(source, PurePosixPath(path).relative_to(target))
+            return found if found.exists() else None
+    return None
+
+
+def _is_within(path: str, folders: Collection[str]) -> bool:
+    return any(map(PurePosixPath(path).is_relative_to, folders))
+
+
+def _bind_flag(source: str, target: str) -> str:
+    """Return Docker's flag for a bind mount. With --volume, its daemon would create a missing source."""
+    return _mount_flag("type=bind", f"source={source}", f"target={target}")
+
+
+def _mount_flag(*fields: str) -> str:
+    """Return Docker's flag for a read-only mount, whose value is a line of CSV."""
+    line = io.StringIO()
+    csv.writer(line).writerow([*fields, "readonly"])
+    return f"--mount={line.getvalue().rstrip()}"
+
+
+_BACKENDS = {"podman": Podman(), "docker": Docker()}
 
 
 def backend() -> Backend:
+    """Return the backend of the engine that is in use."""
     return _BACKENDS[choice.name()]

@@ -1,4 +1,4 @@
-"""Which engine this process uses. The choice is a variable, so that the programs that we start get it too."""
+"""Which container engine is in use. The choice is an environment variable, so child processes inherit it."""
 
 import os
 import shutil
@@ -20,8 +20,9 @@ def is_chosen() -> bool:
 
 
 def name() -> str:
-    """Also that of its program."""
-    if (engine := os.environ.get(VARIABLE) or _first_installed()) not in NAMES:
+    """Return the name of the engine and its program: the chosen one, or else the first that is installed."""
+    engine = os.environ.get(VARIABLE) or _first_installed()
+    if engine not in NAMES:
         raise UsageError(f"{VARIABLE} {engine}: it takes {' or '.join(NAMES)}.")
     return engine
 

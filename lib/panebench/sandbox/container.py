@@ -1,4 +1,4 @@
-"""Containers: fresh ones that we own, and live ones that we only visit."""
+"""Starts and removes containers, runs snippets in them, and finds out whose fault a broken one is."""
 
 import re
 import secrets
@@ -12,22 +12,21 @@ from itertools import pairwise
 
 from panebench.errors import RigError
 from panebench.host import ownership
-from panebench.host.processes import ContainerProcesses, Load, Process, all_processes, measure_load, ticks_now
-from panebench.sandbox import choice, cli, transfer
-from panebench.sandbox.backend import backend
+from panebench.host.processes import ContainerProcesses, Load, Process, measure_load, ticks_now
+from panebench.sandbox import cli, transfer
+from panebench.sandbox.backend import HOSTNAME, backend
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
-from panebench.sandbox.terms import HOSTNAME, Labelled
 from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
 MAX_PROCESSES = 1024
-_SETTLING = 5.0
 KEEP_ALIVE = Script(__file__, "keep_alive.sh")
+_SETTLE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """How to make a fresh container."""
+    """The settings from which a fresh container is made."""
 
     image: str
     network: bool = False
@@ -36,151 +35,167 @@ class Sandbox:
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
     masks: tuple[str, ...] = ()  # container paths to hide
-    lends: str = ""  # a folder of the image, which becomes a volume
-    volumes_from: str = ""  # the name of a container that lends one; always read-only
+    volume: str = ""  # a folder of the image, which becomes a volume
+    volumes_from: str = ""  # the name of a container whose volume this one mounts, read-only
     user: str | None = None  # the default for all that runs in it
     entrypoint: tuple[str, ...] = ()  # runs first, with our keep-alive as its arguments
 
     def flags(self, name: str) -> list[str]:
-        flags = [
-            f"--name={name}",
-            f"--label={OWNER_LABEL}={ownership.current_owner()}",
-            f"--hostname={HOSTNAME}",
-            "--pull=never",
-            "--log-driver=none",
-            *backend().FRESH,
-            *self._cap_flags(),
-        ]
+        """Return the flags of the engine's `run` for a container of that name."""
+        flags = [*common_flags(name), f"--hostname={HOSTNAME}", *backend().trial_flags, *self._cap_flags()]
         flags += [] if self.network else ["--network=none"]
         flags += backend().proxy_flags(has_network=self.network)
         flags += [f"--user={self.user}"] if self.user else []
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += backend().mount_flags(self.mounts, self.masks)
-        flags += [f"--volume={self.lends}"] if self.lends else []
+        flags += [f"--volume={self.volume}"] if self.volume else []
         flags += [f"--volumes-from={self.volumes_from}:ro"] if self.volumes_from else []
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
-        return [*flags, *cli.limit_flags()]
+        return flags
 
     def _cap_flags(self) -> list[str]:
-        """A cap that cannot hold would keep the container from starting."""
-        caps, flags = backend().caps(), backend().uncapped_flags()
-        flags += [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"] * caps.memory
-        flags += [f"--pids-limit={MAX_PROCESSES}"] * caps.processes
+        """Return flags for the caps that the engine supports. Any other would keep it from starting."""
+        caps = backend().caps
+        flags = [f"--memory={self.memory_mb}m", f"--memory-swap={self.memory_mb}m"] if caps.memory else []
+        if caps.processes:
+            flags.append(f"--pids-limit={MAX_PROCESSES}")
         if self.cpus and caps.cpu:
-            flags.append(f"--cpus={min(self.cpus, caps.most_cpus or self.cpus)}")
+            flags.append(f"--cpus={min(self.cpus, caps.max_cpus or self.cpus)}")
         return flags
 
     @property
     def engine_env(self) -> dict[str, str]:
-        """For the call that is given the `flags`."""
+        """Return the environment for the call of the engine that gets `flags`."""
         return cli.environment(has_network=self.network)
 
 
 @dataclass(frozen=True)
 class State:
+    """What the engine reports of a container."""
+
     id: str
     image: str
     running: bool
     exit_code: int
-    pid: int = 0  # on the engine's machine
+    pid: int = 0  # of its process 1, on the engine's machine
 
 
 class Container:
+    """A handle on an existing container, which may be ours or the user's."""
+
     def __init__(self, name: str, cpus: float | None = None) -> None:
-        self.name, self._cpus = name, cpus
-        self._spare: Shell | None = None
-        self.batches: list[str] = []  # the values of PANEBENCH_SNIPPET in what `run` has started
-        self.up_at = ticks_now()  # its process 1 is no younger than this
-
-    @cached_property
-    def _seen(self) -> ContainerProcesses | None:
-        return self._look()
-
-    def _look(self) -> ContainerProcesses | None:
-        with suppress(RigError):
-            return (
-                ContainerProcesses.find(state.pid, state.id)
-                if (state := self.state()) and state.running
-                else None
-            )
-        return None
-
-    @property
-    def init(self) -> Process | None:
-        """Its process 1, as the host sees it."""
-        return self._seen.init if self._seen else None
-
-    def processes(self) -> list[Process]:
-        """Seen from outside, which the agent can neither notice nor hinder. Empty if we cannot see them."""
-        return self._seen.processes() if self._seen else []
-
-    @property
-    def _is_crowded(self) -> bool:
-        """Counted from outside, since a full container has no room for a process that would count."""
-        return bool(self._seen and self._seen.count() > MAX_PROCESSES * 3 // 4)
-
-    def was_restarted(self) -> bool:
-        seen = self._seen if self._seen and self._seen.init.alive else self._look()
-        return bool(seen and seen.init.start_ticks > self.up_at)
-
-    def check_not_paused(self) -> None:
-        """Else the pause would count against a time limit."""
-        if self._seen and self._seen.is_frozen:
-            raise RigError("the container was paused from outside.")
-
-    def _load(self) -> Load | None:
-        self.check_not_paused()
-        return measure_load(processes, self._cpus) if (processes := self.processes()) else None
-
-    def _shell(self, user: str | None = None) -> Shell:
-        return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])
-
-    def prestart_shell(self) -> None:
-        """Start the next `run`'s exec now, since that is most of its cost."""
-        self._spare = self._spare or self._shell()
-
-    def close_spare_shell(self) -> None:
-        if self._spare:
-            self._spare.close()
-            self._spare = None
+        self.name = name
+        self.batches: list[str] = []  # the values of PANEBENCH_SNIPPET in the processes that `run` started
+        self._cpus = cpus
+        self._spare_shell: Shell | None = None
+        self._created_ticks = ticks_now()  # its process 1 had started by then
 
     def run(self, snippets: Sequence[Snippet], user: str | None = None) -> list[Outcome]:
-        """An outcome for each snippet, up to the first that failed. One that hangs is ended."""
+        """Run snippets in order, and return their outcomes up to the first that fails or times out."""
         outcomes: list[Outcome] = []
         starts = [number for number, snippet in enumerate(snippets) if snippet.upload or not number]
         for start, end in pairwise([*starts, len(snippets)]):
             if files := snippets[start].upload:
                 transfer.upload(files, self.name)
-            last = (outcomes := outcomes + self._run_batch(snippets[start:end], user))[-1]
-            if last.status is None or not (last.ok or last.snippet.may_fail):
+            outcomes += self._run_batch(snippets[start:end], user)
+            if outcomes[-1].ends_batch:
                 break
         return outcomes
 
     def _run_batch(self, snippets: Sequence[Snippet], user: str | None) -> list[Outcome]:
+        """Run snippets in one `exec`, which is the spare one if possible."""
         if len(snippets) == 1 and snippets[0].upload and not snippets[0].text:  # not worth an exec
             return [Outcome(snippets[0], 0, "")]
-        if self._spare and not user:
-            spare, self._spare = self._spare, None
+        if self._spare_shell and not user:
+            spare, self._spare_shell = self._spare_shell, None
             with suppress(NotStarted):
-                return self._run_in(spare, snippets)
-        return self._run_in(self._shell(user), snippets)
+                return self._run_in_shell(spare, snippets)
+        return self._run_in_shell(self._open_shell(user), snippets)
 
-    def _run_in(self, shell: Shell, snippets: Sequence[Snippet]) -> list[Outcome]:
+    def _run_in_shell(self, shell: Shell, snippets: Sequence[Snippet]) -> list[Outcome]:
+        """Run snippets in that shell, and kill what they started if they time out or are interrupted."""
         self.batches.append(shell.batch)
         try:
-            outcomes = shell.run(snippets, self._load)
+            outcomes = shell.run(snippets, self._measure_load)
         except NotStarted:
             raise
         except BaseException:
-            shell.end_snippets()
+            shell.kill_snippets()
             raise
         if outcomes[-1].status is None:
-            shell.end_snippets()
+            shell.kill_snippets()
         return outcomes
 
+    def _open_shell(self, user: str | None = None) -> Shell:
+        return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])
+
+    def prestart_shell(self) -> None:
+        """Start the `exec` for the next `run` in advance, since that is most of its cost."""
+        self._spare_shell = self._spare_shell or self._open_shell()
+
+    def close_spare_shell(self) -> None:
+        if self._spare_shell:
+            self._spare_shell.close()
+            self._spare_shell = None
+
+    def terminal_command(
+        self, arguments: Sequence[str], env: Mapping[str, str], user: str | None, *, has_terminal: bool = True
+    ) -> list[str]:
+        """Return the command line that runs a program in the container, on the caller's terminal."""
+        flags = [f"--env={name}={value}" for name, value in env.items()]
+        flags += [f"--user={user}"] if user else []
+        flags += ["-it" if has_terminal else "-i", backend().no_detach_flag]
+        return [*cli.command_line(), "exec", *flags, "--", self.name, *arguments]
+
+    def state(self) -> State | None:
+        """Ask the engine for the container's state. Return None if there is no such container."""
+        try:
+            found = cli.call_json("container", "inspect", "--", self.name)[0]
+        except cli.CallFailed as error:
+            if re.search("no such (container|object)", str(error), re.IGNORECASE):
+                return None
+            raise
+        state, image = found["State"], found["Image"].removeprefix("sha256:")
+        return State(found["Id"], image, state["Status"] == "running", state["ExitCode"], state["Pid"])
+
+    def _find_on_host(self) -> ContainerProcesses | None:
+        """Find the container in the host's process table, if it runs and we may see it."""
+        with suppress(RigError):
+            state = self.state()
+            if state and state.running:
+                return ContainerProcesses.find(state.pid, state.id)
+        return None
+
+    @cached_property
+    def _on_host(self) -> ContainerProcesses | None:
+        return self._find_on_host()
+
+    @property
+    def init(self) -> Process | None:
+        """Return its process 1, as the host sees it."""
+        return self._on_host.init if self._on_host else None
+
+    def processes(self) -> list[Process]:
+        """List its processes from the host, where the agent cannot interfere. Empty if we cannot see them."""
+        return self._on_host.processes() if self._on_host else []
+
+    def was_restarted(self) -> bool:
+        found = self._on_host if self._on_host and self._on_host.init.alive else self._find_on_host()
+        return bool(found and found.init.start_ticks > self._created_ticks)
+
+    def check_not_paused(self) -> None:
+        """Raise if the container is paused, since the pause would count against a time limit."""
+        if self._on_host and self._on_host.is_frozen:
+            raise RigError("the container was paused from outside.")
+
+    def _measure_load(self) -> Load | None:
+        self.check_not_paused()
+        processes = self.processes()
+        return measure_load(processes, self._cpus) if processes else None
+
     def is_broken_from_inside(self, error: RigError) -> bool:
-        """Whether `error`, from `run`, came of what was done inside the container, and not of the rig."""
-        state = self._settled_state()
+        """Return whether an error of `run` was caused by something in the container, and not by the rig."""
+        state = self._wait_for_settled_state()
         if state is None or not state.running:
             # Nothing inside can signal process 1, so an end by a signal came from outside. The engine's
             # OOMKilled is no evidence: it stays set after any process was killed for memory.
@@ -189,123 +204,79 @@ class Container:
             return False
         if not isinstance(error, NotStarted | Stalled):
             return isinstance(error, ShellBroke)
-        if self._is_crowded:
+        if self._on_host and self._on_host.count() > MAX_PROCESSES * 3 // 4:  # as after a fork bomb
             return True
-        if self._works():
+        if self._can_run_snippets():
             return False
         with fresh_container(Sandbox(state.image)) as control:  # is it this container, or the whole engine?
-            return control._works()
+            return control._can_run_snippets()
 
-    def _settled_state(self) -> State | None:
-        """A daemon learns of a container's end only after the calls that were in it have ended."""
-        deadline = time.monotonic() + _SETTLING
+    def _wait_for_settled_state(self) -> State | None:
+        """Return the state, once the engine has noticed if the container ended. A daemon notices late."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
         while (state := self.state()) and state.running and time.monotonic() < deadline:
-            if (seen := ContainerProcesses.find(state.pid, state.id)) and not seen.is_ending:
+            found = ContainerProcesses.find(state.pid, state.id)
+            if found and not found.is_ending:
                 break
             time.sleep(0.1)
         return state
 
-    def _works(self) -> bool:
+    def _can_run_snippets(self) -> bool:
         try:
             return self.run([Snippet("probe", ":", 20)])[0].ok
         except RigError:
             return False
-
-    def terminal_command(
-        self, arguments: Sequence[str], env: Mapping[str, str], user: str | None, *, has_terminal: bool = True
-    ) -> list[str]:
-        """The command line that runs a program in the container, on the caller's terminal."""
-        flags = [f"--env={name}={value}" for name, value in env.items()] + (
-            [f"--user={user}"] if user else []
-        )
-        flags += ["-it" if has_terminal else "-i", backend().NEVER_DETACH]
-        return [*cli.command_line(), "exec", *flags, "--", self.name, *arguments]
-
-    def state(self) -> State | None:
-        """None if there is no such container."""
-        try:
-            found = cli.listing("container", "inspect", "--", self.name)[0]
-        except cli.Refused as error:
-            if re.search("no such (container|object)", str(error), re.IGNORECASE):
-                return None
-            raise
-        state = found["State"]
-        image, running = found["Image"].removeprefix("sha256:"), state["Status"] == "running"
-        return State(found["Id"], image, running, state["ExitCode"], state["Pid"])
 
 
 def new_name() -> str:
     return f"panebench-{secrets.token_hex(6)}"
 
 
+def common_flags(name: str) -> list[str]:
+    """Return the flags of the engine's `run` that every container of ours has."""
+    flags = [f"--name={name}", f"--label={OWNER_LABEL}={ownership.current_owner()}", "--pull=never"]
+    return [*flags, "--log-driver=none", *backend().uncap_flags(), *cli.limit_flags()]
+
+
 @contextmanager
 def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
-    container = Container(name or new_name(), sandbox.cpus)
+    """Start a container that idles, and remove it when the block ends."""
+    name = name or new_name()
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
-    flags = [*sandbox.flags(container.name), f"--entrypoint={program}"]
-    try:
-        patience = 1800 if sandbox.lends else 120  # the volume is filled first
-        cli.call("run", "-d", *flags, sandbox.image, *arguments, timeout=patience, _env=sandbox.engine_env)
-        container.up_at = ticks_now()
+    command = ["run", "-d", *sandbox.flags(name), f"--entrypoint={program}", sandbox.image, *arguments]
+    timeout = 1800 if sandbox.volume else 120  # the engine fills the volume first
+    with ExitStack() as stack:
+        stack.callback(remove, [name])
+        cli.call(*command, timeout=timeout, _env=sandbox.engine_env)
+        container = Container(name, sandbox.cpus)
+        stack.callback(container.close_spare_shell)
         yield container
-    finally:
-        container.close_spare_shell()
-        remove([container.name])
 
 
 def remove(names: Sequence[str]) -> None:
-    """If this fails the containers keep their label, and the next run or `clean` finds them."""
-    for _attempt in range(2):  # podman can trip over an exec session that is just ending
+    """Remove containers. If that fails they keep their label, and the next run or `clean` finds them."""
+    for _attempt in range(2):  # podman can fail on an exec session that is just ending
         with suppress(RigError):
-            cli.call("rm", *backend().REMOVE, *names)
+            cli.call("rm", *backend().rm_flags, *names)
             return
 
 
-def remove_abandoned() -> int:
-    """Remove the containers of dead runs, and say how many went."""
-    _outwait_abandoned_starts()
-    if not (abandoned := _abandoned()):
-        return 0
-    remove(sorted(abandoned))
-    return len(abandoned - _abandoned())
-
-
-def _outwait_abandoned_starts() -> None:
-    """An engine's `run` outlives a killed run, and its container would appear behind our back."""
-    deadline = time.monotonic() + 30
-    for process in all_processes():
-        command = process.command if process.name in choice.NAMES else ""
-        owner = command.partition(f" --label={OWNER_LABEL}=")[2]
-        while ownership.is_alive(owner) is False and process.alive and time.monotonic() < deadline:
-            time.sleep(0.05)
-
-
-def list_owned() -> list[Labelled]:
-    """The containers of all runs. One of the user's, from an image that we derived, has the owner "none"."""
-    return [entry for entry in backend().labelled(OWNER_LABEL) if entry.value != "none"]
-
-
-def _abandoned() -> set[str]:
-    abandoned = set()
-    for entry in list_owned():
-        alive = ownership.is_alive(entry.value)
-        # A reboot turns a running container into a "created" one, and hides whether its owner lives.
-        never_starts = entry.state == "created" and time.time() - entry.created > 600
-        if alive is False or (alive is None and (entry.state == "exited" or never_starts)):
-            abandoned.add(entry.id)
-    return abandoned
-
-
 class SharedFolders(ExitStack):
+    """Shares a folder of one image with containers of any other, read-only.
+
+    A container of ours holds the folder as an anonymous volume, which the engine fills from the image. So
+    nothing is unpacked on the host, and the volume goes with the containers, also after a killed run.
+    """
+
     def __init__(self) -> None:
         super().__init__()
-        self._holders: dict[tuple[str, str], str] = {}
+        self._containers: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
     def container_for(self, image: str, folder: str) -> str:
-        """The container's name, for `Sandbox.borrows`."""
+        """Return the name of a container with that folder as its volume, for `Sandbox.volumes_from`."""
         with self._lock:
-            if (image, folder) not in self._holders:
-                container = self.enter_context(fresh_container(Sandbox(image, lends=folder)))
-                self._holders[image, folder] = container.name
-            return self._holders[image, folder]
+            if (image, folder) not in self._containers:
+                container = self.enter_context(fresh_container(Sandbox(image, volume=folder)))
+                self._containers[image, folder] = container.name
+            return self._containers[image, folder]

@@ -1,10 +1,13 @@
-"""What the other layers may know of the container engine, besides its name, which `choice` has."""
+"""Looks after the engine as a whole: whether it works here, and the containers that dead runs left in it."""
 
 import shutil
+import time
 
 from panebench.host import ownership
+from panebench.host.processes import all_processes
 from panebench.sandbox import choice
-from panebench.sandbox.backend import backend
+from panebench.sandbox.backend import LabelledContainer, backend
+from panebench.sandbox.container import OWNER_LABEL, remove
 
 
 def is_installed() -> bool:
@@ -12,31 +15,67 @@ def is_installed() -> bool:
 
 
 def programs() -> list[str]:
-    """Those that it needs on this machine, its own first."""
-    return [choice.name(), *backend().helpers()]
+    """List the programs that the engine needs on this machine, its own first."""
+    return [choice.name(), *backend().helper_programs()]
 
 
 def missing_packages() -> dict[str, str]:
-    """The packages that it lacks for some tasks, and what goes wrong without each."""
-    return backend().wishes()
+    """Return the packages that the engine lacks for some tasks, and what goes wrong without each."""
+    return backend().missing_packages()
 
 
 def check() -> None:
-    """Raises if it cannot launch a trial here."""
-    backend().caps()  # which has to ask a daemon
+    """Raise if the engine cannot launch a trial on this machine."""
     with ownership.empty_folder() as folder:
-        backend().check_mounts(folder)
+        backend().check_can_mount(folder)
 
 
 def describe_missing_limits() -> str:
-    """Which caps containers run without, and why. Empty if all hold."""
-    caps = backend().caps()
-    lacking = " or ".join(", ".join(caps.lacking).rsplit(", ", 1))
-    return lacking and f"containers run with no cap on {lacking}: {caps.cause}"
+    """Say which caps containers run without, and why. Return "" if the engine enforces all of them."""
+    caps = backend().caps
+    supported = {"memory": caps.memory, "processes": caps.processes, "CPU": caps.cpu}
+    missing = ", ".join(name for name in supported if not supported[name])
+    return missing and f"containers run with no cap on {' or '.join(missing.rsplit(', ', 1))}: {caps.cause}"
 
 
 def describe() -> str:
-    """Its version and its limits. Raises if it cannot work here."""
+    """Return the engine's version and shortcomings, in one line. Raise if it cannot work on this machine."""
     version = backend().version()
     check()
     return "; ".join(filter(None, [version, describe_missing_limits(), *missing_packages().values()]))
+
+
+def list_owned() -> list[LabelledContainer]:
+    """List the containers of all runs. A user's own, from an image that we derived, has the owner "none"."""
+    return [found for found in backend().list_containers(OWNER_LABEL) if found.value != "none"]
+
+
+def remove_abandoned() -> int:
+    """Remove the containers of dead runs, and return how many were removed."""
+    _wait_for_abandoned_starts()
+    if not (abandoned := _find_abandoned()):
+        return 0
+    remove(sorted(abandoned))
+    return len(abandoned - _find_abandoned())
+
+
+def _wait_for_abandoned_starts() -> None:
+    """Wait for each `podman run` or `docker run` of a dead run, since its container may not exist yet."""
+    deadline = time.monotonic() + 30
+    for process in all_processes():
+        command = process.command if process.name in choice.NAMES else ""
+        owner = command.partition(f" --label={OWNER_LABEL}=")[2]
+        while ownership.is_alive(owner) is False and process.alive and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _find_abandoned() -> set[str]:
+    """Return the ids of the containers whose run is dead."""
+    abandoned = set()
+    for found in list_owned():
+        alive = ownership.is_alive(found.value)
+        # A reboot turns a running container into a "created" one, and hides whether its owner lives.
+        never_starts = found.state == "created" and time.time() - found.created > 600
+        if alive is False or (alive is None and (found.state == "exited" or never_starts)):
+            abandoned.add(found.id)
+    return abandoned

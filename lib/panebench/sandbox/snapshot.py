@@ -1,24 +1,32 @@
-"""A snapshot: how a container's files differ from its image. Pure.
+"""Defines a snapshot: the files in which a container differs from its image.
 
-An agent wrote what it names. On the host its paths are only text, and its contents are named by their hashes.
+An agent chose the paths, so on the host they are only text, and contents are stored under their hashes.
 """
 
 import os
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-MOST_BYTES = 256 * 2**20
-MOST_ENTRIES = 20_000
+MAX_BYTES = 256 * 2**20
+MAX_ENTRIES = 20_000
 MAX_ORIGINAL_BYTES = 2**20  # of a file of the image that is kept for a diff
 MAX_PATH_BYTES = 4000  # bytes. No engine can unpack a path much longer.
 WITHHELD = ""  # in place of the hash of a file that holds a secret
 # The engine mounts these, so they are no part of the image or of a snapshot.
-MOUNTED = ("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv")
-# Those of them that a program can write to. Their times tell whether one has.
-WATCHED = ("/dev", "/dev/shm", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
+ENGINE_MOUNTS = (
+    "/dev",
+    "/proc",
+    "/sys",
+    "/etc/hosts",
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    "/run/.containerenv",
+)
+# Those that a program can write to. Their modification times show whether one has.
+WRITABLE_MOUNTS = ("/dev", "/dev/shm", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
 
 Form = Literal["file", "folder", "link", "hard link", "pipe", "special", "gone"]
-Keep = Callable[[bytes], str]  # stores a file's content, and gives its hash
+StoreContent = Callable[[bytes], str]  # stores a file's content, and returns its hash
 
 
 class Entry(NamedTuple):
@@ -30,7 +38,7 @@ class Entry(NamedTuple):
     changed: int = 0  # likewise. It cannot be restored, but tells whether anything has touched the file.
     size: int = 0
     content: str = ""  # a file's hash, or a link's target
-    is_anew: bool = False  # of a folder: nothing that the image has in it is left
+    is_opaque: bool = False  # of a folder: it hides all that the image has in it
     has_attributes: bool = False  # extended ones, such as an ACL, which are not kept
 
     @property
@@ -44,42 +52,44 @@ class Entry(NamedTuple):
 
 GONE = Entry("gone")
 Snapshot = Mapping[str, Entry]  # by absolute path, each folder before what it holds
-Mtimes = Mapping[str, int]  # of the watched paths
+Mtimes = Mapping[str, int]  # of WRITABLE_MOUNTS
 
 
 class SnapshotError(Exception):
-    """No snapshot can be had. It says why, as a clause."""
+    """No snapshot can be taken. The message is a clause that says why."""
 
 
-class Allowance:
-    """Counts a snapshot against the limits."""
+class SizeCounter:
+    """Counts the entries and bytes of a snapshot, and raises once there are too many."""
 
     def __init__(self) -> None:
         self._entries = self._bytes = 0
 
-    def spend(self, size: int = 0) -> None:
-        self._entries, self._bytes = self._entries + 1, self._bytes + size
-        if self._entries > MOST_ENTRIES:
-            raise SnapshotError(f"more than {MOST_ENTRIES:,} files differed from the image")
-        if self._bytes > MOST_BYTES:
-            raise SnapshotError(f"more than {MOST_BYTES // 2**20} MiB of files differed from the image")
+    def add(self, size: int = 0) -> None:
+        self._entries += 1
+        self._bytes += size
+        if self._entries > MAX_ENTRIES:
+            raise SnapshotError(f"more than {MAX_ENTRIES:,} files differed from the image")
+        if self._bytes > MAX_BYTES:
+            raise SnapshotError(f"more than {MAX_BYTES // 2**20} MiB of files differed from the image")
 
 
-def is_own_attribute(name: str) -> bool:
-    """As against those that the file system and the engine keep."""
+def is_user_attribute(name: str) -> bool:
+    """Return whether a program set this extended attribute, and not the file system or the engine."""
     return not name.startswith(("trusted.overlay.", "user.overlay.", "security.selinux"))
 
 
 def changes_since(before: Snapshot, after: Snapshot) -> Snapshot:
-    """What turns a container that has `before` into one that has `after`."""
+    """Return the snapshot that turns a container that has `before` into one that has `after`."""
     delta = {path: GONE for path in before if path not in after}
-    # A folder that was moved away and back is anew, with files that seem untouched.
+    # A folder that was moved away and back is opaque, with files that seem untouched.
     emptied: set[str] = set()
     for path, entry in after.items():
         is_lost = path.rpartition("/")[0] in emptied
         if entry.form == "folder":
-            delta[path] = entry._replace(is_anew=entry.is_anew and not before.get(path, GONE).is_anew)
-            emptied |= {path} if is_lost or delta[path].is_anew else set()
+            delta[path] = entry._replace(is_opaque=entry.is_opaque and not before.get(path, GONE).is_opaque)
+            if is_lost or delta[path].is_opaque:
+                emptied.add(path)
         elif is_lost or entry != before.get(path) or (entry.form == "hard link" and entry.content in delta):
             delta[path] = entry
     return delta
@@ -90,7 +100,7 @@ def is_too_long(path: str) -> bool:
 
 
 def restorable_part(snapshot: Snapshot) -> Snapshot:
-    """Of one with a gap: without the paths that would keep the others from being restored."""
+    """Return the snapshot without the entries that cannot be unpacked, so that the others can be."""
     lost = {path for path, entry in snapshot.items() if entry.is_withheld or is_too_long(path)}
     lost |= {path for path, entry in snapshot.items() if entry.form == "hard link" and entry.content in lost}
     return {path: entry for path, entry in snapshot.items() if path not in lost}

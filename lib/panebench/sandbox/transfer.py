@@ -1,4 +1,4 @@
-"""Copies files into a container and out of it, with no help from the programs in it but its shell."""
+"""Copies files into and out of a container. It needs no program in the container but the shell."""
 
 import tarfile
 import tempfile
@@ -16,28 +16,28 @@ from panebench.sandbox.backend import backend
 from panebench.script import Script
 from panebench.text import one_line
 
-Upload = Callable[[tarfile.TarFile], object]  # adds the members
+Upload = Callable[[tarfile.TarFile], object]  # adds the files to a tar archive
 
 _OWNER = Script(__file__, "owner.sh")
 
 
 def unpack(write: Upload, container: str, folder: str = "/") -> None:
-    """Into a folder that exists. The members keep their owners."""
-    _copy(write, container, folder, "--archive=false")
+    """Copy files into an existing folder of the container. They keep the owners that the archive gives."""
+    _copy_in(write, container, folder, "--archive=false")
 
 
 def upload(write: Upload, container: str) -> None:
-    """At the root. The container's user gets the members, and their new parents."""
-    if flag := backend().UPLOAD:
-        _copy(write, container, "/", flag)
+    """Copy files to the container's root. They and their new parents belong to the container's user."""
+    if flag := backend().cp_chown_flag:
+        _copy_in(write, container, "/", flag)
     elif cli.call("container", "inspect", "--format={{.Config.User}}", "--", container) in ("", "0", "root"):
         unpack(write, container)
     else:
-        unpack(partial(_as_the_users, write, container), container)
+        unpack(partial(_write_with_owner, write, container), container)
 
 
-def _as_the_users(write: Upload, container: str, archive: tarfile.TarFile) -> None:
-    """Adds the members with their owner changed, after the parents that the container lacks."""
+def _write_with_owner(write: Upload, container: str, archive: tarfile.TarFile) -> None:
+    """Add the files to `archive`, after the parents that the container lacks, all owned by its user."""
     with tempfile.TemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w") as given:
             write(given)
@@ -45,15 +45,15 @@ def _as_the_users(write: Upload, container: str, archive: tarfile.TarFile) -> No
         with tarfile.open(fileobj=file) as given:
             members = given.getmembers()
             above = {str(parent) for member in members for parent in PurePosixPath(member.name).parents}
-            uid, gid, missing = _ask_user(container, sorted(above - {".", *given.getnames()}))
-            for member in (*map(_folder, missing), *members):
+            uid, gid, missing = _query_owner(container, sorted(above - {".", *given.getnames()}))
+            for member in (*map(_folder_header, missing), *members):
                 content = given.extractfile(member) if member.isreg() else None
                 member.uid, member.gid = uid, gid
                 archive.addfile(member, content)
 
 
-def _ask_user(container: str, folders: Sequence[str]) -> tuple[int, int, list[str]]:
-    """The container's user and group, and which of the folders are missing."""
+def _query_owner(container: str, folders: Sequence[str]) -> tuple[int, int, list[str]]:
+    """Return the uid and gid of the container's user, and those of the folders that do not exist there."""
     script = _OWNER.given(*(f"/{folder}" for folder in folders))
     words = cli.call("exec", "-i", "--", container, "sh", _in=script).split()
     if len(words) != 2 + len(folders) or not all(map(str.isdecimal, words)):
@@ -62,37 +62,34 @@ def _ask_user(container: str, folders: Sequence[str]) -> tuple[int, int, list[st
     return uid, gid, list(compress(folders, is_missing))
 
 
-def _folder(name: str) -> tarfile.TarInfo:
+def _folder_header(name: str) -> tarfile.TarInfo:
     header = tarfile.TarInfo(name)
     header.type, header.mode, header.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
     return header
 
 
 def download(container: str, path: str, file: IO[bytes]) -> tarfile.TarFile:
-    """A file or folder under its own name, kept in `file`. The path must hold no link."""
+    """Copy a file or folder out, as a tar archive that is kept in `file`. The path must hold no link."""
     done = cli.start("cp", f"{container}:{path}", "-", _out=file, _timeout=600)
-    said = one_line(done.stderr.decode(errors="replace"), 400)
+    cause = one_line(done.stderr.decode(errors="replace"), 400)
     file.seek(0)
     with suppress(tarfile.TarError):
         if done.exit_code == 0 and (archive := tarfile.TarFile(fileobj=file)).getmembers():
             return archive
-    raise RigError(f"{choice.name()} could not copy {one_line(path)} out: {said or 'it was cut short'}")
+    raise RigError(f"{choice.name()} could not copy {one_line(path)} out: {cause or 'it was cut short'}")
 
 
-def _write_unpadded(write: Upload, file: IO[bytes]) -> None:
-    """podman stops reading at a tar file's end mark, and can fail with "closed pipe" on what follows that."""
-    with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:  # type: ignore[call-overload]
-        write(archive)
-    file.truncate(archive.offset)
-
-
-def _copy(write: Upload, container: str, folder: str, owners: str) -> None:
+def _copy_in(write: Upload, container: str, folder: str, owner_flag: str) -> None:
+    """Pack the files into a tar archive, and have the engine unpack it in the container's folder."""
     with tempfile.TemporaryFile() as file:
-        _write_unpadded(write, file)
+        with tarfile.TarFile(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:
+            write(archive)
+        # podman stops reading at the end mark, and can fail with "closed pipe" on the padding after it.
+        file.truncate(archive.offset)
         file.seek(0)
-        done = cli.start("cp", owners, "-", f"{container}:{folder}", _in=file, _timeout=600)
+        done = cli.start("cp", owner_flag, "-", f"{container}:{folder}", _in=file, _timeout=600)
     if done.exit_code != 0:
-        said = one_line(done.stderr.decode(errors="replace"), 400)
+        cause = one_line(done.stderr.decode(errors="replace"), 400)
         raise RigError(
-            f"{choice.name()} could not copy files to {folder}: {said or f'exit {done.exit_code}'}"
+            f"{choice.name()} could not copy files to {folder}: {cause or f'exit {done.exit_code}'}"
         )

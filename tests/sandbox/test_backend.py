@@ -2,10 +2,10 @@
 
 import pytest
 
-from panebench.sandbox import docker, podman
-from panebench.sandbox.cli import refusal
+from panebench.sandbox import backend
+from panebench.sandbox.backend import Docker, Podman, SupportedCaps, read_podman_caps
+from panebench.sandbox.cli import describe_failure
 from panebench.sandbox.container import Sandbox
-from panebench.sandbox.terms import Caps
 
 
 @pytest.mark.parametrize(
@@ -26,14 +26,14 @@ def test_podman_is_given_only_the_caps_whose_controllers_are_delegated(
         if controllers:
             (tmp_path / folder).mkdir(parents=True, exist_ok=True)
             (tmp_path / folder / "cgroup.controllers").write_text(controllers)
-    monkeypatch.setattr(podman, "caps", lambda: podman.caps_under(tmp_path, uid))
+    monkeypatch.setattr(Podman, "caps", property(lambda _: read_podman_caps(tmp_path, uid)))
     given = Sandbox("image", cpus=2).flags("name")
     assert [flag for flag in given if flag.startswith(("--memory=", "--pids", "--cpus"))] == flags
 
 
 def test_docker_is_asked_for_no_more_cores_than_it_has(monkeypatch):
     monkeypatch.setenv("PANEBENCH_ENGINE", "docker")
-    monkeypatch.setattr(docker, "caps", lambda: Caps(most_cpus=2))
+    monkeypatch.setattr(Docker, "caps", property(lambda _: SupportedCaps(max_cpus=2)))
     assert "--cpus=2" in Sandbox("image", cpus=8).flags("name")
 
 
@@ -42,13 +42,13 @@ def test_docker_hides_the_outermost_of_the_masked_paths_that_exist(tmp_path):
     (tmp_path / "one.yaml").touch()
     mounts = [(str(tmp_path), "/a"), (str(tmp_path / "specs"), "/b")]
     masks = ["/a/specs", "/a/specs/deep", "/a/one.yaml", "/a/absent", "/b/.", "/b/deep"]
-    assert docker.mount_flags(mounts, masks) == [
+    assert Docker().mount_flags(mounts, masks) == [
         f"--mount=type=bind,source={tmp_path},target=/a,readonly",
         "--mount=type=tmpfs,target=/a/specs,tmpfs-mode=755,readonly",
         "--mount=type=bind,source=/dev/null,target=/a/one.yaml,readonly",
         "--mount=type=tmpfs,target=/b,tmpfs-mode=755,readonly",
     ]
-    assert docker.mount_flags([('/x,"y"', "/z")], []) == [
+    assert Docker().mount_flags([('/x,"y"', "/z")], []) == [
         '--mount=type=bind,"source=/x,""y""",target=/z,readonly'
     ]
 
@@ -69,7 +69,7 @@ def test_docker_hides_the_outermost_of_the_masked_paths_that_exist(tmp_path):
     ],
 )
 def test_a_newer_clients_words_are_understood_too(said, told):
-    assert told in refusal("docker run", 125, said.encode())
+    assert told in describe_failure("docker run", 125, said.encode())
 
 
 @pytest.mark.parametrize(
@@ -84,6 +84,6 @@ def test_a_newer_clients_words_are_understood_too(said, told):
 def test_passt_is_wanted_by_podman_5_without_root(tmp_path, monkeypatch, uid, version, has_pasta, wished):
     (tmp_path / "pasta").touch(0o755 if has_pasta else 0o644)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(podman.os, "geteuid", lambda: uid)
-    monkeypatch.setattr(podman, "version", lambda: f"podman version {version}")
-    assert list(podman.wishes()) == wished
+    monkeypatch.setattr(backend.os, "geteuid", lambda: uid)
+    monkeypatch.setattr(Podman, "version", lambda _: f"podman version {version}")
+    assert list(Podman().missing_packages()) == wished
