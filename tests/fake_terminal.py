@@ -65,7 +65,7 @@ class FakePane:
         allows = (lambda _tool: self.allows()) if "--ask" in words else None
         nudge, rescue = "--nudge" in words, "--rescue" in words
         loop = Loop(Chat(url, model), Container(container), workdir, self.show, nudge, rescue, allows)
-        return lambda message: loop.work(message.removeprefix(f"/ai {model} !"))
+        return lambda message: loop.run_task(message.removeprefix(f"/ai {model} !"))
 
     def _small_agent(self, script):
         words = shlex.split(script)

@@ -5,7 +5,7 @@ import pytest
 from panebench.builtin import tools
 from panebench.builtin.chat import Chat
 from panebench.builtin.loop import Loop
-from panebench.builtin.tools import rescued
+from panebench.builtin.tools import find_call_in_text
 from panebench.errors import RigError
 from panebench.model_replies import without_reasoning
 from panebench.sandbox.container import Container
@@ -28,20 +28,20 @@ def loop(model, **switches):
         "Run this:\n`ls (a)`",
     ],
 )
-def test_a_call_written_as_text_is_rescued(text):
-    call = rescued(text)
+def test_a_call_written_as_text_is_find_call_in_text(text):
+    call = find_call_in_text(text)
     assert (call.name, json.loads(call.arguments)) == ("run_shell", {"command": "ls (a)"})
 
 
 @pytest.mark.parametrize("text", ["I ran `ls` and it worked.", '{"name": "Ada"}', "```python\nprint(1)\n```"])
 def test_prose_is_no_call(text):
-    assert rescued(text) is None
+    assert find_call_in_text(text) is None
 
 
 @pytest.mark.parametrize(("nudge", "calls"), [(False, 1), (True, 2)])
 def test_a_model_that_stops_is_nudged_once_if_asked(model, nudge, calls):
     model.script = claims_success
-    assert loop(model, nudge=nudge).work("make a.txt").startswith("Done!")
+    assert loop(model, nudge=nudge).run_task("make a.txt").startswith("Done!")
     assert len(model.requests) == calls
     assert "make a.txt" in model.requests[-1]["messages"][-1]["content"]
 
@@ -52,17 +52,17 @@ def test_a_model_that_stops_is_nudged_once_if_asked(model, nudge, calls):
 def test_a_server_failure_is_an_error(model, answer):
     model.script = lambda request: answer
     with pytest.raises(RigError):
-        loop(model).work("make a.txt")
+        loop(model).run_task("make a.txt")
 
 
 def test_a_context_that_is_too_long_ends_the_turn_without_an_error(model):
     model.script = lambda request: (400, "maximum context length exceeded")
-    assert "rejected" in loop(model).work("make a.txt")
+    assert "rejected" in loop(model).run_task("make a.txt")
 
 
 def test_a_model_that_only_echoes_the_example_is_asked_once_without_it(model):
     model.script = lambda request: say("Done.")
-    assert loop(model, use_tools=False).work("make a.txt") == "Done."
+    assert loop(model, use_tools=False).run_task("make a.txt") == "Done."
     assert [len(request["messages"]) for request in model.requests] == [10, 2]
 
 
@@ -73,7 +73,7 @@ def test_settings_that_a_reasoning_model_refuses_are_dropped(model):
         return (400, "'temperature' is not allowed") if "temperature" in request else say("Hello.")
 
     model.script = script
-    assert loop(model).work("hi") == "Hello."
+    assert loop(model).run_task("hi") == "Hello."
 
 
 def cut(message, **usage):
@@ -88,7 +88,7 @@ def test_the_assistants_message_goes_back_as_it_came(model):
     message = call("no_such_tool") | {"content": None, "reasoning_content": "Hm.", "novel": [{"a": 1}]}
     message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "c2ln"}}
     model.script = lambda request: say("Done.") if len(model.requests) > 1 else message
-    loop(model).work("hi")
+    loop(model).run_task("hi")
     assert model.requests[1]["messages"][-2] == message
 
 
@@ -99,7 +99,7 @@ def test_a_call_with_no_id_gets_one_and_an_empty_list_of_calls_is_left_out(model
         say(""),
     ]
     model.script = lambda request: replies.pop(0)
-    loop(model, nudge=True).work("hi")
+    loop(model, nudge=True).run_task("hi")
     asked, result, closing = model.requests[2]["messages"][2:5]
     assert (asked["tool_calls"][0]["id"], closing) == (result["tool_call_id"], say(""))
 
@@ -120,25 +120,25 @@ def test_a_call_with_no_id_gets_one_and_an_empty_list_of_calls_is_left_out(model
 def test_a_model_that_is_cut_while_it_reasons_gets_more_room_and_keeps_it(model, unfinished):
     model.script = lambda request: unfinished if request["max_tokens"] < 10_000 else say("Hello.")
     agent = loop(model)
-    assert (agent.work("hi"), agent.work("again")) == ("Hello.", "Hello.")
+    assert (agent.run_task("hi"), agent.run_task("again")) == ("Hello.", "Hello.")
     assert limits(model) == [1024, 8192, 32768, 32768]
 
 
 def test_a_model_that_never_ends_its_reasoning_is_stopped(model):
     model.script = lambda request: cut(say("<think>Hm."))
-    assert "still reasoning" in loop(model, nudge=True).work("hi")
+    assert "still reasoning" in loop(model, nudge=True).run_task("hi")
     assert len(model.requests) == 3
 
 
 def test_a_model_that_rambles_gets_no_more_room(model):
     model.script = lambda request: cut(say("And so on."))
-    assert (loop(model, use_tools=False).work("hi"), limits(model)) == ("And so on.", [384])
+    assert (loop(model, use_tools=False).run_task("hi"), limits(model)) == ("And so on.", [384])
 
 
 def test_room_that_the_server_lacks_is_left_to_the_server(model):
     replies = {1024: cut(say("")), 8192: (400, "max_tokens must be at most 4096"), None: say("Hello.")}
     model.script = lambda request: replies[request.get("max_tokens")]
-    assert loop(model).work("hi") == "Hello."
+    assert loop(model).run_task("hi") == "Hello."
 
 
 @pytest.mark.parametrize("use_tools", [True, False])
@@ -157,7 +157,7 @@ def test_nothing_from_inside_think_is_run_or_shown(model, text, use_tools):
     model.script = lambda request: say(text)
     agent, shown = loop(model, rescue=True, use_tools=use_tools), []
     agent.show = lambda who, text: shown.append(text.strip())
-    assert (agent.work("hi"), shown, agent.history[-1]) == ("Done.", ["Done."], say(text))
+    assert (agent.run_task("hi"), shown, agent.history[-1]) == ("Done.", ["Done."], say(text))
 
 
 @pytest.mark.parametrize("text", ["```sh\ngrep -c '</think>' log\n```", "It has no `<think>` tag."])
@@ -176,7 +176,7 @@ def test_a_tag_that_is_quoted_is_text(text):
 def test_a_model_that_needs_the_responses_api_is_a_clear_error(model, refusal):
     model.script = lambda request: refusal
     with pytest.raises(RigError, match="scripted needs the Responses API"):
-        loop(model).work("hi")
+        loop(model).run_task("hi")
     assert len(model.requests) == 1
 
 
@@ -190,13 +190,13 @@ def test_a_model_that_needs_the_responses_api_is_a_clear_error(model, refusal):
 )
 def test_a_failure_that_the_gateway_passes_on_ends_the_turn_with_no_second_try(model, refusal):
     model.script = lambda request: refusal
-    assert (loop(model).work("hi").startswith("Stopped"), len(model.requests)) == (True, 1)
+    assert (loop(model).run_task("hi").startswith("Stopped"), len(model.requests)) == (True, 1)
 
 
 @pytest.mark.rig
 def test_tools_survive_the_removal_of_the_working_directory(container):
     def tool(name, **values):
-        return tools.carry_out(container, "/app", name, values)
+        return tools.execute(container, "/app", name, values)
 
     assert tool("run_shell", command="mkdir /app && touch /keep").endswith("[exit status 0]")
     assert tool("run_shell", command="pwd; rm -r /app") == "/app\n[exit status 0]"

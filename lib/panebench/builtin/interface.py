@@ -21,13 +21,13 @@ from panebench.host import stopping
 from panebench.text import one_line, printable
 
 _GUTTER = 11
-_ROWS_AN_ENTRY = 14
+_MAX_ENTRY_ROWS = 14
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STYLES = {"you": "bold", "done": "ansigreen", "error": "ansired", "model": "ansicyan", "": "ansibrightblack"}
 
 
-def _wrapped(text: str, width: int) -> Iterator[str]:
-    """Break lines between words. textwrap would take a wide character for one column."""
+def _wrap(text: str, width: int) -> Iterator[str]:
+    """Wrap text between words. textwrap would take a wide character for one column."""
     for line in text.expandtabs(4).split("\n"):
         row, used = "", 0
         for char in line:
@@ -40,8 +40,8 @@ def _wrapped(text: str, width: int) -> Iterator[str]:
         yield row
 
 
-def _shortened(lines: list[str], most: int) -> list[str]:
-    """Leave out the middle of what is too long."""
+def _shorten(lines: list[str], most: int) -> list[str]:
+    """Return at most `most` lines, with … in place of the middle ones."""
     if len(lines) <= most:
         return lines
     tail = (most - 1) // 2
@@ -56,12 +56,10 @@ class Interface:
         make_loop: Callable[[Callable[[str, str], None], Callable[[str], bool]], Loop],
     ) -> None:
         self._model = model
-        self._loop = make_loop(self.show, self._allows)
+        self._loop = make_loop(self.show, self._confirm)
         self._question: tuple[str, Future[bool]] | None = None  # the tool, and the answer
         self._questions = 0
         self._entries: deque[tuple[str, str]] = deque(maxlen=100)
-        self._drawn: tuple[object, StyleAndTextTuples] = (None, [])
-        self._shown = 0
         self._turns = 0
         self._busy = False
         self._worker: threading.Thread | None = None
@@ -70,34 +68,36 @@ class Interface:
         box = Window(BufferControl(self._input), height=1)
         rows = [
             Window(FormattedTextControl(f" {header}"), height=1, style="reverse"),
-            Window(FormattedTextControl(self._conversation)),
-            VSplit([_text(self._title), Window(char="─"), _text("┐")], height=1),
-            VSplit([_text(self._prompt), box, _text("│")], height=1),
-            VSplit([_text("└"), Window(char="─"), _text("┘")], height=1),
+            Window(FormattedTextControl(self._render_conversation)),
+            VSplit([_text_window(self._box_title), Window(char="─"), _text_window("┐")], height=1),
+            VSplit([_text_window(self._box_prompt), box, _text_window("│")], height=1),
+            VSplit([_text_window("└"), Window(char="─"), _text_window("┘")], height=1),
         ]
         self._app: Application[None] = Application(
             Layout(HSplit(rows), box),
-            key_bindings=self._keys(),
+            key_bindings=self._make_key_bindings(),
             full_screen=True,
             terminal_size_polling_interval=None,
         )
 
     def run(self) -> None:
+        """Show the screen until the user quits, and then stop the task that is running."""
         self.show("note", f"Give a task with /ai {self._model} !TASK. /clear forgets the conversation.")
         try:
             self._app.run()
         finally:
             stopping.request()
             if self._worker:
-                self._worker.join(10)  # it ends its command in the container
+                self._worker.join(10)  # so that it can end its command in the container
 
-    def show(self, who: str, text: str) -> None:
+    def show(self, label: str, text: str) -> None:
+        """Add an entry to the conversation on the screen."""
         shown = text if len(text) <= 8000 else f"{text[:4000]} … {text[-4000:]}"
-        self._entries.append((who, printable(shown).strip("\n")))
-        self._shown += 1
+        self._entries.append((label, printable(shown).strip("\n")))
         self._app.invalidate()
 
-    def _allows(self, tool: str) -> bool:
+    def _confirm(self, tool: str) -> bool:
+        """Ask the user whether a tool may run, and wait for y or n."""
         answer: Future[bool] = Future()
         self._questions += 1
         self._question = (tool, answer)
@@ -107,60 +107,59 @@ class Interface:
         finally:
             self._question = None
 
-    def _title(self) -> str:
+    def _box_title(self) -> str:
         if question := self._question:
             return f"┌ question #{self._questions} · allow this {question[0]}? · y yes · n no "
         if self._busy:
             return f"┌ {_SPINNER[int(time.monotonic()) % len(_SPINNER)]} {self._model} is thinking… "
         return "┌ message · enter send · ctrl-d quit "
 
-    def _prompt(self) -> str:
+    def _box_prompt(self) -> str:
         lines = self._input.document.line_count
         return "│> " if lines == 1 else f"│> [{lines} lines] "
 
-    def _conversation(self) -> StyleAndTextTuples:
+    def _render_conversation(self) -> StyleAndTextTuples:
+        """Return the styled rows of the latest entries that fit on the screen."""
         size = self._app.output.get_size()
-        if self._drawn[0] == (key := (size, self._shown)):
-            return self._drawn[1]
-        height, width = max(1, size.rows - 4), max(10, size.columns - _GUTTER - 4)
+        height = max(1, size.rows - 4)
+        width = max(10, size.columns - _GUTTER - 4)
         rows: list[tuple[str, str]] = []
-        for who, text in reversed(list(self._entries)):
-            lines = list(_wrapped(text, width))
-            if "#" in who:  # a closing message is the answer, and its first row must not scroll off
-                lines = _shortened(lines, height)
-            elif len(lines) > _ROWS_AN_ENTRY:
-                lines[_ROWS_AN_ENTRY:] = ["…"]
-            style = _STYLES.get(who.partition(" ")[0], "ansiyellow")
+        for label, text in reversed(list(self._entries)):
+            lines = list(_wrap(text, width))
+            if "#" in label:  # a closing message is the answer, and its first row must not scroll off
+                lines = _shorten(lines, height)
+            elif len(lines) > _MAX_ENTRY_ROWS:
+                lines[_MAX_ENTRY_ROWS:] = ["…"]
+            style = _STYLES.get(label.partition(" ")[0], "ansiyellow")
             rows[:0] = [
-                (style, f" {'' if n else who:>{_GUTTER - 1}} │ {line}\n") for n, line in enumerate(lines)
+                (style, f" {'' if n else label:>{_GUTTER - 1}} │ {line}\n") for n, line in enumerate(lines)
             ]
             if len(rows) >= height:
                 break
-        self._drawn = (key, list(rows[-height:]))
-        return self._drawn[1]
+        return list(rows[-height:])
 
-    def _keys(self) -> KeyBindings:
+    def _make_key_bindings(self) -> KeyBindings:
         keys = KeyBindings()
 
         @keys.add("enter")
         def _submit(_: KeyPressEvent) -> None:
             if not self._busy and (text := self._input.text.lstrip()):
                 self._input.reset()
-                self._command(text)
+                self._handle_input(text)
 
         @keys.add("y", filter=Condition(lambda: self._question is not None))
         @keys.add("n", filter=Condition(lambda: self._question is not None))
-        def _answer(event: KeyPressEvent) -> None:
+        def _answer_question(event: KeyPressEvent) -> None:
             if question := self._question:
                 self._question = None
                 question[1].set_result(event.data == "y")
 
         @keys.add("c-u")
-        def _clear(_: KeyPressEvent) -> None:
+        def _clear_input(_: KeyPressEvent) -> None:
             self._input.reset()
 
         @keys.add("c-c")
-        def _stop(_: KeyPressEvent) -> None:
+        def _stop_task(_: KeyPressEvent) -> None:
             if self._busy:
                 stopping.request()
             self._input.reset()
@@ -171,7 +170,8 @@ class Interface:
 
         return keys
 
-    def _command(self, text: str) -> None:
+    def _handle_input(self, text: str) -> None:
+        """Act on a submitted text: clear the history, or start its task on a thread."""
         if text.strip() == "/clear":
             self._loop.history.clear()
             self.show("note", "The conversation is forgotten.")
@@ -184,28 +184,29 @@ class Interface:
             return
         stopping.reset()
         self._busy = True
-        self._worker = threading.Thread(target=self._work, args=(asked[2],), daemon=True)
+        self._worker = threading.Thread(target=self._run_task, args=(asked[2],), daemon=True)
         self._worker.start()
-        threading.Thread(target=self._spin, args=(self._worker,), daemon=True).start()
+        threading.Thread(target=self._animate_spinner, args=(self._worker,), daemon=True).start()
 
-    def _spin(self, worker: threading.Thread) -> None:
+    def _animate_spinner(self, worker: threading.Thread) -> None:
         while worker.is_alive():
             worker.join(1)  # each frame takes CPU from a local model
             self._app.invalidate()
 
-    def _work(self, task: str) -> None:
+    def _run_task(self, task: str) -> None:
+        """Run the tool loop on a task, and show its closing message or its error."""
         try:
-            who, text = "done", self._loop.work(task)
+            label, text = "done", self._loop.run_task(task)
         except stopping.Interrupted:
-            self._loop.note_interrupt()
-            who, text = "done", "Stopped by Ctrl-C."
+            self._loop.record_interrupt()
+            label, text = "done", "Stopped by Ctrl-C."
         except RigError as error:
-            who, text = "error", str(error)
+            label, text = "error", str(error)
         except Exception as error:
-            who, text = "error", f"{type(error).__name__}: {error}"
+            label, text = "error", f"{type(error).__name__}: {error}"
         self._busy = False
-        self.show(f"{who} #{self._turns}", one_line(text))
+        self.show(f"{label} #{self._turns}", one_line(text))
 
 
-def _text(text: str | Callable[[], str]) -> Window:
+def _text_window(text: str | Callable[[], str]) -> Window:
     return Window(FormattedTextControl(text), dont_extend_width=True)

@@ -1,10 +1,10 @@
-"""The tool loop: ask the model, carry out its calls, and tell it what happened."""
+"""The tool loop: ask the model, execute its calls, and send it the results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from panebench.builtin import tools
-from panebench.builtin.chat import Answer, Chat, Message, Rejected, ToolCall, ToolsRefused
+from panebench.builtin.chat import Chat, Message, Rejected, Reply, ToolCall, ToolsRefused
 from panebench.errors import RigError
 from panebench.sandbox.container import Container
 
@@ -21,7 +21,7 @@ _WITH_TEXT = (
     "When the task is done, reply with one short sentence and no block."
 )
 _NEXT = "If the task is done, say so with no block. If not, give the next sh block."
-# A small model keeps to a form that it has seen itself use, and not to one that it was told of.
+# A small model follows a format from examples far better than from a description.
 _EXAMPLE = [
     {
         "role": "user",
@@ -49,59 +49,64 @@ class Loop:
     chat: Chat
     container: Container
     workdir: str
-    show: Callable[[str, str], None]  # who, text
+    show: Callable[[str, str], None]  # puts a label and a text on the screen
     nudge: bool = False
     rescue: bool = False
-    allows: Callable[[str], bool] | None = None  # asks the user about a tool
+    confirm: Callable[[str], bool] | None = None  # asks the user whether a tool may run
     history: list[Message] = field(default_factory=list)
     use_tools: bool = True
     shows_example: bool = True
 
-    def work(self, task: str) -> str:
-        """The closing message. A failure of the model server or of the engine is raised."""
+    def run_task(self, task: str) -> str:
+        """Work on a task, and return the closing message. A failed server or engine is a RigError."""
         self.history.append({"role": "user", "content": task})
         nudged = not self.nudge
-        made: list[object] = []
+        calls_by_step: list[object] = []
         steps = 0
         while steps < (MAX_STEPS if self.use_tools else MAX_TEXT_STEPS):
             steps += 1
             try:
-                answer = self._ask()
+                reply = self._query()
             except Rejected as error:
                 self.history.clear()
                 return f"Stopped: the server rejected my request. {error}"
-            calls = self._calls(answer)
-            self.history.append(answer.to_send_back(calls if self.use_tools else ()))
-            if answer.text.strip():
-                self.show("model", answer.text)
-            if not calls and answer.lacked_room and not answer.text.strip():
+            calls = self._find_calls(reply)
+            self.history.append(reply.to_history_message(calls if self.use_tools else ()))
+            if reply.text.strip():
+                self.show("model", reply.text)
+            if not calls and reply.ran_out_of_tokens and not reply.text.strip():
                 return "Stopped: the model was still reasoning at its limit of tokens."
             if not calls and nudged:
-                return answer.text.strip() or "The model said nothing."
+                return reply.text.strip() or "The model said nothing."
             if not calls:
                 nudged = True
-                self._tell(_NUDGE.format(task=task), "nudge")
+                self.history.append({"role": "user", "content": _NUDGE.format(task=task)})
+                self.show("nudge", self.history[-1]["content"])
                 continue
             try:
                 for call in calls:
-                    self._carry_out(call)
+                    self._execute(call)
             except RigError as error:
-                return self._wrecked(error)
-            made.append([(call.name, call.arguments.split()) for call in calls])
-            if made[-3:] == [made[-1]] * 3:
+                self.history.clear()
+                if not self.container.is_broken_from_inside(error):
+                    raise
+                return f"Stopped: {error}"  # a container that the model broke is the model's result
+            calls_by_step.append([(call.name, call.arguments.split()) for call in calls])
+            if calls_by_step[-3:] == [calls_by_step[-1]] * 3:
                 return "Stopped: the model made the same call three times."
         return f"Stopped after {steps} steps."
 
-    def note_interrupt(self) -> None:
-        """Keeps the conversation fit to go on: servers refuse a call with no result."""
+    def record_interrupt(self) -> None:
+        """Complete the history after Ctrl-C, so that it can go on. Servers refuse a call with no result."""
         replies = [at for at, message in enumerate(self.history) if message["role"] == "assistant"]
         reply, *results = self.history[replies[-1] :] if replies else [{}]
         for call in reply.get("tool_calls", [])[len(results) :]:
             self.history.append({"role": "tool", "tool_call_id": call["id"], "content": _INTERRUPTED})
-        if self.history and self.history[-1]["role"] != "assistant":  # some templates demand turns
+        if self.history and self.history[-1]["role"] != "assistant":  # some templates need turns to alternate
             self.history.append({"role": "assistant", "content": "I was interrupted, and stopped."})
 
-    def _ask(self) -> Answer:
+    def _query(self) -> Reply:
+        """Get the model's next reply, and fall back to sh blocks if the server has no tool calling."""
         system = (_WITH_TOOLS if self.use_tools else _WITH_TEXT).format(workdir=self.workdir)
         messages = [
             {"role": "system", "content": system},
@@ -109,37 +114,35 @@ class Loop:
             *self.history,
         ]
         try:
-            answer = self.chat.complete(messages, tools.SCHEMAS if self.use_tools else None)
+            reply = self.chat.complete(messages, tools.SCHEMAS if self.use_tools else None)
         except ToolsRefused:
             self.use_tools = False
             self.show("note", "The server has no tool calling, so the model writes sh blocks.")
-            return self._ask()
-        is_parroting = len(self.history) == 1 and answer.text.strip() == _EXAMPLE[-1]["content"]
+            return self._query()
+        is_parroting = len(self.history) == 1 and reply.text.strip() == _EXAMPLE[-1]["content"]
         if is_parroting and self.shows_example and not self.use_tools:
             self.shows_example = False
-            return self._ask()
-        return answer
+            return self._query()
+        return reply
 
-    def _calls(self, answer: Answer) -> tuple[ToolCall, ...]:
-        if answer.calls and self.use_tools:
-            return answer.calls
-        call = None if self.use_tools else tools.fenced(answer.text)
+    def _find_calls(self, reply: Reply) -> tuple[ToolCall, ...]:
+        """Return the reply's tool calls, or else the one that its text holds."""
+        if reply.calls and self.use_tools:
+            return reply.calls
+        call = None if self.use_tools else tools.find_shell_block(reply.text)
         if call is None and self.rescue:
-            call = tools.rescued(answer.text)
+            call = tools.find_call_in_text(reply.text)
         return (call,) if call else ()
 
-    def _tell(self, text: str, who: str) -> None:
-        self.show(who, text)
-        self.history.append({"role": "user", "content": text})
-
-    def _carry_out(self, call: ToolCall) -> None:
+    def _execute(self, call: ToolCall) -> None:
+        """Run one tool call, if the user allows it, and add its result to the history."""
         try:
-            values = tools.parse(call.name, call.arguments)
+            values = tools.parse_arguments(call.name, call.arguments)
             self.show(call.name, values.get("command") or values.get("path", ""))
-            if self.allows and call.name != "read_file" and not self.allows(call.name):
+            if self.confirm and call.name != "read_file" and not self.confirm(call.name):
                 result = _DENIED
             else:
-                result = tools.carry_out(self.container, self.workdir, call.name, values)
+                result = tools.execute(self.container, self.workdir, call.name, values)
         except tools.BadCall as error:
             result = str(error)
         self.show("", result)
@@ -147,10 +150,3 @@ class Loop:
             self.history.append({"role": "tool", "tool_call_id": call.id, "content": result})
         else:
             self.history.append({"role": "user", "content": f"Result:\n{result}\n{_NEXT}"})
-
-    def _wrecked(self, error: RigError) -> str:
-        """A container that the model broke is the model's result. Any other failure is the rig's."""
-        self.history.clear()
-        if self.container.is_broken_from_inside(error):
-            return f"Stopped: {error}"
-        raise error

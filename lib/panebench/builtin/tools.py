@@ -1,4 +1,4 @@
-"""The agent's three tools, each carried out in the container."""
+"""The agent's three tools, which act in the container, and the search for calls in a model's plain text."""
 
 import ast
 import json
@@ -14,12 +14,15 @@ from panebench.sandbox.snippets import Snippet
 COMMAND_SECONDS = 60
 _SHOWN_CHARACTERS = 2000
 
+_BLOCK = re.compile(r"```([\w+-]*)[ \t]*\n(.*?)```", re.DOTALL)
+_SHELLS = ("", "sh", "bash", "shell", "console", "zsh")
+
 _TOOLS = {
     "run_shell": ("Run a shell command, and get its output and exit status.", ("command",)),
     "write_file": ("Create or replace a text file.", ("path", "content")),
     "read_file": ("Read a text file.", ("path",)),
 }
-NAMES = tuple(_TOOLS)
+_PARAMETERS = {name: parameters for name, (_, parameters) in _TOOLS.items()}
 SCHEMAS = [
     {
         "type": "function",
@@ -37,39 +40,38 @@ SCHEMAS = [
 ]
 
 
-def parameters(name: str) -> tuple[str, ...]:
-    return _TOOLS[name][1]
-
-
 class BadCall(Exception):
-    """The model's mistake, which it is told of."""
+    """The model called a tool wrongly. It gets the message as the call's result."""
 
 
-def parse(name: str, arguments: str) -> dict[str, Any]:
+def parse_arguments(name: str, arguments: str) -> dict[str, Any]:
+    """Return a call's arguments, or raise BadCall if they do not fit the tool."""
     if name not in _TOOLS:
-        raise BadCall(f"There is no tool {name}. Use one of: {', '.join(NAMES)}.")
+        raise BadCall(f"There is no tool {name}. Use one of: {', '.join(_TOOLS)}.")
     try:
         values = json.loads(arguments)
     except (ValueError, RecursionError):
         values = None
-    if not isinstance(values, dict) or not all(isinstance(values.get(key), str) for key in parameters(name)):
-        raise BadCall(f"{name} takes a JSON object with the strings: {', '.join(parameters(name))}.")
-    if any("\0" in values[key] for key in parameters(name)):
+    if not isinstance(values, dict) or not all(isinstance(values.get(key), str) for key in _PARAMETERS[name]):
+        raise BadCall(f"{name} takes a JSON object with the strings: {', '.join(_PARAMETERS[name])}.")
+    if any("\0" in values[key] for key in _PARAMETERS[name]):
         raise BadCall("The arguments cannot hold a NUL character.")
     return values
 
 
-def carry_out(container: Container, workdir: str, name: str, values: dict[str, Any]) -> str:
-    """What to tell the model."""
+def execute(container: Container, workdir: str, name: str, values: dict[str, Any]) -> str:
+    """Run a tool in the container, and return its output and exit status as text for the model."""
     if name == "run_shell":
         # Models write bash, and expect it to go on after a failed command.
         shell = '"$(command -v bash || echo sh)"'
-        script = f"{_enter(workdir)}\nprintf %s {quote(values['command'])} | {shell} -c 'eval \"$(cat)\"' sh"
+        script = (
+            f"{_cd_command(workdir)}\nprintf %s {quote(values['command'])} | {shell} -c 'eval \"$(cat)\"' sh"
+        )
     elif name == "write_file":
-        path = _path(workdir, values["path"])
+        path = _shell_path(workdir, values["path"])
         script = f'mkdir -p -- "$(dirname -- {path})"; printf %s {quote(values["content"])} > {path}'
     else:
-        script = f"cat -- {_path(workdir, values['path'])}"
+        script = f"cat -- {_shell_path(workdir, values['path'])}"
     # The oracle asks for the task's whole time, since a solution is one command.
     asked = values.get("timeout")
     seconds = min(asked, 24 * 3600) if isinstance(asked, int | float) and asked > 0 else COMMAND_SECONDS
@@ -82,57 +84,59 @@ def carry_out(container: Container, workdir: str, name: str, values: dict[str, A
     return f"{output}\n[{ending}]".lstrip("\n")
 
 
-def _enter(workdir: str) -> str:
-    """If it is gone we do not make it again: removing it may be the task. In /, `rm *` would do harm."""
+def _cd_command(workdir: str) -> str:
+    """Return shell code that enters the working directory, or an empty folder if that is gone."""
+    # We do not make it again, since removing it may be the task. And in /, `rm *` would do harm.
     note = quote(f"[{workdir} is gone, so this ran in an empty folder]")
     return f'cd {quote(workdir)} 2>/dev/null || {{ echo {note}; cd "$(mktemp -d || echo /proc)"; }}'
 
 
-def _path(workdir: str, path: str) -> str:
+def _shell_path(workdir: str, path: str) -> str:
+    """Return a path that the model gave as one shell word, relative to `workdir` or to ~."""
     return f'"$HOME"/{quote(path[2:])}' if path.startswith("~/") else quote(posixpath.join(workdir, path))
 
 
-_BLOCK = re.compile(r"```([\w+-]*)[ \t]*\n(.*?)```", re.DOTALL)
-_SHELLS = ("", "sh", "bash", "shell", "console", "zsh")
-
-
-def _call(name: str, values: object) -> ToolCall:
+def _text_call(name: str, values: object) -> ToolCall:
+    """Make the tool call for an action that the model wrote as text."""
     return ToolCall("call_text", name, values if isinstance(values, str) else json.dumps(values))
 
 
-def fenced(text: str) -> ToolCall | None:
-    """The first fenced shell block."""
+def find_shell_block(text: str) -> ToolCall | None:
+    """Return the first fenced shell block in the text as a call of run_shell."""
     for language, body in _BLOCK.findall(text):
         if language.lower() in _SHELLS and body.strip():
-            return _call("run_shell", {"command": body.strip("\n")})
+            return _text_call("run_shell", {"command": body.strip("\n")})
     return None
 
 
-def rescued(text: str) -> ToolCall | None:
-    """A call as JSON, as `run_shell("…")`, as a fenced block, or as a command alone in backticks."""
+def find_call_in_text(text: str) -> ToolCall | None:
+    """Find a call written as JSON, as `run_shell("…")`, as a fenced block, or alone in backticks."""
     for start in re.finditer(r'\{\s*"', text):
         try:
             found = json.JSONDecoder().raw_decode(text, start.start())[0]
         except (ValueError, RecursionError):
             continue
-        if found.get("name") in NAMES:
-            return _call(found["name"], found.get("arguments", found.get("parameters")))
-    for start in re.finditer(rf"\b({'|'.join(NAMES)})\(", text):
+        if found.get("name") in list(_TOOLS):  # the name may be unhashable
+            return _text_call(found["name"], found.get("arguments", found.get("parameters")))
+    for start in re.finditer(rf"\b({'|'.join(_TOOLS)})\(", text):
         for end in list(re.finditer(r"\)", text[start.start() :]))[:50]:
-            if call := _python_call(start[1], text[start.start() :][: end.end()]):
+            if call := _parse_python_call(start[1], text[start.start() :][: end.end()]):
                 return call
-    if call := fenced(text):
+    if call := find_shell_block(text):
         return call
     alone = re.search(r"^\s*(?:\$ (.+)|`{1,3}(?:(?:ba)?sh )?([^`\n]+)`{1,3})\s*$", text, re.MULTILINE)
-    return _call("run_shell", {"command": alone[1] or alone[2]}) if alone else None
+    return _text_call("run_shell", {"command": alone[1] or alone[2]}) if alone else None
 
 
-def _python_call(name: str, source: str) -> ToolCall | None:
+def _parse_python_call(name: str, source: str) -> ToolCall | None:
+    """Parse a call such as `run_shell(command='ls')`. Return None if the source is anything else."""
     try:
         node = ast.parse(source, mode="eval").body
         if not isinstance(node, ast.Call):
             return None
-        values = dict(zip(parameters(name), map(ast.literal_eval, node.args), strict=False))
-        return _call(name, values | {str(word.arg): ast.literal_eval(word.value) for word in node.keywords})
+        values = dict(zip(_PARAMETERS[name], map(ast.literal_eval, node.args), strict=False))
+        return _text_call(
+            name, values | {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
+        )
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
