@@ -1,25 +1,25 @@
-"""The slow libraries stay out of the two paths where start-up time counts."""
+"""Slow libraries, and the modules of other commands, stay out of the paths where start-up time counts."""
 
 import subprocess
 import sys
 
 import pytest
 
-AGENT = "commands.agent"
-NOTHING_TO_DO = "plan.prices specs.harbor.reader results.store results.files analysis.labels reports.table"
+pytestmark = pytest.mark.rig
 
 
 @pytest.mark.parametrize(
-    ("modules", "slow"),
+    ("modules", "unwanted"),
     [
-        (AGENT, "pydantic aiohttp libtmux rich"),
-        (NOTHING_TO_DO, "aiohttp libtmux pyte jinja2 dask huggingface_hub rattler genai_prices"),
+        ("builtin.__main__", "pydantic aiohttp libtmux rich doit"),
+        ("__main__ commands.help", "aiohttp libtmux rich panebench.commands.run panebench.commands.report"),
+        ("__main__ commands.run", "aiohttp libtmux pyte jinja2 dask huggingface_hub rattler genai_prices"),
     ],
-    ids=["the built-in agent", "a run with nothing to do"],
+    ids=["the built-in agent", "help and completion", "a run with nothing to do"],
 )
-def test_a_quick_path_loads_no_slow_library(modules, slow):
+def test_a_quick_path_loads_no_slow_library(modules, unwanted):
     imports = ", ".join(f"panebench.{name}" for name in modules.split())
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"import sys, {imports}; print(*sys.modules)"], text=True
     )
-    assert not set(loaded.split()) & set(slow.split())
+    assert not set(loaded.split()) & set(unwanted.split())

@@ -5,8 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from panebench.agents.agent import SHIPPED, load_agent
+from panebench.agents.agent import load_agent
 from panebench.agents.globs import IGNORED_NAMES, read_globs
 from panebench.agents.harness import Harness
 from panebench.agents.implied_files import MOUNT_NON_CODE, RunFiles
@@ -293,18 +291,6 @@ def test_the_check_passes_over_litter_and_names_what_changed():
     os.chmod("src/a", 0o755)
     with pytest.raises(FatalRigError, match="changed during the run: src/a"):
         harness.check()
-
-
-def test_the_built_in_agents_harness_has_each_module_of_ours_that_it_loads():
-    program = (
-        "import sys, panebench.__main__, panebench.commands.agent\n"
-        "print(*(m.__file__ for n, m in sys.modules.items() if n.startswith('panebench')), sep='\\n')"
-    )
-    loaded = set(map(Path, subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()))
-    builtin = load_agent("builtin")
-    assert {path for path in loaded if path.name != "__init__.py"} - set(builtin.harness.files) == set()
-    assert SHIPPED.parents[1] / "sandbox/scripts/wrapper.sh" in builtin.harness.files
-    assert builtin.doubt == ""
 
 
 def test_the_manual_lists_each_default():

@@ -1,17 +1,31 @@
 # The agent that comes with panebench. It runs on the host, and its tools act in the container.
+# To give it a server other than {{url}}, start it as `panebench agent`, which has the same flags.
 api: chat
 command: "{{python}} -P -m panebench.builtin --model {{model}} --container {{container}} --url {{url}} --workdir {{workdir}}"
 runs_in: host
 harness:
   - ../../builtin/*.py
-  # What else of panebench it loads.
+  # All else of panebench that it loads, mostly to run a command in the container.
   - ../../errors.py
-  - ../../host/[!_]*.py
   - ../../model_replies.py
-  - ../../sandbox/[!_]*.py
-  - ../../sandbox/scripts
   - ../../script.py
   - ../../text.py
+  - ../../host/clock.py
+  - ../../host/keys.py
+  - ../../host/ownership.py
+  - ../../host/processes.py
+  - ../../host/proxies.py
+  - ../../host/stopping.py
+  - ../../sandbox/backend.py
+  - ../../sandbox/choice.py
+  - ../../sandbox/cli.py
+  - ../../sandbox/container.py
+  - ../../sandbox/snippets.py
+  - ../../sandbox/transfer.py
+  - ../../sandbox/scripts/keep_alive.sh
+  - ../../sandbox/scripts/kill_batch.sh
+  - ../../sandbox/scripts/owner.sh
+  - ../../sandbox/scripts/wrapper.sh
 send: "/ai {{model}} !{{prompt}}"
 multiline: true
 clear: C-u
