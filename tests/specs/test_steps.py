@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from panebench.errors import UsageError
-from panebench.plan.trial import timeouts
+from panebench.plan.trial import format_timeouts
 from panebench.specs.shell import filled_snippet
 from panebench.specs.suite import load_suite
 
@@ -127,8 +127,8 @@ def test_the_key_holds_what_a_trial_meets_and_no_more(read):
     for more in ("approve: true", "interrupt: a"):
         assert made(more).content_hash() != made().content_hash()
     assert made("solution: a").solution_hash() != made().solution_hash()
-    assert timeouts(made("timeout: 5"), 300) == "5s, verify 30s"
-    assert timeouts(made("timeout: 5").without_step_timeouts(), 300) == "300s, verify 30s"
+    assert format_timeouts(made("timeout: 5"), 300) == "5s, verify 30s"
+    assert format_timeouts(made("timeout: 5").without_step_timeouts(), 300) == "300s, verify 30s"
 
 
 @pytest.mark.parametrize(

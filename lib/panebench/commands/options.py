@@ -10,8 +10,7 @@ from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.host import keys
 from panebench.models.endpoint import ORACLE, Endpoint
-from panebench.plan.options import Attachment, Limits, Options, Price
-from panebench.specs.suite import Selection
+from panebench.plan.options import Attachment, Limits, Options, Price, Selection
 from panebench.text import printable
 
 

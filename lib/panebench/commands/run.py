@@ -20,7 +20,7 @@ from panebench.engine.stock import RunOptions, run_options
 from panebench.host import ownership, stopping
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import make_plan
-from panebench.plan.prices import check_priced, prices_of
+from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.reports.amounts import format_estimate
@@ -82,6 +82,7 @@ def _run_specs(
 
         def start(results: Results, *, needs_a_model: bool) -> "Execution":
             from panebench.run.execution import Execution, executing  # as above
+            from panebench.trials.price_list import check_priced
 
             if not needs_a_model:
                 return Execution(results, None, progress, continues=options.continues)
@@ -162,6 +163,7 @@ def _dry_run(call: RunArgs, project: Project, chosen: Chosen) -> int:
         _announce(request := request_of(call, chosen.unignored() if call.decide else chosen))
         from panebench.run.params import check_params  # as above
         from panebench.run.regrader import with_regrader
+        from panebench.trials.price_list import check_priced
 
         results = with_regrader(results_of(request, always=call.always), ExitStack(), None)
         missing = [trial for trial in results.missing() if trial.task.id not in chosen.ignored]

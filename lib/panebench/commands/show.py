@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from panebench.commands.args import ShowArgs, TrialArgs
 from panebench.commands.options import options_of, warn
 from panebench.errors import UsageError, did_you_mean
+from panebench.plan.options import Selection
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from panebench.plan.trial import Trial
@@ -21,7 +22,7 @@ from panebench.reports.trial_text import add_other_trials, add_story
 from panebench.results.lookup import SAMPLING_PARTS, FoundTrial, current_trials, find_trials
 from panebench.results.record import Row
 from panebench.results.store import Store
-from panebench.specs.suite import Selection, load_suite
+from panebench.specs.suite import load_suite
 from panebench.text import one_line
 
 

@@ -14,7 +14,8 @@ from panebench.engine.project import Project, short_errors
 from panebench.engine.task_arguments import split_task_arguments
 from panebench.engine.tasks import ALL_SPECS, IMPORT_LINE, group_task, names_for, unplanned_tasks
 from panebench.errors import UsageError
-from panebench.specs.suite import Selection, Suite
+from panebench.plan.options import Selection
+from panebench.specs.suite import Suite
 from panebench.specs.task import Task
 
 NO_SPECS = f"dodo.py must have the line: {IMPORT_LINE}"

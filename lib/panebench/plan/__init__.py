@@ -1,1 +1,1 @@
-"""Options and specs in, frozen trials with their keys out."""
+"""Turns options and specs into frozen trials with their keys."""

@@ -1,4 +1,7 @@
-"""Finds the keys that an agent could read, and refuses a run that would record one or grade its mask."""
+"""Finds the API keys that an agent could read, so that they are masked.
+
+A run is refused if it would record a key, or grade a task whose text the mask would change.
+"""
 
 import json
 import os
@@ -19,12 +22,12 @@ from panebench.specs.task import Task
 _CREDENTIAL = re.compile(r'"([\w-]*api[_-]?key|authorization)": "([^"]*)"', re.IGNORECASE)
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)/")  # many folders, and none of the user's keys
 _SPEC_TEXTS = {*SNIPPETS, "prompt", "steps", "vary", "files", "verify_files"}
-_MOST_CHECK_BYTES = 2**20
+_MAX_CHECK_BYTES = 2**20
 _IF_MADE_UP = "If it is made up, make it a few lower-case words, such as my-test-key."
 
 
 def protect_api_keys(sides: Sequence[Side], tasks: Sequence[Task], suite: Sequence[Task]) -> list[str]:
-    """Hide the keys within reach of these sides and tasks, check both for keys, and return the warnings."""
+    """Mask the keys within reach of these sides and tasks, check both for keys, and return the warnings."""
     _hide_agents_keys([side.agent for side in sides])
     for side in sides:
         _check_side(side)
@@ -37,6 +40,7 @@ def protect_api_keys(sides: Sequence[Side], tasks: Sequence[Task], suite: Sequen
 
 
 def _hide_agents_keys(agents: Sequence[Agent]) -> None:
+    """Mask the keys in the agents' profiles, and in the .env files among their folders."""
     tops: set[Path] = set()
     folders: set[str] = set()
     for agent in agents:
@@ -50,12 +54,13 @@ def _hide_agents_keys(agents: Sequence[Agent]) -> None:
             each for path, each in profile.files.items() if isinstance(each, str) and keys.is_dotenv(path)
         ]
         keys.hide_values(keys.keys_in("\n".join(texts)) | _copied_keys(profile.files))
-    keys.hide_dotenv_keys(tops, _up_to(tops, folders))
+    keys.hide_dotenv_keys(tops, _with_folders_between(tops, folders))
 
 
-def _up_to(tops: set[Path], folders: set[str]) -> set[str]:
+def _with_folders_between(tops: set[Path], folders: set[str]) -> set[str]:
     """Return the folders, and those between them and `tops`, but for installed packages."""
-    below, found = tuple(os.path.join(top, "") for top in tops), set()
+    below = tuple(os.path.join(top, "") for top in tops)
+    found = set()
     for folder in (folder for folder in folders if not _PACKAGES.search(folder)):
         while folder not in found:
             found.add(folder)
@@ -76,7 +81,7 @@ def _copied_keys(files: Overlay) -> dict[str, str]:
 
 
 def _hide_tasks_keys(tasks: Sequence[Task], suite: Sequence[Task]) -> Iterator[str]:
-    """Hide the keys in the files that tasks copy, and yield a warning for each.
+    """Mask the keys in the files that tasks copy, and yield a warning for each.
 
     A value that a spec or its checks spell out is what a task is about, and so is no key.
     """
@@ -87,7 +92,7 @@ def _hide_tasks_keys(tasks: Sequence[Task], suite: Sequence[Task]) -> Iterator[s
             if isinstance(source, Source) and (path, source.digest) not in seen:  # many tasks may share one
                 seen.add((path, source.digest))
                 holders = {key: (task, name) for key, name in _copied_keys({path: source}).items()} | holders
-    written = "\n".join([*map(_spec_text, suite), *_check_files(suite)]) if holders else ""
+    written = "\n".join([*map(_spec_text, suite), *_read_verify_files(suite)]) if holders else ""
     for key, (task, variable) in holders.items():
         if key not in written:
             keys.hide_values({key: variable})
@@ -98,16 +103,17 @@ def _hide_tasks_keys(tasks: Sequence[Task], suite: Sequence[Task]) -> Iterator[s
 
 
 def _spec_text(task: Task) -> str:
+    """Return the task's prompts, snippets and inline files as one text to search."""
     return str(task.model_dump(include=_SPEC_TEXTS, exclude_defaults=True))
 
 
-def _check_files(tasks: Sequence[Task]) -> Iterator[str]:
+def _read_verify_files(tasks: Sequence[Task]) -> Iterator[str]:
     """Yield the text of the `verify_files` that are not also copies of the agent's files."""
     shown = {member.content for one in set(sources_of(*(t.files for t in tasks))) for member in one.members}
     for source in set(sources_of(*(task.verify_files for task in tasks))):
         for member in source.members:
             is_check = member.origin and member.content not in shown and not keys.is_dotenv(member.origin)
-            if is_check and member.size <= _MOST_CHECK_BYTES:
+            if is_check and member.size <= _MAX_CHECK_BYTES:
                 yield member.read().decode(errors="replace")
 
 
@@ -128,16 +134,17 @@ def _check_tasks(tasks: Sequence[Task], key: str, variable: str) -> None:
 
 
 def _check_side(side: Side) -> None:
-    if held := _key_in(json.dumps(side.params)):
+    """Raise if the side's params or its model's name hold a key, since both are recorded."""
+    if held := _describe_key_in(json.dumps(side.params)):
         raise UsageError(
             f'side {side.name}: "params" holds {held}, which would go into each request and into the '
             'record. Take it out. To send a key, name the variable that holds it with "key_env".'
         )
-    if held := _key_in(json.dumps([side.model.name, side.model.model_id])):
+    if held := _describe_key_in(json.dumps([side.model.name, side.model.model_id])):
         raise UsageError(f"a model's name or id holds {held}, which would go into the record. Take it out.")
 
 
-def _key_in(text: str) -> str | None:
+def _describe_key_in(text: str) -> str | None:
     """Describe the first key that some JSON holds."""
     for key, variable in keys.secrets().items():
         if re.search(key_masking.key_pattern(key), text):

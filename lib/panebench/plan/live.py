@@ -20,17 +20,19 @@ _SHELL = re.compile(r"-?(?:\S*/)?(?:ba|da|z|k|c|tc|fi|a)?sh(?: +--?(?!c\b)\w+)*"
 
 @dataclass(frozen=True)
 class LiveAgent:
+    """An agent that the user has started, as we found it."""
+
     address: Address
-    container: str  # its id, so that a namesake that replaces it is noticed
+    container: str  # its id, so that we notice if another one takes its name
     container_pid: int  # of its process 1, which a restart changes
     image: str
     processes: tuple[Process, ...]  # the agent's, where we could tell
     code: str | None  # a hash of how it was started, if we know that its files are those of the harness
-    doubt: str = ""  # else why we do not
+    doubt: str = ""  # why `code` is None
 
 
 def foreground_process(address: Address) -> Process | None:
-    """The program that has the pane's keyboard."""
+    """Return the process that reads the pane's keyboard."""
     first = Process.find(address.pid)
     return (Process.find(first.foreground) or first) if first else None
 
@@ -40,6 +42,7 @@ def is_shell(process: Process) -> bool:
 
 
 def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> LiveAgent:
+    """Find the agent's pane, container and processes. Raise if it started before its files last changed."""
     address = find_pane(attachment.tmux_socket, attachment.target)
     state = Container(attachment.container).state()
     if state is None:
@@ -52,7 +55,8 @@ def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named:
             f"the container {attachment.container} is not running. Start it with `{choice.name()} start`."
         )
     found = [
-        _candidates(address, agent, {"model": model, "container": attachment.container}) for model in models
+        _find_candidates(address, agent, {"model": model, "container": attachment.container})
+        for model in models
     ]
     processes = tuple(candidates[0] for candidates in found if len(candidates) == 1)
     code, doubt = None, ""
@@ -76,12 +80,12 @@ def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named:
     return LiveAgent(address, state.id, state.pid, state.image, processes, code, doubt)
 
 
-def _candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[Process]:
-    """The processes that may be the agent's."""
+def _find_candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[Process]:
+    """Return the processes that may be the agent's."""
     if agent.profile.process is None:
         process = foreground_process(address)
         return [] if process is None or is_shell(process) else [process]
-    ours = _lineage(os.getpid())  # their command lines can hold the pattern as an argument
+    ours = _ancestry(os.getpid())  # their command lines can hold the pattern as an argument
     pattern = compile_pattern(agent.profile.process, values)
     matching = {
         process.pid: process
@@ -89,16 +93,16 @@ def _candidates(address: Address, agent: Agent, values: dict[str, str]) -> list[
         if process.pid not in ours and not process.name.startswith("tmux") and pattern.search(process.command)
     }
     found = [process for process in matching.values() if process.parent not in matching]  # not its forks
-    # Of several, ours names our model or container, and was started from our pane or in its tmux server.
+    # Of several, prefer one that names our model or container, then one from our pane or its tmux server.
     for word in (values["model"], values["container"]):
         found = [process for process in found if word in re.split("[ =]", process.command)] or found
-    for ancestor in _lineage(address.pid)[:2]:
-        found = [process for process in found if ancestor in _lineage(process.pid)] or found
+    for ancestor in _ancestry(address.pid)[:2]:
+        found = [process for process in found if ancestor in _ancestry(process.pid)] or found
     return found
 
 
-def _lineage(pid: int) -> list[int]:
-    """The process and its ancestors, nearest first."""
+def _ancestry(pid: int) -> list[int]:
+    """Return the ids of the process and of its ancestors, nearest first."""
     pids = []
     while process := Process.find(pid):
         pids.append(pid)

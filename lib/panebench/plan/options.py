@@ -1,11 +1,78 @@
-"""What the user asked for, once flags and configuration are read."""
+"""What the user asked for, once flags and configuration are read, and the filters that select tasks."""
 
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from panebench.decide.settings import DecideSettings
+from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import Endpoint
-from panebench.specs.suite import Selection
+from panebench.specs.task import TIERS, Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The filters on tasks. A task must pass every filter, and any one value of a filter will do."""
+
+    ids: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    tiers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    no_net: bool = False
+    other_words: tuple[str, ...] = ()  # what else an unknown id may be a typo of
+
+    def select(self, tasks: Sequence[Task]) -> list[Task]:
+        """Return the tasks that pass the filters. Raise if there are none, or if a value matches nothing."""
+        ids = self._expand("task", self.ids + self.only, {task.id for task in tasks}, tasks)
+        tiers = self._expand("tier", [tier.lower() for tier in self.tiers], TIERS, tasks)
+        categories = self._expand("category", self.categories, {task.category for task in tasks}, tasks)
+        tags = self._expand("tag", self.tags, {tag for task in tasks for tag in task.tags}, tasks)
+        chosen = [
+            task
+            for task in tasks
+            if (not ids or task.id in ids)
+            and (not tiers or task.tier in tiers)
+            and (not categories or task.category in categories)
+            and (not tags or tags.intersection(task.tags))
+            and not (self.no_net and task.net)
+        ]
+        if not chosen:
+            raise UsageError("no task is selected. `list` shows the suite; loosen the filters.")
+        return chosen
+
+    def _expand(
+        self, noun: str, patterns: Sequence[str], known: Collection[str], tasks: Sequence[Task]
+    ) -> set[str]:
+        """Return the known values that match a pattern. Raise for a pattern that matches none."""
+        wanted: set[str] = set()
+        for pattern in patterns:
+            found = (
+                {pattern} if pattern in known else {value for value in known if fnmatchcase(value, pattern)}
+            )
+            if not found:
+                listed = f" There are: {', '.join(sorted(known)) or 'none'}." if len(known) <= 20 else ""
+                hint = self._suggest(pattern, tasks) or did_you_mean(pattern, known) or listed
+                raise UsageError(f'unknown {noun} "{pattern}".{hint}')
+            wanted |= found
+        return wanted
+
+    def _suggest(self, word: str, tasks: Sequence[Task]) -> str:
+        """Suggest what a bare word on the command line was meant to be, if it is no task's id."""
+        if word not in self.ids:
+            return ""
+        meanings = {
+            f"--category {word}": any(task.category == word for task in tasks),
+            f"--tier {word}": word in TIERS,
+            f"--suite {word}": os.path.exists(word),
+            "panebench --version": word == "version",
+        }
+        for meant, fits in meanings.items():
+            if fits:
+                return f" Did you mean `{meant}`?"
+        return did_you_mean(word, [*self.other_words, *(task.id for task in tasks)])
 
 
 @dataclass(frozen=True)
@@ -36,6 +103,7 @@ class Limits:
 
     @property
     def flags(self) -> list[str]:
+        """The flags that set a limit in this run."""
         return [f"--max-{name}" for name, limit in vars(self).items() if limit is not None]
 
 

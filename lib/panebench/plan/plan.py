@@ -1,13 +1,12 @@
-"""The plan: every selected trial, in the order to run them. Making it starts nothing."""
+"""Makes the plan: every selected trial with its key, in the order to run them. That starts nothing."""
 
-import dataclasses
 import json
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
+from pathlib import Path
 
 from panebench.agents.agent import Agent
 from panebench.errors import RigError, UsageError
@@ -15,61 +14,22 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import ContextLengths, Model, identify
 from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
 from panebench.plan.live import LiveAgent, find_live
-from panebench.plan.replay import replayed
-from panebench.plan.request import Request
+from panebench.plan.request import Recording, Request
 from panebench.plan.sides import Side
 from panebench.plan.trial import (
     GRADING,
     KeyParts,
     Trial,
-    timeouts,
+    format_timeouts,
 )
+from panebench.results import record
+from panebench.results.store import Store
+from panebench.results.transcript import Loan
 from panebench.sandbox import choice
 from panebench.sandbox.images import ImageIndex
 from panebench.specs.task import Task
+from panebench.text import one_line
 from panebench.values import digest
-
-
-@dataclass(frozen=True)
-class Slot:
-    task: Task
-    repeat: int
-    side: Side
-
-    @property
-    def name(self) -> str:
-        return f"{self.side.prefix}{self.repeat}"
-
-
-def slots(request: Request) -> list[Slot]:
-    every = list(_in_order(request))
-    for spec, patterns in request.narrowed.items():
-        names = [slot.name for slot in every if slot.task.id == spec]
-        for pattern in patterns:
-            if names and not any(fnmatchcase(name, pattern) for name in names):
-                raise UsageError(f'{spec} has no trial "{pattern}". `list --all {spec}` shows those it has.')
-    return [
-        slot
-        for slot in every
-        if slot.task.id not in request.narrowed
-        or any(fnmatchcase(slot.name, pattern) for pattern in request.narrowed[slot.task.id])
-    ]
-
-
-def _in_order(request: Request) -> Iterator[Slot]:
-    """Models are batched, so weights load once. Their sides alternate, and take turns to go first."""
-    for sides in _by_model(request.sides):
-        for repeat in range(1, request.options.repeats + 1):
-            for number, task in enumerate(request.tasks):
-                for side in sides[:: -1 if (number + repeat) % 2 == 0 else 1]:
-                    yield Slot(task, repeat, side)
-
-
-def _by_model(sides: Sequence[Side]) -> list[list[Side]]:
-    batches: dict[Model, list[Side]] = {}
-    for side in sides:
-        batches.setdefault(side.model, []).append(side)
-    return list(batches.values())
 
 
 @dataclass(frozen=True)
@@ -81,116 +41,206 @@ class Plan:
 
     @cached_property
     def by_task(self) -> Mapping[str, Sequence[Trial]]:
+        """The trials of each selected task, by its id."""
         trials: dict[str, list[Trial]] = {task.id: [] for task in self.request.tasks}
         for trial in self.trials:
             trials[trial.task.id].append(trial)
         return trials
 
     def with_agents(self, agents: Mapping[str, Agent]) -> "Plan":
-        """The same plan and keys, with these agents launched for the sides that name them."""
+        """Return the plan with these agents, given by side, in place of the planned ones. No key changes."""
         sides = {side.name: side.with_agent(agents.get(side.name, side.agent)) for side in self.request.sides}
-        trials = (dataclasses.replace(trial, side=sides[trial.side.name]) for trial in self.trials)
-        request = dataclasses.replace(self.request, sides=tuple(sides.values()))
-        return dataclasses.replace(self, request=request, trials=tuple(trials))
+        trials = tuple(replace(trial, side=sides[trial.side.name]) for trial in self.trials)
+        return replace(self, request=replace(self.request, sides=tuple(sides.values())), trials=trials)
 
     def identical_sides(self) -> Iterator[tuple[Side, Side]]:
-        """Each later side whose keys are all those of the first, after that."""
+        """Yield (baseline, side) for each later side whose trials have the same keys as the baseline's."""
         first, *later = self.request.sides
         parts = {side.name: [t.parts for t in self.trials if t.side is side] for side in self.request.sides}
         return ((first, side) for side in later if parts[side.name] == parts[first.name] != [])
 
 
 def make_plan(request: Request, *, strict: bool, server: Endpoint | None = None) -> Plan:
-    """Unless `strict`, a live agent that cannot be found only leaves the keys unknown.
+    """Look up the request's models, images and live agent, and return its trials.
 
-    `server` is the Ollama that set-up has found or started, for the models that name none.
+    Unless `strict`, a live agent that cannot be found only leaves the keys unknown. `server` is the Ollama
+    that set-up has found or started, for the models that name none.
     """
-    known = cache(partial(_identified, request, server))
-    request = dataclasses.replace(request, sides=tuple(s.with_model(known(s.model)) for s in request.sides))
+    identified = cache(partial(_identify_model, request, server))
+    request = replace(request, sides=tuple(side.with_model(identified(side.model)) for side in request.sides))
     live = None
     if request.attachment:
-        with suppress(*(() if strict else (RigError,))):
-            named = any(not pattern.startswith("!") for pattern in request.options.harness)
+        named = any(not pattern.startswith("!") for pattern in request.options.harness)
+        try:
             live = find_live(request.attachment, request.sides[0].agent, *request.models, harness_named=named)
-    missing: dict[ImageNeed, None] = {}
-    trials = tuple(_trials(request, slots(request), live, missing))
+        except RigError:
+            if strict:
+                raise
+    maker = _TrialMaker(request, live)
+    trials = [maker.make_trial(*slot) for slot in _narrow(_order_slots(request), request.narrowed)]
     if request.recording:
-        trials = tuple(replayed(trials, request.recording, request.options.results))
-    return Plan(request, trials, tuple(missing), live)
+        trials = list(_replay_trials(trials, request.recording, request.options.results))
+    return Plan(request, tuple(trials), maker.missing_images, live)
 
 
-def _identified(request: Request, server: Endpoint | None, model: Model) -> Model:
+def _identify_model(request: Request, server: Endpoint | None, model: Model) -> Model:
+    """Return the model with its weights and its context length, as far as they can be found out."""
     if request.recording:
         return model
     model = identify(model, server)
-    if request.attachment:  # a live agent's server is its own affair, so an unknown digest does not stop us
+    if request.attachment:  # a live agent talks to its own server, so an unknown digest does not stop us
         named = f"id:{model.model_id}" if model.model_id else "url:unknown"
-        return dataclasses.replace(model, weights=model.weights or named)
+        return replace(model, weights=model.weights or named)
     return ContextLengths(request.options.results).with_context(model)
 
 
-def _trials(
-    request: Request, slots: Sequence[Slot], live: LiveAgent | None, missing: dict[ImageNeed, None]
-) -> Iterator[Trial]:
-    look_up = ImageIndex().image_id
+_Slot = tuple[Task, int, Side]  # a trial that has no key yet: its task, repeat and side
 
-    @cache
-    def resolve(need: ImageNeed) -> str | None:
-        with suppress(RigError):  # no engine yet: set-up will say so
-            if found := need.resolve(look_up):
-                return found
-        missing[need] = None
-        return None
 
-    options = request.options
-    tasks = {task.id: task.content_hash() for task in request.tasks}
-    runs = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
-    servers = {_address(side.model) for side in request.sides if not side.model.is_oracle}
-    live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
-    for slot in slots:
-        side, agent, model = slot.side, slot.side.agent, slot.side.model
-        task = slot.task.without_step_timeouts() if options.timeout else slot.task
-        may_ask = request.attachment or task.uses_approval or not agent.profile.has_approval_command
+def _order_slots(request: Request) -> list[_Slot]:
+    """List all trials in the order to run them.
+
+    Those of one model come together, so that its weights load once. Its sides take turns to go first.
+    """
+    by_model: dict[Model, list[Side]] = {}
+    for side in request.sides:
+        by_model.setdefault(side.model, []).append(side)
+    return [
+        (task, repeat, side)
+        for sides in by_model.values()
+        for repeat in range(1, request.options.repeats + 1)
+        for number, task in enumerate(request.tasks)
+        for side in (sides if (number + repeat) % 2 else reversed(sides))
+    ]
+
+
+def _narrow(slots: list[_Slot], patterns: Mapping[str, Collection[str]]) -> list[_Slot]:
+    """Of a task that has patterns, keep the trials that match one. Raise if a pattern matches none."""
+    for task_id, wanted in patterns.items():
+        names = [side.trial_name(repeat) for task, repeat, side in slots if task.id == task_id]
+        for pattern in wanted:
+            if names and not any(fnmatchcase(name, pattern) for name in names):
+                raise UsageError(
+                    f'{task_id} has no trial "{pattern}". `list --all {task_id}` shows those it has.'
+                )
+    return [
+        (task, repeat, side)
+        for task, repeat, side in slots
+        if task.id not in patterns
+        or any(fnmatchcase(side.trial_name(repeat), one) for one in patterns[task.id])
+    ]
+
+
+class _TrialMaker:
+    """Gives the trials of one request their keys, and notes which images are missing."""
+
+    def __init__(self, request: Request, live: LiveAgent | None) -> None:
+        self._request, self._live = request, live
+        self._index = ImageIndex()
+        self._image_ids: dict[ImageNeed, str | None] = {}
+        self._task_hashes = {task.id: task.content_hash() for task in request.tasks}
+        # Where we cannot tell what an agent runs, a random part keeps its trials from being reused.
+        self._random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
+        self._live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
+        servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
+        self._has_several_servers = len(servers) > 1
+
+    @property
+    def missing_images(self) -> tuple[ImageNeed, ...]:
+        return tuple(need for need, image_id in self._image_ids.items() if not image_id)
+
+    def make_trial(self, task: Task, repeat: int, side: Side) -> Trial:
+        options, attached = self._request.options, bool(self._request.attachment)
+        agent, model = side.agent, side.model
+        if options.timeout:  # it caps each step
+            task = task.without_step_timeouts()
         timeout = options.timeout or task.timeout
-        needs_none = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
-        lender = None
-        if request.attachment or needs_none:
-            image = live.image if live else None
-        else:
-            image = resolve(image_need(task, options.image, agent))
-            lender = portable_need(task, options.image, agent)
-            task = with_verifier_images(task, resolve)
+        will_not_run = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
+        image = self._live.image if self._live else None
+        agent_image: str | None = ""
+        verifier_image: str | None = ""
+        if not (attached or will_not_run):
+            image = self._find_image(image_need(task, options.image, agent))
+            task = with_verifier_images(task, self._find_image)
+            verifier_image = task.verifier_image_ids
+            if portable := portable_need(task, options.image, agent):
+                agent_image = self._find_image(portable)
+        may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
+        # Weights that are not pinned are named by their server already.
+        names_server = self._has_several_servers and model.is_pinned and not model.is_oracle
         parts = KeyParts(
-            mode=request.mode,
+            mode=self._request.mode,
             grading=str(GRADING),
             profile=agent.profile_hash,
             harness=agent.files_hash,
-            task=tasks[task.id],
-            timeouts=timeouts(task, timeout),
+            task=self._task_hashes[task.id],
+            timeouts=format_timeouts(task, timeout),
             model=model.name,
             weights=model.weights,
-            image="none" if needs_none else image,
-            repeat=str(slot.repeat),
+            image="none" if will_not_run else image,
+            repeat=str(repeat),
             context=None if model.context is None else str(model.context or ""),
-            live=live_code if request.attachment else "",
-            run="" if request.attachment else runs.get(side.name, ""),
+            live=self._live_code if attached else "",
+            run="" if attached else self._random_parts.get(side.name, ""),
             solution=task.solution_hash() if model.is_oracle else "",
-            own_image=(task.image or "") if request.attachment else "",
-            agent_image=resolve(lender) if lender else "",
-            verifier_image="" if needs_none or request.attachment else task.verifier_image_ids,
+            own_image=(task.image or "") if attached else "",
+            agent_image=agent_image,
+            verifier_image=verifier_image,
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
-            server=_server_hash(model) if len(servers) > 1 else "",
+            server=digest(_server_address(model)) if names_server else "",
             engine=choice.name(),
             checks=task.check_settings,
         )
-        yield Trial(task, slot.repeat, side, timeout, image, parts)
+        return Trial(task, repeat, side, timeout, image, parts)
+
+    def _find_image(self, need: ImageNeed) -> str | None:
+        """Return the image's id, or None if it does not exist yet."""
+        if need not in self._image_ids:
+            try:
+                self._image_ids[need] = need.resolve(self._index.image_id)
+            except RigError:  # no engine yet: set-up will say so
+                self._image_ids[need] = None
+        return self._image_ids[need]
 
 
-def _server_hash(model: Model) -> str:
-    """Weights that are not pinned are named by their server already."""
-    return digest(_address(model)) if model.is_pinned and not model.is_oracle else ""
-
-
-def _address(model: Model) -> str:
+def _server_address(model: Model) -> str:
     return model.endpoint.address if model.endpoint else "the local Ollama"
+
+
+def _replay_trials(firsts: Sequence[Trial], recording: Recording, results: Path) -> Iterator[Trial]:
+    """Yield a trial for each recorded one, with its replies. `firsts` has a trial for each task and side."""
+    stores = [Store(root) for root in dict.fromkeys((results, recording.path.parent))]
+    by_task: dict[tuple[str, str], list[record.Row]] = {}
+    for side, rows in recording.rows.items():
+        for row in rows:
+            by_task.setdefault((side, row.id), []).append(row)
+    for first in firsts:
+        rows = by_task.get((first.side.name, first.task.id), [])
+        if not rows:
+            yield _as_skipped(first, "the record has no trial of this task")
+        for row in rows:
+            seed = row.parts.get("seed", "")
+            trial = first.with_repeat(row.repeat, int(seed) if seed.isdecimal() else 0)
+            if row.result in ("PASS", "FAIL"):
+                exchange = _read_exchange(row, stores, recording)
+                volatile = first.agent.profile.volatile
+                yield trial.with_loan(Loan(row.trial, exchange, row.result, volatile, is_replay=True))
+            else:
+                yield _as_skipped(trial, f"it is not replayed, since it was recorded as {row.result}")
+
+
+def _as_skipped(trial: Trial, reason: str) -> Trial:
+    """Return the trial as a SKIP of --replay, with a key that no stored trial has."""
+    return replace(trial, parts=replace(trial.parts, replay="none"), skip_reason=reason)
+
+
+def _read_exchange(row: record.Row, stores: Sequence[Store], recording: Recording) -> bytes:
+    """Return a recorded trial's requests and replies, from the first store that has them."""
+    for store in stores:
+        if (exchange := store.exchange(row)) is not None:
+            return exchange
+    raise UsageError(
+        f"--replay {recording.path}: {stores[0].root} lacks the replies of {one_line(row.id)}. "
+        "Name the store of that run with --results. If an earlier release made the record, make it again."
+    )

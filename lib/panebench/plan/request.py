@@ -1,4 +1,7 @@
-"""Reads and checks all that the user wrote, before anything is asked of the engine or a server."""
+"""Reads and checks all that the user wrote, before anything is asked of the engine or of a server.
+
+That is the options, the selected tasks, the sides with their agents, and the record of --replay.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,18 +15,31 @@ from panebench.agents.profile_files import ProfileFile
 from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
-from panebench.models.model import DEFAULT_MODEL, launch_default
+from panebench.models.model import DEFAULT_MODEL, Model, launch_default
 from panebench.plan.api_keys import protect_api_keys
 from panebench.plan.options import Attachment, Options
-from panebench.plan.replay import Recording, recorded_sides
-from panebench.plan.sides import Load, Side, crossed, read_sides
+from panebench.plan.sides import LoadAgent, Side, cross_sides, read_sides
+from panebench.results import record
+from panebench.results.files import read_record, split_reference
 from panebench.specs.files import sources_of
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
+from panebench.text import one_line
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The record that --replay names."""
+
+    path: Path
+    ts: str
+    rows: Mapping[str, Sequence[record.Row]]  # by the side that replays them
 
 
 @dataclass(frozen=True)
 class Request:
+    """All that a plan is made from."""
+
     options: Options
     suite: tuple[Task, ...]
     tasks: tuple[Task, ...]  # those selected
@@ -43,7 +59,7 @@ class Request:
 
     @property
     def agents(self) -> dict[str, Agent]:
-        """By side."""
+        """The agent of each side, by the side's name."""
         return {side.name: side.agent for side in self.sides}
 
     @property
@@ -56,13 +72,13 @@ class Request:
 
 
 def private_paths(options: Options, suite: Sequence[Task]) -> tuple[Path, ...]:
-    """The suite, its hidden files and, last, the store. An agent must not see them."""
+    """Return the paths that an agent must not see: the suite, its hidden files and, last, the store."""
     hidden = dict.fromkeys(source.path for task in suite for source in sources_of(task.verify_files))
     return tuple(Path(os.path.abspath(path)) for path in (*options.suite, *hidden, options.results))
 
 
 def read_request(options: Options) -> Request:
-    """For the options' own selection, where doit has no say."""
+    """Load the suite, and return the request for the tasks that the options select, without doit."""
     suite = load_suite(options.suite).tasks
     return make_request(options, suite, options.selection.select(suite), {})
 
@@ -70,20 +86,25 @@ def read_request(options: Options) -> Request:
 def make_request(
     options: Options, suite: Sequence[Task], tasks: Sequence[Task], narrowed: Mapping[str, Collection[str]]
 ) -> Request:
+    """Load the sides, check that the options fit them, and return the request for these tasks."""
     load = partial(load_side_agent, options, suite)
-    listed = options.sides and read_sides(options.sides, launch_default(), options, load)
-    sides = listed or _crossed(options, load)
-    of_keys = protect_api_keys(sides, tasks, suite)
+    if options.sides:
+        sides = read_sides(options.sides, launch_default(), options, load)
+    else:
+        sides = _sides_from_flags(options, load)
+    key_warnings = protect_api_keys(sides, tasks, suite)
     is_live = any(not side.agent.profile.command for side in sides)
     attachment = options.attachment or (Attachment() if is_live else None)
     if attachment:
-        _check_attached(options, sides)
+        _check_attach_mode(options, sides)
     if options.deciding:
-        _check_deciding(options.deciding, sides, narrowed)
+        _check_decide(options.deciding, sides, narrowed)
     recording = None
     if options.replay:
-        sides, recording = recorded_sides(options.replay, sides)
-    warnings = tuple(dict.fromkeys([*_warnings(sides, tasks, is_attached=bool(attachment)), *of_keys]))
+        sides, recording = _read_recording(options.replay, sides)
+    warnings = tuple(
+        dict.fromkeys([*_find_warnings(sides, tasks, is_attached=bool(attachment)), *key_warnings])
+    )
     return Request(
         options, tuple(suite), tuple(tasks), narrowed, tuple(sides), attachment, warnings, recording
     )
@@ -92,11 +113,13 @@ def make_request(
 def load_side_agent(
     options: Options, suite: Sequence[Task], reference: str, over: Sequence[ProfileFile] = ()
 ) -> Agent:
+    """Load an agent, with a side's fields over its profile, and with the suite and the store kept from it."""
     *specs, store = private_paths(options, suite)
     return load_agent(reference, options.harness, RunFiles(tuple(specs), store), over)
 
 
-def _crossed(options: Options, load: Load) -> list[Side]:
+def _sides_from_flags(options: Options, load: LoadAgent) -> list[Side]:
+    """Return a side for each pair of --agent and --model. Report the problems of all the agents at once."""
     problems, agents = [], []
     for reference in options.agents or ("hack-house" if options.attachment else "builtin",):
         try:
@@ -108,10 +131,11 @@ def _crossed(options: Options, load: Load) -> list[Side]:
     if options.model_id and len(set(options.models) - {ORACLE}) > 1:
         raise UsageError("--model-id names one model's weights. Run the models one at a time.")
     is_live = options.attachment or any(not agent.profile.command for agent in agents)
-    return list(crossed(agents, DEFAULT_MODEL if is_live else launch_default(), options))
+    return list(cross_sides(agents, DEFAULT_MODEL if is_live else launch_default(), options))
 
 
-def _warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool) -> Iterator[str]:
+def _find_warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool) -> Iterator[str]:
+    """Yield the warnings about the agents, and about host variables that tasks ask for and do not get."""
     for agent in (side.agent for side in sides):
         yield from agent.warnings
         if agent.doubt and not is_attached:
@@ -123,7 +147,8 @@ def _warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool
         )
 
 
-def _check_deciding(rules: DecideSettings, sides: Sequence[Side], narrowed: Collection[str]) -> None:
+def _check_decide(rules: DecideSettings, sides: Sequence[Side], narrowed: Collection[str]) -> None:
+    """Raise if --decide cannot work with these sides, or with single trials selected."""
     if len(sides) < 2:
         raise UsageError(
             "--decide needs two sides or more: --agent mine.yaml@main,mine.yaml, or --sides FILE."
@@ -134,24 +159,49 @@ def _check_deciding(rules: DecideSettings, sides: Sequence[Side], narrowed: Coll
         raise UsageError("--decide draws the trials of whole tasks. Name a task without a colon.")
 
 
-def _check_attached(options: Options, sides: Sequence[Side]) -> None:
-    refusals = {
-        "a pair needs two agents that we start afresh, and a live one is one agent with one memory. "
-        "Leave out --decide": options.deciding is not None,
-        "a live agent talks to its own model, so we cannot replay one. Leave out --replay": bool(
-            options.replay
+def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
+    """Raise for an option that cannot be used with a live agent."""
+    limits = " and ".join(options.limits.flags)
+    conflicts: list[tuple[object, str]] = [
+        (
+            options.deciding,
+            "a pair needs two agents that we start afresh, and a live one is one agent with one memory. "
+            "Leave out --decide",
         ),
-        "a live agent has its own settings. Leave out --sides": options.sides is not None,
-        "one live pane shows one agent. Give one --agent": len({side.agent.name for side in sides}) > 1,
-        "a live agent runs the files that it was started with. Leave out @REV": bool(sides[0].agent.checkout),
-        "a live agent does one task at a time. Leave out -n": (options.jobs or 1) > 1,
-        "a live agent is on this machine. Leave out --cluster": options.cluster is not None,
-        "a live agent has its own container. Leave out --image": options.image is not None,
-        f"we see no model calls to count. Leave out {' and '.join(options.limits.flags)}": bool(
-            options.limits.flags
+        (options.replay, "a live agent talks to its own model, so we cannot replay one. Leave out --replay"),
+        (options.sides, "a live agent has its own settings. Leave out --sides"),
+        (len({side.agent.name for side in sides}) > 1, "one live pane shows one agent. Give one --agent"),
+        (sides[0].agent.checkout, "a live agent runs the files that it was started with. Leave out @REV"),
+        ((options.jobs or 1) > 1, "a live agent does one task at a time. Leave out -n"),
+        (options.cluster is not None, "a live agent is on this machine. Leave out --cluster"),
+        (options.image is not None, "a live agent has its own container. Leave out --image"),
+        (limits, f"we see no model calls to count. Leave out {limits}"),
+        (
+            ORACLE in options.models,
+            "a live agent talks to its own model, so it cannot use the oracle. Launch it",
         ),
-        "a live agent talks to its own model, so the oracle cannot play. Launch it": ORACLE in options.models,
-    }
-    for refusal, applies in refusals.items():
+    ]
+    for applies, reason in conflicts:
         if applies:
-            raise UsageError(f"in attach mode {refusal}.")
+            raise UsageError(f"in attach mode {reason}.")
+
+
+def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], Recording]:
+    """Read the record of --replay. Return it after the sides, which get the recorded models and no server."""
+    found = read_record(reference)
+    if found.mode == "attach":
+        raise UsageError(f"--replay {reference}: we saw no model's replies in attach mode.")
+    by_name = {found.name_of(recorded): recorded for recorded in found.sides}
+    replaying, rows = [], {}
+    for side in sides:
+        if len(by_name) > 1 and side.name not in by_name:
+            raise UsageError(
+                f"--replay {reference}: it has several sides, and none is {side.name}. "
+                f"Name one as RECORD:SIDE: {one_line(', '.join(by_name))}."
+            )
+        recorded = by_name.get(side.name, found.sides[0])
+        rows[side.name] = [row for row in found.rows_of(recorded) if row.pair != 0]
+        contexts = (row.parts.get("context", "") for row in rows[side.name])
+        context = int(next(filter(str.isdecimal, contexts), 0))
+        replaying.append(side.with_model(Model(recorded.model, recorded.weights or "url:unknown", context)))
+    return replaying, Recording(split_reference(reference)[0], found.ts, rows)

@@ -1,4 +1,8 @@
-"""A side is one thing under test: an agent, a model, its server and its settings."""
+"""A side is one thing under test: an agent, a model, its server and its settings.
+
+Sides come from the flags, or from the file of --sides. There, a side's own fields win over the file's
+defaults, and those over the flags.
+"""
 
 import dataclasses
 import json
@@ -15,7 +19,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from panebench.agents.agent import Agent
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
-from panebench.errors import UsageError, did_you_mean
+from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import Model
 from panebench.plan.options import Options, Price
@@ -36,8 +40,13 @@ class Side:
     has_default_model: bool = False  # so set-up may take another in its place
     edited: float = 0.0  # when the file that defines it last changed
 
+    def trial_name(self, repeat: int) -> str:
+        """Return the name of the doit subtask that runs that repeat on this side."""
+        return f"{self.prefix}{repeat}"
+
     @property
     def last_edit(self) -> float:
+        """When the side's file or its agent last changed."""
         return max(self.edited, self.agent.last_edit)
 
     def with_agent(self, agent: Agent) -> "Side":
@@ -47,21 +56,22 @@ class Side:
         return dataclasses.replace(self, model=model)
 
     def can_borrow_from(self, lender: "Side") -> bool:
-        """Whether a request has the same chances of each reply on both."""
+        """Return whether this side may take the lender's replies: each reply is as likely on both."""
         return self.model == lender.model and self.params == lender.params and not self.model.is_oracle
 
 
 def as_task_name(text: str) -> str:
-    """doit forbids = in a name, and the others would be read as wildcards or as separators."""
+    """Escape text for the name of a doit task, which forbids = and has wildcards and separators."""
     return re.sub(r"[=*?\[\],%/\s]", lambda match: quote(match[0], safe=""), text)
 
 
-def prefix(name: str, among: int) -> str:
+def _name_prefix(name: str, among: int) -> str:
+    """Return the start of a trial's name that names an agent, model or side, unless it is the only one."""
     return f"{as_task_name(name)}/" if among > 1 else ""
 
 
-def crossed(agents: Sequence[Agent], default_model: str, options: Options) -> Iterator[Side]:
-    """A side for each pair of --agent and --model."""
+def cross_sides(agents: Sequence[Agent], default_model: str, options: Options) -> Iterator[Side]:
+    """Yield a side for each pair of --agent and --model."""
     if len({agent.name for agent in agents}) < len(agents):
         raise UsageError(
             'two profiles have the same name, which is what their rows go by. Give one another "name".'
@@ -74,29 +84,29 @@ def crossed(agents: Sequence[Agent], default_model: str, options: Options) -> It
                 f"{agent.name}/{name}" if len(models) > 1 else agent.name,
                 agent,
                 model,
-                prefix(agent.name, len(agents)) + prefix(name, len(models)),
+                _name_prefix(agent.name, len(agents)) + _name_prefix(name, len(models)),
                 price=options.price,
                 has_default_model=not options.models,
             )
 
 
-_TOP = ("defaults", "sides")
-_MOST_SIDES = 500
-_OF_THE_PROFILE = ("env", "files")
-_THE_AGENTS_OWN = ("model", "stream", "messages", "input", "contents")
-_WORDS: dict[str, JsonValue] = {"true": True, "false": False, "null": None, "~": None, "": None}
+_TOP_FIELDS = ("defaults", "sides")
+_MAX_SIDES = 500
+_PROFILE_FIELDS = ("env", "files")
+_RESERVED_PARAMS = ("model", "stream", "messages", "input", "contents")
+_JSON_CONSTANTS: dict[str, JsonValue] = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
-Load = Callable[[str, Sequence[ProfileFile]], Agent]
+LoadAgent = Callable[[str, Sequence[ProfileFile]], Agent]
 
 
-def _given(text: str) -> str:
+def _strip_nonempty(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty")
     return text.strip()
 
 
-def _address(url: str) -> str:
+def _check_address(url: str) -> str:
     try:
         split_address(url)
     except UsageError:
@@ -104,7 +114,7 @@ def _address(url: str) -> str:
     return url
 
 
-def _price(price: tuple[float, ...]) -> tuple[float, ...]:
+def _check_price(price: tuple[float, ...]) -> tuple[float, ...]:
     if len(price) not in (2, 3) or not all(0 <= dollars < math.inf for dollars in price):
         raise ValueError(
             "it takes dollars for a million tokens in and out, such as [0.5, 2], "
@@ -113,54 +123,61 @@ def _price(price: tuple[float, ...]) -> tuple[float, ...]:
     return price
 
 
-def _params(params: dict[str, Any]) -> dict[str, Any]:
-    for name in {path.partition(".")[0] for path in params}.intersection(_THE_AGENTS_OWN):
-        raise ValueError(f'"{name}" cannot be set there' + ", but beside it" * (name == "model"))
+def _check_params(params: dict[str, Any]) -> dict[str, Any]:
+    for name in {path.partition(".")[0] for path in params}.intersection(_RESERVED_PARAMS):
+        hint = ", but beside it" if name == "model" else ""
+        raise ValueError(f'"{name}" cannot be set there{hint}')
     return params
 
 
-Word = Annotated[Text, AfterValidator(_given)]
+Word = Annotated[Text, AfterValidator(_strip_nonempty)]
 
 
 class SideFields(Strict):
     agent: Word | None = Field(None, description="A shipped profile's name, FILE or FILE@REV.")
     model: Word | None = None
-    url: Annotated[Word, AfterValidator(_address)] | None = Field(None, description="The model's server.")
+    url: Annotated[Word, AfterValidator(_check_address)] | None = Field(
+        None, description="The model's server."
+    )
     key_env: Word | None = Field(None, description="The variable that holds this server's key.")
     model_id: Word | None = Field(None, description="Names the weights where the server gives no digest.")
-    params: Annotated[dict[str, Any], AfterValidator(_params)] = Field(
+    params: Annotated[dict[str, Any], AfterValidator(_check_params)] = Field(
         {}, description="Set in each model request. null removes one."
     )
     env: dict[str, Any] = Field({}, description="Merged over the profile's.")
     files: dict[str, Any] = Field({}, description="Merged over the profile's.")
-    price: Annotated[tuple[float, ...], AfterValidator(_price)] | None = Field(
+    price: Annotated[tuple[float, ...], AfterValidator(_check_price)] | None = Field(
         None, description="Dollars for a million tokens in, out, and optionally cached."
     )
 
 
 @dataclass(frozen=True)
 class _Layer:
+    """The fields of one side, or the file's defaults."""
+
     fields: SideFields
-    node: Node
-    of_profile: ProfileFile | None
+    profile: ProfileFile | None  # its `env` and `files`
 
 
-def read_sides(path: Path, default_model: str, options: Options, load: Load) -> list[Side]:
+def read_sides(path: Path, default_model: str, options: Options, load: LoadAgent) -> list[Side]:
+    """Read the file of --sides. Raise with all its problems at once."""
     document = read_document(path)
-    top = _top(document)
-    defaults = _layer(document, top.get("defaults", Node("", 0, 0)), "the defaults")
-    layers = ((name, _layer(document, node, f"side {name}")) for name, node in _named(document, top))
-    named = {name: layer for name, layer in layers if layer}
+    top = document.top_fields(_TOP_FIELDS, ' A sides file has "defaults" and "sides".')
+    if top is None:
+        raise document.fatal_error(document.root.start, 'a sides file needs "sides:", with a name for each.')
+    defaults = _read_layer(document, top.get("defaults", Node("", 0, 0)), "the defaults")
+    nodes = dict(_side_nodes(document, top.get("sides")))
+    layers = {name: _read_layer(document, node, f"side {name}") for name, node in nodes.items()}
+    document.raise_problems()
     sides = []
-    for name, own in named.items() if defaults and not document.problems else ():
-        assert defaults
+    for name, own in layers.items():
+        assert own and defaults
         try:
-            sides.append(_side(name, len(named), [own, defaults], path, default_model, options, load))
+            sides.append(_make_side(name, len(layers), [own, defaults], path, default_model, options, load))
         except UsageError as error:
-            document.add_problem(own.node.key_start or 0, f"side {name}: {error}")
-    if document.problems:
-        raise UsageError("\n".join(document.problems))
-    return sides if _count_servers(sides) <= 1 else [_among_several_servers(side) for side in sides]
+            document.add_problem(nodes[name].key_start or 0, f"side {name}: {error}")
+    document.raise_problems()
+    return sides if _count_servers(sides) <= 1 else [_without_default_key(side) for side in sides]
 
 
 def _count_servers(sides: Sequence[Side]) -> int:
@@ -169,31 +186,21 @@ def _count_servers(sides: Sequence[Side]) -> int:
     return len({endpoint and urlsplit(endpoint.base).netloc for endpoint in endpoints})
 
 
-def _among_several_servers(side: Side) -> Side:
-    """Choose its key again, since a server on loopback gets one by default only if it is the only server."""
+def _without_default_key(side: Side) -> Side:
+    """Choose the side's API key again: a server on loopback gets the default one only if it is alone."""
     if not (server := side.model.endpoint):
         return side
     endpoint = Endpoint.at(server.address, server.key_env, is_only_server=False, needs_key=False)
     return side.with_model(replace(side.model, endpoint=endpoint))
 
 
-def _top(document: Document) -> dict[str, Node]:
-    if not isinstance(top := document.root.value, dict):
-        raise document.fatal_error(document.root.start, 'a sides file needs "sides:", with a name for each.')
-    for name, node in top.items():
-        if name not in _TOP and not name.startswith("x-"):
-            hint = did_you_mean(name, _TOP) or ' A sides file has "defaults" and "sides".'
-            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
-    return top
-
-
-def _named(document: Document, top: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
-    sides = top.get("sides")
+def _side_nodes(document: Document, sides: Node | None) -> Iterator[tuple[str, Node]]:
+    """Yield the name and the node of each side that has a valid name."""
     if not (sides and sides.value and isinstance(sides.value, dict)):
         cause = '"sides" needs a name for each side, as in "now: {}". The first is the baseline.'
         raise document.fatal_error((sides.key_start or 0) if sides else 0, cause)
-    if len(sides.value) > _MOST_SIDES:
-        cause = f"there are {len(sides.value):,} sides, and the limit is {_MOST_SIDES}. Split the file."
+    if len(sides.value) > _MAX_SIDES:
+        cause = f"there are {len(sides.value):,} sides, and the limit is {_MAX_SIDES}. Split the file."
         raise document.fatal_error(sides.key_start or 0, cause)
     for name, node in sides.value.items():
         if re.fullmatch(r"\w[\w.+@-]{0,63}", name):
@@ -203,74 +210,76 @@ def _named(document: Document, top: Mapping[str, Node]) -> Iterator[tuple[str, N
             document.add_problem(node.key_start or 0, cause)
 
 
-def _layer(document: Document, node: Node, what: str) -> _Layer | None:
+def _read_layer(document: Document, node: Node, what: str) -> _Layer | None:
+    """Validate the fields of a side or of the defaults. Return None if they have problems."""
     nodes = node.value if has_value(node) else {}
     if not isinstance(nodes, dict):
         document.add_problem(node.key_start or 0, f"{what} must hold fields, such as {{agent: mine.yaml}}.")
         return None
-    own = {name: child for name, child in nodes.items() if name not in _OF_THE_PROFILE}
+    own = {name: child for name, child in nodes.items() if name not in _PROFILE_FIELDS}
     fields = validate_fields(document, node, own, SideFields, {}, what)
-    of_profile = read_layer(document, {name: nodes[name] for name in _OF_THE_PROFILE if name in nodes}, what)
+    of_profile = read_layer(document, {name: nodes[name] for name in _PROFILE_FIELDS if name in nodes}, what)
     if fields and fields.params:
         fields = fields.model_copy(update={"params": _as_json(nodes["params"])})
-    return _Layer(fields, node, of_profile) if fields else None
+    return _Layer(fields, of_profile) if fields else None
 
 
 def _as_json(node: Node) -> JsonValue:
-    """By YAML 1.2's rules, but for numbers that JSON would write otherwise, such as 010."""
+    """Convert a node by YAML 1.2's rules. A number that JSON would write otherwise, such as 010, is text."""
     if isinstance(node.value, dict):
         return {name: _as_json(child) for name, child in node.value.items()}
     if isinstance(node.value, list):
         return [_as_json(child) for child in node.value]
-    if node.style or not (node.value.lower() in _WORDS or _NUMBER.fullmatch(node.value)):
+    if node.style or not (node.value.lower() in _JSON_CONSTANTS or _NUMBER.fullmatch(node.value)):
         return node.value
-    if node.value.lower() in _WORDS:
-        return _WORDS[node.value.lower()]
+    if node.value.lower() in _JSON_CONSTANTS:
+        return _JSON_CONSTANTS[node.value.lower()]
     return int(node.value) if node.value.lstrip("+-").isdecimal() else float(node.value)
 
 
-def _side(
+def _make_side(
     name: str,
     among: int,
     layers: Sequence[_Layer],
     path: Path,
     default_model: str,
     options: Options,
-    load: Load,
+    load: LoadAgent,
 ) -> Side:
+    """Make a side from its own fields, then the defaults, then the flags. `among` counts the sides."""
+
     def stated(field: str) -> Any:
         return next(filter(None, (getattr(layer.fields, field) for layer in layers)), None)
 
-    if reference := stated("agent"):
-        reference = reference if reference in shipped_names() else _beside(path, reference)
-    model = stated("model") or _one(options.models, "model")
-    endpoint = _endpoint([layer.fields for layer in layers], options, is_oracle=model == ORACLE)
+    reference = stated("agent")
+    if reference and reference not in shipped_names():
+        reference = os.path.join(os.path.dirname(path), os.path.expanduser(reference))
+    price = stated("price")
+    model = stated("model") or _only_flag_value(options.models, "model")
+    endpoint = _choose_endpoint([layer.fields for layer in layers], options, is_oracle=model == ORACLE)
     params = {name: value for layer in reversed(layers) for name, value in layer.fields.params.items()}
-    over = [layer.of_profile for layer in layers if layer.of_profile]
+    over = [layer.profile for layer in layers if layer.profile]
     return Side(
         name,
-        load(reference or _one(options.agents, "agent") or "builtin", over),
+        load(reference or _only_flag_value(options.agents, "agent") or "builtin", over),
         Model(model or default_model, endpoint=endpoint, model_id=stated("model_id") or options.model_id),
-        prefix(name, among),
+        _name_prefix(name, among),
         json.loads(json.dumps(params, sort_keys=True)),
-        Price(*price) if (price := stated("price")) else options.price,
+        Price(*price) if price else options.price,
         has_default_model=not model,
         edited=path.stat().st_mtime,
     )
 
 
-def _beside(path: Path, reference: str) -> str:
-    return os.path.join(os.path.dirname(path), os.path.expanduser(reference))
-
-
-def _one(given: Sequence[str], field: str) -> str | None:
+def _only_flag_value(given: Sequence[str], field: str) -> str | None:
+    """Return the value of a flag that stands in for a side's field. Raise if the flag has several."""
     if len(given) > 1:
         raise UsageError(f'it has no "{field}", and --{field} names several. Give it one.')
     return given[0] if given else None
 
 
-def _endpoint(layers: Sequence[SideFields], options: Options, *, is_oracle: bool) -> Endpoint | None:
-    """A variable that is named beside one server is that server's, and no other inherits it."""
+def _choose_endpoint(layers: Sequence[SideFields], options: Options, *, is_oracle: bool) -> Endpoint | None:
+    """Return a side's server with its API key. A key that is named beside one server goes to no other."""
     flags = (options.endpoint.address if options.endpoint else None, options.key_env)
     stated = [*((layer.url, layer.key_env) for layer in layers), flags]
     if not (url := next((url for url, _ in stated if url), None)):

@@ -1,4 +1,7 @@
-"""A trial, frozen, and its key: a hash of all that can change its outcome."""
+"""A planned trial and its two keys.
+
+The trial's key hashes all that can change its outcome. Its attempt's key leaves out the last checks.
+"""
 
 import dataclasses
 from dataclasses import dataclass
@@ -13,16 +16,18 @@ from panebench.specs.task import Task
 from panebench.values import digest
 
 GRADING = 3  # raise it when a stored trial could now get another grade
+_DRAW_PARTS = ("repeat", "seed", "lender", "replay")  # they tell apart the attempts at one task and side
 
 
-def timeouts(task: Task, timeout: float) -> str:
+def format_timeouts(task: Task, timeout: float) -> str:
+    """Describe the time limits of a task's steps and of its checks, as a part of a key."""
     caps = [step.timeout or timeout for step in task.steps] or [timeout]
     return f"{' + '.join(f'{cap:.9g}s' for cap in caps)}, verify {task.verify_timeout:.9g}s"
 
 
 @dataclass(frozen=True)
 class KeyParts:
-    """None is a part that we cannot tell without starting something. An empty one does not apply."""
+    """What a trial's key hashes. None is unknown until something is started, and "" does not apply."""
 
     mode: str
     grading: str
@@ -37,9 +42,9 @@ class KeyParts:
     context: str | None = ""  # its length, where the server tells it
     live: str | None = ""  # how an attached agent was started
     run: str = ""  # random, where we cannot tell what a launched agent runs
-    solution: str = ""  # what the oracle plays
+    solution: str = ""  # what the oracle runs
     own_image: str = ""  # makes an attached task a SKIP, which must not get the result of the task without it
-    agent_image: str | None = ""  # the id of the one that lends a portable agent
+    agent_image: str | None = ""  # the id of the image that provides a portable agent
     verifier_image: str | None = ""  # the id of each, where the tests run in containers of their own
     approval: str = ""  # the profile's, where the agent may ask
     params: str = ""  # those that the gateway sets
@@ -51,6 +56,7 @@ class KeyParts:
     replay: str = ""  # the trial whose replies are all that it gets
 
     def named(self) -> dict[str, str | None]:
+        """Return the parts that apply, by the names that records give them."""
         return {name.replace("_", " "): value for name, value in vars(self).items() if value != ""}
 
 
@@ -76,12 +82,12 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Of its subtask."""
-        return f"{self.side.prefix}{self.repeat}"
+        """The name of its doit subtask."""
+        return self.side.trial_name(self.repeat)
 
     @property
     def images(self) -> list[str]:
-        """The ids of all that it needs, as far as they are known."""
+        """The ids of all the images that it needs, as far as they are known."""
         return " ".join(filter(None, (self.image, self.parts.agent_image, self.parts.verifier_image))).split()
 
     @property
@@ -89,11 +95,12 @@ class Trial:
         return max(step.timeout or self.timeout for step in self.task.conversation)
 
     def with_repeat(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
+        """Return the same trial as another repeat, which has another key."""
         parts = dataclasses.replace(self.parts, repeat=str(repeat), seed=str(seed or ""))
         return dataclasses.replace(self, repeat=repeat, parts=parts, pair=pair)
 
     def with_loan(self, loan: Loan) -> "Trial":
-        """Its key names the lender, so it never stands in for an independent trial."""
+        """Return the trial with borrowed replies. Its key names the lender, so it is reused only as such."""
         lender, replay = ("", loan.lender) if loan.is_replay else (loan.lender, "")
         return dataclasses.replace(
             self, parts=dataclasses.replace(self.parts, lender=lender, replay=replay), loan=loan
@@ -104,6 +111,7 @@ class Trial:
 
     @cached_property
     def key(self) -> str | None:
+        """The hash of its parts, or None while one of them is unknown."""
         parts = self.parts.named()
         return None if None in parts.values() else digest(parts)
 
@@ -113,6 +121,7 @@ class Trial:
 
     @property
     def description(self) -> str:
+        """What tells it from the other trials of its task, for listings."""
         side = f"side {self.side.name}, " if self.side.edited else ""
         return f"repeat {self.repeat}, {side}agent {self.agent.name}, model {self.model.name}"
 
@@ -127,18 +136,16 @@ class Trial:
 
     @property
     def values(self) -> dict[str, str]:
+        """The value that each name under the task's `vary` has in this trial."""
         return self.task.values(self.draw)
 
 
-_OF_A_DRAW = ("repeat", "seed", "lender", "replay")
-
-
 def attempt_key(trial: Trial) -> AttemptKey | None:
-    """None where no later run could find the attempt, or none is kept."""
+    """Return the key under which the trial's attempt is kept, or None if no later run could use it."""
     if trial.key is None or trial.parts.run or trial.parts.mode == "attach":
         return None
     task, parts = trial.task, trial.known_parts
-    draw = [parts.pop(name, "") for name in _OF_A_DRAW]
+    draw = [parts.pop(name, "") for name in _DRAW_PARTS]
     unchecked = task.without_last_checks()
     checks_earlier = any(step.verify for step in task.steps[:-1])
     parts["task"] = unchecked.content_hash()
@@ -147,7 +154,8 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
     if not checks_earlier:
         parts["timeouts"] = parts["timeouts"].partition(", verify")[0]
         parts.pop("checks", "")
-    # With points, an earlier step runs all its checks. The oracle says its output only if that is checked.
+    # The last checks can change the attempt in two ways. With points, an earlier step runs all its checks.
+    # And the oracle gives the solution's output as its answer only if a check reads that.
     effects = [
         checks_earlier and task.has_points,
         trial.model.is_oracle and task.conversation[-1].reads_answer,

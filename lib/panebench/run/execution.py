@@ -23,6 +23,7 @@ from panebench.run.results import Results
 from panebench.terminal import addresses
 from panebench.text import one_line
 from panebench.trials.grade import Grade, finish_without_running
+from panebench.trials.price_list import with_listed_cost
 
 _FAULTS_IN_A_ROW = 3
 _ENDED_EARLY = "the run ended early."
@@ -81,7 +82,7 @@ class Execution:
             else:
                 fields = regrader.before_attempt(trial) if regrader else {}
                 finished, keeps = self._attempt(trial, on_submit), trial.pair is not None
-                row = prices_of(trial.side).with_listed_cost(finished.row, finished.transcript)
+                row = with_listed_cost(prices_of(trial.side), finished.row, finished.transcript)
                 finished = dataclasses.replace(
                     finished, row=row.model_copy(update=fields if row.graded else {})
                 )

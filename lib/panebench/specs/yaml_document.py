@@ -6,7 +6,7 @@ and cannot be stopped at a depth or at the size that aliases expand to.
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +18,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 
-from panebench.errors import UsageError
+from panebench.errors import UsageError, did_you_mean
 from panebench.host.cpu_limit import CpuLimit, CpuLimitExceeded
 from panebench.specs.sources import Source
 from panebench.text import one_line
@@ -101,6 +101,22 @@ class Document:
         if len(self.problems) >= MAX_PROBLEMS:
             raise UsageError("\n".join([*dict.fromkeys(self.problems), "… and more."]))
         self.problems.append(f"{self.location(offset)}: {cause}")
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise UsageError("\n".join(self.problems))
+
+    def top_fields(
+        self, known: Collection[str], hint: str, hints: Mapping[str, str] = {}
+    ) -> dict[str, Node] | None:
+        """Return the file's top-level fields, or None if it has none. Add a problem for each unknown one."""
+        if not isinstance(self.root.value, dict):
+            return None
+        for name, node in self.root.value.items():
+            if name not in known and not name.startswith("x-"):
+                advice = hints.get(name) or did_you_mean(name, known) or hint
+                self.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{advice}')
+        return self.root.value
 
     def fatal_error(self, offset: int, cause: str) -> UsageError:
         """A problem that ends the reading of this file, with those found before it."""

@@ -8,9 +8,10 @@ from panebench.errors import RigError
 from panebench.gateway.call_log import Meter, TokenUsage
 from panebench.models.endpoint import ORACLE
 from panebench.plan.options import Limits
-from panebench.plan.prices import GIVE_PRICE, Prices, prices_of
+from panebench.plan.prices import Prices, prices_of
 from panebench.plan.sides import Side
 from panebench.text import one_line
+from panebench.trials.price_list import GIVE_PRICE, call_cost, is_priced
 from panebench.values import Value
 
 _GO_ON = "Run again to go on; graded trials are kept."
@@ -49,7 +50,7 @@ class Budget:
     def meter_for(self, side: Side) -> Meter:
         prices = prices_of(side)
         if self._limits.cost is not None:
-            prices.knows("")  # loads the price list now, and not on the gateway's thread
+            is_priced(prices, "")  # loads the price list now, and not on the gateway's thread
         return _Meter(self, prices)
 
     def exhausted(self) -> str | None:
@@ -63,7 +64,7 @@ class Budget:
             return
         with self._lock:
             own, tokens = self._own, spent.tokens
-            cost = 0.0 if self._limits.cost is None else prices.cost(spent.model, tokens)
+            cost = 0.0 if self._limits.cost is None else call_cost(prices, spent.model, tokens)
             self._own = Count(
                 tokens=own.tokens + max(tokens.input, 0) + max(tokens.output, 0),
                 cost=own.cost + (cost or 0.0),
