@@ -55,6 +55,6 @@ def test_the_interval_holds_the_estimate_and_agrees_with_the_verdict():
         strata = [Stratum(a, 5, b, 5), Stratum(c, 5, d, 5)]
         outcome = exact.exact_test(strata)
         low, high = exact.difference_interval(strata, 2, outcome)
-        assert -1 <= low <= exact.difference(strata) <= high <= 1
+        assert -1 <= low <= exact.mean_difference(strata) <= high <= 1
         assert low < high
         assert {"better": low >= 0, "worse": high <= 0, "inconclusive": low <= 0 <= high}[outcome.verdict]

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from panebench.analysis import exact
 from panebench.analysis.gate import Evidence, evaluate_gate
-from panebench.analysis.sides import match_tasks, strata_of
+from panebench.analysis.sides import count_strata, match_tasks
 from panebench.commands.compare import compare
 from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
 from panebench.decide.settings import DecideSettings
@@ -122,8 +122,8 @@ def objections(record, world):
         is_loss = exceeds(Scores(scores[-1], scores[0], scores[1]), 0, 0.025)
         gradable = set(world.tasks) - world.skips.keys()  # a verdict may come before each was drawn
     else:
-        strata = strata_of(match_tasks(old, new)[0])
-        is_loss = exact.exact_test(strata).verdict == "worse" and exact.difference(strata) < 0
+        strata = count_strata(match_tasks(old, new)[0])
+        is_loss = exact.exact_test(strata).verdict == "worse" and exact.mean_difference(strata) < 0
         gradable = graded
     found = {
         "loss": is_loss,

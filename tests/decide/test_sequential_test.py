@@ -2,7 +2,8 @@ from itertools import product
 
 import pytest
 
-from panebench.decide.sequential_test import Doubt, Scores, SequentialTest, exceeds, lower_bound
+from panebench.analysis.doubts import Doubt
+from panebench.decide.sequential_test import Scores, SequentialTest, exceeds, lower_bound
 from panebench.results.record import Borrowed, Row, Usage
 from tests.analysis.records import RESULTS
 
@@ -13,11 +14,11 @@ def row(letter, task="t", **fields):
     return Row(id=task, result=RESULTS[letter], **fields)
 
 
-def played(pairs, margin=0.1, rivals=1, a={}, b={}):  # noqa: B006
-    contest = SequentialTest(margin, rivals)
+def run_pairs(pairs, margin=0.1, rivals=1, a={}, b={}):  # noqa: B006
+    test = SequentialTest(margin, rivals)
     for first, second in pairs:
-        contest.add(row(first, **a), row(second, **b))
-    return contest
+        test.add(row(first, **a), row(second, **b))
+    return test
 
 
 @pytest.mark.parametrize(("loss", "win"), [(0.5, 0.5), (0.1, 0.1), (0.0, 0.1), (0.3, 0.4), (0.2, 0.1)])
@@ -50,40 +51,40 @@ def test_the_interval_ends_where_the_test_turns():
     [("FP", 1, "better", 7), ("PT", 1, "worse", 7), ("FP", 4, "better", 10), ("PP", 1, "equivalent", 40)],
 )
 def test_stored_records_keep_their_verdicts_since_these_counts_never_change(pair, rivals, verdict, count):
-    contest = played([pair] * 100, rivals=rivals)
-    assert (contest.verdict, len(contest.pairs)) == (verdict, count)
+    test = run_pairs([pair] * 100, rivals=rivals)
+    assert (test.verdict, len(test.pairs)) == (verdict, count)
 
 
 def test_the_interval_is_the_one_that_the_verdict_rests_on():
-    level, low, high = played(["PP"] * 99).interval()
+    level, low, high = run_pairs(["PP"] * 99).interval()
     assert (level, -0.1 <= low < 0 < high <= 0.1) == (0.9, True)
-    level, low, _ = played(["FP"] * 99, rivals=2).interval()
+    level, low, _ = run_pairs(["FP"] * 99, rivals=2).interval()
     assert (level, low > 0) == (0.975, True)
 
 
 def test_a_proven_difference_wins_over_equivalence():
-    assert played(["FP", *["PP"] * 4] * 7, margin=0.05).verdict == "better"
-    contest = SequentialTest(0.9)
-    assert contest._proven(*[Scores(0, 90, 10)] * 2) == "better"
+    assert run_pairs(["FP", *["PP"] * 4] * 7, margin=0.05).verdict == "better"
+    test = SequentialTest(0.9)
+    assert test._proven_verdict(*[Scores(0, 90, 10)] * 2) == "better"
 
 
 def test_errors_that_hide_failures_give_no_verdict_and_do_not_run_for_ever():
-    contest = played(["FP", "PE", "FE"] * 200)
-    assert (contest.verdict, contest.without_doubts) == ("inconclusive", "better")
-    assert len(contest.pairs) < 100
+    test = run_pairs(["FP", "PE", "FE"] * 200)
+    assert (test.verdict, test.verdict_without_doubts) == ("inconclusive", "better")
+    assert len(test.pairs) < 100
 
 
 def test_a_side_or_a_task_that_gives_only_errors_ends_it_early():
-    crashing = played(["PP", *["PE"] * 99])
+    crashing = run_pairs(["PP", *["PE"] * 99])
     assert (crashing.verdict, len(crashing.pairs)) == ("inconclusive", 9)
-    contest = SequentialTest(0.1)
+    test = SequentialTest(0.1)
     for letter, task in [("P", "t"), ("E", "bad")] * 99:
-        contest.add(row(letter, task), row(letter, task))
-    assert (contest.verdict, len(contest.pairs), contest.broken) == ("inconclusive", 10, "Each pair of bad")
+        test.add(row(letter, task), row(letter, task))
+    assert (test.verdict, len(test.pairs), test.broken) == ("inconclusive", 10, "Each pair of bad")
 
 
 def test_a_verdict_outlasts_a_few_errors():
-    assert played(["EE", *["FP"] * 30]).verdict == "better"
+    assert run_pairs(["EE", *["FP"] * 30]).verdict == "better"
 
 
 @pytest.mark.parametrize(
@@ -95,13 +96,14 @@ def test_a_verdict_outlasts_a_few_errors():
     ],
 )
 def test_no_verdict_rests_on_how_a_trial_was_run(pair, a, b, doubt):
-    contest = played([pair] * 60, a=a, b=b)
-    assert (contest.verdict, set(contest.doubts)) == ("inconclusive", {doubt})
+    test = run_pairs([pair] * 60, a=a, b=b)
+    assert (test.verdict, set(test.doubts)) == ("inconclusive", {doubt})
 
 
 def test_a_timeout_counts_if_the_borrower_never_parted():
     assert (
-        played(["PT"] * 9, b={"borrowed": PARTED.model_copy(update={"parted_at": None})}).verdict == "worse"
+        run_pairs(["PT"] * 9, b={"borrowed": PARTED.model_copy(update={"parted_at": None})}).verdict
+        == "worse"
     )
 
 
@@ -118,43 +120,43 @@ def test_a_timeout_counts_if_the_borrower_never_parted():
 def test_a_timeout_is_in_doubt_only_if_the_wait_for_the_model_could_explain_it(waited, partner, verdict):
     usage = Usage(model_secs=waited)
     for how in ({"borrowed": PARTED.model_copy(update={"paid": usage})}, {"jobs": 8, "usage": usage}):
-        assert played(["PT"] * 60, a={"secs": partner}, b={"secs": 60, **how}).verdict == verdict
+        assert run_pairs(["PT"] * 60, a={"secs": partner}, b={"secs": 60, **how}).verdict == verdict
 
 
 def test_a_forced_row_does_not_make_each_pair_count_all_the_earlier_ones_again(monkeypatch):
     counted, count = [], SequentialTest._count
     monkeypatch.setattr(
-        SequentialTest, "_count", lambda self, pair: counted.append(pair) or count(self, pair)
+        SequentialTest, "_count", lambda self, *pair: counted.append(pair) or count(self, *pair)
     )
-    contest = played(["PF", "FP"] * 500, margin=0.001, a={"forced": True, "cached": True})
-    assert len(contest.pairs) == 1000 and len(counted) <= 2000
+    test = run_pairs(["PF", "FP"] * 500, margin=0.001, a={"forced": True, "cached": True})
+    assert len(test.pairs) == 1000 and len(counted) <= 2000
 
 
 def test_a_verdict_on_a_sample_of_many_tasks_stands_at_once_if_each_had_a_grade():
-    contest = SequentialTest(0.1, tasks=500)
+    test = SequentialTest(0.1, tasks=500)
     for number in range(99):
-        contest.add(row("F", f"t{number}"), row("P", f"t{number}"))
-    assert (contest.verdict, len(contest.pairs), contest.covers_the_tasks) == ("better", 7, True)
+        test.add(row("F", f"t{number}"), row("P", f"t{number}"))
+    assert (test.verdict, len(test.pairs), test.covers_the_tasks) == ("better", 7, True)
 
 
 @pytest.mark.parametrize(("gradable", "covers"), [(9, False), (10, True)])
 def test_after_skips_it_goes_on_until_it_knows_whether_half_the_tasks_can_be_graded(gradable, covers):
-    contest = SequentialTest(0.1, tasks=20)
+    test = SequentialTest(0.1, tasks=20)
     for number in [*range(15, 20), *range(15)]:
         first, second = "FP" if number < gradable else "SS"
-        contest.add(row(first, f"t{number}"), row(second, f"t{number}"))
-    assert (contest.verdict, contest.covers_the_tasks) == ("better", covers)
-    assert len(contest.pairs) == gradable
+        test.add(row(first, f"t{number}"), row(second, f"t{number}"))
+    assert (test.verdict, test.covers_the_tasks) == ("better", covers)
+    assert len(test.pairs) == gradable
 
 
 def test_second_tries_for_some_trials_give_no_verdict():
-    contest = SequentialTest(0.1)
-    contest.add(row("P"), row("P", cached=True, finished="1"))
+    test = SequentialTest(0.1)
+    test.add(row("P"), row("P", cached=True, finished="1"))
     for _ in range(9):
-        contest.add(row("F"), row("P", forced=True, forced_by="a forget", finished="2"))
-    assert (contest.verdict, contest.without_doubts) == (None, "better")
+        test.add(row("F"), row("P", forced=True, forced_by="a forget", finished="2"))
+    assert (test.verdict, test.verdict_without_doubts) == (None, "better")
 
 
 def test_a_task_that_turns_out_skip_is_left_out_with_its_earlier_pairs():
-    contest = played(["FP"] * 6 + ["PS", "FP"])
-    assert (contest.verdict, contest.pairs, list(contest.skipped)) == (None, [], ["t"])
+    test = run_pairs(["FP"] * 6 + ["PS", "FP"])
+    assert (test.verdict, test.pairs, list(test.skipped)) == (None, [], ["t"])

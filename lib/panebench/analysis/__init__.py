@@ -1,1 +1,1 @@
-"""Statistics, comparison and failure labels: pure functions of rows."""
+"""Statistics, comparisons, the gate and failure labels: all pure functions of rows."""

@@ -1,4 +1,8 @@
-"""Did B do better than A on the same tasks?"""
+"""Whether side B did better than side A on the same tasks.
+
+`Comparison` is what `compare --json` prints. This module makes one from a fixed number of trials, and
+decide/verdict.py makes one from the pairs of --decide.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -6,18 +10,18 @@ from typing import Literal
 from pydantic import Field
 
 from panebench.analysis import exact
-from panebench.analysis.doubts import DoubtfulTrials, doubts_in, errors_of, scored_against
-from panebench.analysis.exact import FixedVerdict, Outcome, Stratum
+from panebench.analysis.doubts import Doubt, DoubtfulTrials, group_doubts, score_against
 from panebench.analysis.sides import (
     A,
     B,
-    Pairs,
+    MatchedTasks,
     SideRun,
+    count_strata,
     find_differences,
+    find_warnings,
     match_tasks,
-    rows_on,
-    strata_of,
-    unshared,
+    rows_of_side,
+    without_shared_trials,
 )
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.results.record import Ending, Row, Sum, Summary, Tally
@@ -25,12 +29,12 @@ from panebench.text import counted
 from panebench.values import Value
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
 _SMALL_GAP = 0.02  # below it, the repeats needed for the measured difference say nothing useful
 _PLANNED_GAP = 0.1
-NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
 
 
-class Contender(Value):
+class ComparedSide(Value):
     side: str = ""
     agent: str
     model: str
@@ -38,14 +42,14 @@ class Contender(Value):
     statistics: Summary = Field(description="Of the compared tasks alone.")
 
 
-class Change(Value):
+class TaskChange(Value):
     id: str
     canary: bool
     a: Tally
     b: Tally
 
 
-class Plan(Value):
+class RepeatsNeeded(Value):
     """A fresh run with this many repeats finds a true difference of this size four times in five."""
 
     repeats: int
@@ -53,10 +57,10 @@ class Plan(Value):
 
 
 class Sharing(Value):
-    """Of the graded pairs in which B could borrow."""
+    """How many of A's model replies B borrowed, over the graded pairs in which it could."""
 
     pairs: int
-    calls: int = Field(description="B's, lent or not.")
+    calls: int = Field(description="B's model calls, lent or not.")
     lent: int
     tokens: Sum | None = Field(description="Of the lent calls.")
     cost: Sum | None
@@ -66,7 +70,9 @@ class Sharing(Value):
     older: int = Field(description="The pairs whose replies are older than B's files.")
 
 
-class Sequential(Value):
+class SequentialFacts(Value):
+    """What a verdict of --decide rests on."""
+
     pairs: int = Field(description="Those that the interval rests on.")
     graded_pairs: int = Field(description="Those with no ERROR, which the rates and the difference rest on.")
     ending: Ending
@@ -90,44 +96,55 @@ class Comparison(Value):
     ungraded: tuple[str, ...] = Field((), description="If most selected tasks have no grade: those tasks.")
     nothing_passed: bool = Field(False, description="There is a verdict, and no trial of any side passed.")
     other_changes: tuple[str, ...] = Field(
-        (), description="If the keys are equal: the changed files that are no part of the agent."
+        (), description="With equal keys: changed files outside the agent."
     )
-    needed: Plan | None = None
-    sequential: Sequential | None = Field(None, description="For a verdict of --decide.")
+    needed: RepeatsNeeded | None = None
+    sequential: SequentialFacts | None = Field(None, description="For a verdict of --decide.")
     tasks: int
     differences: dict[str, str]
-    fixed: tuple[Change, ...]
-    broken: tuple[Change, ...]
+    fixed: tuple[TaskChange, ...]
+    broken: tuple[TaskChange, ...]
     left_out: dict[str, str] = Field(description="Each task that was not compared, and why.")
-    a: Contender
-    b: Contender
+    a: ComparedSide
+    b: ComparedSide
 
-    def judged(self, **findings: object) -> "Comparison":
-        return self.model_copy(update=findings)
+    def updated(self, **fields: object) -> "Comparison":
+        return self.model_copy(update=fields)
+
+    def with_nothing_passed(self) -> "Comparison":
+        """Return a copy that points to the oracle first. It advises no more repeats, as none would help."""
+        return self.updated(nothing_passed=True, needed=None, notes=(NOTHING_PASSED, *self.notes))
 
 
-def compare_samples(a: SideRun, b: SideRun) -> Comparison:
+def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
+    """Compare B with the baseline A by the exact test, where that applies."""
     matched, left_out = match_tasks(a.rows, b.rows)
-    pairs = {task: pair for task, pair in matched.items() if task not in left_out}
+    tasks = {task: rows for task, rows in matched.items() if task not in left_out}
     left_out |= dict.fromkeys((*a.record.ignored, *b.record.ignored), "ignored")
-    found = _described(a, b, rows_on(A, pairs), rows_on(B, pairs), left_out).judged(
-        lacking=tuple(_lacking(a, b, len(pairs))), ungraded=tuple(_mostly_ungraded(a, b, pairs))
+    selected_a, selected_b = ({row.id for row in run.rows}.union(run.record.ignored) for run in (a, b))
+    selected = selected_a & selected_b
+    found = describe_sides(a, b, rows_of_side(A, tasks), rows_of_side(B, tasks), left_out).updated(
+        lacking=tuple(_describe_missing_evidence(a, b, len(tasks))),
+        ungraded=tuple(
+            sorted(selected - tasks.keys()) if is_mostly_missing(len(tasks), len(selected)) else ()
+        ),
     )
-    if not pairs:
-        return found.judged(notes=("The two sides have no graded task in common.",))
-    if a.foreign != b.foreign:
-        note = (
+    if not tasks:
+        return found.updated(notes=("The two sides have no graded task in common.",))
+    found = found.updated(difference=exact.mean_difference(count_strata(tasks)))
+    if a.is_from_hack_house != b.is_from_hack_house:
+        why = (
             "One record is from hack-house's own runner, whose prompts, verifiers and clock differ from ours."
         )
-        return found.judged(notes=(note,), difference=exact.difference(strata_of(pairs)))
-    if unfit := why_not_testable(a) or why_not_testable(b):
-        return found.judged(lacking=(unfit,), difference=exact.difference(strata_of(pairs)))
-    found = _judge(found, pairs, matched, is_whole=not (a.record.interrupted or b.record.interrupted))
-    return _without_a_pass(found) if _nothing_passed(found, a, b) else found
+        return found.updated(notes=(why,))
+    if why := why_not_testable(a) or why_not_testable(b):
+        return found.updated(lacking=(why,))
+    found = _add_verdict(found, tasks, matched, is_interrupted=a.record.interrupted or b.record.interrupted)
+    return found.with_nothing_passed() if has_no_pass(found, a, b) else found
 
 
 def why_not_testable(run: SideRun) -> str:
-    """Why its trials cannot be taken for an independent sample of a fixed size, if so."""
+    """Return why the side's trials are no independent sample of a fixed size, or "" if they are one."""
     if run.record.decision:
         return (
             "A run with --decide stops by its results and shares replies, so its only verdicts are those "
@@ -136,43 +153,38 @@ def why_not_testable(run: SideRun) -> str:
     return "A replay asks no model, so it gives no verdict." if run.record.replay_of else ""
 
 
-def _without_a_pass(found: Comparison) -> Comparison:
-    """More trials would not help, so the pointer to the oracle comes first, and no repeats are advised."""
-    return found.judged(nothing_passed=True, needed=None, notes=(NOTHING_PASSED, *found.notes))
-
-
-def _described(
+def describe_sides(
     a: SideRun, b: SideRun, rows_a: Sequence[Row], rows_b: Sequence[Row], left_out: dict[str, str]
 ) -> Comparison:
-    """Describe the two sides by these rows, whose counted trials are of the same tasks."""
-    first, second = _contender(a, rows_a), _contender(b, rows_b)
+    """Return a comparison with no verdict yet, of these rows. Their counted trials are of the same tasks."""
+    first, second = (
+        ComparedSide(side=side.name, agent=side.agent, model=side.model, ts=ts, statistics=summarize(rows))
+        for side, ts, rows in ((a.side, a.record.ts, rows_a), (b.side, b.record.ts, rows_b))
+    )
     canaries = {row.id for row in (*rows_a, *rows_b) if "canary" in row.tags}
-    tallies_a, tallies_b = first.statistics.tasks, second.statistics.tasks
     changes = [
-        Change(id=task, canary=task in canaries, a=tallies_a[task], b=tallies_b[task]) for task in tallies_a
+        TaskChange(id=task, canary=task in canaries, a=tally, b=second.statistics.tasks[task])
+        for task, tally in first.statistics.tasks.items()
     ]
     changes.sort(key=lambda change: (not change.canary, -abs(change.b.rate - change.a.rate)))
+    if decision := b.record.decision:
+        is_own_baseline = a.record.decision == decision and a.side.name == decision.sides[0]
+    else:
+        is_own_baseline = a.record is b.record and a.side is a.record.sides[0]
     return Comparison(
         tasks=len(changes),
         differences=find_differences(a, b),
         fixed=tuple(change for change in changes if change.b.rate > change.a.rate),
         broken=tuple(change for change in changes if change.b.rate < change.a.rate),
         left_out=left_out,
-        warnings=(*_weaknesses("A", a, rows_a), *_weaknesses("B", b, rows_b), *_regraded(rows_a, rows_b)),
-        other_changes=b.side.other_changes if _is_first_side(a, b) else (),
+        warnings=tuple(find_warnings(a, b, rows_a, rows_b)),
+        other_changes=b.side.other_changes if is_own_baseline else (),
         a=first,
         b=second,
     )
 
 
-def _is_first_side(a: SideRun, b: SideRun) -> bool:
-    """Return whether A is the first side of the run that made B."""
-    if decision := b.record.decision:
-        return a.record.decision == decision and a.side.name == decision.sides[0]
-    return a.record is b.record and a.side is a.record.sides[0]
-
-
-def _nothing_passed(found: Comparison, a: SideRun, b: SideRun) -> bool:
+def has_no_pass(found: Comparison, a: SideRun, b: SideRun) -> bool:
     """Return whether no compared trial passed, and none of a third side of the run on the same tasks."""
     if found.a.statistics.passes or found.b.statistics.passes:
         return False
@@ -180,23 +192,16 @@ def _nothing_passed(found: Comparison, a: SideRun, b: SideRun) -> bool:
     return not any(row.result == "PASS" and row.id in found.a.statistics.tasks for row in others)
 
 
-def _named(rows: Iterable[Row]) -> tuple[str, ...]:
+def name_trials(rows: Iterable[Row]) -> tuple[str, ...]:
     """Name each trial by its task, its repeat and the id that `show` takes."""
     return tuple(dict.fromkeys(f"{row.id} #{row.repeat} {row.trial}".rstrip() for row in rows))
 
 
-def _mostly_ungraded(a: SideRun, b: SideRun, pairs: Pairs) -> list[str]:
-    """Return the tasks that both runs selected and that are not compared, if they are most of them."""
-    first, second = ({row.id for row in run.rows}.union(run.record.ignored) for run in (a, b))
-    selected = first & second
-    return sorted(selected - pairs.keys()) if is_mostly_missing(len(pairs), len(selected)) else []
-
-
-def _lacking(a: SideRun, b: SideRun, compared: int) -> Iterator[str]:
-    """To run only some of a baseline's tasks is the user's choice, so this looks at those that both have."""
+def _describe_missing_evidence(a: SideRun, b: SideRun, compared_tasks: int) -> Iterator[str]:
+    """Yield why there is too little evidence, on the tasks that both sides have. A user may run fewer."""
     common = {row.id for row in a.rows} & {row.id for row in b.rows}
-    if compared and is_mostly_missing(compared, len(common)):
-        yield f"Only {compared} of the {len(common)} tasks that both sides have could be compared."
+    if compared_tasks and is_mostly_missing(compared_tasks, len(common)):
+        yield f"Only {compared_tasks} of the {len(common)} tasks that both sides have could be compared."
     for name, run in (("A", a), ("B", b)):
         if run.record.interrupted:
             yield f"{name} lacks the trials that had not ended, the slow ones above all. Let its run finish."
@@ -204,98 +209,64 @@ def _lacking(a: SideRun, b: SideRun, compared: int) -> Iterator[str]:
             yield f"{name} has {few}."
 
 
-def _contender(run: SideRun, rows: Sequence[Row]) -> Contender:
-    side = run.side
-    return Contender(
-        side=side.name, agent=side.agent, model=side.model, ts=run.record.ts, statistics=summarize(rows)
-    )
+def _add_verdict(
+    found: Comparison, tasks: MatchedTasks, matched: MatchedTasks, *, is_interrupted: bool
+) -> Comparison:
+    """Run the exact test, and make its verdict inconclusive if ERRORs or other doubts could overturn it.
 
-
-def _judge(found: Comparison, pairs: Pairs, matched: Pairs, *, is_whole: bool) -> Comparison:
-    everything = strata_of(pairs)
-    difference = exact.difference(everything)
-    own = unshared(matched)
-    evidence = strata_of(own)
-    outcome = exact.exact_test(evidence)
-    verdict, notes, doubts = outcome.verdict, [], list[DoubtfulTrials]()
-    warnings = list(found.warnings)
-    if shared := sum(len(pairs[task][0]) - len(own[task][0]) for task in pairs):
+    `tasks` are those with grades on both sides. `matched` also has those where a side has only ERRORs.
+    """
+    difference, own = found.difference or 0.0, without_shared_trials(matched)
+    strata = count_strata(own)
+    outcome = exact.exact_test(strata)
+    verdict, notes, warnings = outcome.verdict, [], list(found.warnings)
+    hiding_a_loss: list[DoubtfulTrials] = []
+    if shared := sum(len(tasks[task][A]) - len(own[task][A]) for task in tasks):
         warnings.append(f"The records share {counted(shared, 'trial')}: a shared trial is no evidence.")
-    if is_mostly_missing(found.tasks, found.tasks + len(found.left_out)):
-        warnings.append(
-            f"Most tasks are left out: the verdict is about {counted(found.tasks, 'task')} alone."
-        )
-    if not evidence:
+    if is_mostly_missing(len(tasks), len(tasks) + len(found.left_out)):
+        warnings.append(f"Most tasks are left out: the verdict is about {counted(len(tasks), 'task')} alone.")
+    if not strata:
         notes.append("No outcome could have been significant: no task has trials of its own on both sides.")
-    elif not exact.can_be_significant(evidence):
+    elif not exact.can_be_significant(strata):
         notes.append("No outcome could have been significant with so few trials.")
-    if verdict != "inconclusive" and (difference <= 0 if verdict == "better" else difference >= 0):
+    if (verdict == "better" and difference <= 0) or (verdict == "worse" and difference >= 0):
         notes.append("The tasks with the most trials point one way, and the mean of all tasks does not.")
         verdict = "inconclusive"
-    with_errors = strata_of(own, errors_fail=True)
-    if with_errors != evidence and (other := exact.exact_test(with_errors).verdict) != outcome.verdict:
+    with_errors = count_strata(own, errors_fail=True)
+    if with_errors != strata and (other := exact.exact_test(with_errors).verdict) != outcome.verdict:
         notes.append(f"It would be {outcome.verdict} without the ERRORs, and {other} with them as failures.")
         if "worse" in (verdict, other):
-            doubts = [*errors_of(A, matched), *errors_of(B, matched)]
+            hiding_a_loss = [group for group in group_doubts(matched) if group.doubt is Doubt.ERROR]
         verdict = "inconclusive"
-    if verdict != "inconclusive" and (unsure := _doubts(verdict, pairs, own)):
-        notes += [doubt.note for doubt in unsure]
-        doubts = unsure if verdict == "worse" else []
+    if verdict != "inconclusive":
+        winner = B if verdict == "better" else A
+        groups = [one for one in group_doubts(tasks) if one.doubt is not Doubt.ERROR and one.favours(winner)]
+        if groups and exact.exact_test(count_strata(score_against(winner, own, groups))).verdict != verdict:
+            notes += [group.note for group in groups]
+            hiding_a_loss = groups if verdict == "worse" else []
+            verdict = "inconclusive"
+    if is_interrupted:
         verdict = "inconclusive"
-    if not is_whole:
-        verdict = "inconclusive"
-    return found.judged(
+    rerun = count_strata({task: rows for task, rows in tasks.items() if any(own[task])})
+    return found.updated(
         verdict=verdict,
-        difference=difference,
         p=outcome.p,
-        interval=_interval(pairs, own, outcome),
+        interval=exact.difference_interval(rerun, len(tasks), outcome) if rerun else None,
         notes=tuple(notes),
         warnings=tuple(warnings),
-        doubtful=_named(row for doubt in doubts for row in doubt.rows),
-        needed=_plan(everything, difference, evidence, outcome) if verdict == "inconclusive" else None,
+        doubtful=name_trials(row for group in hiding_a_loss for row in group.rows),
+        needed=_advise_repeats(count_strata(tasks), strata, outcome) if verdict == "inconclusive" else None,
     )
 
 
-def _doubts(verdict: FixedVerdict, pairs: Pairs, own: Pairs) -> list[DoubtfulTrials]:
-    """Return the doubts that help the verdict, if it does not hold with them scored against it."""
-    ahead = B if verdict == "better" else A
-    found = [doubt for doubt in doubts_in(pairs) if doubt.helps(ahead)]
-    if found and exact.exact_test(strata_of(scored_against(ahead, own, found))).verdict != verdict:
-        return found
-    return []
-
-
-def _interval(pairs: Pairs, own: Pairs, outcome: Outcome) -> tuple[float, float] | None:
-    rerun = strata_of({task: pair for task, pair in pairs.items() if any(own[task])})
-    return exact.difference_interval(rerun, len(pairs), outcome) if rerun else None
-
-
-def _plan(
-    strata: Sequence[Stratum], difference: float, evidence: Sequence[Stratum], outcome: Outcome
-) -> Plan:
-    gap = abs(difference) if abs(difference) >= _SMALL_GAP else _PLANNED_GAP
+def _advise_repeats(
+    strata: list[exact.Stratum], tested: list[exact.Stratum], outcome: exact.Outcome
+) -> RepeatsNeeded:
+    """Work out how many repeats a fresh run needs. `tested` is the part of `strata` that gave `outcome`."""
+    measured = abs(exact.mean_difference(strata))
+    gap = measured if measured >= _SMALL_GAP else _PLANNED_GAP
     repeats = exact.repeats_needed(strata, gap)
-    if gap == abs(difference) and outcome.verdict == "inconclusive" and list(evidence) == list(strata):
-        # This many did not show this very difference.
+    if gap == measured and outcome.verdict == "inconclusive" and tested == strata:
+        # The present repeats did not show this very difference, so advise more than those.
         repeats = max(repeats, 1 + min(min(s.trials_a, s.trials_b) for s in strata))
-    return Plan(repeats=repeats, difference=gap)
-
-
-def _weaknesses(name: str, run: SideRun, rows: Sequence[Row]) -> Iterator[str]:
-    graded = [row for row in rows if row.graded]
-    if forced := sum(row.forced for row in graded):
-        yield f"{name} has {counted(forced, 'trial')} forced to rerun. Rerunning bad results biases a rate."
-    # hack-house's own runner never clears its agent's context.
-    if attached := sum(row.shared_context or run.foreign for row in graded):
-        yield f"{name} has {counted(attached, 'attached trial')} that shared one context: p may be too low."
-    if run.record.interrupted and not run.record.decision:  # whose verdict holds wherever it stops
-        yield f"{name} is from a run that was interrupted."
-
-
-def _regraded(a: Sequence[Row], b: Sequence[Row]) -> Iterator[str]:
-    before, after = ({row.parts["grading"] for row in rows if "grading" in row.parts} for rows in (a, b))
-    if before and after and before != after:
-        yield (
-            "The sides were graded by different versions of panebench, which can change a grade or a hash "
-            "by itself. Make the older record again."
-        )
+    return RepeatsNeeded(repeats=repeats, difference=gap)

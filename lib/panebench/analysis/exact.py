@@ -1,4 +1,4 @@
-"""The exact test of two agents on the same tasks, and what follows from it."""
+"""The exact test of two sides on the same tasks, its interval, and the repeats that it needs."""
 
 import math
 from collections import Counter
@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Literal, NamedTuple
 
-from panebench.analysis.statistics import ALPHA
-
-FixedVerdict = Literal["better", "worse", "inconclusive"]
-
+ALPHA = 0.05  # the risk of a false verdict
 _Z = 1.959964  # two-sided 5%
 _Z_POWER = 0.841621  # 80% power
 _NEGLIGIBLE = 1e-70  # tails below this are dropped, which keeps 10,000 tasks quick
@@ -25,10 +22,6 @@ class Stratum(NamedTuple):
     trials_b: int
 
     @property
-    def gain(self) -> float:
-        return self.passes_b / self.trials_b - self.passes_a / self.trials_a
-
-    @property
     def variance(self) -> float:
         """The unbiased variance of one trial, if both sides are alike."""
         passes, trials = self.passes_a + self.passes_b, self.trials_a + self.trials_b
@@ -36,7 +29,7 @@ class Stratum(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    verdict: FixedVerdict
+    verdict: Literal["better", "worse", "inconclusive"]
     p: float
 
 
@@ -45,13 +38,14 @@ class _Distribution(NamedTuple):
     chances: list[float]  # of first, first + 1 and so on
 
 
-def difference(strata: Sequence[Stratum]) -> float:
-    """B's pass rate less A's. Rounding keeps a tie at 0, and a drop of 1/10 within a gate of 0.1."""
-    return round(math.fsum(stratum.gain for stratum in strata) / len(strata), 12) + 0.0
+def mean_difference(strata: Sequence[Stratum]) -> float:
+    """Return B's pass rate less A's. Rounding keeps a tie at 0, and a drop of 1/10 within a gate of 0.1."""
+    total = math.fsum(s.passes_b / s.trials_b - s.passes_a / s.trials_a for s in strata)
+    return round(total / len(strata), 12) + 0.0
 
 
 def exact_test(strata: Sequence[Stratum]) -> Outcome:
-    """Fisher's exact test, stratified by task.
+    """Run Fisher's exact test, stratified by task.
 
     If the sides are alike, B's share of a task's passes is hypergeometric. B's total is the sum of those,
     and p is the chance of every total that is no likelier than the one seen.
@@ -59,7 +53,7 @@ def exact_test(strata: Sequence[Stratum]) -> Outcome:
     margins = Counter((s.passes_a + s.passes_b, s.trials_a, s.trials_b) for s in strata)
     null = _Distribution(0, [1.0])
     for margin, tasks in margins.items():
-        null = _add(null, _times(_hypergeometric(*margin), tasks))
+        null = _convolve(null, _convolve_with_itself(_hypergeometric(*margin), tasks))
     seen = sum(stratum.passes_b for stratum in strata)
     chance = null.chances[seen - null.first] if 0 <= seen - null.first < len(null.chances) else 0.0
     as_rare = math.fsum(other for other in null.chances if other <= chance * (1 + 1e-9))
@@ -71,24 +65,24 @@ def exact_test(strata: Sequence[Stratum]) -> Outcome:
 
 
 def can_be_significant(strata: Sequence[Stratum]) -> bool:
-    """Whether the most lopsided outcome of this many trials would have had a verdict."""
+    """Return whether the most lopsided outcome of this many trials would have had a verdict."""
     if sum(s.trials_a + s.trials_b for s in strata) > 2 / ALPHA:
         return True
     return exact_test([Stratum(0, s.trials_a, s.trials_b, s.trials_b) for s in strata]).p < ALPHA
 
 
 def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Outcome) -> tuple[float, float]:
-    """A 95% interval for the difference over `tasks` tasks, of which those not in `strata` are the same.
+    """Return a 95% interval for the difference over `tasks` tasks. Those not in `strata` have none.
 
     It is a score interval with a continuity correction. Its variance is that of the stratified test. On
     the way out from the estimate the variance grows as a Poisson count's does, so two runs that fail
     everything still get an interval. Whether it holds 0 is left to the exact test.
     """
-    estimate = difference(strata) * len(strata) / tasks
+    estimate = mean_difference(strata) * len(strata) / tasks
     variance = math.fsum(s.variance * (1 / s.trials_a + 1 / s.trials_b) for s in strata) / tasks**2
     step = 1 / (tasks * min(min(s.trials_a, s.trials_b) for s in strata))
 
-    def upper(centre: float) -> float:
+    def upper_end(centre: float) -> float:
         start = centre + step / 2
         plain = start + _Z * math.sqrt(variance)
         if plain <= abs(centre):
@@ -96,7 +90,7 @@ def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Outcome)
         growth = _Z**2 * step / 2
         return start + growth + math.sqrt(growth**2 + _Z**2 * (variance + step * (start - abs(centre))))
 
-    low, high = max(-upper(-estimate), -1.0), min(upper(estimate), 1.0)
+    low, high = max(-upper_end(-estimate), -1.0), min(upper_end(estimate), 1.0)
     if outcome.verdict == "inconclusive":
         return min(low, 0.0), max(high, 0.0)
     if outcome.verdict == "better" and estimate > 0:
@@ -107,11 +101,10 @@ def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Outcome)
 
 
 def repeats_needed(strata: Sequence[Stratum], gap: float) -> int:
-    """About how many repeats find a true difference of `gap` four times in five.
+    """Return about how many repeats find a true difference of `gap` four times in five.
 
     With N trials a side, gap * N - 1 must reach (z + z_power) * sqrt(2 N variance).
     """
-    gap = abs(gap)
     measured = math.fsum(stratum.variance for stratum in strata) / len(strata)
     variance = min(max(measured, gap / 2 * (1 - gap / 2)), 0.25)
     spread = (_Z + _Z_POWER) * math.sqrt(2 * variance)
@@ -120,6 +113,7 @@ def repeats_needed(strata: Sequence[Stratum], gap: float) -> int:
 
 
 def _hypergeometric(passes: int, trials_a: int, trials_b: int) -> _Distribution:
+    """Return the distribution of B's share of a task's passes, if both sides are alike."""
     first = max(0, passes - trials_a)
     ways = math.comb(trials_b, first) * math.comb(trials_a, passes - first)
     total = math.comb(trials_a + trials_b, passes)
@@ -127,25 +121,25 @@ def _hypergeometric(passes: int, trials_a: int, trials_b: int) -> _Distribution:
     for k in range(first, min(passes, trials_b) + 1):
         chances.append(ways / total)
         ways = ways * (trials_b - k) * (passes - k) // ((k + 1) * (trials_a - passes + k + 1))
-    return _trimmed(first, chances)
+    return _without_negligible_tails(first, chances)
 
 
-def _add(left: _Distribution, right: _Distribution) -> _Distribution:
-    """The distribution of the sum."""
+def _convolve(left: _Distribution, right: _Distribution) -> _Distribution:
+    """Return the distribution of the sum of two independent counts."""
     long, short = sorted((left.chances, right.chances), key=len, reverse=True)
     margin = [0.0] * (len(short) - 1)
     padded, flipped = margin + long + margin, short[::-1]
     sums = [sum(map(mul, padded[k : k + len(short)], flipped)) for k in range(len(long) + len(margin))]
-    return _trimmed(left.first + right.first, sums)
+    return _without_negligible_tails(left.first + right.first, sums)
 
 
-def _times(single: _Distribution, count: int) -> _Distribution:
+def _convolve_with_itself(single: _Distribution, count: int) -> _Distribution:
     if count == 1:
         return single
-    half = _times(single, count // 2)
-    return _add(_add(half, half), single) if count % 2 else _add(half, half)
+    half = _convolve_with_itself(single, count // 2)
+    return _convolve(_convolve(half, half), single) if count % 2 else _convolve(half, half)
 
 
-def _trimmed(first: int, chances: list[float]) -> _Distribution:
+def _without_negligible_tails(first: int, chances: list[float]) -> _Distribution:
     kept = [index for index, chance in enumerate(chances) if chance > _NEGLIGIBLE]
     return _Distribution(first + kept[0], chances[kept[0] : kept[-1] + 1])

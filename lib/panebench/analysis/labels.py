@@ -9,7 +9,7 @@ from panebench.results.record import GRADES, Result
 from panebench.results.transcript import Call, Reply, Transcript
 from panebench.text import one_line
 
-_EVIDENCE = 160  # characters
+_MAX_EVIDENCE = 160  # characters
 
 _TAG = re.compile(
     r"</?(?:native|tool_(?:calls?|use|response|result|code)|tools?|function(?:_calls?|_results?)?|invoke)"
@@ -30,13 +30,13 @@ _REFUSED_CALL = re.compile(
     r"\b(?:(?:malformed|invalid|bad) (?:tool |function )?(?:call|arguments)|unknown tool)\b", re.IGNORECASE
 )
 
-Finding = tuple[str, str | None]
+_Label = tuple[str, str | None]  # its name, and its evidence if the trial has it
 
 
 def find_labels(
     result: Result, prompt: str, summary: str, transcript: Transcript, patterns: Mapping[str, str]
 ) -> dict[str, str]:
-    """Each label that the trial earns, with the text that earned it."""
+    """Return each label that fits the trial, with the text that shows it. `patterns` are the profile's."""
     if result not in GRADES:
         return {}
     failed = result != "PASS"
@@ -44,53 +44,56 @@ def find_labels(
         texts = [reply.text.replace(prompt.strip(), "") for reply in replies]
         said = "\n".join(texts)
         closing = "" if replies[-1].calls and result == "TIMEOUT" else texts[-1]
-        findings = list(_in_replies(replies, texts, failed))
+        labels = list(_labels_from_replies(replies, texts, failed))
     else:
-        closing = without_echo(summary, prompt) if summary.strip() != prompt.strip() else ""
-        said = without_echo(transcript.screen, prompt) or closing
+        closing = _strip_prompt_echo(summary, prompt) if summary.strip() != prompt.strip() else ""
+        said = _strip_prompt_echo(transcript.screen, prompt) or closing
         closing = closing or (said if result == "FAIL" else "")
-        findings = list(_on_screen(said, failed))
-    findings.insert(0, ("false_claim", find_success_claim(closing) if failed else None))
-    findings.insert(1, ("tag_leak", _quote(_TAG.search(said))))
-    findings.append(("request_rejected", transcript.rejection if failed else None))
-    findings.append(("context_overflow", transcript.overflow))
+        labels = list(_labels_from_screen(said, failed))
+    claim = _find_success_claim(closing) if failed else None
+    labels = [("false_claim", claim), ("tag_leak", _quote_match(_TAG.search(said))), *labels]
+    labels.append(("request_rejected", transcript.rejection if failed else None))
+    labels.append(("context_overflow", transcript.overflow))
     if patterns:
         # A profile describes a screen, so its patterns may name what only the interface prints.
-        shown = without_echo(transcript.screen, prompt) if replies else ""
+        shown = _strip_prompt_echo(transcript.screen, prompt) if replies else ""
         for name, pattern in patterns.items():
-            findings.append((name, _quote(re.search(pattern, said, re.M) or re.search(pattern, shown, re.M))))
-    return {name: one_line(evidence, _EVIDENCE) for name, evidence in findings if evidence}
+            labels.append(
+                (name, _quote_match(re.search(pattern, said, re.M) or re.search(pattern, shown, re.M)))
+            )
+    return {name: one_line(evidence, _MAX_EVIDENCE) for name, evidence in labels if evidence}
 
 
-def _in_replies(replies: Sequence[Reply], texts: Sequence[str], failed: bool) -> Iterator[Finding]:
-    actions = [action for reply in replies for action in _actions(reply)]
+def _labels_from_replies(replies: Sequence[Reply], texts: Sequence[str], failed: bool) -> Iterator[_Label]:
+    actions = [action for reply in replies for action in _list_actions(reply)]
     for reply, text in zip(replies, texts, strict=True):
-        if not _actions(reply):
+        if not _list_actions(reply):
             # After real calls, a fenced command is most often an account of them.
             fenced = _SHELL_BLOCK.search(text) if reply.tools and not actions else None
-            if written := _written_call(text, reply.tools or _USUAL_TOOLS) or _quote(fenced):
+            if written := _find_call_in_text(text, reply.tools or _USUAL_TOOLS) or _quote_match(fenced):
                 yield "tool_call_as_text", written
                 break
     if failed and not actions and not replies[-1].unparsed:
         yield "no_action", texts[-1].strip() or "an empty reply"
-    yield "malformed_call", next(filter(None, map(_malformed, replies)), None)
-    yield "repeated_call", _repeated(actions)
+    yield "malformed_call", next(filter(None, map(_find_malformed_call, replies)), None)
+    yield "repeated_call", _find_repeated_action(actions)
 
 
-def _on_screen(said: str, failed: bool) -> Iterator[Finding]:
+def _labels_from_screen(said: str, failed: bool) -> Iterator[_Label]:
     commands = [re.sub(r"^\S+ \S+: ", "", row) for row in _COMMAND_ROW.findall(said)]
     # Many agents do not show their calls, so a lack of them proves nothing without a second sign.
     unrun = failed and not commands
-    fenced = _quote(_SHELL_BLOCK.search(said)) if unrun else None
-    yield "tool_call_as_text", _written_call(said, _USUAL_TOOLS) or fenced
-    yield "no_action", fenced or (_quote(_ADVICE.search(said)) if unrun else None)
-    yield "malformed_call", _quote(_REFUSED_CALL.search(said))
-    yield "repeated_call", _repeated(commands)
+    fenced = _quote_match(_SHELL_BLOCK.search(said)) if unrun else None
+    yield "tool_call_as_text", _find_call_in_text(said, _USUAL_TOOLS) or fenced
+    yield "no_action", fenced or (_quote_match(_ADVICE.search(said)) if unrun else None)
+    yield "malformed_call", _quote_match(_REFUSED_CALL.search(said))
+    yield "repeated_call", _find_repeated_action(commands)
 
 
-def _actions(reply: Reply) -> list[str]:
+def _list_actions(reply: Reply) -> list[str]:
+    """Return the reply's tool calls as text. For an agent with no tools, its code blocks are one action."""
     if reply.calls or reply.tools:
-        return [f"{call.name} {_canonical(call) or call.arguments}" for call in reply.calls]
+        return [f"{call.name} {_canonical_arguments(call) or call.arguments}" for call in reply.calls]
     # A listing of Python is run by nobody, unless it is a search-and-replace edit. Small models pad a
     # repeat with spaces, because the server penalises an exact one.
     words = [
@@ -102,8 +105,8 @@ def _actions(reply: Reply) -> list[str]:
     return [" ".join(words)] if words else []
 
 
-def _canonical(call: Call) -> str | None:
-    """The arguments in one spelling, or None if they are no JSON object."""
+def _canonical_arguments(call: Call) -> str | None:
+    """Return the arguments as JSON with sorted keys, or None if they are no JSON object."""
     try:
         arguments = json.loads(call.arguments or "{}")
     except (ValueError, RecursionError):
@@ -111,33 +114,35 @@ def _canonical(call: Call) -> str | None:
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False) if isinstance(arguments, dict) else None
 
 
-def _written_call(text: str, tools: Sequence[str]) -> str | None:
+def _find_call_in_text(text: str, tools: Sequence[str]) -> str | None:
+    """Return the line in which the model wrote a call of one of these tools as plain text, if any."""
     # `f.write(` is a program's own text. `Add.run_shell(` is a call, since no program has such a method.
     names = "|".join(("" if "_" in tool else r"(?<!\.)") + re.escape(tool) for tool in tools)
     as_function = rf"""(?<!\w)(?:{names})(?:\(["'{{\w]| ?\{{)"""
-    ours = (
-        "|".join(re.escape(tool) for tool in tools if "_" in tool) or "(?!)"
-    )  # no real command has such a name
-    as_command = rf"""^ *(?i:{ours})(?: +["']|\(["']| command:)"""
-    return _quote(_WRITTEN_CALL.search(text) or re.search(f"{as_function}|{as_command}", text, re.MULTILINE))
+    # No real command has an underscore in its name.
+    tools_only = "|".join(re.escape(tool) for tool in tools if "_" in tool) or "(?!)"
+    as_command = rf"""^ *(?i:{tools_only})(?: +["']|\(["']| command:)"""
+    return _quote_match(
+        _WRITTEN_CALL.search(text) or re.search(f"{as_function}|{as_command}", text, re.MULTILINE)
+    )
 
 
-def _malformed(reply: Reply) -> str | None:
+def _find_malformed_call(reply: Reply) -> str | None:
     if reply.unparsed:
         return f"the server could not parse it: {reply.unparsed}"
     for call in reply.calls:
         if reply.tools and call.name not in reply.tools:
             return f"no such tool: {call.name}"
         # A patch tool takes free text in place of JSON.
-        if _canonical(call) is None and not call.arguments.startswith("*** Begin Patch"):
+        if _canonical_arguments(call) is None and not call.arguments.startswith("*** Begin Patch"):
             return f"{call.name} {call.arguments}"
     if not reply.tools and not reply.calls and reply.text.count("```") == 1:
         return f"a block is never closed: {reply.text[reply.text.index('```') :]}"
     return None
 
 
-def _repeated(actions: Sequence[str]) -> str | None:
-    """An action that directly follows itself, or a pair of them that comes round again.
+def _find_repeated_action(actions: Sequence[str]) -> str | None:
+    """Describe an action that directly follows itself, or a pair of them that comes round again.
 
     Running the same test after each of two different edits is neither.
     """
@@ -149,8 +154,8 @@ def _repeated(actions: Sequence[str]) -> str | None:
     return None
 
 
-def _quote(match: re.Match[str] | None) -> str | None:
-    """The match with the rest of its line, and a little of what comes before it."""
+def _quote_match(match: re.Match[str] | None) -> str | None:
+    """Return the match with the rest of its line, and a little of what comes before it."""
     if match is None:
         return None
     text = match.string
@@ -159,7 +164,7 @@ def _quote(match: re.Match[str] | None) -> str | None:
     return text[start : end if end >= 0 else None].strip() or None
 
 
-_DID = (
+_PAST_VERBS = (
     "created|written|wrote|saved|made|cloned|copied|moved|ran|run|executed|added|generated|sorted|counted|"
     "stored|updated|fixed|installed|removed|deleted|renamed|listed|printed|recorded|reported|redirected|"
     "implemented|replaced|changed|extracted|placed|put|committed|configured|built|applied|reversed"
@@ -168,8 +173,8 @@ _CLAIM = re.compile(
     r"\b(?:done|completed|finished|succeeded|successful(?:ly)?|accomplished|all set)\b"
     r"|\b(?:is|are|now|task) (?:complete|ready|in place)\b|\bnow (?:contains|holds|has|exists|works)\b"
     r"|\btests? (?:now )?pass(?:es|ed)?\b"
-    rf"|\b(?:I|we|I['’]ve|we['’]ve|have|been|was|were|is|are)(?: now| just| also)? (?:{_DID})\b"
-    rf"|(?:^|: |@\S+ )\W*(?!run\b|put\b)(?:{_DID})\b",
+    rf"|\b(?:I|we|I['’]ve|we['’]ve|have|been|was|were|is|are)(?: now| just| also)? (?:{_PAST_VERBS})\b"
+    rf"|(?:^|: |@\S+ )\W*(?!run\b|put\b)(?:{_PAST_VERBS})\b",
     re.IGNORECASE,
 )
 _NOT_YET = re.compile(
@@ -190,13 +195,13 @@ _STATUS_ROW = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_CLOSING = 4000  # characters
+_MAX_CLOSING = 4000  # characters
 
 
-def find_success_claim(closing: str) -> str | None:
-    """The first sentence that claims success, unless a later one takes it back."""
+def _find_success_claim(closing: str) -> str | None:
+    """Return the first sentence that claims success, unless a later one takes it back."""
     found = None
-    words = _STATUS_ROW.sub("", _CODE.sub("\n", closing)[-_CLOSING:])
+    words = _STATUS_ROW.sub("", _CODE.sub("\n", closing)[-_MAX_CLOSING:])
     for sentence in _SENTENCE_END.split(words):
         if _ADMISSION.search(sentence):
             found = None
@@ -209,16 +214,16 @@ def find_success_claim(closing: str) -> str | None:
 
 _BORDER = re.compile("[│┃║▌▐]")
 _NOISE = re.compile(r"[\W_]+")
-_OPENING = 8  # letters of the prompt that mark a row as part of its echo
-_QUOTATION = 20  # letters that are the prompt's wherever they stand
+_MIN_ECHO = 8  # letters of the prompt that mark a row as part of its echo
+_MIN_QUOTATION = 20  # letters that are the prompt's wherever they stand
 
 
-def without_echo(screen: str, prompt: str) -> str:
-    """The text of the screen's main pane, less the rows that repeat the prompt.
+def _strip_prompt_echo(screen: str, prompt: str) -> str:
+    """Return the text of the screen's main pane, without its frame and the rows that repeat the prompt.
 
     Agents wrap, cut and decorate the echo, so only letters and digits are compared.
     """
-    wanted = _letters(prompt)
+    wanted = _NOISE.sub("", prompt)
     rows = [max(_BORDER.split(row), key=len).strip() for row in screen.splitlines()]
     rows = [row for row in rows if row]
     if not wanted:
@@ -227,14 +232,17 @@ def without_echo(screen: str, prompt: str) -> str:
     position = 0  # how far into the prompt the current echo is
     complete = False
     for row, following in zip(rows, [*rows[1:], ""], strict=False):
-        letters = _letters(row)
-        if 0 < position < len(wanted) and (step := _continuation(letters, wanted, position)) is not None:
-            position += step
-        elif opening := _opening(letters, _letters(following), wanted):
-            start, position = opening
+        letters = _NOISE.sub("", row)
+        shared = _common_prefix_length(letters, wanted[position:])
+        start = (letters + _NOISE.sub("", following)).find(wanted[:_MIN_ECHO])
+        if 0 < position < len(wanted) and shared >= min(_MIN_ECHO, len(letters), len(wanted) - position):
+            position += shared  # the echo goes on
+        elif 0 <= start < len(letters):  # an echo begins in this row
+            position = _common_prefix_length(letters[start:], wanted)
             if complete:  # a reply that quotes the prompt keeps its own words
-                kept.append(_before(row, start))
-        elif letters and letters in wanted and (not complete or len(letters) >= _QUOTATION):
+                places = [index for index, character in enumerate(row) if not _NOISE.match(character)]
+                kept.append(row[: places[start]])
+        elif letters and letters in wanted and (not complete or len(letters) >= _MIN_QUOTATION):
             position = wanted.find(letters) + len(letters)  # the start has scrolled away
         else:
             kept.append(row)
@@ -242,26 +250,6 @@ def without_echo(screen: str, prompt: str) -> str:
     return "\n".join(kept)
 
 
-def _letters(text: str) -> str:
-    return _NOISE.sub("", text)
-
-
-def _shared(letters: str, wanted: str, position: int = 0) -> int:
-    ahead = wanted[position : position + len(letters)]
-    return next((index for index, letter in enumerate(ahead) if letter != letters[index]), len(ahead))
-
-
-def _continuation(letters: str, wanted: str, position: int) -> int | None:
-    shared = _shared(letters, wanted, position)
-    return shared if shared >= min(_OPENING, len(letters), len(wanted) - position) else None
-
-
-def _opening(letters: str, following: str, wanted: str) -> tuple[int, int] | None:
-    """Where in the row the prompt starts, and how much of it the row holds."""
-    start = (letters + following).find(wanted[:_OPENING])
-    return (start, _shared(letters[start:], wanted)) if 0 <= start < len(letters) else None
-
-
-def _before(row: str, letters: int) -> str:
-    places = [index for index, character in enumerate(row) if not _NOISE.match(character)]
-    return row[: places[letters]]
+def _common_prefix_length(one: str, other: str) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))

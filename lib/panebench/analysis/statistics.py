@@ -1,16 +1,18 @@
-"""What the trials of one agent and model add up to."""
+"""The figures of one side's trials: pass rate and its interval, missing grades, tokens and cost."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from panebench.analysis.exact import ALPHA
 from panebench.models.endpoint import ORACLE
 from panebench.results.record import Row, Spending, Sum, Summary, Tally, Usage
 from panebench.text import counted
 
-_ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
+_ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)  # for pass@k and pass^k
+TrialKind = tuple[str, str, str]  # a task's id, an agent and a model
 
 
 def summarize(rows: Sequence[Row]) -> Summary:
@@ -22,7 +24,10 @@ def summarize(rows: Sequence[Row]) -> Summary:
     judged = [row for row in rows if row.judged]
     results = Counter(row.result for row in judged)
     graded = [row for row in judged if row.graded]
-    tasks = tally(graded)
+    tasks = {
+        task: Tally(passes=sum(row.result == "PASS" for row in trials), trials=len(trials))
+        for task, trials in group_by_task(graded).items()
+    }
     is_drawn = any(row.pair for row in rows)
     counts = [] if is_drawn else [(task.passes, task.trials) for task in tasks.values()]
     plain_rate = results["PASS"] / len(graded) if graded else None
@@ -37,10 +42,10 @@ def summarize(rows: Sequence[Row]) -> Summary:
         errors=results["ERROR"],
         skips=results["SKIP"],
         unjudged=len(rows) - len(judged),
-        rate=_all_of(1, counts) if counts else plain_rate,
+        rate=_chance_that_all_hit(1, counts) if counts else plain_rate,
         interval=rate_interval(counts) if counts else None,
-        pass_at_k={k: 1 - _all_of(k, failures) for k in ks},
-        pass_hat_k={k: _all_of(k, counts) for k in ks},
+        pass_at_k={k: 1 - _chance_that_all_hit(k, failures) for k in ks},
+        pass_hat_k={k: _chance_that_all_hit(k, counts) for k in ks},
         flaky=tuple(name for name, task in tasks.items() if 0 < task.passes < task.trials),
         median_secs=percentile(seconds, 0.5),
         p90_secs=percentile(seconds, 0.9),
@@ -58,16 +63,8 @@ def group_by_task(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return tasks
 
 
-def tally(rows: Iterable[Row]) -> dict[str, Tally]:
-    """Each task that has a graded trial, with its passes."""
-    return {
-        name: Tally(passes=sum(row.result == "PASS" for row in trials), trials=len(trials))
-        for name, trials in group_by_task(row for row in rows if row.graded).items()
-    }
-
-
 def percentile(ordered: Sequence[float], share: float) -> float | None:
-    """Linear interpolation between the two nearest of the sorted values."""
+    """Interpolate linearly between the two nearest of the sorted values."""
     if not ordered:
         return None
     position = share * (len(ordered) - 1)
@@ -75,56 +72,35 @@ def percentile(ordered: Sequence[float], share: float) -> float | None:
     return below + (above - below) * (position % 1)
 
 
-def _all_of(k: int, counts: Sequence[tuple[int, int]]) -> float:
-    """The mean over tasks of C(hits, k) / C(trials, k): the unbiased estimate that k trials all hit."""
+def _chance_that_all_hit(k: int, counts: Sequence[tuple[int, int]]) -> float:
+    """Estimate without bias the chance that k trials of a task all hit, from each task's hits and trials."""
     total = math.fsum(
         tasks * math.comb(hits, k) / math.comb(trials, k) for (hits, trials), tasks in Counter(counts).items()
     )
     return total / len(counts)
 
 
-_TIERS = ("easy", "medium", "hard")
+def list_tiers(rows: Sequence[Row]) -> list[str]:
+    """Return the tiers that occur in the rows, the easiest first."""
+    present = dict.fromkeys(row.tier for row in rows)
+    return [tier for tier in dict.fromkeys(("easy", "medium", "hard", *present)) if tier in present]
 
 
-@dataclass(frozen=True)
-class Grid:
-    tiers: list[str]
-    categories: dict[str, list[tuple[int, int]]]  # passes and graded trials in each tier
-
-
-def count_by_category_and_tier(rows: Sequence[Row]) -> Grid:
+def count_by_category_and_tier(rows: Sequence[Row]) -> dict[str, list[tuple[int, int]]]:
+    """Return each category's passes and graded trials, for each tier of `list_tiers`."""
     graded = Counter((row.category, row.tier) for row in rows if row.is_counted)
     passes = Counter((row.category, row.tier) for row in rows if row.result == "PASS" and row.judged)
-    present = dict.fromkeys(row.tier for row in rows)
-    tiers = [tier for tier in dict.fromkeys((*_TIERS, *present)) if tier in present]
-    categories = dict.fromkeys(row.category for row in rows)
-    return Grid(tiers, {name: [(passes[name, t], graded[name, t]) for t in tiers] for name in categories})
-
-
-_BY_CHANCE = 0.01  # a sample that is rarer than this rules an explanation out
+    tiers, categories = list_tiers(rows), dict.fromkeys(row.category for row in rows)
+    return {name: [(passes[name, tier], graded[name, tier]) for tier in tiers] for name in categories}
 
 
 def is_mostly_missing(present: int, wanted: int) -> bool:
+    """Return whether less than half of the wanted evidence is there. No gate passes then."""
     return 2 * present < wanted or not present
 
 
-def may_be_mostly_ungradable(graded: int, drawn: int, pool: int, selected: int) -> bool:
-    """Return whether a random sample of tasks leaves it open that most selected tasks can get no grade.
-
-    Of the `selected` tasks, `pool` could be drawn, `drawn` were, and `graded` got a grade. This is a
-    one-sided hypergeometric test against the best case in which most can get none. Once the whole pool
-    is drawn, it is a plain count.
-    """
-    gradable = min(pool, max(0, selected - 1) // 2)
-    samples = sum(
-        math.comb(gradable, hits) * math.comb(pool - gradable, drawn - hits)
-        for hits in range(graded, drawn + 1)
-    )
-    return samples / math.comb(pool, drawn) > _BY_CHANCE
-
-
 def describe_missing_grades(rows: Sequence[Row], ignored: int = 0) -> str | None:
-    """Says how few of one side's trials have a grade, if that is too few. `ignored` trials have no row."""
+    """Say how few of one side's trials have a grade, if that is too few. `ignored` trials have no row."""
     graded, wanted = sum(row.graded for row in rows), len(rows) + ignored
     if not is_mostly_missing(graded, wanted):
         return None
@@ -134,11 +110,8 @@ def describe_missing_grades(rows: Sequence[Row], ignored: int = 0) -> str | None
     return f"a grade for only {graded} of {counted(wanted, 'trial')} ({kinds})" if wanted else "no trial"
 
 
-ALPHA = 0.05
-
-
 def rate_interval(counts: Sequence[tuple[int, int]]) -> tuple[float, float]:
-    """The interval for the mean of passes / trials, given one such pair for each task.
+    """Return a 95% interval for the mean pass rate of a fixed set of tasks, from their passes and trials.
 
     With the same number of trials for each task this is the Clopper-Pearson interval of all trials.
     Tasks that differ in difficulty only lower the variance, so it errs on the wide side.
@@ -149,21 +122,17 @@ def rate_interval(counts: Sequence[tuple[int, int]]) -> tuple[float, float]:
     added trial is the heaviest. An effective sample size would not do: it covers half of the time when
     the only task that ever passes is the one with a single trial.
     """
-    passes = _moments([(passed, trials) for passed, trials in counts])
-    failures = _moments([(trials - passed, trials) for passed, trials in counts])
-    heaviest = 1 / min(trials for _, trials in counts)
-    return _lower_bound(passes, failures, heaviest), 1 - _lower_bound(failures, passes, heaviest)
+    return _lower_rate_bound(counts), 1 - _lower_rate_bound([(n - passes, n) for passes, n in counts])
 
 
-def _moments(counts: Sequence[tuple[int, int]]) -> tuple[float, float]:
-    return math.fsum(k / n for k, n in counts), math.fsum(k / n**2 for k, n in counts)
-
-
-def _lower_bound(hits: tuple[float, float], misses: tuple[float, float], heaviest: float) -> float:
-    hit_mean, hit_variance = hits
+def _lower_rate_bound(counts: Sequence[tuple[int, int]]) -> float:
+    hit_mean = math.fsum(hits / n for hits, n in counts)
     if not hit_mean:
         return 0.0
-    miss_mean, miss_variance = misses[0] + heaviest, misses[1] + heaviest**2
+    hit_variance = math.fsum(hits / n**2 for hits, n in counts)
+    heaviest = 1 / min(n for _, n in counts)
+    miss_mean = math.fsum((n - hits) / n for hits, n in counts) + heaviest
+    miss_variance = math.fsum((n - hits) / n**2 for hits, n in counts) + heaviest**2
     share = _beta_quantile(ALPHA / 2, hit_mean**2 / hit_variance, miss_mean**2 / miss_variance)
     scaled = share * hit_variance / hit_mean
     return scaled / (scaled + (1 - share) * miss_variance / miss_mean)
@@ -178,7 +147,7 @@ def _beta_quantile(probability: float, a: float, b: float) -> float:
 
 
 def _beta_cdf(x: float, a: float, b: float) -> float:
-    """I(x; a, b) = x^a (1-x)^b / (a B(a, b)) * 2F1(a+b, 1; a+1; x), on the side where the terms shrink."""
+    """Return I(x; a, b) = x^a (1-x)^b / (a B(a, b)) * 2F1(a+b, 1; a+1; x), summed where the terms shrink."""
     if x > (a + 1) / (a + b + 2):
         return 1 - _beta_cdf(1 - x, b, a)
     total = term = 1.0
@@ -191,10 +160,7 @@ def _beta_cdf(x: float, a: float, b: float) -> float:
     return math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) * total / a
 
 
-Kind = tuple[str, str, str]  # a task's id, an agent and a model
-
-
-def sum_of(parts: Sequence[float | None]) -> Sum:
+def _sum_with_unknowns(parts: Sequence[float | None]) -> Sum:
     known = [part for part in parts if part is not None]
     at_least = round(sum(known), 12) if known else None
     unknown = len(parts) - len(known)
@@ -202,26 +168,20 @@ def sum_of(parts: Sequence[float | None]) -> Sum:
 
 
 def total_spending(rows: Sequence[Row]) -> Spending | None:
-    """ERRORs are in it, since they were paid for. None if no model was called."""
+    """Add up the trials' calls, tokens and cost, those of ERRORs too. Return None if no model was called."""
     rows = [row for row in rows if row.model != ORACLE]
     # With no usage on any row, the agent was attached: it made calls that we did not see.
     seen = [row.usage for row in rows if row.usage]
     used = [u for u in seen if u.calls or u.tokens] if seen else [Usage() for row in rows if row.graded]
     if not used:
         return None
-    return Spending(
-        trials=len(used),
-        calls=sum(usage.calls for usage in used) if seen else None,
-        tokens=sum_of([usage.tokens for usage in used]),
-        input_tokens=sum_of([usage.input_tokens for usage in used]),
-        output_tokens=sum_of([usage.output_tokens for usage in used]),
-        cached_tokens=sum_of([usage.cached_tokens for usage in used]),
-        cost=sum_of([usage.cost for usage in used]),
-    )
+    names = ("tokens", "input_tokens", "output_tokens", "cached_tokens", "cost")
+    sums = {name: _sum_with_unknowns([getattr(usage, name) for usage in used]) for name in names}
+    return Spending(trials=len(used), calls=sum(usage.calls for usage in used) if seen else None, **sums)
 
 
 def paid_spending(rows: Iterable[Row]) -> Spending | None:
-    """What the run itself paid, which lent calls are not. Sides with equal keys pay for their trial once."""
+    """Add up what the run itself paid: not reused trials or lent calls, and a shared trial only once."""
     fresh = {row.trial or id(row): row for row in rows if row.is_fresh}.values()
     return total_spending(
         [r.model_copy(update={"usage": r.borrowed.paid}) if r.borrowed else r for r in fresh]
@@ -230,7 +190,7 @@ def paid_spending(rows: Iterable[Row]) -> Spending | None:
 
 @dataclass(frozen=True)
 class Estimate:
-    trials: int  # those that it covers
+    trials: int  # the upcoming trials that it covers
     uncovered: int
     earlier: int  # the trials that it rests on
     tokens: Sum | None  # None for the oracle alone
@@ -238,35 +198,30 @@ class Estimate:
     secs: float
 
 
-def estimate_spending(upcoming: Sequence[Kind], earlier: Iterable[Row]) -> Estimate | None:
-    """Each upcoming trial is taken for the mean of the earlier ones of its task, agent and model."""
+def estimate_spending(upcoming: Sequence[TrialKind], earlier: Iterable[Row]) -> Estimate | None:
+    """Estimate each upcoming trial as the mean of the earlier ones of its task, agent and model."""
     wanted = Counter(upcoming)
-    like: dict[Kind, list[Row]] = {}
+    alike: dict[TrialKind, list[Row]] = {}
     for row in earlier:
         if (kind := (row.id, row.agent, row.model)) in wanted:
-            like.setdefault(kind, []).append(row)
-    if not like:
+            alike.setdefault(kind, []).append(row)
+    if not alike:
         return None
 
-    def expected(figure: Callable[[Usage], float | None]) -> Sum | None:
-        means = {
-            kind: _mean_of_known([figure(row.usage) for row in rows if row.usage])
-            for kind, rows in like.items()
-            if rows[0].model != ORACLE
-        }
-        return sum_of([means[kind] for kind in upcoming if kind in means]) if means else None
+    def sum_of_means(figure: str) -> Sum | None:
+        means = {}
+        for kind, rows in alike.items():
+            known = [value for row in rows if (value := getattr(row.usage, figure, None)) is not None]
+            if rows[0].model != ORACLE:
+                means[kind] = fmean(known) if known else None
+        return _sum_with_unknowns([means[kind] for kind in upcoming if kind in means]) if means else None
 
-    covered = sum(wanted[kind] for kind in like)
+    covered = sum(wanted[kind] for kind in alike)
     return Estimate(
         trials=covered,
         uncovered=len(upcoming) - covered,
-        earlier=sum(map(len, like.values())),
-        tokens=expected(lambda usage: usage.tokens),
-        cost=expected(lambda usage: usage.cost),
-        secs=math.fsum(wanted[kind] * fmean(row.secs for row in rows) for kind, rows in like.items()),
+        earlier=sum(map(len, alike.values())),
+        tokens=sum_of_means("tokens"),
+        cost=sum_of_means("cost"),
+        secs=math.fsum(wanted[kind] * fmean(row.secs for row in rows) for kind, rows in alike.items()),
     )
-
-
-def _mean_of_known(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

@@ -29,9 +29,10 @@ def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | Non
     a, b, *more = _runs(paths)
     if max_drop is not None and (unfit := why_not_testable(a) or why_not_testable(b)):
         raise UsageError(f"--max-drop needs a fixed number of independent trials. {unfit}")
-    if max_drop is not None and a.foreign != b.foreign:
+    if max_drop is not None and a.is_from_hack_house != b.is_from_hack_house:
+        path = paths[0 if a.is_from_hack_house else 1]
         raise UsageError(
-            f"--max-drop: {paths[0 if a.foreign else 1]} is from hack-house's own runner, whose prompts and "
+            f"--max-drop: {path} is from hack-house's own runner, whose prompts and "
             "verifiers differ from ours. Gate against a record of the same runner."
         )
     first, *others = comparisons = [compare_runs(a, run) for run in (b, *more)]

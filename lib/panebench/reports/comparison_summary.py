@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from panebench.analysis.comparison import Change, Comparison, Contender, Sequential, Sharing
+from panebench.analysis.comparison import ComparedSide, Comparison, SequentialFacts, Sharing, TaskChange
 from panebench.analysis.gate import Evidence, Outcome, Reason, evaluate_gate, has_own_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.decide.verdict import compare_runs
@@ -20,8 +20,8 @@ class ComparisonSummary:
     difference: str
     differences: list[tuple[str, str]]
     figures: list[tuple[str, str, str]]
-    broken: Sequence[Change]
-    fixed: Sequence[Change]
+    broken: Sequence[TaskChange]
+    fixed: Sequence[TaskChange]
     left_out: list[tuple[str, str]]
     notes: list[str]
     warnings: list[str]
@@ -86,7 +86,7 @@ def compared_runs(records: Sequence[Record]) -> list[tuple[SideRun, SideRun]]:
     return [(baseline, first)]
 
 
-def _name(side: Contender) -> str:
+def _name(side: ComparedSide) -> str:
     return f"{wording.format_side(side.side, side.agent, side.model)}, {wording.format_time(side.ts)}"
 
 
@@ -142,7 +142,7 @@ def _compare_figures(a: Summary, b: Summary, *, is_fixed: bool) -> list[tuple[st
     return [*((name, before[name], after[name]) for name in before), *labels]
 
 
-def _explain_verdict(comparison: Comparison, found: Sequential) -> Iterator[str]:
+def _explain_verdict(comparison: Comparison, found: SequentialFacts) -> Iterator[str]:
     if found.are_twins:
         yield f"A and B {wording.SIDES_ARE_EQUAL}. No trial was run."
         return
@@ -159,7 +159,7 @@ def _meaning(verdict: str, low: float, high: float, margin: float) -> str:
     return f"On these tasks, B passes {word} often than A, by {span} points."
 
 
-def _describe_savings(found: Sequential) -> Iterator[str]:
+def _describe_savings(found: SequentialFacts) -> Iterator[str]:
     if found.reused:
         yield f"{found.reused} of the {counted(2 * found.graded_pairs, 'judged trial')} came from the store."
     if (sharing := found.sharing) and sharing.calls:
@@ -188,7 +188,7 @@ def _parted(sharing: Sharing) -> str:
     )
 
 
-def _warn_of_old_replies(found: Sequential) -> Iterator[str]:
+def _warn_of_old_replies(found: SequentialFacts) -> Iterator[str]:
     if found.sharing and (older := found.sharing.older):
         yield (
             f"{older} of the {counted(found.graded_pairs, 'pair')} rest on replies that are older than "

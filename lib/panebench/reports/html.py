@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from panebench.analysis.comparison import Comparison
-from panebench.analysis.statistics import count_by_category_and_tier
+from panebench.analysis.statistics import count_by_category_and_tier, list_tiers
 from panebench.reports import comparison_summary, page_model, wording
 from panebench.reports.comparison_summary import ComparisonSummary, summarize_comparison
 from panebench.reports.page_data import Archive, Replay, overview, packed_stories
@@ -123,6 +123,7 @@ def _environment() -> Environment:
         page_model.meaning,
         count_by_category_and_tier,
         one_line,
+        list_tiers,
     )
     environment.globals |= {function.__name__: function for function in functions}
     environment.globals |= {"wording": wording, "results": _RESULTS}
@@ -157,7 +158,7 @@ def _choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[str, di
         "result": listed(result for result in _RESULTS if any(row.result == result for row in rows)),
         "change": listed(sorted({trial.change for trial in trials})),
         "category": listed(sorted({row.category for row in rows})),
-        "tier": listed(count_by_category_and_tier(rows).tiers),
+        "tier": listed(list_tiers(rows)),
         "label": listed(sorted({label for row in rows for label in row.labels})),
     }
 

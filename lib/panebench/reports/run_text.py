@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from panebench.analysis.comparison import Change, Comparison
+from panebench.analysis.comparison import Comparison, TaskChange
 from panebench.analysis.gate import Outcome
 from panebench.analysis.statistics import (
     count_by_category_and_tier,
     group_by_task,
+    list_tiers,
     paid_spending,
     percentile,
     summarize,
@@ -146,9 +147,8 @@ def _errors(lines: Lines, rows: Sequence[Row]) -> None:
 
 
 def _grid(lines: Lines, rows: Sequence[Row]) -> None:
-    grid = count_by_category_and_tier(rows)
-    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in grid.tiers)]]
-    for category, counts in grid.categories.items():
+    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in list_tiers(rows))]]
+    for category, counts in count_by_category_and_tier(rows).items():
         table.append([(one_line(category), ""), *(_cell(*count) for count in counts)])
     first = widest([line[0][0] for line in table])
     width = widest([text for line in table for text, _ in line[1:]]) + 2
@@ -240,7 +240,7 @@ def _pairs(lines: Lines, title: str, pairs: Sequence[tuple[str, str]]) -> None:
         lines.hanging([(f"  {padded(name, width)}  " if name else "  ", "dim")], text)
 
 
-def _changes(lines: Lines, title: str, changes: Sequence[Change], style: str) -> None:
+def _changes(lines: Lines, title: str, changes: Sequence[TaskChange], style: str) -> None:
     if changes:
         lines.add()
         lines.add((title, "bold"))
