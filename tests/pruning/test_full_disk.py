@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from panebench.pruning.inventory import Names
-from panebench.pruning.removal import old_in, remove_old
+from panebench.pruning.removal import find_old_items, remove_old_items
 from panebench.results.lookup import AttemptIndex
 from panebench.results.store import Store
 from tests.reports.stored import put
@@ -35,6 +34,7 @@ def store(tmp_path):
     return Store(tmp_path / "store")
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("fill", [NO_BLOCKS, NO_INODES, f"{NO_BLOCKS}; {NO_INODES}"])
 def test_a_full_disk_is_freed_and_reruns_are_still_forced(store, tmp_path, fill):
     rows = [put(store) for _ in range(3)]
@@ -67,7 +67,7 @@ def test_a_prune_that_is_cut_short_leaves_no_trial_unmarked_and_the_next_one_fin
         unlink(path, **flags)
 
     def prune():
-        remove_old(Store(store.root), old_in(store, time.time() + 1, (), Names()), {lost})
+        remove_old_items(Store(store.root), find_old_items(store, time.time() + 1, ()), {lost})
 
     with monkeypatch.context() as patch, suppress(Killed):
         patch.setattr(Path, "unlink", unlink_until_killed)

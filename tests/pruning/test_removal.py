@@ -12,8 +12,8 @@ import pytest
 
 from panebench.analysis.doubts import SecondTries
 from panebench.errors import RigError, UsageError
-from panebench.pruning.inventory import Names, find_baselines
-from panebench.pruning.removal import old_in, remove_old
+from panebench.pruning.inventory import find_baselines, find_own_baselines
+from panebench.pruning.removal import find_old_items, remove_old_items
 from panebench.results.attempt import Attempt, Files, FinalState, LastTurn
 from panebench.results.files import write_record
 from panebench.results.lookup import AttemptIndex, AttemptKey
@@ -43,8 +43,9 @@ def age(folder="."):
 def prune(store, *spared, projects=()):
     """Gives the ids of the trials that are left."""
     store = Store(store.root)
-    baselines = find_baselines(store.root, spared, projects)
-    remove_old(store, old_in(store, time.time() - 3600, baselines.paths, baselines.names))
+    baselines = find_own_baselines(store.root, spared)
+    baselines.update(*(find_baselines(other.project, other.store) for other in projects))
+    remove_old_items(store, find_old_items(store, time.time() - 3600, baselines))
     return {row.trial for row in store.every_row()}
 
 
@@ -142,7 +143,7 @@ def test_so_it_is_where_the_image_went_too_and_has_a_new_id(store):
     put(store, parts={"task": "installs", "image": lost})
     put(store, parts={"task": "plain", "image": kept})
     age()
-    remove_old(store, old_in(store, time.time(), (), Names()), {lost})
+    remove_old_items(store, find_old_items(store, time.time(), ()), {lost})
     again = [put(Store(store.root), parts={"task": task, "image": new}) for task in ("installs", "plain")]
     assert [(row.forced, row.forced_by) for row in again] == [(True, store.command), (False, "")]
 

@@ -1,1 +1,1 @@
-"""What `prune` may remove from a store and from the engine, and its removal."""
+"""Finds what `prune` may remove from a store and from the container engine, and removes it."""

@@ -1,4 +1,4 @@
-"""Chooses what goes from a store, and removes it."""
+"""Chooses the trials, records and images that are old and not needed, and removes those of a store."""
 
 import errno
 import os
@@ -10,119 +10,117 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panebench.pruning import inventory
-from panebench.pruning.inventory import Item, Names, StoredTrial, names_in
+from panebench.pruning.inventory import Item, StoredTrial
 from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.pruned import TOMBSTONE, Mark, add_marks, tombstone_name, tombstones
 from panebench.results.store import ROW, Store
+from panebench.results.uses import IMAGE_ID
 from panebench.sandbox.images import ImageInfo
 
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+# Not the sandbox image: it is in nearly every key, and one that is built again has another id.
+_PRUNABLE_TAG = re.compile(r"localhost/panebench-(?:task|agent):[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
-class Old:
-    """What can go from a store."""
+class OldItems:
+    """What can be removed from a store."""
 
     records: Sequence[Item]
     trials: Sequence[StoredTrial]
     contents: Sequence[Item]
     pointers: Sequence[Item]
     kept_trials: int
-    kept_images: frozenset[str]  # those that what stays was made in
+    kept_images: frozenset[str]  # the images that the remaining trials and records name
+    unkept_images: frozenset[str]  # those that only the old trials name
 
     @property
     def items(self) -> list[Item]:
         return [*self.records, *self.trials, *self.contents, *self.pointers]
 
-    @property
-    def unkept_images(self) -> frozenset[str]:
-        """The images that only the old trials were made in."""
-        return Names.union(trial.names for trial in self.trials).images - self.kept_images
 
-
-def old_in(store: Store, cutoff: float, baselines: Collection[Path], named: Names) -> Old:
-    """`named` is what the baselines name."""
+def find_old_items(store: Store, cutoff: float, baselines: Collection[Path]) -> OldItems:
+    """Return what in a store is older than `cutoff`, and is needed by no baseline and nothing younger."""
 
     def is_old(item: Item) -> bool:
         return item.is_ours and item.time < cutoff
 
-    records, names = [], [named]
-    for record in inventory.records_in(store):
+    needed = {name for path in baselines for name in inventory.ids_in_record(path)}
+    records = []
+    for record in inventory.list_dated_records(store):
         if is_old(record) and record.path.resolve() not in baselines and inventory.is_our_record(record.path):
             records.append(record)
         elif os.path.isfile(record.path):
-            names.append(names_in(record.path))
-    trials = inventory.trials_in(store)
-    wanted = _with_lenders(Names.union([*names, *(t.names for t in trials if not is_old(t))]), trials)
-    kept = [trial for trial in trials if not is_old(trial) or trial.trial in wanted.trials]
-    return Old(
+            needed |= inventory.ids_in_record(record.path)
+    trials = inventory.list_trials(store)
+    needed.update(*(trial.ids for trial in trials if not is_old(trial)))
+    # A needed trial needs its lender too. All grades of one attempt have its id, so they stay together.
+    while more := {name for trial in trials if trial.trial in needed for name in trial.ids} - needed:
+        needed |= more
+    kept = [trial for trial in trials if not is_old(trial) or trial.trial in needed]
+    old = [trial for trial in trials if is_old(trial) and trial.trial not in needed]
+    return OldItems(
         records,
-        [trial for trial in trials if is_old(trial) and trial.trial not in wanted.trials],
-        _unused_contents(filter(is_old, inventory.contents_in(store)), kept),
-        list(filter(is_old, _unused_pointers(store, wanted.trials & {trial.trial for trial in kept}))),
+        old,
+        _unused_contents(filter(is_old, inventory.list_contents(store)), kept),
+        list(filter(is_old, _unused_pointers(store, needed & {trial.trial for trial in kept}))),
         len(kept),
-        wanted.images,
+        frozenset(filter(IMAGE_ID.fullmatch, needed)),
+        frozenset(name for trial in old for name in trial.ids - needed if IMAGE_ID.fullmatch(name)),
     )
 
 
-def _with_lenders(names: Names, trials: Sequence[StoredTrial]) -> Names:
-    """All grades of one attempt have its id, so they stay or go together."""
-    while True:
-        more = Names.union([names, *(trial.names for trial in trials if trial.trial in names.trials)])
-        if more == names:
-            return names
-        names = more
-
-
 def _unused_contents(contents: Iterable[Item], kept: Sequence[StoredTrial]) -> list[Item]:
+    """Return those of the stored contents that the snapshot of no kept trial refers to."""
     unused = {item.path.name: item for item in contents}
     for trial in kept if unused else ():
         try:
-            for name in inventory.contents_of(trial):
+            for name in inventory.contents_used_by(trial):
                 unused.pop(name, None)
-        except OSError:  # so it may use any
+        except OSError:  # the unreadable snapshot may use any of them
             return []
     return list(unused.values())
 
 
 def _unused_pointers(store: Store, kept: Collection[str]) -> list[Item]:
-    """A family of attempts goes whole or not at all, and never if it has a reason for a forced rerun.
+    """Return the files in the index of attempts that no kept trial needs.
 
+    A family of attempts goes whole or not at all, and never if it holds a reason for a forced rerun.
     Else an edit of the checks would regrade some attempts, and give the others an unmarked second try.
     """
     families: dict[Path, list[tuple[Item, AttemptPointer | None]]] = defaultdict(list)
-    for item, pointer in inventory.pointers_in(store):
+    for item, pointer in inventory.list_pointers(store):
         families[item.path.parent].append((item, pointer))
     replaced = AttemptIndex(store).replaced
 
-    def matters(pointer: AttemptPointer) -> bool:
+    def must_stay(pointer: AttemptPointer) -> bool:
         return bool(pointer.trial in kept or pointer.trial in replaced or pointer.gap or pointer.void)
 
-    unused = (family for family in families.values() if not any(p and matters(p) for _, p in family))
+    unused = (family for family in families.values() if not any(p and must_stay(p) for _, p in family))
     return [item for family in unused for item, _ in family]
 
 
-def remove_old(store: Store, old: Old, lost_images: Collection[str] = ()) -> None:
-    """Remove what is old. `lost_images` are the ids of the images that go too.
+def remove_old_items(store: Store, old: OldItems, lost_images: Collection[str] = ()) -> None:
+    """Remove the old items from a store. `lost_images` are the ids of the images that are removed too.
 
     Nothing is written until the space is free. If this is cut short, no trial is left without its mark or
     its contents, and the next call finishes the work.
     """
     for record in old.records:
         record.path.unlink(missing_ok=True)
-    no_room = []  # a folder's list of names can need a new block, which another trial may free
+    postponed = []  # on a full disk a rename can fail, until another trial's removal has freed a block
     for trial in sorted(old.trials, key=lambda trial: trial.needs_mark):
         try:
             _remove_trial(store, trial, lost_images)
         except OSError as error:
-            if error.errno not in _FULL:
+            if error.errno not in _DISK_FULL:
                 raise
-            no_room.append(trial)
-    for trial in no_room:
+            postponed.append(trial)
+    for trial in postponed:
         _remove_trial(store, trial, lost_images)
     for item in (*old.pointers, *old.contents):
         item.path.unlink(missing_ok=True)
-    _file_tombstones(store)
+    _convert_tombstones(store)
     for folder in {item.path.parent for item in (*old.pointers, *old.trials)}:
         with suppress(OSError):  # it holds more
             if folder.parent != store.root:
@@ -130,20 +128,20 @@ def remove_old(store: Store, old: Old, lost_images: Collection[str] = ()) -> Non
 
 
 def _remove_trial(store: Store, trial: StoredTrial, lost_images: Collection[str]) -> None:
-    """Remove its files. Its folder stays as a tombstone if a rerun must be marked."""
+    """Remove a trial's files. If a rerun must be marked, its folder stays, renamed as a tombstone."""
     folder = trial.path
     if trial.needs_mark:
-        by = store.command if trial.is_standing else store.forcer(trial.key)
-        also = "" if trial.names.images.isdisjoint(lost_images) else trial.key_in_any_image
-        folder = folder.rename(folder.with_name(tombstone_name(Mark(trial.key, trial.trial, by), also)))
-    for path in sorted(folder.iterdir(), key=lambda path: path.name == ROW):  # it names the others
+        by = store.command if trial.is_reusable else store.forcer(trial.key)
+        loose_key = "" if trial.ids.isdisjoint(lost_images) else trial.key_in_any_image
+        folder = folder.rename(folder.with_name(tombstone_name(Mark(trial.key, trial.trial, by), loose_key)))
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == ROW):  # last, as it lists the others
         path.unlink()
     if not TOMBSTONE.fullmatch(folder.name):
         folder.rmdir()
 
 
-def _file_tombstones(store: Store) -> None:
-    """Replace the tombstones by lines in the file of marks. If the disk is full again, they stay."""
+def _convert_tombstones(store: Store) -> None:
+    """Replace the empty folders of pruned trials by lines in the file of marks, unless the disk is full."""
     found = {
         path: marks for path, marks in tombstones(store.root).items() if inventory.is_direct(store.root, path)
     }
@@ -151,11 +149,11 @@ def _file_tombstones(store: Store) -> None:
     try:
         add_marks(store.marks_file, marks)
     except OSError as error:
-        if error.errno in _FULL:
+        if error.errno in _DISK_FULL:
             return
         raise
     for key in {mark.key for mark in marks}:
-        by = store.root / "aside" / f"{key}.by"  # its mark now says that
+        by = store.root / "aside" / f"{key}.by"  # who forced it, which its mark says too
         if not (by.is_symlink() or by.parent.is_symlink()):
             by.unlink(missing_ok=True)
     for path in found:
@@ -163,33 +161,29 @@ def _file_tombstones(store: Store) -> None:
             path.rmdir()
 
 
-# Not the sandbox image: it is in nearly every key, and one that is built again has another id.
-_OURS = re.compile(r"localhost/panebench-(?:task|agent):[0-9a-f]{32}")
-
-
 @dataclass(frozen=True)
 class OldImage:
     image: ImageInfo
     size: int  # beyond the image that it was made from
-    used: float
-    spares_base: bool = False  # one is wanted and has no tag, so the engine would take it along
+    last_used: float
+    spares_base: bool = False  # a needed base has no tag, so the engine would remove that too
 
 
-def old_images(
+def find_old_images(
     images: Sequence[ImageInfo], cutoff: float, uses: Mapping[str, float], wanted: Collection[str]
 ) -> list[OldImage]:
-    """Each before the one that it was made from.
+    """Return the images of ours that can be removed, each before the one that it was made from.
 
-    What a kept image was made from stays too. We find a derived image by the id behind its base's tag.
+    What a kept image was made from stays too, since we find a derived image by the id of its base.
     """
     lineage = _Lineage(images)
 
-    def used(image: ImageInfo) -> float:
+    def last_used(image: ImageInfo) -> float:
         return max(image.created, uses.get(image.id, 0))
 
     def is_old(image: ImageInfo) -> bool:
-        is_ours = bool(image.tags) and all(map(_OURS.fullmatch, image.tags))
-        return is_ours and used(image) < cutoff and image.id not in wanted
+        is_ours = bool(image.tags) and all(map(_PRUNABLE_TAG.fullmatch, image.tags))
+        return is_ours and last_used(image) < cutoff and image.id not in wanted
 
     def spares_base(image: ImageInfo) -> bool:
         return any(base.id in wanted and not base.tags for base in lineage.bases(image))
@@ -198,11 +192,11 @@ def old_images(
     needed = {base.id for image in kept for base in lineage.bases(image)}
     old = [image for image in images if is_old(image) and image.id not in needed]
     old.sort(key=lambda image: (len(image.layers), image.created), reverse=True)
-    return [OldImage(image, lineage.own_size(image), used(image), spares_base(image)) for image in old]
+    return [OldImage(image, lineage.own_size(image), last_used(image), spares_base(image)) for image in old]
 
 
 class _Lineage:
-    """By layers, since an image that was loaded from an archive has no parent."""
+    """Tells which image was made from which by their layers, since a loaded image has no parent."""
 
     def __init__(self, images: Sequence[ImageInfo]) -> None:
         self._by_layers: dict[tuple[str, ...], list[ImageInfo]] = defaultdict(list)
@@ -210,10 +204,12 @@ class _Lineage:
             self._by_layers[image.layers].append(image)
 
     def bases(self, image: ImageInfo) -> Iterator[ImageInfo]:
+        """Yield every image that this one was made from, directly or not."""
         for count in range(1, len(image.layers) + 1):
             for other in self._by_layers.get(image.layers[:count], ()):
                 if other is not image and (count < len(image.layers) or other.created <= image.created):
                     yield other
 
     def own_size(self, image: ImageInfo) -> int:
+        """Return the bytes that an image adds to its largest tagged base."""
         return max(0, image.size - max((base.size for base in self.bases(image) if base.tags), default=0))
