@@ -1,12 +1,13 @@
 import os
 import signal
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
+from tests.fake_engine import FakeEngine
 from tests.in_process import InProcessProject
 from tests.private_images import private_storage
 from tests.project import Project
@@ -58,9 +59,12 @@ def model():
 
 
 @pytest.fixture
-def container():
-    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
-        yield container
+def container(request):
+    """A real container in a slow test, and one of the fake engine in any other."""
+    with ExitStack() as stack:
+        if not is_slow(request.node):
+            stack.enter_context(stack.enter_context(closing(FakeEngine())).in_place_of_podman())
+        yield stack.enter_context(fresh_container(Sandbox(DEFAULT_IMAGE)))
 
 
 @pytest.fixture

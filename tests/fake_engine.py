@@ -12,11 +12,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from unittest.mock import patch
 
 from panebench.host import ownership
+from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.overlay import Overlay
 
@@ -50,6 +52,9 @@ class FakeContainer:
         said = self._unshare.stdout.readline().decode().strip()
         assert said.isdigit(), f"The quick tests need user namespaces: see CONTRIBUTING.md. {said}"
         self.pid = int(said)
+        self._unshare.stdin.write(b"\n")  # once this comes back, process 1 has its final name
+        self._unshare.stdin.flush()
+        self._unshare.stdout.readline()
 
     def _make_root(self):
         for name in ("root", "tmp", "proc", "dev", "etc/stubs"):
@@ -116,8 +121,8 @@ class _Running:
 class _Folder(Overlay):
     """Reads all files of a fake container as its changes, less those that every container starts with."""
 
-    def changes(self, keep):
-        entries, times = super().changes(keep)
+    def changes(self, store):
+        entries, times = super().changes(store)
         given = (*_PROGRAM_FOLDERS, "/etc/stubs", "/etc/passwd")
         return {path: entry for path, entry in entries.items() if path not in given}, times
 
@@ -132,8 +137,12 @@ class FakeEngine:
         self._background = []
         self._folder = Path(tempfile.mkdtemp(prefix="fake-engine-"))
 
-    def start(self, *arguments, **options):
-        """Stand in for the function through which every call of an engine goes."""
+    @contextmanager
+    def in_place_of_podman(self):
+        with patch.object(cli, "start", self._start), patch.object(Overlay, "find", self._find_overlay):
+            yield
+
+    def _start(self, *arguments, **options):
         self.calls.append(arguments)
         match arguments:
             case ["--version"]:
@@ -205,8 +214,7 @@ class FakeEngine:
         stdout, stderr = process.communicate(given.encode() if is_text else None)
         return _Answer(stdout or b"", process.returncode, stderr)
 
-    def overlay_of(self, pid):
-        """Stand in for the function that finds a container's changed files."""
+    def _find_overlay(self, pid):
         (container,) = (one for one in list(self.containers.values()) if one.pid == pid)
         return _Folder(pid, str(container.root), [], "user.overlay.")
 

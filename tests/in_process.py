@@ -23,15 +23,16 @@ Docker, building an image, and Python in a snippet, which `clean_checks` uses.
 
 import copy
 import dataclasses
-import gc
+import importlib.metadata
 import os
+import re
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, chdir, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,8 +42,6 @@ import doit.cmd_run
 import panebench.__main__
 from panebench.host import ownership, stopping
 from panebench.host.processes import all_processes
-from panebench.sandbox import cli
-from panebench.sandbox.overlay import Overlay
 from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane
 from panebench.terminal.tmux import private_server
@@ -57,6 +56,7 @@ FATAL = "fatal"  # one that ends the run at once
 STOP = "stop"  # Ctrl-C during the trial
 
 _MAINS = {"doit": doit.__main__.main, "panebench": panebench.__main__.main}
+_entry_points = cache(importlib.metadata.entry_points)  # a third of a command's time, for doit's plugins
 _STUB = '#!/bin/sh\necho "$0 does not run in a quick test. Mark it as slow." >&2\nexit 125\n'
 
 
@@ -111,7 +111,6 @@ class InProcessProject(Project):
     @contextmanager
     def _stand_ins(self):
         replacements = {
-            cli.start: self.engine.start,
             private_server: fake_server,
             Pane: partial(FakePane, self.engine),
             Driver: FakeDriver,
@@ -122,7 +121,7 @@ class InProcessProject(Project):
         }
         _replace(replacements)
         try:
-            with patch.object(Overlay, "of", self.engine.overlay_of):
+            with self.engine.in_place_of_podman():
                 yield
         finally:
             _replace({fake: real for real, fake in replacements.items()})
@@ -154,50 +153,55 @@ def _our_modules():
 def _replace(replacements):
     """Replace objects under whatever name and in whichever module panebench has them."""
     by_id = {id(old): new for old, new in replacements.items()}
-    for module in _our_modules():
-        names = vars(module)
-        names.update({name: by_id[id(value)] for name, value in names.items() if id(value) in by_id})
+    for names in map(vars, _our_modules()):
+        if not by_id.keys().isdisjoint(map(id, names.values())):
+            names.update({name: by_id[id(value)] for name, value in names.items() if id(value) in by_id})
+
+
+@cache
+def _state_of(module):
+    """Return the functions that empty a module's caches, and the names of its private variables."""
+    values = vars(module).values()
+    resets = [value.cache_clear for value in values if callable(value) and hasattr(value, "cache_clear")]
+    resets += [value.clear for value in values if isinstance(value, threading.Event)]
+    private = [name for name in vars(module) if re.fullmatch("_[a-z][a-z_]*", name)]
+    return resets, [name for name in private if isinstance(vars(module)[name], set | frozenset | dict | list)]
 
 
 def _clear_caches_and_copy_state():
     """Return the module, name and a copy of each private variable of panebench that a command may change."""
     state = []
     for module in _our_modules():
-        for name, value in vars(module).items():
-            if callable(value) and hasattr(value, "cache_clear"):
-                value.cache_clear()
-            elif name.islower() and name[0] == "_" != name[1:2]:
-                if isinstance(value, set | frozenset | dict | list):
-                    state.append((module, name, copy.copy(value)))
-                elif isinstance(value, threading.Event):
-                    value.clear()
+        resets, names = _state_of(module)
+        for reset in resets:
+            reset()
+        state += [(module, name, copy.copy(getattr(module, name))) for name in names]
     return state
 
 
 @contextmanager
 def _as_new_process(argv, folder, env):
     """Give a command its arguments, folder and environment, and undo what it changes in the process."""
-    state = _clear_caches_and_copy_state()
+    state, modules = _clear_caches_and_copy_state(), set(sys.modules)
     try:
         with (
             chdir(folder),
             patch.dict(os.environ, env, clear=True),
             patch.multiple(sys, argv=argv, path=sys.path.copy(), dont_write_bytecode=True),
+            patch.object(importlib.metadata, "entry_points", _entry_points),
         ):
             yield
     finally:
-        gc.unfreeze()
-        gc.enable()
         _clear_caches_and_copy_state()
         for module, name, value in state:
             setattr(module, name, value)
-        _forget_modules_under(folder.parent)
+        _forget_modules_under(folder.parent, sys.modules.keys() - modules)
 
 
-def _forget_modules_under(folder):
+def _forget_modules_under(folder, names):
     """Have dodo.py, and what it imports from the project, loaded anew by the next command."""
-    for name, module in list(sys.modules.items()):
-        if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(f"{folder}/"):
+    for name in names:
+        if (getattr(sys.modules[name], "__dict__", {}).get("__file__") or "").startswith(f"{folder}/"):
             del sys.modules[name]
     for path in [path for path in sys.path_importer_cache if path.startswith(f"{folder}/")]:
         del sys.path_importer_cache[path]
