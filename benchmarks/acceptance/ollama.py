@@ -111,7 +111,7 @@ def play(server, requests, most=4):
                     call.tokens and call.tokens.input
                     for call, _, _ in read_exchange(channel.call_log.exchange)
                 ],
-                [bool(note.overflow) for note in channel.call_log.notes],
+                [bool(note.overflow) for note in channel.call_log.calls],
                 channel.call_log.transcript().overflow,
             )
             for way, channel in channels.items()

@@ -7,7 +7,7 @@ from tests.gateway.calls import KEY
 
 @pytest.fixture
 def gateway(monkeypatch):
-    monkeypatch.setattr("panebench.gateway.call.RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr("panebench.gateway.forwarding.RETRY_WAITS", (0, 0, 0))
     monkeypatch.setattr("panebench.gateway.upstream.BACK_OFF", (0.05,))
     with Gateway() as gateway:
         yield gateway

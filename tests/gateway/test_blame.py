@@ -140,7 +140,7 @@ def test_the_model_under_test_must_be_among_those_called(gateway, channel, model
 
 @pytest.mark.parametrize("is_hung", [False, True])
 def test_a_call_left_unanswered_is_followed_by_one_token(gateway, channel, model, monkeypatch, is_hung):
-    monkeypatch.setattr("panebench.gateway.upstream.PROBE_PATIENCE", 0.2 if is_hung else 60)
+    monkeypatch.setattr("panebench.gateway.upstream.PROBE_TIMEOUT", 0.2 if is_hung else 60)
     release = threading.Event()
     model.script = lambda r: say("Hi") if "max_tokens" in r and not is_hung else release.wait(60) and say("")
     connection = send(channel.url, body=FIRST)
@@ -317,7 +317,7 @@ def test_a_throttle_holds_every_trial_and_their_clocks(model):
 
 
 def test_a_throttle_that_outlasts_our_patience_is_an_error(channel, model, monkeypatch):
-    monkeypatch.setattr("panebench.gateway.upstream.PATIENCE", 0.3)
+    monkeypatch.setattr("panebench.gateway.upstream.THROTTLE_TIMEOUT", 0.3)
     model.script = lambda request: (429, "slow down")
     assert ask(channel)[0] == 502
     assert "slow down" in channel.fault
@@ -342,7 +342,7 @@ def test_an_agent_that_gives_up_during_a_wait_cannot_hide_it(gateway, channel, m
 
 
 def test_a_reply_past_the_limit_is_an_error_at_once(channel, model, monkeypatch):
-    monkeypatch.setattr("panebench.gateway.upstream.MOST_REPLY_BYTES", 2**20)
+    monkeypatch.setattr("panebench.gateway.upstream.MAX_REPLY_BYTES", 2**20)
     model.script = lambda request: (200, json.dumps("x" * 2**21))
     assert (ask(channel)[0], len(model.requests)) == (502, 1)
     assert "over 1 MiB" in channel.fault

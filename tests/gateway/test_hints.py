@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from panebench.gateway.server_errors import wait_hint
+from panebench.gateway.server_errors import parse_retry_after
 
 NOW = 1_800_000_000
 SOON = datetime.fromtimestamp(NOW + 40, UTC).isoformat().replace("+00:00", "Z")
@@ -29,4 +29,4 @@ SOON = datetime.fromtimestamp(NOW + 40, UTC).isoformat().replace("+00:00", "Z")
 )
 def test_each_way_to_say_how_long(monkeypatch, headers, body, seconds):
     monkeypatch.setattr(time, "time", lambda: NOW)
-    assert wait_hint(headers, body) == seconds
+    assert parse_retry_after(headers, body) == seconds

@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from panebench.gateway.call_log import Unlimited
+from panebench.gateway.call_log import Meter
 from panebench.gateway.channel import ChannelConfig
-from panebench.gateway.overflow import overflow
+from panebench.gateway.overflow import explain_overflow
 from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Tokens, read_exchange
 from panebench.trials.redaction import redact_json
@@ -61,7 +61,7 @@ def test_a_secret_that_a_stream_spells_out_in_parts_is_not_kept(gateway, model):
     ],
 )
 def test_the_signs_of_a_cut(least, read, context, last, is_cut):
-    assert bool(overflow(least, read, context, last)) == is_cut
+    assert bool(explain_overflow(least, read, context, last)) == is_cut
 
 
 def test_a_first_request_that_is_cut_is_an_error_and_a_later_one_is_noted(gateway, model):
@@ -137,7 +137,7 @@ def test_an_image_is_not_taken_for_text(gateway, model):
         assert gateway.conclude(channel) is None
 
 
-class Counting(Unlimited):
+class Counting(Meter):
     def __init__(self):
         self.spent = []
 

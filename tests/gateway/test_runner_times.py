@@ -124,4 +124,4 @@ def test_a_profiles_patterns_apply_beside_them():
 
 def test_the_difference_that_is_shown_is_the_real_one():
     difference = Matcher(()).difference(*both("Ran 2 tests in {0.001|0.002}s\n{OK|FAILED}"))
-    assert (difference.was, difference.now) == ('"Ran 2 tests in …\\nOK"', '"Ran 2 tests in …\\nFAILED"')
+    assert difference.endswith(': "Ran 2 tests in …\\nOK" → "Ran 2 tests in …\\nFAILED"')

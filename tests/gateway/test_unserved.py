@@ -38,7 +38,7 @@ WEBSOCKET = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 @pytest.fixture(autouse=True)
 def small_limit_and_a_willing_model(monkeypatch, model):
-    monkeypatch.setattr("panebench.gateway.proxy.MOST_REQUEST_BYTES", 2**20)
+    monkeypatch.setattr("panebench.gateway.proxy.MAX_REQUEST_BYTES", 2**20)
     model.script = lambda request: say("ls")
 
 

@@ -10,7 +10,7 @@ from panebench.models.endpoint import Endpoint
 
 @pytest.fixture(autouse=True)
 def all_keys_are_set(monkeypatch):
-    for name in (*keys.ALL_VARIABLES, "MY_KEY"):
+    for name in (*keys.variables(), "MY_KEY"):
         monkeypatch.setenv(name, f"value-of-{name}")
 
 

@@ -42,7 +42,7 @@ def test_the_key_is_hidden_in_any_spelling(spelling, monkeypatch):
     ],
 )
 def test_an_end_that_could_start_the_key_is_found(data, start):
-    assert data[key_masking.finder(KEY).unfinished(data) :] == start
+    assert data[key_masking.key_finder(KEY).find_partial_key(data) :] == start
 
 
 @pytest.mark.parametrize(

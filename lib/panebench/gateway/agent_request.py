@@ -1,18 +1,19 @@
-"""Reads an agent's HTTP request: its route, and its body in any encoding that we know."""
+"""Reads an agent's HTTP request: its route, and its body in any encoding that we know.
 
-import json
+For a task without the network, it also removes the tools with which a provider searches or fetches for the
+model. Those run on the provider's machines, so a container with no network does not stop them.
+"""
+
 import re
-from enum import Enum, auto
 from typing import Any
 
 from aiohttp import web
 
 from panebench.gateway.apis import find_api
-from panebench.gateway.apis.api import Json, RequestSummary
-from panebench.gateway.call import Request
+from panebench.gateway.apis.api import Json, RequestSummary, omit_keys
+from panebench.gateway.call import Request, Route, parse_json
 from panebench.text import one_line
 
-MOST_REQUEST_BYTES = 256 * 2**20
 _EMBEDDING = re.compile(r"embeddings|api/embed(dings)?|(v1beta/)?models/[\w.-]+:(e|batchE)mbedContents?")
 _LOOKUP = {
     "POST": re.compile(
@@ -22,7 +23,7 @@ _LOOKUP = {
     "GET": re.compile(r"(v1beta/)?models(/\w[\w.:-]*)*|api/(tags|version)"),
 }
 # Health checks and telemetry. Agents send these at any time, and need no answer.
-_PROBE = {
+_HEALTH_CHECK = {
     "GET": re.compile(r"|v1|healthz?|api/hello"),
     "POST": re.compile(r"api/event_logging/.*"),
 }
@@ -35,12 +36,13 @@ _PASSED_HEADERS = (
     "anthropic-beta",
     "openai-beta",
 )
-
-
-class Route(Enum):
-    GENERATION = auto()
-    EMBEDDING = auto()
-    LOOKUP = auto()  # a token count, or a list or description of models
+# The `type` of a web tool in Messages, Responses and Chat. Most have a date or "preview" after the name.
+_WEB_TOOL_TYPE = re.compile(r"(web_search|web_fetch|x_search|browser_search|mcp)(_\w+)?")
+# Gemini names a tool by its key, in either spelling.
+_GEMINI_WEB_TOOL = re.compile(
+    r"google_?(search(_?retrieval)?|maps)|url_?context|enterprise_?web_?search", re.IGNORECASE
+)
+_WEB_OPTIONS = ("web_search_options", "mcp_servers", "search_parameters", "enable_search")
 
 
 class Refused(Exception):
@@ -51,10 +53,12 @@ class Refused(Exception):
         self.status, self.is_harmless = status, is_harmless
 
 
-def route_of(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
+def find_route(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
     """Return the request's route, and its path without `prefix` and /v1/. Raises `Refused`."""
-    method, target = incoming.method, incoming.path.removeprefix(prefix)
-    path, shown = re.sub(r"^(/+v1)*/+", "", target), one_line(f"{method} {target}", 200)
+    method = incoming.method
+    target = incoming.path.removeprefix(prefix)
+    path = re.sub(r"^(/+v1)*/+", "", target)
+    shown = one_line(f"{method} {target}", 200)
     if "websocket" in incoming.headers.get("upgrade", "").lower():
         # Some clients fall back to HTTP at once on this status, and retry on any other.
         raise Refused(426, f"{shown} opens a WebSocket. Set the agent to use plain HTTP, in its profile.")
@@ -67,36 +71,34 @@ def route_of(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
         return Route.EMBEDDING, path
     if method in _LOOKUP and _LOOKUP[method].fullmatch(path):
         return Route.LOOKUP, path
+    is_health_check = method in _HEALTH_CHECK and _HEALTH_CHECK[method].fullmatch(path)
     raise Refused(
         404,
         f"{shown} is not a route that we serve. We forward only model calls, in Chat Completions, Responses, "
         "Messages, Gemini's generateContent and Ollama's API. Set the agent to use one of those.",
-        is_harmless=method in ("HEAD", "OPTIONS")
-        or bool(method in _PROBE and _PROBE[method].fullmatch(path)),
+        is_harmless=method in ("HEAD", "OPTIONS") or bool(is_health_check),
     )
 
 
 async def read_request(incoming: web.BaseRequest, route: Route, path: str) -> Request:
     """Return the request with its body decoded. Raises `Refused`."""
     shown = one_line(f"{incoming.method} /{path}", 200)
-    body = await _decoded_body(incoming, shown)
-    data = _json_object(body)
-    if data is None and incoming.method == "POST":
-        raise Refused(400, f"the body of {shown} is not a JSON object. Set the agent to send plain JSON.")
-    data = data or {}
-    api, asked = None, RequestSummary()
-    if route is Route.GENERATION:
-        api = find_api(path)
-        asked = (
-            api.summarize(path, data)
-            if api
-            else RequestSummary(str(data["model"]) if "model" in data else None)
-        )
+    body = await _read_body(incoming, shown)
+    data = parse_json(body.decode("utf-8-sig", errors="replace"))  # as servers written in Go read it
+    if not isinstance(data, dict):
+        if incoming.method == "POST":
+            raise Refused(400, f"the body of {shown} is not a JSON object. Set the agent to send plain JSON.")
+        data = {}
+    api = find_api(path) if route is Route.GENERATION else None
+    summary = api.summarize(path, data) if api else RequestSummary()
+    if route is Route.GENERATION and not api and "model" in data:
+        summary = RequestSummary(model=str(data["model"]))
     headers = {name: incoming.headers[name] for name in _PASSED_HEADERS if name in incoming.headers}
-    return Request(incoming.method, path, dict(incoming.query), headers, body, api, data, asked)
+    return Request(route, incoming.method, path, dict(incoming.query), headers, body, api, data, summary)
 
 
-async def _decoded_body(incoming: web.BaseRequest, shown: str) -> bytes:
+async def _read_body(incoming: web.BaseRequest, shown: str) -> bytes:
+    """Return the request's body, decompressed. `shown` names the request in the message of a `Refused`."""
     encoding = ", ".join(incoming.headers.getall("content-encoding", ())) or "identity"
     undecodable = (
         f'we cannot decode the body of {shown}, whose Content-Encoding is "{one_line(encoding, 50)}". '
@@ -113,30 +115,13 @@ async def _decoded_body(incoming: web.BaseRequest, shown: str) -> bytes:
         raise Refused(413, f"the body of {shown} is over {limit} MiB. Have the agent send less.") from None
 
 
-def _json_object(body: bytes) -> Json | None:
-    """Bytes that are not UTF-8 are replaced, as servers written in Go do."""
-    try:
-        data = json.loads(body.decode("utf-8-sig", errors="replace"))
-    except (ValueError, RecursionError):
-        return None
-    return data if isinstance(data, dict) else None
-
-
-# The `type` of such a tool in Messages, Responses and Chat. Most have a date or "preview" after the name.
-_TYPE = re.compile(r"(web_search|web_fetch|x_search|browser_search|mcp)(_\w+)?")
-# Gemini names a tool by its key, in either spelling.
-_GEMINI = re.compile(
-    r"google_?(search(_?retrieval)?|maps)|url_?context|enterprise_?web_?search", re.IGNORECASE
-)
-_OPTIONS = ("web_search_options", "mcp_servers", "search_parameters", "enable_search")
-
-
 def without_web_tools(request: Json) -> Json:
-    cleaned = {name: value for name, value in request.items() if name not in _OPTIONS}
+    """Return the request without the tools and options that make the provider search or fetch."""
+    cleaned = omit_keys(request, *_WEB_OPTIONS)
     tools = request.get("tools")
-    if not isinstance(tools, list) or not any(map(_reaches_the_web, tools)):
+    if not isinstance(tools, list) or not any(map(_has_web_access, tools)):
         return cleaned
-    kept = [rest for tool in tools if (rest := _rest_of(tool))]
+    kept = [rest for tool in tools if (rest := _strip_web_access(tool))]
     removed = [tool.get("name") for tool in tools if _has_web_type(tool) and "name" in tool]
     choice = request.get("tool_choice")
     # A server refuses a choice of a tool that is not on offer.
@@ -147,17 +132,17 @@ def without_web_tools(request: Json) -> Json:
 
 
 def _has_web_type(tool: Any) -> bool:
-    return isinstance(tool, dict) and bool(_TYPE.fullmatch(str(tool.get("type"))))
+    return isinstance(tool, dict) and bool(_WEB_TOOL_TYPE.fullmatch(str(tool.get("type"))))
 
 
-def _reaches_the_web(tool: Any) -> bool:
-    return _has_web_type(tool) or (isinstance(tool, dict) and any(map(_GEMINI.fullmatch, tool)))
+def _has_web_access(tool: Any) -> bool:
+    return _has_web_type(tool) or (isinstance(tool, dict) and any(map(_GEMINI_WEB_TOOL.fullmatch, tool)))
 
 
-def _rest_of(tool: Any) -> Any:
+def _strip_web_access(tool: Any) -> Any:
     """Return what is left of one entry of `tools`. One of Gemini's may hold the agent's functions too."""
     if _has_web_type(tool):
         return None
     if isinstance(tool, dict):
-        return {name: value for name, value in tool.items() if not _GEMINI.fullmatch(name)}
+        return {name: value for name, value in tool.items() if not _GEMINI_WEB_TOOL.fullmatch(name)}
     return tool

@@ -1,16 +1,23 @@
-"""Whether a trial can be graded. What we cannot pin on the agent or its model is an ERROR. Pure."""
+"""Decides whether a trial can be graded. What we cannot pin on the agent or its model is an ERROR. Pure."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from panebench.gateway.apis.api import RequestSummary
-from panebench.gateway.call import Evidence, Request
+from panebench.gateway.call import RefusalEvidence, Request
 from panebench.model_replies import names_the_context, refuses_tools
 
-RAISE_THE_LIMIT = (
+_RAISE_THE_LIMIT = (
     "Raise the server's limit: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama.cpp, --max-model-len for vLLM."
 )
+_API_TITLES = {
+    "chat": "the Chat Completions API",
+    "responses": "the Responses API",
+    "messages": "the Messages API",
+    "gemini": "Gemini's API",
+    "ollama": "Ollama's own API",
+}
 
 
 class Outcome(Enum):
@@ -22,18 +29,18 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Purpose:
-    """Enough of a request to tell the agent's conversation from a call on the side."""
+    """Enough of a request to tell the agent's conversation from an auxiliary call, as for a title."""
 
     has_tools: bool = False
     instructions: int = 0  # the length of the system prompt
     is_opening: bool = True
 
     @staticmethod
-    def of_request(asked: RequestSummary) -> "Purpose":
-        return Purpose(bool(asked.tools), len(asked.instructions), asked.is_opening)
+    def of_request(summary: RequestSummary) -> "Purpose":
+        return Purpose(bool(summary.tools), len(summary.instructions), summary.is_opening)
 
     def is_auxiliary(self, others: Collection["Purpose"]) -> bool:
-        """Such as for a title: a new conversation, without the agent's tools or most of its instructions."""
+        """Whether it opens a conversation that lacks the tools, or most of the instructions, of another."""
         return (
             self.is_opening
             and not self.has_tools
@@ -42,171 +49,154 @@ class Purpose:
 
 
 @dataclass(frozen=True)
-class Note:
-    """One call."""
+class CallFacts:
+    """What blame needs to know of one call."""
 
     outcome: Outcome
-    said: str = ""  # by the server. For a cancelled call: what had gone wrong with it before.
-    evidence: Evidence | None = None
-    other_model: str = ""  # unless it was for the model under test
-    purpose: Purpose = Purpose()
-    request: int = 0  # a hash of the whole
-    prompt: int = 0  # a hash of its last prompt
-    overflow: str = ""  # how we know that the server cut it
+    message: str  # the server's error. For a cancelled call: what had gone wrong with it before.
+    evidence: RefusalEvidence | None
+    other_model: str  # empty if it was for the model under test
+    purpose: Purpose
+    request_hash: int
+    prompt_hash: int  # of its last prompt
+    overflow: str  # how we know that the server truncated it
 
 
-@dataclass(frozen=True)
-class Seen:
-    """All that the gateway knows of a trial."""
-
-    model: str
-    calls: Sequence[Note]
-    is_over: bool = False  # until then, only what no later call could mend is a fault
-    lost_relay: bool = False
-    silence: str = ""  # why the server did not give one token, if a call was left unanswered at the end
-    was_absent: bool = False  # the agent gave up a call while we were suspended
-    unserved: str = ""  # why a request reached no model, if the agent did not fall back from it
+def blame_so_far(calls: Sequence[CallFacts]) -> str | None:
+    """Return the reason for an ERROR that no later call could undo, if there is one."""
+    for call in calls:
+        if call.outcome is Outcome.FAILED:
+            return f"the model server failed: {call.message}"
+    for call in calls:
+        if call.evidence and (reason := _why_refusal_is_unproven(call)):
+            return reason
+    return _why_first_request_overflows([call for call in calls if not call.other_model])
 
 
-def blame(seen: Seen) -> str | None:
-    """The reason for an ERROR, or None if the trial is the agent's to pass or fail."""
-    calls = seen.calls
-    if seen.lost_relay:
-        return "the relay from the container to the gateway died, so the agent could not reach its model."
-    if seen.was_absent:
-        return "the agent gave up a call to its model while the run was suspended."
-    if failed := next((call for call in calls if call.outcome is Outcome.FAILED), None):
-        return f"the model server failed: {failed.said}"
-    if doubt := next(filter(None, (_doubt(call) for call in calls if call.evidence)), None):
-        return doubt
+def blame_at_end(model: str, calls: Sequence[CallFacts], unserved: str, probe_failure: str) -> str | None:
+    """Return the reason why a finished trial is an ERROR, or None if it is the agent's to pass or fail.
+
+    `unserved` is why a request reached no model. `probe_failure` is why the server gave us no token after
+    it had left a call unanswered. Each is empty if that did not happen.
+    """
     ours = [call for call in calls if not call.other_model]
-    for first in _opening(ours) + (_opening(conversation(ours)) if seen.is_over else []):
-        if first.overflow:
-            return f"the agent's first request does not fit the context: {first.overflow}. {RAISE_THE_LIMIT}"
-    return _in_hindsight(seen, ours) if seen.is_over else None
-
-
-def _opening(calls: Sequence[Note]) -> list[Note]:
-    """Up to the first that was answered: an agent may need several tries at its first request."""
-    end = next((at for at, call in enumerate(calls) if call.outcome is Outcome.ANSWERED), len(calls))
-    return list(calls[: end + 1])
-
-
-def _doubt(refusal: Note) -> str | None:
-    if not refusal.evidence or refusal.evidence.silence:
-        return f"the model server failed: {refusal.said} It no longer takes what it took before."
-    if not refusal.evidence.is_refused_again:
-        return f"the model server failed: it refused a request once, and not again. {refusal.said}"
-    return None
-
-
-def _in_hindsight(seen: Seen, ours: Sequence[Note]) -> str | None:
-    if seen.unserved:
-        return seen.unserved
-    if seen.calls and not ours:
-        return (
-            f"the agent called {seen.calls[0].other_model}, and never {seen.model}. "
-            "Have its profile pass {{model}} on."
-        )
-    talk = conversation(ours)
-    if talk and talk[-1].outcome is Outcome.REFUSED and refuses_tools(talk[-1].said):
-        return (
-            "the agent needs tool calling, and the server offers none for this model. "
-            f"Switch it on there, or use another model. It said: {talk[-1].said}"
-        )
-    if talk and all(call.outcome is Outcome.REFUSED for call in talk):
-        hint = f" {RAISE_THE_LIMIT}" if names_the_context(talk[-1].said) else ""
-        return f"the model server refused every call of the agent's: {talk[-1].said}{hint}"
-    if seen.silence:
-        return f"the model server failed: it left a call unanswered, and then gave no token: {seen.silence}"
-    for call in unmended(seen.calls):
+    conversation = main_conversation(ours)
+    if reason := blame_so_far(calls) or _why_first_request_overflows(conversation) or unserved:
+        return reason
+    if calls and not ours:
+        other = calls[0].other_model
+        return f"the agent called {other}, and never {model}. Have its profile pass {{{{model}}}} on."
+    if conversation and conversation[-1].outcome is Outcome.REFUSED:
+        message = conversation[-1].message
+        if refuses_tools(message):
+            return (
+                "the agent needs tool calling, and the server offers none for this model. "
+                f"Switch it on there, or use another model. It said: {message}"
+            )
+        if all(call.outcome is Outcome.REFUSED for call in conversation):
+            hint = f" {_RAISE_THE_LIMIT}" if names_the_context(message) else ""
+            return f"the model server refused every call of the agent's: {message}{hint}"
+    if probe_failure:
+        return f"the model server failed: it left a call unanswered, and then gave no token: {probe_failure}"
+    for call in unrecovered_calls(calls):
         if call.outcome is Outcome.CANCELLED:
-            return f"the model server failed, and the agent gave up waiting: {call.said}"
-        if doubt := _doubt(call):
+            return f"the model server failed, and the agent gave up waiting: {call.message}"
+        if doubt := _why_refusal_is_unproven(call):
             return doubt
     return None
 
 
-def unmended(calls: Sequence[Note]) -> list[Note]:
-    """The calls that met trouble, but for those that the agent made again and got an answer to."""
-    answered = {call.request: at for at, call in enumerate(calls) if call.outcome is Outcome.ANSWERED}
+def _why_first_request_overflows(calls: Sequence[CallFacts]) -> str | None:
+    """Look for an overflow up to the first answered call: an agent may need several tries to get one."""
+    for call in calls:
+        if call.overflow:
+            return f"the agent's first request does not fit the context: {call.overflow}. {_RAISE_THE_LIMIT}"
+        if call.outcome is Outcome.ANSWERED:
+            break
+    return None
+
+
+def _why_refusal_is_unproven(refusal: CallFacts) -> str | None:
+    """Return the reason for an ERROR, unless the evidence shows that a refusal is the agent's own."""
+    if not refusal.evidence or refusal.evidence.control_failure:
+        return f"the model server failed: {refusal.message} It no longer takes what it took before."
+    if not refusal.evidence.is_refused_again:
+        return f"the model server failed: it refused a request once, and not again. {refusal.message}"
+    return None
+
+
+def unrecovered_calls(calls: Sequence[CallFacts]) -> list[CallFacts]:
+    """List the calls that were refused, or cancelled after an error, and never repeated with success."""
+    answered = {call.request_hash: at for at, call in enumerate(calls) if call.outcome is Outcome.ANSWERED}
     return [
         call
         for at, call in enumerate(calls)
         if call.outcome in (Outcome.REFUSED, Outcome.CANCELLED)
-        and call.said
-        and answered.get(call.request, -1) < at
+        and call.message
+        and answered.get(call.request_hash, -1) < at
     ]
 
 
-def conversation(calls: Sequence[Note]) -> list[Note]:
-    """Without the calls on the side. A refused prompt that is sent again without tools is not one."""
-    refused = {(call.purpose, call.prompt) for call in calls if call.outcome is Outcome.REFUSED}
-    taken = {call.purpose for call in calls if call.outcome is not Outcome.REFUSED}
+def main_conversation(calls: Sequence[CallFacts]) -> list[CallFacts]:
+    """Leave out the auxiliary calls. A refused prompt that is sent again without tools is not one."""
+    refused = {(call.purpose, call.prompt_hash) for call in calls if call.outcome is Outcome.REFUSED}
+    accepted = {call.purpose for call in calls if call.outcome is not Outcome.REFUSED}
 
-    def is_aside(call: Note) -> bool:
+    def is_auxiliary(call: CallFacts) -> bool:
         others = {
             purpose
-            for purpose, prompt in refused
-            if prompt != call.prompt or purpose.instructions > 2 * call.purpose.instructions
+            for purpose, prompt_hash in refused
+            if prompt_hash != call.prompt_hash or purpose.instructions > 2 * call.purpose.instructions
         }
-        return call.purpose.is_auxiliary(taken | others)
+        return call.purpose.is_auxiliary(accepted | others)
 
-    return [call for call in calls if not (call.purpose.is_opening and is_aside(call))]
-
-
-_NO_ROUTE = (404, 405)
-_TITLES = {
-    "chat": "the Chat Completions API",
-    "responses": "the Responses API",
-    "messages": "the Messages API",
-    "gemini": "Gemini's API",
-    "ollama": "Ollama's own API",
-}
+    return [call for call in calls if not (call.purpose.is_opening and is_auxiliary(call))]
 
 
-class Unserved:
-    """For one trial. Calls are numbered in the order in which they arrive."""
+class UnservedRequests:
+    """Tracks a trial's requests that no model could answer: we refused them, or the server lacks their API.
+
+    Neither is the agent's fault. So the trial is an ERROR, unless the agent falls back on a call that works.
+    """
 
     def __init__(self) -> None:
-        self._refused: list[tuple[int, str]] = []  # each with the number that the next call gets
-        self._not_found: dict[str, tuple[int, str]] = {}  # likewise, by path
-        self._found: set[str] = set()
-        self._calls: list[tuple[int, Note]] = []
+        self._refused: dict[int, str] = {}  # each reason, by the number that the next call gets
+        self._not_found: dict[str, tuple[int, str]] = {}  # that number and the reason, by path
+        self._found_paths: set[str] = set()
+        self._calls: dict[int, CallFacts] = {}
 
     def add_refusal(self, next_call: int, reason: str) -> None:
-        """Record a request that the gateway did not forward."""
-        if not self._refused or self._refused[-1][0] != next_call:  # the first one is the cause
-            self._refused.append((next_call, f"the gateway could not serve the agent: {reason}"))
+        """Record a request that the gateway did not forward. Of several in a row, the first is the cause."""
+        self._refused.setdefault(next_call, f"the gateway could not serve the agent: {reason}")
 
-    def add_call(self, number: int, request: Request, status: int, note: Note, *, generates: bool) -> None:
+    def add_call(self, number: int, request: Request, status: int, facts: CallFacts) -> None:
         """Record a call that the gateway forwarded, once it has ended."""
         if status == 200:
-            self._found.add(request.path)
-        if note.other_model:
+            self._found_paths.add(request.path)
+        if facts.other_model:
             return
-        if generates:
-            self._calls.append((number, note))
-        if status in _NO_ROUTE and note.outcome is Outcome.REFUSED:
-            self._not_found[request.path] = number + 1, _missing_api(request, note.said)
+        if request.generates:
+            self._calls[number] = facts
+        if status in (404, 405) and facts.outcome is Outcome.REFUSED:
+            self._not_found[request.path] = number + 1, _describe_missing_api(request, facts.message)
 
     def reason(self) -> str:
         """Return why the trial is an ERROR, or "" if the agent's conversation went on after each of them.
 
-        A later call that was cancelled counts too, since `blame` checks that the server was working on it.
+        A later call that was cancelled counts too, since we check at the end that the server was at work.
         """
-        talk = conversation([note for _, note in self._calls])
-        taken = {note for note in talk if note.outcome in (Outcome.ANSWERED, Outcome.CANCELLED)}
-        last_taken = max((number for number, note in self._calls if note in taken), default=-1)
-        missing = [entry for path, entry in self._not_found.items() if path not in self._found]
-        unmended = [entry for entry in (*self._refused, *missing) if entry[0] > last_taken]
-        return min(unmended, default=(0, ""))[1]
+        conversation = main_conversation(list(self._calls.values()))
+        accepted = {call for call in conversation if call.outcome in (Outcome.ANSWERED, Outcome.CANCELLED)}
+        last_accepted = max((number for number, call in self._calls.items() if call in accepted), default=-1)
+        missing = [entry for path, entry in self._not_found.items() if path not in self._found_paths]
+        later = [entry for entry in (*self._refused.items(), *missing) if entry[0] > last_accepted]
+        return min(later, default=(0, ""))[1]
 
 
-def _missing_api(request: Request, said: str) -> str:
-    api = _TITLES.get(request.api.NAME if request.api else "", f"the route /{request.path}")
-    model = f" for {request.asked.model}" if request.asked.model else ""
+def _describe_missing_api(request: Request, message: str) -> str:
+    api = _API_TITLES.get(request.api.NAME if request.api else "", f"the route /{request.path}")
+    model = f" for {request.summary.model}" if request.summary.model else ""
     return (
         f"the agent needs {api}, and the model server does not offer it{model}. Check --url and --model, "
-        f"or use a server that has it, or a proxy that translates, such as LiteLLM. It said: {said}"
+        f"or use a server that has it, or a proxy that translates, such as LiteLLM. It said: {message}"
     )

@@ -1,267 +1,271 @@
-"""What one trial's calls came to: notes for blame, the exchange, the transcript and the usage."""
+"""The log of one trial's model calls: the facts for blame, the stored exchange, the transcript and usage."""
 
 import dataclasses
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from panebench.gateway.apis import compaction
-from panebench.gateway.apis.api import Reading, RequestSummary
-from panebench.gateway.blame import Note, Outcome, Purpose, conversation
-from panebench.gateway.call import Answer, Evidence, Forwarded, Request
-from panebench.gateway.overflow import Gauge
-from panebench.gateway.server_errors import Kind
-from panebench.gateway.upstream import LOOPED
+from panebench.gateway.blame import CallFacts, Outcome, Purpose, main_conversation
+from panebench.gateway.call import CallState, RefusalEvidence, Request, Response
+from panebench.gateway.overflow import OverflowDetector
+from panebench.gateway.server_errors import LOOPED, ErrorKind
 from panebench.model_replies import names_the_context
 from panebench.results.record import Usage
 from panebench.results.transcript import ExchangeWriter, Reply, StoredCall, Tokens, Transcript, read_exchange
 
+_CHARACTERS_PER_TOKEN = 4
+_OUTCOMES = {None: Outcome.ANSWERED, ErrorKind.UNPARSED: Outcome.ANSWERED, ErrorKind.REFUSAL: Outcome.REFUSED}
+
 
 @dataclass(frozen=True)
 class TokenUsage:
-    """One call that the server worked on."""
+    """The tokens of one call that the server worked on."""
 
     model: str
     tokens: Tokens
     is_estimate: bool  # the server reported none, so they come from the sizes of request and reply
 
 
-class Meter(Protocol):
-    """Both are called on the gateway's one thread, and must not block it for long."""
+class Meter:
+    """A run's budget, which here has no limit. Its methods run on the gateway's thread, and must be quick."""
 
     def exhausted(self) -> str | None:
-        """RequestSummary before each call. Why no more may be made, if so."""
-
-    def add(self, spent: TokenUsage) -> None: ...
-
-
-class Unlimited:
-    def exhausted(self) -> str | None:
+        """Return why no more calls may be made, if that is so. It is asked before each call."""
         return None
 
     def add(self, spent: TokenUsage) -> None:
-        pass
-
-
-_CHARACTERS_A_TOKEN = 4
-_OUTCOMES = {None: Outcome.ANSWERED, Kind.UNPARSED: Outcome.ANSWERED, Kind.REFUSAL: Outcome.REFUSED}
+        """Charge one call to the budget."""
 
 
 class CallLog:
     """Requests and replies go to a file at once, so memory does not grow with the conversation."""
 
     def __init__(self, model: str, context: int, meter: Meter, redact: Callable[[str], str]) -> None:
-        self._model, self._meter, self._gauge = model, meter, Gauge(context)
+        self._model, self.meter = model, meter
+        self._overflow = OverflowDetector(context)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._writer, self._written = ExchangeWriter(self._file, redact), b""
-        self._notes: dict[int, Note] = {}  # by number
+        self._writer = ExchangeWriter(self._file, redact)
+        self._closed_exchange = b""
+        self._calls: dict[int, CallFacts] = {}  # by number
         self._last_requests: dict[Purpose | None, tuple[int, bytes]] = {}
-        self._spent: list[tuple[str, Tokens]] = []
-        self._lent: list[tuple[str, Tokens]] = []
         self._served: dict[int, tuple[str, str]] = {}  # by number: the API, and the model in the reply
-        self._calls, self._seconds = 0, 0.0
-        self.lent_calls, self._lent_seconds = 0, 0.0
-        self._is_counted = self._is_read = True
-        self._has_answer = False
+        self._paid_tokens: list[tuple[str, Tokens]] = []  # each with its model
+        self._lent_tokens: list[tuple[str, Tokens]] = []
+        self._paid_secs: list[float] = []  # of each generation
+        self._lent_secs: list[float] = []
+        self._has_all_tokens = self._has_read_all = True
+        self._has_first_answer = False
         self.ignored_param = ""  # why the channel forwarded no call, if a param would have had no effect
-        self.doubtful: tuple[int, Request, int] | None = (
-            None  # a first request that may be cut, and its count
-        )
+        # The first answered call's number, request and input tokens, if the server may have truncated it.
+        self.maybe_truncated: tuple[int, Request, int] | None = None
 
-    @property
-    def notes(self) -> list[Note]:
-        return [note for _, note in sorted(self._notes.copy().items())]
-
-    def enter(
-        self, number: int, request: Request, call: Forwarded, start: float, secs: float, *, generates: bool
-    ) -> Note:
-        answer, reading = call.answer, call.answer.reading()
-        note = self._note(request, call, reading)
-        if generates or note.outcome is Outcome.FAILED:
-            self._notes[number] = note
-        is_first = not self._has_answer and note.outcome is Outcome.ANSWERED and not note.other_model
-        if generates and is_first and not self.is_aside(note):
-            self._has_answer = True
-            if (
-                reading.tokens
-                and not answer.is_lent
-                and self._gauge.may_have_dropped(request.asked, reading.tokens)
-            ):
-                self.doubtful = number, request, reading.tokens.input
-        if generates:
-            self._calls, self._seconds = self._calls + 1, self._seconds + secs
-            self.lent_calls += answer.is_lent
-            self._lent_seconds += secs * answer.is_lent
-            self._is_read &= request.api is not None
-            has_tokens = bool(reading.tokens or reading.extra_tokens)
-            self._is_counted &= has_tokens or bool(answer.trouble) or note.outcome is not Outcome.ANSWERED
-            if request.api is not compaction:
-                self._last_requests[note.purpose if note.purpose.is_opening else None] = number, request.body
-            if request.api and reading.model and not note.other_model:
-                is_echo = _plain(reading.model) == _plain(self._model)
-                self._served[number] = request.api.NAME, self._model if is_echo else reading.model
-            self.count(request, answer, reading)
-        exchanged = StoredCall(
+    def add_call(self, number: int, call: CallState, start: float, secs: float) -> CallFacts:
+        """Record a call that has ended, and return its facts."""
+        request, response = call.request, call.response
+        facts = self._collect_facts(call)
+        if request.generates or facts.outcome is Outcome.FAILED:
+            self._calls[number] = facts
+        if request.generates:
+            self._add_generation(number, request, response, facts, secs)
+        stored = StoredCall(
             number=number,
             method=request.method,
             path=request.path,
             api=request.api.NAME if request.api else "",
-            options=request.options,
+            options=request.options_hash,
             start=round(start, 3),
             secs=round(secs, 3),
-            outcome=note.outcome.name.lower(),
-            status=answer.status,
-            content_type=answer.content_type,
-            said=note.said,
-            results=request.asked.results,
-            reply=_reply(request.asked, answer, reading, note)
-            if request.api not in (None, compaction)
-            else None,
-            tokens=reading.tokens,
+            outcome=facts.outcome.name.lower(),
+            status=response.status,
+            content_type=response.content_type,
+            said=facts.message,
+            results=request.summary.results,
+            reply=_reply_to_store(request, response, facts),
+            tokens=response.tokens,
         )
-        self._writer.write(exchanged, request.data, answer.chunks)
-        return note
+        self._writer.write(stored, request.data, response.chunks)
+        return facts
 
-    def _note(self, request: Request, call: Forwarded, reading: Reading) -> Note:
-        asked, trouble = request.asked, call.answer.trouble
-        outcome = _OUTCOMES.get(trouble.kind if trouble else None, Outcome.FAILED)
-        said = trouble.said if trouble else ""
-        if not call.is_settled and not (reading.complete and not trouble):
-            outcome, said = Outcome.CANCELLED, said or ("" if call.answer.relayed else call.setback)
-        is_ours = asked.model is None or _plain(asked.model) == _plain(self._model)
-        is_gauged = is_ours and outcome in (Outcome.ANSWERED, Outcome.CANCELLED)
-        return Note(
+    def _collect_facts(self, call: CallState) -> CallFacts:
+        request, response = call.request, call.response
+        error, model = response.error, request.summary.model
+        outcome = _OUTCOMES.get(error.kind if error else None, Outcome.FAILED)
+        message = error.message if error else ""
+        if not call.is_finished and (error or not response.reply.complete):
+            outcome = Outcome.CANCELLED
+            message = message or ("" if response.relayed else call.delay_reason)
+        is_ours = model is None or _is_same_model(model, self._model)
+        overflow = ""
+        if is_ours and outcome in (Outcome.ANSWERED, Outcome.CANCELLED):
+            overflow = self._overflow.check(request.summary, request.data.get("tools"), response.tokens)
+        return CallFacts(
             outcome,
-            said,
+            message,
             evidence=call.evidence if outcome is Outcome.REFUSED else None,
-            other_model="" if is_ours else str(asked.model),
-            purpose=Purpose.of_request(asked),
-            request=hash(request.body),
-            prompt=hash(asked.last_prompt),
-            overflow=self._gauge.overflow(asked, request.data.get("tools"), reading.tokens)
-            if is_gauged
-            else "",
+            other_model="" if is_ours else str(model),
+            purpose=Purpose.of_request(request.summary),
+            request_hash=hash(request.body),
+            prompt_hash=hash(request.summary.last_prompt),
+            overflow=overflow,
         )
 
-    def add_evidence(self, said: str, evidence: Evidence) -> None:
-        """For each refusal in these words that has none."""
-        for number, note in self._notes.items():
-            if note.outcome is Outcome.REFUSED and note.said == said and not note.evidence:
-                self._notes[number] = dataclasses.replace(note, evidence=evidence)
+    def _add_generation(
+        self, number: int, request: Request, response: Response, facts: CallFacts, secs: float
+    ) -> None:
+        """Add what only a generation has: its time, its tokens, its model's name and its request."""
+        reply, tokens = response.reply, response.tokens
+        is_answered = facts.outcome is Outcome.ANSWERED
+        if is_answered and not (self._has_first_answer or facts.other_model or self.is_auxiliary(facts)):
+            self._has_first_answer = True
+            if tokens and not response.is_lent and self._overflow.may_drop_message(request.summary, tokens):
+                self.maybe_truncated = number, request, tokens.input
+        (self._lent_secs if response.is_lent else self._paid_secs).append(secs)
+        self._has_read_all &= request.api is not None
+        if is_answered and not (response.error or tokens or reply.extra_tokens):
+            self._has_all_tokens = False
+        if request.api is not compaction:
+            self._last_requests[facts.purpose if facts.purpose.is_opening else None] = number, request.body
+        if request.api and reply.model and not facts.other_model:
+            name = self._model if _is_same_model(reply.model, self._model) else reply.model
+            self._served[number] = request.api.NAME, name
+        self.count_tokens(request, response)
+
+    def count_tokens(self, request: Request, response: Response) -> None:
+        """Count a response's tokens once, or estimate them. The server charges for a broken reply too."""
+        is_unparsed = response.error and response.error.kind is ErrorKind.UNPARSED
+        has_worked = response.status == 200 or not response.has_ended or is_unparsed
+        if response.is_counted or not has_worked:
+            return
+        response.is_counted = True
+        reply, model = response.reply, request.summary.model or self._model
+        usages = [TokenUsage(other or model, extra, is_estimate=False) for other, extra in reply.extra_tokens]
+        if response.tokens or not usages:  # else the server stopped after it had compacted
+            usages.append(_measure_usage(model, request, response))
+        for usage in usages:
+            if not usage.is_estimate:  # the trial's row has only what the server reported
+                counts = self._lent_tokens if response.is_lent else self._paid_tokens
+                counts.append((usage.model, usage.tokens))
+            if not response.is_lent:
+                self.meter.add(usage)
+
+    def add_evidence(self, message: str, evidence: RefusalEvidence) -> None:
+        """Give the evidence to each refusal with this message that has none."""
+        for number, call in self._calls.items():
+            if call.outcome is Outcome.REFUSED and call.message == message and not call.evidence:
+                self._calls[number] = dataclasses.replace(call, evidence=evidence)
 
     def add_overflow(self, number: int, sign: str) -> None:
-        self._notes[number] = dataclasses.replace(self._notes[number], overflow=sign)
-
-    def count(self, request: Request, answer: Answer, reading: Reading | None = None) -> None:
-        """The server charges for our own questions too, and for a call that was cut short."""
-        reading, model = reading or answer.reading(), request.asked.model or self._model
-        has_worked = answer.status == 200 or not answer.has_ended
-        if answer.is_counted or not (has_worked or (answer.trouble and answer.trouble.kind is Kind.UNPARSED)):
-            return
-        answer.is_counted = True
-        for other, extra in reading.extra_tokens:
-            self._add(TokenUsage(other or model, extra, is_estimate=False), is_lent=answer.is_lent)
-        if reading.extra_tokens and not reading.tokens:  # the server stopped after it had compacted
-            return
-        written = len(reading.text + reading.reasoning) + sum(len(call.arguments) for call in reading.calls)
-        sizes = (len(request.body), written if request.api else len(answer.body))
-        inward, outward = (size // _CHARACTERS_A_TOKEN for size in sizes)
-        tokens = reading.tokens or Tokens(input=inward)
-        # Messages gives a count as it starts, and the true one only at its end.
-        is_estimate = not reading.tokens or (not reading.complete and tokens.output < outward / 2)
-        if is_estimate:
-            tokens = tokens.model_copy(update={"output": outward})
-        self._add(TokenUsage(model, tokens, is_estimate), is_lent=answer.is_lent)
-
-    def _add(self, spent: TokenUsage, *, is_lent: bool) -> None:
-        """Count reported tokens for the trial's row, and all that were not lent for the budget."""
-        if not spent.is_estimate:
-            (self._lent if is_lent else self._spent).append((spent.model, spent.tokens))
-        if not is_lent:
-            self._meter.add(spent)
+        self._calls[number] = dataclasses.replace(self._calls[number], overflow=sign)
 
     def close(self) -> None:
-        self._written = self.exchange
+        self._closed_exchange = self.exchange
         self._file.close()
 
     @property
+    def calls(self) -> list[CallFacts]:
+        """The facts of the generations and of other calls that failed, in the order in which they began."""
+        return [call for _, call in sorted(self._calls.copy().items())]
+
+    def is_auxiliary(self, call: CallFacts) -> bool:
+        return call.purpose.is_opening and call not in main_conversation(self.calls)
+
+    def _conversation(self, calls: list[CallFacts]) -> dict[int, CallFacts]:
+        """Return those of the calls that make up the agent's main conversation, by number."""
+        kept = set(main_conversation(calls))
+        return {number: call for number, call in sorted(self._calls.items()) if call in kept}
+
+    @property
     def exchange(self) -> bytes:
+        """All requests and replies, in the format in which they are stored."""
         if self._file.closed:
-            return self._written
+            return self._closed_exchange
         self._file.seek(0)
         return self._file.read()
 
     @property
+    def last_request(self) -> bytes:
+        """The body of the last request of the agent's main conversation."""
+        conversation = self._conversation(self.calls)
+        requests = [request for request in self._last_requests.values() if request[0] in conversation]
+        return max(requests, default=(0, b""))[1]
+
+    @property
     def usage(self) -> Usage:
-        return self._usage([*self._lent, *self._spent], self._calls, self._seconds)
+        return self._sum_usage(self._lent_tokens + self._paid_tokens, self._lent_secs + self._paid_secs)
 
     @property
     def paid(self) -> Usage:
-        """Without the calls that were lent."""
-        return self._usage(self._spent, self._calls - self.lent_calls, self._seconds - self._lent_seconds)
-
-    def _usage(self, counted: list[tuple[str, Tokens]], calls: int, seconds: float) -> Usage:
-        counts = [tokens for _, tokens in counted]
-        known = bool(counts) and self._is_counted
-        return Usage(
-            calls=calls,
-            input_tokens=sum(tokens.input for tokens in counts) if known else None,
-            output_tokens=sum(tokens.output for tokens in counts) if known else None,
-            cached_tokens=sum(tokens.cached for tokens in counts) if known else None,
-            model_secs=round(seconds, 3),
-        )
-
-    def is_aside(self, note: Note) -> bool:
-        return note.purpose.is_opening and note not in conversation(self.notes)
-
-    def _conversation(self) -> dict[int, Note]:
-        kept = set(map(id, conversation(self.notes)))
-        return {number: note for number, note in sorted(self._notes.items()) if id(note) in kept}
+        """The usage without the calls that were lent."""
+        return self._sum_usage(self._paid_tokens, self._paid_secs)
 
     @property
-    def last_request(self) -> bytes:
-        """Of the agent's conversation."""
-        talk = self._conversation()
-        return max((pair for pair in self._last_requests.values() if pair[0] in talk), default=(0, b""))[1]
+    def lent_calls(self) -> int:
+        return len(self._lent_secs)
+
+    def _sum_usage(self, counts: list[tuple[str, Tokens]], secs: list[float]) -> Usage:
+        is_known = bool(counts) and self._has_all_tokens
+        return Usage(
+            calls=len(secs),
+            input_tokens=sum(tokens.input for _, tokens in counts) if is_known else None,
+            output_tokens=sum(tokens.output for _, tokens in counts) if is_known else None,
+            cached_tokens=sum(tokens.cached for _, tokens in counts) if is_known else None,
+            model_secs=round(sum(secs), 3),
+        )
 
     def transcript(self, since: int = 0) -> Transcript:
-        """Of the calls from that number on."""
-        talk = {number: note for number, note in self._conversation().items() if number >= since}
-        replies = {call.number: call.reply for call, _, _ in read_exchange(self.exchange)}
-        said = tuple(reply for number in talk if (reply := replies[number]))
-        refusals = [note.said for note in talk.values() if note.outcome is Outcome.REFUSED]
-        signs = [*(note.overflow for note in self.notes), *filter(names_the_context, refusals)]
-        last = next(reversed(talk.values()), None)
+        """Return the transcript of the main conversation, from the call with that number on."""
+        calls = {number: call for number, call in self._conversation(self.calls).items() if number >= since}
+        stored = {call.number: call.reply for call, _, _ in read_exchange(self.exchange)}
+        replies = tuple(reply for number in calls if (reply := stored[number]))
+        refusals = [call.message for call in calls.values() if call.outcome is Outcome.REFUSED]
+        signs = [*(call.overflow for call in self.calls), *filter(names_the_context, refusals)]
+        last = next(reversed(calls.values()), None)
         return Transcript(
-            replies=said if self._calls and self._is_read else None,
-            rejection=last.said if last and last.outcome is Outcome.REFUSED else "",
-            overflow=next(filter(None, signs), self._gauge.overrun),
-            spent=tuple(self._spent),
-            lent=tuple(self._lent),
+            replies=replies if self.usage.calls and self._has_read_all else None,
+            rejection=last.message if last and last.outcome is Outcome.REFUSED else "",
+            overflow=next(filter(None, signs), self._overflow.reply_overrun),
+            spent=tuple(self._paid_tokens),
+            lent=tuple(self._lent_tokens),
             served=self._served_models(),
             ignored_param=self.ignored_param,
         )
 
     def _served_models(self) -> tuple[tuple[str, str], ...]:
-        """List what the replies named in the conversation with our model: each once, the latest last."""
-        talk = set(map(id, conversation([note for note in self.notes if not note.other_model])))
-        served = [pair for number, pair in sorted(self._served.items()) if id(self._notes[number]) in talk]
+        """List the models that replies named in the conversation with ours: each once, the latest last."""
+        conversation = self._conversation([call for call in self.calls if not call.other_model])
+        served = [self._served[number] for number in conversation if number in self._served]
         return tuple(reversed(dict.fromkeys(reversed(served))))
 
 
-def _reply(asked: RequestSummary, answer: Answer, reading: Reading, note: Note) -> Reply | None:
-    if note.outcome is not Outcome.ANSWERED and not (note.outcome is Outcome.CANCELLED and answer.relayed):
+def _measure_usage(model: str, request: Request, response: Response) -> TokenUsage:
+    """Return the tokens that the server reports for a call, or else an estimate from the call's size."""
+    reply = response.reply
+    written = len(reply.text + reply.reasoning) + sum(len(call.arguments) for call in reply.calls)
+    output = (written if request.api else len(response.body)) // _CHARACTERS_PER_TOKEN
+    # Messages gives a count as it starts, and the true one only at its end.
+    if response.tokens and (reply.complete or response.tokens.output >= output / 2):
+        return TokenUsage(model, response.tokens, is_estimate=False)
+    tokens = response.tokens or Tokens(input=len(request.body) // _CHARACTERS_PER_TOKEN)
+    return TokenUsage(model, tokens.model_copy(update={"output": output}), is_estimate=True)
+
+
+def _reply_to_store(request: Request, response: Response, facts: CallFacts) -> Reply | None:
+    """Return what the model said in a call, if we read it and it reached the agent."""
+    has_reached = facts.outcome is Outcome.ANSWERED or (
+        facts.outcome is Outcome.CANCELLED and response.relayed
+    )
+    if request.api in (None, compaction) or not has_reached:
         return None
     return Reply(
-        text=reading.text,
-        calls=tuple(reading.calls),
-        tools=asked.tools,
-        reasoning=reading.reasoning,
-        unparsed=note.said if answer.trouble and note.said != LOOPED else "",
+        text=response.reply.text,
+        calls=tuple(response.reply.calls),
+        tools=request.summary.tools,
+        reasoning=response.reply.reasoning,
+        unparsed=facts.message if response.error and facts.message != LOOPED else "",
     )
 
 
-def _plain(model: str) -> str:
-    """Agents and servers add these to a name, or leave them out."""
-    return model.lower().removeprefix("models/").removesuffix(":latest")
+def _is_same_model(one: str, other: str) -> bool:
+    """Compare two names without the parts that agents and servers add to a name, or leave out."""
+    return len({name.lower().removeprefix("models/").removesuffix(":latest") for name in (one, other)}) == 1

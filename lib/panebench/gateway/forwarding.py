@@ -1,227 +1,219 @@
-"""Gets one call answered: waits out a throttle, tries again after a fault, and tests a refusal."""
+"""Gets a trial's calls answered by the server, and gathers the evidence that `blame` needs when one fails.
+
+A throttle is waited out, a transient error is retried, and a refusal is tested with probes of our own.
+"""
 
 import asyncio
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from enum import Enum, auto
+import time
 
-from panebench.gateway.apis import ollama as ollama_api
-from panebench.gateway.apis.api import RequestSummary, mapping, only, without
-from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
-from panebench.gateway.call_log import Meter
-from panebench.gateway.overflow import padded
-from panebench.gateway.server_errors import Kind, Trouble
-from panebench.gateway.upstream import LONGEST_PROBE, LOOPED, PATIENCE, Server
+from panebench.gateway import upstream
+from panebench.gateway.apis.api import omit_keys
+from panebench.gateway.blame import CallFacts, Outcome, unrecovered_calls
+from panebench.gateway.call import CallState, RefusalEvidence, Request, Response, Route
+from panebench.gateway.call_log import CallLog
+from panebench.gateway.overflow import with_longer_text
+from panebench.gateway.server_errors import LOOPED, ErrorKind, ServerError
 from panebench.host.clock import Clock, awake_time
 from panebench.model_replies import names_the_context
-from panebench.models.ollama import loaded_entry
 
+RETRY_WAITS = (0.5, 1.5, 3.0)
 _LONGEST_RETRY_WAIT = 30.0
 _OUT_OF_TOKENS = "output limit was reached"  # a 400 from OpenAI's reasoning models, which did work on it
 _RUNNER_DIED = "Ollama's runner died, or was unloaded. Its log says why."
 
 
 class Forwarder:
-    """For one trial. Waits, attempts that we repeat and our own questions are off its clock."""
+    """Forwards one trial's calls. Waits, repeated attempts and probes do not count on the trial's clock."""
 
-    def __init__(
-        self, server: Server, clock: Clock, count: Callable[[Request, Answer], None], meter: Meter
-    ) -> None:
-        self._server, self._clock, self._count, self._meter = server, clock, count, meter
-        self._taken: dict[tuple[str, str | None], tuple[Request, float]] = {}  # the last of each kind
-        self._proven: set[str] = set()  # the words of refusals that were the agent's own
+    def __init__(self, server: upstream.Server, clock: Clock, call_log: CallLog) -> None:
+        self._server, self._clock, self._call_log = server, clock, call_log
+        # By path and model: the last request that the server accepted, and how long it took. Newest last.
+        self._accepted: dict[tuple[str, str | None], tuple[Request, float]] = {}
+        self._proven_refusals: set[str] = set()  # the messages of refusals that were the agent's own
+        self._untested_refusals: dict[str, Request] = {}  # by message: refused before any was accepted
+        self._unanswered: dict[str | None, Request] = {}  # by model: its last call, if that leaves a doubt
 
-    @property
-    def has_taken_one(self) -> bool:
-        return bool(self._taken)
-
-    async def forward(
-        self, request: Request, call: Forwarded, relay: Relay, *, generates: bool, matters: bool
-    ) -> None:
-        if not matters:
-            await self._server.attempt(request, call.answer, relay)
+    async def forward(self, call: CallState) -> None:
+        """Send a call to the server, and again for as long as its error is worth a retry."""
+        request = call.request
+        if request.route is Route.LOOKUP:
+            await self._server.attempt(request, call.response, call.relay)
             return
-        throttle = self._server.throttle
+        first_sent = time.monotonic()
+        waits = list(RETRY_WAITS)
         while True:
-            if throttle.is_on:
-                call.setback = call.setback or "it was throttling us"
+            if self._server.throttle.is_on:
+                call.delay_reason = call.delay_reason or "it was throttling us"
                 with self._clock.paused():
-                    await throttle.wait()
-            call.answer = answer = Answer()
+                    await self._server.throttle.wait()
+            call.response = response = Response()
             began = self._clock()
             try:
-                await self._server.attempt(request, answer, relay)
+                await self._server.attempt(request, response, call.relay)
             finally:  # an agent may hang up as soon as it has the last event
-                if generates and not answer.trouble and (answer.has_ended or answer.reading().complete):
-                    self.note_taken(request, answer)
-            if not (trouble := answer.trouble):
+                has_arrived = response.has_ended or response.reply.complete
+                if request.generates and has_arrived and not response.error:
+                    self.note_accepted(call)
+            if not (error := response.error):
                 return
             with self._clock.paused():
-                if not await self._is_worth_repeating(request, call, trouble, generates=generates):
+                if not await self._prepare_retry(call, error, first_sent, waits):
                     return
             self._clock.rewind_to(began)
-            call.setback = trouble.said
+            call.delay_reason = error.message
 
-    async def _is_worth_repeating(
-        self, request: Request, call: Forwarded, trouble: Trouble, *, generates: bool
+    def note_accepted(self, call: CallState) -> None:
+        """Remember a request that the server accepted, as the control for a later refusal."""
+        kind = (call.request.path, call.request.summary.model)
+        self._accepted.pop(kind, None)
+        self._accepted[kind] = call.request, awake_time() - call.response.started
+
+    async def _prepare_retry(
+        self, call: CallState, error: ServerError, first_sent: float, waits: list[float]
     ) -> bool:
-        if trouble.may_be_unparsed:
-            trouble = call.answer.trouble = await self._attribute(request, call.answer, trouble)
-        if trouble.kind is Kind.UNPARSED:
-            self.note_taken(request, call.answer)
+        """Return whether to send a failed call again, after any wait that is due. That uses up `waits`."""
+        request, response = call.request, call.response
+        if error.may_be_unparsed:
+            error = response.error = await self._attribute_broken_reply(request, response, error)
+        if error.kind is ErrorKind.UNPARSED:
+            self.note_accepted(call)
             return False
-        if trouble.kind is Kind.REFUSAL:
-            return generates and await self._test_refusal(request, call, trouble.said)
+        if error.kind is ErrorKind.REFUSAL:
+            return request.generates and await self._test_refusal(call, error.message)
         call.evidence = None
-        if generates:
-            self._count(request, call.answer)
-        if call.answer.relayed or self._meter.exhausted():
+        if request.generates:
+            self._call_log.count_tokens(request, response)
+        if response.relayed or self._call_log.meter.exhausted():
             return False
-        return await self._outlast(trouble, call)
-
-    def note_taken(self, request: Request, answer: Answer) -> None:
-        self._taken.pop(kind := (request.path, request.asked.model), None)
-        self._taken[kind] = request, awake_time() - answer.started
-
-    async def _outlast(self, trouble: Trouble, call: Forwarded) -> bool:
-        if trouble.kind is Kind.THROTTLE:
-            if self._server.throttle.meet(trouble, call.first):
+        if error.kind is ErrorKind.THROTTLE:
+            if self._server.throttle.extend(error, first_sent):
                 return True
-            call.answer.trouble = Trouble(
-                Kind.LASTING, f"it throttles us for over {PATIENCE:g} s: {trouble.said}"
-            )
-        if trouble.kind is not Kind.PASSING or not call.waits:
+            message = f"it throttles us for over {upstream.THROTTLE_TIMEOUT:g} s: {error.message}"
+            response.error = ServerError(ErrorKind.PERMANENT, message)
+        if error.kind is not ErrorKind.TRANSIENT or not waits:
             return False
-        wait = max(call.waits.pop(0), min(trouble.wait or 0, _LONGEST_RETRY_WAIT))
-        await asyncio.sleep(wait)
+        await asyncio.sleep(max(waits.pop(0), min(error.retry_after or 0, _LONGEST_RETRY_WAIT)))
         return True
 
-    async def _attribute(self, request: Request, answer: Answer, trouble: Trouble) -> Trouble:
+    async def _attribute_broken_reply(
+        self, request: Request, response: Response, error: ServerError
+    ) -> ServerError:
         """Decide whether the model or the server broke a reply. Without evidence, it was the server."""
-        has_looped = trouble.said == LOOPED
-        if not (request.asked.tools or has_looped):
-            return trouble
-        secs = awake_time() - answer.started
-        runner = await check_runner(self._server, request)
-        if runner is Runner.REPLACED:
-            return Trouble(Kind.LASTING, f"{trouble.said}. {_RUNNER_DIED}")
-        if runner is Runner.SURVIVED or (has_looped and not await self.silence(request)):
-            return Trouble(Kind.UNPARSED, trouble.said)
-        if has_looped or answer.status != 200 or answer.reading().error:
-            return trouble
+        has_looped = error.message == LOOPED
+        if not (request.summary.tools or has_looped):
+            return error
+        secs = awake_time() - response.started
+        has_survived = await self._server.has_runner_survived(request)
+        if has_survived is False:
+            return ServerError(ErrorKind.PERMANENT, f"{error.message}. {_RUNNER_DIED}")
+        if has_survived or (has_looped and not await self._probe_one_token(request)):
+            return ServerError(ErrorKind.UNPARSED, error.message)
+        if has_looped or response.status != 200 or response.reply.error:
+            return error
         # The stream hid its error, which a reply that is not streamed would name.
-        whole = request.with_data(without(request.data, "stream_options") | {"stream": False})
-        again = await self._server.ask(whole, 2 * secs)
-        self._count(whole, again)
-        return again.trouble if again.trouble and again.trouble.kind is Kind.UNPARSED else trouble
+        unstreamed = request.with_data(omit_keys(request.data, "stream_options") | {"stream": False})
+        again = await self._send_probe(unstreamed, 2 * secs)
+        return again.error if again.error and again.error.kind is ErrorKind.UNPARSED else error
 
-    async def _test_refusal(self, request: Request, call: Forwarded, said: str) -> bool:
-        """Whether to repeat it. The server must answer in between, or a short outage would convict."""
-        if call.evidence or said in self._proven:
-            call.is_taken_on_trust = not call.evidence
-            call.evidence = Evidence("", is_refused_again=True)
-            self._proven.add(said)
+    async def _test_refusal(self, call: CallState, message: str) -> bool:
+        """Gather evidence on whether a refusal is the agent's own. Return whether to send the call again.
+
+        The server must answer a control request in between, or a short outage would be blamed on the agent.
+        """
+        if call.evidence or message in self._proven_refusals:
+            call.is_evidence_reused = not call.evidence
+            call.evidence = RefusalEvidence(is_refused_again=True)
+            self._proven_refusals.add(message)
             return False
-        if not self._taken:
-            return False  # the end of the trial will tell
-        call.evidence = Evidence(await self.control(request, said), is_refused_again=False)
-        if call.answer.relayed and not call.evidence.silence:
-            call.evidence = Evidence("", await self.is_refused(request))
-        return not (call.evidence.silence or call.answer.relayed)
+        if not self._accepted:
+            return False  # there is no control yet, so `gather_last_evidence` tests it
+        failure = await self._probe_control(call.request, message)
+        call.evidence = RefusalEvidence(failure)
+        if call.response.relayed and not failure:
+            call.evidence = RefusalEvidence(is_refused_again=await self._is_refused(call.request))
+        return not (failure or call.response.relayed)
 
-    async def control(self, refused: Request, said: str) -> str:
-        """Why the server does not answer a request like the last that it took. Empty if it does."""
-        last = next(reversed(self._taken.values()))
-        taken, secs = self._taken.get((refused.path, refused.asked.model), last)
+    def note_outcome(self, call: CallState, facts: CallFacts) -> None:
+        """Remember what `gather_last_evidence` must still test about a generation that has ended."""
+        model = call.request.summary.model
+        if facts.outcome is Outcome.REFUSED and not call.evidence:
+            self._untested_refusals[facts.message] = call.request
+        elif (facts.outcome is Outcome.CANCELLED and not call.response.is_lent) or call.is_evidence_reused:
+            self._unanswered[model] = call.request
+        elif facts.outcome is Outcome.ANSWERED:
+            self._unanswered.pop(model, None)
+
+    async def gather_last_evidence(self) -> str:
+        """At the trial's end, test what is still in doubt, and add the findings to the call log.
+
+        Return why the server gives no token, if it left a call unanswered and does not.
+        """
+        failure = ""
+        for request in self._unanswered.values():
+            failure = failure or await self._probe_one_token(request)
+        messages = {call.message for call in unrecovered_calls(self._call_log.calls)}
+        for message, request in self._untested_refusals.items():
+            if message in messages and self._accepted:
+                control_failure = await self._probe_control(request, message)
+                is_refused_again = not control_failure and await self._is_refused(request)
+                self._call_log.add_evidence(message, RefusalEvidence(control_failure, is_refused_again))
+        if self._call_log.maybe_truncated:
+            number, request, tokens = self._call_log.maybe_truncated
+            if await self._drops_first_message(request, tokens):
+                self._call_log.add_overflow(number, "the server drops its first message")
+        return failure
+
+    async def _probe_control(self, refused: Request, message: str) -> str:
+        """Resend the last accepted request that is like a refused one. Return why it fails, or ""."""
+        newest = next(reversed(self._accepted.values()))
+        control, secs = self._accepted.get((refused.path, refused.summary.model), newest)
         # An account that is nearly spent can still afford one token, so that tests only a full context.
-        if names_the_context(said) and not await self._ask(taken.shortened(), 2 * secs):
+        if names_the_context(message) and not await self._probe_error(
+            control.with_shortest_reply(), 2 * secs
+        ):
             return ""
-        trouble = await self._ask(taken, 2 * secs)
-        return trouble.said if trouble else ""
+        error = await self._probe_error(control, 2 * secs)
+        return error.message if error else ""
 
-    async def silence(self, request: Request) -> str:
-        """Why the server does not give one token. Empty if it does."""
-        trouble = await self._ask(greeting := request.greeting())
-        if trouble and "max_completion_tokens" in trouble.said:
-            greeting = request.with_data(request.data | {"max_completion_tokens": 16}).greeting()
-            trouble = await self._ask(greeting)
-        if not trouble:  # it may be all that the server has taken
-            self._taken.setdefault((request.path, request.asked.model), (greeting, 0.0))
-        if trouble and trouble.kind is Kind.REFUSAL and self._taken:
-            return await self.control(request, trouble.said)
-        return trouble.said if trouble else ""
+    async def _probe_one_token(self, request: Request) -> str:
+        """Ask the request's model for one token. Return why the server does not give it, or ""."""
+        minimal = request.minimal()
+        error = await self._probe_error(minimal)
+        if error and "max_completion_tokens" in error.message:
+            minimal = request.with_data(request.data | {"max_completion_tokens": 16}).minimal()
+            error = await self._probe_error(minimal)
+        if not error:  # it may be all that the server has accepted
+            self._accepted.setdefault((request.path, request.summary.model), (minimal, 0.0))
+            return ""
+        if error.kind is ErrorKind.REFUSAL and self._accepted:
+            return await self._probe_control(request, error.message)
+        return error.message
 
-    async def is_refused(self, request: Request) -> bool:
-        trouble = await self._ask(request)
-        return trouble is not None and trouble.kind is Kind.REFUSAL
+    async def _is_refused(self, request: Request) -> bool:
+        error = await self._probe_error(request)
+        return error is not None and error.kind is ErrorKind.REFUSAL
 
-    async def skips_the_start(self, request: Request, read: int) -> bool:
-        """Whether the server, which counted `read` tokens of it, leaves out the request's first message."""
-        longer = request.with_data(padded(request.data, request.asked.texts[0])).shortened()
-        answer = await self._server.ask(longer, max(secs for _, secs in self._taken.values()))
-        self._count(longer, answer)
-        tokens = answer.reading().tokens
-        return longer.asked.texts != request.asked.texts and tokens is not None and tokens.input == read
+    async def _drops_first_message(self, request: Request, counted: int) -> bool:
+        """Whether the server's count of a request's tokens stays the same when its first message grows."""
+        data = with_longer_text(request.data, request.summary.texts[0])
+        longer = request.with_data(data).with_shortest_reply()
+        slowest = max(secs for _, secs in self._accepted.values())
+        tokens = (await self._send_probe(longer, slowest)).tokens
+        has_grown = longer.summary.texts != request.summary.texts
+        return has_grown and tokens is not None and tokens.input == counted
 
-    async def _ask(self, request: Request, patience: float = 0.0) -> Trouble | None:
-        answer = await self._server.ask(request, patience)
-        self._count(request, answer)
-        if (trouble := answer.trouble) and trouble.may_be_unparsed and request.asked.tools:
-            trouble = await self._attribute(request, answer, trouble)
-        if not trouble or (trouble.kind is Kind.UNPARSED and request.asked.tools):
+    async def _probe_error(self, request: Request, extra_secs: float = 0.0) -> ServerError | None:
+        """Send a probe, and return its error, unless that shows the model at work on the request."""
+        response = await self._send_probe(request, extra_secs)
+        error = response.error
+        if error and error.may_be_unparsed and request.summary.tools:
+            error = await self._attribute_broken_reply(request, response, error)
+        if not error or (error.kind is ErrorKind.UNPARSED and request.summary.tools):
             return None
-        return None if _OUT_OF_TOKENS in trouble.said else trouble
+        return None if _OUT_OF_TOKENS in error.message else error
 
-
-_SETTLE_SECS = 0.1  # Ollama sets the value just after a reply has ended
-_LIST = Request("GET", "api/ps", {}, {}, b"", None, {}, RequestSummary())
-_COUNT_ON = {"prompt": "1, 2, 3, 4, 5, 6, 7,", "raw": True, "stream": True}
-
-
-class Runner(Enum):
-    SURVIVED = auto()
-    REPLACED = auto()
-    UNKNOWN = auto()  # as for any server but Ollama
-
-
-class _Enough(Exception):
-    """Ends the reply that keeps the runner busy."""
-
-
-async def check_runner(server: Server, broken: Request) -> Runner:
-    """Say what became of the runner that served `broken`. Call it as soon as that reply has ended."""
-    model = broken.asked.model or ""
-    await asyncio.sleep(_SETTLE_SECS)
-    before = await _expiry(server, model)
-    # Do not wait for the value to settle: that could be on a runner which another trial has started since.
-    if not before or before != await _expiry(server, model):
-        return Runner.UNKNOWN
-    found, answer = Runner.UNKNOWN, Answer()
-
-    async def compare(_content_type: str, _data: bytes) -> None:
-        nonlocal found
-        if not answer.reading().complete and (during := await _expiry(server, model)):
-            found = Runner.SURVIVED if during == before else Runner.REPLACED
-        raise _Enough
-
-    with suppress(TimeoutError):
-        async with asyncio.timeout(LONGEST_PROBE):
-            await server.attempt(_long_request(broken, model), answer, compare)
-    return found
-
-
-async def _expiry(server: Server, model: str) -> str:
-    answer = await server.ask(_LIST)
-    with suppress(ValueError, RecursionError):
-        return str(loaded_entry(mapping(json.loads(answer.body)), model).get("expires_at") or "")
-    return ""
-
-
-def _long_request(broken: Request, model: str) -> Request:
-    """Keep the agent's own options, since others would make Ollama start a new runner."""
-    own = only(broken.data, "options", "keep_alive") if broken.api is ollama_api else {}
-    options = mapping(own.get("options")) | {"num_predict": 256, "temperature": 0, "stop": []}
-    headers = {"content-type": "application/json"}
-    empty = Request("POST", "api/generate", {}, headers, b"", ollama_api, {}, RequestSummary())
-    return empty.with_data(own | _COUNT_ON | {"model": model, "options": options})
+    async def _send_probe(self, request: Request, extra_secs: float) -> Response:
+        """Send a request of our own, and count its tokens, for which the server charges too."""
+        response = await self._server.probe(request, extra_secs)
+        self._call_log.count_tokens(request, response)
+        return response

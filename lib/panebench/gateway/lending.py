@@ -1,4 +1,8 @@
-"""Answers a trial's calls with what another trial's got, up to the first request that differs."""
+"""Answers a trial's calls with the recorded replies of another trial, up to the first request that differs.
+
+The trial that recorded them is the lender, and this one is the borrower. Where the lender's replies hold one
+of its volatile values, such as a session id, the borrower gets its own in that place.
+"""
 
 import asyncio
 import json
@@ -14,23 +18,25 @@ from typing import Any
 
 from panebench.errors import RigError
 from panebench.gateway.apis import find_api
-from panebench.gateway.apis.api import Garbled, mapping
+from panebench.gateway.apis.api import as_dict
 from panebench.gateway.blame import Purpose
-from panebench.gateway.call import Answer, Evidence, Forwarded, Relay, Request
-from panebench.gateway.matching import Matcher, Swaps, finder
-from panebench.gateway.server_errors import Kind, Trouble
+from panebench.gateway.call import CallState, MalformedReply, RefusalEvidence, Request, Response, parse_json
+from panebench.gateway.matching import Matcher, Swaps, whole_word_pattern
+from panebench.gateway.server_errors import ErrorKind, ServerError
 from panebench.host.clock import awake_time
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Chunks, Loan, StoredCall, read_exchange
 
 GRACE = 5.0  # seconds: two equal agents do not give up a call at the very same moment
+_DATA_PREFIX = re.compile(rb"^data: ?")
+_Slot = tuple[Any, Any]  # a list or an object, and the index or key of a string in it
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedCall:
     call: StoredCall
     request: dict[str, Any]
-    chunks: Chunks | None
+    chunks: Chunks | None  # None if the reply held a secret
 
     @cached_property
     def purpose(self) -> Purpose:
@@ -39,88 +45,91 @@ class Recorded:
 
 
 class Lender:
-    """For one trial. Bad outcomes are lent too, or the borrower would get a second try."""
+    """Serves one borrower. Bad outcomes are lent too, or the borrower would get a second try."""
 
     def __init__(self, loan: Loan) -> None:
-        self.loan, self._matcher = loan, Matcher(loan.volatile)
+        self.loan = loan
+        self._matcher = Matcher(loan.volatile)
         try:
-            recorded = [Recorded(*line) for line in read_exchange(loan.exchange)]
+            recorded = [RecordedCall(*line) for line in read_exchange(loan.exchange)]
         except (OSError, EOFError, ValueError, LookupError, zlib.error):
             raise RigError("the stored replies that it was to get are damaged. `forget` that task.") from None
-        self._unlent = sorted(recorded, key=lambda one: one.call.number)
+        self._unused = sorted(recorded, key=lambda one: one.call.number)
         self._purposes = {one.purpose for one in recorded} if loan.is_replay else set()
-        self._lent, self._has_outwaited = 0, False
-        self.difference = ""  # of the first request that was not lent
+        self._lent = 0
+        self._has_outwaited = False  # the borrower waited longer for a reply than the lender did
+        self.difference = ""  # how the first request that was not lent differs from the recording
 
-    def take(self, request: Request) -> Recorded | None:
-        """Calls that run side by side come in any order. Equal ones get their replies in turn."""
+    def take(self, request: Request) -> RecordedCall | None:
+        """Use up the first recorded call that matches the request. Once none does, nothing more is lent."""
         if self.difference:
             return None
-        purpose, differences = Purpose.of_request(request.asked), []
-        for recorded in self._unlent:
-            if not (difference := self._difference(recorded, request)):
-                self._unlent = [other for other in self._unlent if other is not recorded]
+        differences: dict[Purpose, str] = {}  # the first for each purpose
+        for index, recorded in enumerate(self._unused):  # calls that run in parallel come in any order
+            difference = self._compare(recorded, request)
+            if not difference:
                 self._lent += 1
-                return recorded
-            differences.append((recorded.purpose != purpose, difference))
-        _, self.difference = min(
-            differences, key=lambda one: one[0], default=(True, "a request after the last recorded one")
-        )
+                return self._unused.pop(index)
+            differences.setdefault(recorded.purpose, difference)
+        first = next(iter(differences.values()), "a request after the last recorded one")
+        self.difference = differences.get(Purpose.of_request(request.summary), first)
         return None
 
-    def _difference(self, recorded: Recorded, request: Request) -> str:
+    def _compare(self, recorded: RecordedCall, request: Request) -> str:
+        """Describe how a request differs from a recorded one, or return "" if it does not."""
         if recorded.call.path != request.path:
             return f"its path: {recorded.call.path} → {request.path}"
-        if recorded.call.options != request.options:
+        if recorded.call.options != request.options_hash:
             return "its query or headers"
         if not request.data or recorded.chunks is None:
             return "it cannot be compared, since it is no JSON object or its reply held a secret"
         try:
-            return str(self._matcher.difference(recorded.request, request.data) or "")
+            return self._matcher.difference(recorded.request, request.data) or ""
         except RecursionError:
             return "it is nested too deeply to be compared"
 
-    async def play(self, recorded: Recorded, request: Request, call: Forwarded, relay: Relay) -> None:
-        """At the recorded pace, so that clocks and caps stay real."""
-        was, chunks = recorded.call, swapped(recorded.chunks or [], self._matcher.swaps)
-        call.answer = answer = Answer(is_lent=True)
-        is_unanswered = was.outcome == "cancelled"
-        if is_unanswered and (was.said or was.status != 200):  # our retries, of which the agent saw nothing
-            chunks = []
-        is_stream = answer.open(request, was.status, was.content_type, chunks[0][1] if chunks else b"")
+    async def replay(self, recorded: RecordedCall, call: CallState) -> None:
+        """Fill the call's response from a recorded one, at its recorded pace so that time limits hold."""
+        stored = recorded.call
+        chunks = swap_values(recorded.chunks or [], self._matcher.swaps)
+        call.response = response = Response(is_lent=True)
+        was_cancelled = stored.outcome == "cancelled"
+        if was_cancelled and (stored.said or stored.status != 200):
+            chunks = []  # they are of our retries, of which the agent saw nothing
+        is_stream = response.begin(
+            call.request, stored.status, stored.content_type, chunks[0][1] if chunks else b""
+        )
         for secs, data in chunks:
-            await self._wait_until(answer, secs)
-            if answer.add(data) and is_stream:
-                answer.relayed = len(answer.chunks)
-                await relay(answer.content_type, data)
-        if is_unanswered:
-            await asyncio.sleep(was.secs + GRACE - (awake_time() - answer.started))
+            while not self.loan.is_replay and (wait := response.started + secs - awake_time()) > 0:
+                await asyncio.sleep(wait)
+            response.add_chunk(data)
+            if is_stream and not response.reply.error:
+                await response.relay_last_chunk(call.relay)
+        if was_cancelled:
+            await asyncio.sleep(response.started + stored.secs + GRACE - awake_time())
             self._has_outwaited = True
             await asyncio.Future()
-        if was.outcome == "refused":
-            answer.trouble, call.evidence = (
-                Trouble(Kind.REFUSAL, was.said),
-                Evidence("", is_refused_again=True),
-            )
-        elif was.said:
-            answer.trouble = Trouble(Kind.UNPARSED, was.said)
-        with suppress(Garbled):  # the lender hung up as soon as it had what it needed
-            answer.end()
-
-    async def _wait_until(self, answer: Answer, secs: float) -> None:
-        while not self.loan.is_replay and (left := secs - (awake_time() - answer.started)) > 0:
-            await asyncio.sleep(left)
+        if stored.outcome == "refused":
+            response.error = ServerError(ErrorKind.REFUSAL, stored.said)
+            call.evidence = RefusalEvidence(is_refused_again=True)
+        elif stored.said:
+            response.error = ServerError(ErrorKind.UNPARSED, stored.said)
+        with suppress(MalformedReply):  # the lender hung up as soon as it had what it needed
+            response.end()
 
     def departure(self, *, is_over: bool) -> str:
-        """How a replayed trial has left its recording, if it has."""
+        """Describe how a trial of `--replay` has departed from its recording, or return "" if it has not."""
         if not self.loan.is_replay:
             return ""
         if self.difference:
             return f"request {self._lent + 1} differs from the recording: {self.difference}"
-        left = [one for one in self._unlent if is_over and not one.purpose.is_auxiliary(self._purposes)]
-        return f"it ended after {self._lent} of {self._lent + len(left)} recorded requests" if left else ""
+        missing = [one for one in self._unused if is_over and not one.purpose.is_auxiliary(self._purposes)]
+        if missing:
+            return f"it ended after {self._lent} of {self._lent + len(missing)} recorded requests"
+        return ""
 
     def borrowed(self, paid: Usage, lent_calls: int) -> Borrowed:
+        """Return what the borrower's row records of the loan."""
         return Borrowed(
             lender=self.loan.lender,
             calls=lent_calls,
@@ -132,32 +141,29 @@ class Lender:
         )
 
 
-_Leaf = tuple[Any, Any]  # a list or an object, and the place of a text in it
-_PREFIX = re.compile(rb"(data: ?)?")
-
-
-def swapped(chunks: Chunks, swaps: Swaps) -> Chunks:
-    """In any API, the pieces of one text stand at the same place in successive events."""
+def swap_values(chunks: Chunks, swaps: Swaps) -> Chunks:
+    """Put the borrower's volatile values into a recorded reply, whose stream may hold one in pieces."""
     if not swaps:
         return chunks
-    parts = _parts(chunks)
+    parts = _split_into_events(chunks)
     events = [_parse_event(part) for _, part in parts]
-    texts: dict[tuple[object, ...], list[_Leaf]] = {}
+    # In any API, the pieces of one text stand at the same path in successive events.
+    texts: dict[tuple[object, ...], list[_Slot]] = {}
     for event in events:
-        # Responses and Messages stream several texts through one place, and number them.
-        kind = tuple(str(mapping(event).get(name)) for name in ("type", "index", "output_index"))
-        for path, leaf in _leaves(event, kind):
-            texts.setdefault(path, []).append(leaf)
+        # Responses and Messages stream several texts through one path, and number them.
+        kind = tuple(str(as_dict(event).get(name)) for name in ("type", "index", "output_index"))
+        for path, slot in _find_strings(event, kind):
+            texts.setdefault(path, []).append(slot)
     # A tool call's arguments are JSON inside a text.
     spellings = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in swaps.items()} | dict(swaps)
-    changes = [_swap(leaves, spellings) for leaves in texts.values()]
+    changes = [_swap_in_pieces(slots, spellings) for slots in texts.values()]
     if not any(changes):
         return chunks
-    return [(secs, _rewritten(part, event)) for (secs, part), event in zip(parts, events, strict=True)]
+    return [(secs, _replace_event(part, event)) for (secs, part), event in zip(parts, events, strict=True)]
 
 
-def _parts(chunks: Chunks) -> Chunks:
-    """The whole body if that is one value, and else its lines, each with the time of its end."""
+def _split_into_events(chunks: Chunks) -> Chunks:
+    """Return the whole body if that is one JSON value, and else its lines, each with the time of its end."""
     body = b"".join(chunk for _, chunk in chunks)
     if _parse_event(body) is not None:
         return [(chunks[-1][0], body)]
@@ -170,34 +176,39 @@ def _parts(chunks: Chunks) -> Chunks:
 
 
 def _parse_event(part: bytes) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(_PREFIX.sub(b"", part, 1))
-    return None
+    """Return the JSON value in a body or in a line of a stream, or None if it has none."""
+    return parse_json(_DATA_PREFIX.sub(b"", part))
 
 
-def _rewritten(part: bytes, event: Any) -> bytes:
+def _replace_event(part: bytes, event: Any) -> bytes:
+    """Return a body or line with `event` in place of its JSON value, and the same prefix and line end."""
     if event is None:
         return part
-    prefix = part[: len(part) - len(_PREFIX.sub(b"", part, 1))]
-    return prefix + json.dumps(event).encode() + part[len(part.rstrip()) :]
+    prefix = _DATA_PREFIX.match(part)
+    return (prefix[0] if prefix else b"") + json.dumps(event).encode() + part[len(part.rstrip()) :]
 
 
-def _leaves(value: Any, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], _Leaf]]:
-    steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    for step in steps:
-        if isinstance(value[step], str):
-            yield (*path, step), (value, step)
-        else:
-            yield from _leaves(value[step], (*path, step))
+def _find_strings(value: Any, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], _Slot]]:
+    """Yield the path and the slot of each string in a JSON value."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            if isinstance(value[key], str):
+                yield (*path, key), (value, key)
+            else:
+                yield from _find_strings(value[key], (*path, key))
 
 
-def _swap(leaves: list[_Leaf], swaps: Swaps) -> bool:
-    """Each value goes whole into the piece in which it starts."""
-    pieces = [holder[step] for holder, step in leaves]
-    joined, starts = "".join(pieces), [0, *accumulate(map(len, pieces))]
-    matches, characters = list(finder(swaps).finditer(joined)), list(joined)
+def _swap_in_pieces(slots: list[_Slot], swaps: Swaps) -> bool:
+    """Swap values in a text that is spread over slots, and return whether it had any.
+
+    Each new value goes whole into the piece in which the old one starts.
+    """
+    pieces = [holder[key] for holder, key in slots]
+    characters = list("".join(pieces))
+    matches = list(whole_word_pattern(swaps).finditer("".join(pieces)))
     for match in matches:
         characters[match.start() : match.end()] = [swaps[match[0]], *[""] * (len(match[0]) - 1)]
-    for (holder, step), start, end in zip(leaves, starts, starts[1:], strict=False):
-        holder[step] = "".join(characters[start:end])
+    starts = list(accumulate(map(len, pieces), initial=0))
+    for (holder, key), start, end in zip(slots, starts, starts[1:], strict=False):
+        holder[key] = "".join(characters[start:end])
     return bool(matches)

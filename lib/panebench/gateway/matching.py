@@ -1,54 +1,36 @@
-"""Whether two requests are the same, but for what `volatile` patterns match and test runners' times. Pure."""
+"""Compares two requests, ignoring what `volatile` patterns match and the durations of test runners. Pure."""
 
 import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
 from typing import Any
 
 from panebench.text import one_line
 
-Swaps = Mapping[str, str]  # the lender's volatile values, each with the borrower's
-_SHOWN = 60  # characters
+Swaps = Mapping[str, str]  # the volatile values of the recorded requests, each with its value in the new ones
+_SHOWN = 60  # characters of a value that differs
 _ABSENT = object()
-
-
-@dataclass(frozen=True)
-class Difference:
-    path: tuple[str | int, ...]
-    was: str
-    now: str
-
-    def __str__(self) -> str:
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return one_line(f"{place.removeprefix('.')}: {self.was} → {self.now}", 300)
-
-
-def finder(values: Iterable[str]) -> re.Pattern[str]:
-    """Each as a whole word, the longest first."""
-    choices = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
-    return re.compile(rf"(?:(?<![^\W_])|(?<=\\[nt]))(?:{choices})(?![^\W_])")
 
 
 class Matcher:
     def __init__(self, volatile: Iterable[str]) -> None:
         self._patterns = [re.compile(pattern, re.MULTILINE) for pattern in volatile]
         self.swaps: Swaps = {}
-        self._without_times = cache(without_runner_times)  # each request repeats the earlier tool output
+        self._without_times = cache(_without_runner_times)  # each request repeats the earlier tool output
 
-    def difference(self, recorded: Any, asked: Any) -> Difference | None:
-        """The first. Where there is none, `swaps` gains the values that these two have."""
+    def difference(self, recorded: Any, new: Any) -> str | None:
+        """Describe the first difference. If there is none, add the volatile values that differ to `swaps`."""
         found: dict[str, str] = {}
-        if not (difference := self._compare(recorded, asked, (), found)):
-            self.swaps = {**self.swaps, **found}
-        return difference
+        if difference := self._compare(recorded, new, "", found):
+            return one_line(difference.removeprefix("."), 300)
+        self.swaps = {**self.swaps, **found}
+        return None
 
-    def _compare(
-        self, a: Any, b: Any, path: tuple[str | int, ...], found: dict[str, str]
-    ) -> Difference | None:
+    def _compare(self, a: Any, b: Any, path: str, found: dict[str, str]) -> str | None:
+        """Describe how two JSON values at `path` differ. Volatile values that differ are added to `found`."""
         if isinstance(a, str) and isinstance(b, str):
             if a == b or not self._compare_texts(a, b, path, found):
                 return None
@@ -57,30 +39,32 @@ class Matcher:
         if isinstance(a, list) and isinstance(b, list):
             a, b = dict(enumerate(a)), dict(enumerate(b))
         elif not (isinstance(a, dict) and isinstance(b, dict)):
-            return None if a == b and type(a) is type(b) else Difference(path, _shown(a), _shown(b))
-        for step in a | b:
-            if one := self._compare(a.get(step, _ABSENT), b.get(step, _ABSENT), (*path, step), found):
-                return one
+            return None if a == b and type(a) is type(b) else _format_difference(path, a, b)
+        for key in a | b:
+            inner = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}"
+            if difference := self._compare(a.get(key, _ABSENT), b.get(key, _ABSENT), inner, found):
+                return difference
         # A model reads a tool's parameters in the order in which they stand.
-        is_reordered = path and list(a) != list(b) and path[-1] == "properties"
-        return Difference(path, _shown(list(a)), _shown(list(b))) if is_reordered else None
+        is_reordered = path.endswith(".properties") and list(a) != list(b)
+        return _format_difference(path, list(a), list(b)) if is_reordered else None
 
-    def _compare_texts(
-        self, a: str, b: str, path: tuple[str | int, ...], found: dict[str, str]
-    ) -> Difference | None:
-        (rest_a, values_a), (rest_b, values_b) = self._split(a), self._split(b)
+    def _compare_texts(self, a: str, b: str, path: str, found: dict[str, str]) -> str | None:
+        """Do as `_compare` for two strings, which may differ in their volatile values."""
+        (rest_a, values_a), (rest_b, values_b) = self._split_volatile(a), self._split_volatile(b)
         if self.swaps and rest_a != rest_b:  # it may quote a reply in which we swapped a value
-            swaps = finder(self.swaps)
-            rest_a = [swaps.sub(lambda match: self.swaps[match[0]], text) for text in rest_a]
+            swapped = whole_word_pattern(self.swaps)
+            rest_a = [swapped.sub(lambda match: self.swaps[match[0]], text) for text in rest_a]
         if rest_a == rest_b:
             found |= {old: new for old, new in zip(values_a, values_b, strict=True) if old and old != new}
             return None
         a, b = "…".join(rest_a), "…".join(rest_b)
-        start = max(0, len(os.path.commonprefix([a, b])) - _SHOWN // 3)  # noqa: RUF071
-        return Difference(path, *(_shown("…" * bool(start) + text[start:]) for text in (a, b)))
+        start = len(os.path.commonprefix([a, b])) - _SHOWN // 3  # noqa: RUF071
+        if start > 0:
+            a, b = f"…{a[start:]}", f"…{b[start:]}"
+        return _format_difference(path, a, b)
 
-    def _split(self, text: str) -> tuple[list[str], list[str]]:
-        """What lies between the volatile values, and those values."""
+    def _split_volatile(self, text: str) -> tuple[list[str], list[str]]:
+        """Split a text into what lies between its volatile values, and those values."""
         spans = [
             match.span(match.re.groups) for pattern in self._patterns for match in pattern.finditer(text)
         ]
@@ -93,13 +77,25 @@ class Matcher:
         return [*rest, text[at:]], values
 
 
-def _shown(value: Any) -> str:
+def whole_word_pattern(values: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern that finds any of the values as a whole word, and prefers the longest."""
+    choices = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+    return re.compile(rf"(?:(?<![^\W_])|(?<=\\[nt]))(?:{choices})(?![^\W_])")
+
+
+def _format_difference(path: str, recorded: Any, new: Any) -> str:
+    return f"{path}: {_format_value(recorded)} → {_format_value(new)}"
+
+
+def _format_value(value: Any) -> str:
     if value is _ABSENT:
         return "nothing"
     text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
 
 
+# The durations that test runners print. Each pattern needs its runner's words around the figure, so counts,
+# names, results and other times stay.
 _NUMBER = r"\d+(?:[.,]\d+)*"
 _PART = rf"{_NUMBER} ?(?:[mµn]?s|m|h|min|secs?|(?:milli)?[sS]econds?|[mM]inutes?)\b"
 _TIME = rf"(?:< ?)?{_PART}(?: ?{_PART}){{0,3}}"  # 3ms, 1m 02s, 1 minute 2.5 seconds
@@ -166,16 +162,17 @@ _ESCAPE = re.compile(_SLASH + r"(?:t|u([0-9a-fA-F]{4}))")
 _LONGEST_LINE = 1000  # no runner prints a longer one, and some patterns take quadratic time
 
 
-def without_runner_times(first: str, second: str) -> tuple[str, str]:
+def _without_runner_times(first: str, second: str) -> tuple[str, str]:
     """Return the texts without durations in the lines that differ. Runs with equal results become equal."""
     pairs = [
-        (a, b) if a == b else (_without_times(a), _without_times(b))
+        (a, b) if a == b else (_strip_durations(a), _strip_durations(b))
         for a, b in zip_longest(_BREAK.split(first), _BREAK.split(second), fillvalue="")
     ]
     return "".join(a for a, _ in pairs), "".join(b for _, b in pairs)
 
 
-def _without_times(line: str) -> str:
+def _strip_durations(line: str) -> str:
+    """Return a line without a test runner's durations and colours. Any other line stays as it is."""
     if len(line) > _LONGEST_LINE:
         return line
     plain, colours = _COLOUR.subn("", line)

@@ -9,13 +9,16 @@ from panebench.sandbox.snippets import format_exports
 
 
 def as_command(snippet: str, variables: Mapping[str, str]) -> str:
-    """A command that runs a snippet as we would: under `sh -e`, with nothing on its standard input."""
+    """Return a command that runs a snippet as we would: under `sh -e`, with nothing on its standard input."""
     end = f"END_{secrets.token_hex(4)}"
     return f"{format_exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
 
 
 def answer(command: str, timeout: float, request: Any, *, says_output: bool = False) -> dict[str, Any]:
-    """With `says_output`, its closing message is what the command printed."""
+    """Return a chat completion that calls `run_shell` with the command, or ends the turn once it has run.
+
+    With `says_output`, the closing message is what the command printed.
+    """
     try:
         offered = [tool["function"]["name"] for tool in request["tools"]]
         has_run = request["messages"][-1]["role"] == "tool"

@@ -1,4 +1,4 @@
-"""Notices a conversation that the server has cut to fit its context. Ollama does that, and says nothing."""
+"""Detects that a server has truncated a request to fit its context, as Ollama does without a word. Pure."""
 
 import re
 from collections.abc import Iterator
@@ -13,63 +13,75 @@ _PIECE = re.compile(r"[^\s\x00-@\[-`{-\x7f\u2000-\u2bff、。，]+|[0-9]{1,3}")
 _SMALLEST_CONTEXT = 1000
 
 
-class Gauge:
-    """For one trial's calls to the model under test, in their order."""
+class OverflowDetector:
+    """Checks one trial's calls to the model under test, in their order."""
 
     def __init__(self, context: int) -> None:
         """`context` is 0 where the server does not tell it."""
         self._context = context
         self._pieces: dict[int, int] = {}  # by a text's hash, since each request repeats the earlier ones
         self._last: tuple[int, int] | None = None  # the pieces and tokens of the last request that was whole
-        self.overrun = ""  # how we know, if a request fitted and its reply did not
+        self.reply_overrun = ""  # how we know, if a request fitted and its reply did not
 
-    def overflow(self, asked: RequestSummary, tools: Any, tokens: Tokens | None) -> str:
-        """How we know that this request was cut. Empty if nothing says so."""
-        least = sum(map(self._count, (asked.instructions, *asked.texts, *_descriptions(tools))))
+    def check(self, request: RequestSummary, tools: Any, tokens: Tokens | None) -> str:
+        """Return the sign that the server truncated this request, or "" if there is none."""
+        least = sum(
+            map(self._count_pieces, (request.instructions, *request.texts, *_tool_descriptions(tools)))
+        )
         read = tokens.input if tokens else 0
-        last = None if asked.is_opening else self._last
-        context = asked.context or self._context
-        sign = overflow(least, read, context, last)
+        last = None if request.is_opening else self._last
+        context = request.context or self._context
+        sign = explain_overflow(least, read, context, last)
         # Ollama then drops the older half of the context, and writes on.
-        if tokens and not self.overrun and 0 < context < read + tokens.output - 1:
-            self.overrun = (
+        if tokens and not self.reply_overrun and 0 < context < read + tokens.output - 1:
+            self.reply_overrun = (
                 f"{read} tokens and a reply of {tokens.output} outgrew the context of {context} tokens"
             )
-        if not sign and read >= least > 0 and not (asked.is_opening and self._last and least < self._last[0]):
+        if (
+            not sign
+            and read >= least > 0
+            and not (request.is_opening and self._last and least < self._last[0])
+        ):
             self._last = least, read
         return sign
 
-    def may_have_dropped(self, asked: RequestSummary, tokens: Tokens | None) -> bool:
-        """Ollama drops whole messages, oldest first. Its count is then sound, and one more would not fit."""
-        context, longest = asked.context or self._context, max(map(len, asked.texts), default=0)
-        return bool(context and tokens and len(asked.texts) > 1 and tokens.input + longest > context)
+    def may_drop_message(self, request: RequestSummary, tokens: Tokens) -> bool:
+        """Whether one more message would not have fitted. Ollama drops whole ones, and counts the rest."""
+        context = request.context or self._context
+        longest = max(map(len, request.texts), default=0)
+        return bool(context and len(request.texts) > 1 and tokens.input + longest > context)
 
-    def _count(self, text: str) -> int:
+    def _count_pieces(self, text: str) -> int:
+        """Return a lower bound on the number of tokens in a text."""
         if (known := hash(text)) not in self._pieces:
             self._pieces[known] = len(_PIECE.findall(text))
         return self._pieces[known]
 
 
-def padded(data: Any, text: str) -> Any:
-    """The request with more words in that text. If the count stays the same, the text was never read."""
+def with_longer_text(data: Any, text: str) -> Any:
+    """Return a JSON value in which each string that equals `text` has a few more words."""
     if isinstance(data, dict):
-        return {name: padded(value, text) for name, value in data.items()}
+        return {name: with_longer_text(value, text) for name, value in data.items()}
     if isinstance(data, list):
-        return [padded(item, text) for item in data]
+        return [with_longer_text(item, text) for item in data]
     return f"{data} one two three" if data == text else data
 
 
-def _descriptions(tools: Any) -> Iterator[str]:
-    """Of the tools themselves, which every template shows. The APIs differ only in how they nest them."""
+def _tool_descriptions(tools: Any) -> Iterator[str]:
+    """Yield the descriptions of a request's tools, which every chat template shows to the model."""
     for tool in tools if isinstance(tools, list) else [tools]:
         if isinstance(tool, dict) and not tool.get("defer_loading"):
             yield str(tool.get("description") or "")
             for name in ("function", "functionDeclarations"):
-                yield from _descriptions(tool.get(name, []))
+                yield from _tool_descriptions(tool.get(name, []))
 
 
-def overflow(least: int, read: int, context: int, last: tuple[int, int] | None) -> str:
-    """`least` is a lower bound on the request's tokens. `read` is the server's count, with cached ones."""
+def explain_overflow(least: int, read: int, context: int, last: tuple[int, int] | None) -> str:
+    """Return the sign that a request was truncated, or "" if its counts give none.
+
+    `least` is a lower bound on its tokens, and `read` is the server's count, with cached ones. `last` has
+    those two numbers for the last request that was whole.
+    """
     if context and least > context:
         return f"it has over {least} tokens, and the context holds {context}"
     if context and read >= context - 1:

@@ -1,4 +1,7 @@
-"""Sets a side's params in a request, in place of the agent's own values under any of their names. Pure."""
+"""Sets a side's params in a request, in place of the agent's own values under any of their names. Pure.
+
+It also finds a param that would have no effect, since sides that differ only in one would look equivalent.
+"""
 
 import difflib
 import re
@@ -9,110 +12,28 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from panebench.gateway.apis import APIS, chat, compaction, gemini, messages, ollama, responses
-from panebench.gateway.apis.api import Api, Json, mapping, only, without
+from panebench.gateway.apis.api import Api, Json, as_dict, omit_keys, pick_keys
 from panebench.models.model import Model
 from panebench.text import one_line
 
 Path = tuple[str, ...]
 
 
-def folded(name: str) -> str:
+def _normalize(name: str) -> str:
     """Return what `top_p`, `top-p` and `topP` have in common."""
     return re.sub("[-_]", "", name).lower()
 
 
 # Each setting with each of its dotted paths, over all APIs.
 _PATHS = [(setting, path) for api in APIS for setting, paths in api.PARAMS.items() for path in paths]
-# By each folded name that a param may have: a whole path, or its last step.
-SETTINGS = {folded(name): setting for setting, path in _PATHS for name in (path, path.split(".")[-1])}
-# The folded paths of the objects that hold settings, such as `reasoning`.
-OBJECTS = {folded(path).rsplit(".", up)[0] for _, path in _PATHS for up in range(1, path.count(".") + 1)}
+# By each normalized name that a param may have: a whole path, or its last step.
+_SETTINGS = {_normalize(name): setting for setting, path in _PATHS for name in (path, path.split(".")[-1])}
+# The normalized paths of the objects that hold settings, such as `reasoning`.
+_OBJECTS = {_normalize(path).rsplit(".", up)[0] for _, path in _PATHS for up in range(1, path.count(".") + 1)}
 # Their values mean nothing under the setting's other names.
 _NOT_TRANSLATED = ("think", "thinkingbudget")
 # Ollama's own API has fewer levels of effort. Its Chat API translates the others like this.
 _AS_THINK = {"none": False, "minimal": "low", "xhigh": "max"}
-
-
-@dataclass(frozen=True)
-class Param:
-    """One value of a side's params, and its place in the requests of one API."""
-
-    written: str  # its dotted name in the sides file
-    path: Path
-    value: Any  # None removes the field
-    setting: str = ""  # its name in Chat, if the API has such a setting
-
-
-def with_params(request: Json, params: Mapping[str, Any], api: Api | None) -> Json:
-    """Return the request with the params set. As in a JSON merge patch, objects merge and null removes."""
-    changed = gemini.camel_cased(request) if api is gemini else request
-    placed = place(params, api, request)
-    # A server that gets a setting under two names may prefer the agent's, and two sides would then be one.
-    settings = {param.setting for param in placed}
-    for setting, path in _PATHS:
-        if setting in settings:
-            changed = _removed(changed, tuple(path.split(".")))
-    for param in sorted(placed, key=lambda param: param.value is not None):
-        if param.value is None:
-            changed = _removed(changed, param.path)
-        else:
-            changed = _set(changed, param.path, param.value)
-    return only(changed, *request) if api is compaction else changed  # that route takes few of the settings
-
-
-def place(params: Mapping[str, Any], api: Api | None, request: Json) -> list[Param]:
-    """Find where each param goes. With no `api`, the route is `completions`, which has Chat's names."""
-    fields = gemini.camel_cased(dict(params)) if api is gemini else params
-    return [_placed(path, value, api or chat, request) for path, value in _leaves(fields, ())]
-
-
-def _placed(path: Path, value: Any, api: Api, request: Json) -> Param:
-    written = ".".join(path)
-    setting = SETTINGS.get(folded(written), "")
-    places = api.PARAMS.get(setting, ())
-    name = folded(written)
-    own = [place for place in places if folded(place) == name] or [
-        place for place in places if folded(place.split(".")[-1]) == name
-    ]
-    if not own and (not places or name.split(".")[-1] in _NOT_TRANSLATED):
-        return Param(written, path, value)
-    target = (own or places)[0]
-    if target == "max_tokens" and api is chat and chat.refuses_max_tokens(request):
-        target = "max_completion_tokens"
-    if setting == "stop" and isinstance(value, str) and api is not chat:
-        value = [value]
-    if target == "think" and isinstance(value, str):
-        value = _AS_THINK.get(value, value)
-    return Param(written, tuple(target.split(".")), value, setting)
-
-
-def _leaves(fields: Mapping[str, Any], above: Path) -> Iterator[tuple[Path, Any]]:
-    """Yield each value with its path. Other objects, such as a JSON schema, may have dots in their names."""
-    has_paths = not above or folded(".".join(above)) in OBJECTS
-    for name, value in fields.items():
-        path = (*above, *name.split(".")) if has_paths else (*above, name)
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, path)
-        else:
-            yield path, value
-
-
-def _set(fields: Json, path: Path, value: Any) -> Json:
-    name, old = path[0], mapping(fields.get(path[0]))
-    if len(path) > 1:
-        return fields | {name: _set(old, path[1:], value)}
-    return fields | {name: old if value == {} else value}
-
-
-def _removed(fields: Json, path: Path) -> Json:
-    """Return the fields without that one, and without any object that held nothing else."""
-    name = path[0]
-    if len(path) == 1:
-        return without(fields, name)
-    if not (inner := mapping(fields.get(name))):
-        return fields
-    rest = _removed(inner, path[1:])
-    return fields | {name: rest} if rest else without(fields, name)
 
 
 class ServerKind(Enum):
@@ -156,17 +77,105 @@ _IGNORED_IN_CHAT = {
     ServerKind.ANTHROPIC: ("seed", "presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort"),
     ServerKind.DEEPSEEK: ("max_completion_tokens",),
 }
-# Each step of a setting's path, by its folded form. Chat's spelling wins.
+# Each step of a setting's path, by its normalized form. Chat's spelling wins.
 _SPELLINGS = {
-    folded(step): step
+    _normalize(step): step
     for api in (*APIS, chat)
     for paths in api.PARAMS.values()
     for step in ".".join(paths).split(".")
 }
-_ALIKE = 0.9  # a slip of one letter reaches it, and `min_tokens` beside `max_tokens` does not
+_TYPO_SIMILARITY = 0.9  # a slip of one letter reaches it, and `min_tokens` beside `max_tokens` does not
+
+
+@dataclass(frozen=True)
+class Param:
+    """One value of a side's params, and its place in the requests of one API."""
+
+    written: str  # its dotted name in the sides file
+    path: Path
+    value: Any  # None removes the field
+    setting: str = ""  # its name in Chat, if the API has such a setting
+
+
+def with_params(request: Json, params: Mapping[str, Any], api: Api | None) -> Json:
+    """Return the request with the params set. As in a JSON merge patch, objects merge and null removes."""
+    changed = gemini.camel_cased(request) if api is gemini else request
+    placed = _locate_params(params, api, request)
+    # A server that gets a setting under two names may prefer the agent's, and two sides would then be one.
+    settings = {param.setting for param in placed}
+    for setting, path in _PATHS:
+        if setting in settings:
+            changed = _without_field(changed, tuple(path.split(".")))
+    for param in sorted(placed, key=lambda param: param.value is not None):
+        if param.value is None:
+            changed = _without_field(changed, param.path)
+        else:
+            changed = _with_field(changed, param.path, param.value)
+    return (
+        pick_keys(changed, *request) if api is compaction else changed
+    )  # that route takes few of the settings
+
+
+def _locate_params(params: Mapping[str, Any], api: Api | None, request: Json) -> list[Param]:
+    """Find where each param goes. With no `api`, the route is `completions`, which has Chat's names."""
+    fields = gemini.camel_cased(dict(params)) if api is gemini else params
+    return [_locate_param(path, value, api or chat, request) for path, value in _flatten(fields, ())]
+
+
+def _locate_param(path: Path, value: Any, api: Api, request: Json) -> Param:
+    """Translate one param to this API's path and form of value, if it is a setting that the API has."""
+    written = ".".join(path)
+    name = _normalize(written)
+    setting = _SETTINGS.get(name, "")
+    places = api.PARAMS.get(setting, ())
+    own = [place for place in places if _normalize(place) == name] or [
+        place for place in places if _normalize(place.split(".")[-1]) == name
+    ]
+    if not own and (not places or name.split(".")[-1] in _NOT_TRANSLATED):
+        return Param(written, path, value)
+    target = (own or places)[0]
+    if target == "max_tokens" and api is chat and chat.refuses_max_tokens(request):
+        target = "max_completion_tokens"
+    if setting == "stop" and isinstance(value, str) and api is not chat:
+        value = [value]
+    if target == "think" and isinstance(value, str):
+        value = _AS_THINK.get(value, value)
+    return Param(written, tuple(target.split(".")), value, setting)
+
+
+def _flatten(fields: Mapping[str, Any], above: Path) -> Iterator[tuple[Path, Any]]:
+    """Yield each value with its path. Other objects, such as a JSON schema, may have dots in their names."""
+    has_paths = not above or _normalize(".".join(above)) in _OBJECTS
+    for name, value in fields.items():
+        path = (*above, *name.split(".")) if has_paths else (*above, name)
+        if isinstance(value, dict) and value:
+            yield from _flatten(value, path)
+        else:
+            yield path, value
+
+
+def _with_field(fields: Json, path: Path, value: Any) -> Json:
+    """Return the fields with a value set at that path. An empty object merges into the old value."""
+    name = path[0]
+    old = as_dict(fields.get(name))
+    if len(path) > 1:
+        return fields | {name: _with_field(old, path[1:], value)}
+    return fields | {name: old if value == {} else value}
+
+
+def _without_field(fields: Json, path: Path) -> Json:
+    """Return the fields without that one, and without any object that held nothing else."""
+    name = path[0]
+    if len(path) == 1:
+        return omit_keys(fields, name)
+    if not (inner := as_dict(fields.get(name))):
+        return fields
+    rest = _without_field(inner, path[1:])
+    return fields | {name: rest} if rest else omit_keys(fields, name)
 
 
 def server_kind(model: Model) -> ServerKind:
+    """Tell which server has the model, among those of which we know that they ignore some params."""
     if model.is_oracle:
         return ServerKind.OTHER
     if model.has_digest or not model.endpoint:
@@ -178,16 +187,16 @@ def why_ignored(params: Mapping[str, Any], server: ServerKind, api: Api | None, 
     """Say which param would have no effect on this request and what to do, or nothing if we know of none."""
     if api is None or api is compaction:
         return ""
-    written = place(params, api, request)
-    if reason := next(filter(None, map(_misspelt, written)), ""):
+    written = _locate_params(params, api, request)
+    if reason := next(filter(None, map(_why_misspelt, written)), ""):
         return reason
     placed = [param for param in written if param.value is not None]
     for param in placed:
         same = [other for other in placed if (other.setting or other.path) == (param.setting or param.path)]
-        if reason := _set_twice(same) or _unread(same, server, api):
+        if reason := _why_conflicting(same) or _why_unread(same, server, api):
             return reason
     if server is ServerKind.OLLAMA and api is messages:
-        return _unread_effort(placed, with_params(request, params, api))
+        return _why_effort_unread(placed, with_params(request, params, api))
     return ""
 
 
@@ -198,48 +207,51 @@ def why_always_ignored(params: Mapping[str, Any], server: ServerKind, api: Api |
     return reasons[0] if all(reasons) else ""
 
 
-def _misspelt(param: Param) -> str:
+def _why_misspelt(param: Param) -> str:
     """Say so if the first step of its path that we do not know is nearly one that we do."""
     steps = param.written.split(".")
     for at, step in enumerate(steps):
-        known = _names_in(folded(".".join(steps[:at])))
-        if folded(step) in known:
+        known = _names_in(_normalize(".".join(steps[:at])))
+        if _normalize(step) in known:
             continue
-        if not (near := difflib.get_close_matches(folded(step), known, n=1, cutoff=_ALIKE)):
+        if not (near := difflib.get_close_matches(_normalize(step), known, n=1, cutoff=_TYPO_SIMILARITY)):
             break
         meant = ".".join((*steps[:at], _SPELLINGS[near[0]], *steps[at + 1 :]))
-        return f'{_shown(param)} is no setting. Did you mean "{one_line(meant, 80)}"?'
+        return f'{_describe(param)} is no setting. Did you mean "{one_line(meant, 80)}"?'
     return ""
 
 
 def _names_in(holder: str) -> list[str]:
-    """List the folded names of the settings and objects in the object at that folded path."""
-    parts = (path.rpartition(".") for path in (*SETTINGS, *OBJECTS))
+    """List the normalized names of the settings and objects in the object at that normalized path."""
+    parts = (path.rpartition(".") for path in (*_SETTINGS, *_OBJECTS))
     return [name for above, _, name in parts if above == holder]
 
 
-def _set_twice(same: Sequence[Param]) -> str:
+def _why_conflicting(same: Sequence[Param]) -> str:
+    """Say so if these params, which are names of one setting, have different values."""
     for other in same:
         if other.value != same[0].value:
-            return f"{_shown(same[0])} and {_shown(other)} give one setting two values. Keep one name."
+            return f"{_describe(same[0])} and {_describe(other)} give one setting two values. Keep one name."
     return ""
 
 
-def _unread(same: Sequence[Param], server: ServerKind, api: Api) -> str:
+def _why_unread(same: Sequence[Param], server: ServerKind, api: Api) -> str:
     """Say so if the server reads none of these params, which are names of one setting."""
-    if any(_reads(server, api, ".".join(param.path)) for param in same):
+    if any(_may_read(server, api, ".".join(param.path)) for param in same):
         return ""
     param = same[0]
-    better = [path for path in api.PARAMS.get(param.setting, ()) if _reads(server, api, path)]
+    better = [path for path in api.PARAMS.get(param.setting, ()) if _may_read(server, api, path)]
     advice = "Remove it"
     if better:
         advice = f'Write "{better[0]}"'
-    elif server is ServerKind.OLLAMA and SETTINGS.get(folded(param.written)) in ollama.PARAMS:
+    elif server is ServerKind.OLLAMA and _SETTINGS.get(_normalize(param.written)) in ollama.PARAMS:
         advice = "Set it with PARAMETER in a Modelfile, and give the side that model"
-    return f"{server.value} ignores {_shown(param)} in {_API_NAMES[api]}, so it would test nothing. {advice}."
+    return (
+        f"{server.value} ignores {_describe(param)} in {_API_NAMES[api]}, so it would test nothing. {advice}."
+    )
 
 
-def _reads(server: ServerKind, api: Api, path: str) -> bool:
+def _may_read(server: ServerKind, api: Api, path: str) -> bool:
     """Whether the server may read the field at this dotted path."""
     if server is ServerKind.OLLAMA and api in _OLLAMA_READS:
         return _is_within(path, _OLLAMA_READS[api])
@@ -247,23 +259,23 @@ def _reads(server: ServerKind, api: Api, path: str) -> bool:
 
 
 def _is_within(path: str, fields: Sequence[str]) -> bool:
+    """Whether a dotted path is one of the fields, or lies inside one."""
     return any(f"{path}.".startswith(f"{field}.") for field in fields)
 
 
-def _unread_effort(placed: Sequence[Param], sent: Json) -> str:
+def _why_effort_unread(placed: Sequence[Param], sent: Json) -> str:
     """Say so if Ollama would drop the effort in this request of the Messages API."""
     effort = next((param for param in placed if param.setting == "reasoning_effort"), None)
     if effort and str(effort.value).lower() not in _OLLAMA_EFFORTS:
+        levels = ", ".join(_OLLAMA_EFFORTS)
+        return f"Ollama ignores {_describe(effort)} in Messages, unless it is one of {levels}."
+    if effort and as_dict(sent.get("thinking")).get("type") in ("enabled", "disabled"):
         return (
-            f"Ollama ignores {_shown(effort)} in Messages, unless it is one of {', '.join(_OLLAMA_EFFORTS)}."
-        )
-    if effort and mapping(sent.get("thinking")).get("type") in ("enabled", "disabled"):
-        return (
-            f'Ollama ignores {_shown(effort)} in Messages where "thinking" is on or off. '
+            f'Ollama ignores {_describe(effort)} in Messages where "thinking" is on or off. '
             'Add "thinking: null" to the params.'
         )
     return ""
 
 
-def _shown(param: Param) -> str:
+def _describe(param: Param) -> str:
     return f'the param "{one_line(param.written, 80)}"'

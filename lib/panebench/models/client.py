@@ -35,7 +35,7 @@ _ENTRA_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
 
 
 class Unreachable(RigError):
-    """The model server gave no HTTP response."""
+    """The model server gave no answer."""
 
 
 def request(server: Endpoint, path: str, payload: object = None, timeout: float = 10) -> tuple[int, str]:

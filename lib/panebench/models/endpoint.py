@@ -31,23 +31,24 @@ class Endpoint:
         """Make the endpoint of a server that the user named. With `needs_key`, `key_env` must be set."""
         base, api_version = split_address(url)
         server = Endpoint(base, "", api_version, key_env, is_only_server)
-        if not (variable := key_env or server._usual_variable()):
+        if not (variable := key_env or server._default_key_variable()):
             return server
         key = keys.read(variable, required=needs_key and bool(key_env))
         return replace(server, key=key, key_variable=variable)
 
-    def _usual_variable(self) -> str | None:
+    def _default_key_variable(self) -> str | None:
+        """Return the variable whose key this server gets if the user names none."""
         if usual := keys.provider_variables(self.host):
             return next((name for name in usual if os.environ.get(name, "").strip()), usual[0])
         return _LOOPBACK_VARIABLE if self.is_local and self.is_only_server else None
 
     def __reduce__(self) -> tuple[object, tuple[str, str | None, bool]]:
-        """The key never travels. A worker that unpickles this reads its own."""
+        """Pickle the endpoint without its key. A worker that unpickles it reads its own."""
         return Endpoint.at, (self.address, self.key_env, self.is_only_server)
 
     @property
     def address(self) -> str:
-        """What identifies the server. `at` takes it."""
+        """The URL that identifies the server, in the form that `at` takes."""
         return f"{self.base}?api-version={self.api_version}" if self.api_version else self.base
 
     @property
@@ -56,7 +57,7 @@ class Endpoint:
 
     @property
     def key_advice(self) -> str:
-        """What to type when the server answers 401 or 403."""
+        """The advice for a user whose server answers 401 or 403."""
         naming = 'name the variable that holds its key: --url URL --key-env NAME, or "key_env" in a side.'
         if not (variable := self.key_variable):
             return f"We sent it no key. To send one, {naming}"
@@ -72,7 +73,7 @@ class Endpoint:
 
     @property
     def root(self) -> str:
-        """Where the server's own APIs lie, beside its OpenAI one."""
+        """The base URL without /v1, under which the server has its other APIs."""
         return re.sub(r"(?<!/)/(v1|v1beta(/openai)?)$", "", self.base)
 
     @property
@@ -112,7 +113,7 @@ def _is_same_server(one: str, other: str) -> bool:
 
 
 def split_address(url: str) -> tuple[str, str]:
-    """The base and the api-version of an address, with or without /v1."""
+    """Split an address, with or without /v1, into its base URL and api-version. Raises `UsageError`."""
     if re.search(r",https?://", url):
         raise UsageError("--url takes one address. For several servers, name them in a file for --sides.")
     if "://" not in url:  # a provider's key must not go out in the clear

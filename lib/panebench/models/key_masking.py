@@ -1,4 +1,7 @@
-"""Finds and masks a key however it is spelt: plain, escaped for JSON or a URL, wrapped or cut short. Pure."""
+"""Finds and masks a key however it is spelt: plain, escaped for JSON or a URL, wrapped or cut short. Pure.
+
+It does so in text, in a request's JSON, and in a reply that arrives in pieces.
+"""
 
 import json
 import re
@@ -8,24 +11,29 @@ from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from panebench.host import keys
-from panebench.host.keys import MASK
+from panebench.host.keys import MASK, secrets
 
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 # What a terminal program puts into a long word: escape sequences, line breaks, and the frame of a box.
 _LAYOUT = re.compile(r"((?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|[\s\u2500-\u259f])+)")
 _SHORTEST_FRAGMENT = 16  # longer than what the keys of one provider have in common
+_MASK = MASK.encode()
+_TEXT_FIELD = re.compile(rb'"(\w+)"\s*:\s*"((?:[^"\\]|\\.)++)"')
+_INDEX = re.compile(rb'"\w*index"\s*:\s*[1-9]\d*')
+# A shorter start of a key is passed on, since every word that ends in "s" would otherwise stall a stream.
+_SHORTEST_HELD = 4
 
 
 @cache
 def _spellings(char: str) -> tuple[str, ...]:
-    """The longest is first."""
+    """List the ways in which a character may be escaped, longest first."""
     units, octets = char.encode("utf-16-be", "replace"), char.encode(errors="replace")
     escaped = {json.dumps(char)[1:-1], {"/": "\\/", " ": "+"}.get(char, char)}
     for case in (str.lower, str.upper):
         escaped.add("".join(f"\\u{case(unit)}" for unit in units.hex(" ", 2).split()))
         escaped.add("".join(f"%{case(octet)}" for octet in octets.hex(" ").split()))
-        escaped |= set() if char.isalnum() else {f"&#{ord(char)};", f"&#x{case(format(ord(char), 'x'))};"}
+        if not char.isalnum():
+            escaped |= {f"&#{ord(char)};", f"&#x{case(format(ord(char), 'x'))};"}
     # A proxy quotes the error of the server behind it.
     twice = {once.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%25") for once in escaped}
     twice |= {once.replace("/", "\\/") for once in twice}
@@ -34,6 +42,7 @@ def _spellings(char: str) -> tuple[str, ...]:
 
 @cache
 def key_pattern(key: str) -> str:
+    """Return a regular expression that matches the key with any of its characters escaped."""
     return "".join(f"(?:{'|'.join(map(re.escape, _spellings(char)))})" for char in key)
 
 
@@ -71,11 +80,14 @@ def find_fragments(text: str, keys: Collection[str]) -> list[str]:
     starts = list(accumulate(map(len, runs), initial=0))[::2]
     bare_starts = list(accumulate(map(len, runs[::2]), initial=0))
 
-    def place(bare_place: int) -> int:
-        run = bisect_right(bare_starts, bare_place) - 1
-        return starts[run] + bare_place - bare_starts[run]
+    def text_index(bare_index: int) -> int:
+        """Convert an index in the text without its layout into one in the text itself."""
+        run = bisect_right(bare_starts, bare_index) - 1
+        return starts[run] + bare_index - bare_starts[run]
 
-    return sorted({text[place(start) : place(end - 1) + 1] for start, end in spans}, key=len, reverse=True)
+    return sorted(
+        {text[text_index(start) : text_index(end - 1) + 1] for start, end in spans}, key=len, reverse=True
+    )
 
 
 def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
@@ -84,14 +96,14 @@ def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
     for at in range(0, len(key) - size + 1, size):
         block, middle = key[at : at + size], -size
         while (middle := text.find(block, middle + size)) >= 0:
-            before = _common_length(key[:at][::-1], text[max(0, middle - at) : middle][::-1])
-            after = _common_length(key[at:], text[middle : middle + len(key)])
+            before = _common_prefix_length(key[:at][::-1], text[max(0, middle - at) : middle][::-1])
+            after = _common_prefix_length(key[at:], text[middle : middle + len(key)])
             part = key[at - before : at + after]
             if part == key or (len(part) >= _SHORTEST_FRAGMENT and _is_mixed(part)):
                 yield middle - before, middle + after
 
 
-def _common_length(one: str, other: str) -> int:
+def _common_prefix_length(one: str, other: str) -> int:
     pairs = enumerate(zip(one, other, strict=False))
     return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
 
@@ -102,7 +114,7 @@ def _is_mixed(text: str) -> bool:
 
 
 class KeyFinder:
-    """For bytes that come in pieces."""
+    """Finds one key, or its start, in bytes that arrive in pieces."""
 
     def __init__(self, key: str) -> None:
         self.whole = re.compile(key_pattern(key).encode())
@@ -110,12 +122,13 @@ class KeyFinder:
         self._longest = sum(len(spellings[0]) for spellings in self._chars)
         self._first = re.compile(b"[%s]" % re.escape(bytes({spelling[0] for spelling in self._chars[0]})))
 
-    def unfinished(self, data: bytes) -> int:
-        """Where an end starts that more bytes could make into the key. With none, the length of `data`."""
+    def find_partial_key(self, data: bytes) -> int:
+        """Return the index from which the data's end could be the key's start, or else the data's length."""
         starts = (found.start() for found in self._first.finditer(data, max(0, len(data) - self._longest)))
-        return next((start for start in starts if self._runs_out(data, start)), len(data))
+        return next((start for start in starts if self._is_start_of_key(data, start)), len(data))
 
-    def _runs_out(self, data: bytes, start: int) -> bool:
+    def _is_start_of_key(self, data: bytes, start: int) -> bool:
+        """Whether the data from `start` on spells the beginning of the key, and ends before the key does."""
         places = {start}
         for spellings in self._chars:
             reached = set()
@@ -130,22 +143,15 @@ class KeyFinder:
         return False
 
 
-finder = cache(KeyFinder)
-
-
-_MASK = keys.MASK.encode()
-_TEXT_FIELD = re.compile(rb'"(\w+)"\s*:\s*"((?:[^"\\]|\\.)++)"')
-_INDEX = re.compile(rb'"\w*index"\s*:\s*[1-9]\d*')
-# A shorter start of a key is passed on, since every word that ends in "s" would otherwise stall a stream.
-_SHORTEST_HELD = 4
+key_finder = cache(KeyFinder)
 
 
 def without_keys(request: dict[str, Any]) -> dict[str, Any]:
     """Mask the keys in a request. A tool's output may hold one, as after `cat .env`."""
-    if not (secrets := keys.secrets()):
+    if not (known := secrets()):
         return request
     text = json.dumps(request)
-    masked = map_json_strings(text, lambda value: mask(value, secrets))
+    masked = map_json_strings(text, lambda value: mask(value, known))
     return request if masked == text else dict(json.loads(masked))
 
 
@@ -156,8 +162,8 @@ class StreamRedactor:
     So those pieces are searched together, and lines are held back while a text ends in the start of a key.
     """
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._finders = [finder(key) for key in secrets]
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._finders = [key_finder(key) for key in keys]
         self._line = bytearray()  # as much of the last line as has come
         self._parts: list[bytearray] = []  # the lines that are held back, cut at each text field
         self._ends: dict[tuple[bytes, ...], list[bytearray]] = {}  # by text, pieces that could start a key
@@ -173,25 +179,28 @@ class StreamRedactor:
         *lines, self._line = self._line.split(b"\n")
         passed = []
         for line in lines:
-            self._take(bytes(line) + b"\n")
+            self._add_line(bytes(line) + b"\n")
             if not self._undecided:
                 passed.append(self._release())
         return b"".join(passed)
 
     def end(self) -> bytes:
         """Return the rest, once the reply is over."""
-        self._take(bytes(self._line))
+        self._add_line(bytes(self._line))
         self._line.clear()
         return self._release()
 
     def _release(self) -> bytes:
+        """Return the lines that were held back, and forget them."""
         parts, self._parts = self._parts, []
         return b"".join(parts)
 
-    def _take(self, line: bytes) -> None:
+    def _add_line(self, line: bytes) -> None:
+        """Mask whole keys in a line, hold it back, and search its text fields with their earlier pieces."""
         for finder in self._finders:
             line = finder.whole.sub(_MASK, line)
-        indexes, done = _INDEX.findall(line), 0
+        indexes = _INDEX.findall(line)
+        done = 0
         for field in _TEXT_FIELD.finditer(line):
             piece = bytearray(field[2])
             self._parts += [bytearray(line[done : field.start(2)]), piece]
@@ -200,12 +209,13 @@ class StreamRedactor:
         self._parts.append(bytearray(line[done:]))
 
     def _continue_text(self, name: tuple[bytes, ...], piece: bytearray) -> None:
+        """Add a piece to a streamed text, mask a key that it completes, and note if one may be starting."""
         pieces = [*self._ends.pop(name, ()), piece]
         for finder in self._finders if len(pieces) > 1 else ():
             if match := finder.whole.search(b"".join(pieces)):
                 _mask_span(pieces, *match.span())
         text = b"".join(pieces)
-        open_length = len(text) - min(finder.unfinished(text) for finder in self._finders)
+        open_length = len(text) - min(finder.find_partial_key(text) for finder in self._finders)
         while pieces and sum(map(len, pieces[1:])) >= open_length:
             del pieces[0]
         if pieces:

@@ -1,8 +1,11 @@
-"""A model under test, and what identifies its weights."""
+"""A model under test, and what identifies it: its weights and the length of its context.
+
+Ollama reports that length only for a model that is loaded, and a run with nothing to do must load none.
+So we remember it in the store.
+"""
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,23 +17,14 @@ from panebench.errors import FatalRigError, RigError
 from panebench.models import client, ollama
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import ORACLE, Endpoint
-from panebench.models.ollama import loaded_entry
 from panebench.text import one_line
 from panebench.values import digest, objects
 
 DEFAULT_MODEL = "qwen2.5:3b"
 FALLBACK_MODEL = "smollm2-hf:1.7b"
-
-
-def default_file() -> Path:
-    return user_config_path("panebench") / "default-model"
-
-
-def launch_default() -> str:
-    try:
-        return default_file().read_text().strip() or DEFAULT_MODEL
-    except (OSError, ValueError):
-        return DEFAULT_MODEL
+# The context's length in a list of models from vLLM, OpenRouter, Groq, Mistral and Anthropic.
+_LENGTHS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+_LOAD_TIMEOUT = 900
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Model:
     name: str
     weights: str | None = None  # None while we cannot tell
     context: int | None = 0  # in tokens. 0 if the server does not tell it, and None if it will once loaded.
-    endpoint: Endpoint | None = None  # none: the local Ollama
+    endpoint: Endpoint | None = None  # None for the local Ollama
     model_id: str | None = None
 
     @property
@@ -47,7 +41,7 @@ class Model:
 
     @property
     def has_digest(self) -> bool:
-        """Which only Ollama gives."""
+        """Whether `weights` is a digest of the model's files, which only Ollama gives."""
         return bool(self.weights) and not self.is_oracle and not str(self.weights).startswith(("url:", "id:"))
 
     @property
@@ -56,15 +50,29 @@ class Model:
         return not (self.weights or "").startswith("url:")
 
 
+def default_file() -> Path:
+    """Return the file in which set-up remembers the default model, if it had to fall back on another."""
+    return user_config_path("panebench") / "default-model"
+
+
+def launch_default() -> str:
+    """Return the name of the model that a launched agent gets if the user names none."""
+    try:
+        return default_file().read_text().strip() or DEFAULT_MODEL
+    except (OSError, ValueError):
+        return DEFAULT_MODEL
+
+
 def identify(model: Model, local: Endpoint | None = None) -> Model:
-    """With its weights, from the server or a stopped local Ollama's files. Starts nothing.
+    """Return the model with its `weights`, from its server or a stopped Ollama's files. This starts nothing.
 
     `local` is an Ollama that set-up has found or started.
     """
-    return dataclasses.replace(model, weights=_weights(model, model.endpoint or local))
+    return dataclasses.replace(model, weights=_find_weights(model, model.endpoint or local))
 
 
-def _weights(model: Model, endpoint: Endpoint | None) -> str | None:
+def _find_weights(model: Model, endpoint: Endpoint | None) -> str | None:
+    """Return the best identity that we have of a model: Ollama's digest, the user's id, or its address."""
     if model.is_oracle:
         return ORACLE
     named = f"id:{model.model_id}" if model.model_id else None
@@ -79,7 +87,7 @@ def _weights(model: Model, endpoint: Endpoint | None) -> str | None:
 
 
 def check_unchanged(model: Model, endpoint: Endpoint) -> None:
-    """A tag can come to name other weights while we run."""
+    """Raise if the model's tag has come to name other weights since the run began."""
     if model.has_digest:
         now = ollama.fetch_digest(endpoint, model.name)
         if now is None:
@@ -89,126 +97,115 @@ def check_unchanged(model: Model, endpoint: Endpoint) -> None:
 
 
 def load_model(model: Model, endpoint: Endpoint) -> None:
-    """Have the weights in memory before any clock starts. The gateway deals with passing faults."""
+    """Have the server load the weights before any clock starts. Transient errors are left to the gateway."""
+    path = "/api/generate" if model.has_digest else "/v1/chat/completions"
     request: dict[str, object] = {"model": model.name}
     if not model.has_digest:
         request |= {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
     try:
-        status, body = client.request(
-            endpoint, "/v1/chat/completions" if "messages" in request else "/api/generate", request, 900
-        )
+        status, body = client.request(endpoint, path, request, _LOAD_TIMEOUT)
     except Unreachable:
         return
     if status in (401, 403):
         raise FatalRigError(f"the model server refuses us (HTTP {status}). {endpoint.key_advice}")
-    if status == 404 and "messages" in request and "model" in body.lower() and _is_unknown(model, endpoint):
+    if status == 404 and not model.has_digest and "model" in body.lower() and _is_missing(model, endpoint):
         raise FatalRigError(f"the model server does not have {model.name}: {one_line(body, 200)}")
 
 
-def _is_unknown(model: Model, endpoint: Endpoint) -> bool:
-    """Some models have only the Responses API, or one of the others."""
+def _is_missing(model: Model, endpoint: Endpoint) -> bool:
+    """Whether the server neither lists the model nor has it in Responses, which is some models' only API."""
     if json.dumps(model.name)[1:] in client.request(endpoint, "/v1/models")[1]:
         return False
-    greeting = {"model": model.name, "input": "Hello", "max_output_tokens": 16, "store": False}
-    return client.request(endpoint, "/v1/responses", greeting, 900)[0] == 404
-
-
-# In a list of models: vLLM, OpenRouter, Groq, Mistral and Anthropic.
-_LISTED = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
-
-
-class _CannotSay(Exception):
-    pass
-
-
-def told(model: Model, server: Endpoint) -> int | None:
-    """0 if this server does not tell it. None if it cannot now."""
-    with suppress(Unreachable, _CannotSay):
-        lengths = _of_ollama(model, server) if model.has_digest else _of_others(model, server)
-        return next((length for length in lengths if type(length) is int and length > 0), 0)
-    return None
-
-
-def _of_ollama(model: Model, server: Endpoint) -> Iterator[object]:
-    if "models" in (answer := _get(server, "/api/ps")):
-        loaded = loaded_entry(answer, model.name)
-        if not loaded:
-            raise _CannotSay
-        yield loaded.get("context_length")
-
-
-def _of_others(model: Model, server: Endpoint) -> Iterator[object]:
-    for settings in objects([_get(server, "/props").get("default_generation_settings")]):  # llama.cpp
-        yield settings.get("n_ctx")
-    for listed in objects(_get(server, "/v1/models").get("data")):
-        if listed.get("id") == model.name:
-            yield from map(listed.get, _LISTED)
-
-
-def _get(server: Endpoint, path: str) -> dict[str, Any]:
-    status, body = client.request(server, path)
-    if status == 429 or status in (502, 503, 504):
-        raise _CannotSay
-    with suppress(ValueError, RecursionError):
-        if status == 200 and isinstance(data := json.loads(body), dict):
-            return data
-    return {}
-
-
-def _once_loaded(model: Model, server: Endpoint) -> int | None:
-    """With the server's own settings: an agent may have had Ollama load it with another length."""
-    if model.has_digest:
-        load_model(model, server)
-    return told(model, server)
+    request = {"model": model.name, "input": "Hello", "max_output_tokens": 16, "store": False}
+    return client.request(endpoint, "/v1/responses", request, _LOAD_TIMEOUT)[0] == 404
 
 
 class ContextLengths:
-    """Kept in the store, so that they travel with the results whose keys hold them."""
+    """The context lengths that we remember. They are in the store, with the results whose keys hold them."""
 
     def __init__(self, store: Path) -> None:
         self._folder = store / "contexts"
 
     def with_context(self, model: Model) -> Model:
-        """The model with its context. Starts nothing."""
+        """Return the model with its context's length, as reported or else remembered. This starts nothing."""
         if model.is_oracle or model.weights is None:
             return dataclasses.replace(model, context=0)
         server = model.endpoint or ollama.find_running()
-        length = told(model, server) if server else None
+        length = _fetch_context(model, server) if server else None
         if length is None:
             length = None if model.has_digest else 0
             with suppress(OSError, ValueError):
-                length = int(self._file(model).read_text())
+                length = int(self._file_for(model).read_text())
         return dataclasses.replace(model, context=length)
 
     def refresh(self, model: Model, server: Endpoint) -> bool:
-        """Load it if need be, and remember what the server says. Gives whether that is news."""
-        length = _once_loaded(model, server)
+        """Load the model if need be, and remember its context's length. Return whether that has changed."""
+        length = _load_and_fetch_context(model, server)
         if length is None and model.context is not None and not model.has_digest:
             return False
-        file = self._file(model)
+        file = self._file_for(model)
         if length or model.has_digest or file.exists():
             try:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_text(f"{length or 0}\n")
             except OSError as error:
-                raise RigError(
-                    f"the store {self._folder.parent} cannot be written: {error.strerror}."
-                ) from None
+                store = self._folder.parent
+                raise RigError(f"the store {store} cannot be written: {error.strerror}.") from None
         return (length or 0) != model.context
 
-    def _file(self, model: Model) -> Path:
+    def _file_for(self, model: Model) -> Path:
         server = model.endpoint or ollama.find_running()
-        return self._folder / digest(
-            [server.address if server else ollama.private_context(), model.name, model.weights]
-        )
+        origin = server.address if server else ollama.private_context()
+        return self._folder / digest([origin, model.name, model.weights])
 
 
 def check_context(model: Model, server: Endpoint) -> None:
-    """Before a trial: a server can be restarted with another length while we run."""
-    if not model.context or told(model, server) == model.context:
+    """Raise if the context's length has changed since the run began, as when the server was restarted."""
+    if not model.context or _fetch_context(model, server) == model.context:
         return
-    if (now := _once_loaded(model, server)) not in (None, model.context):
+    if (now := _load_and_fetch_context(model, server)) not in (None, model.context):
         raise FatalRigError(
             f"the context of {model.name} is now {now or 'unknown'}, and was {model.context} tokens "
             "when this run began. Run again."
         )
+
+
+def _load_and_fetch_context(model: Model, server: Endpoint) -> int | None:
+    """Fetch the length under the server's own settings: an agent may have had Ollama load it with another."""
+    if model.has_digest:
+        load_model(model, server)
+    return _fetch_context(model, server)
+
+
+def _fetch_context(model: Model, server: Endpoint) -> int | None:
+    """Ask the server for the context's length. Return 0 if it does not tell, and None if it cannot now."""
+    with suppress(Unreachable):
+        if model.has_digest:
+            listing = _get_json(server, "/api/ps")
+            loaded = ollama.find_loaded_model(listing, model.name)
+            if "models" in listing and not loaded:
+                return None
+            return _first_length([loaded.get("context_length")])
+        llama_cpp = objects([_get_json(server, "/props").get("default_generation_settings")])
+        if length := _first_length([settings.get("n_ctx") for settings in llama_cpp]):
+            return length
+        models = objects(_get_json(server, "/v1/models").get("data"))
+        listed = [one for one in models if one.get("id") == model.name]
+        return _first_length([one.get(name) for one in listed for name in _LENGTHS])
+    return None
+
+
+def _first_length(values: list[object]) -> int:
+    """Return the first value that is a positive integer, or 0."""
+    return next((value for value in values if type(value) is int and value > 0), 0)
+
+
+def _get_json(server: Endpoint, path: str) -> dict[str, Any]:
+    """Return the JSON object at a path, or an empty one. A server that is too busy raises `Unreachable`."""
+    status, body = client.request(server, path)
+    if status in (429, 502, 503, 504):
+        raise Unreachable(f"the model server at {server.base} answers HTTP {status}.")
+    with suppress(ValueError, RecursionError):
+        if status == 200 and isinstance(data := json.loads(body), dict):
+            return data
+    return {}

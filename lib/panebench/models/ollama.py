@@ -28,10 +28,12 @@ _PRIVATE_CONTEXT = 32768
 
 
 def private_context() -> str:
+    """Return the context length with which we start a private Ollama."""
     return os.environ.get("OLLAMA_CONTEXT_LENGTH", "").strip() or str(_PRIVATE_CONTEXT)
 
 
 def private_prefix() -> Path:
+    """Return the folder into which set-up installs Ollama, if the user has none."""
     return user_data_path("panebench") / "ollama"
 
 
@@ -40,7 +42,7 @@ def find_program() -> str | None:
 
 
 def find_running() -> Endpoint | None:
-    """The user's Ollama, where OLLAMA_HOST says or at its usual port."""
+    """Return the user's Ollama, if it listens where OLLAMA_HOST says or at its usual port."""
     given = os.environ.get("OLLAMA_HOST", "").strip()
     try:
         parts = urlsplit(given if "://" in given else f"http://{given}")
@@ -52,44 +54,39 @@ def find_running() -> Endpoint | None:
     return Endpoint(f"{parts.scheme}://{f'[{host}]' if ':' in str(host) else host}:{port}/v1")
 
 
-def tagged(model: str) -> str:
+def _with_tag(model: str) -> str:
     return model if ":" in model.rpartition("/")[2] else f"{model}:latest"
 
 
-def digests(endpoint: Endpoint) -> dict[str, str] | None:
-    """Each model's digest, or None if the server is no Ollama."""
+def fetch_digest(endpoint: Endpoint, model: str) -> str | None:
+    """Return the digest of a model's weights, or None if the server lacks the model or is no Ollama."""
     status, body = client.request(endpoint, "/api/tags")
     if status >= 500 or status == 429:
         status, body = client.request(endpoint, "/api/tags")
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if status == 200:
-            return {
-                tagged(model["name"]).lower(): str(model["digest"]) for model in json.loads(body)["models"]
+            digests = {
+                _with_tag(one["name"]).lower(): str(one["digest"]) for one in json.loads(body)["models"]
             }
+            return digests.get(_with_tag(model).lower()) or None
     return None
 
 
-def fetch_digest(endpoint: Endpoint, model: str) -> str | None:
-    return (digests(endpoint) or {}).get(tagged(model).lower()) or None
-
-
-def _models_folder() -> Path:
-    return Path(os.environ.get("OLLAMA_MODELS") or Path.home() / ".ollama/models")
-
-
 def digest_on_disk(model: str) -> str | None:
-    """What a private Ollama would report: the hash of the model's manifest."""
-    name, _, tag = tagged(model).rpartition(":")
+    """Return the digest that a private Ollama would report, which is the hash of the model's manifest."""
+    name, _, tag = _with_tag(model).rpartition(":")
     parts = name.split("/")
     parts = ["registry.ollama.ai", "library"][: max(0, 3 - len(parts))] + parts
+    folder = Path(os.environ.get("OLLAMA_MODELS") or Path.home() / ".ollama/models")
     try:
-        return hashlib.sha256(_models_folder().joinpath("manifests", *parts, tag).read_bytes()).hexdigest()
+        return hashlib.sha256(folder.joinpath("manifests", *parts, tag).read_bytes()).hexdigest()
     except (OSError, ValueError):
         return None
 
 
 @contextmanager
 def serve(run_folder: Path) -> Iterator[Endpoint]:
+    """Yield the user's running Ollama, or else start a private one for the length of the block."""
     if endpoint := find_running():
         yield endpoint
         return
@@ -113,7 +110,7 @@ def serve(run_folder: Path) -> Iterator[Endpoint]:
     try:
         endpoint = Endpoint(f"http://{host}/v1")
         deadline = time.monotonic() + 120
-        while not _answers(endpoint):
+        while not _is_up(endpoint):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RigError(f"Ollama did not start: {one_line(log.read_text(errors='replace')[-300:])}")
             stopping.sleep(0.1)
@@ -126,14 +123,14 @@ def serve(run_folder: Path) -> Iterator[Endpoint]:
         server.wait()
 
 
-def _answers(endpoint: Endpoint) -> bool:
+def _is_up(endpoint: Endpoint) -> bool:
     try:
         return client.request(endpoint, "/api/version")[0] == 200
     except Unreachable:
         return False
 
 
-def loaded_entry(listing: dict[str, Any], model: str) -> dict[str, Any]:
+def find_loaded_model(listing: dict[str, Any], model: str) -> dict[str, Any]:
     """Return the model's entry in an answer of Ollama's /api/ps, or an empty one if it is not loaded."""
-    entries = {tagged(str(one.get("name"))).lower(): one for one in objects(listing.get("models"))}
-    return entries.get(tagged(model).lower(), {})
+    entries = {_with_tag(str(one.get("name"))).lower(): one for one in objects(listing.get("models"))}
+    return entries.get(_with_tag(model).lower(), {})

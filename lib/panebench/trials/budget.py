@@ -81,7 +81,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class _Meter:
+class _Meter(Meter):
     budget: Budget
     prices: Prices
 

@@ -14,7 +14,7 @@ from typing import Any
 from panebench.agents.profile import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.gateway import oracle
-from panebench.gateway.call_log import Meter, Unlimited
+from panebench.gateway.call_log import Meter
 from panebench.gateway.channel import ChannelConfig, Responder
 from panebench.gateway.params import server_kind
 from panebench.gateway.proxy import Gateway
@@ -58,7 +58,7 @@ class LaunchContext:
     private_paths: Sequence[Path]
     contents: Contents
     say: Callable[[str], None]
-    meter_for: Callable[[Side], Meter] = lambda _: Unlimited()
+    meter_for: Callable[[Side], Meter] = lambda _: Meter()
     shared: SharedFolders = dataclasses.field(default_factory=SharedFolders)
 
     def server_of(self, trial: Trial) -> Endpoint | None:

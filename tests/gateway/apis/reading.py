@@ -1,5 +1,5 @@
 def read(api, *events):
-    reader = api.reader()
+    reader = api.Reply()
     for event in events:
-        reader.take(event)
-    return reader.reading()
+        reader.add_event(event)
+    return reader

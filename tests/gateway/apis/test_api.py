@@ -76,12 +76,16 @@ def test_a_cut_stream_gives_what_came_and_is_not_complete(api):
 
 
 @each_api
-def test_a_reading_may_be_taken_at_any_time(api):
-    reader, stream = api.reader(), events(api, SAID, True)
+def test_a_reply_may_be_read_at_any_time(api):
+    def content(reply):
+        counts = (reply.tokens, reply.extra_tokens, reply.model)
+        return reply.text, reply.reasoning, reply.calls, counts, reply.complete, reply.error, reply.ends_empty
+
+    reader, stream = api.Reply(), events(api, SAID, True)
     for event in stream:
-        reader.take(event)
-        reader.reading()
-    assert reader.reading() == read(api, *stream)
+        reader.add_event(event)
+        content(reader)
+    assert content(reader) == content(read(api, *stream))
 
 
 @each_api
@@ -106,16 +110,16 @@ def test_an_error_keeps_its_fields(api):
     [{}, {"status": "ok"}, {"message": "Forbidden"}, {"output": "x"}, {"content": "x"}, {"choices": [1]}],
 )
 def test_what_is_no_reply_is_never_complete(api, body):
-    reader = api.reader()
+    reader = api.Reply()
     with suppress(*LOOK_UP_ERRORS):
-        reader.take(body)
-    assert not reader.reading().complete
+        reader.add_event(body)
+    assert not reader.complete
 
 
 @each_api
 def test_a_greeting_is_a_probe_that_opens_a_conversation_with_the_same_model(api):
     request, path = {"model": "m", "messages": [], "tools": [{"name": "sh"}], "stream": True}, PATHS[api.NAME]
-    greeting = api.greeting(request)
+    greeting = api.minimal_request(request)
     asked, sent = api.summarize(path, greeting), Request(f"/{path}", greeting)
     assert (asked.model, asked.texts, asked.tools, asked.is_opening) == ("m", ("Hello",), (), True)
     assert (sent.is_probe, sent.streams) == (True, False)
@@ -182,6 +186,6 @@ def test_any_request_is_read_as_sound_text_and_left_as_it_was(request_body):
             *results,
         ]
         assert "\ud83d" not in "".join(words)
-        assert api.summarize(PATHS[api.NAME], api.shortened(request_body)) == asked
-        assert api.summarize(PATHS[api.NAME], api.greeting(request_body)).model == asked.model
+        assert api.summarize(PATHS[api.NAME], api.with_shortest_reply(request_body)) == asked
+        assert api.summarize(PATHS[api.NAME], api.minimal_request(request_body)).model == asked.model
     assert json.dumps(request_body) == before

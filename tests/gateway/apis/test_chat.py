@@ -134,4 +134,4 @@ def test_content_that_is_no_text_is_refused():
     ],
 )
 def test_a_shortened_request_keeps_its_field_and_loses_its_budget(given, short):
-    assert chat.shortened(given) == short
+    assert chat.with_shortest_reply(given) == short

@@ -75,6 +75,6 @@ def test_usage_without_counts_is_unknown():
 
 def test_a_shortened_request_has_its_limit_under_one_name():
     request = REQUEST | {"generation_config": {"max_output_tokens": 900, "temperature": 0}}
-    assert gemini.shortened(request) == REQUEST | {
+    assert gemini.with_shortest_reply(request) == REQUEST | {
         "generationConfig": {"temperature": 0, "maxOutputTokens": 1}
     }

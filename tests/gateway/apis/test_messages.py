@@ -79,6 +79,6 @@ def test_a_shortened_request_loses_only_thinking_that_has_a_budget():
         "thinking": {"type": "adaptive"},
         "context_management": edits,
     }
-    assert messages.shortened(request) == request | {"max_tokens": 1}
+    assert messages.with_shortest_reply(request) == request | {"max_tokens": 1}
     budget = {"thinking": {"type": "enabled", "budget_tokens": 2000}}
-    assert messages.shortened(request | budget) == {"stream": True, "max_tokens": 1}
+    assert messages.with_shortest_reply(request | budget) == {"stream": True, "max_tokens": 1}

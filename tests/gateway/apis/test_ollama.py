@@ -62,5 +62,5 @@ def test_probes_keep_the_options_that_the_model_was_loaded_with():
         "options": {"num_ctx": 2048, "num_predict": 900},
     }
     short = request | {"options": {"num_ctx": 2048, "num_predict": 1}}
-    assert ollama.shortened(request) == short
-    assert ollama.greeting(request) == short | {"prompt": "Hello", "stream": False}
+    assert ollama.with_shortest_reply(request) == short
+    assert ollama.minimal_request(request) == short | {"prompt": "Hello", "stream": False}

@@ -87,7 +87,7 @@ def test_a_failure_without_a_reason_is_still_one():
 
 def test_a_shortened_request_is_not_stored():
     request = {"input": "Hi", "stream": True, "store": True, "background": True, "max_output_tokens": 900}
-    assert responses.shortened(request) == {
+    assert responses.with_shortest_reply(request) == {
         "input": "Hi",
         "stream": True,
         "store": False,

@@ -1,4 +1,4 @@
-"""The model APIs that the gateway reads, a module each."""
+"""The model APIs that the gateway can read, with one module for each."""
 
 from panebench.gateway.apis import chat, compaction, gemini, messages, ollama, responses
 from panebench.gateway.apis.api import Api

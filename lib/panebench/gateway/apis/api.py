@@ -1,4 +1,8 @@
-"""What the gateway needs of a model API. Each API is a module that fits `Api`, and is pure."""
+"""The interface of a model API's module, and what those modules share to read requests and replies. Pure.
+
+Each API turns its requests into a `RequestSummary` and its replies into a `ParsedReply`, so the rest of the
+gateway need not know any API's format.
+"""
 
 import json
 import re
@@ -11,111 +15,8 @@ from panebench.results.transcript import Call, Tokens, ToolResult
 from panebench.values import objects
 
 Json = dict[str, Any]
-
-
-class Garbled(Exception):
-    """This is not what the API promises."""
-
-
-@dataclass(frozen=True)
-class RequestSummary:
-    """A request, in no API's terms."""
-
-    model: str | None = None
-    tools: tuple[str, ...] = ()
-    instructions: str = ""  # the system prompt
-    texts: tuple[str, ...] = ()  # all else that the model is to read: no image, reasoning or tool's schema
-    last_prompt: str = ""  # the last text of the user's
-    is_opening: bool = True  # the model has not spoken in this conversation yet
-    results: tuple[ToolResult, ...] = ()  # those that follow the model's last message
-    new_text: str = field(default="", compare=False)  # the texts that follow it too, which `texts` ends with
-    context: int | None = None  # a context length that the request itself sets
-
-
-@dataclass
-class Reading:
-    """One reply, as its parts come."""
-
-    text: str = ""
-    reasoning: str = ""
-    calls: list[Call] = field(default_factory=list)
-    tokens: Tokens | None = None
-    # Billed work that `tokens` leaves out, such as compaction, each with its model if that is another.
-    extra_tokens: list[tuple[str, Tokens]] = field(default_factory=list)
-    model: str = ""  # as the reply names it, if it does
-    complete: bool = False
-    error: Json | None = None  # as an error's body would be: {"error": ...}
-    ends_empty: bool = False  # the last event so far is a chat chunk with nothing in it
-
-
-class Reader(Protocol):
-    def take(self, event: Json) -> None:
-        """An event of a stream, or a whole reply. A wrong shape may raise any error of a look-up."""
-
-    def reading(self) -> Reading: ...
-
-
-class Api(Protocol):
-    """A path has no leading / or /v1/: `chat/completions`, `api/chat`, `v1beta/models/m:generateContent`."""
-
-    NAME: str
-    PATH: re.Pattern[str]
-    # By a setting's name in Chat: the dotted paths at which this API's servers read it, the usual one first.
-    PARAMS: dict[str, tuple[str, ...]]
-
-    def summarize(self, path: str, request: Json) -> RequestSummary:
-        """Never raises, whatever the request holds."""
-
-    def reader(self) -> Reader: ...
-
-    def shortened(self, request: Json) -> Json:
-        """The same request, for the shortest reply that the API allows."""
-
-    def greeting(self, request: Json) -> Json:
-        """A request to the same model that is as short as its reply."""
-
-
-def mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def string(value: Any) -> str:
-    return sound(value) if isinstance(value, str) else ""
-
-
-def texts(content: Any) -> list[str]:
-    """Of a string, or of a list of parts, in which an image or a file has no text."""
-    parts = content if isinstance(content, list) else [content]
-    return [text for part in parts if (text := string(part.get("text") if isinstance(part, dict) else part))]
-
-
-def as_text(value: Any) -> str:
-    """Arguments and results are text in some APIs, and objects in others."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except RecursionError:
-        return ""
-
-
-def sound(text: str) -> str:
-    """JSON can hold half a surrogate pair, and UTF-8 cannot. Halves that came in two chunks are joined."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def only(request: Json, *names: str) -> Json:
-    return {name: request[name] for name in names if name in request}
-
-
-def without(request: Json, *names: str) -> Json:
-    return {name: value for name, value in request.items() if name not in names}
-
-
 Role = Literal["system", "user", "model", "tool"]
-GREETING = "Hello"
+GREETING = "Hello"  # the prompt of a minimal request
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -125,121 +26,205 @@ _ROLES: dict[str, Role] = {
 }
 
 
+class Api(Protocol):
+    """A module of this package. A path has no leading / or /v1/, as in `chat/completions` or `api/chat`."""
+
+    NAME: str
+    PATH: re.Pattern[str]
+    # By a setting's name in Chat: the dotted paths at which this API's servers read it, the usual one first.
+    PARAMS: dict[str, tuple[str, ...]]
+
+    @property
+    def Reply(self) -> type["ParsedReply"]:
+        """The class that parses this API's replies."""
+
+    def summarize(self, path: str, request: Json) -> "RequestSummary":
+        """Read a request. This never raises, whatever the request holds."""
+
+    def with_shortest_reply(self, request: Json) -> Json:
+        """Return the same request, limited to the shortest reply that the API allows."""
+
+    def minimal_request(self, request: Json) -> Json:
+        """Return a request to the same model with a one-word prompt and the shortest reply."""
+
+
+@dataclass(frozen=True)
+class RequestSummary:
+    model: str | None = None
+    tools: tuple[str, ...] = ()
+    instructions: str = ""  # the system prompt
+    texts: tuple[str, ...] = ()  # all else that the model is to read: no image, reasoning or tool's schema
+    last_prompt: str = ""  # the last text of the user's
+    is_opening: bool = True  # the model has not spoken in this conversation yet
+    results: tuple[ToolResult, ...] = ()  # those that follow the model's last message
+    new_text: str = field(default="", compare=False)  # the other text that follows that message
+    context: int | None = None  # a context length that the request itself sets
+
+
 @dataclass(frozen=True)
 class Message:
+    """One message of a request, in any API."""
+
     role: Role
     texts: Sequence[str] = ()
     calls: Sequence[Call] = ()
     results: Sequence[ToolResult] = ()
 
 
-def role_of(name: Any) -> Role:
-    return _ROLES.get(string(name), "model")
+def summarize_messages(messages: Sequence[Message], model: Any, tools: Iterable[str]) -> RequestSummary:
+    system = list(takewhile(lambda message: message.role == "system", messages))
+    rest = messages[len(system) :]
+    since_model = list(takewhile(lambda message: message.role != "model", reversed(rest)))[::-1]
+    prompts = [message.texts for message in rest if message.role == "user" and message.texts]
+    call_names = {call.id: call.name for message in rest for call in message.calls if call.id}
+    texts: list[str] = []
+    for message in rest:
+        texts += [result.text for result in message.results]
+        texts += [*message.texts, *(call.arguments for call in message.calls)]
+    return RequestSummary(
+        model=as_str(model) or None,
+        tools=tuple(tools),
+        instructions="\n".join(text for message in system for text in message.texts),
+        texts=tuple(filter(None, texts)),
+        last_prompt="\n".join(prompts[-1]) if prompts else "",
+        is_opening=all(message.role in ("system", "user") and not message.results for message in rest),
+        results=tuple(
+            ToolResult(id=result.id, name=result.name or call_names.get(result.id, ""), text=result.text)
+            for message in since_model
+            for result in message.results
+        ),
+        new_text="\n".join(text for message in since_model for text in message.texts),
+    )
 
 
-def call_of(name: Any, arguments: Any, id: Any) -> Call:
-    return Call(name=string(name), arguments=sound(as_text(arguments)), id=string(id))
+def parse_role(name: Any) -> Role:
+    return _ROLES.get(as_str(name), "model")
+
+
+def parse_tool_call(name: Any, arguments: Any, id: Any) -> Call:
+    return Call(name=as_str(name), arguments=fix_surrogates(to_text(arguments)), id=as_str(id))
 
 
 def tool_names(tools: Any) -> list[str]:
-    """A server's own tool, such as web search, may have only a type."""
+    """List the names of a request's tools. A server's own tool, such as web search, may have only a type."""
     return [
-        string(mapping(tool.get("function") or tool.get("custom")).get("name") or tool.get("name"))
-        or string(tool.get("type"))
+        as_str(as_dict(tool.get("function") or tool.get("custom")).get("name") or tool.get("name"))
+        or as_str(tool.get("type"))
         for tool in objects(tools)
     ]
 
 
-def asked_in(messages: Sequence[Message], model: Any, tools: Iterable[str]) -> RequestSummary:
-    system = list(takewhile(lambda message: message.role == "system", messages))
-    rest = messages[len(system) :]
-    prompts = [message.texts for message in rest if message.role == "user" and message.texts]
-    return RequestSummary(
-        model=string(model) or None,
-        tools=tuple(tools),
-        instructions="\n".join(text for message in system for text in message.texts),
-        texts=tuple(text for message in rest for text in _read(message) if text),
-        last_prompt="\n".join(prompts[-1]) if prompts else "",
-        is_opening=all(message.role in ("system", "user") and not message.results for message in rest),
-        results=_new_results(rest),
-        new_text="\n".join(text for message in _since_the_model(rest) for text in message.texts),
-    )
-
-
-def _read(message: Message) -> list[str]:
-    results = (result.text for result in message.results)
-    return [*results, *message.texts, *(call.arguments for call in message.calls)]
-
-
-def _since_the_model(messages: Sequence[Message]) -> list[Message]:
-    return list(takewhile(lambda message: message.role != "model", reversed(messages)))[::-1]
-
-
-def _new_results(messages: Sequence[Message]) -> tuple[ToolResult, ...]:
-    names = {call.id: call.name for message in messages for call in message.calls if call.id}
-    return tuple(
-        ToolResult(id=result.id, name=result.name or names.get(result.id, ""), text=result.text)
-        for message in _since_the_model(messages)
-        for result in message.results
-    )
-
-
 @dataclass
-class DraftCall:
-    name: str = ""
-    id: str = ""
+class PartialCall:
+    """A tool call whose arguments may still be arriving."""
+
+    name: str
+    id: str
+    arguments: str  # these count only if no piece follows
     pieces: list[str] = field(default_factory=list)
-    preset: str = ""  # the arguments, if no piece follows
-
-    def call(self) -> Call:
-        arguments = "".join(self.pieces) or self.preset
-        return Call(name=sound(self.name), arguments=sound(arguments), id=sound(self.id))
 
 
-class Draft:
+class ParsedReply:
+    """What has arrived of a reply so far. Each API's subclass fills it in `add_event`."""
+
     def __init__(self) -> None:
-        self.text: list[str] = []
-        self.reasoning: list[str] = []
-        self.calls: list[DraftCall] = []
+        self.text_pieces: list[str] = []
+        self.reasoning_pieces: list[str] = []
+        self.partial_calls: list[PartialCall] = []
         self.tokens: Tokens | None = None
+        # Billed work that `tokens` leaves out, such as compaction, each with its model if that is another.
         self.extra_tokens: list[tuple[str, Tokens]] = []
-        self.model = ""
+        self.model = ""  # as the reply names it, if it does
         self.complete = False
-        self.error: Json | None = None
-        self.ends_empty = False
+        self.error: Json | None = None  # as an error's body would be: {"error": ...}
+        self.ends_empty = False  # the last event so far is a chat chunk with nothing in it
 
-    def add_call(self, name: Any, id: Any, arguments: Any = None) -> DraftCall:
-        self.calls.append(call := DraftCall(str(name or ""), str(id or ""), preset=as_text(arguments)))
+    def add_event(self, event: Json) -> None:
+        """Read one event of a stream, or a whole reply. A wrong shape may raise any error of a look-up."""
+        raise NotImplementedError
+
+    def add_call(self, name: Any, id: Any, arguments: Any = None) -> PartialCall:
+        call = PartialCall(str(name or ""), str(id or ""), to_text(arguments))
+        self.partial_calls.append(call)
         return call
 
     def note_model(self, name: Any) -> None:
-        """Keep the first name that the reply gives, so that a stream which is cut short has the same one."""
-        self.model = self.model or string(name).strip()
+        """Keep the first model name that the reply gives, so a stream that is cut short has the same one."""
+        self.model = self.model or as_str(name).strip()
 
-    def fail(self, error: Any) -> None:
-        """The first error is the cause, and any later one follows from it."""
-        self.error = self.error or {"error": json.loads(sound(json.dumps(error, ensure_ascii=False)))}
+    def note_error(self, error: Any) -> None:
+        """Keep the first error that the reply gives, since any later one follows from it."""
+        if not self.error:
+            self.error = {"error": json.loads(fix_surrogates(json.dumps(error, ensure_ascii=False)))}
 
-    def reading(self) -> Reading:
-        return Reading(
-            text=sound("".join(self.text)),
-            reasoning=sound("".join(self.reasoning)),
-            calls=[call.call() for call in self.calls],
-            tokens=self.tokens,
-            extra_tokens=self.extra_tokens,
-            model=self.model,
-            complete=self.complete,
-            error=self.error,
-            ends_empty=self.ends_empty,
-        )
+    def items(self) -> list["ParsedReply"]:
+        """List the parts that hold the reply's pieces. Only the Responses API has more than one."""
+        return [self]
+
+    @property
+    def text(self) -> str:
+        return fix_surrogates("".join(piece for item in self.items() for piece in item.text_pieces))
+
+    @property
+    def reasoning(self) -> str:
+        return fix_surrogates("".join(piece for item in self.items() for piece in item.reasoning_pieces))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [
+            parse_tool_call(call.name, "".join(call.pieces) or call.arguments, call.id)
+            for item in self.items()
+            for call in item.partial_calls
+        ]
 
 
-def piece(value: Any) -> str:
+def require_text(value: Any) -> str:
+    """Return a piece of a reply's text, with "" for null. Any other type means a malformed reply."""
     if value is not None and not isinstance(value, str):
         raise TypeError(f"expected text, not {type(value).__name__}")
     return value or ""
 
 
-def count(usage: Json | None, *names: str) -> int:
-    """The first of these counts that the server gives."""
+def token_count(usage: Json | None, *names: str) -> int:
+    """Return the first of these counts that the server's usage object has, or 0."""
     return max(0, next((int(usage[name]) for name in names if usage and usage.get(name)), 0))
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_str(value: Any) -> str:
+    return fix_surrogates(value) if isinstance(value, str) else ""
+
+
+def content_texts(content: Any) -> list[str]:
+    """List the texts of a message's content, which is a string or a list of parts such as text and images."""
+    parts = content if isinstance(content, list) else [content]
+    texts = (as_str(part.get("text") if isinstance(part, dict) else part) for part in parts)
+    return [text for text in texts if text]
+
+
+def to_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON. APIs give a tool's arguments in either way."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return ""
+
+
+def fix_surrogates(text: str) -> str:
+    """Join surrogate pairs that came in two chunks, and replace lone halves, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def pick_keys(fields: Json, *names: str) -> Json:
+    return {name: fields[name] for name in names if name in fields}
+
+
+def omit_keys(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}

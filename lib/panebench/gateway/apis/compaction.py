@@ -3,7 +3,12 @@
 import re
 
 from panebench.gateway.apis import responses
-from panebench.gateway.apis.api import Draft, Json, Reader, RequestSummary, only
+from panebench.gateway.apis.api import (
+    Json,
+    ParsedReply,
+    RequestSummary,
+    pick_keys,
+)
 
 NAME = "compaction"
 PATH = re.compile("responses/compact")
@@ -14,25 +19,21 @@ def summarize(path: str, request: Json) -> RequestSummary:
     return responses.summarize(path, request)
 
 
-def reader() -> Reader:
-    return _Reader()
-
-
-def shortened(request: Json) -> Json:
+def with_shortest_reply(request: Json) -> Json:
     """Return the request as it is, since this route takes no limit on its output."""
     return request
 
 
-def greeting(request: Json) -> Json:
-    return only(responses.greeting(request), "model", "input")
+def minimal_request(request: Json) -> Json:
+    return pick_keys(responses.minimal_request(request), "model", "input")
 
 
-class _Reader(Draft):
+class Reply(ParsedReply):
     """Reads only the tokens. The output repeats earlier messages, and is nothing that the model said."""
 
-    def take(self, event: Json) -> None:
+    def add_event(self, event: Json) -> None:
         if event.get("error"):
-            self.fail(event["error"])
+            self.note_error(event["error"])
         if usage := event.get("usage"):
-            self.tokens = responses.tokens_of(usage)
+            self.tokens = responses.parse_usage(usage)
         self.complete = isinstance(event.get("output"), list) and not self.error

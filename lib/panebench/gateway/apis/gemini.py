@@ -5,22 +5,21 @@ from typing import Any
 
 from panebench.gateway.apis.api import (
     GREETING,
-    Draft,
     Json,
     Message,
-    Reader,
+    ParsedReply,
     RequestSummary,
-    as_text,
-    asked_in,
-    call_of,
-    count,
-    mapping,
-    piece,
-    role_of,
-    sound,
-    string,
-    texts,
-    without,
+    as_dict,
+    as_str,
+    content_texts,
+    fix_surrogates,
+    omit_keys,
+    parse_role,
+    parse_tool_call,
+    require_text,
+    summarize_messages,
+    to_text,
+    token_count,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -46,25 +45,21 @@ PARAMS: dict[str, tuple[str, ...]] = {
 
 
 def summarize(path: str, request: Json) -> RequestSummary:
-    instruction = _field(request, "systemInstruction")
-    system = Message("system", texts(mapping(instruction).get("parts", instruction)))
-    messages = [system, *map(_message, _each(request.get("contents")))]
-    tools = [name for tool in _each(request.get("tools")) for name in _tool_names(tool)]
+    instruction = _get_field(request, "systemInstruction")
+    system = Message("system", content_texts(as_dict(instruction).get("parts", instruction)))
+    messages = [system, *map(_parse_message, _as_list(request.get("contents")))]
+    tools = [name for tool in _as_list(request.get("tools")) for name in _tool_names(tool)]
     match = PATH.fullmatch(path)
-    return asked_in(messages, match and match["model"], tools)
+    return summarize_messages(messages, match and match["model"], tools)
 
 
-def reader() -> Reader:
-    return _Reader()
+def with_shortest_reply(request: Json) -> Json:
+    config = omit_keys(as_dict(_get_field(request, "generationConfig")), "max_output_tokens")
+    return omit_keys(request, "generation_config") | {"generationConfig": config | {"maxOutputTokens": 1}}
 
 
-def shortened(request: Json) -> Json:
-    config = without(mapping(_field(request, "generationConfig")), "max_output_tokens")
-    return without(request, "generation_config") | {"generationConfig": config | {"maxOutputTokens": 1}}
-
-
-def greeting(request: Json) -> Json:
-    return shortened({"contents": [{"role": "user", "parts": [{"text": GREETING}]}]})
+def minimal_request(request: Json) -> Json:
+    return with_shortest_reply({"contents": [{"role": "user", "parts": [{"text": GREETING}]}]})
 
 
 def camel_cased(fields: Json) -> Json:
@@ -76,58 +71,66 @@ def camel_cased(fields: Json) -> Json:
     }
 
 
-def _field(holder: Json, name: str) -> Any:
+def _get_field(holder: Json, name: str) -> Any:
+    """Return the field with this camelCase name, or with its snake_case spelling."""
     return holder.get(name) or holder.get(re.sub("([A-Z])", r"_\1", name).lower())
 
 
-def _each(value: Any) -> list[Json]:
-    """The API takes one object in place of a list of one."""
+def _as_list(value: Any) -> list[Json]:
+    """Return the objects of a list field. The API also takes one object in place of a list of one."""
     return [value] if isinstance(value, dict) else objects(value)
 
 
 def _tool_names(tool: Json) -> list[str]:
-    declared = [string(function.get("name")) for function in _each(_field(tool, "functionDeclarations"))]
-    return declared + [sound(name) for name in without(tool, "functionDeclarations", "function_declarations")]
+    declared = [
+        as_str(function.get("name")) for function in _as_list(_get_field(tool, "functionDeclarations"))
+    ]
+    return declared + [
+        fix_surrogates(name) for name in omit_keys(tool, "functionDeclarations", "function_declarations")
+    ]
 
 
-def _message(content: Json) -> Message:
-    parts = _each(content.get("parts"))
+def _parse_message(content: Json) -> Message:
+    parts = _as_list(content.get("parts"))
     calls = objects([part.get("functionCall") or part.get("function_call") for part in parts])
     results = objects([part.get("functionResponse") or part.get("function_response") for part in parts])
     return Message(
-        role_of(content.get("role") or "user"),
-        texts([part for part in parts if not part.get("thought")]),
-        [call_of(call.get("name"), call.get("args"), call.get("id")) for call in calls],
-        [_result(result) for result in results],
+        parse_role(content.get("role") or "user"),
+        content_texts([part for part in parts if not part.get("thought")]),
+        [parse_tool_call(call.get("name"), call.get("args"), call.get("id")) for call in calls],
+        [_parse_tool_result(result) for result in results],
     )
 
 
-def _result(result: Json) -> ToolResult:
-    """A result must be an object, so agents wrap its text in one, such as {"output": text}."""
+def _parse_tool_result(result: Json) -> ToolResult:
+    """Parse a tool's result. It must be an object, so agents wrap its text, as in {"output": text}."""
     response = result.get("response")
-    values = list(mapping(response).values())
-    text = as_text(values[0] if len(values) == 1 and isinstance(values[0], str) else response)
-    return ToolResult(id=string(result.get("id")), name=string(result.get("name")), text=sound(text))
+    values = list(as_dict(response).values())
+    text = to_text(values[0] if len(values) == 1 and isinstance(values[0], str) else response)
+    return ToolResult(id=as_str(result.get("id")), name=as_str(result.get("name")), text=fix_surrogates(text))
 
 
-class _Reader(Draft):
-    def take(self, event: Json) -> None:
+class Reply(ParsedReply):
+    def add_event(self, event: Json) -> None:
         if event.get("error"):
-            self.fail(event["error"])
+            self.note_error(event["error"])
         self.note_model(event.get("modelVersion"))
         usage = event.get("usageMetadata")
-        inward = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount")
-        outward = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
-        if inward or outward:
-            self.tokens = Tokens(input=inward, output=outward, cached=count(usage, "cachedContentTokenCount"))
+        read = token_count(usage, "promptTokenCount") + token_count(usage, "toolUsePromptTokenCount")
+        written = token_count(usage, "candidatesTokenCount") + token_count(usage, "thoughtsTokenCount")
+        if read or written:
+            self.tokens = Tokens(
+                input=read, output=written, cached=token_count(usage, "cachedContentTokenCount")
+            )
         self.complete |= bool((event.get("promptFeedback") or {}).get("blockReason"))
         for candidate in event.get("candidates") or ():
             if not candidate.get("index"):
-                self._candidate(candidate)
+                self._add_candidate(candidate)
 
-    def _candidate(self, candidate: Json) -> None:
+    def _add_candidate(self, candidate: Json) -> None:
         for part in (candidate.get("content") or {}).get("parts") or ():
-            (self.reasoning if part.get("thought") else self.text).append(piece(part.get("text")))
+            pieces = self.reasoning_pieces if part.get("thought") else self.text_pieces
+            pieces.append(require_text(part.get("text")))
             if call := part.get("functionCall"):
                 self.add_call(call.get("name"), call.get("id"), call.get("args") or {})
         reason = candidate.get("finishReason")

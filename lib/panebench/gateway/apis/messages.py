@@ -4,23 +4,22 @@ import re
 
 from panebench.gateway.apis.api import (
     GREETING,
-    Draft,
-    DraftCall,
     Json,
     Message,
-    Reader,
+    ParsedReply,
+    PartialCall,
     RequestSummary,
-    asked_in,
-    call_of,
-    count,
-    mapping,
-    only,
-    piece,
-    role_of,
-    string,
-    texts,
+    as_dict,
+    as_str,
+    content_texts,
+    omit_keys,
+    parse_role,
+    parse_tool_call,
+    pick_keys,
+    require_text,
+    summarize_messages,
+    token_count,
     tool_names,
-    without,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -37,112 +36,114 @@ _NOT_IN_THE_TOTALS = ("compaction", "advisor_message")  # kinds of `usage.iterat
 
 
 def summarize(path: str, request: Json) -> RequestSummary:
-    messages = [_message(message) for message in objects(request.get("messages"))]
+    messages = [_parse_message(message) for message in objects(request.get("messages"))]
     if messages and messages[-1].role == "model" and not messages[-1].calls:
         # These are the first words of the reply, which the agent wrote and the model did not.
         messages[-1] = Message("system", messages[-1].texts)
-    system = Message("system", texts(request.get("system")))
-    return asked_in([system, *messages], request.get("model"), tool_names(request.get("tools")))
+    system = Message("system", content_texts(request.get("system")))
+    return summarize_messages([system, *messages], request.get("model"), tool_names(request.get("tools")))
 
 
-def reader() -> Reader:
-    return _Reader()
-
-
-def shortened(request: Json) -> Json:
-    if "budget_tokens" in mapping(request.get("thinking")):
+def with_shortest_reply(request: Json) -> Json:
+    if "budget_tokens" in as_dict(request.get("thinking")):
         # The budget must be below the limit, and an edit that clears thinking is refused without thinking.
-        request = without(request, "thinking", "context_management")
+        request = omit_keys(request, "thinking", "context_management")
     return request | {"max_tokens": 1}
 
 
-def greeting(request: Json) -> Json:
-    return only(request, "model") | {"messages": [{"role": "user", "content": GREETING}], "max_tokens": 1}
+def minimal_request(request: Json) -> Json:
+    return pick_keys(request, "model") | {
+        "messages": [{"role": "user", "content": GREETING}],
+        "max_tokens": 1,
+    }
 
 
-def _message(message: Json) -> Message:
+def _parse_message(message: Json) -> Message:
     blocks = objects(message.get("content"))
     calls = [
-        call_of(block.get("name"), block.get("input"), block.get("id")) for block in blocks if _is_call(block)
+        parse_tool_call(block.get("name"), block.get("input"), block.get("id"))
+        for block in blocks
+        if _is_tool_call(block)
     ]
     results = [
-        ToolResult(id=string(block.get("tool_use_id")), text="\n".join(texts(block.get("content"))))
+        ToolResult(id=as_str(block.get("tool_use_id")), text="\n".join(content_texts(block.get("content"))))
         for block in blocks
         if block.get("type") == "tool_result"
     ]
-    return Message(role_of(message.get("role")), texts(message.get("content")), calls, results)
+    return Message(parse_role(message.get("role")), content_texts(message.get("content")), calls, results)
 
 
-def _is_call(block: Json) -> bool:
-    return string(block.get("type")).endswith("tool_use")
+def _is_tool_call(block: Json) -> bool:
+    return as_str(block.get("type")).endswith("tool_use")
 
 
-class _Reader(Draft):
+class Reply(ParsedReply):
     def __init__(self) -> None:
         super().__init__()
-        self._open: dict[object, DraftCall] = {}
+        self._open_calls: dict[object, PartialCall] = {}
         self._counts: Json = {}
 
-    def take(self, event: Json) -> None:
+    def add_event(self, event: Json) -> None:
         kind = event.get("type")
         if kind == "error" or event.get("error"):
-            self.fail(event.get("error") or event)
+            self.note_error(event.get("error") or event)
         elif kind == "message_start":
-            self._message(event["message"])
+            self._add_message(event["message"])
         elif kind == "content_block_start":
-            self._block(event.get("index"), event["content_block"])
+            self._add_block(event.get("index"), event["content_block"])
         elif kind == "content_block_delta":
-            self._said(delta := event["delta"])
-            if call := self._open.get(event.get("index")):
-                call.pieces.append(piece(delta.get("partial_json")))
+            delta = event["delta"]
+            self._add_text(delta)
+            if call := self._open_calls.get(event.get("index")):
+                call.pieces.append(require_text(delta.get("partial_json")))
         elif kind == "message_delta":
-            self._usage(event.get("usage"))
+            self._add_usage(event.get("usage"))
             self.complete |= bool((event.get("delta") or {}).get("stop_reason"))
         elif kind == "message_stop":
             self.complete = True
         elif isinstance(event.get("content"), list) or event.get("stop_reason"):
-            self._message(event)
+            self._add_message(event)
             self.complete = True
 
-    def _message(self, message: Json) -> None:
+    def _add_message(self, message: Json) -> None:
         self.note_model(message.get("model"))
-        self._usage(message.get("usage"))
-        for place, block in enumerate(message.get("content") or ()):
-            self._block(place, block)
+        self._add_usage(message.get("usage"))
+        for index, block in enumerate(message.get("content") or ()):
+            self._add_block(index, block)
 
-    def _block(self, place: object, block: Json) -> None:
-        if _is_call(block):
-            self._open[place] = self.add_call(block.get("name"), block.get("id"), block.get("input"))
+    def _add_block(self, index: object, block: Json) -> None:
+        if _is_tool_call(block):
+            self._open_calls[index] = self.add_call(block.get("name"), block.get("id"), block.get("input"))
         else:
-            self._said(block)
+            self._add_text(block)
 
-    def _said(self, part: Json) -> None:
-        self.text.append(piece(part.get("text")))
-        self.reasoning.append(piece(part.get("thinking")))
+    def _add_text(self, part: Json) -> None:
+        self.text_pieces.append(require_text(part.get("text")))
+        self.reasoning_pieces.append(require_text(part.get("thinking")))
 
-    def _usage(self, usage: Json | None) -> None:
-        """Counts are totals so far. The last event may leave the input out, or give it as 0."""
+    def _add_usage(self, usage: Json | None) -> None:
+        """Update the token counts, which are totals so far. The last event may omit the input, or give 0."""
         if not usage:
             return
         given = ["output_tokens"]
-        if count(usage, *_INPUTS):
+        if token_count(usage, *_INPUTS):
             given += [*_INPUTS, "cache_creation"]
         self._counts |= {name: usage[name] for name in given if usage.get(name) is not None}
-        self.tokens = _tokens(self._counts)
+        self.tokens = _parse_usage(self._counts)
         if iterations := objects(usage.get("iterations")):
             self.extra_tokens = [
-                (string(iteration.get("model")), _tokens(iteration))
+                (as_str(iteration.get("model")), _parse_usage(iteration))
                 for iteration in iterations
                 if iteration.get("type") in _NOT_IN_THE_TOTALS
             ]
 
 
-def _tokens(usage: Json) -> Tokens:
-    fresh, cached, written = (count(usage, name) for name in _INPUTS)
+def _parse_usage(usage: Json) -> Tokens:
+    fresh, cached, written = (token_count(usage, name) for name in _INPUTS)
     return Tokens(
         input=fresh + cached + written,
-        output=count(usage, "output_tokens"),
+        output=token_count(usage, "output_tokens"),
         cached=cached,
         cache_written=written,
-        cache_written_1h=count(mapping(usage.get("cache_creation")), "ephemeral_1h_input_tokens"),
+        cache_written_1h=token_count(as_dict(usage.get("cache_creation")), "ephemeral_1h_input_tokens"),
     )

@@ -5,17 +5,16 @@ from dataclasses import replace
 
 from panebench.gateway.apis.api import (
     GREETING,
-    Draft,
     Json,
     Message,
-    Reader,
+    ParsedReply,
     RequestSummary,
-    asked_in,
-    count,
-    mapping,
-    only,
-    piece,
-    texts,
+    as_dict,
+    content_texts,
+    pick_keys,
+    require_text,
+    summarize_messages,
+    token_count,
     tool_names,
 )
 from panebench.gateway.apis.chat import SAMPLING, parse_message
@@ -38,49 +37,47 @@ PARAMS: dict[str, tuple[str, ...]] = {
 def summarize(path: str, request: Json) -> RequestSummary:
     if path == "api/generate":
         earlier = [Message("model")] if request.get("context") else []  # an earlier exchange, as tokens
-        prompt = Message("user", texts(request.get("prompt")))
-        messages = [Message("system", texts(request.get("system"))), *earlier, prompt]
+        prompt = Message("user", content_texts(request.get("prompt")))
+        messages = [Message("system", content_texts(request.get("system"))), *earlier, prompt]
     else:
         messages = [parse_message(message) for message in objects(request.get("messages"))]
-    found = asked_in(messages, request.get("model"), tool_names(request.get("tools")))
-    length = mapping(request.get("options")).get("num_ctx")
+    found = summarize_messages(messages, request.get("model"), tool_names(request.get("tools")))
+    length = as_dict(request.get("options")).get("num_ctx")
     if isinstance(length, int | float) and 1 < length < 2**63:
         return replace(found, context=int(length))
     return found
 
 
-def reader() -> Reader:
-    return _Reader()
+def with_shortest_reply(request: Json) -> Json:
+    return request | {"options": as_dict(request.get("options")) | {"num_predict": 1}}
 
 
-def shortened(request: Json) -> Json:
-    return request | {"options": mapping(request.get("options")) | {"num_predict": 1}}
-
-
-def greeting(request: Json) -> Json:
-    """Other options would make Ollama load the model again."""
+def minimal_request(request: Json) -> Json:
+    """Keep the request's own options, since others would make Ollama load the model again."""
     hello: Json = {"messages": [{"role": "user", "content": GREETING}]}
-    said = hello if "messages" in request else {"prompt": GREETING}
-    return shortened(only(request, "model", "options", "keep_alive") | said | {"stream": False})
+    prompt = hello if "messages" in request else {"prompt": GREETING}
+    return with_shortest_reply(
+        pick_keys(request, "model", "options", "keep_alive") | prompt | {"stream": False}
+    )
 
 
-class _Reader(Draft):
-    def take(self, event: Json) -> None:
+class Reply(ParsedReply):
+    def add_event(self, event: Json) -> None:
         if event.get("error"):
-            self.fail(event["error"])
+            self.note_error(event["error"])
             return
         self.note_model(event.get("model"))
         message = event.get("message") or {}
-        self.text.append(piece(message.get("content") or event.get("response")))
-        self.reasoning.append(piece(message.get("thinking") or event.get("thinking")))
+        self.text_pieces.append(require_text(message.get("content") or event.get("response")))
+        self.reasoning_pieces.append(require_text(message.get("thinking") or event.get("thinking")))
         for call in message.get("tool_calls") or ():
             function = call["function"]
             self.add_call(function.get("name"), call.get("id"), function.get("arguments") or {})
         if "prompt_eval_count" in event or "eval_count" in event:
             self.tokens = Tokens(
-                input=count(event, "prompt_eval_count"),
-                output=count(event, "eval_count"),
-                cached=count(event, "prompt_eval_cached_count"),
+                input=token_count(event, "prompt_eval_count"),
+                output=token_count(event, "eval_count"),
+                cached=token_count(event, "prompt_eval_cached_count"),
             )
         # Each line of a stream has `done`, so a reply without it is a whole one.
         self.complete |= bool(event.get("done", message or "response" in event or event.get("done_reason")))

@@ -7,23 +7,21 @@ from typing import Any
 
 from panebench.gateway.apis.api import (
     GREETING,
-    Draft,
     Json,
     Message,
-    Reader,
-    Reading,
+    ParsedReply,
     RequestSummary,
-    asked_in,
-    call_of,
-    count,
-    mapping,
-    only,
-    piece,
-    role_of,
-    string,
-    texts,
+    as_dict,
+    as_str,
+    content_texts,
+    omit_keys,
+    parse_role,
+    parse_tool_call,
+    pick_keys,
+    require_text,
+    summarize_messages,
+    token_count,
     tool_names,
-    without,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -37,121 +35,123 @@ PARAMS: dict[str, tuple[str, ...]] = {
     "verbosity": ("text.verbosity",),
 }
 _SHORTEST = {"max_output_tokens": 16, "store": False}  # the API refuses a lower limit
-_ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
-_TEXT = ("response.output_text.delta", "response.refusal.delta")
-_REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
-_ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+_END_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
+_REASONING_EVENTS = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
+_ARGUMENT_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 
 
 def summarize(path: str, request: Json) -> RequestSummary:
     given = request.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
-    messages = [Message("system", texts(request.get("instructions"))), *map(_message, items)]
-    found = asked_in(messages, request.get("model"), tool_names(request.get("tools")))
+    messages = [Message("system", content_texts(request.get("instructions"))), *map(_parse_message, items)]
+    found = summarize_messages(messages, request.get("model"), tool_names(request.get("tools")))
     return replace(found, is_opening=False) if request.get("previous_response_id") else found
 
 
-def reader() -> Reader:
-    return _Reader()
+def with_shortest_reply(request: Json) -> Json:
+    return omit_keys(request, "background") | _SHORTEST  # a reply in the background must be stored
 
 
-def shortened(request: Json) -> Json:
-    return without(request, "background") | _SHORTEST  # a reply in the background must be stored
+def minimal_request(request: Json) -> Json:
+    return pick_keys(request, "model") | {"input": [{"role": "user", "content": GREETING}]} | _SHORTEST
 
 
-def greeting(request: Json) -> Json:
-    return only(request, "model") | {"input": [{"role": "user", "content": GREETING}]} | _SHORTEST
-
-
-def tokens_of(usage: Json) -> Tokens:
+def parse_usage(usage: Json) -> Tokens:
     details = usage.get("input_tokens_details")
     return Tokens(
-        input=count(usage, "input_tokens"),
-        output=count(usage, "output_tokens"),
-        cached=count(details, "cached_tokens"),
-        cache_written=count(details, "cache_write_tokens"),
+        input=token_count(usage, "input_tokens"),
+        output=token_count(usage, "output_tokens"),
+        cached=token_count(details, "cached_tokens"),
+        cache_written=token_count(details, "cache_write_tokens"),
     )
 
 
-def _message(item: Json) -> Message:
-    kind = string(item.get("type"))
+def _parse_message(item: Json) -> Message:
+    kind = as_str(item.get("type"))
     if kind.endswith("_call_output"):
-        text = "\n".join(texts(item.get("output")))
-        return Message("tool", results=[ToolResult(id=string(item.get("call_id")), text=text)])
+        text = "\n".join(content_texts(item.get("output")))
+        return Message("tool", results=[ToolResult(id=as_str(item.get("call_id")), text=text)])
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        return Message("model", calls=[call_of(item.get("name") or kind, arguments, item.get("call_id"))])
-    return Message(role_of(item.get("role")), [] if kind == "reasoning" else texts(item.get("content")))
+        return Message(
+            "model", calls=[parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))]
+        )
+    return Message(
+        parse_role(item.get("role")), [] if kind == "reasoning" else content_texts(item.get("content"))
+    )
 
 
-class _Reader(Draft):
+class Reply(ParsedReply):
     """Each item comes in deltas, then whole, then again in the last event. The later form wins."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._done: list[Draft] = []
-        self._open: defaultdict[object, Draft] = defaultdict(Draft)
+        self._done_items: list[ParsedReply] = []
+        self._open_items: defaultdict[object, ParsedReply] = defaultdict(ParsedReply)
 
-    def take(self, event: Json) -> None:
-        kind, place = piece(event.get("type")), event.get("output_index")
-        self.note_model(mapping(event.get("response")).get("model") or event.get("model"))
+    def add_event(self, event: Json) -> None:
+        kind, index = require_text(event.get("type")), event.get("output_index")
+        self.note_model(as_dict(event.get("response")).get("model") or event.get("model"))
         if kind == "error":
-            self.fail(event.get("error") or event)
-        elif kind in _ENDS:
-            self._response(event["response"], failed=kind == "response.failed")
+            self.note_error(event.get("error") or event)
+        elif kind in _END_EVENTS:
+            self._add_response(event["response"], failed=kind == "response.failed")
         elif event.get("error") or event.get("status") == "failed" or isinstance(event.get("output"), list):
-            self._response(event, failed=False)
-        elif kind == "response.output_item.added" and _is_call(item := event["item"]):
-            self._open[place].add_call(item.get("name") or item["type"], _id(item))
+            self._add_response(event, failed=False)
+        elif kind == "response.output_item.added" and _is_tool_call(event["item"]):
+            item = event["item"]
+            self._open_items[index].add_call(item.get("name") or item["type"], _call_id(item))
         elif kind == "response.output_item.done":
-            self._open.pop(place, None)
-            self._done.append(_item(event["item"]))
-        elif kind in _TEXT:
-            self._open[place].text.append(piece(event["delta"]))
-        elif kind in _REASONING:
-            self._open[place].reasoning.append(piece(event["delta"]))
-        elif kind in _ARGUMENTS and (calls := self._open[place].calls):
-            calls[-1].pieces.append(piece(event["delta"]))
+            self._open_items.pop(index, None)
+            self._done_items.append(_parse_output_item(event["item"]))
+        elif kind in _TEXT_EVENTS:
+            self._open_items[index].text_pieces.append(require_text(event["delta"]))
+        elif kind in _REASONING_EVENTS:
+            self._open_items[index].reasoning_pieces.append(require_text(event["delta"]))
+        elif kind in _ARGUMENT_EVENTS and (calls := self._open_items[index].partial_calls):
+            calls[-1].pieces.append(require_text(event["delta"]))
 
-    def reading(self) -> Reading:
-        items = [*self._done, *self._open.values()]
-        self.text = [text for item in items for text in item.text]
-        self.reasoning = [text for item in items for text in item.reasoning]
-        self.calls = [call for item in items for call in item.calls]
-        return super().reading()
+    def items(self) -> list[ParsedReply]:
+        return [*self._done_items, *self._open_items.values()]
 
-    def _response(self, response: Json, failed: bool) -> None:
+    def _add_response(self, response: Json, failed: bool) -> None:
+        """Read a whole response object, which a stream has in its last event."""
         if failed or response.get("error") or response.get("status") == "failed":
-            self.fail(response.get("error") or {"message": "the response failed"})
+            self.note_error(response.get("error") or {"message": "the response failed"})
         if usage := response.get("usage"):
-            self.tokens = tokens_of(usage)
+            self.tokens = parse_usage(usage)
         if response.get("output"):
-            self._done = [_item(item) for item in response["output"]]
-            self._open.clear()
+            self._done_items = [_parse_output_item(item) for item in response["output"]]
+            self._open_items.clear()
         if response.get("status") == "cancelled":
-            self.fail("the server cancelled the response")
+            self.note_error("the server cancelled the response")
         if response.get("status") in ("queued", "in_progress"):
-            self.fail("the server queued the response for later. Set the agent not to use background mode")
+            self.note_error(
+                "the server queued the response for later. Set the agent not to use background mode"
+            )
         self.complete = not self.error
 
 
-def _item(item: Json) -> Draft:
-    draft = Draft()
+def _parse_output_item(item: Json) -> ParsedReply:
+    parsed = ParsedReply()
     if item.get("type") == "reasoning":
-        draft.reasoning = ["\n\n".join(texts(item.get("content")) or texts(item.get("summary")))]
-    elif _is_call(item):
+        parsed.reasoning_pieces = [
+            "\n\n".join(content_texts(item.get("content")) or content_texts(item.get("summary")))
+        ]
+    elif _is_tool_call(item):
         arguments = item.get("arguments", item.get("action") or {"input": item.get("input")})
-        draft.add_call(item.get("name") or item["type"], _id(item), arguments)
+        parsed.add_call(item.get("name") or item["type"], _call_id(item), arguments)
     elif item.get("type", "message") == "message":
         content = item.get("content")
         parts = [{"text": content}] if isinstance(content, str) else content or ()
-        draft.text = [piece(part.get("text") or part.get("refusal")) for part in parts]
-    return draft
+        parsed.text_pieces = [require_text(part.get("text") or part.get("refusal")) for part in parts]
+    return parsed
 
 
-def _is_call(item: Json) -> bool:
-    return piece(item.get("type")).endswith("_call")
+def _is_tool_call(item: Json) -> bool:
+    return require_text(item.get("type")).endswith("_call")
 
 
-def _id(item: Json) -> Any:
+def _call_id(item: Json) -> Any:
     return item.get("call_id") or item.get("id")
