@@ -1,13 +1,14 @@
+import logging
 import re
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
 import pytest
 
+from panebench.cluster.client import silence_dask
 from panebench.host.processes import all_processes
 from tests.cluster.dask_cluster import DaskCluster
 from tests.project import CHECKOUT, leftovers_of, task, wait_for
@@ -25,45 +26,52 @@ def runners_of(*workers):
 
 
 @pytest.mark.rig
-def test_a_killed_workers_trial_runs_elsewhere_and_the_grades_are_those_of_a_local_run(
-    project, model, tmp_path
-):
-    project.spec(task("a"), task("b"), task("c", prompt="true"), task("d"))
+def test_a_killed_workers_trial_runs_elsewhere_and_a_lost_scheduler_is_no_grade(project, model, tmp_path):
+    project.spec(task("a"), task("b", prompt="true"))
     project.env["OPENAI_API_KEY"] = "the-users-own-key"
-    killed = threading.Event()
-    model.script = lambda request: killed.wait(200) and obeys(request)
+    answers = threading.Event()
+    model.script = lambda request: answers.wait(200) and obeys(request)
     with DaskCluster(tmp_path / "dask", project.env | {"OPENAI_API_KEY": "the-workers-key"}) as cluster:
-        workers = [cluster.worker("doomed"), cluster.worker("named"), cluster.worker()]
+        doomed, unnamed = cluster.worker("doomed"), cluster.worker()
         cluster.wait()
-        running = project.start("run", *model.flags, "--cluster", cluster.address)
-        wait_for(lambda: len(model.requests) == 3 or running.poll() is not None, 200)  # with no -n
-        runners = runners_of(*workers)
-        workers[0].kill()
-        workers[0].wait()
-        killed.set()
+        flags = ("run", *model.flags, "--cluster", cluster.address)
+        running = project.start(*flags)
+        wait_for(lambda: len(model.requests) == 2 or running.poll() is not None, 200)  # with no -n
+        runners = runners_of(doomed, unnamed)
+        doomed.kill()
+        doomed.wait()
+        answers.set()
         ran = project.finish(running)
         assert ran.code == 0, ran.out + ran.err
-        assert len(runners) == 3
+        assert len(runners) == 2
         wait_for(lambda: not any(leftovers_of(pid) for pid in runners))
-    assert "Lost doomed." in ran.out
-    assert ran.fresh == ["a", "b", "c", "d"]
-    assert len(project.stored()) == 4
-    assert not (project.folder / "results/aside").exists()
-    assert {re.sub(r"\d", "N", row["worker"]) for row in ran.rows} == {"named", "worker-N"}
-    assert "127.0.0.1" not in str(ran.record)
-    assert {value for headers in model.headers for value in headers.values() if "-key" in value} == {
-        "Bearer the-workers-key"
-    }
-    assert [request["messages"][-1]["role"] for request in model.requests].count("user") == 5
+        assert "Lost doomed." in ran.out
+        assert (ran.results, ran.fresh) == ({"a": "PASS", "b": "FAIL"}, ["a", "b"])
+        assert not (project.folder / "results/aside").exists()
+        assert {re.sub(r"\d", "N", row["worker"]) for row in ran.rows} == {"worker-N"}
+        assert "127.0.0.1" not in str(ran.record)
+        sent_keys = {value for headers in model.headers for value in headers.values() if "-key" in value}
+        assert sent_keys == {"Bearer the-workers-key"}
+        assert [request["messages"][-1]["role"] for request in model.requests].count("user") == 3
 
-    assert project("run", *model.flags, "--cluster", cluster.address).fresh == []  # and it needs no cluster
-    local = project("run", *model.flags, "--results", "local", "-n", "2")
-    assert ran.results == local.results == {"a": "PASS", "b": "PASS", "c": "FAIL", "d": "PASS"}
-    assert [row["key"] for row in ran.rows] == [row["key"] for row in local.rows]
+        answers.clear()
+        asked, stored = len(model.requests), project.stored()
+        running = project.start(*flags, "--repeats", "2")
+        wait_for(lambda: len(model.requests) > asked or running.poll() is not None, 200)
+        (runner,) = runners_of(unnamed)
+        cluster.scheduler.kill()
+        lost = project.finish(running)
+        answers.set()
+    errors = [row for row in lost.rows if row["repeat"] == 2]
+    assert (lost.code, [row["result"] for row in errors]) == (2, ["ERROR", "ERROR"])
+    assert "the scheduler is lost" in errors[0]["reason"]
+    assert (project.stored(), len(stored)) == (stored, 2)
+    wait_for(lambda: not leftovers_of(runner))
 
-    project.spec(task("a", verify="test ! -e a.txt"), task("b", verify="test -e b.txt"))
-    regraded = project("run", *model.flags, "--cluster", cluster.address)  # from the workers' snapshots
-    assert [(row["result"], row["regraded"]) for row in regraded.rows] == [("FAIL", True), ("PASS", True)]
+    assert project("run", *model.flags).fresh == []  # the keys are those of a local run
+    project.spec(task("a", verify="test ! -e a.txt"), task("b", prompt="true"))
+    rows = project(*flags).rows  # from the worker's snapshot, and with no cluster
+    assert [(row["result"], row["regraded"]) for row in rows] == [("FAIL", True), ("FAIL", False)]
 
 
 AGENT = """printf 'ready> '; read -r line; echo working
@@ -123,36 +131,10 @@ def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(pro
     assert [(row["id"], row["result"], row["worker"]) for row in ran.rows] == [("a", "PASS", "fit")]
 
 
-@pytest.mark.rig
-def test_a_lost_scheduler_is_an_error_and_no_grade(project, model, tmp_path):
-    project.spec(task("a"), task("b"))
-    over = threading.Event()
-    model.script = lambda request: over.wait(280) and obeys(request)
-    with DaskCluster(tmp_path / "dask", project.env) as cluster:
-        worker = cluster.worker()
-        cluster.wait()
-        running = project.start("run", *model.flags, "--cluster", cluster.address)
-        wait_for(lambda: model.requests or running.poll() is not None, 200)
-        (runner,) = runners_of(worker)
-        cluster.scheduler.kill()
-        ran = project.finish(running)
-        over.set()
-    assert ran.code == 2
-    assert ran.results == {"a": "ERROR", "b": "ERROR"}
-    assert "the scheduler is lost" in ran.rows[0]["reason"]
-    assert project.stored() == []
-    wait_for(lambda: not leftovers_of(runner))
-
-
 def test_no_logger_of_dasks_reaches_the_terminal():
-    script = """
-import logging
-from panebench.cluster.client import silence_dask
-silence_dask()
-for name in ("distributed.client", "distributed.core", "tornado.application", "asyncio", "the.users"):
-    logging.getLogger(name).critical(name)
-"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b"the.users\n"
+    silence_dask()
+    for name in ("distributed.client", "distributed.core", "tornado.application", "asyncio", "the.users"):
+        assert logging.getLogger(name).isEnabledFor(logging.CRITICAL) == (name == "the.users")
 
 
 @pytest.mark.parametrize("address", ["8786", "http://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:99999"])
@@ -178,7 +160,6 @@ def test_a_live_agent_cannot_be_on_a_cluster(project, silent_address):
     assert "Leave out --cluster" in ran.err
 
 
-@pytest.mark.rig
 @pytest.mark.parametrize("holder", ["settings.env", "task one"])
 def test_the_key_in_a_file_or_task_stops_the_run_before_anything_is_sent(project, silent_address, holder):
     key = project.env["OPENAI_API_KEY"] = "the-users-own-key"

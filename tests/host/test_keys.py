@@ -1,6 +1,6 @@
 import pytest
 
-from panebench.cluster.bundle import keep_key_home
+from panebench.cluster.bundle import check_no_key
 from panebench.errors import UsageError
 from panebench.host import keys, setup_log
 from panebench.host.setup_log import run_logged
@@ -26,7 +26,7 @@ def test_every_variable_that_was_read_is_hidden(monkeypatch):
     assert not keys.environment_without_keys().keys() & held.keys()
     assert redact(" ".join(held.values())) == "[key] [key] [key]"
     with pytest.raises(UsageError, match="holds your SECOND_KEY"):
-        keep_key_home(b"a the-second-key", "a file")
+        check_no_key(b"a the-second-key", "a file")
 
 
 @pytest.mark.parametrize("command", ["run", "list -s", "info one", "forget", "doctor"])

@@ -1,4 +1,4 @@
 """Runs trials on Dask workers. The only user of Dask.
 
-client and pool run where the user is, worker runs in Dask's process, and runner in a child of that.
+client.py runs on the user's machine, worker.py in Dask's worker process, and runner.py in a child of that.
 """

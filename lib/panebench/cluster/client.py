@@ -1,4 +1,7 @@
-"""The executor for --cluster. Only the client writes to the store, so a trial counts once wherever it ran."""
+"""The executor for --cluster: tracks which workers are fit for the run, and sends each trial to one.
+
+Only this client writes to the store, so a trial counts once wherever it ran.
+"""
 
 import dataclasses
 import logging
@@ -16,7 +19,7 @@ from typing import Any, Literal
 from distributed import Client
 
 from panebench.cluster import worker
-from panebench.cluster.bundle import keep_key_home, pack
+from panebench.cluster.bundle import check_no_key, pack
 from panebench.errors import FatalRigError, RigError
 from panebench.host import stopping
 from panebench.plan.request import Request
@@ -25,9 +28,11 @@ from panebench.results.store import Finished
 from panebench.text import counted, one_line
 from panebench.trials.grade import finish_without_running
 
-_LOOK_EVERY, _RENEW_EVERY = 0.5, 3.0
-_PATIENCE = 60.0  # for a first worker, or a new one when all are lost
-_JOIN_LIMIT = 180.0  # it can mean starting Ollama
+_MOST_LOSSES = 3  # of workers, for one trial, which may itself be what brings them down
+_POLL_SECONDS = 0.5
+_RENEW_SECONDS = 3.0
+_WAIT_FOR_WORKER = 60.0  # seconds, for a first worker, or a new one when all are lost
+_JOIN_LIMIT = 180.0  # seconds. To join, a worker may have to start Ollama.
 
 
 @dataclass
@@ -35,57 +40,58 @@ class Member:
     address: str
     threads: int
     name: str
-    run: str = field(default_factory=lambda: secrets.token_hex(8))  # names its runner
+    runner_id: str = field(default_factory=lambda: secrets.token_hex(8))
     state: Literal["joining", "fit", "refused", "lost"] = "joining"
     busy: int = 0
-    heard: float = field(default_factory=time.monotonic)
+    last_seen: float = field(default_factory=time.monotonic)
 
 
 class WorkerPool:
     def __init__(self, client: Any, bundle: bytes, say: Callable[[str], None]) -> None:
         self._client, self._bundle, self._say = client, bundle, say
-        self._code = worker.code_hash()
-        self._ledger = f"panebench-{secrets.token_hex(8)}"  # where the scheduler keeps what each has spent
+        self._code_hash = worker.code_hash()
+        self._spending_key = (
+            f"panebench-{secrets.token_hex(8)}"  # where the scheduler keeps what each has spent
+        )
         self._members: dict[str, Member] = {}
-        self._keepers: list[Future[None]] = []
+        self._renewers: list[Future[None]] = []
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._scheduler_lost = False
 
     def open(self) -> int:
-        """Check each worker that is there. Gives the number of threads of those that are fit."""
-        self._look()
-        stopping.run_in_background(self._watch)
+        """Have each worker that is there join the run, and return the number of threads of the fit ones."""
+        self._update_members()
+        stopping.run_in_background(self._poll_scheduler)
         if not self._members:
-            self._say(f"The scheduler has no worker. Waiting {_PATIENCE:g} s for one.")
-        deadline = time.monotonic() + _PATIENCE
+            self._say(f"The scheduler has no worker. Waiting {_WAIT_FOR_WORKER:g} s for one.")
+        deadline = time.monotonic() + _WAIT_FOR_WORKER
         with self._changed:
-            while self._those("joining") or (not self._members and time.monotonic() < deadline):
-                self._wait()
-            if not (fit := self._those("fit")):
-                mend = "The reasons are above." if self._members else "Start one with `dask worker`."
-                raise RigError(f"the cluster has no worker that is fit for this run. {mend}")
+            while self._in_state("joining") or (not self._members and time.monotonic() < deadline):
+                self._wait_for_change()
+            if not (fit := self._in_state("fit")):
+                advice = "The reasons are above." if self._members else "Start one with `dask worker`."
+                raise RigError(f"the cluster has no worker that is fit for this run. {advice}")
         threads = sum(member.threads for member in fit)
         self._say(f"Cluster: {counted(len(fit), 'worker')} with {counted(threads, 'thread')}.")
         return threads
 
     def close(self) -> None:
         self._closed.set()
-        with self._changed:
-            is_mute = self._scheduler_lost
-        wait(self._keepers, 0 if is_mute else 30)  # a runner that is not told ends with its lease
+        # A runner that we cannot reach ends when its lease runs out.
+        wait(self._renewers, 0 if self._scheduler_lost else 30)
 
     @contextmanager
-    def thread(self) -> Iterator[Member]:
-        """Wait for a free thread, on the worker that is least busy."""
-        deadline = time.monotonic() + _PATIENCE
+    def reserve_thread(self) -> Iterator[Member]:
+        """Wait for a free thread on the fit worker that is least busy, and yield that worker."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKER
         with self._changed:
-            while not (free := [one for one in self._those("fit") if one.busy < one.threads]):
-                if self._those("fit"):
-                    deadline = time.monotonic() + _PATIENCE
-                elif time.monotonic() > deadline and not self._those("joining"):
-                    raise FatalRigError(f"every worker is lost, and none came in {_PATIENCE:g} s.")
-                self._wait()
+            while not (free := [one for one in self._in_state("fit") if one.busy < one.threads]):
+                if self._in_state("fit"):
+                    deadline = time.monotonic() + _WAIT_FOR_WORKER
+                elif time.monotonic() > deadline and not self._in_state("joining"):
+                    raise FatalRigError(f"every worker is lost, and none came in {_WAIT_FOR_WORKER:g} s.")
+                self._wait_for_change()
             member = min(free, key=lambda one: one.busy / one.threads)
             member.busy += 1
         try:
@@ -95,7 +101,7 @@ class WorkerPool:
                 member.busy -= 1
                 self._changed.notify_all()
 
-    def lose(self, member: Member) -> None:
+    def mark_lost(self, member: Member) -> None:
         with self._changed:
             if member.state in ("fit", "joining") and not self._closed.is_set():
                 member.state = "lost"
@@ -103,9 +109,9 @@ class WorkerPool:
                 self._changed.notify_all()
 
     def dismiss(self, member: Member, reason: str) -> bool:
-        """Go on without a worker, unless it is the last."""
+        """Stop using a worker, unless it is the last fit one. Return whether it was dismissed."""
         with self._changed:
-            if self._those("fit") == [member]:
+            if self._in_state("fit") == [member]:
                 return False
             self._refuse(member, reason)
             return True
@@ -117,52 +123,57 @@ class WorkerPool:
                 self._say(f"Refused {member.name}: {one_line(reason, 500)}")
                 self._changed.notify_all()
 
-    def _those(self, *states: str) -> list[Member]:
+    def _in_state(self, *states: str) -> list[Member]:
         return [member for member in self._members.values() if member.state in states]
 
-    def _wait(self) -> None:
+    def _wait_for_change(self) -> None:
         if self._scheduler_lost:
             raise FatalRigError("the scheduler is lost. Start it again; the finished trials are kept.")
         self._changed.wait(stopping.POLL)
         stopping.check()
 
-    def _watch(self) -> None:
-        while not self._closed.wait(_LOOK_EVERY):
+    def _poll_scheduler(self) -> None:
+        while not self._closed.wait(_POLL_SECONDS):
             try:
-                stopping.run_in_background(self._look).result(worker.LEASE)
-            except Exception:  # Dask has many ways to say it
+                stopping.run_in_background(self._update_members).result(worker.LEASE)
+            except Exception:  # Dask has many exceptions for a lost scheduler
                 with self._changed:
                     self._scheduler_lost = True
-                    for member in self._those("fit", "joining"):
+                    for member in self._in_state("fit", "joining"):
                         member.state = "lost"
                 return
 
-    def _look(self) -> None:
+    def _update_members(self) -> None:
+        """Mark the workers that are gone or silent as lost, and have new ones join."""
         present = self._client.nthreads()
         with self._changed:
             for member in list(self._members.values()):
                 limit = _JOIN_LIMIT if member.state == "joining" else worker.LEASE
-                if member.address not in present or time.monotonic() > member.heard + limit:
-                    self.lose(member)
+                if member.address not in present or time.monotonic() > member.last_seen + limit:
+                    self.mark_lost(member)
                 if member.address not in present:
                     member.state = "lost"  # one that was refused may come back mended
             for address, threads in present.items():
                 known = self._members.get(address)
                 # A worker with a fixed port comes back at the same address.
-                if known is None or (known.state == "lost" and time.monotonic() > known.heard + 10):
-                    name = f"worker-{len(self._keepers) + 1}"
+                if known is None or (known.state == "lost" and time.monotonic() > known.last_seen + 10):
+                    name = f"worker-{len(self._renewers) + 1}"
                     self._members[address] = member = Member(address, threads, name)
-                    self._keepers.append(stopping.run_in_background(partial(self._keep, member)))
+                    self._renewers.append(stopping.run_in_background(partial(self._join_and_renew, member)))
 
-    def _call(self, member: Member, function: Callable[..., Any], *arguments: object) -> Any:
-        return self._client.run(function, member.run, *arguments, workers=[member.address])[member.address]
+    def _run_on_worker(self, member: Member, function: Callable[..., Any], *arguments: object) -> Any:
+        return self._client.run(function, member.runner_id, *arguments, workers=[member.address])[
+            member.address
+        ]
 
-    def _keep(self, member: Member) -> None:
-        """Have the worker join, and keep its runner alive until the run ends."""
+    def _join_and_renew(self, member: Member) -> None:
+        """Have a worker start this run's runner, and renew that runner's lease until the run ends."""
         try:
-            name, refusal = self._call(member, worker.join, self._code, self._bundle, self._ledger)
+            name, refusal = self._run_on_worker(
+                member, worker.join, self._code_hash, self._bundle, self._spending_key
+            )
         except OSError:
-            return self.lose(member)
+            return self.mark_lost(member)
         except Exception as error:
             name, refusal = None, f"it cannot run panebench: {error!r}. Install panebench[cluster] there."
         if name:
@@ -173,19 +184,17 @@ class WorkerPool:
             if refusal:
                 return self._refuse(member, refusal)
             if member.state == "joining":
-                member.state, member.heard = "fit", time.monotonic()
+                member.state = "fit"
+                member.last_seen = time.monotonic()
                 self._changed.notify_all()
         with suppress(Exception):
-            while not self._closed.wait(_RENEW_EVERY) and member.state == "fit":
-                if not self._call(member, worker.renew):
+            while not self._closed.wait(_RENEW_SECONDS) and member.state == "fit":
+                if not self._run_on_worker(member, worker.renew):
                     break
-                member.heard = time.monotonic()
-            self.lose(member)
-            self._call(member, worker.leave)
-        return self.lose(member)
-
-
-_MOST_LOSSES = 3  # a trial may itself be what brings workers down
+                member.last_seen = time.monotonic()
+            self.mark_lost(member)
+            self._run_on_worker(member, worker.leave)
+        return self.mark_lost(member)
 
 
 class Cluster:
@@ -193,15 +202,16 @@ class Cluster:
         self._client, self._pool, self.jobs = client, pool, jobs
 
     def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        """Run a trial on a worker. If that worker is lost or breaks, try it on another."""
         try:
             losses = 0
             while losses < _MOST_LOSSES:
-                with self._pool.thread() as member:
+                with self._pool.reserve_thread() as member:
                     on_submit()
-                    finished = self._play(trial, member)
+                    finished = self._run_on(trial, member)
                     if finished is None:
                         losses += 1
-                        self._pool.lose(member)
+                        self._pool.mark_lost(member)
                     elif not (finished.ends_run and self._pool.dismiss(member, finished.row.reason or "")):
                         row = finished.row.model_copy(update={"worker": member.name, "jobs": self.jobs})
                         return dataclasses.replace(finished, row=row)
@@ -216,19 +226,17 @@ class Cluster:
     def pass_over(self, trial: Trial) -> None:
         pass
 
-    def _play(self, trial: Trial, member: Member) -> Finished | None:
-        """None if the worker was lost. We place each trial ourselves, since only we know who is fit."""
+    def _run_on(self, trial: Trial, member: Member) -> Finished | None:
+        """Send a trial to one worker and wait for its result. Return None if the worker was lost."""
 
-        def ask() -> bytes | None:
-            futures.append(
-                self._client.submit(
-                    worker.play, member.run, pickle.dumps(trial), workers=[member.address], pure=False
-                )
-            )
-            return futures[0].result()  # type: ignore[no-any-return]
+        def submit_and_wait() -> Any:
+            # We choose the worker ourselves, since only we know which are fit.
+            call = (worker.run_trial, member.runner_id, pickle.dumps(trial))
+            futures.append(self._client.submit(*call, workers=[member.address], pure=False))
+            return futures[0].result()
 
         futures: list[Any] = []
-        answer = stopping.run_in_background(ask)
+        answer = stopping.run_in_background(submit_and_wait)
         try:
             while not wait([answer], stopping.POLL).done:
                 stopping.check()
@@ -244,17 +252,20 @@ class Cluster:
             return pickle.loads(data) if data else None
         finally:
             for future in futures:
-                future.release() if answer.done() else stopping.run_in_background(future.cancel)
+                if answer.done():
+                    future.release()
+                else:
+                    stopping.run_in_background(future.cancel)
 
 
 @contextmanager
 def clustering(request: Request, missing: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Cluster]:
-    """Without -n, as many at once as the fit workers have threads."""
+    """Connect to the scheduler, and yield the executor. Without -n, it uses all fit workers' threads."""
     bundle = pack(request, missing)
     for side in request.sides:
-        keep_key_home(pickle.dumps(side.params), f"side {side.name}")
+        check_no_key(pickle.dumps(side.params), f"side {side.name}")
     for task in {trial.task.id: trial.task for trial in missing}.values():
-        keep_key_home(pickle.dumps(task), f"task {task.id}")
+        check_no_key(pickle.dumps(task), f"task {task.id}")
     client = stopping.call_interruptibly(lambda: _connect(str(request.options.cluster)))
     pool = WorkerPool(client, bundle, say)
     try:
@@ -268,11 +279,11 @@ def clustering(request: Request, missing: Sequence[Trial], say: Callable[[str], 
 
 class _Connection(Client):
     def __del__(self) -> None:
-        """After a failed start, Dask's own can hang for 20 s and print a traceback."""
+        """Do nothing. After a failed start, Dask's finalizer can hang for 20 s and print a traceback."""
 
 
 def silence_dask() -> None:
-    """It logs a traceback for each loss that we report in a line. Its inner loggers have their own levels."""
+    """Turn off all of Dask's loggers, which print a traceback for each loss that we report in a line."""
     for name in list(logging.root.manager.loggerDict):
         if name.partition(".")[0] in ("distributed", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
@@ -283,8 +294,8 @@ def _connect(address: str) -> Any:
     try:
         return _Connection(address, timeout=10, set_as_default=False, name="panebench")  # type: ignore[no-untyped-call]
     except (OSError, TypeError, ValueError, RuntimeError) as error:
-        mend = "Check the address, and that `dask scheduler` runs"
+        advice = "Check the address, and that `dask scheduler` runs"
         if address.startswith("tls://"):
-            mend += ", and the certificates that the DASK_DISTRIBUTED__COMM__TLS__ variables name"
+            advice += ", and the certificates that the DASK_DISTRIBUTED__COMM__TLS__ variables name"
         cause = one_line(str(error.__cause__ or error), 200)
-        raise RigError(f"no connection to the scheduler at {address}: {cause}. {mend}.") from None
+        raise RigError(f"no connection to the scheduler at {address}: {cause}. {advice}.") from None

@@ -15,7 +15,7 @@ from functools import partial
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 
-from panebench.cluster.bundle import Bundle, moved_task
+from panebench.cluster.bundle import Bundle, relocate_task
 from panebench.cluster.worker import LEASE
 from panebench.errors import PanebenchError, RigError
 from panebench.host import ownership, stopping
@@ -33,50 +33,53 @@ from panebench.trials.grade import finish_without_running
 from panebench.trials.launcher import open_launcher
 
 _MOST_AT_ONCE = 256  # Dask's thread count is the real limit
-_COUNT_PATIENCE = 20.0  # seconds; with no count, no call is made
+_COUNT_TIMEOUT = 20.0  # seconds; with no count, no call is made
 
-Play = Callable[[Trial], Finished]
+RunTrial = Callable[[Trial], Finished]
 
 
 def serve(control: Connection, counts: Connection) -> None:
+    """Receive the bundle over `control`, prepare this machine, and run trials until the run ends."""
     packed = control.recv_bytes()
-    playing: set[Future[None]] = set()
+    in_flight: set[Future[None]] = set()
     with stopping.on_signals(at_once=False), ExitStack() as stack:
         try:
             folder = stack.enter_context(ownership.run_folder())
-            play = _prepare(pickle.loads(packed), folder, counts, stack)  # which reads the keys
+            run_trial = _prepare(pickle.loads(packed), folder, counts, stack)  # unpickling reads the API keys
             listener = stack.enter_context(Listener(str(folder / "trials"), "AF_UNIX", _MOST_AT_ONCE))
         except (PanebenchError, OSError) as error:
             control.send(("", str(error)))
             return
-        stopping.run_in_background(lambda: _accept(listener, play, playing))
+        stopping.run_in_background(lambda: _accept_trials(listener, run_trial, in_flight))
         with suppress(EOFError, OSError):
             control.send((listener.address, None))
-            _hold(control)
+            _wait_for_end(control)
         stopping.request()
-        wait(playing.copy())
+        wait(in_flight.copy())
 
 
-def _hold(control: Connection) -> None:
-    """Until the run ends or falls silent."""
-    heard = time.monotonic()
-    while not stopping.requested() and time.monotonic() < heard + LEASE:
+def _wait_for_end(control: Connection) -> None:
+    """Return when the client says that the run has ended, or stops renewing the lease."""
+    last_renewed = time.monotonic()
+    while not stopping.requested() and time.monotonic() < last_renewed + LEASE:
         if control.poll(stopping.POLL):
             if not control.recv():
                 return
-            heard = time.monotonic()
+            last_renewed = time.monotonic()
 
 
-def _share(counts: Connection, own: Count) -> list[Count]:
+def _exchange_spending(counts: Connection, own: Count) -> list[Count]:
+    """Report what this runner has spent, and return what all runners of the run have."""
     with suppress(EOFError, OSError):
         counts.send(own.model_dump_json())
-        if counts.poll(_COUNT_PATIENCE):
+        if counts.poll(_COUNT_TIMEOUT):
             return [Count.model_validate_json(count) for count in counts.recv()]
     raise RigError("a worker cannot learn from the scheduler what the others have spent.")
 
 
-def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack) -> Play:
-    choice.choose(bundle.engine)  # it is in the keys
+def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack) -> RunTrial:
+    """Check that this machine is fit, unpack the bundle, and return the function that runs a trial."""
+    choice.choose(bundle.engine)  # it is a part of each trial's key
     if lacking := [name for name in (bundle.engine, "tmux") if not shutil.which(name)]:
         raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
     stack.enter_context(keep_images_from_prune())
@@ -89,24 +92,24 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
         _check_model(model)
     needs_ollama = any(not model.endpoint for model in bundle.models)
     local = stack.enter_context(ollama.serve(folder)) if needs_ollama else None
-    os.chdir(bundle.place(bundle.cwd, root))
+    os.chdir(bundle.worker_path(bundle.cwd, root))
     stack.callback(stopping.run_in_background(remove_abandoned).exception)
-    private = [bundle.place(path, root) for path in bundle.private_paths]
-    budget = Budget(bundle.limits, partial(_share, counts))
+    private = [bundle.worker_path(path, root) for path in bundle.private_paths]
+    budget = Budget(bundle.limits, partial(_exchange_spending, counts))
     contents = Contents(folder / "contents")
     launcher = stack.enter_context(
         open_launcher(_MOST_AT_ONCE, folder, local, private, contents, print, budget)
     )
 
-    def play(trial: Trial) -> Finished:
-        here = dataclasses.replace(
-            trial.with_agent(agents[trial.side.name]), task=moved_task(trial.task, root)
+    def run_trial(trial: Trial) -> Finished:
+        relocated = dataclasses.replace(
+            trial.with_agent(agents[trial.side.name]), task=relocate_task(trial.task, root)
         )
-        finished = launcher.run(here, lambda: None)
+        finished = launcher.run(relocated, lambda: None)
         files = finished.attempt and finished.attempt.left.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 
-    return play
+    return run_trial
 
 
 def _check_images(images: Sequence[str]) -> None:
@@ -119,6 +122,7 @@ def _check_images(images: Sequence[str]) -> None:
 
 
 def _check_model(model: Model) -> None:
+    """Raise RigError unless this worker can reach the model, with the same weights as the client."""
     if model.endpoint and client.request(model.endpoint, "/v1/models")[0] in (401, 403):
         raise RigError(
             f"the model server refuses it. {model.endpoint.key_advice} A worker reads its own environment."
@@ -133,28 +137,30 @@ def _check_model(model: Model) -> None:
         )
 
 
-def _accept(listener: Listener, play: Play, playing: set[Future[None]]) -> None:
+def _accept_trials(listener: Listener, run_trial: RunTrial, in_flight: set[Future[None]]) -> None:
     while not stopping.requested():
-        answering = stopping.run_in_background(partial(_answer, listener.accept(), play))
-        playing.add(answering)
-        answering.add_done_callback(playing.discard)
+        serving = stopping.run_in_background(partial(_serve_trial, listener.accept(), run_trial))
+        in_flight.add(serving)
+        serving.add_done_callback(in_flight.discard)
 
 
-def _answer(connection: Connection, play: Play) -> None:
+def _serve_trial(connection: Connection, run_trial: RunTrial) -> None:
+    """Receive one trial on a connection, run it, and send back the result."""
     with connection:
         trial = pickle.loads(connection.recv_bytes())
         try:
             stopping.check()
-            finished = play(trial)
+            finished = run_trial(trial)
         except Exception as error:  # our own bug, which must not pass for a lost worker
             traceback.print_exc()
             finished = finish_without_running(trial, "ERROR", f"panebench crashed on the worker: {error!r}")
-        # What ends us may have ended the agent too, and that is no grade.
+        # A signal that stops us may have ended the agent too, so its result must not be sent.
         stopping.check()
-        connection.send_bytes(pickle.dumps(_without_host(finished)))
+        connection.send_bytes(pickle.dumps(_mask_hostname(finished)))
 
 
-def _without_host(finished: Finished) -> Finished:
+def _mask_hostname(finished: Finished) -> Finished:
+    """Replace this machine's name in an ERROR's reason, since records are shared."""
     row = finished.row
     if row.result != "ERROR" or not row.reason:
         return finished

@@ -1,4 +1,4 @@
-"""What Dask calls on a worker. It hands everything to the run's runner, a process of its own.
+"""The functions that Dask calls on a worker. They hand everything to the runner, one process for each run.
 
 So each run has its own working directory and stop flag, and a runner whose worker is killed is
 still there to remove its containers.
@@ -19,7 +19,7 @@ from panebench import __version__
 
 PACKAGE = Path(__file__).parent.parent
 _CODE = ("[!.]*.py", "[!.]*.yaml", "[!.]*.sh", "[!.]*.conf", "Dockerfile")
-LEASE = 60.0  # a runner that hears nothing of its run for so long ends
+LEASE = 60.0  # seconds. A runner ends if its run does not call `renew` for so long.
 
 
 @dataclass(frozen=True)
@@ -33,45 +33,46 @@ _runners: dict[str, _Runner] = {}
 
 
 def code_hash() -> str:
-    """Two checkouts of one version can grade differently."""
+    """Return the version and a hash of our code, as two checkouts of one version can grade differently."""
     files = sorted(path for pattern in _CODE for path in PACKAGE.rglob(pattern))
     code = b"".join(path.read_bytes() for path in files if not path.is_relative_to(PACKAGE / "suites"))
     return f"{__version__} ({hashlib.sha256(code).hexdigest()[:8]})"
 
 
 async def join(
-    run: str, code: str, bundle: bytes, ledger: str, dask_worker: Any
+    runner_id: str, code: str, bundle: bytes, spending_key: str, dask_worker: Any
 ) -> tuple[str | None, str | None]:
-    """The name that the user gave this worker, and why it is unfit for the run."""
+    """Start a runner here. Return the name that the user gave this worker, and why it is unfit, if it is."""
     # Dask's default for a name is the address.
     name = None if "://" in str(dask_worker.name) else str(dask_worker.name)
-    counts, far = Pipe()
-    relay = (counts, dask_worker.scheduler, ledger, run, asyncio.get_running_loop())
-    threading.Thread(target=_relay_counts, args=relay, daemon=True).start()
-    with far:
-        return name, await asyncio.to_thread(_start, run, code, bundle, far)
+    counts, runner_end = Pipe()
+    relay = (counts, dask_worker.scheduler, spending_key, runner_id, asyncio.get_running_loop())
+    threading.Thread(target=_relay_spending, args=relay, daemon=True).start()
+    with runner_end:
+        return name, await asyncio.to_thread(_start_runner, runner_id, code, bundle, runner_end)
 
 
-def _relay_counts(
-    runner: Connection, scheduler: Any, ledger: str, run: str, loop: asyncio.AbstractEventLoop
+def _relay_spending(
+    runner: Connection, scheduler: Any, spending_key: str, runner_id: str, loop: asyncio.AbstractEventLoop
 ) -> None:
-    """The scheduler keeps each runner's count of what it has spent, so that of a lost one still holds."""
+    """Pass a runner's spending to the scheduler, and all runners' back. A lost runner's count stays there."""
 
     async def exchange(own: str) -> list[str]:
-        await scheduler.set_metadata(keys=[ledger, run], value=own)
-        return list((await scheduler.get_metadata(keys=[ledger])).values())
+        await scheduler.set_metadata(keys=[spending_key, runner_id], value=own)
+        return list((await scheduler.get_metadata(keys=[spending_key])).values())
 
     with runner, suppress(EOFError, OSError):
         while True:
             runner.send(asyncio.run_coroutine_threadsafe(exchange(runner.recv()), loop).result())
 
 
-def _start(run: str, code: str, bundle: bytes, counts: Connection) -> str | None:
+def _start_runner(runner_id: str, code: str, bundle: bytes, counts: Connection) -> str | None:
+    """Start the runner's process and give it the bundle. Return why this worker is unfit, or None."""
     if (own := code_hash()) != code:
         return f"it has panebench {own}, and you have {code}. Install the same on both."
-    control, far = Pipe()
-    with far:
-        pipes = [far.fileno(), counts.fileno()]
+    control, runner_end = Pipe()
+    with runner_end:
+        pipes = [runner_end.fileno(), counts.fileno()]
         command = [sys.executable, "-P", "-m", "panebench.cluster.runner", *map(str, pipes)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=pipes, start_new_session=True)
     try:
@@ -79,34 +80,35 @@ def _start(run: str, code: str, bundle: bytes, counts: Connection) -> str | None
         socket, refusal = control.recv()
     except (EOFError, OSError):
         socket, refusal = "", "panebench crashed there. The worker's log has the cause."
-    _runners[run] = _Runner(process, control, socket)
-    threading.Thread(target=_reap, args=(run,), daemon=True).start()
+    _runners[runner_id] = _Runner(process, control, socket)
+    threading.Thread(target=_forget_when_ended, args=(runner_id,), daemon=True).start()
     return str(refusal) if refusal else None
 
 
-def _reap(run: str) -> None:
-    _runners[run].process.wait()
-    _runners.pop(run).control.close()
+def _forget_when_ended(runner_id: str) -> None:
+    _runners[runner_id].process.wait()
+    _runners.pop(runner_id).control.close()
 
 
-def renew(run: str) -> bool:
+def renew(runner_id: str) -> bool:
+    """Extend a runner's lease, and return whether the runner is still there."""
     with suppress(KeyError, OSError):
-        _runners[run].control.send(True)
+        _runners[runner_id].control.send(True)
         return True
     return False
 
 
-def play(run: str, trial: bytes) -> bytes | None:
-    """None if the runner has ended."""
-    with suppress(KeyError, OSError, EOFError), Client(_runners[run].socket, "AF_UNIX") as connection:
+def run_trial(runner_id: str, trial: bytes) -> bytes | None:
+    """Have the runner run a pickled trial. Return the pickled result, or None if the runner has ended."""
+    with suppress(KeyError, OSError, EOFError), Client(_runners[runner_id].socket, "AF_UNIX") as connection:
         connection.send_bytes(trial)
         return connection.recv_bytes()
     return None
 
 
-async def leave(run: str) -> None:
-    """Returns when the run's containers are gone."""
+async def leave(runner_id: str) -> None:
+    """Tell the runner to end, and wait until it has removed its containers."""
     with suppress(KeyError, OSError):
-        runner = _runners[run]
+        runner = _runners[runner_id]
         runner.control.send(False)
         await asyncio.to_thread(runner.process.wait)
