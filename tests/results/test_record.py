@@ -41,8 +41,8 @@ def edited(folder, **fields):
     return path
 
 
-@pytest.mark.parametrize(("statistics", "expected"), [(SUMMARY, AS_JSON), (None, {})])
-def test_statistics_are_written_as_an_object_and_read_back(tmp_path, statistics, expected):
+@pytest.mark.parametrize(("statistics", "expected"), [(SUMMARY, AS_JSON), (None, None)])
+def test_statistics_are_written_and_read_back(tmp_path, statistics, expected):
     path = written(tmp_path, statistics=statistics)
     assert json.dumps(json.loads(path.read_text())["sides"][0]["statistics"]) == json.dumps(expected)
     assert read_record(path).sides[0].statistics == statistics

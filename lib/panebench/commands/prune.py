@@ -33,12 +33,12 @@ def main(args: PruneArgs) -> int:
         has_image_lock = stack.enter_context(try_exclusive_lock(uses.uses_folder()))
         if not args.yes:
             stack.close()  # no run need wait for a list
-        projects = uses.all_uses()
+        projects = uses.load_uses()
         own = find_own_baselines(store.root, args.operands)
         # Other projects have images on this machine too, and may share the store.
         baselines = own.union(*(find_baselines(other.project, other.store) for other in projects))
         old = find_old_items(store, cutoff, baselines)
-        images, faults = _find_images(cutoff, uses.last_uses(projects), old.kept_images)
+        images, faults = _find_images(cutoff, uses.last_use_by_image(projects), old.kept_images)
         _print_store(store, old, sorted(own))
         _print_images(images)
         if old.items and not has_store_lock:
@@ -56,7 +56,7 @@ def main(args: PruneArgs) -> int:
                 f"Nothing was changed. --yes removes all this, about {_format_size([*old.items, *images])}."
             )
         if args.yes and has_image_lock:
-            uses.forget_lost(projects, cutoff)
+            uses.forget_removed_projects(projects, cutoff)
     warn(faults)
     return 2 if faults else 0
 

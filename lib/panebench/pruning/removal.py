@@ -12,7 +12,7 @@ from pathlib import Path
 from panebench.pruning import inventory
 from panebench.pruning.inventory import Item, StoredTrial
 from panebench.results.lookup import AttemptIndex, AttemptPointer
-from panebench.results.pruned import TOMBSTONE, Mark, add_marks, tombstone_name, tombstones
+from panebench.results.pruned import TOMBSTONE, Mark, add_marks, find_tombstones, tombstone_name
 from panebench.results.store import ROW, Store
 from panebench.results.uses import IMAGE_ID
 from panebench.sandbox.images import ImageInfo
@@ -143,7 +143,9 @@ def _remove_trial(store: Store, trial: StoredTrial, lost_images: Collection[str]
 def _convert_tombstones(store: Store) -> None:
     """Replace the empty folders of pruned trials by lines in the file of marks, unless the disk is full."""
     found = {
-        path: marks for path, marks in tombstones(store.root).items() if inventory.is_direct(store.root, path)
+        path: marks
+        for path, marks in find_tombstones(store.root).items()
+        if inventory.is_direct(store.root, path)
     }
     marks = [mark for some in found.values() for mark in some]
     try:

@@ -1,24 +1,35 @@
-"""What is kept of a launched attempt, so that it can be shown, entered and graded again."""
+"""What is kept of a launched attempt to show, enter and regrade it: its files, and what its checks found."""
 
 import dataclasses
 import gzip
 import hashlib
 import json
 import re
-import secrets
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
 from panebench.errors import RigError
+from panebench.results.files import write_atomically
 from panebench.sandbox.snapshot import GONE, MAX_ORIGINAL_BYTES, Entry, Snapshot
 from panebench.values import Value
 
+FORMAT = 1
+MAX_ORIGINALS = 2000  # paths that are looked up in the image
+Originals = Mapping[str, Mapping[str, Mapping[str, str]]]  # by the path that `unchanged` names, its listing
+NAME = re.compile(r"[0-9a-f]{64}")
+HALF_WRITTEN = re.compile(rf"{NAME.pattern}\.[0-9a-f]{{16}}")
+_MAX_TEXT_BYTES = 32 * 2**20  # of all files
+_COMPARED = attrgetter("form", "mode", "uid", "gid", "size", "content")  # to touch a file is no change
+
 
 class Finding(Value):
+    """What one check found."""
+
     step: int  # counted from 1
     check: str  # as a spec has it, with its placeholders filled
     holds: bool | None  # None: it did not run
@@ -29,29 +40,24 @@ class Findings(Value):
     findings: tuple[Finding, ...]
 
 
-NAME = re.compile(r"[0-9a-f]{64}")
-HALF_WRITTEN = re.compile(rf"{NAME.pattern}\.[0-9a-f]{{16}}")
-
-
 class DamagedSnapshot(RigError):
     """A snapshot is not as it was stored."""
 
 
 class Contents:
+    """The contents of the files in snapshots, each stored once and named by its hash."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def keep(self, data: bytes) -> str:
-        """A damaged copy is replaced."""
-        path = self.folder / hashlib.sha256(data).hexdigest()
-        with suppress(OSError):
-            if path.read_bytes() == data:
-                return path.name
-        self.folder.mkdir(parents=True, exist_ok=True)
-        written = path.with_suffix(f".{secrets.token_hex(8)}")
-        written.write_bytes(data)
-        written.replace(path)
-        return path.name
+        """Store the data unless an intact copy is there, and return its name."""
+        name = hashlib.sha256(data).hexdigest()
+        try:
+            self.read(name)
+        except DamagedSnapshot:
+            write_atomically(self.folder / name, data)
+        return name
 
     def read(self, name: str) -> bytes:
         with suppress(OSError):
@@ -60,11 +66,6 @@ class Contents:
                 if hashlib.sha256(data).hexdigest() == name:
                     return data
         raise DamagedSnapshot("a file of its snapshot is missing from the store, or damaged")
-
-
-FORMAT = 1
-MOST_ORIGINALS = 2000  # paths that are looked up in the image
-Originals = Mapping[str, Mapping[str, Mapping[str, str]]]  # by the path that `unchanged` names, its listing
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,11 @@ class LastTurn:
 class Files:
     start: Snapshot  # before the first prompt
     end: Snapshot  # before the last checks
-    image: Snapshot = field(default_factory=dict)  # what the agent replaced or removed of it
+    image: Snapshot = field(default_factory=dict)  # the image's files that the agent replaced or removed
 
     @property
     def hashes(self) -> set[str]:
+        """The names in `Contents` of all these files."""
         entries = (*self.start.values(), *self.end.values(), *self.image.values())
         return {entry.content for entry in entries if entry.form == "file" and entry.content}
 
@@ -97,7 +99,7 @@ class FinalState:
     """The container, as the agent left it."""
 
     files: Files | None
-    gap: str = ""  # why they are not its whole state
+    gap: str = ""  # why the files are not the whole state of the container
     originals: Originals = field(default_factory=dict)
 
 
@@ -108,6 +110,7 @@ class Attempt:
     values: Mapping[str, str]  # of `vary`
 
     def packed(self) -> bytes:
+        """Return the attempt as the gzipped JSON that `unpack_attempt` reads."""
         findings = [finding.model_dump() for finding in self.turn.findings]
         data = {
             "format": FORMAT,
@@ -135,9 +138,6 @@ def unpack_attempt(packed: bytes) -> Attempt:
         raise DamagedSnapshot("its snapshot is damaged") from None
 
 
-_MOST_TEXT = 32 * 2**20  # of all files
-
-
 @dataclass(frozen=True)
 class FileState:
     form: Literal["file", "folder", "link", "other"]
@@ -161,54 +161,53 @@ class Changes:
 
 
 def find_changes(attempt: Attempt, contents: Contents) -> Changes:
+    """Return the files that the agent changed between the first prompt and its end."""
     if not (files := attempt.left.files):
         return Changes((), f"The files were not kept: {attempt.left.gap}.")
-    reader, before = _Reader(contents), {**files.image, **files.start}
-    changes = [
-        Change(path, reader.state(path, before), reader.state(path, files.end))
-        for path in sorted({*files.start, *files.end})
-        if _version(path, before) != _version(path, files.end)
-    ]
-    is_guessed = len(files.end.keys() - files.start.keys()) > MOST_ORIGINALS
-    notes = ["So many files changed that one of the image's may be shown as new."] * is_guessed
-    return Changes(tuple(changes), " ".join([*notes, *reader.notes]))
+    reader, before = _FileStateReader(contents), {**files.image, **files.start}
+    changes = []
+    for path in sorted({*files.start, *files.end}):
+        old, new = _follow_hard_link(path, before), _follow_hard_link(path, files.end)
+        if _COMPARED(old) != _COMPARED(new):
+            changes.append(Change(path, reader.read(old), reader.read(new)))
+    notes = []
+    if len(files.end.keys() - files.start.keys()) > MAX_ORIGINALS:
+        notes.append("So many files changed that one of the image's may be shown as new.")
+    if reader.lost_any:
+        notes.append("The store has lost the contents of some files.")
+    return Changes(tuple(changes), " ".join(notes))
 
 
-def _resolved(path: str, snapshot: Snapshot) -> Entry:
+def _follow_hard_link(path: str, snapshot: Snapshot) -> Entry:
     entry = snapshot.get(path, GONE)
     return snapshot.get(entry.content, entry) if entry.form == "hard link" else entry
 
 
-def _version(path: str, snapshot: Snapshot) -> tuple[object, ...]:
-    """A file that was only touched is no change."""
-    entry = _resolved(path, snapshot)
-    return entry.form, entry.mode, entry.uid, entry.gid, entry.size, entry.content
+class _FileStateReader:
+    """Turns entries of a snapshot into `FileState`s, with a limited amount of text in all."""
 
-
-class _Reader:
     def __init__(self, contents: Contents) -> None:
-        self._contents, self._room = contents, _MOST_TEXT
-        self.notes: dict[str, None] = {}
+        self._contents = contents
+        self._bytes_left = _MAX_TEXT_BYTES
+        self.lost_any = False
 
-    def state(self, path: str, snapshot: Snapshot) -> FileState | None:
-        match entry := _resolved(path, snapshot):
-            case Entry(form="gone"):
+    def read(self, entry: Entry) -> FileState | None:
+        match entry.form:
+            case "gone":
                 return None
-            case Entry(form="file"):
-                return FileState("file", entry.mode, entry.size, self._text(entry))
-            case Entry(form="folder"):
-                return FileState("folder", entry.mode, 0)
-            case Entry(form="link"):
+            case "file":
+                return FileState("file", entry.mode, entry.size, self._read_text(entry))
+            case "link":
                 return FileState("link", entry.mode, 0, link=entry.content)
-        return FileState("other", entry.mode, 0)
+        return FileState("folder" if entry.form == "folder" else "other", entry.mode, 0)
 
-    def _text(self, entry: Entry) -> str | None:
-        if not entry.content or entry.size > min(MAX_ORIGINAL_BYTES, self._room):
+    def _read_text(self, entry: Entry) -> str | None:
+        if not entry.content or entry.size > min(MAX_ORIGINAL_BYTES, self._bytes_left):
             return None
-        self._room -= entry.size
+        self._bytes_left -= entry.size
         try:
             data = self._contents.read(entry.content)
         except DamagedSnapshot:
-            self.notes["The store has lost the contents of some files."] = None
+            self.lost_any = True
             return None
         return None if b"\0" in data else data.decode(errors="replace")

@@ -1,8 +1,9 @@
-"""Run records on disk."""
+"""Reads and writes run records, and replaces files so that none is ever half written."""
 
 import json
 import os
 import re
+import secrets
 import sys
 from pathlib import Path
 
@@ -17,10 +18,10 @@ _STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 def split_reference(reference: str | Path) -> tuple[Path, str | None]:
-    """RECORD or RECORD:SIDE. Both a file's name and a side's can hold a colon."""
+    """Split RECORD or RECORD:SIDE into a path and a side's name. Both can hold a colon."""
     text = str(reference)
-    for at in () if os.path.exists(text) else (at for at, sign in enumerate(text) if sign == ":"):
-        if os.path.isfile(text[:at]):
+    for at, character in enumerate(text):
+        if character == ":" and os.path.isfile(text[:at]) and not os.path.exists(text):
             return Path(text[:at]), text[at + 1 :]
     return Path(text), None
 
@@ -28,7 +29,7 @@ def split_reference(reference: str | Path) -> tuple[Path, str | None]:
 def read_record(reference: str | Path) -> Record:
     """Read one of our records or one of hack-house's, whole or for one side. Either way it has its sides."""
     path, name = split_reference(reference)
-    record = _read(path)
+    record = _read_record_file(path)
     if name is None:
         return record
     sides = {record.name_of(side): side for side in record.sides}
@@ -40,12 +41,12 @@ def read_record(reference: str | Path) -> Record:
 def try_read_record(path: Path) -> Record | None:
     """Return the run record in this file, or None if it holds none that we can read."""
     try:
-        return _read(path)
+        return _read_record_file(path)
     except UsageError:
         return None
 
 
-def _read(path: Path) -> Record:
+def _read_record_file(path: Path) -> Record:
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
@@ -57,14 +58,15 @@ def _read(path: Path) -> Record:
     if isinstance(data.get("format"), int) and data["format"] > FORMAT:
         raise UsageError(f"{path}: format {data['format']} is from a newer panebench. Upgrade to read it.")
     try:
-        return _with_sides(Record.model_validate(data))
+        return _with_inferred_sides(Record.model_validate(data))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise UsageError(f"{path}: not a run record: {where}: {first['msg']}.") from None
 
 
-def _with_sides(record: Record) -> Record:
+def _with_inferred_sides(record: Record) -> Record:
+    """Give a record that lists no sides one for each agent and model in its rows."""
     if record.sides:
         return record
     agent = record.agent or ("hack-house" if record.format is None else "")
@@ -81,18 +83,18 @@ def write_record(record: Record, path: Path) -> None:
     replace_file(path, record.model_dump_json(indent=1) + "\n")
 
 
-def is_stream(path: Path) -> bool:
-    """It must be written to, not replaced. /dev/stdout counts even where it leads to a file."""
+def _is_stream(path: Path) -> bool:
+    """Return whether the path is a pipe, a device or a descriptor, which must not be replaced."""
     return path.exists() and (not path.is_file() or str(path.parent) in _STREAM_FOLDERS)
 
 
 def holds_data(path: Path) -> bool:
     """Return whether writing to this path would destroy something."""
-    return path.exists() and not is_stream(path) and path.stat().st_size > 0
+    return path.exists() and not _is_stream(path) and path.stat().st_size > 0
 
 
-def _append(stream: Path, text: str) -> None:
-    """Write through our own descriptor, if it is one. A second one would not move the first one's offset."""
+def _append_to_stream(stream: Path, text: str) -> None:
+    """Append through our own descriptor, if it is one: a second one would not move the first's offset."""
     name = {"stdout": "1", "stderr": "2"}.get(stream.name, stream.name)
     is_ours = name.isdecimal() and str(stream.parent) in _STREAM_FOLDERS
     sys.stdout.flush()
@@ -104,8 +106,8 @@ def replace_file(path: Path, text: str) -> None:
     """Write all of the text or leave the file as it was. A stream keeps what it already holds."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        if is_stream(path):
-            _append(path, text)
+        if _is_stream(path):
+            _append_to_stream(path, text)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -115,3 +117,11 @@ def replace_file(path: Path, text: str) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise RigError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file of the store, which other threads and runs may be writing too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{secrets.token_hex(8)}")
+    partial.write_bytes(data)
+    partial.replace(path)

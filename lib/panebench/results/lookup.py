@@ -1,9 +1,10 @@
-"""Which trials a store knows of, and which of them still speak for their task."""
+"""Finds stored trials other than by their key: by their attempt for a regrade, and by their task for `show`.
+
+attempts/FAMILY/DRAW.json in the store names the trial whose folder holds an attempt.
+"""
 
 import hashlib
-import os
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,13 @@ from pathlib import Path
 
 from panebench.errors import UsageError
 from panebench.results.attempt import Attempt, DamagedSnapshot, unpack_attempt
-from panebench.results.files import read_record
+from panebench.results.files import read_record, write_atomically
 from panebench.results.record import Row
 from panebench.results.store import SNAPSHOT, Store
 from panebench.values import Value
+
+SAMPLING_PARTS = ("repeat", "seed", "lender", "replay")  # the parts of a key that tell a side's trials apart
+_MAX_RECORDS = 20
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class AttemptIndex:
         self._store, self.folder = store, store.root / "attempts"
 
     def family(self, name: str) -> dict[str, AttemptPointer]:
-        """By draw."""
+        """Return the attempts of one task on one side, by their draw."""
         pointers = {}
         for path in (self.folder / name).glob("*.json"):
             with suppress(OSError, ValueError):
@@ -45,25 +49,21 @@ class AttemptIndex:
         return pointers
 
     def note(self, key: AttemptKey, row: Row, attempt: Attempt) -> None:
-        """`row` is stored. If this fails, the next change of its checks costs a trial."""
+        """Index the attempt of a stored row. If this fails, the next change of its checks costs a trial."""
         with suppress(OSError):
-            packed = Path(self._store.folder(row.key), SNAPSHOT).read_bytes()
+            digest = hashlib.sha256(Path(self._store.folder(row.key), SNAPSHOT).read_bytes()).hexdigest()
             facts = {"gap": attempt.left.gap, "has_message": attempt.turn.message is not None}
-            self._write(key, AttemptPointer(key=row.key, trial=row.trial, digest=_digest(packed), **facts))
+            self._write(key, AttemptPointer(key=row.key, trial=row.trial, digest=digest, **facts))
 
     def void(self, family: str, why: str) -> None:
-        """So that a run which is cut short cannot replace just the attempt that had the gap."""
+        """Bar a whole family from regrades, so that a cut-off run cannot replace just its faulty attempt."""
         for draw, pointer in self.family(family).items():
             with suppress(OSError):
                 update = {"gap": "", "has_message": True, "void": why}
                 self._write(AttemptKey(family, draw), pointer.model_copy(update=update))
 
     def _write(self, key: AttemptKey, pointer: AttemptPointer) -> None:
-        path = self.folder / key.family / f"{key.draw}.json"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        written = path.with_suffix(f".{secrets.token_hex(8)}")
-        written.write_text(pointer.model_dump_json(), "utf-8")
-        written.replace(path)
+        write_atomically(self.folder / key.family / f"{key.draw}.json", pointer.model_dump_json().encode())
 
     @cached_property
     def replaced(self) -> set[str]:
@@ -72,21 +72,14 @@ class AttemptIndex:
         return aside | {mark.trial for mark in self._store.marks}
 
     def load(self, pointer: AttemptPointer) -> tuple[Row, Attempt]:
+        """Return the stored trial that the pointer names, and its attempt."""
         row = self._store.reusable(pointer.key)
         with suppress(OSError):
             if row and row.trial == pointer.trial:
                 packed = Path(self._store.folder(row.key), SNAPSHOT).read_bytes()
-                if _digest(packed) == pointer.digest:
+                if hashlib.sha256(packed).hexdigest() == pointer.digest:
                     return row, unpack_attempt(packed)
         raise DamagedSnapshot("its snapshot is missing from the store, damaged or of an earlier model")
-
-
-def _digest(packed: bytes) -> str:
-    return hashlib.sha256(packed).hexdigest()
-
-
-SAMPLING_PARTS = ("repeat", "seed", "lender", "replay")  # the parts of a key that tell a side's trials apart
-_MOST_RECORDS = 20
 
 
 @dataclass(frozen=True)
@@ -103,13 +96,13 @@ class FoundTrial:
 
 
 def find_trials(store: Store, fits: Callable[[Row], bool], word: str) -> list[FoundTrial]:
-    """The latest first. Only the records that hold `word` are read.
+    """Return the trials that fit, the latest first, from the store and its records that contain `word`.
 
-    An ERROR that never had a pane, and a SKIP, are in a record alone.
+    An ERROR that never had a pane, and a SKIP, are only in a record.
     """
     stored = {(row.key, row.trial): row for row in store.every_row() if fits(row)}
     found: dict[tuple[str, str, str], FoundTrial] = {}
-    for seen, rows in _records(store.root, word):
+    for seen, rows in _latest_records_with(word, store.root):
         tasks = {row.id for row in rows if fits(row)}
         runs = {task: tuple(row for row in rows if row.id == task) for task in tasks}
         for row in (row for row in rows if row.trial and fits(row)):
@@ -122,31 +115,34 @@ def find_trials(store: Store, fits: Callable[[Row], bool], word: str) -> list[Fo
     return sorted([*found.values(), *rest], key=lambda one: (one.seen, one.row.finished), reverse=True)
 
 
-def _records(root: Path, word: str) -> Iterator[tuple[tuple[str, float], Sequence[Row]]]:
-    """The latest ones that lie in the store, each with its time."""
+def _latest_records_with(word: str, root: Path) -> list[tuple[tuple[str, float], Sequence[Row]]]:
+    """Return the time and the rows of the store's latest records that contain the word, the latest first."""
     changed: dict[Path, float] = {}
     for path in root.glob("*.json"):
         with suppress(OSError):
-            changed |= {path: os.stat(path).st_mtime} if path.is_file() else {}
+            if path.is_file():
+                changed[path] = path.stat().st_mtime
     found: list[tuple[tuple[str, float], Sequence[Row]]] = []
     for path in sorted(changed, key=changed.__getitem__, reverse=True):
         with suppress(OSError, UsageError):
-            if len(found) < _MOST_RECORDS and word.encode(errors="replace") in path.read_bytes():
+            if len(found) < _MAX_RECORDS and word.encode(errors="replace") in path.read_bytes():
                 record = read_record(path)
                 found.append(((record.ts[:19], changed[path]), record.rows))
-    yield from sorted(found, key=lambda one: one[0], reverse=True)
+    return sorted(found, key=lambda one: one[0], reverse=True)
 
 
 def current_trials(latest_first: Iterable[FoundTrial]) -> list[FoundTrial]:
-    """Of one task: each side's trials with the spec, agent and model that it last had, unless made again."""
+    """Keep a task's trials that have their side's latest spec, agent and model: one for each key."""
     lasts: dict[object, FoundTrial] = {}
     kept: dict[object, FoundTrial] = {}
     for entry in latest_first:
         last = lasts.setdefault(entry.side, entry)
-        if (entry.run and entry.seen == last.seen) or _version(entry.row) == _version(last.row):
+        if (entry.run and entry.seen == last.seen) or _settings_in_key(entry.row) == _settings_in_key(
+            last.row
+        ):
             kept.setdefault((entry.side, entry.row.key or entry.row.trial), entry)
     return list(kept.values())
 
 
-def _version(row: Row) -> dict[str, str]:
+def _settings_in_key(row: Row) -> dict[str, str]:
     return {name: value for name, value in row.parts.items() if name not in SAMPLING_PARTS}

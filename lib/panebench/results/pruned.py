@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 
 def key_in_any_image(parts: Mapping[str, str]) -> str:
-    """For a trial whose image went with it. That comes back with another id, which is in the key."""
+    """Return a trial's key without its image. An image that was pruned too comes back with another id."""
     return digest({name: "" if name.endswith("image") else value for name, value in parts.items()})
 
 
@@ -35,8 +35,8 @@ def tombstone_name(mark: Mark, also: str = "") -> str:
     return f"pruned.{mark.key}.{trial}.{by}.{also}"
 
 
-def tombstones(root: Path) -> dict[Path, list[Mark]]:
-    """Return those of a store, with their marks. A standing trial's are last, as the later mark counts."""
+def find_tombstones(root: Path) -> dict[Path, list[Mark]]:
+    """Return a store's tombstones with their marks. Those under trials/ are last, as later marks count."""
     paths = [*root.glob("aside/*/pruned.*"), *root.glob("trials/pruned.*")]
     return {
         path: [Mark(key, name["trial"], name["by"]) for key in (name["key"], name["also"]) if key]
@@ -47,7 +47,7 @@ def tombstones(root: Path) -> dict[Path, list[Mark]]:
 
 def read_marks(file: Path) -> list[Mark]:
     """Return the marks of the store that has this file as aside/pruned, the oldest first."""
-    pending = [mark for marks in tombstones(file.parent.parent).values() for mark in marks]
+    pending = [mark for marks in find_tombstones(file.parent.parent).values() for mark in marks]
     try:
         lines = file.read_text("ascii", "replace").splitlines()
     except (FileNotFoundError, NotADirectoryError):

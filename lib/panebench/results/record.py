@@ -1,17 +1,16 @@
-"""The run record: what one run found, complete enough to stand alone."""
+"""The run record: the trials of one run and each side's statistics, complete enough to stand alone."""
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-    JsonValue,
-    SerializerFunctionWrapHandler,
-    ValidationError,
-    field_serializer,
-    field_validator,
-)
+from pydantic import Field, JsonValue, ValidationError, field_validator
 
 from panebench.values import Value
+
+FORMAT = 1  # of a record. The store has its own, so raising this discards no trial.
+
+Result = Literal["PASS", "FAIL", "TIMEOUT", "ERROR", "SKIP"]
+Ending = Literal["decided", "max_trials", "budget", "interrupted", "faults"]  # of a run with --decide
+GRADES = ("PASS", "FAIL", "TIMEOUT")
 
 
 class Usage(Value):
@@ -54,7 +53,7 @@ class Sum(Value):
 
 
 class Spending(Value):
-    """Of the trials that called a model, ERRORs included."""
+    """The calls, tokens and cost of the trials that called a model, ERRORs included."""
 
     trials: int
     calls: int | None
@@ -66,8 +65,9 @@ class Spending(Value):
 
 
 class Summary(Value):
-    """ERROR and SKIP are counted apart, and are in no other figure but `used` and `spent`.
+    """The statistics of one side.
 
+    ERROR and SKIP are counted apart, and are in no other figure but `used` and `spent`.
     So are the grades that no verdict of --decide counts, which are only in `spent`.
     """
 
@@ -92,15 +92,8 @@ class Summary(Value):
     spent: Spending | None = Field(None, description="By those that were not reused.")
 
 
-FORMAT = 1  # of a record. The store has its own, so raising this discards no trial.
-
-Result = Literal["PASS", "FAIL", "TIMEOUT", "ERROR", "SKIP"]
-Ending = Literal["decided", "max_trials", "budget", "interrupted", "faults"]  # of a run with --decide
-GRADES = ("PASS", "FAIL", "TIMEOUT")
-
-
 class Borrowed(Value):
-    """What a trial had of another's replies. Its `usage` is what it would have spent without them."""
+    """The replies that a trial borrowed. Its `usage` is what it would have spent without them."""
 
     lender: str = Field(description="That trial's id.")
     calls: int = Field(description="How many were lent.")
@@ -129,7 +122,7 @@ class Row(Value):
     repeat: int = 1
     pair: int | None = Field(None, description="With --decide: its place in the schedule. 0 is never drawn.")
     judged: bool = Field(True, description="False for a grade that no verdict of --decide counts.")
-    recorded: Result | None = Field(None, description="With --replay: the grade of the trial that it played.")
+    recorded: Result | None = Field(None, description="With --replay: the grade of the recorded trial.")
     cached: bool = Field(False, description="Reused from the store.")
     regraded: bool = Field(False, description="Its attempt was made under other checks, and graded again.")
     key: str = ""
@@ -163,7 +156,7 @@ class Row(Value):
 
     @property
     def is_fresh(self) -> bool:
-        """The agent acted in this very run."""
+        """Whether the agent acted in this very run."""
         return not (self.cached or self.regraded)
 
 
@@ -185,17 +178,12 @@ class Side(Value):
 
     @field_validator("statistics", mode="before", json_schema_input_type=Summary | dict[str, JsonValue])
     @classmethod
-    def _whole_or_none(cls, given: object) -> object:
-        """The rows give every figure again, so a record opens even if some are missing here."""
+    def _ignore_if_invalid(cls, given: object) -> object:
+        """Drop statistics that do not validate, so that the record still opens. Its rows give them again."""
         try:
             return Summary.model_validate(given) if isinstance(given, dict) else given
         except ValidationError:
             return None
-
-    @field_serializer("statistics", mode="wrap")
-    def _none_as_empty(self, summary: Summary | None, serialize: SerializerFunctionWrapHandler) -> object:
-        """Earlier releases refuse a null here."""
-        return serialize(summary) if summary else {}
 
 
 class Decision(Value):
@@ -226,12 +214,13 @@ class Record(Value):
     versions: dict[str, str] = Field({})
     sides: tuple[Side, ...] = ()
     decision: Decision | None = None
-    replay_of: str | None = Field(None, description="With --replay: the time of the record that it played.")
+    replay_of: str | None = Field(None, description="With --replay: the time of the replayed record.")
     min_pass: float = Field(0.0, description="The run's --min-pass.")
     ignored: tuple[str, ...] = Field((), description="The selected tasks that `ignore` kept from running.")
     rows: tuple[Row, ...]
 
     def name_of(self, side: Side) -> str:
+        """Return the name by which RECORD:SIDE picks this side."""
         has_models = len({one.model for one in self.sides}) > 1
         return side.name or (f"{side.agent}/{side.model}" if has_models else side.agent)
 

@@ -27,7 +27,7 @@ class ServedModels:
 
     def admit_stored(self, row: Row, served: Served) -> str | None:
         """Take a stored trial into this command, or return the name that makes it out of date."""
-        names = _by_scope(row, served)
+        names = _names_by_scope(row, served)
         with self._lock:
             for scope, name in names:
                 current = self._held.get(scope) or self._latest.get(scope, name)
@@ -38,7 +38,7 @@ class ServedModels:
 
     def admit_fresh(self, row: Row, served: Served) -> tuple[str, str] | None:
         """Take a fresh trial into this command, or return the earlier name and its own if they differ."""
-        names = _by_scope(row, served)
+        names = _names_by_scope(row, served)
         with self._lock:
             held = dict(self._held)
             for scope, name in names:
@@ -52,6 +52,7 @@ class ServedModels:
 
     @cached_property
     def _latest(self) -> dict[_Scope, str]:
+        """The name that a server gave last in each scope, as the file has it."""
         latest = {}
         with suppress(OSError):
             for line in self._file.read_bytes().splitlines():
@@ -77,7 +78,7 @@ class ServedModels:
                 file.write("\n" + "\n".join(lines))  # the last line may be torn
 
 
-def _by_scope(row: Row, served: Served) -> list[tuple[_Scope, str]]:
+def _names_by_scope(row: Row, served: Served) -> list[tuple[_Scope, str]]:
     """Pair each name with each scope that it counts in.
 
     A server may spell one model differently in each API. So two agents are compared only within an API.

@@ -7,7 +7,7 @@ ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording, or for a verd
 partial/               being written
 contents/HASH          the files of snapshots
 contexts/served        the model that each server's replies named last: see `served.py`
-attempts/              which trial holds each attempt: see `attempts.py`
+attempts/              which trial holds each attempt: see `lookup.py`
 
 The root may be a folder of the user's. Our mark is the name: a key, a trial's id or an owner. Nothing with
 another name is moved, overwritten or removed.
@@ -30,8 +30,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from panebench.errors import FatalRigError
 from panebench.host import ownership
@@ -77,9 +75,9 @@ class Store:
         self.contents = Contents(root / "contents")
         self.marks_file = root / "aside" / "pruned"
         self._trials = os.path.join(root, "trials")
-        self.command = secrets.token_hex(6)  # a command has one store
+        self.command = secrets.token_hex(6)  # an id of this command, which has one store
         self.served = ServedModels(root / "contexts" / "served")
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, None] = {}  # messages for the user, each once
 
     def folder(self, key: str) -> str:
         return f"{self._trials}/{key}"
@@ -89,20 +87,21 @@ class Store:
 
         Any grade counts. To run only a TIMEOUT again would give failures alone a second try.
         """
-        row, served = self._graded(key) if key else (None, ())
+        row, served = self._read_graded(key) if key else (None, ())
         if row and (current := self.served.admit_stored(row, served)):
             self.notes[_OUTDATED.format(one_line(row.model), one_line(current, 200))] = None
             return None
         return row
 
-    def _graded(self, key: str) -> tuple[Row | None, Served]:
+    def _read_graded(self, key: str) -> tuple[Row | None, Served]:
         row, served = self._read_with_served(self.folder(key))
         return row if row and row.key == key and row.graded else None, served
 
-    def _read(self, folder: str) -> Row | None:
+    def _read_row(self, folder: str | Path) -> Row | None:
         return self._read_with_served(folder)[0]
 
-    def _read_with_served(self, folder: str) -> tuple[Row | None, Served]:
+    def _read_with_served(self, folder: str | Path) -> tuple[Row | None, Served]:
+        """Return a folder's row, unless it is damaged or newer, and the models that its replies named."""
         try:
             with open(f"{folder}/{ROW}", "rb") as file:
                 data = json.loads(file.read())
@@ -112,31 +111,28 @@ class Store:
             if all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
                 served = [(str(api), str(name)) for api, name in data.get("served", ())]
                 return Row.model_validate(data["row"]), served
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, ValidationError):
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
             if not os.path.lexists(folder):
                 return None, ()
         self.notes["A stored trial is damaged. It runs again, and is kept aside."] = None
         return None, ()
 
     def transcript(self, key: str) -> Transcript:
-        try:
-            with open(f"{self.folder(key)}/{TRANSCRIPT}", "rb") as file:
-                return Transcript.model_validate_json(file.read())
-        except (OSError, ValueError):
-            return Transcript()
+        return read_transcript(self.folder(key))
 
     def rows(self) -> Iterator[Row]:
+        """Yield the current graded trial of each key."""
         with suppress(OSError):
-            yield from filter(None, (self._graded(key)[0] for key in os.listdir(self._trials)))
+            yield from filter(None, (self._read_graded(key)[0] for key in os.listdir(self._trials)))
 
     def every_row(self) -> Iterator[Row]:
-        """Those that are set aside or ungraded too."""
+        """Yield all stored trials, also those that are set aside or ungraded."""
         folders = chain(*map(self.root.glob, ("trials/*/", "ungraded/*/", "aside/*/*/")))
-        return filter(None, map(self._read, map(str, folders)))
+        return filter(None, map(self._read_row, folders))
 
     def ungraded(self) -> dict[str, Row]:
-        """By key, the latest ERROR or SKIP. A trial's id starts with its time."""
-        rows = map(self._read, sorted(map(str, (self.root / "ungraded").glob("*/"))))
+        """Return the latest ERROR or SKIP of each key. A trial's id starts with its time."""
+        rows = map(self._read_row, sorted(self.root.glob("ungraded/*/")))
         return {row.key: row for row in rows if row and not row.graded}
 
     def recording(self, row: Row) -> Path | None:
@@ -144,7 +140,7 @@ class Store:
         return folder / RECORDING if folder and (folder / RECORDING).is_file() else None
 
     def exchange(self, row: Row) -> bytes | None:
-        """None if it is not kept."""
+        """Return the trial's stored model calls, or None if they are not kept."""
         if not (folder := self.folder_of(row)):
             return None
         try:
@@ -153,14 +149,14 @@ class Store:
             return b"" if row.usage and not row.usage.calls else None
 
     def findings(self, row: Row) -> tuple[Finding, ...] | None:
-        """None if they are not kept."""
+        """Return what the trial's checks found, or None if that is not kept."""
         with suppress(OSError, ValueError):
             if folder := self.folder_of(row):
                 return Findings.model_validate_json((folder / FINDINGS).read_bytes()).findings
         return None
 
     def attempt(self, row: Row) -> Attempt | None:
-        """None if it is not kept. Raises if it is damaged."""
+        """Return the trial's attempt, or None if it is not kept. Raises `DamagedSnapshot`."""
         folder = self.folder_of(row)
         try:
             return unpack_attempt((folder / SNAPSHOT).read_bytes()) if folder else None
@@ -170,22 +166,22 @@ class Store:
             raise DamagedSnapshot(f"its snapshot cannot be read: {error.strerror}") from None
 
     def folder_of(self, row: Row) -> Path | None:
-        """Of that very trial, which may have been set aside since."""
+        """Return the folder of this very trial, which may have been set aside since."""
         if not re.fullmatch(r"\w+/\w+", f"{row.key}/{row.trial}"):  # a record may come from anyone
             return None
         folders = [Path(self.folder(row.key)), self.root / "ungraded" / row.trial]
         for folder in chain(folders, (self.root / "aside" / row.key).glob(f"*-{row.trial}")):
-            if (found := self._read(str(folder))) and found.trial == row.trial:
+            if (found := self._read_row(folder)) and found.trial == row.trial:
                 return folder
         return None
 
     def put(self, finished: Finished, *, force: bool = False, always_keeps: bool = False) -> Row:
-        """Keep a trial, and give the row that now stands for its key."""
+        """Store a trial, and return the row that now stands for its key: an earlier one, unless `force`."""
         row = finished.row
         try:
             if not row.graded:
                 if finished.files or always_keeps:
-                    self._place(self._write(finished, row), self.root / "ungraded" / row.trial)
+                    _move_if_free(self._write_partial(finished, row), self.root / "ungraded" / row.trial)
                 return row
             target = Path(self.folder(row.key))
             forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
@@ -193,10 +189,10 @@ class Store:
             forced |= bool(pruner)
             by = self.command if force else self.forcer(row.key) or pruner or row.forced_by
             row = row.model_copy(update={"forced": forced or row.forced, "forced_by": by})
-            partial = self._write(finished, row)
-            while not self._place(partial, target):
+            partial = self._write_partial(finished, row)
+            while not _move_if_free(partial, target):
                 if not force and (first := self.reusable(row.key)):
-                    self._place(partial, self.root / "aside" / row.key / f"second-{row.trial}")
+                    _move_if_free(partial, self.root / "aside" / row.key / f"second-{row.trial}")
                     return first
                 self.set_aside(row.key, "forced" if force else "invalid")
         except OSError as error:
@@ -204,7 +200,7 @@ class Store:
         return row
 
     def forcer(self, key: str) -> str:
-        """The command that last took its result away."""
+        """Return the id of the `run -a`, `forget` or `prune` that last took this key's result away."""
         with suppress(OSError):
             return (self.root / "aside" / f"{key}.by").read_text()
         return self._pruners.get(key, "")
@@ -217,9 +213,11 @@ class Store:
     def _pruners(self) -> dict[str, str]:
         return {mark.key: mark.by for mark in self.marks}
 
-    def _write(self, finished: Finished, row: Row) -> Path:
+    def _write_partial(self, finished: Finished, row: Row) -> Path:
+        """Write a trial's files to a new folder under partial/, and return that."""
         files = {**finished.files, TRANSCRIPT: finished.transcript.model_dump_json().encode()}
-        files |= {SNAPSHOT: finished.attempt.packed()} if finished.attempt else {}
+        if finished.attempt:
+            files[SNAPSHOT] = finished.attempt.packed()
         for content in finished.contents:
             self.contents.keep(content)
         sizes = {name: len(data) for name, data in files.items()}
@@ -235,30 +233,19 @@ class Store:
             raise
         return partial
 
-    @staticmethod
-    def _place(source: Path, target: Path) -> bool:
-        """False if the target is taken."""
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            source.rename(target)
-        except OSError as error:
-            if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
-                return False
-            raise
-        return True
-
     def set_aside(self, key: str, why: str) -> None:
-        row = self._read(self.folder(key))
+        """Move a key's trial to aside/, where it is not reused."""
+        row = self._read_row(self.folder(key))
         name = f"{why}-{row.trial if row else secrets.token_hex(8)}"
         with suppress(FileNotFoundError):  # another run was quicker
-            while not self._place(Path(self.folder(key)), self.root / "aside" / key / name):
+            while not _move_if_free(Path(self.folder(key)), self.root / "aside" / key / name):
                 name = f"again-{name}"
             if why == "forced":
                 (self.root / "aside" / f"{key}.by").write_text(self.command)
 
     @contextmanager
     def claim(self, key: str) -> Iterator[None]:
-        """Keeps two runs from paying for the same trial. `put` is safe without it."""
+        """Lock a key, so that two runs do not pay for the same trial. `put` is safe without it."""
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self.root / "partial" / f"{key}.lock"))
@@ -271,7 +258,7 @@ class Store:
         removed = 0
         for path in (self.root / "partial").glob("*"):
             with suppress(OSError):
-                if _is_lock(path):
+                if _is_our_lock_file(path):
                     with locked(path, wait=False):  # to release it is to remove it
                         continue
                 if _is_abandoned(path):
@@ -280,15 +267,37 @@ class Store:
         return removed
 
 
-def _is_lock(path: Path) -> bool:
+def read_transcript(folder: str | Path) -> Transcript:
+    """Return the transcript in a trial's folder, or an empty one if that cannot be read."""
+    try:
+        with open(f"{folder}/{TRANSCRIPT}", "rb") as file:
+            return Transcript.model_validate_json(file.read())
+    except (OSError, ValueError):
+        return Transcript()
+
+
+def _move_if_free(source: Path, target: Path) -> bool:
+    """Rename a folder. Return False if the target is taken."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.rename(target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+            return False
+        raise
+    return True
+
+
+def _is_our_lock_file(path: Path) -> bool:
     found = path.lstat()
     return bool(_LOCK.fullmatch(path.name)) and stat.S_ISREG(found.st_mode) and not found.st_size
 
 
 def _is_abandoned(path: Path) -> bool:
-    """This boot's hash proves a name ours. Another's could be a date, so there the random id must fit too."""
+    """Return whether this folder under partial/ is one that a dead run of ours left."""
     if not (name := _PARTIAL.fullmatch(path.name)):
         return False
     if (alive := ownership.is_alive(path.name)) is not None:
         return not alive
+    # This boot's hash proves a name ours. Another boot's could be a date, so the random id must fit too.
     return bool(_RANDOM_ID.fullmatch(name[1])) and time.time() - path.lstat().st_mtime > _DAY

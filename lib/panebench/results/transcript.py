@@ -1,4 +1,9 @@
-"""What the model said in one trial. Summaries and failure labels are derived from it."""
+"""What the model said in one trial: the short `Transcript`, and the whole exchange with the server.
+
+The exchange is stored as gzipped JSON lines. Each request repeats the conversation so far, so it is cut into
+pieces, which are its fields and the items of its lists. A line `{"piece": …}` gives a piece that is new, and
+they are numbered from 0. A line `{"call": …}` gives a call, whose request names its pieces.
+"""
 
 import gzip
 import hashlib
@@ -43,7 +48,7 @@ class Reply(Value):
 
 class Transcript(Value):
     replies: tuple[Reply, ...] | None = None  # None where we cannot read the model's traffic
-    prompts: tuple[str, ...] = ()  # of the steps that were played
+    prompts: tuple[str, ...] = ()  # of the steps that were reached
     first_calls: tuple[int, ...] = ()  # the number of each step's first model call
     screen: str = ""  # the rows that appeared in this turn, which may include the prompt's echo
     rejection: str = ""  # what the server said, if it turned the agent's last call down
@@ -56,6 +61,8 @@ class Transcript(Value):
 
 @dataclass(frozen=True)
 class Loan:
+    """The stored replies of one trial, for another to borrow or replay."""
+
     lender: str  # the trial's id
     exchange: bytes
     result: str = ""  # the lender's
@@ -65,7 +72,7 @@ class Loan:
 
 
 class StoredCall(Value):
-    """One call. Its times are on the trial's clock, in seconds since its first call."""
+    """One model call. Its times are on the trial's clock, in seconds since its first call."""
 
     number: int = Field(description="In the order in which the calls were made.")
     method: str
@@ -88,27 +95,29 @@ Chunks = list[tuple[float, bytes]]  # a reply's bytes, each part with the second
 
 class ExchangeWriter:
     def __init__(self, file: IO[bytes], redact: Callable[[str], str]) -> None:
-        """`redact` takes secrets out of JSON text."""
+        """Write calls to `file`. `redact` takes secrets out of JSON text."""
         self._file, self._redact = file, redact
         self._numbers: dict[bytes, int] = {}
 
     def write(self, call: StoredCall, request: Mapping[str, Any], chunks: Chunks) -> None:
         lines: list[str] = []
         fields = {
-            name: _spans([self._number(item, lines) for item in value])
+            name: _to_ranges([self._number_piece(item, lines) for item in value])
             if isinstance(value, list)
-            else self._number(value, lines)
+            else self._number_piece(value, lines)
             for name, value in request.items()
         }
-        told, texts = json.dumps(call.model_dump(mode="json", exclude_defaults=True)), _texts(chunks)
-        # A stream can hold a secret in parts that no search finds, so then only its reading is kept.
+        facts = json.dumps(call.model_dump(mode="json", exclude_defaults=True))
+        texts = [(round(secs, 3), data.decode(errors="surrogateescape")) for secs, data in chunks if data]
+        # A stream can hold a secret in parts that no search finds, so then only the parsed reply is kept.
         whole = json.dumps([call.reply and call.reply.model_dump(mode="json"), "".join(t for _, t in texts)])
         kept = texts if self._redact(whole) == whole else None
         rest = f'"request": {json.dumps(fields)}, "chunks": {json.dumps(kept)}'
-        lines.append(f'{{"call": {self._redact(told)}, {rest}}}\n')
+        lines.append(f'{{"call": {self._redact(facts)}, {rest}}}\n')
         self._file.write(gzip.compress("".join(lines).encode(), 3, mtime=0))
 
-    def _number(self, piece: Any, lines: list[str]) -> int:
+    def _number_piece(self, piece: Any, lines: list[str]) -> int:
+        """Return the piece's number. If the piece is new, append its line to `lines`."""
         text = json.dumps(piece)
         known = hashlib.blake2b(text.encode(), digest_size=16).digest()
         if known not in self._numbers:
@@ -117,12 +126,8 @@ class ExchangeWriter:
         return self._numbers[known]
 
 
-def _texts(chunks: Chunks) -> list[tuple[float, str]]:
-    return [(round(secs, 3), data.decode(errors="surrogateescape")) for secs, data in chunks if data]
-
-
-def _spans(numbers: list[int]) -> list[list[int]]:
-    """As [first, last + 1] for each run of neighbours."""
+def _to_ranges(numbers: list[int]) -> list[list[int]]:
+    """Return [first, last + 1] for each run of consecutive numbers."""
     spans: list[list[int]] = []
     for number in numbers:
         if spans and spans[-1][1] == number:
@@ -133,7 +138,7 @@ def _spans(numbers: list[int]) -> list[list[int]]:
 
 
 def read_exchange(data: bytes) -> Iterator[tuple[StoredCall, dict[str, Any], Chunks | None]]:
-    """Each call as it ended, with its request and, unless they held a secret, its reply's bytes."""
+    """Yield each call as it ended, with its request and, unless they held a secret, its reply's bytes."""
     pieces: list[Any] = []
     for line in map(json.loads, gzip.GzipFile(fileobj=BytesIO(data))):
         if "piece" in line:

@@ -1,4 +1,4 @@
-"""Tells `prune` what is in use, and what was used when.
+"""Notes which trials and images are in use, and when each was last used, for `prune`.
 
 Images belong to the machine and not to a store, so each project notes its own in the user's state folder.
 A live run shares a lock on that folder, and one on its store. Failing to note a use never fails a run.
@@ -24,7 +24,7 @@ IMAGE_ID = re.compile(r"\b[0-9a-f]{64}\b")
 
 
 class Uses(Value):
-    """Of one project with one store."""
+    """The images that one project with one store has used."""
 
     project: Path
     store: Path | None  # a worker has none
@@ -41,12 +41,12 @@ def uses_folder() -> Path:
 
 
 def keep_images_from_prune() -> AbstractContextManager[None]:
-    """Enter it before an image's id is looked up."""
+    """Return a lock that keeps `prune` from removing images. Enter it before an image's id is looked up."""
     return shared_lock(uses_folder())
 
 
 def note_trial_use(store: Store, rows: Sequence[Row]) -> None:
-    """A reused trial is as young as its folder's time says, wherever the run's record goes."""
+    """Mark the reused trials as used now, by their folders' times, and the images of all rows too."""
     for row in (row for row in rows if row.cached):
         with suppress(OSError):
             os.utime(store.folder(row.key) if row.graded else store.root / "ungraded" / row.trial)
@@ -60,28 +60,28 @@ def note_image_use(images: Iterable[str], store: Path | None) -> None:
     with suppress(OSError, RigError, ValueError):
         uses = Uses(project=Path.cwd(), store=store and store.resolve())
         with locked((path := uses.file).with_suffix(".lock")):
-            earlier = (_read(path) or uses).images
+            earlier = (_read_uses(path) or uses).images
             replace_file(path, uses.model_copy(update={"images": earlier | times}).model_dump_json())
 
 
-def all_uses() -> list[Uses]:
-    return list(filter(None, map(_read, sorted(uses_folder().glob("*.json")))))
+def load_uses() -> list[Uses]:
+    return list(filter(None, map(_read_uses, sorted(uses_folder().glob("*.json")))))
 
 
-def last_uses(projects: Iterable[Uses]) -> dict[str, float]:
-    """By image."""
+def last_use_by_image(projects: Iterable[Uses]) -> dict[str, float]:
+    """Return the time at which any of the projects last used each image."""
     return dict(sorted(pair for uses in projects for pair in uses.images.items()))
 
 
-def forget_lost(projects: Iterable[Uses], cutoff: float) -> None:
-    """Those whose folders are gone, and that keep no image young."""
+def forget_removed_projects(projects: Iterable[Uses], cutoff: float) -> None:
+    """Remove the notes of projects whose folders are gone, and that used no image since `cutoff`."""
     for uses in projects:
         is_lost = not any(map(os.path.lexists, (uses.project, uses.store or uses.project)))
         if is_lost and all(used < cutoff for used in uses.images.values()):
             uses.file.unlink(missing_ok=True)
 
 
-def _read(path: Path) -> Uses | None:
+def _read_uses(path: Path) -> Uses | None:
     with suppress(OSError, ValueError):
         return Uses.model_validate_json(path.read_bytes())
     return None

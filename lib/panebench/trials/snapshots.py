@@ -9,7 +9,7 @@ from panebench.host import stopping
 from panebench.host.clock import awake_time
 from panebench.host.processes import Process, ticks_now
 from panebench.plan.live import is_shell
-from panebench.results.attempt import MOST_ORIGINALS, Contents, Files, FinalState
+from panebench.results.attempt import MAX_ORIGINALS, Contents, Files, FinalState
 from panebench.sandbox.container import KEEP_ALIVE, Container
 from panebench.sandbox.layer import Layer
 from panebench.sandbox.snapshot import (
@@ -74,7 +74,7 @@ class Snapshots:
     def _originals(self, start: Snapshot, end: Snapshot) -> Snapshot:
         paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
         try:
-            return self._layer.originals({path: end[path] for path in paths[:MOST_ORIGINALS]})
+            return self._layer.originals({path: end[path] for path in paths[:MAX_ORIGINALS]})
         except (SnapshotError, RigError, OSError):
             return {}
 
