@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from panebench.errors import TaskError, UsageError
-from panebench.specs.harbor import config as env
+from panebench.specs.harbor import config as harbor_config
 from panebench.specs.harbor.files import MemoryBudget, bases_of
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.suite import load_suite
@@ -276,7 +276,7 @@ def test_a_pickled_task_needs_no_folder(tmp_path):
 
 def test_values_from_the_host_are_announced_hashed_and_never_shown(tmp_path, monkeypatch):
     folder = harbor_task(tmp_path, "[verifier.env]\nA = '${JUDGE}'\nB = '${NOT_SET:-b}'\nC = 'x${JUDGE}'")
-    monkeypatch.setattr(env, "_allowed", {"JUDGE", "NOT_SET"})
+    monkeypatch.setattr(harbor_config, "_allowed", {"JUDGE", "NOT_SET"})
     monkeypatch.delenv("JUDGE", raising=False)
     assert "takes JUDGE from the host" in load(folder).error_reason
     monkeypatch.setenv("JUDGE", "first-secret")

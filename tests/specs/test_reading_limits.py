@@ -81,8 +81,8 @@ def test_the_time_to_hash_a_tasks_files_does_not_count(saved, little_time, monke
         sum(range(40_000_000))
         return within_limits(path)
 
-    within_limits = sources._within_limits
-    monkeypatch.setattr(sources, "_within_limits", slowly)
+    within_limits = sources._list_within_limits
+    monkeypatch.setattr(sources, "_list_within_limits", slowly)
     (tmp_path / "data").write_text("x")
     assert load_suite([saved(TASK + "    files: {a: {from: data}}")]).tasks[0].files
 

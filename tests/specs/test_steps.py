@@ -7,7 +7,7 @@ import pytest
 
 from panebench.errors import UsageError
 from panebench.plan.trial import format_timeouts
-from panebench.specs.shell import filled_snippet
+from panebench.specs.shell import fill_snippet
 from panebench.specs.suite import load_suite
 
 NASTY = "a 'b' \"c\" $(echo x) `echo y` \\ * {{v}}\nd"
@@ -146,7 +146,7 @@ def test_the_key_holds_what_a_trial_meets_and_no_more(read):
 )
 def test_a_value_in_a_snippet_stays_text(snippet, printed):
     ran = subprocess.run(
-        ["/bin/sh", "-ec", filled_snippet(snippet, {"v": NASTY})],
+        ["/bin/sh", "-ec", fill_snippet(snippet, {"v": NASTY})],
         env={"v": NASTY, "PATH": "/usr/bin:/bin"},
         capture_output=True,
         text=True,

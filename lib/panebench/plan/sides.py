@@ -19,7 +19,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from panebench.agents.agent import Agent
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
-from panebench.errors import UsageError
+from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import Model
 from panebench.plan.options import Options, Price
@@ -162,9 +162,13 @@ class _Layer:
 def read_sides(path: Path, default_model: str, options: Options, load: LoadAgent) -> list[Side]:
     """Read the file of --sides. Raise with all its problems at once."""
     document = read_document(path)
-    top = document.top_fields(_TOP_FIELDS, ' A sides file has "defaults" and "sides".')
-    if top is None:
+    top = document.root.value
+    if not isinstance(top, dict):
         raise document.fatal_error(document.root.start, 'a sides file needs "sides:", with a name for each.')
+    for name, node in top.items():
+        if name not in _TOP_FIELDS and not name.startswith("x-"):
+            hint = did_you_mean(name, _TOP_FIELDS) or ' A sides file has "defaults" and "sides".'
+            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
     defaults = _read_layer(document, top.get("defaults", Node("", 0, 0)), "the defaults")
     nodes = dict(_side_nodes(document, top.get("sides")))
     layers = {name: _read_layer(document, node, f"side {name}") for name, node in nodes.items()}

@@ -1,1 +1,1 @@
-"""YAML in, validated tasks out."""
+"""Reads YAML specs and Harbor folders into validated tasks."""

@@ -1,4 +1,7 @@
-"""Field types that specs and profiles share. Each takes the text that the user typed."""
+"""The field types of specs and profiles: text, times, names, paths, and `vary` with its placeholders.
+
+Each type validates the text that the user typed, since our YAML reader makes no numbers or booleans.
+"""
 
 import hashlib
 import posixpath
@@ -28,7 +31,7 @@ class Strict(Value):
 
 
 def fill(template: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
-    """One pass, so that braces inside a value stay text."""
+    """Replace each {{name}} that has a value. It makes one pass, so braces inside a value stay text."""
     return PLACEHOLDER.sub(
         lambda match: escape(values[match[1]]) if match[1] in values else match[0], template
     )
@@ -38,46 +41,48 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _sendable(text: str) -> str:
+def reject_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("it holds a NUL, which no shell can take")
     return text
 
 
 def one_or_many(item: dict[str, Any]) -> WithJsonSchema:
+    """Return the JSON Schema of a field that takes one such item, or a list of them."""
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
 
 
-SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor retypes what we keep as text
+SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor takes 1 or true for no text
 
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema({"type": ["number", "string"]})]
-Text = Annotated[str, AfterValidator(_sendable), WithJsonSchema(SCALAR)]
+Text = Annotated[str, AfterValidator(reject_nul), WithJsonSchema(SCALAR)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
 
 
-_LONGEST_PATH = 4096
+_MAX_PATH_LENGTH = 4096
 
 
-def _name(text: str) -> str:
+def _check_name(text: str) -> str:
     # doit and our comma lists give a meaning to the characters that are left out.
     if not re.fullmatch(r"\w[\w.+-]{0,127}", text):
         raise ValueError(f'"{text[:40]}" is no name. Use up to 128 letters, digits, _, - and . with no space')
     return text
 
 
-def _label(text: str) -> str:
+def _check_label(text: str) -> str:
     if not text.strip() or "," in text or not text.isprintable():
         raise ValueError("it must be one line of text with no comma. For several, write a list: [a, b]")
     return text.strip()
 
 
-def check_length(path: str) -> None:
-    if len(path) > _LONGEST_PATH:
-        raise ValueError(f"a path has at most {_LONGEST_PATH} characters, as on Linux")
+def check_path_length(path: str) -> None:
+    if len(path) > _MAX_PATH_LENGTH:
+        raise ValueError(f"a path has at most {_MAX_PATH_LENGTH} characters, as on Linux")
 
 
 def inner_path(path: str) -> str:
-    check_length(path)
+    """Return the path in its normal form. Raise unless it is a literal path under the working directory."""
+    check_path_length(path)
     parts = path.rstrip("/").removeprefix("./").split("/")
     if path.startswith(("/", "~")) or {"", ".", ".."} & set(parts) or not path.strip():
         raise ValueError(f'"{path}" is not inside the working directory. Name a file or folder under it')
@@ -86,7 +91,8 @@ def inner_path(path: str) -> str:
     return "/".join(parts)
 
 
-def _any_path(path: str) -> str:
+def _inner_or_absolute_path(path: str) -> str:
+    """Return the path in its normal form. It is literal, and under the working directory or absolute."""
     if not path.startswith("/"):
         return inner_path(path)
     normal = posixpath.normpath(path).lstrip("/")
@@ -95,37 +101,39 @@ def _any_path(path: str) -> str:
     return f"/{normal}"
 
 
-def _workdir(path: str) -> str:
+def _check_workdir(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
         raise ValueError("it must be an absolute path")
     return posixpath.normpath(path)
 
 
-def _image(reference: str) -> str:
+def _check_image_name(reference: str) -> str:
     if not re.fullmatch(r"\w[\w./:@+-]*", reference):
         raise ValueError(f'"{reference}" is not the name of an image')
     return reference
 
 
-def _lower(value: Any) -> Any:
+def _lower_if_text(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-Image = Annotated[str, AfterValidator(_image)]
-Workdir = Annotated[str, AfterValidator(_workdir)]
-Label = Annotated[str, AfterValidator(_label), WithJsonSchema(SCALAR)]
+Image = Annotated[str, AfterValidator(_check_image_name)]
+Workdir = Annotated[str, AfterValidator(_check_workdir)]
+Label = Annotated[str, AfterValidator(_check_label), WithJsonSchema(SCALAR)]
 Paths = Annotated[
     tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
 ]
 AnyPaths = Annotated[
-    tuple[Annotated[str, AfterValidator(_any_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+    tuple[Annotated[str, AfterValidator(_inner_or_absolute_path)], ...],
+    BeforeValidator(as_list),
+    one_or_many(SCALAR),
 ]
-Name = Annotated[str, AfterValidator(_name), WithJsonSchema(SCALAR)]
-Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower)]
+Name = Annotated[str, AfterValidator(_check_name), WithJsonSchema(SCALAR)]
+Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower_if_text)]
 Labels = Annotated[tuple[Label, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
 
 
-# Stored trials rely on these words and their order: a change needs a new GRADING in plan/keys.py.
+# Stored trials rely on these words and their order: a change needs a new GRADING in plan/trial.py.
 WORDS = tuple(
     """
     acorn amber anchor apricot badger bamboo basil beacon birch bison breeze bronze cactus camel candle canyon
@@ -143,14 +151,11 @@ _RESERVED = {"PATH", "HOME", "IFS", "PWD", "ENV", "OPTIND", "LANG", "CDPATH", "P
 Choices = range | tuple[str, ...]
 
 
-def _choices(value: Any) -> Choices:
+def _parse_choices(value: Any) -> Choices:
+    """Parse an entry of `vary` into the values that it can take."""
     if value == "word":
         return WORDS
-    if (
-        isinstance(value, list)
-        and value
-        and all(isinstance(item, str) and "\0" not in item for item in value)
-    ):
+    if value and isinstance(value, list) and all(isinstance(one, str) and "\0" not in one for one in value):
         return tuple(value)
     if isinstance(value, dict) and value.keys() == {"min", "max"}:
         if not all(re.fullmatch(r"[-+]?[0-9]{1,18}", str(end)) for end in value.values()):
@@ -161,13 +166,14 @@ def _choices(value: Any) -> Choices:
     raise ValueError("write word, a list of choices, or {min: 1, max: 9}")
 
 
-def _as_typed(choices: Choices) -> Any:
+def _dump_choices(choices: Choices) -> Any:
+    """Return the choices as a spec writes them, for the task's hash."""
     if isinstance(choices, range):
         return {"min": choices.start, "max": choices.stop - 1}
     return "word" if choices == WORDS else list(choices)
 
 
-def _variable(name: str) -> str:
+def _check_variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name in _RESERVED:
         raise ValueError("it cannot be a shell variable of ours. Use lower-case letters, digits and _")
     return name
@@ -180,18 +186,21 @@ _RANGE = {
     "additionalProperties": False,
 }
 Vary = dict[
-    Annotated[str, AfterValidator(_variable)],
+    Annotated[str, AfterValidator(_check_variable_name)],
     Annotated[
         Choices,
-        PlainValidator(_choices),
-        PlainSerializer(_as_typed),
+        PlainValidator(_parse_choices),
+        PlainSerializer(_dump_choices),
         WithJsonSchema({"anyOf": [{"const": "word"}, {"type": "array", "items": SCALAR}, _RANGE]}),
     ],
 ]
 
 
 def draw(vary: Mapping[str, Choices], task_id: str, repeat: int) -> dict[str, str]:
-    """One value a name. A hash picks it, since `random` may change between Pythons. No word comes twice."""
+    """Pick a value for each name of `vary`, from the task's id and the repeat alone. No word comes twice.
+
+    A hash picks them, since `random` may change between versions of Python.
+    """
     values: dict[str, str] = {}
     for name in sorted(vary):
         choices = vary[name]

@@ -1,4 +1,7 @@
-"""The `files` of specs and profiles: by path, either text or `{from: PATH}`."""
+"""The `files` of specs and profiles, which give each path either its text or `{from: PATH}`.
+
+This module validates them, orders them for placing, and tells the files that specs copy from other specs.
+"""
 
 import os
 import posixpath
@@ -12,14 +15,14 @@ from pydantic import AfterValidator, GetPydanticSchema, PlainSerializer, Validat
 from pydantic_core import core_schema
 
 from panebench.errors import UsageError
-from panebench.specs.fields import PLACEHOLDER, SCALAR, check_length
+from panebench.specs.fields import PLACEHOLDER, SCALAR, check_path_length
 from panebench.specs.sources import FileKind, Source, locate, read_source
 from panebench.specs.yaml_document import MAX_BYTES, MAX_SPEC_VALUES, Document, Node, read_document
 
 Files = Mapping[str, str | Source]
 Overlay = Mapping[str, str | Source | None]  # the files of a profile or a side, where None removes one
 
-_FROM = {
+_FROM_SCHEMA = {
     "type": "object",
     "properties": {"from": {"type": "string", "description": "A file or folder beside this file."}},
     "required": ["from"],
@@ -27,8 +30,8 @@ _FROM = {
 }
 
 
-def _content(value: Any, info: ValidationInfo) -> str | Source:
-    """The context is the document that states the value, and so owns its path."""
+def _parse_content(value: Any, info: ValidationInfo) -> str | Source:
+    """Return a file's text, or read what its `from` names, relative to the document being validated."""
     if isinstance(value, str):
         if "\0" in value:
             raise ValueError("it holds a NUL. For a binary file, write {from: PATH}")
@@ -44,20 +47,21 @@ def _content(value: Any, info: ValidationInfo) -> str | Source:
     return document.sources[path]
 
 
-def _for_keys(content: str | Source) -> Any:
+def _dump_content(content: str | Source) -> Any:
+    """Return a file's content as a hash takes it: a source stands there by its digest."""
     return content if isinstance(content, str) else {"from": content.digest}
 
 
 Content = Annotated[
     str | Source,
-    GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(_content)),
-    PlainSerializer(_for_keys, return_type=Any),
-    WithJsonSchema({"anyOf": [SCALAR, _FROM]}),
+    GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(_parse_content)),
+    PlainSerializer(_dump_content, return_type=Any),
+    WithJsonSchema({"anyOf": [SCALAR, _FROM_SCHEMA]}),
 ]
 
 
-def _target(path: str) -> str:
-    check_length(path)
+def _check_target_path(path: str) -> str:
+    check_path_length(path)
     if path.startswith(("/", "~")) or ".." in path.split("/") or not path.strip():
         raise ValueError("it is not inside the working directory. Name a file or folder under it")
     if PLACEHOLDER.search(path) or not path.isprintable():
@@ -65,7 +69,8 @@ def _target(path: str) -> str:
     return path
 
 
-def _placeable(typed: Files) -> Files:
+def _normalize_files(typed: Files) -> Files:
+    """Return the files by their normal paths. Raise if they cannot all be placed."""
     files = {posixpath.normpath(path): content for path, content in typed.items()}
     if len(files) < len(typed):
         raise ValueError("two of its paths name the same place. Keep one")
@@ -79,28 +84,31 @@ def _placeable(typed: Files) -> Files:
     return files
 
 
-TaskFiles = Annotated[dict[Annotated[str, AfterValidator(_target)], Content], AfterValidator(_placeable)]
+TaskFiles = Annotated[
+    dict[Annotated[str, AfterValidator(_check_target_path)], Content], AfterValidator(_normalize_files)
+]
 
 
 def sources_of(*tables: Overlay) -> list[Source]:
+    """Return each `{from: PATH}` in these tables of files."""
     return [content for files in tables for content in files.values() if isinstance(content, Source)]
 
 
 def stored_in(files: Overlay, folder: Path) -> dict[str, str | Source | None]:
-    """The same files, read from a folder that holds each under its hash."""
+    """Return the same files, to be read from a folder that holds each under its hash."""
     return {
         path: each.stored_in(folder) if isinstance(each, Source) else each for path, each in files.items()
     }
 
 
 def copied_sources(files: Iterable[tuple[str, str | Source | None]]) -> list[tuple[str, Source]]:
-    """In the order of placing: a path before those under it. Text comes after them all."""
+    """Return each `{from: PATH}` with its target, in the order to place them: outer paths first."""
     found = [(posixpath.normpath(path), each) for path, each in files if isinstance(each, Source)]
     return sorted(found, key=lambda pair: (pair[0] != ".", pair[0]))
 
 
 def top_paths(files: Files) -> list[str]:
-    """The paths that hold all the files, none under another. Those of "." are what its folder holds."""
+    """Return the outermost paths that the files take up. For ".", those are what its folder holds."""
     paths = set(files) - {"."}
     if isinstance(whole := files.get("."), Source):
         paths |= {member.name for member in whole.members[1:] if "/" not in member.name}
@@ -108,19 +116,19 @@ def top_paths(files: Files) -> list[str]:
 
 
 def parent_paths(path: str) -> list[str]:
-    """The outermost first."""
+    """Return the folders above a relative path, the outermost first."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
 
 def unwiped_paths(wipe: Collection[str], *tables: Files) -> list[str]:
-    """The paths that hold files and are not under `wipe`."""
+    """Return the outermost paths of these files that are not under `wipe`."""
     paths = (path for files in tables for path in top_paths(files))
     return [path for path in paths if not any(each in wipe for each in (path, *parent_paths(path)))]
 
 
-def exposures(files: Files, hidden: Files) -> list[str]:
-    """A warning for each hidden source that `files` copies too. That may be meant, to undo edits."""
+def find_exposed_files(files: Files, hidden: Files) -> list[str]:
+    """Warn of each source of `verify_files` that `files` copies too. That may be meant, to undo edits."""
     return [
         f'the agent can read "{path}" of verify_files, since "{shown}" of files copies it too.'
         for path, source in copied_sources(hidden.items())
@@ -130,63 +138,62 @@ def exposures(files: Files, hidden: Files) -> list[str]:
 
 
 def find_clashes(files: Overlay) -> Iterator[str]:
-    """Why a path cannot be placed among the others. None may lead through a link, which could go anywhere."""
+    """Yield why a path cannot be placed among the others. None may lead through a link, or replace one."""
     if len(files) < 2:
         return
-    forms: dict[str, FileKind] = {}
+    kinds: dict[str, FileKind] = {}
     texts = sorted(posixpath.normpath(path) for path, each in files.items() if isinstance(each, str))
     layers = [
         (path, [(m.name, m.kind) for m in source.members]) for path, source in copied_sources(files.items())
     ]
     for top, members in (*layers, *((path, [("", FileKind.FILE)]) for path in texts)):
         wanted = [(parent, FileKind.FOLDER) for parent in parent_paths(top)]
-        wanted += [(f"{top}/{name}".removeprefix("./") if name else top, form) for name, form in members]
-        for path, form in wanted:
-            there = forms.get(path)
-            if there and (
-                FileKind.LINK in (there, form) or (there is FileKind.FOLDER) != (form is FileKind.FOLDER)
-            ):
+        wanted += [(f"{top}/{name}".removeprefix("./") if name else top, kind) for name, kind in members]
+        for path, kind in wanted:
+            there = kinds.get(path)
+            mixes_with_folder = (there is FileKind.FOLDER) != (kind is FileKind.FOLDER)
+            if there and (FileKind.LINK in (there, kind) or mixes_with_folder):
                 what = FileKind.FILE if there is FileKind.PROGRAM else there
                 yield f'"{top}" cannot be placed, since another entry makes "{path}" a {what}'
                 break
-            forms[path] = form
+            kinds[path] = kind
 
 
 _FROM_KEY = re.compile(rb"""\bfrom["']?\s*:""")
 
 
 def without_fixtures(files: Sequence[Path]) -> list[Path]:
-    """Less each YAML file that another names with `from`, and each task.toml of a folder that one names."""
-    named = {path for file in files if file.suffix != ".toml" for path in _named_by(file)}
-
-    def is_fixture(file: Path) -> bool:
-        return any(os.path.realpath(path) in named for path in (file, file.parent))
-
-    return [file for file in files if not (named and is_fixture(file))]
+    """Drop the files that are a task's data and no spec: another names them, or their folder, in `from`."""
+    copied = {path for file in files if file.suffix != ".toml" for path in _paths_copied_by(file)}
+    if not copied:
+        return list(files)
+    return [file for file in files if copied.isdisjoint(map(os.path.realpath, (file, file.parent)))]
 
 
-def _named_by(file: Path) -> set[str]:
-    """What is wrong with the file is left to its reader, as is a `from` that names the file itself."""
+def _paths_copied_by(file: Path) -> set[str]:
+    """Return the real paths that a spec names in `from`. Its errors are found when it is loaded."""
     with suppress(UsageError, OSError):
         is_readable = file.is_file() and file.stat().st_size <= MAX_BYTES
         if is_readable and _FROM_KEY.search(file.read_bytes().replace(b"\0", b"")):  # UTF-16 has NULs
             document = read_document(file, MAX_SPEC_VALUES)
             with document.within_time_limit():
-                named = {os.path.realpath(file.parent / text) for text in set(_copied(document.root))}
+                named = {
+                    os.path.realpath(file.parent / text) for text in set(_find_from_paths(document.root))
+                }
             return named - {os.path.realpath(file), os.path.realpath(file.parent)}
     return set()
 
 
-def _copied(root: Node) -> Iterator[str]:
+def _find_from_paths(root: Node) -> Iterator[str]:
     """Yield the PATH of each `{from: PATH}` in a spec."""
-    top = _fields(root)
+    top = _fields_of(root)
     listed = top["tasks"].value if "tasks" in top else []
     for task in (top.get("defaults"), *(listed if isinstance(listed, list) else ())):
-        for table in (_fields(_fields(task).get(name)) for name in ("files", "verify_files")):
-            for node in filter(None, (_fields(content).get("from") for content in table.values())):
+        for table in (_fields_of(_fields_of(task).get(name)) for name in ("files", "verify_files")):
+            for node in filter(None, (_fields_of(content).get("from") for content in table.values())):
                 if isinstance(node.value, str) and "\0" not in node.value:
                     yield node.value
 
 
-def _fields(node: Node | None) -> dict[str, Node]:
+def _fields_of(node: Node | None) -> dict[str, Node]:
     return node.value if node and isinstance(node.value, dict) else {}

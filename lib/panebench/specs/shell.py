@@ -1,4 +1,4 @@
-"""Reads shell snippets without running them: those that cannot work as meant, and where a value stands."""
+"""Analyses shell snippets without running them: finds their mistakes, and fills their placeholders."""
 
 import re
 import shutil
@@ -18,20 +18,20 @@ _TOKEN = re.compile(
 )
 _MAX_CPU_SECONDS = 4
 _WORD_END = set(" \t\n;&|()")
-_CHECKS = {"test", "[", "!", "grep", "egrep", "cmp", "diff"}
+_TEST_COMMANDS = {"test", "[", "!", "grep", "egrep", "cmp", "diff"}
 _VERBATIM = "<<"  # in a here-document whose word is quoted
 _OPENERS = {"then", "do", "else", "{"}
 _ENDS_A_BODY = {"fi", "else", "elif", "esac", "}", ")", ";;"}
-# A comment, unless the snippet before it left a quote open: then it is a syntax error.
+# Stands between the snippets of a batch. It is a comment, or a syntax error if one has left a quote open.
 _FENCE = "\n# ' ;; \" ;; ` ;;\n"
 
 
-class _Unclosed(Exception):
+class _UnclosedHeredoc(Exception):
     pass
 
 
-def _word_end(text: str, at: int) -> int:
-    """Where the word at `at` ends, with its quotes and substitutions."""
+def _find_word_end(text: str, at: int) -> int:
+    """Return the offset at which the shell word at `at` ends, with its quotes and substitutions."""
     closers: list[str] = []
     while at < len(text):
         char, inside = text[at], closers[-1] if closers else ""
@@ -56,13 +56,15 @@ def _word_end(text: str, at: int) -> int:
     return at
 
 
-def _tokens(text: str) -> Iterator[str]:
+def _tokenize(text: str) -> Iterator[str]:
+    """Yield a script's words and operators, without its comments and here-documents."""
     at = 0
     heredocs: list[tuple[str, bool]] = []
     while at < len(text):
         match = _TOKEN.match(text, at)
         if not match:
-            start, at = at, max(_word_end(text, at), at + 1)
+            start = at
+            at = max(_find_word_end(text, start), start + 1)
             yield text[start:at]
             continue
         at = match.end()
@@ -72,15 +74,17 @@ def _tokens(text: str) -> Iterator[str]:
             yield match["operator"]
         while match[0] == "\n" and heredocs:
             word, dash = heredocs.pop(0)
-            end = re.compile("^" + "\t*" * dash + re.escape(word) + "$", re.MULTILINE).search(text, at)
+            indent = "\t*" if dash else ""
+            end = re.compile(f"^{indent}{re.escape(word)}$", re.MULTILINE).search(text, at)
             if not end:
-                raise _Unclosed(word)
+                raise _UnclosedHeredoc(word)
             at = end.end()
 
 
-def _statements(text: str) -> list[list[str]]:
+def _split_statements(text: str) -> list[list[str]]:
+    """Return the tokens of each statement. Commands that are joined by &&, || or | are one."""
     statements: list[list[str]] = [[]]
-    for token in _tokens(text):
+    for token in _tokenize(text):
         current = statements[-1]
         if token == "\n" and current and current[-1] in ("&&", "||", "|"):
             continue
@@ -94,24 +98,23 @@ def _statements(text: str) -> list[list[str]]:
 
 
 def _is_ignored_by_errexit(words: list[str]) -> bool:
+    """Return whether `sh -e` goes on after a failed test in this statement, as in `! a` or `test a && b`."""
     if "||" in words or words[-1] == "&":
         return False
     if "&&" in words[:-1]:
-        return words[len(words) - words[:-1][::-1].index("&&") - 1] in _CHECKS
+        return words[len(words) - words[:-1][::-1].index("&&") - 1] in _TEST_COMMANDS
     return words[0] == "!"
 
 
 def find_flaw(snippet: str, *, is_check: bool) -> str | None:
-    """What is wrong with a snippet that `sh -n` would accept."""
-    if is_check and not any(
-        line.strip() and not line.strip().startswith("#") for line in snippet.split("\n")
-    ):
+    """Describe a mistake in a snippet that `sh -n` would accept, such as a check that can never fail."""
+    if is_check and all(line.strip()[:1] in ("", "#") for line in snippet.split("\n")):
         return "it checks nothing. Write a command that fails when the work is wrong."
     if "<<" not in snippet and "\xa0" not in snippet and not (is_check and re.search(r"&&|!|\[\[", snippet)):
         return None
     try:
-        statements = _statements(snippet + "\n")
-    except _Unclosed as error:
+        statements = _split_statements(snippet + "\n")
+    except _UnclosedHeredoc as error:
         return f"its here-document never ends. Put {error} on a line of its own, indented like the command."
     if any("\xa0" in word and not re.search("['\"]", word) for words in statements for word in words):
         return "a no-break space (U+00A0) is no space to the shell. Type it again as a plain space."
@@ -133,20 +136,24 @@ def find_flaw(snippet: str, *, is_check: bool) -> str | None:
 
 
 def find_syntax_errors(snippets: Sequence[str], most: int = 1) -> dict[str, str]:
-    """The shell's complaints about the first `most` that it cannot parse. A sound suite costs one process."""
+    """Return the shell's error for each of the first `most` snippets that it cannot parse.
+
+    All are parsed by one process, and only a batch with an error is split.
+    """
     if not (snippets and most):
         return {}
     if len(snippets) == 1:
-        complaint = _parse(snippets[0])
-        return {snippets[0]: complaint} if complaint else {}
-    if not _parse("".join(f"{{ :\n{snippet}\n{_FENCE}}}\n" for snippet in snippets)):
+        error = _ask_shell_for_error(snippets[0])
+        return {snippets[0]: error} if error else {}
+    if not _ask_shell_for_error("".join(f"{{ :\n{snippet}\n{_FENCE}}}\n" for snippet in snippets)):
         return {}
     half = len(snippets) // 2
     first = find_syntax_errors(snippets[:half], most)
     return first | find_syntax_errors(snippets[half:], most - len(first))
 
 
-def _parse(script: str) -> str | None:
+def _ask_shell_for_error(script: str) -> str | None:
+    """Parse a script with `sh -n`, and return its first syntax error, if it has one."""
     shell = shutil.which("dash") or "/bin/sh"
     command = [shell, "-c", f'ulimit -t {_MAX_CPU_SECONDS}; exec "$0" -n', shell]
     done = subprocess.run(command, input=script.encode(errors="replace"), capture_output=True, check=False)
@@ -157,13 +164,15 @@ def _parse(script: str) -> str | None:
     if done.returncode == 0:
         return None
     first = done.stderr.decode(errors="replace").partition("\n")[0]
-    return (
-        re.sub(r"^\S+: (?:line )?(\d+):", r"its line \1:", first) or "a command too long or too deeply nested"
-    )
+    error = re.sub(r"^\S+: (?:line )?(\d+):", r"its line \1:", first)
+    return error or "a command too long or too deeply nested"
 
 
-def filled_snippet(snippet: str, values: Mapping[str, str]) -> str:
-    """The snippet with each {{name}} giving its value as text. It runs with the values as its variables."""
+def fill_snippet(snippet: str, values: Mapping[str, str]) -> str:
+    """Replace each {{name}} so that the shell takes its value as text, whatever quotes it stands in.
+
+    The snippet must be run with the values as its variables.
+    """
 
     def value_at(match: re.Match[str]) -> str:
         name = match[1]
@@ -171,7 +180,7 @@ def filled_snippet(snippet: str, values: Mapping[str, str]) -> str:
             return match[0]
         if quote(values[name]) == values[name]:
             return values[name]
-        quoting = _quoting_after(snippet[: match.start()])
+        quoting = _find_open_quote(snippet[: match.start()])
         if quoting == _VERBATIM:
             return values[name]
         return {'"': f"${{{name}}}", "'": f"""'"${{{name}}}"'"""}.get(quoting, f'"${{{name}}}"')
@@ -179,8 +188,8 @@ def filled_snippet(snippet: str, values: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(value_at, snippet)
 
 
-def _quoting_after(text: str) -> str:
-    """The quote that is open at the end of the text. A here-document counts as one."""
+def _find_open_quote(text: str) -> str:
+    """Return the quote that is open at the end of a script's beginning. A here-document counts as one."""
     closers: list[str] = []
     heredocs: list[str] = []
     at = 0
@@ -202,7 +211,8 @@ def _quoting_after(text: str) -> str:
             heredocs += [token["word"]] if token["heredoc"] else []
             at = token.end() - 1
         while token and char == "\n" and heredocs:
-            word = re.sub(r"""['"\\]""", "", typed := heredocs.pop(0))
+            typed = heredocs.pop(0)
+            word = re.sub(r"""['"\\]""", "", typed)
             if not (end := re.compile(rf"^\t*{re.escape(word)}(?=\n)", re.MULTILINE).search(text, at)):
                 return '"' if word == typed else _VERBATIM
             at = end.end()

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -16,12 +15,12 @@ from panebench.host.file_hashes import RECORD, FileHashes, Stamp, cache_path, fi
 from panebench.text import one_line
 from panebench.values import digest
 
-MOST_BYTES = 256 * 2**20
-MOST_MEMBERS = 50_000
+_MAX_BYTES = 256 * 2**20
+_MAX_MEMBERS = 50_000
 
 
 class FileKind(StrEnum):
-    """Of the mode, only the execute bit counts, since git keeps no more."""
+    """The kinds of file that we copy. Of the mode, only the execute bit counts, since git keeps no more."""
 
     FILE = "file"
     PROGRAM = "program"
@@ -30,6 +29,8 @@ class FileKind(StrEnum):
 
 
 class Member(NamedTuple):
+    """One file, folder or link of a source."""
+
     name: str  # under the source; empty for the source itself
     kind: FileKind
     content: str = ""  # a file's hash, or a link's text
@@ -42,25 +43,25 @@ class Member(NamedTuple):
         return 0o644 if self.kind is FileKind.FILE else 0o755
 
     def read(self) -> bytes:
-        """The bytes that were hashed, and so are in the key, or else an error."""
+        """Return the file's bytes. Raise unless they are those that were hashed into the trial's key."""
         try:
             with open(os.open(self.origin, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 data = file.read(self.size + 1) or b""
                 is_untouched = file_stamp(os.fstat(file.fileno())) == self.stamp
         except OSError as error:
-            raise self._stale(f"can no longer be read ({error.strerror})") from None
+            raise self._stale_error(f"can no longer be read ({error.strerror})") from None
         if not (is_untouched or hashlib.sha256(data).hexdigest().startswith(self.content)):
-            raise self._stale("changed during the run")
+            raise self._stale_error("changed during the run")
         return data
 
-    def _stale(self, cause: str) -> TaskError:
-        return TaskError(
-            f"{one_line(os.path.relpath(self.origin))} {cause}. Run again to use it as it is now."
-        )
+    def _stale_error(self, cause: str) -> TaskError:
+        return TaskError(f"{_format_path(self.origin)} {cause}. Run again to use it as it is now.")
 
 
 @dataclass(frozen=True)
 class Source:
+    """The file or folder that one `{from: PATH}` names. Two are equal if their contents are."""
+
     digest: str
     path: Path = field(compare=False)
     members: tuple[Member, ...] = field(compare=False, repr=False)  # each after its folder
@@ -70,13 +71,13 @@ class Source:
         return self.members[0].kind is FileKind.FOLDER
 
     def check(self) -> None:
-        """Raises if its files are no longer those that were hashed."""
+        """Raise if its files are no longer those that were hashed."""
         for member in self.members:
             if member.origin:
                 member.read()
 
     def stored_in(self, folder: Path) -> "Source":
-        """The same, read from a folder that holds each file under its hash."""
+        """Return the same source, to be read from a folder that holds each file under its hash."""
         members = (
             m._replace(origin=f"{folder}/{m.content}", stamp=None) if m.origin else m for m in self.members
         )
@@ -84,7 +85,7 @@ class Source:
 
 
 def locate(text: str, document: Path) -> Path:
-    """The real path of what `document` names. Raises ValueError if it may not name that."""
+    """Return the real path of a `from` in that document. Raise ValueError if it may not be copied."""
     folder = Path(os.path.realpath(document.parent))
     path = Path(os.path.realpath(folder / text))
     if text.startswith(("/", "~")) or not path.is_relative_to(folder):
@@ -98,54 +99,54 @@ def locate(text: str, document: Path) -> Path:
 
 @uncounted()  # it has limits of its own, and a spec may name many
 def read_source(path: Path) -> Source:
-    """Raises ValueError for what cannot be copied."""
+    """List and hash a file or folder. Raise ValueError if it cannot be copied."""
     cache = cache_path(str(path))
     digests, members, stamps = FileHashes.load(cache), [], []
     try:
-        for name, origin, info in _within_limits(path):
+        for name, origin, info in _list_within_limits(path):
             if stat.S_ISREG(info.st_mode):
-                stamps.append(stamp := file_stamp(info))
-                form = FileKind.PROGRAM if info.st_mode & stat.S_IXUSR else FileKind.FILE
+                stamp = file_stamp(info)
+                stamps.append(stamp)
+                kind = FileKind.PROGRAM if info.st_mode & stat.S_IXUSR else FileKind.FILE
                 content = digests.hash_file(origin, stamp).removeprefix(RECORD)
                 trusted = stamp if digests.is_cached(stamp) else None
-                members.append(Member(name, form, content, origin, info.st_size, trusted))
+                members.append(Member(name, kind, content, origin, info.st_size, trusted))
             elif stat.S_ISDIR(info.st_mode):
                 members.append(Member(name, FileKind.FOLDER))
             elif stat.S_ISLNK(info.st_mode) and name:
                 members.append(Member(name, FileKind.LINK, os.readlink(origin)))
             else:
-                raise ValueError(f"{_shown(origin)} is a pipe, socket, device or circle of links. Remove it")
+                raise ValueError(
+                    f"{_format_path(origin)} is a pipe, socket, device or circle of links. Remove it"
+                )
     except OSError as error:
-        raise ValueError(f"{_shown(error.filename or path)} cannot be read: {error.strerror}") from None
+        raise ValueError(f"{_format_path(error.filename or path)} cannot be read: {error.strerror}") from None
     if not path.is_relative_to(ownership.runtime_folder()):  # a revision's checkout is read only once
         digests.save(cache, stamps)
     return Source(digest([member[:3] for member in members]), path, tuple(members))
 
 
-def _within_limits(path: Path) -> list[tuple[str, str, os.stat_result]]:
-    """All is listed before any is read, so that too large a folder is refused at once."""
-    found, size = [], 0
-    for entry in _walk(str(path)):
-        found.append(entry)
-        size += entry[2].st_size if stat.S_ISREG(entry[2].st_mode) else 0
-        if size > MOST_BYTES or len(found) > MOST_MEMBERS:
-            limit = f"{MOST_BYTES >> 20} MiB" if size > MOST_BYTES else f"{MOST_MEMBERS:,} files and folders"
-            raise ValueError(f"{_shown(path)} is over the limit of {limit}. Put large files in the image")
+def _list_within_limits(top: Path) -> list[tuple[str, str, os.stat_result]]:
+    """List the name, path and status of `top` and of all under it, and follow no link.
+
+    It reads no file, so that too large a folder is refused at once.
+    """
+    found, size, waiting = [], 0, [""]
+    while waiting:
+        name = waiting.pop()
+        path = f"{top}/{name}" if name else str(top)  # text, since a `Path` is slower to make than to stat
+        info = os.lstat(path)
+        found.append((name, path, info))
+        size += info.st_size if stat.S_ISREG(info.st_mode) else 0
+        if size > _MAX_BYTES or len(found) > _MAX_MEMBERS:
+            limit = f"{_MAX_BYTES >> 20} MiB" if size > _MAX_BYTES else f"{_MAX_MEMBERS:,} files and folders"
+            raise ValueError(
+                f"{_format_path(top)} is over the limit of {limit}. Put large files in the image"
+            )
+        if stat.S_ISDIR(info.st_mode):
+            waiting += [os.path.join(name, child) for child in sorted(os.listdir(path), reverse=True)]
     return found
 
 
-def _walk(top: str) -> Iterator[tuple[str, str, os.stat_result]]:
-    """No link is followed. Paths are text, since `Path`s take longer to make than to look at."""
-    waiting = [""]
-    while waiting:
-        name = waiting.pop()
-        path = f"{top}/{name}" if name else top
-        yield name, path, (info := os.lstat(path))
-        if stat.S_ISDIR(info.st_mode):
-            waiting += [
-                f"{name}/{child}" if name else child for child in sorted(os.listdir(path), reverse=True)
-            ]
-
-
-def _shown(path: str | Path) -> str:
+def _format_path(path: str | Path) -> str:
     return one_line(os.path.relpath(path))

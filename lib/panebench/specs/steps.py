@@ -1,4 +1,8 @@
-"""A check: an item of `verify` that says what must hold, in place of a snippet that finds out."""
+"""The steps of a task, and their checks.
+
+A `Step` is one prompt of a conversation, with what is checked after it. A `Check` is an item of `verify` that
+says what must hold, in place of a snippet that finds out. (A class's docstring would enter the JSON Schema.)
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,21 +20,31 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from panebench.errors import did_you_mean
-from panebench.specs.fields import PLACEHOLDER, SCALAR, Seconds, Strict, Text, Texts, as_list, fill
-from panebench.specs.shell import filled_snippet
+from panebench.specs.fields import (
+    PLACEHOLDER,
+    SCALAR,
+    Seconds,
+    Strict,
+    Text,
+    Texts,
+    as_list,
+    fill,
+    reject_nul,
+)
+from panebench.specs.shell import fill_snippet
 
-CHECKS = ("file", "absent", "unchanged", "run", "answer", "asked")
+_CHECK_KINDS = ("file", "absent", "unchanged", "run", "answer", "asked")
 _COMPARISONS = ("equals", "contains", "matches")
 _GOES_WITH = dict.fromkeys(_COMPARISONS, ("file", "run")) | {"executable": ("file",)}
 
 
-def _not_empty(text: str) -> str:
+def _reject_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty, so it checks nothing")
     return text
 
 
-def _regex(pattern: str) -> str:
+def _check_regex(pattern: str) -> str:
     try:
         re.compile(PLACEHOLDER.sub("x", pattern))
     except (re.error, RecursionError, OverflowError) as error:
@@ -38,8 +52,8 @@ def _regex(pattern: str) -> str:
     return pattern
 
 
-def _literal(path: str) -> str:
-    """No shell reads it, and `absent` would always hold for such a path."""
+def _check_literal_path(path: str) -> str:
+    """Reject a path that needs a shell to expand it. None does, so `absent` would always hold for it."""
     if "\n" in path:
         raise ValueError("it holds a line break. Give each path a check of its own, without | or >")
     if start := re.match(r"\$\{?(?:HOME|PWD)\b\}?|~\w+(?=/)", path):
@@ -48,20 +62,18 @@ def _literal(path: str) -> str:
     return path
 
 
-def _no_wildcard(path: str) -> str:
+def _reject_wildcard(path: str) -> str:
     if "*" in path:
         raise ValueError("a path takes no wildcard, so this would always hold. Use run, with find")
     return path
 
 
 def _text_or(model: type[Strict]) -> WrapValidator:
-    """A plain union would report each mistake once for each of its members."""
+    """Return a validator for text or that model. A plain union would report each mistake twice."""
 
     def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         if isinstance(value, str):
-            if "\0" in value:
-                raise ValueError("it holds a NUL, which no shell can take")
-            return value
+            return reject_nul(value)
         # `grep a: b` is a snippet that YAML has taken for a field.
         if isinstance(value, model) or (isinstance(value, dict) and any(map(str.isidentifier, value))):
             return model.model_validate(value)
@@ -70,21 +82,21 @@ def _text_or(model: type[Strict]) -> WrapValidator:
     return WrapValidator(validate)
 
 
-Filled = Annotated[Text, AfterValidator(_not_empty)]
-Place = Annotated[Filled, AfterValidator(_literal)]
-Regex = Annotated[Filled, AfterValidator(_regex)]
+_NonBlank = Annotated[Text, AfterValidator(_reject_blank)]
+_LiteralPath = Annotated[_NonBlank, AfterValidator(_check_literal_path)]
+_Regex = Annotated[_NonBlank, AfterValidator(_check_regex)]
 
 
 class AnswerPattern(Strict):
-    matches: Regex = Field(description="A regular expression that the closing message must have.")
+    matches: _Regex = Field(description="A regular expression that the closing message must have.")
 
 
 class Check(Strict):
-    file: Place | None = Field(None, description="This file exists. With a last /, this folder.")
-    absent: Annotated[Place, AfterValidator(_no_wildcard)] | None = Field(
+    file: _LiteralPath | None = Field(None, description="This file exists. With a last /, this folder.")
+    absent: Annotated[_LiteralPath, AfterValidator(_reject_wildcard)] | None = Field(
         None, description="Nothing is at this path."
     )
-    unchanged: Place | None = Field(
+    unchanged: _LiteralPath | None = Field(
         None, description="This file or folder is as it was just before the first prompt."
     )
     run: Text | None = Field(None, description="This snippet exits 0.")
@@ -93,16 +105,16 @@ class Check(Strict):
     )
     asked: bool | None = Field(None, description="Whether the agent asked for permission in this step.")
     equals: Text | None = Field(None, description="The text or output, but for white space at the ends.")
-    contains: Filled | None = Field(None, description="A part of the text or output.")
-    matches: Regex | None = Field(None, description="A regular expression that the text or output has.")
+    contains: _NonBlank | None = Field(None, description="A part of the text or output.")
+    matches: _Regex | None = Field(None, description="A regular expression that the text or output has.")
     executable: bool | None = Field(None, description="Whether the file has an execute bit.")
     points: float | None = Field(None, ge=0, le=10**9, description="Its weight in the score. Default: 1.")
 
     @model_validator(mode="after")
-    def _is_one_check(self) -> Self:
-        kinds = [name for name in CHECKS if getattr(self, name) is not None]
+    def _check_is_one_kind(self) -> Self:
+        kinds = [name for name in _CHECK_KINDS if getattr(self, name) is not None]
         if not kinds:
-            raise ValueError(f"a check needs one of {', '.join(CHECKS)}")
+            raise ValueError(f"a check needs one of {', '.join(_CHECK_KINDS)}")
         if len(kinds) > 1:
             raise ValueError(f"{' and '.join(kinds)} are checks of their own. Start each with a dash")
         for name, partners in _GOES_WITH.items():
@@ -112,78 +124,75 @@ class Check(Strict):
         if self.file and self.file.endswith("/") and (self.compares or self.executable is not None):
             raise ValueError(f"{self.file} names a folder, which has no text and no execute bit to check")
         if isinstance(self.answer, str):
-            _not_empty(self.answer)
+            _reject_blank(self.answer)
         return self
 
     @property
     def compares(self) -> bool:
+        """Whether it compares the file's text, or the snippet's output, with something."""
         return any(getattr(self, name) is not None for name in _COMPARISONS)
 
-    @property
-    def texts(self) -> Iterator[str]:
-        """Those in which only a placeholder gives a value of `vary`."""
-        answer = self.answer.matches if isinstance(self.answer, AnswerPattern) else self.answer
-        paths = (self.file, self.absent, self.unchanged)
-        return filter(None, (*paths, answer, self.equals, self.contains, self.matches))
-
     def find_problems(self, names: Mapping[str, object], *, uses_approval: bool) -> Iterator[str]:
-        """In a task that varies those names. A check that looks for a wrong name could always hold."""
+        """Yield what is wrong with this check in a task that has those names under `vary`."""
         if self.asked is not None and not uses_approval:
             yield "asked needs approve: true or false, which switches the agent's questions on"
-        for name in PLACEHOLDER.findall("\n".join([*self.texts, self.run or ""])):
+        answer = self.answer.matches if isinstance(self.answer, AnswerPattern) else self.answer
+        path = self.file or self.absent or self.unchanged or ""
+        texts = filter(None, (path, answer, self.equals, self.contains, self.matches, self.run))
+        for name in PLACEHOLDER.findall("\n".join(texts)):
             if name not in names and (hint := did_you_mean(name, names)):
                 yield f"{{{{{name}}}}} is not under vary.{hint}"
         for name in names:
-            if re.search(rf"\$\{{?{name}\b", self.file or self.absent or self.unchanged or ""):
+            if re.search(rf"\$\{{?{name}\b", path):
                 yield f"${name} is plain text in a path. For its value, write {{{{{name}}}}}"
 
     def with_values(self, values: Mapping[str, str]) -> Self:
-        """With its placeholders filled."""
+        """Return the check with each {{name}} replaced by its value."""
         plain = ("file", "absent", "unchanged", "answer", "equals", "contains")
         update: dict[str, object] = {
             name: fill(text, values) for name in plain if isinstance(text := getattr(self, name), str)
         }
         if self.run:
-            update["run"] = filled_snippet(self.run, values)
+            update["run"] = fill_snippet(self.run, values)
         if self.matches:
             update["matches"] = fill(self.matches, values, re.escape)
         if isinstance(self.answer, AnswerPattern):
-            update["answer"] = AnswerPattern.model_construct(
-                matches=fill(self.answer.matches, values, re.escape)
-            )
+            pattern = fill(self.answer.matches, values, re.escape)
+            update["answer"] = AnswerPattern.model_construct(matches=pattern)
         return self.model_copy(update=update)
 
 
 def points_of(item: str | Check) -> float:
+    """Return the weight in the score of an item of `verify`."""
     return 1.0 if isinstance(item, str) or item.points is None else item.points
 
 
-Item = Annotated[Text | Check, _text_or(Check)]
-Verify = Annotated[tuple[Item, ...], BeforeValidator(as_list, json_schema_input_type=Item | list[Item])]
+_Item = Annotated[Text | Check, _text_or(Check)]
+Verify = Annotated[tuple[_Item, ...], BeforeValidator(as_list, json_schema_input_type=_Item | list[_Item])]
 
 
-MAX_PROMPT_BYTES = 256 * 2**10
+_MAX_PROMPT_BYTES = 256 * 2**10
 APPROVE = "The answer to each of the agent's requests for permission."
 INTERRUPT = "A snippet. Once it succeeds, the agent's interrupt keys are pressed."
 
 
-def _prompt(text: str) -> str:
+def _check_prompt(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty")
-    if len(text.encode(errors="replace")) > MAX_PROMPT_BYTES:
+    if len(text.encode(errors="replace")) > _MAX_PROMPT_BYTES:
         raise ValueError("it is over the limit of 256 KiB a prompt")
     return text.rstrip("\n")  # YAML's | adds one, and nobody would type it
 
 
-def _trigger(snippet: str) -> str:
-    """As a command, each of these would never succeed, and nothing would say so."""
+def _check_interrupt_snippet(snippet: str) -> str:
+    """Reject a time, a yes or a no. As a command it would never succeed, and nothing would say so."""
     if re.fullmatch(r"[\d.]+ ?[smh]?|yes|no|on|off", snippet.strip(), re.IGNORECASE):
         raise ValueError("it takes a snippet that succeeds once the work has begun, such as test -f started")
     return snippet
 
 
-Prompt = Annotated[str, AfterValidator(_prompt), WithJsonSchema(SCALAR)]
-Trigger = Annotated[Text, AfterValidator(_trigger)]
+Prompt = Annotated[str, AfterValidator(_check_prompt), WithJsonSchema(SCALAR)]
+Trigger = Annotated[Text, AfterValidator(_check_interrupt_snippet)]
 
 
 class Step(Strict):
@@ -198,8 +207,8 @@ class Step(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_blanks(cls, value: Any) -> Any:
-        """`verify:` alone is no value, as in a task."""
+    def _drop_blank_fields(cls, value: Any) -> Any:
+        """Treat a field with no value, such as `verify:` alone, as not given."""
         if isinstance(value, str | list):
             raise ValueError('a step needs fields. Start it with "- prompt:"')
         if not isinstance(value, dict):
@@ -208,7 +217,7 @@ class Step(Strict):
 
     @property
     def checks(self) -> list[Check]:
-        """The items of `verify` that are no snippets."""
+        """The items of `verify` that are checks, and not plain snippets."""
         return [item for item in self.verify if isinstance(item, Check)]
 
     @property
@@ -218,11 +227,12 @@ class Step(Strict):
 
     @property
     def reads_answer(self) -> bool:
+        """Whether a check reads the agent's closing message."""
         return any(check.answer for check in self.checks)
 
     @property
     def needs_work(self) -> bool:
-        """Else a good agent may leave it at words, or at a request that is denied."""
+        """Whether it needs a solution. It does not if an agent that changes nothing can pass it."""
         passive = [check for check in self.checks if check.unchanged or check.asked is not None]
         is_stopped = self.approve is False or bool(self.interrupt)
         return self.reads_answer or (len(passive) < len(self.verify) and not is_stopped)

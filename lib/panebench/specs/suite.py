@@ -2,19 +2,20 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.files import exposures, without_fixtures
+from panebench.specs.files import find_exposed_files, without_fixtures
 from panebench.specs.harbor.files import MemoryBudget
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.shell import find_flaw, find_syntax_errors
 from panebench.specs.task import Task
 from panebench.specs.yaml_document import MAX_PROBLEMS, MAX_SPEC_VALUES, Document, Node, read_document
-from panebench.specs.yaml_validation import TextKind, validate_fields
+from panebench.specs.yaml_validation import TextKind, has_value, validate_fields
 from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
@@ -30,11 +31,11 @@ SNIPPETS = (
     "cheats",
     "interrupt",
 )
-_OF_CHECKS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
-KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
-KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
-KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _OF_CHECKS}
-KINDS |= {f"steps.{name}": kind for name, kind in KINDS.items()}
+_CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
+_TEXT_KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
+_TEXT_KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
+_TEXT_KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _CHECK_TEXTS}
+_TEXT_KINDS |= {f"steps.{name}": kind for name, kind in _TEXT_KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ class Suite:
 
 
 def load_suite(paths: Sequence[Path]) -> Suite:
-    reader = _Reader()
+    """Load the tasks of these spec files, Harbor tasks and folders of either. Raise with all problems."""
+    reader = _SuiteReader()
     seen: set[str] = set()
     for path in paths:
         try:
-            files = _spec_files(path)
+            files = _find_spec_files(path)
         except UsageError as error:
             reader.problems.append(str(error))
             continue
@@ -57,26 +59,28 @@ def load_suite(paths: Sequence[Path]) -> Suite:
             reader.problems.append(f"{path}: it cannot be read: {error.strerror}.")
             continue
         for file in files:
-            if (real := os.path.realpath(file)) in seen:
+            real = os.path.realpath(file)
+            if real in seen:
                 continue
             seen.add(real)
             if file.name == _HARBOR_FILE:
                 reader.read_harbor(file.parent)
             else:
-                reader.read(file)
+                reader.read_yaml(file)
     return reader.finish()
 
 
-def _spec_files(path: Path) -> list[Path]:
+def _find_spec_files(path: Path) -> list[Path]:
+    """Return the YAML specs and the task.toml files that a path of --suite stands for."""
     if not path.exists():
         above = [folder for folder in Path.cwd().parents if os.path.exists(folder / "dodo.py")]
-        mend = (
+        advice = (
             f"change to {above[0]}" if above else "change to your project, or start one with `panebench init`"
         )
-        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or {mend}.")
+        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or {advice}.")
     if not path.is_dir():
         return [path]
-    # Editors and macOS leave hidden twins such as .#shell.yaml and ._shell.yaml.
+    # Editors and macOS leave hidden files such as .#shell.yaml and ._shell.yaml.
     entries = [path / name for name in sorted(os.listdir(path)) if not name.startswith(".")]
     files = [file for file in entries if file.suffix.lower() in (".yaml", ".yml") and not file.is_dir()]
     files += [folder / _HARBOR_FILE for folder in entries if os.path.exists(folder / _HARBOR_FILE)]
@@ -89,65 +93,67 @@ def _spec_files(path: Path) -> list[Path]:
     return files
 
 
-class _Reader:
+class _SuiteReader:
+    """Collects the tasks, problems and warnings of a suite, file by file."""
+
     def __init__(self) -> None:
         self.problems: list[str] = []
         self._documents: list[Document] = []
         self._tasks: list[Task] = []
-        self._ids: dict[str, tuple[Document, int]] = {}
-        self._harbor: dict[str, Path] = {}
-        self._room = MemoryBudget()
+        self._yaml_ids: dict[str, tuple[Document, int]] = {}
+        self._harbor_folders: dict[str, Path] = {}
+        self._memory = MemoryBudget()
         self._warnings: list[str] = []
-        self._snippets: dict[str, list[tuple[Document, int, str]]] = {}
+        self._snippets: dict[str, list[tuple[Document, int, str]]] = defaultdict(list)  # their places
 
-    def read(self, path: Path) -> None:
+    def read_yaml(self, path: Path) -> None:
         try:
             document = read_document(path, MAX_SPEC_VALUES)
             with document.within_time_limit():
-                for node, fields in _entries(document):
-                    self._add(document, node, fields)
+                for node, fields in _task_entries(document):
+                    self._add_task(document, node, fields)
         except UsageError as error:
             self.problems += str(error).split("\n")
             return
         self._documents.append(document)
-        document.root = Node("", 0, 0)  # the tree is many times the size of its tasks
+        document.root = Node("", 0, 0)  # frees the tree, which is many times the size of its tasks
 
     def read_harbor(self, folder: Path) -> None:
-        task = read_task(folder, self._room)
-        if (other := self._harbor.setdefault(task.id, folder)) != folder:
+        task = read_task(folder, self._memory)
+        other = self._harbor_folders.setdefault(task.id, folder)
+        if other != folder:
             self.problems.append(f"{folder}: task {task.id} is also defined at {other}. Rename one.")
         if task.host_variables:
             self._warnings.append(f"{folder}: this task is given your {', '.join(task.host_variables)}.")
         self._tasks.append(task)
 
-    def _add(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
+    def _add_task(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
+        """Validate one task of a YAML spec, and keep it with its warnings, or else note its problems."""
         named = fields.get("id")
         what = "this task"
         if named and isinstance(named.value, str) and named.value:
             what = f"task {one_line(named.value, 60)}"
-            if named.value in self._ids:
-                other, offset = self._ids[named.value]
+            if named.value in self._yaml_ids:
+                other, offset = self._yaml_ids[named.value]
                 document.add_problem(
                     named.start, f"{what} is also defined at {other.location(offset)}. Rename one."
                 )
-            self._ids.setdefault(named.value, (document, named.start))
+            self._yaml_ids.setdefault(named.value, (document, named.start))
         known = len(document.problems)
-        task = validate_fields(document, node, fields, Task, KINDS, what)
+        task = validate_fields(document, node, fields, Task, _TEXT_KINDS, what)
         if not any("YAML" in problem for problem in document.problems[known:]):
             self._check_snippets(document, fields, what)
         if task:
             self._tasks.append(task)
-            for warning in exposures(task.files, task.verify_files):
+            for warning in find_exposed_files(task.files, task.verify_files):
                 document.warnings.append(f"{document.location(fields['verify_files'].start)}: {warning}")
-            for warning in _misspelt_placeholders(task):
-                start = fields["steps" if task.steps else "prompt"].start
-                document.warnings.append(f"{document.location(start)}: {warning}")
-            for name, warning in _unfilled_placeholders(task):
+            for name, warning in _find_placeholder_mistakes(task):
                 document.warnings.append(f"{document.location(fields[name].start)}: {warning}")
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
+        """Note the flaws of a task's or a step's snippets. `finish` checks the syntax of the others."""
         for name in SNIPPETS:
-            if (node := fields.get(name)) is None or (node.value == "" and not node.style):
+            if not (node := fields.get(name)) or not has_value(node):
                 continue
             for given in node.value if isinstance(node.value, list) else [node]:
                 item = given.value.get("run", given) if isinstance(given.value, dict) else given
@@ -156,69 +162,37 @@ class _Reader:
                 if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt")):
                     document.add_problem(item.start, f'"{name}" in {what}: {problem}')
                 else:
-                    self._snippets.setdefault(item.value, []).append(
-                        (document, item.start, f'"{name}" in {what}')
-                    )
+                    self._snippets[item.value].append((document, item.start, f'"{name}" in {what}'))
         if (steps := fields.get("steps")) and isinstance(steps.value, list):
             for number, step in enumerate(steps.value, 1):
                 if isinstance(step.value, dict):
                     self._check_snippets(document, step.value, f"step {number} of {what}")
 
     def finish(self) -> Suite:
-        for name, folder in self._harbor.items():
-            if name in self._ids:
-                document, offset = self._ids[name]
+        """Check what needs all the files, and return the suite, or raise with its problems."""
+        for name, folder in self._harbor_folders.items():
+            if name in self._yaml_ids:
+                document, offset = self._yaml_ids[name]
                 document.add_problem(offset, f"task {name} is also defined at {folder}. Rename one.")
-        for snippet, complaint in find_syntax_errors(list(self._snippets), most=MAX_PROBLEMS + 1).items():
+        for snippet, error in find_syntax_errors(list(self._snippets), most=MAX_PROBLEMS + 1).items():
             for document, offset, what in self._snippets[snippet]:
-                document.add_problem(offset, f"{what} has a shell syntax error, on {complaint}.")
+                document.add_problem(offset, f"{what} has a shell syntax error, on {error}.")
         problems = self.problems + [problem for document in self._documents for problem in document.problems]
         if problems := list(dict.fromkeys(problems)):
-            more = ["… and more."] * (len(problems) > MAX_PROBLEMS)
+            more = ["… and more."] if len(problems) > MAX_PROBLEMS else []
             raise UsageError("\n".join(problems[:MAX_PROBLEMS] + more))
         warnings = dict.fromkeys(warning for document in self._documents for warning in document.warnings)
-        sources = {name: document.path for name, (document, _) in self._ids.items()}
-        sources |= {name: folder / _HARBOR_FILE for name, folder in self._harbor.items()}
+        sources = {name: document.path for name, (document, _) in self._yaml_ids.items()}
+        sources |= {name: folder / _HARBOR_FILE for name, folder in self._harbor_folders.items()}
         return Suite(tuple(self._tasks), (*warnings, *self._warnings), sources)
 
 
-def _misspelt_placeholders(task: Task) -> list[str]:
-    """Other braces are plain text, so a near miss of a `vary` name earns only a warning."""
-    prompt = "\n".join(task.prompts)
-    unknown = [name for name in PLACEHOLDER.findall(prompt) if name not in task.vary]
-    return [
-        f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
-        for name in unknown
-        if (hint := did_you_mean(name, task.vary))
-    ] + [
-        f"${name} is sent as it is. For its value, write {{{{{name}}}}}."
-        for name in task.vary
-        if re.search(rf"\$\{{?{name}\b", prompt) and name not in PLACEHOLDER.findall(prompt)
-    ]
-
-
-def _unfilled_placeholders(task: Task) -> Iterator[tuple[str, str]]:
-    """By field, a warning for each that looks meant as a value, and stays text."""
-    for where in ("files", "verify_files"):
-        texts = [content for content in getattr(task, where).values() if isinstance(content, str)]
-        for name in PLACEHOLDER.findall("\n".join(texts)):
-            if name not in task.vary and (hint := did_you_mean(name, task.vary)):
-                yield where, f"{{{{{name}}}}} is not under vary, so it is written as it is.{hint}"
-    lists = [("verify", task.verify), *(("steps", step.verify) for step in task.steps)]
-    snippets = [(field, item) for field, items in lists for item in items if isinstance(item, str)]
-    for where, text in snippets:
-        for name in PLACEHOLDER.findall(text):
-            if name in task.vary and not re.search(rf"\$\{{?{name}\b", text):
-                yield where, f"{{{{{name}}}}} is plain text in a snippet. For its value, write ${name}."
-
-
-def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
-    """Each task's node, and its fields laid over the file's defaults."""
+def _task_entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
+    """Yield each task's node in a spec file, with its fields laid over the file's defaults."""
     top = document.root.value
     if not isinstance(top, dict):
-        document.add_problem(
-            document.root.start, 'a spec file needs "tasks:", with a list of tasks under it.'
-        )
+        cause = 'a spec file needs "tasks:", with a list of tasks under it.'
+        document.add_problem(document.root.start, cause)
         return
     for name, node in top.items():
         if name not in _FILE_FIELDS and not name.startswith("x-"):
@@ -243,3 +217,24 @@ def _entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
             yield node, defaults | node.value
         else:
             document.add_problem(node.start, "a task must have the fields id, prompt and verify.")
+
+
+def _find_placeholder_mistakes(task: Task) -> Iterator[tuple[str, str]]:
+    """Yield a field and a warning for each placeholder that looks meant as a value, and stays text."""
+    prompt, field_name = "\n".join(task.prompts), "steps" if task.steps else "prompt"
+    for name in PLACEHOLDER.findall(prompt):
+        if name not in task.vary and (hint := did_you_mean(name, task.vary)):
+            yield field_name, f"{{{{{name}}}}} is not under vary, so it is sent as it is.{hint}"
+    for name in task.vary:
+        if re.search(rf"\$\{{?{name}\b", prompt) and name not in PLACEHOLDER.findall(prompt):
+            yield field_name, f"${name} is sent as it is. For its value, write {{{{{name}}}}}."
+    for field_name, files in (("files", task.files), ("verify_files", task.verify_files)):
+        for name in PLACEHOLDER.findall("\n".join(text for text in files.values() if isinstance(text, str))):
+            if name not in task.vary and (hint := did_you_mean(name, task.vary)):
+                yield field_name, f"{{{{{name}}}}} is not under vary, so it is written as it is.{hint}"
+    lists = [("verify", task.verify), *(("steps", step.verify) for step in task.steps)]
+    snippets = [(field_name, item) for field_name, items in lists for item in items if isinstance(item, str)]
+    for field_name, text in snippets:
+        for name in PLACEHOLDER.findall(text):
+            if name in task.vary and not re.search(rf"\$\{{?{name}\b", text):
+                yield field_name, f"{{{{{name}}}}} is plain text in a snippet. For its value, write ${name}."

@@ -6,7 +6,7 @@ and cannot be stopped at a depth or at the size that aliases expand to.
 
 import codecs
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,25 +18,24 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 
-from panebench.errors import UsageError, did_you_mean
+from panebench.errors import UsageError
 from panebench.host.cpu_limit import CpuLimit, CpuLimitExceeded
 from panebench.specs.sources import Source
 from panebench.text import one_line
 
 MAX_BYTES = 16 * 2**20
-MAX_DEPTH = 50
+_MAX_DEPTH = 50
 MAX_SPEC_VALUES = 500_000
-MAX_VALUES = (
-    10_000  # in a profile or a sides file, where one value can be a folder to walk or an agent to load
-)
+_MAX_OTHER_VALUES = 10_000  # in a profile or a sides file, one value can be a folder to walk
 MAX_CPU_SECONDS = 8
 MAX_PROBLEMS = 200
 _MAX_TAG_DIRECTIVES = 100  # the C parser compares each with all before it, and no signal can stop it
 _BLOCK = 4096
 _TOO_LARGE = "over the limit of 16 MiB a file, with aliases expanded. Split the file."
-_TOO_DEEP = f"over the limit of {MAX_DEPTH} levels of nesting."
+_TOO_DEEP = f"over the limit of {_MAX_DEPTH} levels of nesting."
 _NO_BREAK_SPACE = "a no-break space (U+00A0) is no space to YAML. Type it again as a plain space."
 _SLOW_PARSER_LIMIT = 64 * 2**10
+_HARMLESS_TAGS = ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 QUOTE_IT = "Put the text in single quotes, or on lines of its own after |."
 
 _BOMS = (
@@ -50,17 +49,21 @@ _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufeff
 
 @dataclass(slots=True)
 class Node:
+    """A YAML value, with its place in the file. Every scalar is text."""
+
     value: "str | list[Node] | dict[str, Node]"
     start: int  # offsets into the source
     end: int
     style: str = ""  # of a scalar: ' " | > or empty; of a collection: [ if written inline
     key_start: int | None = None
-    size: int = 0
-    depth: int = 0
+    size: int = 0  # in characters, with aliases expanded
+    depth: int = 0  # of the nesting inside it
 
 
 @dataclass
 class Document:
+    """A YAML file's nodes, with the problems and warnings that were found in it so far."""
+
     path: Path
     source: str
     root: Node = field(default_factory=lambda: Node("", 0, 0))
@@ -85,7 +88,7 @@ class Document:
 
     @cached_property
     def _first_lines(self) -> list[int]:
-        """The line on which each block of the source starts."""
+        """The line on which each block of the source starts, so that `line` need not count from the top."""
         starts = range(0, len(self.source), _BLOCK)
         return list(accumulate((self.source.count("\n", at, at + _BLOCK) for at in starts), initial=1))
 
@@ -94,6 +97,7 @@ class Document:
         return self._first_lines[block] + self.source.count("\n", block * _BLOCK, offset)
 
     def location(self, offset: int) -> str:
+        """Return FILE:LINE for an offset into the source."""
         return f"{self.path}:{self.line(offset)}"
 
     def add_problem(self, offset: int, cause: str) -> None:
@@ -106,24 +110,13 @@ class Document:
         if self.problems:
             raise UsageError("\n".join(self.problems))
 
-    def top_fields(
-        self, known: Collection[str], hint: str, hints: Mapping[str, str] = {}
-    ) -> dict[str, Node] | None:
-        """Return the file's top-level fields, or None if it has none. Add a problem for each unknown one."""
-        if not isinstance(self.root.value, dict):
-            return None
-        for name, node in self.root.value.items():
-            if name not in known and not name.startswith("x-"):
-                advice = hints.get(name) or did_you_mean(name, known) or hint
-                self.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{advice}')
-        return self.root.value
-
     def fatal_error(self, offset: int, cause: str) -> UsageError:
-        """A problem that ends the reading of this file, with those found before it."""
+        """Return the error for a problem that ends the reading of this file, with those found before it."""
         return UsageError("\n".join([*self.problems, f"{self.location(offset)}: {cause}"]))
 
 
-def read_document(path: Path, max_values: int = MAX_VALUES) -> Document:
+def read_document(path: Path, max_values: int = _MAX_OTHER_VALUES) -> Document:
+    """Parse a YAML file. Raise if it is unreadable, invalid or over a limit."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -136,18 +129,19 @@ def read_document(path: Path, max_values: int = MAX_VALUES) -> Document:
         cause = f"over the limit of {_MAX_TAG_DIRECTIVES} %TAG lines. Remove them, since no tag is read."
         raise Document(path, source).fatal_error(source.index("%TAG"), cause)
     try:
-        return _build(Document(path, source), iter(CParser(source).get_event, None), max_values)
+        return _build_tree(Document(path, source), iter(CParser(source).get_event, None), max_values)
     except YAMLError as error:
         if len(source) > _SLOW_PARSER_LIMIT:
-            raise _explain(Document(path, source), error) from None
+            raise _explain_syntax_error(Document(path, source), error) from None
     # The C parser is ten times as fast, but knows only YAML 1.1, which forbids `[qwen2.5:3b]`.
     try:
-        return _build(Document(path, source), YAML(typ="safe", pure=True).parse(source), max_values)
+        return _build_tree(Document(path, source), YAML(typ="safe", pure=True).parse(source), max_values)
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-        raise _explain(Document(path, source), error) from None
+        raise _explain_syntax_error(Document(path, source), error) from None
 
 
 def _decode(path: Path, data: bytes) -> str:
+    """Decode a file as UTF-8, -16 or -32, with plain newlines. Raise for characters that YAML forbids."""
     encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
@@ -164,7 +158,8 @@ def _decode(path: Path, data: bytes) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def _explain(document: Document, error: Exception) -> UsageError:
+def _explain_syntax_error(document: Document, error: Exception) -> UsageError:
+    """Turn the parser's error into one that names the likely mistake and how to mend it."""
     mark, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
     problem = one_line(str(getattr(error, "problem", None) or error), 120)
     offset = min(mark.index, len(document.source) - 1) if mark else 0
@@ -174,12 +169,14 @@ def _explain(document: Document, error: Exception) -> UsageError:
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in problem:
         cause = "a tab cannot indent or separate in YAML. Use spaces."
     elif odd := re.search(r"^[ -]*(?:\w+:)?\xa0", document.source[: offset + len(text)], re.MULTILINE):
-        offset, cause = odd.start(), _NO_BREAK_SPACE  # the parser stumbles only on a later line
+        offset, cause = odd.start(), _NO_BREAK_SPACE  # the parser fails only on a later line
     elif text.startswith("```"):
-        cause = "a Markdown code fence is not YAML. Remove this line and its twin."
+        cause = "a Markdown code fence is not YAML. Remove the opening and the closing one."
     elif "mapping values are not allowed" in problem:
         cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
-    elif re.search("<block end>|expected '-' indicator", problem) and _starts_line(document.source, offset):
+    elif re.search("<block end>|expected '-' indicator", problem) and _is_first_on_line(
+        document.source, offset
+    ):
         cause = "this line, or the one before it, is indented wrongly. A task's fields line up with its id."
     elif "escape" in problem:
         cause = f"a backslash in double quotes starts an escape ({problem}). {QUOTE_IT}"
@@ -188,13 +185,13 @@ def _explain(document: Document, error: Exception) -> UsageError:
     return document.fatal_error(offset, cause)
 
 
-def _starts_line(source: str, offset: int) -> bool:
+def _is_first_on_line(source: str, offset: int) -> bool:
     return not source[source.rfind("\n", 0, offset) + 1 : offset].strip()
 
 
 @dataclass(slots=True)
-class _Open:
-    """A collection whose end has not come yet."""
+class _OpenCollection:
+    """A list or mapping whose end the parser has not reached yet."""
 
     node: Node
     anchor: str | None
@@ -202,35 +199,33 @@ class _Open:
     size_before: int
 
 
-def _build(document: Document, stream: Iterator[Any], max_values: int) -> Document:
+def _build_tree(document: Document, stream: Iterator[Any], max_values: int) -> Document:
+    """Build the document's nodes from the parser's events, within the limits on size and depth."""
     anchors: dict[str, Node] = {}
     roots: list[Node] = []
-    stack: list[_Open] = []
+    stack: list[_OpenCollection] = []
     size = count = 0
     for event in stream:
         kind, start = type(event), event.start_mark.index
         if kind is events.ScalarEvent:
-            if event.tag is not None:
-                _check_tag(document, event)
-            node = Node(
-                event.value, start, event.end_mark.index, event.style or "", size=len(event.value) + 1
-            )
+            _reject_unknown_tag(document, event)
+            node = Node(event.value, start, event.end_mark.index, event.style or "")
+            node.size = len(event.value) + 1
             size += node.size
             if event.anchor:
                 anchors[event.anchor] = node
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
-            if len(stack) >= MAX_DEPTH:
+            if len(stack) >= _MAX_DEPTH:
                 raise document.fatal_error(start, _TOO_DEEP)
-            if event.tag is not None:
-                _check_tag(document, event)
+            _reject_unknown_tag(document, event)
             node = Node([], start, start, "[" if event.flow_style else "")
-            stack.append(_Open(node, event.anchor, [], size))
+            stack.append(_OpenCollection(node, event.anchor, [], size))
             size += 1
             continue
         elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
             ended = stack.pop()
             node, children = ended.node, ended.children
-            node.value = children if kind is events.SequenceEndEvent else _pair(document, children)
+            node.value = children if kind is events.SequenceEndEvent else _build_mapping(document, children)
             node.end, node.size = event.end_mark.index, size - ended.size_before
             node.depth = 1 + max((child.depth for child in children), default=0)
             if ended.anchor:
@@ -241,7 +236,7 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
                 raise document.fatal_error(start, f"{cause} {QUOTE_IT}")
             node = anchors[event.anchor]
             size += node.size
-            if len(stack) + node.depth > MAX_DEPTH:
+            if len(stack) + node.depth > _MAX_DEPTH:
                 raise document.fatal_error(start, _TOO_DEEP)
         else:
             continue
@@ -249,9 +244,8 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
             raise document.fatal_error(start, _TOO_LARGE)
         count += 1
         if count > max_values:
-            raise document.fatal_error(
-                start, f"over the limit of {max_values:,} keys and values a file. Split it."
-            )
+            cause = f"over the limit of {max_values:,} keys and values a file. Split it."
+            raise document.fatal_error(start, cause)
         (stack[-1].children if stack else roots).append(node)
     roots = [root for root in roots if root.value != ""]
     if len(roots) > 1:
@@ -261,14 +255,15 @@ def _build(document: Document, stream: Iterator[Any], max_values: int) -> Docume
     return document
 
 
-def _check_tag(document: Document, event: Any) -> None:
-    if str(event.tag) not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
+def _reject_unknown_tag(document: Document, event: Any) -> None:
+    if event.tag is not None and str(event.tag) not in _HARMLESS_TAGS:
         document.add_problem(
             event.start_mark.index, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}'
         )
 
 
-def _pair(document: Document, children: list[Node]) -> dict[str, Node]:
+def _build_mapping(document: Document, children: list[Node]) -> dict[str, Node]:
+    """Pair a mapping's keys with its values, apply its `<<` merges, and note keys that are given twice."""
     own: dict[str, Node] = {}
     merged: list[dict[str, Node]] = []  # the first wins
     for key, value in zip(children[::2], children[1::2], strict=True):

@@ -1,4 +1,4 @@
-"""Turns a document's nodes into validated values, and refuses text that YAML has changed."""
+"""Validates a document's nodes as a pydantic model, and refuses text that YAML has silently changed."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,11 +12,11 @@ from panebench.errors import did_you_mean
 from panebench.specs.yaml_document import MAX_PROBLEMS, QUOTE_IT, Document, Node
 from panebench.text import one_line
 
-Model = TypeVar("Model", bound=BaseModel)
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class TextKind(Enum):
-    """What a field holds, which decides the changes by YAML that would harm it."""
+    """The kind of text that a field holds, which decides which changes by YAML would harm it."""
 
     WORD = auto()
     PROSE = auto()
@@ -26,7 +26,7 @@ class TextKind(Enum):
 
 
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_SURPRISES = {
+_SURPRISING_ESCAPES = {
     "a": "a bell",
     "b": "a backspace",
     "f": "a form feed",
@@ -42,10 +42,10 @@ _COMMENT = re.compile(r"[ \t]+#(.?)")
 _ANCHOR = re.compile(r"&\S+[ \t]+\S")
 
 
-def plain(
+def _to_plain_data(
     document: Document, node: Node, kinds: Mapping[str, TextKind], path: str, outer: TextKind = TextKind.WORD
 ) -> Any:
-    """The node as strings, lists and dicts. `kinds` names an inner field by its path, as in `verify.file`."""
+    """Return the node as strings, lists and dicts. `kinds` names inner fields by path, as `verify.file`."""
     kind = kinds.get(path, outer)
     value = node.value
     if isinstance(value, str):
@@ -53,20 +53,22 @@ def plain(
             _check_text(document, node, value, kind)
         return value
     if isinstance(value, dict):
-        return {key: plain(document, child, kinds, f"{path}.{key}", kind) for key, child in value.items()}
+        return {
+            key: _to_plain_data(document, child, kinds, f"{path}.{key}", kind) for key, child in value.items()
+        }
     if kind is TextKind.SNIPPET and node.style:
         _check_inline_list(document, node, value)
-    return [plain(document, child, kinds, path, kind) for child in value]
+    return [_to_plain_data(document, child, kinds, path, kind) for child in value]
 
 
 def _check_text(document: Document, node: Node, text: str, kind: TextKind) -> None:
+    """Note a problem where YAML has changed the typed text: by an escape, a comment or folded lines."""
     typed = document.source[node.start : node.end]
     if node.style == '"':
         for escape in _ESCAPE.findall(typed):
-            if escape in _SURPRISES:
-                document.add_problem(
-                    node.start, f"\\{escape} in double quotes is {_SURPRISES[escape]}. {QUOTE_IT}"
-                )
+            if escape in _SURPRISING_ESCAPES:
+                cause = f"\\{escape} in double quotes is {_SURPRISING_ESCAPES[escape]}. {QUOTE_IT}"
+                document.add_problem(node.start, cause)
                 return
     if not node.style and text and (comment := _COMMENT.match(document.source, node.end)):
         cause = f'YAML cuts this text at " #", after "{one_line(text[-30:])}". {QUOTE_IT}'
@@ -78,19 +80,17 @@ def _check_text(document: Document, node: Node, text: str, kind: TextKind) -> No
             document.add_problem(node.end, cause)
         else:
             document.warnings.append(f"{document.location(node.end)}: {cause}")
-    if (
-        kind in (TextKind.SNIPPET, TextKind.PATTERN)
-        and node.style != "|"
-        and "\n" in typed
-        and _joined(node, typed, text)
-    ):
+    if kind in (TextKind.SNIPPET, TextKind.PATTERN) and _has_folded_lines(node, typed, text):
         way = "Use | to keep them apart, or write one line."
         document.add_problem(
             node.start, f"YAML joins these lines into one, which changes their meaning. {way}"
         )
 
 
-def _joined(node: Node, typed: str, text: str) -> bool:
+def _has_folded_lines(node: Node, typed: str, text: str) -> bool:
+    """Return whether YAML has joined lines of `typed` to make `text`."""
+    if node.style == "|" or "\n" not in typed:
+        return False
     lines = [line.strip() for line in typed.split("\n")]
     if node.style == ">" or (typed.startswith("&") and not _ANCHOR.match(typed)):
         lines = lines[1:]
@@ -100,6 +100,7 @@ def _joined(node: Node, typed: str, text: str) -> bool:
 
 
 def _check_inline_list(document: Document, node: Node, items: list[Node]) -> None:
+    """Note a problem where a snippet, such as `[ -f a ]`, was read as a YAML list."""
     typed = document.source[node.start : node.end]
     first = items[0].value if items else ""
     is_test = isinstance(first, list) or (isinstance(first, str) and first.startswith(("-", "$")))
@@ -112,7 +113,7 @@ def _check_inline_list(document: Document, node: Node, items: list[Node]) -> Non
 
 
 def has_value(node: Node) -> bool:
-    """`wipe:` alone is no value."""
+    """Return whether a field was given a value. `wipe:` alone has none."""
     return node.value != "" or bool(node.style)
 
 
@@ -120,33 +121,38 @@ def validate_fields(
     document: Document,
     node: Node,
     fields: Mapping[str, Node],
-    model: type[Model],
+    model: type[_Model],
     kinds: Mapping[str, TextKind],
     what: str,
     defaults: Mapping[str, str] | None = None,
-) -> Model | None:
-    """The fields as a model, or None after each of their problems was added to the document."""
+) -> _Model | None:
+    """Return the fields as a model, or add their problems to the document and return None.
+
+    `what` names their owner in messages, as in "task git-easy".
+    """
     known = len(document.problems)
     with document.within_time_limit():
         data = {
-            name: plain(document, child, kinds, name)
+            name: _to_plain_data(document, child, kinds, name)
             for name, child in fields.items()
             if has_value(child) or name not in model.model_fields
         }
         try:
             value = model.model_validate({**defaults, **data} if defaults else data, context=document)
         except ValidationError as error:
-            for detail in _worth_showing(error, model):
-                document.add_problem(_offset(node, fields, detail), _cause(detail, model, what))
+            for detail in _distinct_errors(error, model):
+                document.add_problem(
+                    _error_offset(node, fields, detail), _describe_error(detail, model, what)
+                )
             return None
     return value if len(document.problems) == known else None
 
 
-def _worth_showing(error: ValidationError, model: type[BaseModel]) -> Iterator[ErrorDetails]:
-    """Yield its problems, less each missing field that a misspelt one explains."""
+def _distinct_errors(error: ValidationError, model: type[BaseModel]) -> Iterator[ErrorDetails]:
+    """Yield a validation's errors, less each missing field that a misspelt one explains."""
     details = error.errors(include_url=False, include_context=False)[: 2 * MAX_PROBLEMS + 2]
     meant = {
-        (detail["loc"][:-1], did_you_mean(str(detail["loc"][-1]), _fields_beside(model, detail)))
+        (detail["loc"][:-1], did_you_mean(str(detail["loc"][-1]), _sibling_fields(model, detail)))
         for detail in details
         if detail["type"] == "extra_forbidden"
     }
@@ -156,7 +162,8 @@ def _worth_showing(error: ValidationError, model: type[BaseModel]) -> Iterator[E
             yield detail
 
 
-def _offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) -> int:
+def _error_offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) -> int:
+    """Return the offset in the file of the value that a validation error is about."""
     children: Mapping[str, Node] | list[Node] | str = fields
     for step in detail["loc"]:
         if isinstance(children, Mapping) and step in children:
@@ -169,27 +176,29 @@ def _offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) -> int
     return node.start if node.key_start is None else node.key_start
 
 
-def _fields_beside(model: type[BaseModel], detail: ErrorDetails) -> list[str]:
-    """The fields of the model in which the error lies, however deep that is."""
+def _sibling_fields(model: type[BaseModel], detail: ErrorDetails) -> list[str]:
+    """Return the field names of the model, however deeply nested, in which the error lies."""
     for name in (step for step in detail["loc"][:-1] if isinstance(step, str)):
         field = model.model_fields.get(name)
-        if not (inner := field and _model_in(field.annotation)):
+        if not (inner := field and _find_model_class(field.annotation)):
             return []
         model = inner
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def _find_model_class(annotation: Any) -> type[BaseModel] | None:
+    """Return the first pydantic model inside a type such as `tuple[Step, ...]`."""
     if inner := get_args(annotation):
-        return next(filter(None, map(_model_in, inner)), None)
+        return next(filter(None, map(_find_model_class, inner)), None)
     return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
 
 
-def _cause(detail: ErrorDetails, model: type[BaseModel], what: str) -> str:
+def _describe_error(detail: ErrorDetails, model: type[BaseModel], what: str) -> str:
+    """Reword one of pydantic's errors as a sentence for the file's author."""
     names = [one_line(step, 60) for step in detail["loc"] if isinstance(step, str) and step != "[key]"]
     name, kind = ".".join(names), detail["type"]
     if kind == "extra_forbidden":
-        hint = did_you_mean(names[-1], _fields_beside(model, detail))
+        hint = did_you_mean(names[-1], _sibling_fields(model, detail))
         if len(names) > 1 and detail["input"] == "" and not hint:
             hint = f" Between braces, a comma ends a value. {QUOTE_IT}"
         return f'unknown field "{name}" in {what}.{hint}'

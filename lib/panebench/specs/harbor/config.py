@@ -1,11 +1,14 @@
-"""Harbor's task.toml, read as Harbor reads it: fields that we do not know are ignored."""
+"""Parses Harbor's task.toml as Harbor does, so unknown fields are ignored, and fills in its env tables.
+
+A task gets only those variables of the host's that the user allows.
+"""
 
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -27,13 +30,13 @@ MAIN_SERVICE = "main"
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
 
 
-def _variable(name: str) -> str:
+def _check_variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError("a variable's name is made of letters, digits and _")
     return name
 
 
-def _size(text: Any) -> int | None:
+def _parse_megabytes(text: Any) -> int | None:
     if not isinstance(text, str):
         return None  # Harbor drops a bare number here too
     if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+) *([GMK])", text.strip().upper())):
@@ -41,19 +44,19 @@ def _size(text: Any) -> int | None:
     return int(float(match[1]) * _MEGABYTES[match[2]])
 
 
-def _folder_name(name: str) -> str:
+def _check_step_name(name: str) -> str:
     if not name.strip(". ") or "/" in name or not name.isprintable():
         raise ValueError("it must be the name of one folder under steps/")
     return name
 
 
-def _source(path: str) -> str:
+def _check_artifact_path(path: str) -> str:
     if ".." in path.split("/") or not path.isprintable():
         raise ValueError('it must be a path with no ".." and no line break')
     return path
 
 
-_Env = dict[Annotated[str, AfterValidator(_variable)], Text]
+_Env = dict[Annotated[str, AfterValidator(_check_variable_name)], Text]
 _Limit = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Network = Literal["public", "no-network", "allowlist"]
@@ -72,7 +75,7 @@ class Healthcheck(Value):
 class Artifact(Value):
     """A file or folder that a separate verifier gets from the agent's container."""
 
-    source: Annotated[Text, AfterValidator(_source)]
+    source: Annotated[Text, AfterValidator(_check_artifact_path)]
     exclude: tuple[str, ...] = ()
     service: str | None = None
 
@@ -86,12 +89,7 @@ class Hook(Value):
     user: _User = ""
 
 
-_Artifacts = tuple[
-    Annotated[
-        Artifact, BeforeValidator(lambda entry: {"source": entry} if isinstance(entry, str) else entry)
-    ],
-    ...,
-]
+_Artifact = Annotated[Artifact, BeforeValidator(lambda one: {"source": one} if isinstance(one, str) else one)]
 
 
 class Environment(Value):
@@ -100,7 +98,7 @@ class Environment(Value):
     workdir: str = ""  # checked in the task, since a Windows task's is no POSIX path
     cpus: _Limit | None = None
     memory_mb: Annotated[int, Field(gt=0)] | None = None
-    memory: Annotated[int | None, BeforeValidator(_size)] = None
+    memory: Annotated[int | None, BeforeValidator(_parse_megabytes)] = None
     env: _Env = Field(default_factory=dict)
     network_mode: _Network | None = None
     allow_internet: bool | None = None
@@ -111,13 +109,14 @@ class Environment(Value):
     skills_dir: str | None = None
 
     @model_validator(mode="after")
-    def _one_memory(self) -> Self:
+    def _check_memory_agrees(self) -> Self:
         if len({self.memory, self.memory_mb} - {None}) > 1:
             raise ValueError("memory and memory_mb disagree. Keep memory_mb alone")
         return self
 
     @property
     def network(self) -> _Network:
+        """Its network mode, from `network_mode` or else from the older `allow_internet`."""
         return self.network_mode or ("no-network" if self.allow_internet is False else "public")
 
 
@@ -134,13 +133,14 @@ class _Verifier(_Phase):
     collect: tuple[Hook, ...] = ()
 
     @model_validator(mode="after")
-    def _one_mode(self) -> Self:
+    def _check_mode_agrees(self) -> Self:
         if self.environment_mode == "shared" and self.environment:
             raise ValueError("a shared verifier has no environment of its own. Remove one of the two")
         return self
 
     @property
     def mode(self) -> str | None:
+        """Whether it is "shared" or "separate", or None if this table does not say."""
         return self.environment_mode or ("separate" if self.environment else None)
 
 
@@ -149,17 +149,12 @@ class _Solution(Value):
 
 
 class StepConfig(Value):
-    name: Annotated[Text, AfterValidator(_folder_name)]
+    name: Annotated[Text, AfterValidator(_check_step_name)]
     agent: _Phase = Field(default_factory=_Phase)
     verifier: _Verifier = Field(default_factory=_Verifier)
     min_reward: FiniteFloat | dict[str, FiniteFloat] | None = None
     healthcheck: Healthcheck | None = None
-    artifacts: _Artifacts = ()
-
-
-@cache
-def _whole() -> StepConfig:
-    return StepConfig.model_construct(name="")
+    artifacts: tuple[_Artifact, ...] = ()
 
 
 class Config(Value):
@@ -170,25 +165,25 @@ class Config(Value):
     environment: Environment = Field(default_factory=Environment)
     steps: tuple[StepConfig, ...] = ()
     multi_step_reward_strategy: Literal["mean", "final"] = "mean"
-    artifacts: _Artifacts = ()
+    artifacts: tuple[_Artifact, ...] = ()
 
     @field_validator("steps")
     @classmethod
-    def _distinct(cls, steps: tuple[StepConfig, ...]) -> tuple[StepConfig, ...]:
+    def _check_names_differ(cls, steps: tuple[StepConfig, ...]) -> tuple[StepConfig, ...]:
         if len({step.name.casefold() for step in steps}) < len(steps):
             raise ValueError("two steps have the same name. Rename one")
         return steps
 
-    @property
-    def played(self) -> tuple[StepConfig, ...]:
-        """A task without [[steps]] is one step with no name, which overrides nothing."""
-        return self.steps or (_whole(),)
+    @cached_property
+    def all_steps(self) -> tuple[StepConfig, ...]:
+        """Its steps. A task without [[steps]] has one, with no name, which overrides nothing."""
+        return self.steps or (StepConfig.model_construct(name=""),)
 
     def agent_user(self, step: StepConfig) -> str:
         return step.agent.user or self.agent.user
 
     def verifier_environment(self, step: StepConfig) -> Environment | None:
-        """None if the verifier shares the agent's."""
+        """Return the environment of a step's separate verifier, or None if it shares the agent's."""
         if (step.verifier.mode or self.verifier.mode) != "separate":
             return None
         return step.verifier.environment or self.verifier.environment or self.environment
@@ -197,18 +192,21 @@ class Config(Value):
         environment = self.verifier_environment(step) or self.environment
         return step.verifier.network_mode or self.verifier.network_mode or environment.network
 
-    def unsupported(self) -> list[str]:
-        own, steps = self.environment, self.played
+    def unsupported_features(self) -> list[str]:
+        """Name the features of Harbor that this task.toml uses, and that panebench lacks."""
+        own, steps = self.environment, self.all_steps
         environments = [own, *filter(None, map(self.verifier_environment, steps))]
-        of_agent = {step.agent.network_mode or self.agent.network_mode or own.network for step in steps}
-        of_agent |= {self.verifier_network(step) for step in steps if not self.verifier_environment(step)}
-        of_agent.add(own.network)
+        agent_networks = {step.agent.network_mode or self.agent.network_mode or own.network for step in steps}
+        agent_networks |= {
+            self.verifier_network(step) for step in steps if not self.verifier_environment(step)
+        }
+        agent_networks.add(own.network)
         features = {
             "GPUs": any(each.gpus for each in environments),
             "a TPU": any(each.tpu for each in environments),
             "Windows": any(each.os == "windows" for each in environments),
-            "a network allow-list": "allowlist" in {*of_agent, *map(self.verifier_network, steps)},
-            "a network_mode that changes between phases": len(of_agent - {"allowlist"}) > 1,
+            "a network allow-list": "allowlist" in {*agent_networks, *map(self.verifier_network, steps)},
+            "a network_mode that changes between phases": len(agent_networks - {"allowlist"}) > 1,
             "an agent's user that changes between steps": len(set(map(self.agent_user, steps))) > 1,
             "MCP servers": own.mcp_servers,
             "a skills_dir": own.skills_dir,
@@ -220,18 +218,17 @@ def parse_config(text: str, place: str) -> Config:
     try:
         return Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
-        raise UsageError(complaints(error, place)) from None
+        raise UsageError(format_validation_error(error, place)) from None
     except (ValueError, RecursionError) as error:  # a number that is too long gives no TOMLDecodeError
         raise UsageError(f"{place}: this is not valid TOML: {one_line(str(error), 200)}.") from None
 
 
-def complaints(error: ValidationError, place: str) -> str:
-    return "\n".join(
-        one_line(
-            f"{place}: {'.'.join(map(str, found['loc']))}: {found['msg'].removeprefix('Value error, ')}."
-        )
-        for found in error.errors()
-    )
+def format_validation_error(error: ValidationError, place: str) -> str:
+    lines = []
+    for found in error.errors():
+        name, message = ".".join(map(str, found["loc"])), found["msg"].removeprefix("Value error, ")
+        lines.append(one_line(f"{place}: {name}: {message}."))
+    return "\n".join(lines)
 
 
 _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
@@ -256,28 +253,30 @@ class ResolvedEnv:
     error: str = ""  # what to do about `unset`
 
     def data_to_hash(self) -> list[object]:
-        """What a key is made of."""
         return [self.values, self.unset]
 
 
 def resolve_env(table: Mapping[str, str]) -> ResolvedEnv:
-    values, taken, unset, withheld = {}, {}, [], []
+    """Fill in an env table from the host's allowed variables, or else from the table's defaults."""
+    values, from_host, unset, withheld = {}, {}, [], []
     for name, text in table.items():
         if not (match := _FROM_HOST.fullmatch(text)):
             values[name] = text
             continue
         source, default = match.groups()
         if source in _allowed and source in os.environ:
-            values[name] = taken[source] = os.environ[source]
+            values[name] = from_host[source] = os.environ[source]
         elif default is None:
             unset.append(source)
         else:
             values[name] = default
-            withheld += [source] if source in os.environ else []
-    return ResolvedEnv(values, taken, tuple(unset), tuple(withheld), _complaint(sorted(set(unset))))
+            if source in os.environ:
+                withheld.append(source)
+    return ResolvedEnv(values, from_host, tuple(unset), tuple(withheld), _explain_unset(sorted(set(unset))))
 
 
-def _complaint(unset: list[str]) -> str:
+def _explain_unset(unset: list[str]) -> str:
+    """Say what to do about the host's variables that a task needs and did not get."""
     if refused := [name for name in unset if name not in _allowed]:
         return (
             f"task.toml asks for your {' and '.join(refused)}. "

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 from panebench.errors import TaskError, UsageError
 from panebench.values import digest
 
-MAX_TREE_BYTES = 512 * 2**20
-_SOURCE = re.compile(
+_MAX_TREE_BYTES = 512 * 2**20
+_BASE_IMAGE = re.compile(
     r"^[ \t]*FROM\s+(?:--\S+\s+)*(\S+)(?:[ \t]+AS\s+(\S+))?|^[ \t]*COPY\s.*?--from=(\S+)", re.I | re.M
 )
 
@@ -29,67 +29,71 @@ _SOURCE = re.compile(
 class MemoryBudget:
     """How much of a suite's files is held in memory. The rest stays on disk, and is checked when used."""
 
-    left: int = 64 * 2**20
+    free_bytes: int = 64 * 2**20
 
-    def takes(self, size: int) -> bool:
-        if fits := size <= self.left:
-            self.left -= size
-        return fits
+    def reserve(self, size: int) -> bool:
+        """Take that many bytes from the budget if it has them, and return whether it did."""
+        if size > self.free_bytes:
+            return False
+        self.free_bytes -= size
+        return True
 
 
 class Member(NamedTuple):
+    """A file or folder of a `FileTree`."""
+
     mode: int
     hash: str = ""  # a folder has none
-    content: bytes | str = b""  # or the path of a file that found no room
+    content: bytes | str = b""  # or the path of a file that did not fit in memory
 
     def read(self) -> bytes:
+        """Return the file's bytes. Raise if they are on disk, and no longer those that were hashed."""
         if isinstance(self.content, bytes):
             return self.content
         try:
             data = Path(self.content).read_bytes()
         except OSError as error:
-            raise TaskError(unreadable(error, self.content)) from None
+            raise TaskError(describe_read_error(error, self.content)) from None
         if hashlib.sha256(data).hexdigest() != self.hash:
             raise TaskError(f"{self.content} was edited during the run. Run again.")
         return data
 
 
-def unreadable(error: OSError, place: object) -> str:
+def describe_read_error(error: OSError, place: object) -> str:
     return f"{error.filename or place}: it cannot be read: {error.strerror}."
 
 
 @dataclass(frozen=True)
-class _Read:
+class _Contents:
     digest: str = ""
     members: dict[str, Member] = field(default_factory=dict)
     bases: tuple[str, ...] = ()
     error: str = ""
 
 
-class _Folder:
-    """Two are equal if their contents are."""
+class _LazyFolder:
+    """A folder that is read when it is first needed. Two are equal if their contents are."""
 
     @cached_property
-    def _read(self) -> _Read:
+    def _contents(self) -> _Contents:
+        """What was read from the disk, or the error that kept it from being read."""
         try:
             return self._load()
-        except UsageError as error:
-            return _Read(digest(str(error)), error=str(error))
-        except OSError as error:
-            cause = unreadable(error, "a file")
-            return _Read(digest(cause), error=cause)
+        except (UsageError, OSError) as error:
+            cause = describe_read_error(error, "a file") if isinstance(error, OSError) else str(error)
+            return _Contents(digest(cause), error=cause)
 
-    def _load(self) -> _Read:
+    def _load(self) -> _Contents:
         raise NotImplementedError
 
     @property
     def digest(self) -> str:
-        return self._read.digest
+        return self._contents.digest
 
     @property
     def error(self) -> str:
-        """Why it cannot be used."""
-        return self._read.error
+        """Why the folder cannot be used. Empty if it can."""
+        return self._contents.error
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and other.digest == self.digest
@@ -98,56 +102,61 @@ class _Folder:
         return hash(self.digest)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker has none of our files."""
+        """Pickle the files' contents too, since a cluster's worker has none of our files."""
         try:
-            members = {name: one._replace(content=one.read()) for name, one in self._read.members.items()}
+            members = {name: one._replace(content=one.read()) for name, one in self._contents.members.items()}
         except TaskError as error:
-            return {"_read": _Read(self.digest, error=str(error))}
-        return {"_read": _Read(self.digest, members, self._read.bases, self.error)}
+            return {"_contents": _Contents(self.digest, error=str(error))}
+        return {"_contents": _Contents(self.digest, members, self._contents.bases, self.error)}
 
 
-class FileTree(_Folder):
-    """Folders laid over each other. What a trial gets is what its key names.
+class FileTree(_LazyFolder):
+    """Folders laid over each other, to be copied into a container.
 
-    Links are followed, but not out of the task. `script` is made executable.
+    Links are followed, but not out of the task's folder. `script` is made executable.
     """
 
-    def __init__(self, folders: Sequence[str], task: str, room: MemoryBudget, script: str = "") -> None:
-        self._folders, self._task, self._room, self._script = folders, task, room, script
+    def __init__(self, folders: Sequence[str], task: str, memory: MemoryBudget, script: str = "") -> None:
+        self._folders, self._task_folder, self._memory, self._script = folders, task, memory, script
 
     @property
     def members(self) -> dict[str, Member]:
-        """By path, each folder before what it holds."""
-        return self._read.members
+        """Its files and folders by path, each folder before what it holds."""
+        return self._contents.members
 
     def archive(self, archive: tarfile.TarFile) -> None:
-        """Adds its members, as root's."""
+        """Add its files and folders to a tar archive, owned by root."""
         for path, member in self.members.items():
             header, content = tarfile.TarInfo(path), member.read()
             header.mode, header.mtime, header.size = member.mode, int(time.time()), len(content)
             header.type = tarfile.REGTYPE if member.hash else tarfile.DIRTYPE
             archive.addfile(header, io.BytesIO(content))
 
-    def _load(self) -> _Read:
+    def _load(self) -> _Contents:
+        """Read and hash the folders' files. A later folder's file replaces an earlier one's."""
         members: dict[str, Member] = {}
         for folder in self._folders:
             size, above = 0, folder
-            while len(above) > len(self._task):  # the way down from the task's folder
+            while len(above) > len(
+                self._task_folder
+            ):  # the folders between the task's and this one may be links too
                 if os.path.islink(above):
                     self._check_link(above, ())
                 above = os.path.dirname(above)
             for name, path in self._walk(folder, "", ()):
                 status = os.stat(path)
-                if (size := size + status.st_size) > MAX_TREE_BYTES:
-                    raise UsageError(
-                        f"{folder}: it is over the limit of 512 MiB. Put large files in the image."
-                    )
-                members[name] = self._member(name, path, status)
-        return _Read(digest([(name, one.mode, one.hash or False) for name, one in members.items()]), members)
+                size += status.st_size
+                if size > _MAX_TREE_BYTES:
+                    cause = "it is over the limit of 512 MiB. Put large files in the image."
+                    raise UsageError(f"{folder}: {cause}")
+                members[name] = self._read_member(name, path, status)
+        return _Contents(
+            digest([(name, one.mode, one.hash or False) for name, one in members.items()]), members
+        )
 
     def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-        """Each name with its path."""
-        for entry in _entries(folder):
+        """Yield the name in the tree and the path on disk of all that is under a folder."""
+        for entry in _sorted_entries(folder):
             if entry.is_symlink():
                 self._check_link(entry.path, (*above, folder))
             yield prefix + entry.name, entry.path
@@ -155,74 +164,72 @@ class FileTree(_Folder):
                 yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, folder))
 
     def _check_link(self, path: str, above: Sequence[str]) -> None:
+        """Raise if a link leads out of the task's folder, or to one of the folders `above` it."""
         real = os.path.realpath(path)
-        if not Path(real).is_relative_to(os.path.realpath(self._task)):
+        if not Path(real).is_relative_to(os.path.realpath(self._task_folder)):
             raise UsageError(f"{path}: this link leads out of the task's folder. Put a copy in its place.")
         if real in map(os.path.realpath, above):
             raise UsageError(f"{path}: this link leads to a folder that holds it. Remove it.")
 
-    def _member(self, name: str, path: str, status: os.stat_result) -> Member:
+    def _read_member(self, name: str, path: str, status: os.stat_result) -> Member:
+        """Hash one file, and keep its bytes in memory if the budget allows."""
         if stat.S_ISDIR(status.st_mode):
             return Member(0o755)
         if not stat.S_ISREG(status.st_mode):
             raise UsageError(f"{path}: this is no file or folder, so it cannot be copied. Remove it.")
         # Only the executable bit survives git, so the rest must not be in a key.
         mode = 0o755 if status.st_mode & stat.S_IXUSR or name == self._script else 0o644
-        if name != self._script and not self._room.takes(status.st_size):
-            return Member(mode, _hash_of(path, status), os.path.abspath(path))
+        if name != self._script and not self._memory.reserve(status.st_size):
+            return Member(mode, _hash_file(path), os.path.abspath(path))
         with open(path, "rb", buffering=0) as file:
             data = file.read()
         return Member(mode, hashlib.sha256(data).hexdigest(), data)
 
 
-def _hash_of(path: str, status: os.stat_result) -> str:
+def _hash_file(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
-        is_small = status.st_size < 2**18  # `file_digest` first clears a buffer of that size
-        return (hashlib.sha256(file.read()) if is_small else hashlib.file_digest(file, "sha256")).hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def _sorted_entries(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return sorted(entries, key=lambda entry: entry.name)
 
 
-class BuildContext(_Folder):
+class BuildContext(_LazyFolder):
     """A folder with a Dockerfile. It can be large and only the build needs it, so it stays on disk."""
 
     def __init__(self, folder: Path | str) -> None:
-        self._folder = os.path.join(os.getcwd(), folder)
-
-    @property
-    def folder(self) -> Path:
-        return Path(self._folder)
+        self.folder = Path.cwd() / folder
 
     @property
     def bases(self) -> tuple[str, ...]:
-        """The images that the Dockerfile names."""
-        return self._read.bases
+        """The images that the Dockerfile builds on or copies from."""
+        return self._contents.bases
 
-    def _load(self) -> _Read:
-        with open(f"{self._folder}/Dockerfile", encoding="utf-8", errors="replace") as file:
-            return _Read(digest(list(_hashes(self._folder, ""))), bases=bases_of(file.read()))
+    def _load(self) -> _Contents:
+        dockerfile = (self.folder / "Dockerfile").read_text("utf-8", errors="replace")
+        return _Contents(digest(list(_list_for_hash(str(self.folder), ""))), bases=bases_of(dockerfile))
 
 
-def _hashes(folder: str, prefix: str) -> Iterator[tuple[str, int, str]]:
-    for entry in _entries(folder):
+def _list_for_hash(folder: str, prefix: str) -> Iterator[tuple[str, int, str]]:
+    """Yield the name, mode and hash, or link target, of all that is under a folder."""
+    for entry in _sorted_entries(folder):
         status, content = entry.stat(follow_symlinks=False), ""
         if stat.S_ISLNK(status.st_mode):
             content = os.readlink(entry.path)
         elif stat.S_ISREG(status.st_mode):
-            content = _hash_of(entry.path, status)
+            content = _hash_file(entry.path)
         yield prefix + entry.name, status.st_mode, content
         if stat.S_ISDIR(status.st_mode):
-            yield from _hashes(entry.path, f"{prefix}{entry.name}/")
+            yield from _list_for_hash(entry.path, f"{prefix}{entry.name}/")
 
 
 def bases_of(dockerfile: str) -> tuple[str, ...]:
-    """Less its own stages, and names that only the build can work out."""
+    """Return the images that a Dockerfile names, less its own stages and names with variables in them."""
     stages = {"scratch"}
     bases: dict[str, None] = {}
-    for base, stage, copied in _SOURCE.findall(re.sub(r"\\[ \t]*\n", " ", dockerfile)):
+    for base, stage, copied in _BASE_IMAGE.findall(re.sub(r"\\[ \t]*\n", " ", dockerfile)):
         name = base or copied
         # A here-document may hold Python's "from x import y" or SQL's FROM.
         if "<<" in dockerfile and not re.search("[:/]", name):

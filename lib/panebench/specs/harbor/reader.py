@@ -17,11 +17,11 @@ from panebench.specs.harbor.config import (
     Config,
     Environment,
     StepConfig,
-    complaints,
+    format_validation_error,
     parse_config,
     resolve_env,
 )
-from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, unreadable
+from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, describe_read_error
 from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, VerifierConfig
 from panebench.specs.task import TIERS, Task
 from panebench.text import one_line
@@ -30,45 +30,47 @@ from panebench.values import digest
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _AGENT_TIMEOUT: float = Task.model_fields["timeout"].default
 _VERIFIER_TIMEOUT = 600.0
-_MOST_TEXT_BYTES = 2**20
+_MAX_TEXT_BYTES = 2**20
 _COMPOSE = "docker-compose.yaml"
 _TRAJECTORY = "trajectory.json"
-_PUBLISHED = "/logs/artifacts"
+_DEFAULT_ARTIFACTS = "/logs/artifacts"
 _TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 
 
-def read_task(folder: Path, room: MemoryBudget | None = None) -> HarborTask:
-    """One that cannot be read says why in its `fault`, and harms no other."""
+def read_task(folder: Path, memory: MemoryBudget | None = None) -> HarborTask:
+    """Read a Harbor task's folder. One that cannot be read becomes a task that is ERROR, and says why."""
     place = str(folder)  # paths are text here, since pathlib would take a third of the time of a large set
     name, file = os.path.basename(os.path.abspath(place)), f"{place}/task.toml"
     labels: dict[str, Any] = {"category": "harbor"}
     try:
-        config = parse_config(_text(file), file)
-        labels = _labels(config) | {"net": _has_network(config)}
-        return HarborTask(id=name, **labels, **_Reader(place, config, room or MemoryBudget()).fields())
+        config = parse_config(_read_text(file), file)
+        labels = _read_labels(config) | {"net": _has_network(config)}
+        return HarborTask(
+            id=name, **labels, **_TaskReader(place, config, memory or MemoryBudget()).read_fields()
+        )
     except ValidationError as error:
-        flaw = complaints(error, place)
+        cause = format_validation_error(error, place)
     except OSError as error:
-        flaw = unreadable(error, folder)
+        cause = describe_read_error(error, folder)
     except UsageError as error:
-        flaw = str(error)
-    flaw = flaw.encode(errors="replace").decode()
-    prompt = f"(broken) {one_line(flaw, 2000)}"
+        cause = str(error)
+    cause = cause.encode(errors="replace").decode()
+    prompt = f"(broken) {one_line(cause, 2000)}"
     return HarborTask.model_validate(
-        {"id": _as_id(name), "prompt": prompt, "verify": _TEST, "error": flaw} | labels
+        {"id": _make_valid_id(name), "prompt": prompt, "verify": _TEST, "error": cause} | labels
     )
 
 
-def _as_id(name: str) -> str:
-    """With a hash where it had to change, so that it takes no other task's."""
+def _make_valid_id(name: str) -> str:
+    """Return a folder's name as a valid id. If it had to change, a hash keeps it apart from other ids."""
     changed = re.sub(r"^\W|[^\w.+-]", "_", name)
     return name if changed == name and 0 < len(name) <= 128 else f"{changed[:100] or '_'}-{digest(name)[:6]}"
 
 
-def _text(path: str) -> str:
+def _read_text(path: str) -> str:
     if not isfile(path):
         raise UsageError(f"{path}: no such file. A Harbor task needs it.")
-    if os.path.getsize(path) > _MOST_TEXT_BYTES:
+    if os.path.getsize(path) > _MAX_TEXT_BYTES:
         raise UsageError(f"{path}: it is over the limit of 1 MiB. Put large content under environment/.")
     try:
         with open(path, encoding="utf-8") as file:
@@ -77,7 +79,8 @@ def _text(path: str) -> str:
         raise UsageError(f"{path}: this is not UTF-8 text. Save it as that.") from None
 
 
-def without_canary(instruction: str) -> str:
+def _without_canary(instruction: str) -> str:
+    """Drop the leading comments that mark an instruction as benchmark data."""
     lines = instruction.split("\n")
     start = next((n for n, line in enumerate(lines) if not _CANARY.fullmatch(line.strip())), len(lines))
     while start < len(lines) and not lines[start].strip():
@@ -85,8 +88,8 @@ def without_canary(instruction: str) -> str:
     return "\n".join(lines[start:])
 
 
-def _labels(config: Config) -> dict[str, Any]:
-    """[metadata] is free-form, so what does not fit is made to fit or left out."""
+def _read_labels(config: Config) -> dict[str, Any]:
+    """Return the category, tier and tags. [metadata] is free-form, so bad values are mended or dropped."""
 
     def label(value: object) -> str:
         return one_line(value.replace(",", " ")) if isinstance(value, str) else ""
@@ -101,122 +104,146 @@ def _labels(config: Config) -> dict[str, Any]:
 
 
 def _has_network(config: Config) -> bool:
-    return {config.environment.network, *map(config.verifier_network, config.played)} != {"no-network"}
+    """Return whether the agent or any verifier gets the network."""
+    return {config.environment.network, *map(config.verifier_network, config.all_steps)} != {"no-network"}
 
 
-def _prompt(path: str) -> str:
-    if not (prompt := without_canary(_text(path))):
+def _read_prompt(path: str) -> str:
+    if not (prompt := _without_canary(_read_text(path))):
         raise UsageError(f"{path}: it is empty. Write what the agent is to do.")
     return prompt
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _TaskReader:
+    """Reads the files of one task's folder, as its task.toml directs."""
+
     folder: str
     config: Config
-    room: MemoryBudget
+    memory: MemoryBudget
 
-    def fields(self) -> dict[str, Any]:
+    def read_fields(self) -> dict[str, Any]:
+        """Return the fields of the `HarborTask`, but for its id, its labels and `net`."""
         config, own = self.config, self.config.environment
-        if unsupported := self._unsupported():
-            prompt = "(a task in several steps)" if config.steps else _prompt(f"{self.folder}/instruction.md")
+        if unsupported := self._unsupported_features():
+            prompt = (
+                "(a task in several steps)" if config.steps else _read_prompt(f"{self.folder}/instruction.md")
+            )
             return {"prompt": prompt, "verify": _TEST, "unsupported": unsupported}
-        setting, steps = self._setting(own, own.network), [self._step(step) for step in config.played]
-        turns = [self._turn(*pair) for pair in zip(config.played, steps, strict=True)]
-        return {
-            **({"steps": turns, "timeout": max(t["timeout"] for t in turns)} if config.steps else turns[0]),
-            **({"workdir": own.workdir} if own.workdir else {}),
-            "image": setting.image,
-            "container": setting,
+        container = self._container_config(own, own.network)
+        steps = [self._read_step(step) for step in config.all_steps]
+        turns = [self._prompt_fields(*pair) for pair in zip(config.all_steps, steps, strict=True)]
+        fields = (
+            {"steps": turns, "timeout": max(one["timeout"] for one in turns)} if config.steps else turns[0]
+        )
+        if own.workdir:
+            fields["workdir"] = own.workdir
+        return fields | {
+            "image": container.image,
+            "container": container,
             "harbor_steps": steps,
             "only_last_counts": bool(config.steps) and config.multi_step_reward_strategy == "final",
             "verify_timeout": steps[-1].verifier.timeout,
-            "agent_user": config.agent_user(config.played[0]),
+            "agent_user": config.agent_user(config.all_steps[0]),
             "healthcheck": own.healthcheck,
             "solution_env": resolve_env(config.solution.env),
         }
 
-    def _unsupported(self) -> list[str]:
+    def _unsupported_features(self) -> list[str]:
+        """Name the features that panebench lacks, and that the task uses in its task.toml or by its files."""
         config = self.config
-        separate = [step for step in config.played if config.verifier_environment(step)]
+        separate = [step for step in config.all_steps if config.verifier_environment(step)]
         folders = [
             f"{self.folder}/environment",
-            *(f for step in separate for f in self._folders(step, "tests")),
+            *(f for step in separate for f in self._existing_folders(step, "tests")),
         ]
         files = {
             "a Compose file": [f"{folder}/{_COMPOSE}" for folder in folders],
             # Harbor loads it as the conversation so far, which the instruction then continues.
             f"a {_TRAJECTORY}": [
-                f"{own}/{_TRAJECTORY}" for own in (self.folder, *map(self._own, config.steps))
+                f"{own}/{_TRAJECTORY}" for own in (self.folder, *map(self._step_folder, config.steps))
             ],
         }
-        return config.unsupported() + [name for name, paths in files.items() if any(map(exists, paths))]
+        return config.unsupported_features() + [
+            name for name, paths in files.items() if any(map(exists, paths))
+        ]
 
-    def _own(self, step: StepConfig) -> str:
+    def _step_folder(self, step: StepConfig) -> str:
         return f"{self.folder}/steps/{step.name}" if step.name else self.folder
 
-    def _folders(self, step: StepConfig, name: str) -> list[str]:
-        """Those that exist: the task's, then the step's."""
-        paths = [f"{self.folder}/{name}", *([f"{self._own(step)}/{name}"] if step.name else [])]
+    def _existing_folders(self, step: StepConfig, name: str) -> list[str]:
+        """Return the task's subfolder of that name and then the step's, as far as they exist."""
+        paths = [f"{self.folder}/{name}", *([f"{self._step_folder(step)}/{name}"] if step.name else [])]
         return [path for path in paths if isdir(path)]
 
     def _tree(self, folders: list[str], script: str = "") -> FileTree:
-        return FileTree(folders, self.folder, self.room, script)
+        return FileTree(folders, self.folder, self.memory, script)
 
-    def _turn(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
+    def _prompt_fields(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
+        """Return the fields that a Harbor step shares with a step of a YAML spec."""
         return {
-            "prompt": _prompt(f"{self._own(step)}/instruction.md"),
+            "prompt": _read_prompt(f"{self._step_folder(step)}/instruction.md"),
             "verify": _TEST,
             "timeout": step.agent.timeout_sec or self.config.agent.timeout_sec or _AGENT_TIMEOUT,
-            **({"solution": _SOLVE} if read.solution else {}),
+            "solution": _SOLVE if read.solution else "",
         }
 
-    def _step(self, step: StepConfig) -> HarborStep:
-        solutions = [path for path in self._folders(step, "solution")[-1:] if isfile(f"{path}/solve.sh")]
-        has_inputs = step.name and isdir(f"{self._own(step)}/workdir")
-        least = step.min_reward
+    def _read_step(self, step: StepConfig) -> HarborStep:
+        """Return a step's verifier, solution, input files, healthcheck and lowest rewards."""
+        solutions = [
+            path for path in self._existing_folders(step, "solution")[-1:] if isfile(f"{path}/solve.sh")
+        ]
+        has_inputs = step.name and isdir(f"{self._step_folder(step)}/workdir")
+        minimum = step.min_reward
         return HarborStep(
-            self._verifier(step),
+            self._read_verifier(step),
             self._tree(solutions, "solve.sh") if solutions else None,
-            self._tree([f"{self._own(step)}/workdir"]) if has_inputs else None,
+            self._tree([f"{self._step_folder(step)}/workdir"]) if has_inputs else None,
             step.healthcheck,
-            {} if least is None else least if isinstance(least, dict) else {"reward": least},
+            {} if minimum is None else minimum if isinstance(minimum, dict) else {"reward": minimum},
         )
 
-    def _verifier(self, step: StepConfig) -> VerifierConfig:
-        config, separate, image = self.config, None, {}
-        if environment := config.verifier_environment(step):
-            image = self._image_with_tests(step)
-            separate = self._setting(environment, config.verifier_network(step), image)
+    def _read_verifier(self, step: StepConfig) -> VerifierConfig:
+        """Return how a step's tests are run. What the step does not set is the task's."""
+        config = self.config
+        environment = config.verifier_environment(step)
+        image = self._verifier_image_fields(step) if environment else {}
+        separate = (
+            self._container_config(environment, config.verifier_network(step), image) if environment else None
+        )
         hooks = (*config.verifier.collect, *step.verifier.collect)
         return VerifierConfig(
-            None if image else self._tests(step),
+            None if image else self._read_tests(step),
             resolve_env(config.verifier.env | step.verifier.env),
             step.verifier.user or config.verifier.user,
             # Under Harbor a step does not inherit this one.
             (step if step.name else config).verifier.timeout_sec or _VERIFIER_TIMEOUT,
             tuple(hook for hook in hooks if hook.service == MAIN_SERVICE),
             separate,
-            self._artifacts(step) if separate else (),
+            self._list_artifacts(step) if separate else (),
         )
 
-    def _tests(self, step: StepConfig) -> FileTree:
-        folders = self._folders(step, "tests")
+    def _read_tests(self, step: StepConfig) -> FileTree:
+        """Return the task's tests/ with the step's laid over it. Raise if neither has a test.sh."""
+        folders = self._existing_folders(step, "tests")
         if not any(isfile(f"{folder}/test.sh") for folder in folders):
-            raise UsageError(f"{self._own(step)}/tests/test.sh: no such file. A Harbor task needs it.")
+            raise UsageError(
+                f"{self._step_folder(step)}/tests/test.sh: no such file. A Harbor task needs it."
+            )
         return self._tree(folders, "test.sh")
 
-    def _artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
+    def _list_artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
+        """Return what a step's separate verifier gets from the agent's container."""
         listed = (*self.config.artifacts, *step.artifacts)
         ours = [one for one in listed if (one.service or MAIN_SERVICE) == MAIN_SERVICE]
         if not all(one.source.strip("/") for one in ours):
             raise UsageError(f"{self.folder}/task.toml: an artifact is empty or /. Name a file or folder.")
-        is_listed = any(one.source.rstrip("/") == _PUBLISHED for one in ours)
-        return tuple(ours if is_listed else [Artifact(source=_PUBLISHED), *ours])
+        is_listed = any(one.source.rstrip("/") == _DEFAULT_ARTIFACTS for one in ours)
+        return tuple(ours if is_listed else [Artifact(source=_DEFAULT_ARTIFACTS), *ours])
 
-    def _image_with_tests(self, step: StepConfig) -> dict[str, Any]:
-        """A separate verifier's own, if it has one: the step's before the task's, a name before a build."""
-        of_step = [(step.verifier, self._own(step))] if step.name else []
+    def _verifier_image_fields(self, step: StepConfig) -> dict[str, Any]:
+        """Return a separate verifier's own image, if any: the step's first, and a name before a build."""
+        of_step = [(step.verifier, self._step_folder(step))] if step.name else []
         for verifier, folder in [*of_step, (self.config.verifier, self.folder)]:
             if verifier.environment and verifier.environment.docker_image:
                 return {"image": verifier.environment.docker_image}
@@ -224,7 +251,8 @@ class _Reader:
                 return {"image": "tests/Dockerfile", "context": BuildContext(f"{folder}/tests")}
         return {}
 
-    def _image(self) -> dict[str, Any]:
+    def _agent_image_fields(self) -> dict[str, Any]:
+        """Return the agent's image by its name, with any input files, or else by its Dockerfile's folder."""
         folder, reference = f"{self.folder}/environment", self.config.environment.docker_image
         has_dockerfile = isfile(f"{folder}/Dockerfile")
         if reference:
@@ -236,13 +264,14 @@ class _Reader:
             )
         return {"image": "environment/Dockerfile", "context": BuildContext(folder)}
 
-    def _setting(
+    def _container_config(
         self, environment: Environment, network: str, image: dict[str, Any] | None = None
     ) -> ContainerConfig:
+        """Return the container that an [environment] table describes. Without `image`, it has the agent's."""
         if (workdir := environment.workdir) and not (workdir.startswith("/") and workdir.isprintable()):
             raise UsageError(f"{self.folder}/task.toml: workdir: it must be an absolute path.")
         return ContainerConfig(
-            **(image or self._image()),
+            **(image or self._agent_image_fields()),
             workdir=workdir and posixpath.normpath(workdir),
             net=network != "no-network",
             cpus=environment.cpus,

@@ -1,6 +1,6 @@
 """A Harbor task: a `Task` with parts that no YAML spec can express.
 
-Only `specs/` and `trials/harbor/` use these types. All other code asks the methods that `Task` declares.
+Only `specs/` and the environments use these types. All other code asks the methods that `Task` declares.
 """
 
 import re
