@@ -15,10 +15,10 @@ from panebench.builtin.chat import Chat
 from panebench.builtin.loop import Loop
 from panebench.host import stopping
 from panebench.sandbox.container import Container
+from panebench.terminal.addresses import Address
 from panebench.terminal.driver import Driver
 from panebench.terminal.recording import Recording
 from panebench.terminal.screen import Screen
-from panebench.terminal.tmux import Address
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
 

@@ -43,8 +43,7 @@ import panebench.__main__
 from panebench.host import ownership, stopping
 from panebench.host.processes import all_processes
 from panebench.terminal.driver import Driver
-from panebench.terminal.pane import Pane
-from panebench.terminal.tmux import private_server
+from panebench.terminal.pane import Pane, private_server
 from panebench.trials.grade import finish_without_running
 from panebench.trials.trial import run_trial
 from tests.fake_engine import FakeEngine

@@ -6,9 +6,8 @@ from collections import defaultdict
 import pytest
 
 from panebench.reports.watching import render_frame
-from panebench.terminal.addresses import list_runs
-from panebench.terminal.pane import Picture
-from panebench.terminal.tmux import Tmux
+from panebench.terminal.addresses import Picture, list_runs
+from panebench.terminal.pane import Tmux
 from tests import small_agent
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, leftovers_of, task, wait_for

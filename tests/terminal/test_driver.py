@@ -10,9 +10,8 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.terminal.driver import Driver
-from panebench.terminal.pane import Pane
+from panebench.terminal.pane import Pane, private_server
 from panebench.terminal.screen import Pattern, ScreenRules
-from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import NO_TRAFFIC, Traffic
 from tests.project import wait_for
 

@@ -8,9 +8,8 @@ import textwrap
 import pytest
 
 from panebench.terminal.driver import Driver
-from panebench.terminal.pane import Pane
+from panebench.terminal.pane import Pane, private_server
 from panebench.terminal.screen import Fault, Pattern, Screen, ScreenRules
-from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End
 
 AGENT = """

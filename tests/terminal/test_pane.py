@@ -6,7 +6,7 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.terminal.addresses import PaneLost, find_pane
-from panebench.terminal.driver import Driver, typable
+from panebench.terminal.driver import Driver, escape_for_typing
 from panebench.terminal.pane import Pane
 from panebench.terminal.recording import Recording, Replay
 from panebench.terminal.screen import Pattern, Screen, ScreenRules
@@ -49,9 +49,9 @@ def test_text_arrives_byte_for_byte_also_in_copy_mode(tmux):
 
 
 def test_no_control_character_is_left_to_act_as_a_key_or_end_a_paste():
-    assert typable("a\x1b[201~\x03\r\nb", multiline=True) == ("a␛[201~␃\nb", ("prompt_escaped",))
-    assert typable("a\nb\tc", multiline=False) == ("a b c", ("prompt_flattened",))
-    assert typable("a\r\nb", multiline=True) == ("a\nb", ())
+    assert escape_for_typing("a\x1b[201~\x03\r\nb", multiline=True) == ("a␛[201~␃\nb", ("prompt_escaped",))
+    assert escape_for_typing("a\nb\tc", multiline=False) == ("a b c", ("prompt_flattened",))
+    assert escape_for_typing("a\r\nb", multiline=True) == ("a\nb", ())
 
 
 @rig

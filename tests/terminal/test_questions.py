@@ -23,7 +23,7 @@ def played(frames, *, before="ready", sent="go", cap=60, traffic=NO_TRAFFIC):
             if ending := turn.observe(Screen(tuple(rows.split("/"))), now := now + 0.05, traffic):
                 return pressed, ending
             if turn.questions.is_due:
-                turn.questions.answered(now)
+                turn.questions.note_answer(now)
                 pressed.append(number)
     return pressed, None
 

@@ -8,8 +8,7 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.terminal.addresses import find_pane
-from panebench.terminal.pane import Pane
-from panebench.terminal.tmux import Tmux, private_server
+from panebench.terminal.pane import Pane, Tmux, private_server
 from tests import tmux_builds
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -57,7 +56,7 @@ def watch_and_type(tmux, size):
     windows = ("list-windows", "-F", "#{window_width}x#{window_height} #{window_active} #{window-size}")
     before = tmux(*windows)
     with Pane(find_pane(tmux.socket, "hh-house:2")) as pane:
-        pane.record()
+        pane.start_recording()
         pane.paste("typed")
         pane.press(["Enter"])
         wait_for(lambda: "typed" in pane.capture().text)

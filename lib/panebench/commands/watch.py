@@ -20,8 +20,8 @@ from panebench.models.model import DEFAULT_MODEL
 from panebench.plan.options import Attachment
 from panebench.reports.console import Output
 from panebench.reports.watching import render_frame, styled_rows
-from panebench.terminal.addresses import RunningTrial, find_pane, list_runs
-from panebench.terminal.pane import Pane, Picture, take_picture
+from panebench.terminal.addresses import Picture, RunningTrial, find_pane, list_runs, take_picture
+from panebench.terminal.pane import Pane
 from panebench.terminal.screen import Pattern, Screen, ScreenRules
 from panebench.text import counted, one_line
 from panebench.trials.redaction import redact, redacted_line

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.ansi import AnsiDecoder
 from rich.text import Span, Text
 
-from panebench.terminal.pane import Picture
+from panebench.terminal.addresses import Picture
 from panebench.text import printable
 
 

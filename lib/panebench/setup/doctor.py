@@ -14,7 +14,7 @@ from panebench.plan.request import read_request
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Snippet
-from panebench.terminal.tmux import Tmux
+from panebench.terminal.pane import Tmux
 from panebench.text import counted
 from panebench.trials.attached_session import attach_to_agent
 

@@ -1,1 +1,1 @@
-"""Panes, typing, watching and recording. The only user of libtmux."""
+"""Drives an agent in a tmux pane: types into it, watches it and records it. The only user of libtmux."""

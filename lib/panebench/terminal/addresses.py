@@ -1,7 +1,10 @@
-"""Where a run says which panes hold its running trials, so that `watch` can look at them.
+"""Finds tmux panes, and takes pictures of them, without attaching a client.
 
-A run's board is a folder under its owner's name, with a file for the run and one for each running trial.
-A board that cannot be written only costs the view, so no fault here reaches a trial.
+A live agent's pane is found by its tmux target. The panes of running trials are found in a registry, for
+`watch`: each run has a folder with a file for itself and one for each running trial. A registry that cannot
+be written only costs that view, so no error there reaches a trial.
+
+Planning a run imports this module, so it calls tmux without libtmux, which is slow to load.
 """
 
 import secrets
@@ -18,7 +21,18 @@ from panebench.host import ownership
 from panebench.text import one_line
 from panebench.values import Value
 
-_RUN = "run.json"
+ANSWER_LIMIT = 20.0  # seconds, for any command of tmux
+_REGISTRY_SUFFIX = "-board"
+_RUN_FILE = "run.json"
+_PANE_FIELDS = (
+    *("socket_path", "session_id", "session_name"),
+    *("window_id", "window_index", "window_active", "window_name"),
+    *("pane_id", "pane_pid", "pane_index", "pane_active"),
+)
+
+
+class PaneLost(RigError):
+    """The pane or its tmux server has gone, or does not answer."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,77 @@ class Address:
     session: str  # ids such as $0 and %3, which unlike names never match by prefix
     pane: str
     pid: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    rows: tuple[str, ...]  # with the escape codes of their colours
+    width: int
+    height: int
+
+
+def find_pane(socket: str | None, target: str) -> Address:
+    """Return the pane that `target` names exactly. tmux would settle for a name that starts the same."""
+    advice = "Start the agent, or name its pane with --target and --tmux-socket."
+    try:
+        lines = _query(socket, "list-panes", "-a", "-F", "␟".join(f"#{{{name}}}" for name in _PANE_FIELDS))
+    except PaneLost as error:
+        raise RigError(f"no tmux server answers ({error}). {advice}") from None
+    wanted = target.replace(":=", ":").removeprefix("=")
+    panes = [dict(zip(_PANE_FIELDS, line.split("␟"), strict=False)) for line in lines]
+    found = {
+        one["pane_id"]: one for one in panes if len(one) == len(_PANE_FIELDS) and wanted in _targets(one)
+    }
+    if not found:
+        raise RigError(f"tmux has no pane {target}. {advice}")
+    if len(found) > 1:
+        raise RigError(f"{target} names several panes. Give --target one of {', '.join(found)}.")
+    (pane,) = found.values()
+    return Address(pane["socket_path"], pane["session_id"], pane["pane_id"], int(pane["pane_pid"]))
+
+
+def _targets(pane: dict[str, str]) -> set[str]:
+    """Return each tmux target that names the pane: by its own id, its window's or its session's."""
+    sessions = (pane["session_name"], pane["session_id"])
+    windows = {
+        f"{session}:{pane[field]}" for session in sessions for field in ("window_index", "window_name")
+    }
+    windows.add(pane["window_id"])
+    targets = {pane["pane_id"], *(f"{window}.{pane['pane_index']}" for window in windows)}
+    if pane["pane_active"] == "1":
+        targets |= windows
+        if pane["window_active"] == "1":
+            targets |= {*sessions, f"{pane['session_name']}:"}
+    return targets
+
+
+def take_picture(address: Address) -> Picture | None:
+    """Capture a pane in colour, or return None if it has gone. No key can reach it, and its size stays."""
+    size = ("display-message", "-p", "-t", address.pane, "#{pane_width} #{pane_height}")
+    try:
+        first, *rows = _query(address.socket, *size, ";", "capture-pane", "-p", "-e", "-t", address.pane)
+        width, height = map(int, first.split())
+    except (PaneLost, ValueError):
+        return None
+    return Picture(tuple(rows), width, height)
+
+
+def _query(socket: str | None, *arguments: str) -> list[str]:
+    """Run tmux commands, and return the lines that they print, without empty ones at the end."""
+    check_tmux_installed()
+    command = ["tmux", "-u", *(("-S", socket) if socket else ()), *arguments]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=ANSWER_LIMIT)
+    except subprocess.TimeoutExpired:
+        raise PaneLost(f"tmux did not answer in {ANSWER_LIMIT:g} s.") from None
+    if done.returncode != 0:
+        raise PaneLost(f"tmux: {one_line(done.stderr.decode(errors='replace')) or 'it was interrupted'}")
+    return done.stdout.decode(errors="backslashreplace").rstrip("\n").split("\n")
+
+
+def check_tmux_installed() -> None:
+    if not shutil.which("tmux"):
+        raise RigError("tmux is not installed. Install it with your package manager, or use ./run.")
 
 
 class Run(Value):
@@ -48,108 +133,48 @@ class LiveRun:
     trials: tuple[RunningTrial, ...]
 
 
-def _own() -> Path:
-    return ownership.runtime_folder() / f"{ownership.current_owner()}-board"
-
-
 @contextmanager
 def register_run(store: Path, *, is_remote: bool) -> Iterator[None]:
+    """List this process's run in the registry for the length of the block."""
     with suppress(OSError, RigError, ValueError):
-        _own().mkdir(exist_ok=True)
-        (_own() / _RUN).write_text(Run(store=store.resolve(), is_remote=is_remote).model_dump_json(), "utf-8")
+        _own_registry().mkdir(exist_ok=True)
+        run = Run(store=store.resolve(), is_remote=is_remote)
+        (_own_registry() / _RUN_FILE).write_text(run.model_dump_json(), "utf-8")
     try:
         yield
     finally:
         with suppress(RigError):
-            ownership.remove_tree(_own())
+            ownership.remove_tree(_own_registry())
 
 
 @contextmanager
 def register_trial(task: str, description: str, address: Address) -> Iterator[None]:
-    """Does nothing in a process that has no board."""
+    """List a trial's pane for the length of the block, if this process has registered a run."""
     name = f"trial-{secrets.token_hex(8)}.json"
     with suppress(OSError, RigError, ValueError):
         running = RunningTrial(task=task, description=description, address=address, since=time.time())
-        (_own() / name).write_text(running.model_dump_json(), "utf-8")
+        (_own_registry() / name).write_text(running.model_dump_json(), "utf-8")
     try:
         yield
     finally:
         with suppress(OSError, RigError):
-            (_own() / name).unlink()
+            (_own_registry() / name).unlink()
 
 
 def list_runs() -> Iterator[LiveRun]:
-    """Of this user's live runs. A file that is half written or just removed is passed over."""
+    """Yield this user's live runs. A file that is half written or just removed is passed over."""
     for folder in ownership.runtime_folder().iterdir():
-        if folder.name.endswith("-board") and ownership.is_alive(folder.name):
+        if folder.name.endswith(_REGISTRY_SUFFIX) and ownership.is_alive(folder.name):
             with suppress(OSError, ValueError):
-                run = Run.model_validate_json((folder / _RUN).read_bytes())
-                yield LiveRun(folder.name, run, tuple(_trials(folder)))
+                run = Run.model_validate_json((folder / _RUN_FILE).read_bytes())
+                yield LiveRun(folder.name, run, tuple(_read_trials(folder)))
 
 
-def _trials(folder: Path) -> Iterator[RunningTrial]:
+def _read_trials(folder: Path) -> Iterator[RunningTrial]:
     for path in folder.glob("trial-*.json"):
         with suppress(OSError, ValueError):
             yield RunningTrial.model_validate_json(path.read_bytes())
 
 
-ANSWER_LIMIT = 20.0
-
-
-class PaneLost(RigError):
-    """The pane or its tmux server has gone, or does not answer."""
-
-
-def find_pane(socket: str | None, target: str) -> Address:
-    """The pane that `target` names exactly. tmux would settle for a name that starts the same."""
-    fields = (
-        *("socket_path", "session_id", "session_name"),
-        *("window_id", "window_index", "window_active", "window_name"),
-        *("pane_id", "pane_pid", "pane_index", "pane_active"),
-    )
-    mend = "Start the agent, or name its pane with --target and --tmux-socket."
-    check_tmux_installed()
-    listing = ("list-panes", "-a", "-F", "␟".join(f"#{{{name}}}" for name in fields))
-    command = ["tmux", "-u", *(("-S", socket) if socket else ()), *listing]
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=ANSWER_LIMIT)
-    except subprocess.TimeoutExpired:
-        raise RigError(
-            f"no tmux server answers (tmux did not answer in {ANSWER_LIMIT:g} s.). {mend}"
-        ) from None
-    if done.returncode != 0:
-        raise RigError(
-            f"no tmux server answers (tmux: {one_line(done.stderr.decode(errors='replace'))}). {mend}"
-        )
-    lines = done.stdout.decode(errors="backslashreplace").split("\n")
-    found = {}
-    for line in lines:
-        pane = dict(zip(fields, line.split("␟"), strict=False))
-        if len(pane) == len(fields) and target.replace(":=", ":").removeprefix("=") in _names(pane):
-            found[pane["pane_id"]] = Address(
-                pane["socket_path"], pane["session_id"], pane["pane_id"], int(pane["pane_pid"])
-            )
-    if not found:
-        raise RigError(f"tmux has no pane {target}. {mend}")
-    if len(found) > 1:
-        raise RigError(f"{target} names several panes. Give --target one of {', '.join(found)}.")
-    return next(iter(found.values()))
-
-
-def _names(pane: dict[str, str]) -> set[str]:
-    sessions = (pane["session_name"], pane["session_id"])
-    windows = {pane["window_id"]}
-    windows |= {
-        f"{session}:{pane[window]}" for session in sessions for window in ("window_index", "window_name")
-    }
-    names = {pane["pane_id"], *(f"{window}.{pane['pane_index']}" for window in windows)}
-    if pane["pane_active"] == "1":
-        names |= windows
-        if pane["window_active"] == "1":
-            names |= {*sessions, f"{pane['session_name']}:"}
-    return names
-
-
-def check_tmux_installed() -> None:
-    if not shutil.which("tmux"):
-        raise RigError("tmux is not installed. Install it with your package manager, or use ./run.")
+def _own_registry() -> Path:
+    return ownership.runtime_folder() / f"{ownership.current_owner()}{_REGISTRY_SUFFIX}"

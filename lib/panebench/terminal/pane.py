@@ -1,25 +1,38 @@
-"""One tmux pane: look at it, paste into it, press keys in it."""
+"""One tmux pane: captures it, pastes into it and presses keys in it, on a private server or the user's.
 
+Commands that act go through libtmux. A control-mode client with_output the pane's output and captures it.
+"""
+
+import os
+import queue
+import re
 import secrets
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from shlex import quote
 from typing import Self
 
+import libtmux
+
 from panebench.errors import RigError
 from panebench.host import ownership, stopping
 from panebench.host.processes import Process
-from panebench.terminal.addresses import ANSWER_LIMIT, Address, PaneLost
+from panebench.script import Script
+from panebench.terminal.addresses import ANSWER_LIMIT, Address, PaneLost, check_tmux_installed
 from panebench.terminal.recording import Recording
 from panebench.terminal.screen import Screen
-from panebench.terminal.tmux import ControlClient, Tmux
 
+_SIZE = ("-x", "120", "-y", "36")
+_CONFIG = Path(__file__).with_name("tmux.conf")
+_OCTAL = re.compile(rb"\\([0-7]{3})")
+_WATCHDOG = Script(__file__, "watchdog.sh")
+_PANE_GONE = "the agent's pane or its tmux server has gone."
 # A tmux 3.2 server crashes if a pane with remain-on-exit dies while a control client is owed its output.
 # So there our own pane outlives its program, and we take no output from a session that has such a pane.
 _IS_FRAGILE = "#{m:3.2*,#{version}}"
@@ -40,8 +53,8 @@ class Pane:
             "list-panes", "-s", "-t", address.session, "-F", _IS_FRAGILE + " #{remain-on-exit}"
         )
         self._is_fragile = panes[0].startswith("1")
-        hears = not self._is_fragile or set(panes) == {"1 off"}
-        self._control = ControlClient(address, self._heard, hears=hears)
+        with_output = not self._is_fragile or set(panes) == {"1 off"}
+        self._control = ControlClient(address, self._on_output, with_output=with_output)
 
     def __enter__(self) -> Self:
         return self
@@ -49,25 +62,25 @@ class Pane:
     def __exit__(self, *_: object) -> None:
         self._control.close()
 
-    def _heard(self, data: bytes) -> None:
+    def _on_output(self, data: bytes) -> None:
         self.recording.add(data)
         self._drawn.set()
 
-    def record(self) -> None:
+    def start_recording(self) -> None:
         """Begin a new recording, from what the pane shows now."""
         screen = self.capture()
         recording = Recording(screen.width, len(screen.rows))
         recording.takes_paste = self.recording.takes_paste
-        (rows,) = self._control.ask(f"capture-pane -p -e -t {self.address.pane}")
+        (rows,) = self._control.run(f"capture-pane -p -e -t {self.address.pane}")
         if screen.text.strip():
             column, row = screen.cursor
             recording.add(("\r\n".join(rows) + f"\x1b[m\x1b[{row + 1};{column + 1}H").encode())
         self.recording = recording
 
     def launch(self, script: Path) -> int:
-        """Run a script in our own pane, and give its pid. The server ends when we do, even by SIGKILL."""
+        """Run a script in our own pane, and return its pid. The server ends when we do, even by SIGKILL."""
         pane = self.address.pane
-        self.record()
+        self.start_recording()
         command = (*(_HOLD if self._is_fragile else ()), "sh", str(script))
         return int(
             self._tmux(
@@ -78,9 +91,10 @@ class Pane:
         )
 
     def capture(self) -> Screen:
+        """Return what the pane shows now."""
         self._drawn.clear()
         pane = self.address.pane
-        rows, status = self._control.ask(
+        rows, status = self._control.run(
             f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'"
         )
         try:
@@ -90,12 +104,12 @@ class Pane:
             raise PaneLost("the agent's pane has gone.") from None
 
     def history(self, width: int) -> Screen:
-        """The screen below what has scrolled off it. A line that the terminal has wrapped is one row."""
-        (lines,) = self._control.ask(f"capture-pane -p -J -S -{_HISTORY_ROWS} -t {self.address.pane}")
+        """Return the scrollback and the screen. A line that the terminal has wrapped is one row."""
+        (lines,) = self._control.run(f"capture-pane -p -J -S -{_HISTORY_ROWS} -t {self.address.pane}")
         return Screen(tuple(line.rstrip() for line in lines), width=width)
 
     def exit_status(self) -> int | None:
-        """Of the program in our own dead pane. None if a signal ended it, or if it does not end."""
+        """Return the exit status of our own dead pane's program. None if it was killed, or does not end."""
         show = ("display-message", "-p", "-t", self.address.pane)
         pid, _, ended = self._tmux(*show, "#{pane_pid} #{" + _ENDED + "}")[0].partition(" ")
         if ended:
@@ -109,7 +123,7 @@ class Pane:
         return int(status[0]) if any(status) else None
 
     def wait(self, seconds: float) -> bool:
-        """Until something was drawn since the last look, or the time is up."""
+        """Wait until something is drawn after the last capture, and return whether that came in time."""
         drawn = self._drawn.wait(max(0.0, min(seconds, stopping.POLL)))
         stopping.check()
         return drawn
@@ -123,7 +137,7 @@ class Pane:
             file.write(text.encode(errors="replace"))
             file.flush()
             try:
-                self._guarded(
+                self._send_if_writable(
                     f"paste-buffer -p -r -d -b {buffer}", before=("load-buffer", "-b", buffer, file.name, ";")
                 )
             except RigError:
@@ -132,33 +146,147 @@ class Pane:
                 raise
 
     def press(self, keys: Sequence[str], times: int = 1) -> None:
-        self._guarded(f"send-keys -N {times}", after=f" -- {' '.join(map(quote, keys))}")
+        self._send_if_writable(f"send-keys -N {times}", after=f" -- {' '.join(map(quote, keys))}")
 
-    def _guarded(self, command: str, *, after: str = "", before: Sequence[str] = ()) -> None:
+    def _send_if_writable(self, command: str, *, after: str = "", before: Sequence[str] = ()) -> None:
+        """Run a tmux command that types into the pane, or raise if the pane cannot safely take input."""
         # Pasting into a dead pane crashes the tmux 3.3 server, so the check and the act are one command.
         # Copy mode would swallow keys, and synchronize-panes would type them into the user's other panes.
         pane = self.address.pane
-        unfit = "#{||:" + _DEAD + ",#{||:#{pane_synchronized},#{pane_input_off}}}"
+        is_unwritable = "#{||:" + _DEAD + ",#{||:#{pane_synchronized},#{pane_input_off}}}"
         why = "#{?" + _DEAD + ",has exited,is synchronized or has its input switched off. Undo that in tmux}"
         act = f"copy-mode -q -t {pane} ; {command} -t {pane}{after}"
         refuse = f"display-message -p -t {pane} '{why}'"
-        if said := self._tmux(*before, "if-shell", "-F", "-t", pane, unfit, refuse, act):
-            raise RigError(f"the agent's pane {said[0]}.")
+        if refusal := self._tmux(*before, "if-shell", "-F", "-t", pane, is_unwritable, refuse, act):
+            raise RigError(f"the agent's pane {refusal[0]}.")
 
 
-@dataclass(frozen=True)
-class Picture:
-    rows: tuple[str, ...]  # with the escape codes of their colours
-    width: int
-    height: int
+class Tmux:
+    def __init__(self, socket: str | None, config: Path | None = None) -> None:
+        check_tmux_installed()
+        self._server = libtmux.Server(socket_path=socket, config_file=str(config) if config else None)
+
+    def __call__(self, *arguments: str) -> list[str]:
+        """Run tmux commands, which a lone ";" separates, and return the lines that they print."""
+        # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
+        answer = stopping.run_in_background(lambda: self._server.cmd("-u", *arguments))
+        try:
+            done = answer.result(ANSWER_LIMIT)
+        except TimeoutError:
+            raise PaneLost(f"tmux did not answer in {ANSWER_LIMIT:g} s.") from None
+        if done.returncode != 0:
+            raise PaneLost(f"tmux: {' '.join(done.stderr) or 'it was interrupted'}")
+        return done.stdout
 
 
-def take_picture(address: Address) -> Picture | None:
-    """None if the pane has gone."""
-    size = ("display-message", "-p", "-t", address.pane, "#{pane_width} #{pane_height}")
+@contextmanager
+def private_server(folder: Path) -> Iterator[Address]:
+    """Start a tmux server with one pane, which waits for `Pane.launch`, and kill it after the block.
+
+    Each trial has its own: one agent's flood of output then cannot slow another, and tmux 3.3 can
+    crash when control clients come and go side by side.
+    """
+    socket = str(folder / "tmux")
+    tmux = Tmux(socket, _CONFIG)
     try:
-        first, *rows = Tmux(address.socket)(*size, ";", "capture-pane", "-p", "-e", "-t", address.pane)
-        width, height = map(int, first.split())
-    except (PaneLost, ValueError):
-        return None
-    return Picture(tuple(rows), width, height)
+        ids = "#{session_id} #{pane_id} #{pane_pid}"
+        start = ("new-session", "-d", *_SIZE, "-P", "-F", ids, "sleep", "60")
+        # tmux 3.2 gives a new session the size of its client. After resize-window, no client has a say.
+        session, pane, pid = tmux(*start, ";", "resize-window", *_SIZE)[0].split()
+        yield Address(socket, session, pane, int(pid))
+    finally:
+        with suppress(RigError):
+            tmux("kill-server")
+
+
+class ControlClient:
+    """A control-mode client of tmux: it hears a pane's output as it comes, and captures it in microseconds.
+
+    Unlike `pipe-pane` it takes nothing that the user may be using, and it has no say in any window's size.
+    """
+
+    def __init__(self, address: Address, on_output: Callable[[bytes], None], *, with_output: bool) -> None:
+        flags = "ignore-size" if with_output else "ignore-size,no-output"
+        self._prefix = f"%output {address.pane} ".encode()
+        self._on_output = on_output
+        self._answers: queue.SimpleQueue[tuple[bool, list[str]] | None] = queue.SimpleQueue()
+        # Naming the session, not the pane, keeps the user's current window; -E keeps its environment.
+        attach = ["attach-session", "-E", "-f", flags, "-t", address.session]
+        self._process = subprocess.Popen(
+            ["tmux", "-u", "-N", "-S", address.socket, "-C", *attach],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name != "TMUX"},
+            start_new_session=True,
+        )
+        # If we are killed, the client can wait for ever to hand over its output, attached to the server.
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG.text, "sh", str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._read_output, daemon=True)
+        self._reader.start()
+        try:
+            self._next_answer()  # that of attach-session
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_output(self) -> None:
+        """Read the client's lines until it ends: pass on the pane's output, and queue commands' answers."""
+        assert self._process.stdout
+        guard: bytes | None = None  # the rest of the %begin line of the answer that we are in
+        block: list[str] = []
+        first = True
+        with self._process.stdout as lines:
+            for raw in lines:
+                line = raw.removesuffix(b"\n")
+                if guard is None:
+                    if line.startswith(self._prefix):
+                        escaped = line.removeprefix(self._prefix)
+                        self._on_output(_OCTAL.sub(lambda match: bytes([int(match[1], 8)]), escaped))
+                    elif line.startswith(b"%begin "):
+                        guard, block = line.removeprefix(b"%begin "), []
+                elif line in (b"%end " + guard, b"%error " + guard):
+                    if first or guard.endswith(b" 1"):  # else it answers one of the user's hooks
+                        self._answers.put((line.startswith(b"%end"), block))
+                    guard, first = None, False
+                else:
+                    block.append(line.decode(errors="replace"))
+        self._answers.put(None)
+
+    def _next_answer(self) -> list[str]:
+        try:
+            answer = self._answers.get(timeout=ANSWER_LIMIT)
+        except queue.Empty:
+            answer = None
+        if answer is None or not answer[0]:
+            self.close()  # later answers would be out of step
+            raise PaneLost(_PANE_GONE)
+        return answer[1]
+
+    def run(self, *commands: str) -> list[list[str]]:
+        """Run tmux commands, and return the lines that each prints."""
+        assert self._process.stdin
+        try:
+            self._process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+            self._process.stdin.flush()
+        except (OSError, ValueError):
+            raise PaneLost(_PANE_GONE) from None
+        return [self._next_answer() for _ in commands]
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with self._watchdog:
+            self._watchdog.kill()
+        with suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

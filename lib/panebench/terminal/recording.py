@@ -1,4 +1,4 @@
-"""A pane's output, kept as an asciicast, and replayed to find frames that came and went between looks."""
+"""A pane's output, kept as an asciicast, and replayed to find frames that came and went between captures."""
 
 import codecs
 import json
@@ -11,9 +11,9 @@ import pyte
 
 from panebench.terminal.screen import Screen
 
-_MOST_BYTES = 16 * 2**20
-_MOST_CELLS = 1000  # columns or rows
-_MOST_DRAWN = 2**17  # characters at the end: many screens' worth, which pyte draws in under a second
+_MAX_BYTES = 16 * 2**20
+_MAX_CELLS = 1000  # columns or rows
+_MAX_DRAWN = 2**17  # characters at the end: many screens' worth, which pyte draws in under a second
 _PASTE_MODE = re.compile(r"\x1b\[\?2004([hl])")
 
 
@@ -27,37 +27,38 @@ class Recording:
         self.takes_paste = False  # the program has asked for bracketed paste
 
     def add(self, data: bytes) -> None:
-        if self._size > _MOST_BYTES:
+        """Append output of the pane's program."""
+        if self._size > _MAX_BYTES:
             return
         self._size += len(data)
         text = self._decoder.decode(data)
         if modes := _PASTE_MODE.findall(text):
             self.takes_paste = modes[-1] == "h"
-        if self._size > _MOST_BYTES:
+        if self._size > _MAX_BYTES:
             text += "\r\n[the recording stops here, at 16 MiB]"
         self.events.append((time.monotonic() - self._start, text))
 
     def asciicast(self, *secrets: str) -> str:
-        """The recording as asciicast v2, with the secrets starred out, also where one spans two writes."""
+        """Return the recording as asciicast v2, with secrets starred out, also one that spans two writes."""
         events = list(self.events)
         whole = "".join(text for _, text in events)
         for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
             whole = whole.replace(secret, "*" * len(secret))
-        lines, start = [json.dumps(self._header | {"idle_time_limit": 2})], 0
+        lines = [json.dumps(self._header | {"idle_time_limit": 2})]
+        start = 0
         for at, text in events:
-            lines.append(
-                json.dumps([round(at, 4), "o", whole[start : start + len(text)]], ensure_ascii=False)
-            )
+            starred = whole[start : start + len(text)]
+            lines.append(json.dumps([round(at, 4), "o", starred], ensure_ascii=False))
             start += len(text)
         return "\n".join(lines) + "\n"
 
 
 def last_screen(asciicast: bytes) -> str:
-    """What a stored recording ends on. A damaged one gives what can be read of it."""
+    """Return the screen on which a stored recording ends. A damaged one gives what can be read of it."""
     header, *lines = asciicast.split(b"\n")
     try:
         size = json.loads(header)
-        screen = pyte.Screen(min(size["width"], _MOST_CELLS), min(size["height"], _MOST_CELLS))
+        screen = pyte.Screen(min(size["width"], _MAX_CELLS), min(size["height"], _MAX_CELLS))
     except (ValueError, LookupError, TypeError):
         return ""
     texts = []
@@ -65,15 +66,15 @@ def last_screen(asciicast: bytes) -> str:
         with suppress(ValueError, LookupError, TypeError):
             texts.append(str(json.loads(line)[2]))
     stream = pyte.Stream(screen)
-    for piece in re.split(r"(?=\x1b)", "".join(texts)[-_MOST_DRAWN:]):
+    for piece in re.split(r"(?=\x1b)", "".join(texts)[-_MAX_DRAWN:]):
         try:
             stream.feed(piece)
         except Exception:  # pyte fails in many ways on sequences that it does not know
             screen.ensure_vbounds()
-    return "\n".join(_row(screen, number) for number in range(screen.lines)).strip("\n")
+    return "\n".join(_row_text(screen, number) for number in range(screen.lines)).strip("\n")
 
 
-def _row(screen: pyte.Screen, number: int) -> str:
+def _row_text(screen: pyte.Screen, number: int) -> str:
     line = screen.buffer[number]
     return "".join(line[column].data for column in range(screen.columns)).rstrip()
 
@@ -84,17 +85,17 @@ class Replay:
     def __init__(self, recording: Recording, start: Screen) -> None:
         self._recording, self._start = recording, start
         self._next = len(recording.events)
-        self._frames: Iterator[Screen | None] | None = None
+        self._frames = self._draw()
 
     def frames(self, most: int = 300) -> Iterator[Screen]:
-        """The frames since the last call, half-drawn ones too."""
-        self._frames = self._frames or self._draw()
+        """Yield the frames that were drawn since the last call, half-drawn ones too."""
         for _ in range(most):
             if (frame := next(self._frames)) is None:
                 return
             yield frame
 
     def _draw(self) -> Iterator[Screen | None]:
+        """Feed the recording to a terminal emulator. Yield each frame, and None when there is no more yet."""
         start = self._start
         screen = pyte.Screen(start.width, len(start.rows))
         stream = pyte.Stream(screen)
@@ -118,6 +119,6 @@ class Replay:
                     continue
                 if screen.dirty or title != screen.title:
                     for number in screen.dirty & set(range(len(rows))):
-                        rows[number] = _row(screen, number)
+                        rows[number] = _row_text(screen, number)
                     screen.dirty.clear()
                     yield Screen(tuple(rows), screen.title, start.width)

@@ -9,6 +9,7 @@ from functools import cached_property
 from panebench.errors import RigError
 
 _AT_BORDER = re.compile(r" ([^\s│┃║]+)[│┃║]$", re.MULTILINE)
+_BORDER = re.compile("[│┃║\n]|$")
 _BETWEEN_PANELS = re.compile("[│┃║]")
 _WORDS = re.compile(r"(?!\s*[─-╿]).*\w")  # of a message, and not of a box or a bare prompt
 
@@ -26,7 +27,7 @@ class Screen:
         return "\n".join(self.rows)
 
     def find_truncations(self, name: str) -> list[str]:
-        """The words that run into the right-hand border, and that may thus be `name`, cut short."""
+        """List the words that run into the right-hand border, and that may thus be `name`, cut short."""
         return [word for word in _AT_BORDER.findall(self.text) if name.startswith(word)]
 
     def unwrapped(self, row: int, text: str, others: Container[int] = ()) -> str:
@@ -36,39 +37,41 @@ class Screen:
         in a gutter that stays blank below. `others` are rows that are known to hold something else.
         """
         text = text.strip()
-        row, last = row + text.count("\n"), text.rpartition("\n")[2]
+        row += text.count("\n")
+        last = text.rpartition("\n")[2]
         line = self.rows[row] if row < len(self.rows) else ""
         before, found, after = line.rpartition(last) if last else ("", "", "")
         if not found or len(line) > self.width or _BETWEEN_PANELS.split(after)[0].strip():
             return text
-        panel, is_closed = len(_BETWEEN_PANELS.findall(before)), bool(_BETWEEN_PANELS.search(after))
+        panel = len(_BETWEEN_PANELS.findall(before))
+        is_closed = bool(_BETWEEN_PANELS.search(after))
         first, *later = (_BETWEEN_PANELS.split(one, 0 if is_closed else panel) for one in self.rows[row:])
         previous = first[panel]
-        room = len(previous) + (0 if is_closed else self.width - len(line))
+        width = len(previous) + (0 if is_closed else self.width - len(line))
         gutter = " " * len(first[0]) if panel == 1 and first[0].strip() else None
         for number, cells in enumerate(later, row + 1):
             if number in others or len(cells) <= panel:
                 break
-            joint = _joint(previous, cells[panel], room)
-            if joint == "\n" and cells[0] != gutter:
+            separator = _separator(previous, cells[panel], width)
+            if separator == "\n" and cells[0] != gutter:
                 break
             previous = cells[panel]
-            text += joint + previous.strip()
+            text += separator + previous.strip()
         return text.strip()
 
     def format_rows(self) -> str:
-        """For an error message: the rows that hold anything but borders."""
+        """Format the rows that hold anything but borders, for an error message."""
         return "\n".join(f"  | {row}" for row in self.rows if row.strip(" │┃║"))
 
 
-def _joint(row: str, following: str, room: int) -> str:
-    """What stood between two rows of a panel that has `room` columns, before they were wrapped."""
+def _separator(row: str, following: str, width: int) -> str:
+    """Return what stood between two rows of a panel before they were wrapped: "", a space or a newline."""
     if not (row.strip() and _WORDS.match(following)):
         return "\n"
     used, last, first = len(row.rstrip()), row.split()[-1], following.split()[0]
-    if used >= room - 1 and len(last + first) > room - 2:  # one word that is longer than a row
+    if used >= width - 1 and len(last + first) > width - 2:  # one word that is longer than a row
         return ""
-    return " " if used + len(first) + 2 > room else "\n"
+    return " " if used + len(first) + 2 > width else "\n"
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,6 @@ class Hit:
     group: str  # the first group, else the whole match
 
 
-_BORDER = re.compile("[│┃║\n]|$")
-
-
 @dataclass(frozen=True)
 class Pattern:
     regex: re.Pattern[str]
@@ -88,6 +88,7 @@ class Pattern:
     in_title: bool = False
 
     def hits(self, screen: Screen) -> list[Hit]:
+        """List the pattern's matches in the part of the screen that it applies to."""
         if self.in_title:
             numbers, text = [0], screen.title
         elif self.last:
@@ -160,27 +161,28 @@ class ScreenRules:
     def state(self, screen: Screen) -> State:
         if screen.dead:
             return State.DEAD
-        if self.dialog(screen):
+        if self.find_dialog(screen):
             return State.DIALOG
         if self.busy and self.busy.matches(screen):
             return State.BUSY
         return State.IDLE if self.idle.matches(screen) else State.UNKNOWN
 
-    def dialog(self, screen: Screen) -> Dialog | None:
+    def find_dialog(self, screen: Screen) -> Dialog | None:
         return next((dialog for dialog in self.dialogs if dialog.pattern.matches(screen)), None)
 
     def input_text(self, screen: Screen) -> str | None:
-        """The text in the input box, or None if we cannot see the box."""
+        """Return the text in the input box, or None if we cannot see the box."""
         hits = self.input.hits(screen) if self.input else []
         return hits[-1].group if hits else None
 
     def known_rows(self, screen: Screen) -> set[int]:
-        """The rows on which something starts that the profile knows, such as the input box."""
+        """Return the rows on which something starts that the profile knows, such as the input box."""
         patterns = (self.idle, self.busy, self.input, self.done, self.summary)
         on_screen = (pattern for pattern in patterns if pattern and not pattern.in_title)
         return {hit.row for pattern in on_screen for hit in pattern.hits(screen)}
 
     def is_online(self, screen: Screen) -> bool:
+        """Whether the screen shows the agent connected to its model, if the profile has a sign of that."""
         return self.online is None or self.online.matches(screen)
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from panebench.terminal.new_matches import CONFIRM, NewMatches, Questions, find_echo_row, strip_layout
+from panebench.terminal.new_matches import CONFIRM_SECS, NewMatches, Questions, find_echo_row, strip_layout
 from panebench.terminal.screen import Fault, Hit, Screen, ScreenRules, State
 
 _OFFLINE_GRACE = 3.0
-_MOST_ROWS = 400
-_TOOL_START = 2.0  # an agent that looks idle may be about to start the tool that the model asked for
+_MAX_ROWS = 400
+_TOOL_START_SECS = 2.0  # an agent that looks idle may be about to start a tool that the model asked for
 
 
 class End(Enum):
@@ -67,62 +67,65 @@ class Turn:
 
     @property
     def new_text(self) -> str:
-        """The rows that came up in this turn."""
+        """The rows that appeared on the screen in this turn."""
         return "\n".join(self._new_rows)
 
     @property
     def is_closing(self) -> bool:
-        """The agent has said that it is done."""
-        return bool(self._done and self._done.fresh)
+        """Whether the screen shows a new message that says that the agent is done."""
+        return bool(self._done and self._done.hits)
 
     @property
     def is_working(self) -> bool:
-        """As of the last look. An agent that owes a closing message may look idle meanwhile."""
+        """Whether the agent was at work on the last screen. It may look idle before its closing message."""
         is_over = self.is_closing or (self._quiet_since is not None and not self._done)
         return self.engaged and not is_over and not self.questions.is_open
 
-    def patience(self, now: float) -> float:
-        """How long until a look is due, though nothing is drawn."""
-        shows_error = any(self._unquoted(watch.fresh) for _, watch in self._errors)
-        if self.is_closing or self.questions.is_owed or shows_error:
-            return CONFIRM
+    def secs_until_next_capture(self, now: float) -> float:
+        """Return how long to wait before the next capture, even if nothing is drawn."""
+        shows_error = any(self._unquoted(matches.hits) for _, matches in self._errors)
+        if self.is_closing or self.questions.is_pending or shows_error:
+            return CONFIRM_SECS
         due = [self._limit, *([] if self._quiet_since is None else [self._quiet_since + self._settle])]
         return min((time - now for time in due if time > now), default=1.0)
 
     def observe(self, screen: Screen, now: float, traffic: Traffic = NO_TRAFFIC) -> Ending | None:
+        """Take the next screen, and return how the turn has ended, if it has."""
         state = self.rules.state(screen)
         if self.rules.approval and state is not State.DEAD:
-            self.questions.observe(screen, now, self._may_be_questions(screen, state, traffic))
+            self.questions.observe(screen, now, self._plausible_questions(screen, state, traffic))
             state = State.DIALOG if self.questions.is_open else state
-        self._settle = max(self.rules.settle, _TOOL_START * traffic.awaits_tool_result)
-        self._note(screen, state, now, traffic)
+        self._settle = max(self.rules.settle, _TOOL_START_SECS if traffic.awaits_tool_result else 0.0)
+        self._update(screen, state, now, traffic)
         waited = self.questions.waited + traffic.loading
         self._limit = max(self.cap + waited, self.rules.engage if traffic.is_loading else 0.0)
-        for fault, watch in self._errors:
+        for fault, matches in self._errors:
             # A reply that is still coming in may turn out to hold those words.
-            is_sure = screen.dead or (watch.confirmed(now) and not traffic.in_flight)
-            if is_sure and (hits := self._unquoted(watch.fresh)):
+            is_sure = screen.dead or (matches.is_confirmed(now) and not traffic.in_flight)
+            if is_sure and (hits := self._unquoted(matches.hits)):
                 return Ending(End.FAULT, now, fault, hits[-1].text)
         if state is State.DEAD:
-            return self._ended(End.DIED, now - waited, traffic)
+            return self._capped_ending(End.DIED, now - waited, traffic)
         if self._closed_at is not None and self._quiet_since is not None:
-            return self._ended(End.FINISHED, self._closed_at - waited, traffic)
+            return self._capped_ending(End.FINISHED, self._closed_at - waited, traffic)
         if self._offline_since is not None and now - self._offline_since >= _OFFLINE_GRACE:
             return Ending(End.OFFLINE, now)
         if not self.engaged:
             return Ending(End.NEVER_ENGAGED, now) if now >= self.rules.engage else None
         if self._quiet_since is not None and now - self._quiet_since >= self._settle:
-            return self._unless_broken(screen, self._ended(End.FINISHED, self._quiet_since - waited, traffic))
+            return self._error_or(
+                screen, self._capped_ending(End.FINISHED, self._quiet_since - waited, traffic)
+            )
         # An agent that was idle at the cap may finish settling, unless its closing message is still owed.
         settling = self._quiet_since is not None and self._quiet_since <= self.cap + waited
-        is_late = now >= self._limit + self.questions.waiting
-        if is_late and not (settling and (self._done is None or self._done.fresh)):
-            kind = End.UNHEARD if self.questions.is_unheard else End.TIMED_OUT
-            return self._unless_broken(screen, Ending(kind, self.cap))
+        is_late = now >= self._limit + self.questions.pending_secs
+        if is_late and not (settling and (self._done is None or self._done.hits)):
+            kind = End.UNHEARD if self.questions.is_answer_ignored else End.TIMED_OUT
+            return self._error_or(screen, Ending(kind, self.cap))
         return None
 
     def note_history(self, history: Screen) -> None:
-        """Take the pane's history from before the prompt, for `read_history`."""
+        """Remember the messages in the pane's history from before the prompt, for `read_history`."""
         if self.rules.summary:
             self._old_messages = {hit.text for hit in self.rules.summary.hits(history)}
 
@@ -145,26 +148,28 @@ class Turn:
             self.message = self._unwrapped(history, last)
 
     def _unwrapped(self, screen: Screen, hit: Hit) -> str:
+        """Return a message's whole text, with the rows onto which it was wrapped."""
         return screen.unwrapped(hit.row, hit.group, self.rules.known_rows(screen))
 
-    def excuses(self, ending: Ending, replies: str) -> bool:
-        """Whether that ending is for an error that the model only quotes. If so, the turn goes on."""
+    def dismiss_quoted_error(self, ending: Ending, replies: str) -> bool:
+        """Return whether an ending's error is only quoted by the model. If so, ignore it from now on."""
         is_quoted = ending.fault is not None and strip_layout(ending.evidence) in strip_layout(replies)
         if is_quoted:
             self._quoted.add(ending.evidence)
         return is_quoted
 
     def _unquoted(self, hits: list[Hit]) -> list[Hit]:
+        """Leave out the errors that the model only quotes."""
         return [hit for hit in hits if hit.text not in self._quoted]
 
-    def _ended(self, kind: End, secs: float, traffic: Traffic) -> Ending:
-        """Apply the cap to an agent that ended with no model call: its time was not start-up after all."""
+    def _capped_ending(self, kind: End, secs: float, traffic: Traffic) -> Ending:
+        """Make an ending. It is a timeout if the agent outlasted the cap and never called its model."""
         if traffic.is_loading and secs > self.cap:
             return Ending(End.TIMED_OUT, self.cap)
         return Ending(kind, max(0.0, secs))
 
-    def _may_be_questions(self, screen: Screen, state: State, traffic: Traffic) -> list[Hit]:
-        """The pattern's matches, less our own words and those of an agent that has nothing to ask about."""
+    def _plausible_questions(self, screen: Screen, state: State, traffic: Traffic) -> list[Hit]:
+        """List the approval pattern's matches, less our own words and those of an agent that is done."""
         assert self.rules.approval
         hits = self.rules.approval.pattern.hits(screen)
         has_replied = traffic.last is not None
@@ -179,55 +184,53 @@ class Turn:
         echo, sent = find_echo_row(screen, self.sent), strip_layout(self.sent)
         return [hit for hit in hits if echo is None or hit.row > echo or strip_layout(hit.text) not in sent]
 
-    def _note(self, screen: Screen, state: State, now: float, traffic: Traffic) -> None:
-        for watch in (self._done, self._summary, *(watch for _, watch in self._errors)):
-            if watch:
-                watch.observe(screen, state, now)
-        if self._summary and self._summary.fresh:
-            last = self._summary.fresh[-1]
+    def _update(self, screen: Screen, state: State, now: float, traffic: Traffic) -> None:
+        """Update the messages, and the times since which the agent is done, quiet or offline."""
+        for matches in (self._done, self._summary, *(matches for _, matches in self._errors)):
+            if matches:
+                matches.observe(screen, state, now)
+        if self._summary and self._summary.hits:
+            last = self._summary.hits[-1]
             self.summary, self.message = last.group.strip(), self._unwrapped(screen, last)
-        if self._done and self._done.confirmed(now) and self._closed_at is None:
-            self._closed_at = max(0.0, now - CONFIRM)
-        if self._done and not self._done.fresh and state in (State.BUSY, State.IDLE):
+        if self._done and self._done.is_confirmed(now) and self._closed_at is None:
+            self._closed_at = max(0.0, now - CONFIRM_SECS)
+        if self._done and not self._done.hits and state in (State.BUSY, State.IDLE):
             self._closed_at = None
         if self.rules.busy or self.questions.is_open:
             worked = state in (State.BUSY, State.DIALOG)
         else:
             # The pasted prompt may itself have ended `idle`, so a change on the screen is needed too.
-            worked = screen.rows != self.before.rows and {state, self.rules.state(self.before)} != {
-                State.IDLE
-            }
+            stayed_idle = state is State.IDLE and self.rules.state(self.before) is State.IDLE
+            worked = screen.rows != self.before.rows and not stayed_idle
         self.engaged |= worked or traffic.last is not None or self._closed_at is not None
         closed = self._closed_at is not None and state is State.UNKNOWN
         if self.engaged and (state is State.IDLE or closed) and not traffic.in_flight:
-            self._quiet_since = max(
-                now if self._quiet_since is None else self._quiet_since, traffic.last or 0
-            )
+            since = now if self._quiet_since is None else self._quiet_since
+            self._quiet_since = max(since, traffic.last or 0)
         else:
             self._quiet_since = None
         if self.rules.is_online(screen):
             self._offline_since = None
         elif self._offline_since is None:
             self._offline_since = now
-        if state is not State.BUSY or len(self._new_rows) < _MOST_ROWS:
-            self._collect(screen)
+        if state is not State.BUSY or len(self._new_rows) < _MAX_ROWS:
+            self._collect_new_rows(screen)
 
-    def _collect(self, screen: Screen) -> None:
+    def _collect_new_rows(self, screen: Screen) -> None:
+        """Keep the rows that the screen did not have before the prompt, for `new_text`."""
         for row in screen.rows:
-            if row not in self._new_rows and any(
-                part.strip() not in self._old_rows for part in row.split("│")
-            ):
+            if any(part.strip() not in self._old_rows for part in row.split("│")):
                 self._new_rows[row] = None
-        while len(self._new_rows) > 2 * _MOST_ROWS:
+        while len(self._new_rows) > 2 * _MAX_ROWS:
             del self._new_rows[next(iter(self._new_rows))]
 
-    def _unless_broken(self, screen: Screen, ending: Ending) -> Ending:
-        """A last look: an error that repeats an old one word for word is new below our echo."""
+    def _error_or(self, screen: Screen, ending: Ending) -> Ending:
+        """Return the ending, unless the screen shows an error. Any match below our prompt counts as new."""
         if self._offline_since is not None:
             return Ending(End.OFFLINE, ending.secs)
         echo = find_echo_row(screen, self.sent)
-        for fault, watch in self._errors:
+        for fault, matches in self._errors:
             below = [hit for hit in fault.pattern.hits(screen) if echo is not None and hit.row > echo]
-            if hits := self._unquoted(watch.fresh or below):
+            if hits := self._unquoted(matches.hits or below):
                 return Ending(End.FAULT, ending.secs, fault, hits[-1].text)
         return ending

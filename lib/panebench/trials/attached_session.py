@@ -171,7 +171,7 @@ class AttachedSession:
         with self.explained():
             self._outlast()
             self._take(trial)
-            self._pane.record()
+            self._pane.start_recording()
             try:
                 yield self
             except (RigError, Skip) as error:

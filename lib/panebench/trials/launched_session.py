@@ -35,9 +35,8 @@ from panebench.sandbox.container import Sandbox, SharedFolders, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import Overlay, sources_of
 from panebench.terminal.driver import Driver
-from panebench.terminal.pane import Pane
+from panebench.terminal.pane import Pane, private_server
 from panebench.terminal.screen import NotReady, Screen
-from panebench.terminal.tmux import private_server
 from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials import agent_start
 from panebench.trials.agent_processes import TRIAL_MARK, AgentProcesses, ContainerBrake, HostBrake
