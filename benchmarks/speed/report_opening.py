@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 from playwright.sync_api import Page
-from rich.console import Console
 
-from panebench.commands.report import report
+from panebench.commands import report
+from panebench.commands.args import ReportArgs
 from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record, Row, Side
 from panebench.results.store import Store
@@ -128,15 +128,7 @@ def main() -> None:
         store, page_file = Store(Path(name)), Path(name, "report.html")
         record = write_run(store)
         started, cpu = time.perf_counter(), time.process_time()
-        report(
-            [record],
-            html=page_file,
-            markdown=None,
-            junit=None,
-            attached_replays=False,
-            stores=[store],
-            console=Console(quiet=True),
-        )
+        report.main(ReportArgs("report", (str(record),), html=page_file, results=store.root))
         secs, cpu = time.perf_counter() - started, time.process_time() - cpu
         print(f"written in {secs:.1f} s ({cpu:.1f} s of CPU), {page_file.stat().st_size / 1e6:.1f} MB")
         print_times(page_file)

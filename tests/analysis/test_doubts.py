@@ -1,25 +1,22 @@
 """Verdicts and gates that rest on how trials were run, or on too few of them."""
 
-import io
 import json
 from xml.etree import ElementTree
 
 import pytest
-from rich.console import Console
 
-from panebench.commands.compare import compare
 from panebench.reports.junit import render_junit
 from panebench.results.record import Usage
 from tests.analysis.records import record_of, rows_of, saved
+from tests.commands.calling import run_compare
 
 
 @pytest.fixture
 def compared(tmp_path):
     def compared(a, b, max_drop=None, as_json=True, **fields):
-        console = Console(file=io.StringIO(), force_terminal=False)
         paths = saved(tmp_path / "a", a), saved(tmp_path / "b", b, **fields)
-        code = compare(paths, as_json=as_json, max_drop=max_drop, console=console)
-        return code, (json.loads if as_json else str)(console.file.getvalue())
+        code, out = run_compare(paths, as_json=as_json, max_drop=max_drop)
+        return code, (json.loads if as_json else str)(out)
 
     return compared
 

@@ -14,7 +14,6 @@ from rich.console import Console
 from panebench.analysis import exact
 from panebench.analysis.gate import Evidence, evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
-from panebench.commands.compare import compare
 from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
 from panebench.decide.settings import DecideSettings
 from panebench.decide.verdict import mark_judged_rows
@@ -29,6 +28,7 @@ from panebench.results.record import Borrowed, Decision, Row, Side, Usage
 from panebench.results.store import Store
 from panebench.run.pairing import Pairing
 from tests.analysis.records import record_of, rows_of
+from tests.commands.calling import run_compare
 
 WORDS = ("passed", "failed", "undecided")  # by exit code
 SIDES = [Side(name=name, agent=name, model="m") for name in ("old", "new")]
@@ -106,8 +106,8 @@ def printed(show):
 def compared(record, path, max_drop=None):
     """Return the exit code of `compare`, its JSON and its text."""
     write_record(record, path)
-    code, data = printed(lambda console: compare([path], as_json=True, max_drop=max_drop, console=console))
-    again, text = printed(lambda console: compare([path], as_json=False, max_drop=max_drop, console=console))
+    code, data = run_compare([path], as_json=True, max_drop=max_drop)
+    again, text = run_compare([path], as_json=False, max_drop=max_drop)
     assert code == again == json.loads(data)["outcome"]["exit_code"]
     return code, json.loads(data), text
 

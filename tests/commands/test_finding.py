@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from panebench.commands.parsing import parse
-from panebench.commands.show import find
+from panebench.commands.show import find_trial
 from panebench.errors import UsageError
 from panebench.results.files import write_record
 from panebench.results.record import Record, Row
@@ -33,7 +33,7 @@ class Past:
         write_record(record, self.store.root / f"run-{record.ts}.json")
 
     def find(self, *words, config=None):
-        return find(parse("show", [*words, "--results", str(self.store.root)], config or {}))
+        return find_trial(parse("show", [*words, "--results", str(self.store.root)], config or {}))
 
 
 @pytest.fixture

@@ -6,13 +6,11 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from panebench.commands.compare import compare
-from panebench.commands.report import report
 from panebench.errors import UsageError
 from panebench.reports.comparison_summary import compare_records
 from panebench.reports.run_text import print_comparisons
-from panebench.results.store import Store
 from tests.analysis.records import record_of, rows_of, saved
+from tests.commands.calling import run_compare, run_report
 from tests.reports.hostile import hostile_rows
 
 
@@ -22,14 +20,12 @@ def record(tmp_path):
 
 
 def compared(*paths, as_json=False, max_drop=None):
-    console = Console(file=io.StringIO(), force_terminal=False)
-    code = compare(paths, as_json=as_json, max_drop=max_drop, console=console)
-    return code, (json.loads if as_json else str)(console.file.getvalue())
+    code, out = run_compare(paths, as_json=as_json, max_drop=max_drop)
+    return code, json.loads(out) if as_json else out
 
 
 def reported(*paths, **targets):
-    options = {"html": None, "markdown": None, "junit": None, "attached_replays": False, **targets}
-    assert report(paths, **options, stores=[Store(paths[0].parent)], console=Console(quiet=True)) == 0
+    assert run_report(paths, results=paths[0].parent, **targets) == 0
     return next(iter(targets.values())).read_text()
 
 

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from rich.console import Console
 
-from panebench.commands.report import report
 from panebench.reports.page_model import LABELS
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import Store
 from tests.analysis.records import rows_of, saved
+from tests.commands.calling import run_report
 from tests.project import CHECKOUT
 from tests.reports.chromium import chromium
 from tests.reports.hostile import HOSTILE, hostile_rows
@@ -45,15 +44,9 @@ class Reports:
             saved(self.folder / f"{day}.json", rows, ts=f"2026-12-0{day}T10:00:00+00:00", **fields)
             for day, rows in enumerate(records, 1)
         ]
-        targets = {"html": self.folder / "report.html", "markdown": None, "junit": None}
-        report(
-            paths,
-            **targets,
-            attached_replays=attached_replays,
-            stores=[self.store],
-            console=Console(quiet=True),
-        )
-        return targets["html"]
+        page = self.folder / "report.html"
+        run_report(paths, html=page, attached_replays=attached_replays, results=self.store.root)
+        return page
 
 
 @pytest.fixture

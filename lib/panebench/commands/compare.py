@@ -1,10 +1,7 @@
-"""`compare`: two run records, or the two sides of one."""
+"""`compare`: compares two run records, or the sides of one, and applies the gate --max-drop."""
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
-
-from rich.console import Console
 
 from panebench.analysis.comparison import why_not_testable
 from panebench.analysis.gate import Evidence, evaluate_gate, measure_drop
@@ -20,13 +17,8 @@ from panebench.text import counted
 
 
 def main(args: CompareArgs) -> int:
-    return compare(args.operands, as_json=args.json, max_drop=args.max_drop, console=Output())
-
-
-def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | None, console: Console) -> int:
-    if max_drop is not None and not 0 <= max_drop <= 1:
-        raise UsageError(f"--max-drop {max_drop:g}: give a rate from 0 to 1, such as 0.1 for 10 points.")
-    a, b, *more = _runs(paths)
+    paths, max_drop = args.operands, args.max_drop
+    a, b, *more = _load_sides(paths)
     if max_drop is not None and (unfit := why_not_testable(a) or why_not_testable(b)):
         raise UsageError(f"--max-drop needs a fixed number of independent trials. {unfit}")
     if max_drop is not None and a.is_from_hack_house != b.is_from_hack_house:
@@ -38,27 +30,27 @@ def compare(paths: Sequence[str | Path], *, as_json: bool, max_drop: float | Non
     first, *others = comparisons = [compare_runs(a, run) for run in (b, *more)]
     drop = None if max_drop is None else measure_drop(first, a, b, max_drop)
     outcome = evaluate_gate(Evidence(comparisons=comparisons, drop=drop))
-    if as_json:
+    if args.json:
         extra = {
             "gate": drop and drop.model_dump(mode="json") | {"passed": not outcome.exit_code},
             "outcome": outcome.model_dump(mode="json"),
         }
         data = [found.model_dump(mode="json") | extra for found in comparisons]
-        print(json.dumps(data if others else data[0], indent=1), file=console.file)
+        print(json.dumps(data if others else data[0], indent=1))
     else:
+        console = Output()
         print_comparison(first, console)
         print_comparisons(others, console)
         print_gate(outcome, console)
     return int(outcome.exit_code)
 
 
-def _runs(paths: Sequence[str | Path]) -> list[SideRun]:
-    """The baseline, then the other. A record of --decide may have several."""
-    if len(paths) not in (1, 2):
-        raise UsageError(f"compare takes two run records, the baseline first. It was given {len(paths)}.")
+def _load_sides(paths: Sequence[str]) -> list[SideRun]:
+    """Read one or two records, and return the baseline's side and then the other. --decide may have more."""
     found = []
     for path in paths:
-        runs = split_by_side(record := mark_judged_rows(read_record(path)))
+        record = mark_judged_rows(read_record(path))
+        runs = split_by_side(record)
         sides = wording.format_names([record.name_of(run.side) for run in runs])
         if len(paths) == 2 and len(runs) > 1:
             raise UsageError(

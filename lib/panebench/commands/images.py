@@ -1,7 +1,7 @@
 """`images save` and `images load`: carry the images of a run, with their ids, to a CI job or a worker."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -30,29 +30,31 @@ def main(args: PlanArgs) -> int:
 
 
 def _save(args: PlanArgs, path: Path) -> int:
+    """Make the missing images of the selected tasks, and save them all. Return 2 if one is left out."""
     archive.check_replaceable(path)
     request = read_request(options_of(args))
     failed: dict[ImageNeed, str] = {}
-    needs, index = _needs(request), ImageIndex()
+    needs = _list_image_needs(request)
+    index = ImageIndex()
     if missing := [need for need in needs if not (engine.is_installed() and need.resolve(index.image_id))]:
         provide_sandbox(missing, (), print, failed=failed)
     warn(f"an image is left out: {cause}" for cause in dict.fromkeys(failed.values()))
-    images = _looked_up(need for need in needs if need not in failed)
+    images = _resolve_images(need for need in needs if need not in failed)
     if not images:
         raise RigError("the selected tasks have no image to save.")
     warn(f"{name} is named by its digest, which no archive keeps." for name in images if "@" in name)
     note_image_use(images.values(), args.results)
     if archive.has_images(path, images):
-        _print(f"{path} is up to date, with", images)
+        _print_images(f"{path} is up to date, with", images)
     else:
         with archive.saving(path, images):
-            if changed := list(_not_as_in(images)):
-                raise RigError(f"{changed[0]} changed while it was saved. Run again.")
-        _print(f"Saved {path}, {decimal(path.stat().st_size)}, with", images)
+            if changed := _find_mismatches(images):
+                raise RigError(f"{min(changed)} changed while it was saved. Run again.")
+        _print_images(f"Saved {path}, {decimal(path.stat().st_size)}, with", images)
     return 2 if failed else 0
 
 
-def _needs(request: Request) -> list[ImageNeed]:
+def _list_image_needs(request: Request) -> list[ImageNeed]:
     if request.attachment:
         raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
     tasks = [task for task in request.tasks if not (task.skip_reason() or task.error_reason)]
@@ -61,9 +63,10 @@ def _needs(request: Request) -> list[ImageNeed]:
     return list(dict.fromkeys(need for needs in each for need in needs))
 
 
-def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
-    """Each image that a run would look up. It finds a derived one by the ids of those that come before it."""
-    index, images = ImageIndex(), {}
+def _resolve_images(needs: Iterable[ImageNeed]) -> dict[str, str]:
+    """Return the id of each image that a run would look up by name, the bases of derived images included."""
+    index = ImageIndex()
+    images = {}
 
     def image_id(name: str) -> str | None:
         if found := index.image_id(name):
@@ -77,18 +80,19 @@ def _looked_up(needs: Iterable[ImageNeed]) -> dict[str, str]:
 
 
 def _load(args: PlanArgs, path: Path) -> int:
+    """Load an archive's images, unless this machine has them all."""
     if args.operands:
         raise UsageError("images load takes one file, and loads all of it.")
     with archive.open_archive(path) as opened:
         images = opened.images
         if not engine.is_installed():
             provide_sandbox((), (), print)
-        if not (before := dict(_not_as_in(images))):
-            _print("This machine already has its", images)
+        if not (before := _find_mismatches(images)):
+            _print_images("This machine already has its", images)
         else:
             opened.load()
             _check_loaded(images)
-            _print("Loaded", images)
+            _print_images("Loaded", images)
     note_image_use(images.values(), args.results)
     warn(
         f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."
@@ -99,7 +103,8 @@ def _load(args: PlanArgs, path: Path) -> int:
 
 
 def _check_loaded(images: archive.Images) -> None:
-    for name, found in _not_as_in(images):
+    """Raise RigError unless each loaded image has the id that it was saved with."""
+    for name, found in _find_mismatches(images).items():
         if "@" in name:
             warn([f"{name} is named by its digest, which no archive keeps. A run will pull it."])
         else:
@@ -110,12 +115,13 @@ def _check_loaded(images: archive.Images) -> None:
             )
 
 
-def _not_as_in(images: archive.Images) -> Iterator[tuple[str, str | None]]:
-    """The names that lead to another id here, or to none."""
+def _find_mismatches(images: archive.Images) -> dict[str, str | None]:
+    """Return each name that has another id on this machine, with that id, or None if it is missing."""
     index = ImageIndex()
-    return ((name, found) for name, wanted in images.items() if (found := index.image_id(name)) != wanted)
+    here = {name: index.image_id(name) for name in images}
+    return {name: found for name, found in here.items() if found != images[name]}
 
 
-def _print(heading: str, images: archive.Images) -> None:
+def _print_images(heading: str, images: archive.Images) -> None:
     print(one_line(f"{heading} {counted(len(images), 'image')}:"))
     print(*(f"  {one_line(f'{image[:12]} {name}')}" for name, image in images.items()), sep="\n")

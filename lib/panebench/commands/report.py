@@ -1,10 +1,8 @@
-"""`report`: HTML, Markdown or JUnit, from run records."""
+"""`report`: writes HTML, Markdown or JUnit from run records, and overwrites nothing but earlier reports."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-
-from rich.console import Console
 
 from panebench.commands.args import ReportArgs
 from panebench.decide.verdict import mark_judged_rows
@@ -24,65 +22,39 @@ _OUTLINES = (
     (r'<\?xml [^>]*>\s*<testsuites [^>]*name="panebench"', "</testsuites>"),
     (r"## Verdict: [a-z ]+\n|\*\*Gate [a-z]+:\*\* |### .*: \d+/\d+ passed", FOOTER),
 )
+_STDOUT = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 
 def main(args: ReportArgs) -> int:
     paths = [split_reference(operand)[0] for operand in args.operands]
-    # A record most often lies in its own store.
-    stores = [Store(root) for root in dict.fromkeys([args.results, *(path.parent for path in paths)])]
-    return report(
-        args.operands,
-        html=args.html,
-        markdown=args.markdown,
-        junit=args.junit,
-        attached_replays=args.attached_replays,
-        stores=stores,
-        console=Output(),
-    )
-
-
-def report(
-    paths: Sequence[str | Path],
-    *,
-    html: Path | None,
-    markdown: Path | None,
-    junit: Path | None,
-    attached_replays: bool,
-    stores: Sequence[Store],
-    console: Console,
-) -> int:
-    targets = {"--html": html, "--markdown": markdown, "--junit": junit}
-    if not paths:
-        raise UsageError("report needs a run record: report RECORD... --html FILE")
-    _check_targets(
-        {flag: path for flag, path in targets.items() if path}, [split_reference(one)[0] for one in paths]
-    )
-    records = [mark_judged_rows(read_record(path)) for path in dict.fromkeys(paths)]
-    if not attached_replays:
+    formats = {"--html": args.html, "--markdown": args.markdown, "--junit": args.junit}
+    targets = {flag: path for flag, path in formats.items() if path}
+    _check_targets(targets, paths)
+    records = [mark_judged_rows(read_record(operand)) for operand in dict.fromkeys(args.operands)]
+    if not args.attached_replays:
         records = [without_screens(record) for record in records]
-    lines = Lines(console)
-    if html:
-        archive = Archive(stores, withheld=frozenset() if attached_replays else attached_trials(records))
+    lines = Lines(Output())
+    if args.html:
+        # A record most often lies in its own store.
+        stores = [Store(root) for root in dict.fromkeys([args.results, *(path.parent for path in paths)])]
+        archive = Archive(stores, withheld=frozenset() if args.attached_replays else attached_trials(records))
         replays = collect_replays(records, archive)
-        replace_file(html, render_html(records, archive, replays))
-        lines.add("HTML: ", (printable(str(html)), "cyan"), f", with {counted(len(replays), 'replay')}")
+        replace_file(args.html, render_html(records, archive, replays))
+        lines.add("HTML: ", (printable(str(args.html)), "cyan"), f", with {counted(len(replays), 'replay')}")
         if archive.withheld:
             lines.paragraph(WITHHELD)
-    for name, path, render in (("Markdown", markdown, render_markdown), ("JUnit", junit, render_junit)):
-        if path:
+    for name, render in (("Markdown", render_markdown), ("JUnit", render_junit)):
+        if path := targets.get(f"--{name.lower()}"):
             replace_file(path, render(records))
             lines.add(f"{name}: ", (printable(str(path)), "cyan"))
     # A report on standard output must not end in our own lines.
-    if all(path.is_file() and not _is_output(path) for path in targets.values() if path):
+    if all(path.is_file() and str(path) not in _STDOUT for path in targets.values()):
         lines.print()
     return 0
 
 
-def _is_output(path: Path) -> bool:
-    return str(path) in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
-
-
 def _check_targets(targets: dict[str, Path], records: Sequence[Path]) -> None:
+    """Refuse to write a report over a folder, a record, another format's file or a file of the user's."""
     if not targets:
         raise UsageError("report needs a format: give --html FILE, --markdown FILE or --junit FILE.")
     taken = {path.resolve(): "a run record" for path in records}
@@ -95,7 +67,7 @@ def _check_targets(targets: dict[str, Path], records: Sequence[Path]) -> None:
 
 
 def _what_would_be_lost(path: Path) -> str | None:
-    """Say what the file holds, unless that is nothing or an earlier report."""
+    """Describe what writing to a path would destroy. Return None for nothing, or an earlier report."""
     if not holds_data(path):
         return None
     try:

@@ -1,10 +1,10 @@
-"""`shell`: a fresh container with the files as the agent left them. Nothing done there reaches the store."""
+"""`shell`: opens a fresh container with a trial's files as the agent left them. The store is not changed."""
 
 import sys
 
 from panebench.commands.args import ShellArgs
 from panebench.commands.options import warn
-from panebench.commands.show import find
+from panebench.commands.show import find_trial
 from panebench.errors import RigError, UsageError
 from panebench.host.user_terminal import run_interactive
 from panebench.results.attempt import Attempt, Files
@@ -21,14 +21,15 @@ from panebench.trials.environment import environment_for
 from panebench.trials.grade import list_findings
 from panebench.trials.regrading import without_entrypoint
 
-_VISIT = Script(__file__, "visit.sh")
+_START_SHELL = Script(__file__, "visit.sh")
 
 
 def main(args: ShellArgs) -> int:
-    found = find(args)
+    found = find_trial(args)
     row, store = found.row, found.store
-    attempt, files = _attempt(row, store)
-    task, image = _task(args, row), _image(row)
+    attempt, files = _load_attempt(row, store)
+    task = _find_task(args, row)
+    image = _find_image(row)
     gap = attempt.left.gap and f"only the files are here, and at the agent's end {attempt.left.gap}."
     warn(filter(None, [found.note, gap]))
     environment = environment_for(task, image, attempt.values, oracle=False)
@@ -37,16 +38,16 @@ def main(args: ShellArgs) -> int:
         environment.restore(container, files, attempt.left.originals, store.contents)
         placed, variables = environment.place_checks(container, step)
         if args.run is None:
-            _introduce(row, task, attempt, step, placed)
+            _print_banner(row, task, attempt, step, placed)
         snippet = [] if args.run is None else [args.run]
-        program = ["sh", "-c", _VISIT.text, "sh", environment.workdir, *snippet]
+        program = ["sh", "-c", _START_SHELL.text, "sh", environment.workdir, *snippet]
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-        return run_interactive(
-            container.terminal_command(program, variables, None, has_terminal=has_terminal)
-        )
+        command = container.terminal_command(program, variables, None, has_terminal=has_terminal)
+        return run_interactive(command)
 
 
-def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
+def _load_attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
+    """Return a trial's stored attempt, and those of its files that can be restored."""
     whose = f"the trial {row.trial} of {one_line(row.id)}"
     if not (attempt := store.attempt(row)):
         raise UsageError(
@@ -58,14 +59,14 @@ def _attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
     return attempt, Files(restorable_part(attempt.left.files.start), restorable_part(attempt.left.files.end))
 
 
-def _task(args: ShellArgs, row: Row) -> Task:
+def _find_task(args: ShellArgs, row: Row) -> Task:
     for task in load_suite(args.suite).tasks:
         if task.id == row.id:
             return task
     raise UsageError(f"the suite has no task {one_line(row.id)}. Name the one that has it with --suite.")
 
 
-def _image(row: Row) -> str:
+def _find_image(row: Row) -> str:
     image = row.parts.get("image", "")
     if not image_id(image):
         raise RigError(
@@ -74,14 +75,14 @@ def _image(row: Row) -> str:
     return image
 
 
-def _introduce(row: Row, task: Task, attempt: Attempt, step: int, placed: list[str]) -> None:
-    lines = [
-        f"{row.id}, {row.result}, trial {row.trial}: the files as the agent left them. `exit` discards them."
-    ]
-    lines += [f"For the checks, these are placed too: {', '.join(placed)}"] * bool(placed)
-    lines += [f"Set: {', '.join(attempt.values)}"] * bool(attempt.values)
-    lines += [
-        "The checks:",
-        *(f"  {one_line(f.check, 200)}" for f in list_findings(task, attempt.values, step, None)),
-    ]
+def _print_banner(row: Row, task: Task, attempt: Attempt, step: int, placed: list[str]) -> None:
+    """Tell the user which trial this is, which files and variables are there, and what the checks are."""
+    trial = f"{row.id}, {row.result}, trial {row.trial}"
+    lines = [f"{trial}: the files as the agent left them. `exit` discards them."]
+    if placed:
+        lines.append(f"For the checks, these are placed too: {', '.join(placed)}")
+    if attempt.values:
+        lines.append(f"Set: {', '.join(attempt.values)}")
+    lines.append("The checks:")
+    lines += [f"  {one_line(one.check, 200)}" for one in list_findings(task, attempt.values, step, None)]
     print(printable("\n".join(lines)), file=sys.stderr)

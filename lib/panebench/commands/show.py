@@ -1,4 +1,4 @@
-"""`show`: one stored trial, as a story or as a trajectory."""
+"""`show`: finds the stored trial that an ID means, and prints it as a story or as a trajectory."""
 
 import dataclasses
 import json
@@ -25,9 +25,24 @@ from panebench.results.store import Store
 from panebench.specs.suite import load_suite
 from panebench.text import one_line
 
+_TRIAL_ID = re.compile(r"[0-9a-f]{8,26}")  # an id, or its start
+_SIDE_FLAGS = {
+    *("model", "url", "model_id", "agent", "sides", "harness", "timeout", "image"),
+    *("target", "container", "tmux_socket", "user"),
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    store: Store
+    row: Row
+    others: tuple[Row, ...] = ()  # the other trials that fit, the latest first
+    partners: tuple[Row, ...] = ()  # the other sides' trials of its pair
+    note: str = ""  # why it may not be the trial that was meant
+
 
 def main(args: ShowArgs) -> int:
-    found = find(args)
+    found = find_trial(args)
     row, store = found.row, found.store
     warn(filter(None, [found.note]))
     if args.atif:
@@ -41,78 +56,60 @@ def main(args: ShowArgs) -> int:
     return 0
 
 
-_TRIAL = re.compile(r"[0-9a-f]{8,26}")  # an id, or its start
-_OF_A_SIDE = {
-    *("model", "url", "model_id", "agent", "sides", "harness", "timeout", "image"),
-    *("target", "container", "tmux_socket", "user"),
-}
-
-
-@dataclass(frozen=True)
-class Found:
-    store: Store
-    row: Row
-    others: tuple[Row, ...] = ()  # that fit too, the latest first
-    partners: tuple[Row, ...] = ()  # the other sides' trials of its pair
-    note: str = ""  # why it may not be the trial that was meant
-
-
-def find(args: TrialArgs) -> Found:
-    """Of the trials that fit, the latest that did not pass. Only typed flags narrow the choice."""
-    store, (word,) = Store(options_of(args).results), args.operands
-    task, is_named = _task_of(word, store)
+def find_trial(args: TrialArgs) -> Match:
+    """Return the latest trial that fits the ID and the typed flags, preferring one that did not pass."""
+    store = Store(options_of(args).results)
+    word = args.operands[0]
+    task, is_named = _parse_id(word, store)
     of_task = find_trials(store, lambda row: row.id == task, task)
-    fitting = [entry for entry in of_task if is_named(entry.row)]
     if not of_task:
-        raise _unknown(args, word)
-    if _TRIAL.fullmatch(word) and word != task:
-        return Found(store, fitting[0].row, partners=_partners(fitting[0], of_task))
+        raise _not_found_error(args, word)
+    fitting = [entry for entry in of_task if is_named(entry.row)]
+    if _TRIAL_ID.fullmatch(word) and word != task:
+        return Match(store, fitting[0].row, partners=_find_partners(fitting[0], of_task))
     fitting = [entry for entry in fitting if args.repeat in (None, entry.row.repeat)]
-    preferred, fitting, note = _narrowed(args, task, fitting)
+    preferred, fitting, note = _filter_by_side_flags(args, task, fitting)
     if not fitting:
         sides = ", ".join(sorted({f"agent {one.row.agent} with model {one.row.model}" for one in of_task}))
         raise UsageError(
             one_line(f"no stored trial of {task} fits. {store.root} has it for {sides}, ")
             + f" up to repeat {max(one.row.repeat for one in of_task)}. Give fewer flags."
         )
-    chosen = min(
-        current_trials(preferred), key=lambda one: (one.row.result == "PASS", one.row.result == "SKIP")
-    )
+    chosen = min(current_trials(preferred), key=lambda one: {"SKIP": 1, "PASS": 2}.get(one.row.result, 0))
     others: dict[str, Row] = {}
-    for entry in (entry for entry in fitting if entry.row.trial != chosen.row.trial):
-        others.setdefault(entry.row.trial, entry.row)
-    return Found(store, chosen.row, tuple(others.values()), _partners(chosen, of_task), note)
+    for entry in fitting:
+        if entry.row.trial != chosen.row.trial:
+            others.setdefault(entry.row.trial, entry.row)
+    return Match(store, chosen.row, tuple(others.values()), _find_partners(chosen, of_task), note)
 
 
-def _task_of(word: str, store: Store) -> tuple[str, Callable[[Row], bool]]:
-    """The task that the word names, and which of its trials."""
-    if _TRIAL.fullmatch(word):
-        rows = [
-            one.row for one in find_trials(store, lambda row: word in (row.id, row.trial[: len(word)]), word)
-        ]
-        trials = {row.trial: row for row in rows}
-        if rows and all(row.id != word for row in rows):
+def _parse_id(word: str, store: Store) -> tuple[str, Callable[[Row], bool]]:
+    """Return the task that a trial's id or TASK[:NAME] refers to, and a test for the rows that it means."""
+    if _TRIAL_ID.fullmatch(word):
+        found = find_trials(store, lambda row: word in (row.id, row.trial[: len(word)]), word)
+        trials = {one.row.trial for one in found}
+        if found and all(one.row.id != word for one in found):
             if len(trials) > 1:
                 raise UsageError(f"{len(trials)} trials' ids start with {word}. Give more of it.")
-            return rows[0].id, lambda row: row.trial in trials
+            return found[0].row.id, lambda row: row.trial in trials
     task, _, name = word.partition(":")
     return task, lambda row: not name or _has_name(row, name)
 
 
 def _has_name(row: Row, name: str) -> bool:
-    """As `list --all` gives it, such as mine/2, or a part of that."""
+    """Return whether a trial has this name in `list --all`, such as mine/2. A part of the name fits too."""
     return {*map(unquote, name.split("/"))} <= {row.side, row.agent, row.model, str(row.repeat)}
 
 
-def _narrowed(
+def _filter_by_side_flags(
     args: TrialArgs, task: str, given: list[FoundTrial]
 ) -> tuple[list[FoundTrial], list[FoundTrial], str]:
-    """Those that a run with these flags would reuse or replace, all that the flags name, and a note."""
-    if not args.typed & _OF_A_SIDE:
+    """Return the trials that a run with these flags would reuse or replace, all that fit, and a warning."""
+    if not args.typed & _SIDE_FLAGS:
         return given, given, ""
     request = read_request(dataclasses.replace(options_of(args), selection=Selection(ids=(task,)), repeats=1))
     trials = make_plan(request, strict=False).trials
-    current = [entry for entry in given if any(_is_current(entry.row, trial) for trial in trials)]
+    current = [entry for entry in given if any(_matches_key(entry.row, trial) for trial in trials)]
     named = [
         entry
         for entry in given
@@ -126,16 +123,14 @@ def _narrowed(
     return current or stale or named, fitting, note if stale and not current else ""
 
 
-def _is_current(row: Row, trial: Trial) -> bool:
-    """A part of the key that we cannot tell matches anything."""
+def _matches_key(row: Row, trial: Trial) -> bool:
+    """Return whether a row has a planned trial's key, whatever its repeat. Unknown parts match anything."""
     parts = {"params": "", "server": "", "engine": ""} | trial.known_parts
-    return all(
-        row.parts.get(name, "") == value for name, value in parts.items() if name not in SAMPLING_PARTS
-    )
+    return all(row.parts.get(name, "") == parts[name] for name in parts if name not in SAMPLING_PARTS)
 
 
-def _partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Row, ...]:
-    """Its run's other sides, else its lender or its borrowers, else the same draw by other agents."""
+def _find_partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Row, ...]:
+    """Return a trial's counterparts: its run's other sides, its lender or borrowers, or other agents'."""
     row = entry.row
     beside = [other for other in entry.run if other.side != row.side and other.repeat == row.repeat]
     lent = [
@@ -154,7 +149,7 @@ def _partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Row, ..
     return tuple(reversed(found.values()))
 
 
-def _unknown(args: TrialArgs, word: str) -> UsageError:
+def _not_found_error(args: TrialArgs, word: str) -> UsageError:
     tasks: list[str] = []
     with suppress(UsageError):
         tasks = [task.id for task in load_suite(args.suite).tasks]

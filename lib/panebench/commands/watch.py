@@ -1,4 +1,7 @@
-"""`watch`: a read-only view of the running trial, and then of the next."""
+"""The commands that look at a live pane, and never type into it.
+
+`watch` shows the running trial, and then the next. `probe` shows what a profile's patterns find in a pane.
+"""
 
 import sys
 import time
@@ -26,31 +29,33 @@ from panebench.terminal.screen import Pattern, Screen, ScreenRules
 from panebench.text import counted, one_line
 from panebench.trials.redaction import redact, redacted_line
 
-_BETWEEN_LOOKS = 0.1
-_PATIENCE = 5.0  # seconds, for a run that was started at the same moment
+_WATCH_INTERVAL = 0.1
+_PROBE_INTERVAL = 0.02
+_WAIT_FOR_RUN = 5.0  # seconds, for a run that was started at the same moment
 
 
 def main(args: WatchArgs) -> int:
     if args.key_env:
         keys.hide_variable(args.key_env)
     keys.hide_dotenv_keys([Path.cwd()])
-    follower, console = _Follower(args.results.resolve(), args.operands), Output()
-    follower.await_run(args.results)
+    follower = _Follower(args.results.resolve(), args.operands)
+    console = Output()
+    follower.wait_for_run(args.results)
     if console.is_terminal and not console.is_dumb_terminal:
-        _draw(follower, console)
+        _watch_full_screen(follower, console)
     else:
-        _log(follower)
+        _watch_as_log(follower)
     if not follower.is_live:
-        of = f" of {', '.join(args.operands)}" * bool(args.operands)
+        of = f" of {', '.join(args.operands)}" if args.operands else ""
         print(one_line(f"The run has ended. You saw {counted(len(follower.seen), 'trial')}{of}."))
     return 0
 
 
 class _Follower:
-    """Stays with one trial until it ends, and then takes the one that started last."""
+    """Follows one trial of a store's runs until it ends, and then the one that started last."""
 
     def __init__(self, store: Path, patterns: Sequence[str]) -> None:
-        self._store, self._patterns = store, patterns or ("*",)
+        self._store, self._named_patterns = store, patterns or ("*",)
         self._owners: set[str] = set()
         self.running: list[RunningTrial] = []
         self.trial: RunningTrial | None = None  # it may have ended
@@ -59,32 +64,36 @@ class _Follower:
 
     @property
     def is_live(self) -> bool:
-        """By its process, since a run may have no board while it builds or does a task of the user's."""
+        """Return whether a run's process lives. A run is not registered while it builds, say."""
         return any(map(ownership.is_alive, self._owners))
 
-    def await_run(self, name: Path) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while not (ours := [board for board in list_runs() if board.run.store == self._store]):
+    def wait_for_run(self, name: Path) -> None:
+        """Wait briefly for a run on this store, whose path the user gave as `name`."""
+        deadline = time.monotonic() + _WAIT_FOR_RUN
+        while not (ours := [entry for entry in list_runs() if entry.run.store == self._store]):
             if time.monotonic() > deadline:
-                others = ", ".join(sorted({str(board.run.store) for board in list_runs()}))
-                mend = f"For another's, give its --results: {others}" if others else "Start one first."
-                raise RigError(one_line(f"no run has trials to make for the store {name}. {mend}"))
-            stopping.sleep(_BETWEEN_LOOKS)
-        if all(board.run.is_remote for board in ours):
+                others = ", ".join(sorted({str(entry.run.store) for entry in list_runs()}))
+                advice = f"For another's, give its --results: {others}" if others else "Start one first."
+                raise RigError(one_line(f"no run has trials to make for the store {name}. {advice}"))
+            stopping.sleep(_WATCH_INTERVAL)
+        if all(entry.run.is_remote for entry in ours):
             raise RigError(
                 "this run's trials are on a cluster's workers. `show` gives each once it has ended."
             )
-        self._owners = {board.owner for board in ours}
+        self._owners = {entry.owner for entry in ours}
 
-    def look(self, *, moves_on: bool = False) -> None:
-        ours = [board for board in list_runs() if board.run.store == self._store]
-        self._owners |= {board.owner for board in ours}
-        trials = (trial for board in ours for trial in board.trials)
-        wanted = (one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._patterns))
+    def refresh(self, *, to_next: bool = False) -> None:
+        """Update the list of running trials, choose the one to show, and capture its screen."""
+        ours = [entry for entry in list_runs() if entry.run.store == self._store]
+        self._owners |= {entry.owner for entry in ours}
+        trials = (trial for entry in ours for trial in entry.trials)
+        wanted = (
+            one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._named_patterns)
+        )
         self.running = running = sorted(wanted, key=lambda one: one.since)
         if not running:
             return
-        place = running.index(self.trial) + moves_on if self.trial in running else -1
+        place = running.index(self.trial) + to_next if self.trial in running else -1
         if (trial := running[place % len(running)]) != self.trial:
             self.trial, self.picture = trial, None
             self.seen.add(trial)
@@ -92,50 +101,48 @@ class _Follower:
             self.picture = replace(picture, rows=tuple(redact("\n".join(picture.rows)).split("\n")))
 
 
-def _name(trial: RunningTrial) -> str:
+def _trial_title(trial: RunningTrial) -> str:
     return one_line(f"{trial.task}, {trial.description}")
 
 
-def _heading(follower: _Follower) -> str:
+def _format_heading(follower: _Follower) -> str:
     trial, running = follower.trial, follower.running
     if trial is None:
         return "waiting for a trial to start"
     if trial not in running:
-        return f"ended · {_name(trial)}"
+        return f"ended · {_trial_title(trial)}"
     minutes, seconds = divmod(max(0, int(time.time() - trial.since)), 60)
-    place = f"{running.index(trial) + 1} of {len(running)} · " * (len(running) > 1)
-    return f"{place}{minutes}:{seconds:02} · {_name(trial)}"
+    place = f"{running.index(trial) + 1} of {len(running)} · " if len(running) > 1 else ""
+    return f"{place}{minutes}:{seconds:02} · {_trial_title(trial)}"
 
 
-def _draw(follower: _Follower, console: Console) -> None:
+def _watch_full_screen(follower: _Follower, console: Console) -> None:
+    """Redraw the trial's screen until the run ends or q is pressed. n goes to the next trial."""
     pressed = ""
     with key_reader() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
         while follower.is_live and "q" not in pressed:
-            follower.look(moves_on="n" in pressed)
-            offered = "n next · " * (len(follower.running) > 1) + "q quit"
-            frame = render_frame(_heading(follower), offered, follower.picture, *console.size)
+            follower.refresh(to_next="n" in pressed)
+            offered = "n next · q quit" if len(follower.running) > 1 else "q quit"
+            frame = render_frame(_format_heading(follower), offered, follower.picture, *console.size)
             live.update(frame, refresh=True)
-            pressed = typed(_BETWEEN_LOOKS)
+            pressed = typed(_WATCH_INTERVAL)
 
 
-def _log(follower: _Follower) -> None:
-    """A pipe gets each trial's name as it is taken up, and the last that we saw of its screen."""
+def _watch_as_log(follower: _Follower) -> None:
+    """For output that is no terminal, print each trial's name and the last that we saw of its screen."""
     while follower.is_live:
         trial, picture = follower.trial, follower.picture
-        follower.look()
+        follower.refresh()
         if follower.trial and follower.trial != trial:
-            _print(picture)
-            print(_name(follower.trial))
-        stopping.sleep(_BETWEEN_LOOKS)
-    _print(follower.picture)
+            _print_picture(picture)
+            print(_trial_title(follower.trial))
+        stopping.sleep(_WATCH_INTERVAL)
+    _print_picture(follower.picture)
 
 
-def _print(picture: Picture | None) -> None:
+def _print_picture(picture: Picture | None) -> None:
     for row in styled_rows(picture) if picture else ():
         print(f"  │ {row.plain}".rstrip())
-
-
-_PROBE_INTERVAL = 0.02
 
 
 def probe(args: ProbeArgs) -> int:
@@ -145,41 +152,37 @@ def probe(args: ProbeArgs) -> int:
         raise UsageError("probe looks at one pane. Give one --agent and one --model.")
     agent = load_agent(agents[0])
     warn(agent.warnings)
-    rules = agent.profile.rules(
-        {
-            "model": models[0],
-            "container": where.container,
-            "user": where.user,
-            "workdir": "/root",
-            **agent.folder_placeholders,
-        }
-    )
+    values = {"model": models[0], "container": where.container, "user": where.user, "workdir": "/root"}
+    rules = agent.profile.rules(values | agent.folder_placeholders)
     with Pane(find_pane(where.tmux_socket, where.target)) as pane:
         print(one_line(f"agent {agent.name} · model {models[0]} · pane {where.target}"))
         if args.once:
-            print(_account(rules, pane.capture()))
+            print(_format_matches(rules, pane.capture()))
             return 0
         if sys.stdout.isatty():
             print("Each change is printed. Ctrl-C ends.")
-        _follow(pane, rules)
+        _print_changes(pane, rules)
     return 0
 
 
-def _follow(pane: Pane, rules: ScreenRules) -> None:
-    """A log and not a redrawn page, so a state that lasted a moment can still be read."""
-    start, shown = time.monotonic(), None
+def _print_changes(pane: Pane, rules: ScreenRules) -> None:
+    """Print the matches whenever they change, so that a state that lasted a moment can still be read."""
+    start = time.monotonic()
+    shown = None
     while True:
         screen = pane.capture()
-        if (gist := _gist(rules, screen)) != shown:
-            print(f"\nat {time.monotonic() - start:.2f} s\n{_account(rules, screen)}")
-            shown = gist
+        summary = _match_summary(rules, screen)
+        if summary != shown:
+            print(f"\nat {time.monotonic() - start:.2f} s\n{_format_matches(rules, screen)}")
+            shown = summary
         if screen.dead:
             return
         if pane.wait(stopping.POLL):
             stopping.sleep(_PROBE_INTERVAL)
 
 
-def _patterns(rules: ScreenRules) -> dict[str, Pattern]:
+def _named_patterns(rules: ScreenRules) -> dict[str, Pattern]:
+    """Return all patterns of a profile, by the name of their field."""
     names = ("idle", "busy", "input", "online", "done", "summary")
     patterns = {name: pattern for name in names if (pattern := getattr(rules, name))}
     patterns |= {"approval": rules.approval.pattern} if rules.approval else {}
@@ -187,16 +190,17 @@ def _patterns(rules: ScreenRules) -> dict[str, Pattern]:
     return patterns | {f"dialogs {n}": dialog.pattern for n, dialog in enumerate(rules.dialogs, 1)}
 
 
-def _gist(rules: ScreenRules, screen: Screen) -> object:
-    """What counts as a change. A spinner's next frame does not."""
-    counts = [len(pattern.hits(screen)) for pattern in _patterns(rules).values()]
+def _match_summary(rules: ScreenRules, screen: Screen) -> object:
+    """Return a value that changes when the matches do, but not with a spinner's next frame."""
+    counts = [len(pattern.hits(screen)) for pattern in _named_patterns(rules).values()]
     messages = [hit.text for hit in rules.done.hits(screen)] if rules.done else []
     return rules.state(screen), counts, messages, rules.input_text(screen)
 
 
-def _account(rules: ScreenRules, screen: Screen) -> str:
+def _format_matches(rules: ScreenRules, screen: Screen) -> str:
+    """Describe the pane's state, and for each pattern whether and where it matches."""
     lines = [f"state: {rules.state(screen)}{'' if rules.is_online(screen) else ', model not online'}"]
-    for name, pattern in _patterns(rules).items():
+    for name, pattern in _named_patterns(rules).items():
         if not (hits := pattern.hits(screen)):
             lines.append(f"  {name:<11}no")
             continue
