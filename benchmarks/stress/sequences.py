@@ -23,8 +23,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import doit.plugin
-
 import panebench.run.execution  # noqa: F401  (`run` loads it late, and so would in every fork)
+
 from panebench.agents import globs, harness
 from panebench.commands.entry import as_panebench, exit_code_of
 from panebench.results.store import Finished

@@ -14,6 +14,7 @@ from rich.console import Console
 from panebench.analysis import exact
 from panebench.analysis.gate import Evidence, evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
+from panebench.decide.scheduler import PairQueue
 from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
 from panebench.decide.settings import DecideSettings
 from panebench.decide.verdict import mark_judged_rows
@@ -26,7 +27,6 @@ from panebench.reports.run_text import print_run
 from panebench.results.files import read_record, write_record
 from panebench.results.record import Borrowed, Decision, Row, Side, Usage
 from panebench.results.store import Store
-from panebench.run.pairing import Pairing
 from tests.analysis.records import record_of, rows_of
 from tests.commands.calling import run_compare
 
@@ -80,21 +80,21 @@ class World:
         """Run the real scheduler. Trials end in a random order, and some are still running at the verdict."""
         rules = DecideSettings(margin=0.3, max_trials=self.chance.choice([4, 30, 120]))
         contest = SequentialTest(rules.margin, 1, len(self.tasks), len(self.ignored))
-        pairing = Pairing(
+        pairing = PairQueue(
             self.tasks, "old", {"new": contest}, rules, jobs=(jobs := self.chance.choice([1, 4]))
         )
         budget, rows, running = self.chance.choice([9, 999, 999, 999]), [], []
         while True:
-            while len(running) < jobs and len(rows) < budget and (ticket := pairing.next()):
-                running.append(ticket)
+            while len(running) < jobs and len(rows) < budget and (draw := pairing.next_draw()):
+                running.append(draw)
             if not running:
                 break
-            ticket = running.pop(self.chance.randrange(len(running)))
-            rows.append(self.row(ticket.side, ticket.task, ticket.repeat, ticket.pair))
-            pairing.take(ticket, rows[-1])
+            draw = running.pop(self.chance.randrange(len(running)))
+            rows.append(self.row(draw.side, draw.task, draw.repeat, draw.pair))
+            pairing.add_result(draw, rows[-1])
         ending = "decided" if pairing.is_decided else "budget" if len(rows) >= budget else "max_trials"
         names = {"id": "x", "sides": ("old", "new"), "tasks": self.tasks}
-        decision = Decision(**names, pairs=pairing.judged, ending=ending, **vars(rules))
+        decision = Decision(**names, pairs=pairing.last_judged, ending=ending, **vars(rules))
         return mark_judged_rows(record_of(rows, sides=SIDES, decision=decision, ignored=self.ignored))
 
 

@@ -8,7 +8,7 @@ from panebench.errors import RigError, UsageError
 from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
-from panebench.run.builds import build, distinct, placed
+from panebench.run.builds import build, one_per_build, reserve
 from panebench.specs.fields import fill
 from tests.project import task
 
@@ -93,8 +93,8 @@ def built_bundle(project, monkeypatch):
             project.write(f"{name}.yaml", f"idle: ready\nharness: src\nbuild: {snippet}\n{profile}")
         monkeypatch.chdir(project.folder)
         request = read_request(Options(models=("oracle",), agents=("a.yaml", "b.yaml", "c.yaml")))
-        with placed(request.agents, needed, request.private_paths, print) as agents:
-            for agent in distinct(agents).values():
+        with reserve(request.agents, needed, request.private_paths, print) as agents:
+            for agent in one_per_build(agents).values():
                 build(agent, print)
             trials = [
                 t

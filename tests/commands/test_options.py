@@ -1,14 +1,10 @@
 """A key_env in the settings is for the server that it was named with."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from panebench.commands.parsing import parse
 from panebench.commands.settings import with_own_key
-from panebench.engine.config_files import read_config
-from panebench.engine.project import settings_of
-from panebench.engine.settings import layers_of, written
+from panebench.engine.config import command_settings, find_settings, read_config, setting_layers
 from panebench.host import keys
 from tests.project import task
 
@@ -38,8 +34,8 @@ def test_a_key_env_does_not_follow_a_url_that_overrides_its_own(tmp_path, monkey
     for name, value in given.get("env", {}).items():
         monkeypatch.setenv(f"PANEBENCH_{name}", value)
     dodo = given.get("dodo", {})
-    call = parse("run", given.get("flags", "").split(), settings_of(read_config(tmp_path), dodo, "run"))
-    layers = layers_of(written(tmp_path, SimpleNamespace(doit_config=dodo)), "run")
+    call = parse("run", given.get("flags", "").split(), command_settings(read_config(tmp_path), dodo, "run"))
+    layers = setting_layers(find_settings(tmp_path, dodo), "run")
     assert with_own_key(call, layers).key_env == key_env
     assert key_env or keys.variables() == [call.key_env]
 

@@ -1,11 +1,9 @@
 """A setting of ours that does nothing is named, and such a gate is refused. Others' are left in peace."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from panebench.commands.settings import idle_settings, idle_variables, warnings_for
-from panebench.engine.settings import doits_names, written
+from panebench.engine.config import doit_setting_names, find_settings
 from panebench.errors import UsageError
 from tests.project import task
 
@@ -110,8 +108,8 @@ def test_the_variables_that_work_and_those_that_a_run_sets_are_not_named():
 def warnings_of(folder, name, text, command="run"):
     if name != "dodo.py":
         (folder / name).write_text(text)
-    settings = list(written(folder, SimpleNamespace(doit_config=text if name == "dodo.py" else {})))
-    return warnings_for(command, list(idle_settings(settings, doits_names(), ())))
+    settings = list(find_settings(folder, text if name == "dodo.py" else {}))
+    return warnings_for(command, list(idle_settings(settings, doit_setting_names(), ())))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from panebench.engine.config_files import read_config
+from panebench.engine.config import read_config
 from panebench.errors import UsageError
 from tests.project import task
 

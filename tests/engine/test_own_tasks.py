@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from panebench.commands.init import CONFIG
-from panebench.engine.tasks import IMPORT_LINE
+from panebench.engine import IMPORT_LINE
 from tests.project import BIN, task, wait_for
 
 

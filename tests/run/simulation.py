@@ -5,11 +5,11 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from panebench.decide.scheduler import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row
-from panebench.run.pairing import Pairing
-from panebench.run.search import Search, Unusable
+from panebench.run.bisect import Search
 
 MIXED = (0.02, 0.02, 0.05, 0.1, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 RESCUE = 0.117
@@ -63,33 +63,44 @@ def simulate(case: Case, seed: int) -> tuple[list[str], int]:
     """The verdicts, and the trials that were started."""
     chance, rules = random.Random(f"{case.name} {seed}"), DecideSettings(**vars(case.rules) | {"seed": seed})
     rates = {str(at): dict(zip(TASKS, own, strict=True)) for at, own in enumerate((MIXED, *case.rivals))}
-    contests = {side: SequentialTest(rules.margin, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
-    pairing = Pairing(TASKS, "0", contests, rules, contests if case.shares else (), case.jobs)
+    tests = {side: SequentialTest(rules.margin, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
+    pairing = PairQueue(TASKS, "0", tests, rules, tests if case.shares else (), case.jobs)
     running, luck, now, started = [], {}, 0.0, 0
     while True:
-        while len(running) < case.jobs and (ticket := pairing.next()):
-            drawn = luck.setdefault(ticket.pair, chance.random()) if case.shares else chance.random()
-            word = "PASS" if drawn < rates[ticket.side][ticket.task] else "FAIL"
-            is_rivals_failure = word == "FAIL" and ticket.side != "0"
+        while len(running) < case.jobs and (draw := pairing.next_draw()):
+            drawn = luck.setdefault(draw.pair, chance.random()) if case.shares else chance.random()
+            word = "PASS" if drawn < rates[draw.side][draw.task] else "FAIL"
+            is_rivals_failure = word == "FAIL" and draw.side != "0"
             word = "ERROR" if is_rivals_failure and case.errors and chance.random() < case.errors else word
-            heapq.heappush(running, (now + (10 if is_rivals_failure else 1), started, ticket, word))
+            heapq.heappush(running, (now + (10 if is_rivals_failure else 1), started, draw, word))
             started += 1
         if not running:
-            return [contest.verdict or "inconclusive" for contest in contests.values()], started
-        now, _, ticket, word = heapq.heappop(running)
-        pairing.take(ticket, ROWS[ticket.task, word])
+            return [contest.verdict or "inconclusive" for contest in tests.values()], started
+        now, _, draw, word = heapq.heappop(running)
+        pairing.add_result(draw, ROWS[draw.task, word])
+
+
+def finish_search(search: Search, row_for: Callable, is_broken: Callable[[int], bool] = lambda _: False):
+    """Give the search a row for each probe, skip broken candidates, and return the gap that it finds."""
+    while batch := search.next_batch():
+        if is_broken(batch[0].candidate):
+            search.skip(batch[0].candidate, "no build")
+        else:
+            search.add_results(batch, [row_for(probe) for probe in batch])
+    is_found = search.ends.verdict == "worse" and search.bisection.is_settled()
+    return search.bisection.likeliest_gap() if is_found else None
 
 
 def bisect_once(seed: int, commits: int, broken: Callable[[int], bool]) -> tuple[bool, int]:
+    """Return whether a search over noisy trials found the culprit, and how many trials it took."""
     chance = random.Random(seed)
     culprit = chance.randint(1, commits)
 
-    def play(probes):
-        if broken(at := probes[0].candidate) and 0 < at < commits:
-            raise Unusable(at, "")
-        passes = (chance.random() < (0.5 if probe.candidate >= culprit else 0.9) for probe in probes)
-        return [ROWS["t0", "PASS" if passed else "FAIL"] for passed in passes]
+    def row_for(probe):
+        return ROWS[
+            "t0", "PASS" if chance.random() < (0.5 if probe.candidate >= culprit else 0.9) else "FAIL"
+        ]
 
-    search = Search([*map(str, range(commits + 1))], TASKS, DecideSettings(seed=seed), play, lambda *_: None)
-    gap = search.run()
+    search = Search([*map(str, range(commits + 1))], TASKS, DecideSettings(seed=seed))
+    gap = finish_search(search, row_for, lambda at: broken(at) and 0 < at < commits)
     return bool(gap) and gap.good < culprit <= gap.bad, len(search.rows)

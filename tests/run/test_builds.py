@@ -11,7 +11,7 @@ from panebench.agents.agent import load_agent
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
 from panebench.host.processes import Process
-from panebench.run.builds import build, distinct, placed
+from panebench.run.builds import build, one_per_build, reserve
 
 COPY = "mkdir -p out; cp src/main out/agent"
 MOUNTED = "mount: out:/app\ncommand: /app/agent"
@@ -94,7 +94,7 @@ def test_a_failed_build_shows_the_end_of_its_output(agent_with):
 @pytest.mark.parametrize("with_rival", [False, True])
 def test_a_build_whose_outputs_are_in_doubt_is_refused(agent_with, snippet, error, words, with_rival):
     agents = [agent_with(snippet), *[agent_with("make", "b")] * with_rival]
-    with placed(by_side(*agents), {"a"}, (), print) as ready, pytest.raises(error, match=words):
+    with reserve(by_side(*agents), {"a"}, (), print) as ready, pytest.raises(error, match=words):
         build(ready["a"], print)
 
 
@@ -104,7 +104,7 @@ def test_sources_edited_since_the_plan_are_not_built(agent_with, folder, with_ri
     (folder / "src/main").write_text("B\n")
     with (
         pytest.raises(RigError, match="changed during the run"),
-        placed(by_side(*agents), {"a"}, (), print) as ready,
+        reserve(by_side(*agents), {"a"}, (), print) as ready,
     ):
         build(ready["a"], print)
     assert not (folder / "out").exists()
@@ -125,8 +125,8 @@ def test_a_stop_ends_all_that_the_build_started_even_if_it_resists(agent_with, f
 def test_equal_builds_run_once_in_place_and_answer_for_each_agent(agent_with, folder):
     other = agent_with(COPY, "b", MOUNTED.replace("out", "other"))
     agents = [agent_with(COPY), other, load_agent("builtin")]
-    with placed(by_side(*agents), {"a", "b", "builtin"}, (), print) as ready:
-        (only,) = distinct(ready).values()
+    with reserve(by_side(*agents), {"a", "b", "builtin"}, (), print) as ready:
+        (only,) = one_per_build(ready).values()
         assert (output(only), ready["builtin"]) == (folder / "out/agent", agents[2])
         with pytest.raises(RigError, match="no folder other"):
             build(only, print)
@@ -136,8 +136,8 @@ def test_equal_builds_run_once_in_place_and_answer_for_each_agent(agent_with, fo
 def test_different_builds_in_one_folder_get_copies_that_are_removed(agent_with, folder, how):
     agents = [agent_with(f"{COPY}; echo {name} >> out/agent", name, how) for name in "abc"]
     before = sorted(folder.rglob("*"))
-    with placed(by_side(*agents), {"a", "b"}, (), print) as ready:
-        for agent in distinct(ready).values():
+    with reserve(by_side(*agents), {"a", "b"}, (), print) as ready:
+        for agent in one_per_build(ready).values():
             build(agent, print)
         assert {name: output(a).read_text() for name, a in ready.items()} == {"a": "A\na\n", "b": "A\nb\n"}
         assert [key(agent) for agent in ready.values()] == [key(agent) for agent in agents[:2]]
@@ -154,7 +154,7 @@ def test_a_copy_keeps_links_and_times_and_leaves_out_the_private_paths(agent_wit
     os.mkfifo(folder / "pipe")
     os.utime(folder / "src/main", (1, 1))
     agents = [agent_with(f"make {name}", name, harness="[src, specs, ../common]") for name in "ab"]
-    with placed(by_side(*agents), {"a"}, [folder / "specs", folder / "results"], print) as ready:
+    with reserve(by_side(*agents), {"a"}, [folder / "specs", folder / "results"], print) as ready:
         copy = ready["a"].build.folder
         assert {path.name for path in copy.iterdir()} == {"a.yaml", "b.yaml", "src", "inner", "outer"}
         assert ((copy / "inner").readlink(), (copy / "outer").readlink()) == (Path("src"), tmp_path / "far")
@@ -174,7 +174,7 @@ def test_an_agent_that_would_not_run_its_copy_is_refused(agent_with, folder, tmp
     (tmp_path / "shared").mkdir()
     (folder / "linked").symlink_to(tmp_path / "shared")
     agents = [agent_with(f"make {name}", name, how.replace("FOLDER", str(folder))) for name in "ab"]
-    with pytest.raises(UsageError, match=words), placed(by_side(*agents), {"a", "b"}, (), print):
+    with pytest.raises(UsageError, match=words), reserve(by_side(*agents), {"a", "b"}, (), print):
         pass
 
 
@@ -182,10 +182,10 @@ def test_a_second_run_waits_while_the_first_uses_the_folder(agent_with):
     first, second, waiting = agent_with(COPY), agent_with("make", "b"), threading.Event()
 
     def run_second():
-        with placed(by_side(second), {"b"}, (), lambda _: waiting.set()):
+        with reserve(by_side(second), {"b"}, (), lambda _: waiting.set()):
             pass
 
-    with placed(by_side(first), {"a"}, (), print):
+    with reserve(by_side(first), {"a"}, (), print):
         later = stopping.run_in_background(run_second)
         assert waiting.wait(20)
         assert not later.done()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from panebench.errors import UsageError
-from panebench.run.output import check_out, why_spared
+from panebench.run.conclusion import check_out_path, why_not_overwrite
 from tests.analysis.records import record_of, rows_of, saved
 
 
@@ -15,15 +15,15 @@ def test_a_file_that_is_no_record_is_refused_also_through_a_link(tmp_path, data)
     (tmp_path / "link").symlink_to("mine")
     for name in ("mine", "link"):
         with pytest.raises(UsageError, match=f"{name} is not a run record"):
-            check_out(tmp_path / name)
-        assert why_spared(tmp_path / name, record_of(rows_of("P")))  # if it came during the run
+            check_out_path(tmp_path / name)
+        assert why_not_overwrite(tmp_path / name, record_of(rows_of("P")))  # if it came during the run
 
 
 def test_a_new_file_an_empty_one_a_stream_and_a_record_are_taken(tmp_path):
     (tmp_path / "empty").touch()
     for out in (tmp_path / "new/run.json", tmp_path / "empty", Path("/dev/null"), saved(tmp_path / "a", [])):
-        check_out(out)
-        assert why_spared(out, record_of(rows_of("PE"))) is None
+        check_out_path(out)
+        assert why_not_overwrite(out, record_of(rows_of("PE"))) is None
 
 
 @pytest.mark.parametrize(
@@ -41,10 +41,10 @@ def test_a_new_file_an_empty_one_a_stream_and_a_record_are_taken(tmp_path):
 )
 def test_a_run_with_errors_never_replaces_a_fuller_record(tmp_path, earlier, now, is_spared):
     out = saved(tmp_path / "baseline.json", rows_of(earlier))
-    assert bool(why_spared(out, record_of(rows_of(now)))) == is_spared
+    assert bool(why_not_overwrite(out, record_of(rows_of(now)))) == is_spared
 
 
 def test_a_replay_does_not_replace_the_record_that_it_played(tmp_path):
     out = saved(tmp_path / "baseline.json", rows_of("P"), ts="then")
-    assert why_spared(out, record_of(rows_of("P"), replay_of="then"))
-    assert why_spared(out, record_of(rows_of("P"), replay_of="another time")) is None
+    assert why_not_overwrite(out, record_of(rows_of("P"), replay_of="then"))
+    assert why_not_overwrite(out, record_of(rows_of("P"), replay_of="another time")) is None

@@ -3,75 +3,74 @@ from itertools import islice
 
 import pytest
 
+from panebench.decide.scheduler import PairQueue, draw_tasks
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
-from panebench.plan.schedule import schedule
 from panebench.results.record import Row
-from panebench.run.pairing import Pairing
 from tests.run.simulation import CASES, simulate
 
 
 def pairing(jobs=1, borrowers=(), sides="b", **rules):
-    contests = {side: SequentialTest(0.1, len(sides)) for side in sides}
-    return Pairing(["t", "u"], "a", contests, DecideSettings(**rules), borrowers, jobs)
+    tests = {side: SequentialTest(0.1, len(sides)) for side in sides}
+    return PairQueue(["t", "u"], "a", tests, DecideSettings(**rules), borrowers, jobs)
 
 
 def handed_out(of):
-    return list(iter(of.next, None))
+    return list(iter(of.next_draw, None))
 
 
-def end(of, ticket, result):
-    of.take(ticket, result and Row(id=ticket.task, result=result))
+def end(of, draw, result):
+    of.add_result(draw, result and Row(id=draw.task, result=result))
 
 
 def test_the_schedule_is_even_and_depends_on_the_seed_alone():
-    drawn = list(islice(schedule("abc", 0), 3000))
+    drawn = list(islice(draw_tasks("abc", 0), 3000))
     assert all(900 < count < 1100 for count in Counter(task for task, _ in drawn).values())
     assert len(set(drawn)) == 3000
-    assert list(islice(schedule("cab", 0), 3000)) == drawn != list(islice(schedule("abc", 1), 3000))
+    assert list(islice(draw_tasks("cab", 0), 3000)) == drawn != list(islice(draw_tasks("abc", 1), 3000))
 
 
 def test_pairs_are_judged_as_drawn_so_quick_passes_prove_nothing():
     of = pairing(jobs=8)
-    slow, *quick = tickets = handed_out(of)
-    assert len(tickets) == 64  # and no more, while the first is awaited
-    for ticket in quick:
-        end(of, ticket, "PASS" if ticket.side == "b" else "FAIL")
-    assert (of.judged, of.contests["b"].verdict, of.next()) == (0, None, None)
+    slow, *quick = draws = handed_out(of)
+    assert len(draws) == 64  # and no more, while the first is awaited
+    for draw in quick:
+        end(of, draw, "PASS" if draw.side == "b" else "FAIL")
+    assert (of.last_judged, of.tests["b"].verdict, of.next_draw()) == (0, None, None)
     end(of, slow, "FAIL")
-    assert (of.judged, of.contests["b"].verdict, of.next()) == (7, "better", None)
+    assert (of.last_judged, of.tests["b"].verdict, of.next_draw()) == (7, "better", None)
 
 
 def test_a_borrower_waits_for_its_lender():
     of = pairing(borrowers="b")
     lenders = handed_out(of)
-    assert {ticket.side for ticket in lenders} == {"a"}
+    assert {draw.side for draw in lenders} == {"a"}
     end(of, lenders[1], "PASS")
     assert handed_out(of) == [lenders[1]._replace(side="b")]
 
 
 def test_judging_ends_before_a_pair_that_was_cut_off():
     of = pairing()
-    for ticket in handed_out(of):
-        end(of, ticket, None if (ticket.pair, ticket.side) == (3, "b") else "PASS")
-    assert (of.judged, of.next()) == (2, None)
+    for draw in handed_out(of):
+        end(of, draw, None if (draw.pair, draw.side) == (3, "b") else "PASS")
+    assert (of.last_judged, of.next_draw()) == (2, None)
 
 
 @pytest.mark.parametrize("jobs", [1, 5])
 def test_a_side_with_a_verdict_gets_no_more_trials_and_n_does_not_move_the_end(jobs):
     of = pairing(jobs, sides="bc", max_trials=61)
-    while tickets := handed_out(of):
-        for ticket in reversed(tickets):
-            end(of, ticket, "PASS" if ticket.side == "b" else "FAIL")
-    assert {side: len(contest.pairs) for side, contest in of.contests.items()} == {"b": 9, "c": 26}
-    assert of.trials == 61
+    while draws := handed_out(of):
+        for draw in reversed(draws):
+            end(of, draw, "PASS" if draw.side == "b" else "FAIL")
+    assert {side: len(contest.pairs) for side, contest in of.tests.items()} == {"b": 9, "c": 26}
+    assert of.judged_trials == 61
 
 
 def test_it_ends_when_every_task_is_skip():
     of = pairing()
-    while ticket := of.next():
-        end(of, ticket, "SKIP")
-    assert of.is_decided and of.contests["b"].skipped.keys() == {"t", "u"}
+    while draw := of.next_draw():
+        end(of, draw, "SKIP")
+    assert of.is_decided and of.tests["b"].skipped.keys() == {"t", "u"}
 
 
 def test_the_simulation_finds_the_rescue():

@@ -6,26 +6,22 @@ from panebench.agents.git import Commit
 from panebench.decide.settings import DecideSettings
 from panebench.errors import RigError, UsageError
 from panebench.results.record import Row
-from panebench.run.commits import candidates_of
-from panebench.run.search import Search, Unusable
+from panebench.run.bisect import Search, find_candidates
 from tests.analysis.records import RESULTS
-from tests.run.simulation import bisect_once
+from tests.run.simulation import bisect_once, finish_search
 
 
-def search_of(letters, outage_from=10**6, **rules):
-    """A letter for each candidate's every result. X does not build."""
-    skipped, probes = [], []
+def search_of(letters, outage_from=10**6, **settings):
+    """Search candidates that each always give the result of their letter. X does not build."""
+    probes = []
 
-    def play(batch):
-        if letters[batch[0].candidate] == "X":
-            raise Unusable(batch[0].candidate, "no build")
-        probes.extend(batch)
-        assert len(set(probes)) == len(probes)
-        results = ("E" if len(probes) > outage_from else letters[probe.candidate] for probe in batch)
-        return [Row(id="t", result=RESULTS[letter]) for letter in results]
+    def row_for(probe):
+        assert probe not in probes
+        probes.append(probe)
+        return Row(id="t", result=RESULTS["E" if len(probes) > outage_from else letters[probe.candidate]])
 
-    seeds = [*map(str, range(len(letters)))]
-    return Search(seeds, ["t"], DecideSettings(**rules), play, lambda at, _: skipped.append(at)), skipped
+    state = Search([*map(str, range(len(letters)))], ["t"], DecideSettings(**settings))
+    return state, lambda: finish_search(state, row_for, lambda at: letters[at] == "X")
 
 
 @pytest.mark.parametrize(
@@ -33,21 +29,21 @@ def search_of(letters, outage_from=10**6, **rules):
     [("PF", (0, 1), []), ("PPPPPFFF", (4, 5), []), ("PPXXFF", (1, 4), [2, 3]), ("PPPEFFF", (2, 4), [3])],
 )
 def test_it_finds_the_drop_or_the_range_that_holds_it(letters, gap, skips):
-    search, skipped = search_of(letters)
-    assert (search.run()[:2], sorted(skipped)) == (gap, skips)
+    search, run = search_of(letters)
+    assert (run()[:2], sorted(search.skipped)) == (gap, skips)
 
 
 @pytest.mark.parametrize("letters", ["PFP", "FFP"])
 def test_ends_of_which_the_bad_one_is_no_worse_blame_none(letters):
-    assert search_of(letters)[0].run() is None
+    assert search_of(letters)[1]() is None
 
 
 @pytest.mark.parametrize("outage_from", [3, 15])
 def test_an_outage_blames_and_skips_no_commit(outage_from):
-    search, skipped = search_of("PPPPPPPPFFFFFFFF", outage_from)
+    search, run = search_of("PPPPPPPPFFFFFFFF", outage_from)
     with pytest.raises(RigError, match="no commit is blamed"):
-        search.run()
-    assert skipped == []
+        run()
+    assert search.skipped == {}
 
 
 @pytest.mark.parametrize(
@@ -58,22 +54,22 @@ def test_an_outage_blames_and_skips_no_commit(outage_from):
     ],
 )
 def test_commits_are_weighed_on_the_same_tasks(tasks, gap, left_out):
-    def play(batch):
-        return [Row(id=probe.task, result=RESULTS[tasks[probe.task][probe.candidate]]) for probe in batch]
+    def row_for(probe):
+        return Row(id=probe.task, result=RESULTS[tasks[probe.task][probe.candidate]])
 
     for seed in range(10):
-        search = Search(list("01234567"), list(tasks), DecideSettings(seed=seed), play, lambda *_: None)
-        assert (search.run()[:2], search.left_out.keys()) == (gap, left_out)
+        search = Search(list("01234567"), list(tasks), DecideSettings(seed=seed))
+        assert (finish_search(search, row_for)[:2], search.left_out.keys()) == (gap, left_out)
 
 
 def test_it_ends_at_once_when_no_task_is_left():
     with pytest.raises(RigError, match="every task is SKIP"):
-        search_of("SPF")[0].run()
+        search_of("SPF")[1]()
 
 
 def test_it_stops_at_max_trials():
-    search, _ = search_of("PPPPPPPPFFFFFFFF", max_trials=16)
-    assert (search.run(), len(search.rows)) == (None, 16)
+    search, run = search_of("PPPPPPPPFFFFFFFF", max_trials=16)
+    assert (run(), len(search.rows)) == (None, 16)
 
 
 def test_it_is_right_despite_noise():
@@ -87,8 +83,8 @@ def test_equal_keys_are_one_candidate_and_what_was_undone_is_none():
         hashes = {"profile_hash": "", "approval_hash": "", "files_hash": commit.subject}
         return SimpleNamespace(doubt="", profile=SimpleNamespace(portable=""), **hashes)
 
-    found = candidates_of([Commit(str(at), files) for at, files in enumerate("aabcb?d")], load)
-    assert [(one.first.hash, one.last.hash, one.flaw) for one in found] == [
+    found = find_candidates([Commit(str(at), files) for at, files in enumerate("aabcb?d")], load)
+    assert [(one.first.hash, one.last.hash, one.load_error) for one in found] == [
         ("0", "1", ""),
         ("2", "4", ""),
         ("5", "5", "no profile"),

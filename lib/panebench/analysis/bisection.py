@@ -1,6 +1,6 @@
-"""Where along a line of candidates the pass rate dropped, from noisy trials. Pure.
+"""Estimates from noisy trials where along a line of candidates the pass rate dropped. Pure.
 
-Each place is a hypothesis: one rate before it and another from it on, both unknown with even priors. Its
+Each place is a hypothesis: one rate before it and another from it on, both unknown with uniform priors. Its
 likelihood is then a product of two Beta functions, so every trial is evidence about every place. The next
 trial goes where the chances are split most evenly, as in Horstein's probabilistic bisection (1963).
 """
@@ -9,7 +9,7 @@ import math
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-SURE = 0.98  # the model is simple, so we ask for more than the 95% that we claim
+_SURE = 0.98  # the model is simple, so we ask for more than the 95% that we claim
 _SURE_DESPITE_ERRORS = 0.95
 
 
@@ -27,44 +27,51 @@ class Bisection:
         self._usable = list(range(candidates))
 
     def add(self, at: int, result: str, times: int = 1) -> None:
-        if result != "SKIP" and at in self._usable:
+        """Count a trial's result for a candidate. With `times=-1`, take one back."""
+        if at in self._usable:
             {"PASS": self.passes, "ERROR": self.errors}.get(result, self.failures)[at] += times
 
     def skip(self, at: int) -> None:
+        """Drop a candidate and its results, which joins the gaps on either side of it."""
         self._usable.remove(at)
         self.passes[at] = self.failures[at] = self.errors[at] = 0
 
-    def next(self) -> int:
-        """A candidate between the ends."""
-        gaps = _gaps(self._usable, self.passes, self.failures)
-        before = accumulate(gap.chance for gap in gaps[:-1])
-        return min(zip(before, gaps, strict=False), key=lambda one: abs(one[0] - 0.5))[1].bad
+    def next_candidate(self) -> int:
+        """Return the candidate between the ends that the drop is as likely to precede as to follow."""
+        gaps = self._weigh_gaps(self.passes, self.failures)[:-1]
+        distances = [abs(before - 0.5) for before in accumulate(gap.chance for gap in gaps)]
+        return gaps[distances.index(min(distances))].bad
 
-    def best(self) -> Gap:
-        return max(_gaps(self._usable, self.passes, self.failures), key=lambda gap: gap.chance)
+    def likeliest_gap(self) -> Gap:
+        return max(self._weigh_gaps(self.passes, self.failures), key=lambda gap: gap.chance)
 
-    def found(self) -> Gap | None:
-        """It must also hold with each ERROR as a failure before the drop, and as a pass after it."""
-        if (best := self.best()).chance < SURE or not any(self.errors):
-            return best if best.chance >= SURE else None
-        passes = [n + self.errors[at] * (at >= best.bad) for at, n in enumerate(self.passes)]
-        failures = [n + self.errors[at] * (at < best.bad) for at, n in enumerate(self.failures)]
-        chance = next(gap.chance for gap in _gaps(self._usable, passes, failures) if gap.bad == best.bad)
-        return best if chance >= _SURE_DESPITE_ERRORS else None
+    def is_settled(self) -> bool:
+        """Return whether the likeliest gap is sure, even with each ERROR scored against it."""
+        best = self.likeliest_gap()
+        if best.chance < _SURE or not any(self.errors):
+            return best.chance >= _SURE
+        passes, failures = list(self.passes), list(self.failures)
+        for at, errors in enumerate(self.errors):
+            (failures if at < best.bad else passes)[at] += errors
+        chance = next(gap.chance for gap in self._weigh_gaps(passes, failures) if gap.bad == best.bad)
+        return chance >= _SURE_DESPITE_ERRORS
 
-
-def _gaps(usable: list[int], passes: list[int], failures: list[int]) -> list[Gap]:
-    passed, failed = list(accumulate(passes)), list(accumulate(failures))
-    logs = [
-        math.log(bad - good)
-        + _log_beta(passed[good], failed[good])
-        + _log_beta(passed[-1] - passed[good], failed[-1] - failed[good])
-        for good, bad in pairwise(usable)
-    ]
-    top = max(logs)
-    total = math.fsum(weights := [math.exp(log - top) for log in logs])
-    return [Gap(*ends, weight / total) for ends, weight in zip(pairwise(usable), weights, strict=True)]
+    def _weigh_gaps(self, passes: list[int], failures: list[int]) -> list[Gap]:
+        """Return each gap between usable candidates, with its chance to hold the drop given these counts."""
+        passed, failed = list(accumulate(passes)), list(accumulate(failures))
+        ends = list(pairwise(self._usable))
+        logs = [
+            math.log(bad - good)
+            + _log_beta(passed[good], failed[good])
+            + _log_beta(passed[-1] - passed[good], failed[-1] - failed[good])
+            for good, bad in ends
+        ]
+        top = max(logs)
+        weights = [math.exp(log - top) for log in logs]
+        total = math.fsum(weights)
+        return [Gap(good, bad, weight / total) for (good, bad), weight in zip(ends, weights, strict=True)]
 
 
 def _log_beta(passes: int, failures: int) -> float:
+    """Return the logarithm of the likelihood of these results, at an unknown rate with a uniform prior."""
     return math.lgamma(passes + 1) + math.lgamma(failures + 1) - math.lgamma(passes + failures + 2)

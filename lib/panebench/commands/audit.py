@@ -13,8 +13,7 @@ from panebench.audit.report import Report, Reports, audit_key
 from panebench.audit.task_audit import audit_task
 from panebench.commands.args import AuditArgs
 from panebench.commands.options import check_store_folder, selection_of, warn
-from panebench.engine.runner import run_jobs
-from panebench.engine.tasks import Job
+from panebench.engine.session import DoitSession, Job
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
@@ -55,7 +54,7 @@ def _audit(args: AuditArgs) -> int:
         if reused < len(jobs):
             remove_abandoned()
         # One task more than containers, so that the pool has work while a task waits for its last check.
-        run_jobs(jobs, min(at_once + 1, len(jobs) - reused) or 1, always=always)
+        DoitSession(always=always).run_jobs("audit", jobs, min(at_once + 1, len(jobs) - reused) or 1)
     if stopping.requested():
         print("Interrupted. The finished audits are kept, and the next audit does the rest.")
         return stopping.exit_code()

@@ -1,4 +1,4 @@
-"""From a command line to the tasks that it names, and to what the store has for them."""
+"""Turns a command's arguments into the tasks that they name, a request for those, and their results."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,61 +7,65 @@ from panebench.commands.args import PlanArgs, SelectionArgs, SuiteArgs
 from panebench.commands.options import options_of, selection_of, warn
 from panebench.commands.parsing import no_task
 from panebench.engine.project import Project
-from panebench.engine.selection import NO_SPECS, Chosen, Wanted, choose
+from panebench.engine.selection import NO_SPECS, ChosenTasks, TaskQuery, choose
 from panebench.errors import UsageError
-from panebench.plan.plan import make_plan
+from panebench.plan.plan import PlanResults, make_plan
 from panebench.plan.request import Request, make_request
 from panebench.results.store import Store
-from panebench.run.results import Results
 from panebench.specs.suite import Suite, load_suite
 
-_DOITS_TOO = {"always", "process", "status", "dry_run"}
+_FLAGS_WITHOUT_SPECS = {"always", "process", "status", "dry_run"}  # they apply to a project's own tasks too
 
 
-def is_filtered(call: SuiteArgs) -> bool:
-    return bool(call.typed & {"only", "tier", "category", "tag"})
+def is_filtered(args: SuiteArgs) -> bool:
+    """Return whether the command line has a flag that selects specs."""
+    return bool(args.typed & {"only", "tier", "category", "tag"})
 
 
-def chosen_by(
-    call: SuiteArgs,
+def choose_tasks(
+    args: SuiteArgs,
     project: Project,
     *,
     words: Sequence[str] | None = None,
     by_default: bool = True,
     follows: bool = False,
     guesses_targets: bool = False,
-) -> Chosen:
-    def read_suite() -> Suite:
-        suite = load_suite(call.suite)
-        warn(suite.warnings)
-        return suite
+) -> ChosenTasks:
+    """Return the specs and own tasks that the operands or `words` name, and if it `follows`, their needs.
 
-    if call.typed - _DOITS_TOO and not project.has_specs:
+    If none is named, that means the project's `default_tasks` if `by_default` is set, and otherwise all.
+    """
+    if args.typed - _FLAGS_WITHOUT_SPECS and not project.has_specs:
         raise UsageError(NO_SPECS)
-    filters = call if isinstance(call, SelectionArgs) else SelectionArgs(call.name)
-    wanted = Wanted(
-        call.operands if words is None else words,
+    filters = args if isinstance(args, SelectionArgs) else SelectionArgs(args.name)
+    query = TaskQuery(
+        args.operands if words is None else words,
         dataclasses.replace(selection_of(filters), ids=()),
-        call.task_arguments,
-        is_filtered(call),
-        by_default,
-        follows,
-        sets_up=call.name == "run",
+        args.task_arguments,
+        is_filtered(args),
+        follows_dependencies=follows,
+        follows_setup_tasks=args.name == "run",
         guesses_targets=guesses_targets,
-    )
-    chosen = choose(project, wanted, read_suite)
-    for variable in () if chosen.own else call.variables:  # nothing would read it, and doit would not say so
-        if variable.partition("=")[0] not in project.doit_config:
+    ).with_defaults(project, uses_default_tasks=by_default)
+    suite = load_suite(args.suite) if query.may_need_specs(project) else Suite(())
+    warn(suite.warnings)
+    chosen = choose(project, query, suite)
+    for variable in args.variables:
+        # Nothing would read it, and doit would not say so.
+        if not chosen.own and variable.partition("=")[0] not in project.doit_config:
             raise no_task(variable)
     return chosen
 
 
-def request_of(call: PlanArgs, chosen: Chosen) -> Request:
-    request = make_request(options_of(call), chosen.suite.tasks, chosen.specs, chosen.narrowed)
+def request_for(args: PlanArgs, chosen: ChosenTasks) -> Request:
+    """Return the request to run the chosen specs with these arguments, and print its warnings."""
+    request = make_request(options_of(args), chosen.suite.tasks, chosen.specs, chosen.narrowed)
     warn(request.warnings)
     return request
 
 
-def results_of(request: Request, *, always: bool = False) -> Results:
-    """Starts nothing. A trial whose key cannot be told without that has no result."""
-    return Results.read(make_plan(request, strict=False), Store(request.options.results), always=always)
+def read_stored_results(request: Request, *, always: bool = False) -> PlanResults:
+    """Plan a request without starting anything, and return the rows that a run would reuse."""
+    plan, store = make_plan(request, strict=False), Store(request.options.results)
+    rows = () if always else filter(None, (store.reusable(trial.key) for trial in plan.trials))
+    return PlanResults(plan, store, {row.key: row.model_copy(update={"cached": True}) for row in rows})

@@ -1,34 +1,36 @@
 """`forget`: makes tasks run again. A trial is set aside, and not deleted."""
 
 from panebench.commands.args import CleanArgs, PlanArgs, SuiteArgs
-from panebench.commands.choosing import chosen_by, is_filtered, request_of
+from panebench.commands.choosing import choose_tasks, is_filtered, request_for
 from panebench.commands.flags import Flag
 from panebench.commands.options import check_store_folder
 from panebench.commands.registry import COMMANDS, Command
-from panebench.engine import stock
+from panebench.engine.doit_commands import DoitCommand, Usage, command_table
 from panebench.engine.project import Project
-from panebench.engine.stock import Cleaning, Completing, Forgetting, Usage
 from panebench.errors import UsageError
 from panebench.plan.plan import Plan, make_plan
 from panebench.plan.trial import attempt_key
+from panebench.pruning.dead_runs import remove_dead_runs
 from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Row
 from panebench.results.store import Store
-from panebench.run.sweep import sweep
 from panebench.text import counted, one_line
 
 
 def clean(args: CleanArgs, project: Project) -> int:
-    cleaning = Cleaning(project, args.doit_flags)
+    command = DoitCommand("clean", project, args.doit_flags)
     check_store_folder(args.results)
     sweeps = project.has_specs and not args.operands
     if args.operands or project.own:  # else a mistake in a spec need not stop us
-        words = args.operands or (() if cleaning.follows_defaults else tuple(project.own))
-        chosen = chosen_by(args, project, words=words)
-        cleaning.own(chosen, are_named=bool(args.operands))
+        follows_defaults = "default_tasks" in project.doit_config and not command.options["cleanall"]
+        words = args.operands or (() if follows_defaults else tuple(project.own))
+        chosen = choose_tasks(args, project, words=words)
+        if chosen.own:  # a spec's task has nothing to clean, so no trial is ever removed
+            command.options["cleandep"] |= not args.operands
+            command.execute(chosen.tasks, chosen.own if args.operands else chosen.own[::-1])
         sweeps = sweeps or bool(chosen.specs)
-    if sweeps and not cleaning.is_dry:
-        containers, runs, partials = sweep(Store(args.results))
+    if sweeps and not command.options["dryrun"]:
+        containers, runs, partials = remove_dead_runs(Store(args.results))
         print(
             f"Removed {counted(containers, 'container')}, the tmux servers and processes of "
             f"{counted(runs, 'dead run')}, and {counted(partials, 'partial result')}."
@@ -37,13 +39,16 @@ def clean(args: CleanArgs, project: Project) -> int:
 
 
 def forget(args: PlanArgs, project: Project) -> int:
-    forgetting = Forgetting(project, args.doit_flags)
+    command = DoitCommand("forget", project, args.doit_flags)
+    is_all = command.options["forget_all"]
     names_some = bool(args.operands) or is_filtered(args)
-    if forgetting.needs_names and not names_some:
+    if command.options["forget_disable_default"] and not (is_all or names_some):
         raise UsageError("name the tasks to forget, or give --all.")
-    chosen = chosen_by(args, project, by_default=not forgetting.everything, follows=forgetting.follows)
-    plan = make_plan(request_of(args, chosen), strict=False) if chosen.specs else None
-    forgetting.forget(chosen, is_all=forgetting.everything and not names_some)
+    chosen = choose_tasks(args, project, by_default=not is_all, follows=command.options["forget_sub"])
+    plan = make_plan(request_for(args, chosen), strict=False) if chosen.specs else None
+    command.options["forget_all"] = is_all and not names_some
+    if chosen.own or chosen.ignored or command.options["forget_all"]:  # all that doit's database can have
+        command.execute(chosen.tasks, [*chosen.own, *chosen.ignored_names])
     if plan:
         _set_aside(plan, Store(args.results), every_repeat=args.repeats is None)
     return 0
@@ -88,16 +93,18 @@ def _fits(row: Row, parts: dict[str, str]) -> bool:
 
 
 def ignore(args: SuiteArgs, project: Project) -> int:
-    chosen = chosen_by(args, project)
+    chosen = choose_tasks(args, project)
     for spec in chosen.narrowed:
         raise UsageError(f"to leave out single trials would skew the rate. Ignore all of {spec}, or none.")
-    stock.ignore(project, chosen)
+    DoitCommand("ignore", project).execute(chosen.tasks, [*chosen.own, *chosen.spec_names])
     return 0
 
 
 def tabcompletion(args: SuiteArgs, project: Project) -> int:
-    completing = Completing(project, args.doit_flags, [_usage(*named) for named in COMMANDS.items()])
-    completing.print_script(chosen_by(args, project, by_default=False) if completing.lists_tasks else None)
+    table = command_table(project, [_usage(*named) for named in COMMANDS.items()])
+    command = DoitCommand("tabcompletion", project, args.doit_flags, cmds=table)
+    lists_tasks = command.options["hardcode_tasks"]
+    command.execute(choose_tasks(args, project, by_default=False).tasks if lists_tasks else {}, ())
     return 0
 
 

@@ -16,9 +16,9 @@ from panebench.commands.args import Args, ModelArgs, SelectionArgs
 from panebench.commands.options import warn
 from panebench.commands.registry import COMMANDS
 from panebench.commands.settings import idle_settings, idle_variables, warnings_for, with_own_key
-from panebench.engine.project import Opening, Project, open_anywhere
-from panebench.engine.settings import doits_names, layers_of, parameter_names, written
-from panebench.engine.task_arguments import split_task_arguments
+from panebench.engine.config import doit_setting_names, find_settings, setting_layers
+from panebench.engine.project import LoadOptions, Project, load_project
+from panebench.engine.selection import split_task_arguments
 from panebench.errors import PanebenchError
 from panebench.host import keys, stopping
 from panebench.sandbox import choice
@@ -65,11 +65,13 @@ def as_panebench(arguments: Sequence[str]) -> int:
         case ["agent", *words]:  # a profile may start it for a trial, where dodo.py must not be run
             return _call_command(parsing.parse("agent", words, {}))
         case _:
-            return start(arguments, open_anywhere, tasks_first=False)
+            return start(arguments, load_project, tasks_first=False)
     return 0
 
 
-def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], *, tasks_first: bool) -> int:
+def start(
+    arguments: Sequence[str], open_project: Callable[[LoadOptions], Project], *, tasks_first: bool
+) -> int:
     """Open the project, parse the command line with its settings, and run the command.
 
     With `tasks_first`, a task of the project's own that is called report, say, wins over our command.
@@ -81,11 +83,11 @@ def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], 
     folder = Path.cwd()  # doit moves to the folder of dodo.py
     variables = [word for word in words if parsing.is_variable(word)]
     tasks = [word for word in task_words if word and word not in variables]
-    project = open_project(Opening(name, project_flags, variables, tasks, name == "run" or may_be_task))
+    project = open_project(LoadOptions(name, project_flags, variables, tasks, name == "run" or may_be_task))
     if may_be_task and name in project.own:
         name, words = "run", task_words
-    settings = list(written(folder, project))
-    idle = idle_settings(settings, doits_names(), parameter_names(project))
+    settings = list(find_settings(folder, project.doit_config))
+    idle = idle_settings(settings, doit_setting_names(), project.parameter_names())
     warn(warnings_for(name, [*idle, *idle_variables(os.environ)]))
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
@@ -93,7 +95,7 @@ def start(arguments: Sequence[str], open_project: Callable[[Opening], Project], 
     args = parsing.parse(name, words, project.settings(name))
     args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
     if isinstance(args, ModelArgs):
-        args = with_own_key(args, layers_of(settings, name))
+        args = with_own_key(args, setting_layers(settings, name))
     allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())
     return _call_command(args, project)
 

@@ -9,8 +9,8 @@ from panebench.agents.agent import SHIPPED, read_profile, shipped_names
 from panebench.commands.args import Args
 from panebench.commands.parsing import make_parser
 from panebench.commands.registry import COMMANDS
+from panebench.engine.doit_commands import other_commands, show_help
 from panebench.engine.project import Project
-from panebench.engine.stock import other_commands, show_help
 from panebench.errors import PanebenchError, UsageError, did_you_mean
 from panebench.specs.suite import load_suite
 from panebench.specs.task import TIERS, Task

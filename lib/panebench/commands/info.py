@@ -1,18 +1,17 @@
 """`info`: why a task would run."""
 
-from contextlib import ExitStack
 from datetime import datetime
 
 from panebench.commands.args import PlanArgs
-from panebench.commands.choosing import chosen_by, request_of, results_of
+from panebench.commands.choosing import choose_tasks, read_stored_results, request_for
+from panebench.engine.doit_commands import DoitCommand
 from panebench.engine.project import Project
-from panebench.engine.selection import Chosen
-from panebench.engine.stock import Describing
+from panebench.engine.selection import ChosenTasks
+from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
 from panebench.results.store import Store
-from panebench.run.regrader import with_regrader
-from panebench.run.results import Results
+from panebench.run.regrader import Regrader
 from panebench.sandbox import choice
 from panebench.text import one_line
 
@@ -33,18 +32,23 @@ _PARTS = {
 
 
 def main(args: PlanArgs, project: Project) -> int:
-    describing = Describing(project, args.doit_flags)
-    chosen = chosen_by(args, project)
-    if describing.hides_status:
+    command = DoitCommand("info", project, args.doit_flags)
+    chosen = choose_tasks(args, project)
+    if command.options["hide_status"]:
         for spec in chosen.specs:
             print(f"{spec.id}, in {chosen.suite.sources[spec.id]}\n  {one_line(spec.outline)}")
     elif chosen.specs:
-        with ExitStack() as stack:
-            _explain(with_regrader(results_of(request_of(args, chosen)), stack, lambda _: None), chosen)
-    return describing.own(chosen)
+        results = read_stored_results(request_for(args, chosen))
+        with Regrader(results.store) as regrader:
+            regrader.try_solutions(
+                [t for t in results.plan.trials if t.key not in results.rows], lambda _: None
+            )
+            _explain(results, regrader, chosen)
+    # As in doit, the exit code is 1 if a task of the project's own is not up to date.
+    return max([command.execute(chosen.tasks, [name]) for name in chosen.own], default=0)
 
 
-def _explain(results: Results, chosen: Chosen) -> None:
+def _explain(results: PlanResults, regrader: Regrader, chosen: ChosenTasks) -> None:
     plan, store = results.plan, results.store
     earlier = [row for row in store.rows() if row.id in plan.by_task and not row.parts.keys() & _DRAWN]
     earlier.sort(key=lambda row: row.finished, reverse=True)
@@ -54,13 +58,14 @@ def _explain(results: Results, chosen: Chosen) -> None:
             print("  ignored, until it is given to `forget`")
         elif row := results.rows.get(trial.key):
             print(f"  up to date: {row.result} of {row.finished[:19]}, in {store.folder(row.key)}")
-        elif (fate := results.regrader and results.regrader.fate(trial)) and not fate.why_not:
-            print(f"  {fate.told}")
+        elif (decision := regrader.decide(trial)) and not decision.why_not:
+            print(f"  {decision.describe()}")
         else:
             of_task = [row for row in earlier if row.id == trial.task.id]
             print("  would run:", "; ".join(_why(trial, of_task, store)))
-            if fate:
-                print(f"  not regraded: {fate.why_not}{'. That makes it a forced rerun.' * fate.is_forced}")
+            if decision:
+                forced = ". That makes it a forced rerun." if decision.is_forced else ""
+                print(f"  not regraded: {decision.why_not}{forced}")
 
 
 def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:

@@ -11,9 +11,9 @@ from typing import Any
 import panebench
 from panebench.agents.profile import Profile
 from panebench.commands.args import Args, InitArgs
-from panebench.engine.config_files import Config, read_config
-from panebench.engine.project import dodo_name, is_about_us
-from panebench.engine.tasks import ALL_SPECS, IMPORT_LINE
+from panebench.engine import ALL_SPECS, IMPORT_LINE
+from panebench.engine.config import Config, read_config
+from panebench.engine.project import dodo_name, uses_panebench
 from panebench.errors import UsageError, did_you_mean
 from panebench.plan.sides import SideFields
 from panebench.results.record import Record
@@ -36,7 +36,7 @@ def main(args: InitArgs) -> int:
             )
     config = read_config(folder)
     dodo = folder / dodo_name(config)
-    is_theirs = dodo.is_file() and not is_about_us(dodo)
+    is_theirs = dodo.is_file() and not uses_panebench(dodo)
     files = {dodo: DODO, folder / "doit.cfg": CONFIG, folder / ".gitignore": _IGNORED, **specs}
     additions = [_for_dodo(dodo)] if is_theirs else []
     if not _has_plugins(config) and (reason := _why_not_configure(folder, config, is_theirs=is_theirs)):

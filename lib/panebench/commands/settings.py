@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from panebench.commands.args import ModelArgs
 from panebench.commands.registry import COMMANDS
-from panebench.engine.settings import Setting
+from panebench.engine.config import Setting
 from panebench.errors import UsageError
 from panebench.host import keys
 from panebench.models.endpoint import choose_key_env

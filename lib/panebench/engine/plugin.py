@@ -12,9 +12,10 @@ from doit.exceptions import InvalidDodoFile
 from panebench.commands.args import SuiteArgs
 from panebench.commands.entry import exit_code_of, start
 from panebench.commands.parsing import parse
-from panebench.engine.config_files import with_doit_cfg
-from panebench.engine.project import DOIT_COMMANDS, Opening, Project, is_ours, settings_of
-from panebench.engine.tasks import names_for, noting_calls, unplanned_tasks
+from panebench.engine import record_spec_calls
+from panebench.engine.config import command_settings, with_doit_cfg
+from panebench.engine.project import DOIT_COMMANDS, LoadCommand, LoadOptions, Project
+from panebench.engine.selection import placeholder_tasks, spec_task_names
 from panebench.errors import UsageError
 from panebench.specs.suite import load_suite
 
@@ -29,18 +30,18 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
             sys.exit(UsageError.exit_code)
 
     def load_tasks(self, cmd: Any, pos_args: Sequence[str]) -> list[Any]:
-        self.cmd_names = DOIT_COMMANDS
-        if is_ours(cmd):
+        self.cmd_names = list(DOIT_COMMANDS)
+        if isinstance(cmd, LoadCommand):
             return list(super().load_tasks(cmd, pos_args))
-        with noting_calls() as calls:
+        with record_spec_calls() as calls:
             own = super().load_tasks(cmd, pos_args)
         try:
-            call = parse("list", [], settings_of(self.config, self.load_doit_config(), "list"))
+            call = parse("list", [], command_settings(self.config, self.load_doit_config(), "list"))
             assert isinstance(call, SuiteArgs)
             specs = load_suite(call.suite).tasks if calls else ()
         except UsageError as error:
             raise InvalidDodoFile(str(error)) from None
-        return [*own, *unplanned_tasks(names_for(specs, {task.name for task in own}).values())]
+        return [*own, *placeholder_tasks(spec_task_names(specs, {task.name for task in own}).values())]
 
 
 class Command(DoitCommand):  # type: ignore[misc]
@@ -52,7 +53,7 @@ class Command(DoitCommand):  # type: ignore[misc]
         super().__init__(**settings)
         self._loader, self._commands = task_loader, cmds
 
-    def _open(self, opening: Opening) -> Project:
+    def _open(self, opening: LoadOptions) -> Project:
         """doit takes a comment after a value for a part of it, so we read its file again."""
         return Project(self._loader, with_doit_cfg(self.config, Path()), self._commands, opening)
 

@@ -16,13 +16,9 @@ from panebench.plan.images import ImageNeed, image_need, portable_need, with_ver
 from panebench.plan.live import LiveAgent, find_live
 from panebench.plan.request import Recording, Request
 from panebench.plan.sides import Side
-from panebench.plan.trial import (
-    GRADING,
-    KeyParts,
-    Trial,
-    format_timeouts,
-)
+from panebench.plan.trial import GRADING, KeyParts, Trial, format_timeouts
 from panebench.results import record
+from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.results.transcript import Loan
 from panebench.sandbox import choice
@@ -58,6 +54,15 @@ class Plan:
         first, *later = self.request.sides
         parts = {side.name: [t.parts for t in self.trials if t.side is side] for side in self.request.sides}
         return ((first, side) for side in later if parts[side.name] == parts[first.name] != [])
+
+
+@dataclass(frozen=True)
+class PlanResults:
+    """A plan, with the results that its trials had at one moment."""
+
+    plan: Plan
+    store: Store
+    rows: Mapping[str | None, Row]  # by key
 
 
 def make_plan(request: Request, *, strict: bool, server: Endpoint | None = None) -> Plan:

@@ -1,1 +1,1 @@
-"""From a plan to its record."""
+"""The runner, which takes a request through its plan, set-up and trials to its record."""

@@ -1,4 +1,4 @@
-"""Runs the agents' builds, each where no other can overwrite its outputs."""
+"""Runs the agents' builds, each in a folder where no other build can overwrite its outputs."""
 
 import dataclasses
 import os
@@ -18,38 +18,53 @@ from panebench.agents.agent import Agent, Build
 from panebench.agents.build_copy import built_folders, copy_for_build
 from panebench.agents.harness import Harness, Stamps
 from panebench.agents.isolation import pythonpath_with_hook
-from panebench.errors import RigError, UsageError
+from panebench.errors import PanebenchError, RigError, UsageError
 from panebench.host import keys, ownership, stopping
 from panebench.host.locks import locked
 from panebench.specs.fields import fill
 from panebench.text import printable
 from panebench.values import digest
 
-_GRACE = 2.0  # seconds in which make and its like remove a half-written output
+_GRACE_SECONDS = 2.0  # in which make and its like remove a half-written output
 _TAIL_LINES = 30
 _TAIL_BYTES = 8000
 
 
+class SideError(PanebenchError):
+    """One side's build or image failed. `bisect` then skips that commit, and any other run ends."""
+
+
 @contextmanager
-def placed(
+def as_side_error() -> Iterator[None]:
+    """Turn a failure in the block into a `SideError` with the same message and exit code."""
+    try:
+        yield
+    except (RigError, UsageError) as cause:
+        error = SideError(str(cause))
+        error.exit_code = cause.exit_code
+        raise error from None
+
+
+@contextmanager
+def reserve(
     agents: Mapping[str, Agent],
     needed: Collection[str],
     private_paths: Sequence[Path],
     say: Callable[[str], None],
 ) -> Iterator[dict[str, Agent]]:
-    """By side, each needed agent as it is to be built and launched.
+    """Lock the `needed` sides' build folders, copy any that two builds share, and yield the agents.
 
     All of `agents` decide who gets a copy, so that it does not depend on which results are stored.
     """
     ready = {side: agent for side, agent in agents.items() if side in needed}
-    groups = _by_build(ready)
+    groups = _group_sides_by_build(ready)
     with ExitStack() as stack:
         for folder in sorted({folder for folder, _ in groups}):  # in one order, so that no two runs deadlock
-            _lock(folder, stack, say)
+            _lock_folder(folder, stack, say)
         for sides in groups.values():
             group = [agents[side] for side in sides]
-            shared = _shared_build(group)
-            if any(_collide(agent, other) for agent, other in product(group, agents.values())):
+            shared = _merge_builds(group)
+            if any(_builds_collide(agent, other) for agent, other in product(group, agents.values())):
                 say(f"copying {shared.folder} for {group[0].name}, since another side builds there too")
                 parent = stack.enter_context(ownership.run_folder())
                 # Unlike the run's folder, this one is removed even where a build left it read-only.
@@ -63,13 +78,13 @@ def placed(
         yield ready
 
 
-def distinct(agents: Mapping[str, Agent]) -> dict[str, Agent]:
-    """One side's agent for each build that has to run."""
-    return {sides[0]: agents[sides[0]] for sides in _by_build(agents).values()}
+def one_per_build(agents: Mapping[str, Agent]) -> dict[str, Agent]:
+    """Return one side and its agent for each distinct build."""
+    return {sides[0]: agents[sides[0]] for sides in _group_sides_by_build(agents).values()}
 
 
 def build(agent: Agent, say: Callable[[str], None]) -> None:
-    """Run its build, and make sure that the outputs come from the sources in its key."""
+    """Run the agent's build, if it has one, and check that its outputs come from the sources in its key."""
     if not agent.build:
         return
     before = [(harness, harness.check()) for harness in agent.build.sources]
@@ -80,9 +95,9 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
         if checkout
         else keys.environment_without_keys()
     )
-    _run(agent.name, agent.build, environment)
+    _run_snippet(agent.name, agent.build, environment)
     for harness, stamps in before:
-        _check_sources(agent.name, agent.build.folder, harness, stamps)
+        _check_sources_unchanged(agent.name, agent.build.folder, harness, stamps)
     for source in agent.build.mounts:
         if not source.is_dir():
             raise RigError(
@@ -91,20 +106,21 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
             )
 
 
-def _identity(agent: Agent) -> tuple[Path, str] | None:
+def _build_id(agent: Agent) -> tuple[Path, str] | None:
+    """Return the folder and the snippet of the agent's build. Agents that have the same share one build."""
     return (agent.build.folder.resolve(), agent.build.snippet) if agent.build else None
 
 
-def _by_build(agents: Mapping[str, Agent]) -> dict[tuple[Path, str], list[str]]:
+def _group_sides_by_build(agents: Mapping[str, Agent]) -> dict[tuple[Path, str], list[str]]:
     groups: dict[tuple[Path, str], list[str]] = {}
     for side, agent in agents.items():
-        if identity := _identity(agent):
+        if identity := _build_id(agent):
             groups.setdefault(identity, []).append(side)
     return groups
 
 
-def _shared_build(group: Sequence[Agent]) -> Build:
-    """It runs once for them all, so it answers for the sources and mounts of each."""
+def _merge_builds(group: Sequence[Agent]) -> Build:
+    """Return the one build that these agents share, with the sources and mounts of them all."""
     builds = [agent.build for agent in group if agent.build]
     return dataclasses.replace(
         builds[0],
@@ -113,14 +129,15 @@ def _shared_build(group: Sequence[Agent]) -> Build:
     )
 
 
-def _collide(one: Agent, other: Agent) -> bool:
+def _builds_collide(one: Agent, other: Agent) -> bool:
+    """Return whether two agents have different builds that write into the same folder."""
     pairs = product(map(Path.resolve, built_folders(one)), map(Path.resolve, built_folders(other)))
     overlap = any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs)
-    return overlap and _identity(one) != _identity(other)
+    return overlap and _build_id(one) != _build_id(other)
 
 
-def _lock(folder: Path, stack: ExitStack, say: Callable[[str], None]) -> None:
-    """Another run's build would change the outputs under our trials."""
+def _lock_folder(folder: Path, stack: ExitStack, say: Callable[[str], None]) -> None:
+    """Lock a build's folder until `stack` is closed, or another run could change its outputs under us."""
     path = ownership.runtime_folder() / f"build-{digest(str(folder))}.lock"
     try:
         stack.enter_context(locked(path, wait=False))
@@ -129,7 +146,8 @@ def _lock(folder: Path, stack: ExitStack, say: Callable[[str], None]) -> None:
         stack.enter_context(locked(path))
 
 
-def _run(name: str, build: Build, environment: dict[str, str]) -> None:
+def _run_snippet(name: str, build: Build, environment: dict[str, str]) -> None:
+    """Run a build's snippet in its folder. If it fails, raise `RigError` with the end of its output."""
     stopping.check()
     script = fill(build.snippet, {"here": str(build.folder)}, quote)
     with ownership.run_folder() as folder, (folder / "output").open("a+b") as output:
@@ -149,15 +167,17 @@ def _run(name: str, build: Build, environment: dict[str, str]) -> None:
             while (status := process.poll()) is None:
                 stopping.sleep(0.02)
         finally:
-            _end_group(process)
+            _kill_process_group(process)
         if status:
             how = f"exit status {status}" if status > 0 else f"signal {-status}"
-            raise RigError(f"the build of {name} failed with {how}, in {build.folder}. {_tail(output)}")
+            raise RigError(
+                f"the build of {name} failed with {how}, in {build.folder}. {_format_output_tail(output)}"
+            )
 
 
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """After a success too: what the build left running could change its outputs."""
-    deadline = time.monotonic() + _GRACE
+def _kill_process_group(process: subprocess.Popen[bytes]) -> None:
+    """End all of a build's processes, even after a success: any that is left could change its outputs."""
+    deadline = time.monotonic() + _GRACE_SECONDS
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGTERM)
         while time.monotonic() < deadline:
@@ -168,29 +188,30 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def _tail(output: IO[bytes]) -> str:
+def _format_output_tail(output: IO[bytes]) -> str:
     output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
     lines = output.read().decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
     shown = "".join(f"\n  {printable(line)}" for line in lines)
     return f"Its output ends:{shown}" if lines else "It printed nothing."
 
 
-def _check_sources(name: str, folder: Path, harness: Harness, before: Stamps) -> None:
-    """By stamps, not contents: the build may have read an edit that was then undone."""
+def _check_sources_unchanged(name: str, folder: Path, harness: Harness, before: Stamps) -> None:
+    """Raise if a harness file appeared or was touched during the build. It may have read an undone edit."""
     after = harness.current().stamps
     if added := after.keys() - before.keys():
         raise UsageError(
-            f'the build of {name} made {_some(added, folder)}, which "harness" matches, so the key would '
-            'change with each build. Leave it out of "harness" with "!", or build into another folder.'
+            f'the build of {name} made {_name_one(added, folder)}, which "harness" matches, so the key '
+            'would change with each build. Leave it out of "harness" with "!", or build into another folder.'
         )
     if changed := [path for path in before if before[path] != after.get(path)]:
         raise RigError(
-            f"{_some(changed, folder)} changed during the build of {name}, so we cannot tell what was built. "
-            'If you edited it, run again. If the build writes it, leave it out of "harness", '
+            f"{_name_one(changed, folder)} changed during the build of {name}, so we cannot tell what was "
+            'built. If you edited it, run again. If the build writes it, leave it out of "harness", '
             "or have the build leave it alone."
         )
 
 
-def _some(paths: Collection[str], folder: Path) -> str:
+def _name_one(paths: Collection[str], folder: Path) -> str:
+    """Name the first of these paths, relative to the folder, and count the others."""
     first = os.path.relpath(min(paths), folder)
     return f"{first} and {len(paths) - 1} more" if len(paths) > 1 else first

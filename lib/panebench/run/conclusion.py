@@ -1,126 +1,272 @@
-"""The end of a run: its record, its table and its exit code."""
+"""Ends a run: makes its record, writes that where it replaces nothing better, and prints the results."""
 
+import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-from rich.console import Console
-
+from panebench import __version__
+from panebench.agents.agent import changed_files
 from panebench.analysis.gate import Evidence, Status, evaluate_gate
+from panebench.analysis.labels import find_labels
+from panebench.analysis.statistics import summarize
+from panebench.decide.verdict import mark_judged_rows
+from panebench.errors import UsageError
 from panebench.host import stopping
-from panebench.plan.plan import Plan
+from panebench.plan.plan import PlanResults
+from panebench.plan.prices import prices_of
+from panebench.plan.trial import Trial
 from panebench.reports import wording
 from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparisons, print_gate, print_run
-from panebench.results.files import write_record
-from panebench.results.record import Decision, Record
+from panebench.results.files import holds_data, try_read_record, write_record
+from panebench.results.record import FORMAT, Decision, Record, Row, Side
 from panebench.results.store import Store
 from panebench.results.uses import note_trial_use
-from panebench.run.output import why_spared
-from panebench.run.record import dated_path, make_record, without_keys, without_places
-from panebench.run.results import Results
+from panebench.sandbox import choice
 from panebench.text import counted, one_line, printable
+from panebench.trials.redaction import redact, redact_json
+
+_RIG_LABELS = {
+    "prompt_flattened": "The agent cannot take a newline or tab, so they were sent as spaces.",
+    "prompt_escaped": "Control characters were sent as pictures of themselves.",
+}
 
 
-def conclude(
-    results: Results,
-    decision: Decision | None,
-    out: Path | None,
-    min_pass: float,
-    console: Console,
-    *,
-    ignored: tuple[str, ...],
-    show: Sequence[str],
-) -> int:
-    """Write the run's record, print its table, its verdicts and its gate, and return its exit code.
+@dataclass(frozen=True)
+class RecordOptions:
+    out: Path | None  # without one, the record gets a dated name in the store
+    min_pass: float
+    ignored: tuple[str, ...]  # the selected specs that `ignore` keeps from running
+    show_command: Sequence[str]  # the words that show a trial, if its id is added
 
-    `ignored` names the selected specs that `ignore` kept from running.
-    `show` is the start of the command that shows a trial.
-    """
-    interrupted, store = stopping.requested(), results.store
-    record = make_record(results.plan, results.rows, store, decision, interrupted=interrupted)
-    record = record.model_copy(update={"min_pass": 0.0 if decision else min_pass, "ignored": ignored})
+
+def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
+    """Write the run's record, print its table, its verdicts and its gate, and return its exit code."""
+    record = _make_record(results, decision, options)
+    store, out, console = results.store, options.out, Output()
     note_trial_use(store, record.rows)
-    spared = why_spared(out, record) if out else None
-    path = dated_path(store) if out is None or spared else out
+    why_kept = why_not_overwrite(out, record) if out else None
+    path = _dated_path(store) if out is None or why_kept else out
     written = None
     try:
-        write_record(without_places(without_keys(record)), path)
+        write_record(_mask_paths_and_hosts(_mask_keys(record)), path)
         written = path
     finally:
         if record.rows or decision:
             print_run(record, written, console)
-    if spared:
-        print(printable(f"{spared}, so {out} is left as it was. This run's record is {path}."))
-    for note in (*store.notes, *_unpinned(results.plan, record), *_crowded(record, results.jobs)):
+    if why_kept:
+        print(printable(f"{why_kept}, so {out} is left as it was. This run's record is {path}."))
+    for note in (*store.notes, *_notes_on_reuse(results, record, jobs)):
         print(note)
-    comparisons = compare_records([record]) if decision or not interrupted else []
-    print_comparisons(comparisons, console)
-    if not decision:
-        _print_twins(results.plan)
-    outcome = evaluate_gate(Evidence(comparisons=comparisons) if decision else Evidence(record))
-    if record.replay_of and not interrupted:
-        _print_replayed(record)
-    if (decision or record.replay_of or min_pass) and not interrupted:
-        print_gate(outcome, console)
-    _point_to_a_failure(record, store, path, show)
-    if interrupted:
+    status = _print_verdicts(results, record, console)
+    _print_show_command(record, store, path, options.show_command)
+    if record.interrupted:
         print("Interrupted. The finished trials are kept, and the next run does the rest.")
         return stopping.exit_code()
     # A replay that passes has the grades of the record that it played, so that record misleads no one.
-    if spared and outcome.exit_code is Status.PASSED and not record.replay_of:
-        print(
-            printable(f"The exit code is 2, since {out} does not hold this run. Remove it, or name another.")
-        )
+    if why_kept and status is Status.PASSED and not record.replay_of:
+        advice = "Remove it, or name another."
+        print(printable(f"The exit code is 2, since {out} does not hold this run. {advice}"))
         return int(Status.UNDECIDED)
-    return int(outcome.exit_code)
+    return int(status)
 
 
 def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
-    """End a run that has a gate or --out, and no spec to run. It writes no record."""
+    """End a run that has a gate or --out, but no spec to run, and return its exit code. It has no record."""
     outcome = evaluate_gate(Evidence(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored)))
     print_gate(outcome, Output())
     return int(outcome.exit_code)
 
 
-def _point_to_a_failure(record: Record, store: Store, path: Path, show: Sequence[str]) -> None:
-    """First of all to a trial that another side passed. A task's name will do where it can mean no other."""
-    is_found = path.suffix == ".json" and path.parent.resolve() == store.root.resolve()  # `show` reads it
-    failed = [row for row in record.rows if row.result not in ("PASS", "SKIP")]
-    passed = {(row.id, row.repeat) for row in record.rows if row.result == "PASS"}
-    first = record.sides[0].name if record.sides else ""
-    failed.sort(key=lambda row: (not row.judged, (row.id, row.repeat) not in passed, row.side == first))
-    if row := next((row for row in failed if is_found or store.folder_of(row)), None):
-        is_alone = is_found and sum(other.id == row.id for other in failed) == 1
-        command = shlex.join([*show, row.id if is_alone else row.trial])
-        print(printable(f"See why {row.id} did not pass: {command}"))
+def _make_record(results: PlanResults, decision: Decision | None, options: RecordOptions) -> Record:
+    """Make the record of the trials that have a result, ordered by side and then by task."""
+    plan, request = results.plan, results.plan.request
+    trials = [trial for of_task in plan.by_task.values() for trial in of_task if trial.key in results.rows]
+    identical = decision.twins if decision else [side.name for _, side in plan.identical_sides()]
+    sides, rows = [], []
+    for side in request.sides:
+        prices = prices_of(side)
+        rows += [prices.repriced(_row_for_record(t, results)) for t in trials if t.side.name == side.name]
+        other_changes = changed_files(request.sides[0].agent, side.agent) if side.name in identical else ()
+        sides.append(
+            Side(
+                name=side.name,
+                agent=side.agent.name,
+                model=side.model.name,
+                weights=side.model.weights or "",
+                profile=side.agent.profile_hash,
+                harness=dict(side.agent.keyed_files.hashes),
+                other_changes=tuple(other_changes),
+            )
+        )
+    versions = {
+        agent.name: agent.profile.version for agent in request.agents.values() if agent.profile.version
+    }
+    record = Record(
+        format=FORMAT,
+        ts=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=",".join(request.models),
+        agent=",".join(request.agent_names),
+        mode="attach" if request.attachment else "launch",
+        engine=choice.name(),
+        interrupted=stopping.requested(),
+        versions={"panebench": __version__} | versions,
+        sides=tuple(sides),
+        decision=decision,
+        replay_of=request.recording.ts if request.recording else None,
+        min_pass=0.0 if decision else options.min_pass,
+        ignored=options.ignored,
+        rows=tuple(rows),
+    )
+    record = mark_judged_rows(record)
+    sides = [side.model_copy(update={"statistics": summarize(record.rows_of(side))}) for side in record.sides]
+    return record.model_copy(update={"sides": tuple(sides)})
 
 
-def _print_replayed(record: Record) -> None:
-    played = [row for row in record.rows if row.recorded]
-    same = sum(row.result == row.recorded for row in played)
-    print(f"Replay: {same} of {counted(len(played), 'trial')} went as recorded.")
-
-
-def _print_twins(plan: Plan) -> None:
-    for first, twin in plan.identical_sides():
-        print(one_line(f"{first.name} and {twin.name} {wording.SIDES_ARE_EQUAL}. They share their trials."))
-
-
-def _unpinned(plan: Plan, record: Record) -> dict[str, None]:
-    return dict.fromkeys(
-        f"The server gives no digest for {one_line(side.model.name)}, so reuse takes its weights to be "
-        "unchanged. Name them with --model-id."
-        for side in plan.request.sides
-        if not (side.model.is_pinned or record.replay_of)
-        and any(not row.is_fresh and row.side == side.name for row in record.rows)
+def _row_for_record(trial: Trial, results: PlanResults) -> Row:
+    """Return the trial's row, with its labels and all that is not in its key taken from today's files."""
+    row, task, prompt = results.rows[trial.key], trial.task, trial.prompt
+    evidence = {name: _RIG_LABELS[name] for name in row.labels if name in _RIG_LABELS}
+    if row.graded:
+        transcript = results.store.transcript(row.key)
+        evidence |= find_labels(row.result, prompt, row.summary, transcript, trial.agent.profile.labels)
+    return row.model_copy(
+        update={
+            "category": task.category,
+            "tier": task.tier,
+            "tags": task.tags,
+            "agent": trial.agent.name,
+            "side": trial.side.name,
+            "pair": trial.pair,
+            "recorded": trial.loan.result if trial.loan and trial.loan.is_replay else None,
+            "prompt": prompt,
+            "labels": tuple(evidence),
+            "evidence": evidence,
+        }
     )
 
 
-def _crowded(record: Record, jobs: int) -> Iterator[str]:
-    if crowded := [row.jobs for row in record.rows if row.result == "TIMEOUT" and row.jobs > jobs]:
+def _mask_keys(record: Record) -> Record:
+    """Mask API keys in every field. Prompts, tags and names come from the user's files, and may hold one."""
+    text = record.model_dump_json()
+    if redact(text) == text:
+        return record
+    record = Record.model_validate_json(redact_json(text))
+    sides = (
+        side.model_copy(update={"harness": {redact(name): value for name, value in side.harness.items()}})
+        for side in record.sides
+    )
+    return record.model_copy(update={"sides": tuple(sides)})
+
+
+def _mask_paths_and_hosts(record: Record) -> Record:
+    """Mask this machine's paths and hosts in the reasons of ERRORs, since records get committed."""
+    host = re.escape(os.uname().nodename)
+    pattern = re.compile(
+        rf"https?://[^\s\"']+|(?<=host )\S+:\d+|\(['\"][\w.:-]+['\"], \d+\)|(?<![\w.-]){host}(?![\w-])"
+        r"|(?<![\w./~-])/(?:[\w.@+-]+/)+[\w.@+-]*"
+    )
+
+    def mask(match: re.Match[str]) -> str:
+        return f"…/{Path(match[0]).name}" if match[0].startswith("/") else "[host]"
+
+    rows = (
+        row.model_copy(update={"reason": pattern.sub(mask, row.reason)})
+        if row.result == "ERROR" and row.reason
+        else row
+        for row in record.rows
+    )
+    return record.model_copy(update={"rows": tuple(rows)})
+
+
+def _dated_path(store: Store) -> Path:
+    """Return a new name for a record in the store, made of the time and our pid."""
+    now = datetime.now(UTC)
+    return store.root / f"run-{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{os.getpid()}.json"
+
+
+def check_out_path(out: Path) -> None:
+    """Refuse an --out that cannot take a record, before any trial is paid for."""
+    folder = next((folder for folder in out.absolute().parents if folder.exists()), out)
+    if out.is_dir() or not folder.is_dir() or not os.access(out if out.exists() else folder, os.W_OK):
+        raise UsageError(f"--out {out} cannot be written. Name a file in a folder of yours.")
+    if holds_data(out) and not try_read_record(out):
+        raise UsageError(f"--out {out} is not a run record, and would be overwritten. Name another file.")
+
+
+def why_not_overwrite(out: Path, record: Record) -> str | None:
+    """Return why this record must not be written to `out`, or None if it may."""
+    if record.interrupted:
+        return "The run did not finish"
+    if not holds_data(out):
+        return None
+    if not (earlier := try_read_record(out)):
+        return "Something other than a run record was written there meanwhile"
+    if record.replay_of == earlier.ts and not earlier.replay_of:
+        return "A replay does not replace the record that it played"
+    before, now = ([row for row in one.rows if row.graded] for one in (earlier, record))
+    if not now and not (record.decision and record.decision.twins):
+        return "Nothing was graded"
+    errors = [row for row in record.rows if row.result == "ERROR"]
+    lost_to_errors = _task_sides(errors) & (_task_sides(before) - _task_sides(now))
+    if lost_to_errors or (errors and len(before) > len(now)):
+        return "The run has ERRORs, and the earlier record is fuller"
+    return None
+
+
+def _task_sides(rows: Sequence[Row]) -> set[tuple[str, str | None]]:
+    """Return each row's task with its side, and also with None, since a side may be renamed between runs."""
+    return {(row.id, side) for row in rows for side in (row.side, None)}
+
+
+def _notes_on_reuse(results: PlanResults, record: Record, jobs: int) -> Iterator[str]:
+    """Yield warnings about reused trials whose model may have changed, or that timed out under more load."""
+    reusing = {row.side for row in record.rows if not row.is_fresh and not record.replay_of}
+    models = [side.model for side in results.plan.request.sides if side.name in reusing]
+    for name in dict.fromkeys(model.name for model in models if not model.is_pinned):
         yield (
-            f"Reused {counted(len(crowded), 'TIMEOUT')} from a run with a higher -n, up to {max(crowded)}. "
+            f"The server gives no digest for {one_line(name)}, so reuse takes its weights to be "
+            "unchanged. Name them with --model-id."
+        )
+    if higher := [row.jobs for row in record.rows if row.result == "TIMEOUT" and row.jobs > jobs]:
+        yield (
+            f"Reused {counted(len(higher), 'TIMEOUT')} from a run with a higher -n, up to {max(higher)}. "
             "To measure at this one, run every trial again with -a."
         )
+
+
+def _print_verdicts(results: PlanResults, record: Record, console: Output) -> Status:
+    """Print the comparisons of the sides and the outcome of any gate, and return that outcome."""
+    comparisons = compare_records([record]) if record.decision or not record.interrupted else []
+    print_comparisons(comparisons, console)
+    if not record.decision:
+        for first, side in results.plan.identical_sides():
+            print(
+                one_line(f"{first.name} and {side.name} {wording.SIDES_ARE_EQUAL}. They share their trials.")
+            )
+    outcome = evaluate_gate(Evidence(comparisons=comparisons) if record.decision else Evidence(record))
+    if record.replay_of and not record.interrupted:
+        replayed = [row for row in record.rows if row.recorded]
+        same = sum(row.result == row.recorded for row in replayed)
+        print(f"Replay: {same} of {counted(len(replayed), 'trial')} went as recorded.")
+    if (record.decision or record.replay_of or record.min_pass) and not record.interrupted:
+        print_gate(outcome, console)
+    return outcome.exit_code
+
+
+def _print_show_command(record: Record, store: Store, path: Path, show: Sequence[str]) -> None:
+    """Print the command that shows a trial that did not pass, at best one that another side passed."""
+    is_in_store = path.suffix == ".json" and path.parent.resolve() == store.root.resolve()  # `show` reads it
+    failed = [row for row in record.rows if row.result not in ("PASS", "SKIP")]
+    passed = {(row.id, row.repeat) for row in record.rows if row.result == "PASS"}
+    baseline = record.sides[0].name
+    failed.sort(key=lambda row: (not row.judged, (row.id, row.repeat) not in passed, row.side == baseline))
+    if row := next((row for row in failed if is_in_store or store.folder_of(row)), None):
+        is_task_enough = is_in_store and sum(other.id == row.id for other in failed) == 1
+        command = shlex.join([*show, row.id if is_task_enough else row.trial])
+        print(printable(f"See why {row.id} did not pass: {command}"))

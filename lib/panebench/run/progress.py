@@ -1,49 +1,66 @@
-"""What a run shows while it works: a live view at a terminal, plain lines in a pipe."""
+"""Shows the progress of a run: a live view at a terminal, and plain lines in a pipe."""
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from urllib.parse import unquote
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from panebench.reports.console import STYLES
+from panebench.analysis.statistics import paid_spending
+from panebench.decide.sequential_test import SequentialTest
+from panebench.plan.prices import prices_of
+from panebench.plan.request import Request
+from panebench.plan.trial import Trial
+from panebench.reports import amounts, wording
+from panebench.reports.console import STYLES, Output
 from panebench.results.record import Row
-from panebench.text import one_line, printable
+from panebench.text import counted, one_line, printable
+
+_BAR_CELLS = 24
+_GAUGE_CELLS = 15  # from 0 to either end of an interval's gauge, which is 100 points
+_INTERVALS_EVERY = 20  # trials, in a pipe
 
 
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(max(0, round(seconds)), 60)
-    return f"{minutes}:{rest:02}"
-
-
-def _details(row: Row) -> str:
-    told = {"agent": row.summary, "checks": row.verify_out, "reason": row.reason}
-    return "".join(
-        f"\n  {who}: " + printable(text).replace("\n", "\n    ") for who, text in told.items() if text
-    )
+def describe_run(request: Request) -> str:
+    """Return the first line of a run, which names its agents, mode, models and number of trials."""
+    count = counted(len(request.tasks) * request.options.repeats * len(request.sides), "trial")
+    if request.options.deciding:
+        count = f"until decided, in at most {counted(request.options.deciding.max_trials, 'trial')}"
+    elif request.recording:
+        count = f"a replay of {request.recording.path}"
+    elif request.narrowed:
+        count = f"some of {count}"
+    mode = f"attach mode to {request.attachment.target}" if request.attachment else "launch mode"
+    agents, models = ", ".join(request.agent_names), ", ".join(request.models)
+    return one_line(f"agent {agents} · {mode} · model {models} · {count}")
 
 
 class Progress:
-    def __init__(self, console: Console, *, is_verbose: bool) -> None:
-        self._console, self._is_verbose = console, is_verbose
+    def __init__(self, *, is_verbose: bool = False) -> None:
+        self._console, self._is_verbose = Output(), is_verbose
         self._lock = threading.Lock()
-        self._running: dict[str, float | None] = {}  # each trial's deadline, once its prompt is sent
         self._live: Live | None = None
+        self._labels: dict[int, str] = {}  # of the running trials, by `id`
+        self._deadlines: dict[int, float] = {}  # of those whose prompt is sent
         self._total = self._done = 0
         self._start = 0.0
-        self._standing: Sequence[Text] = ()
         self._throttled_since: float | None = None
+        self._tests: Mapping[str, SequentialTest] = {}
+        self._fresh: list[Row] = []
+        self._intervals: Sequence[Text] = ()
+        self._intervals_at = -1  # the number of fresh trials when the intervals were last worked out
 
     @contextmanager
-    def showing(self, total: int = 0) -> Iterator[None]:
-        """With no total, the view ends with what `stand` gives it."""
-        self._total, self._start = total, time.monotonic()
+    def live(self, total: int = 0, tests: Mapping[str, SequentialTest] | None = None) -> Iterator[None]:
+        """Show the running trials at a terminal, above a bar for `total` or the intervals of `tests`."""
+        self._total, self._tests, self._start = total, tests or {}, time.monotonic()
         if self._console.is_terminal and not self._console.is_dumb_terminal:
             self._live = Live(
-                console=self._console, get_renderable=self._view, refresh_per_second=2, transient=True
+                console=self._console, get_renderable=self._render, refresh_per_second=2, transient=True
             )
             self._live.start()
         try:
@@ -54,61 +71,112 @@ class Progress:
                     self._live.stop()
 
     def say(self, message: str | Text) -> None:
+        """Print a line, above the live view if there is one."""
+        text = Text(printable(message)) if isinstance(message, str) else message
         with suppress(OSError):  # the terminal may have hung up, and the clean-up must go on
-            self._console.print(
-                Text(printable(message)) if isinstance(message, str) else message, soft_wrap=True
-            )
+            self._console.print(text, soft_wrap=True)
 
-    def stand(self, lines: Sequence[Text], *, is_milestone: bool) -> None:
-        """A pipe gets only the milestones."""
-        self._standing = lines
-        for line in lines if is_milestone and not self._live else ():
-            self.say(line)
-
-    def throttled(self, said: str | None) -> None:
-        """With the server's words when it starts to throttle us, and None when it stops."""
-        now = time.monotonic()
+    def started(self, trial: Trial, repeats: int) -> None:
+        """Add a trial to the running ones. Its label has its repeat, if the task can come more than once."""
+        repeat = [f"#{trial.repeat}"] if repeats > 1 or trial.repeat > 1 or trial.pair else []
+        side = map(unquote, trial.name.split("/")[:-1])
         with self._lock:
-            waited, self._throttled_since = now - (self._throttled_since or now), now if said else None
-            self._running = {name: due and due + waited for name, due in self._running.items()}
-        if said:
-            self.say(
-                f"The model server is throttling us, so trials wait, off the clock: {one_line(said, 200)}"
-            )
+            self._labels[id(trial)] = one_line(" ".join([trial.task.id, *repeat, *side]))
 
-    def started(self, name: str, seconds_left: float | None = None) -> None:
+    def submitted(self, trial: Trial) -> None:
+        """Start to count down the time of a trial whose prompt has just been sent."""
         with self._lock:
-            self._running[name] = None if seconds_left is None else time.monotonic() + seconds_left
+            self._deadlines[id(trial)] = time.monotonic() + trial.longest_timeout
 
-    def ended(self, name: str, row: Row | None) -> None:
+    def ended(self, trial: Trial, row: Row | None) -> None:
+        """Remove a trial from the running ones, and print its result if it has one."""
         with self._lock:
-            self._running.pop(name, None)
+            label = self._labels.pop(id(trial))
+            self._deadlines.pop(id(trial), None)
             self._done += 1
-            total = f"/{self._total}" * bool(self._total)
-            count = f"[{self._done:>{len(str(self._total))}}{total}] "
+            count = f"{self._done:>{len(str(self._total))}}/{self._total}" if self._total else self._done
         if self._live:
             with suppress(OSError):
                 self._live.refresh()  # else the line below would stand above a view that still runs it
-        if row:
-            result = (f"{row.result:<8}", STYLES[row.result])
-            line = Text.assemble(count, result, f"{one_line(name)}  {row.secs:.1f} s")
-            line.append(", regraded" * (row.regraded and not row.cached), "dim")
-            self.say(line.append(_details(row)) if self._is_verbose else line)
+        if not row:
+            return
+        if self._tests and row.is_fresh:
+            self._fresh.append(prices_of(trial.side).repriced(row))
+        result = (f"{row.result:<8}", STYLES[row.result])
+        line = Text.assemble(f"[{count}] ", result, f"{label}  {row.secs:.1f} s")
+        if row.regraded and not row.cached:
+            line.append(", regraded", "dim")
+        if self._is_verbose:
+            for who, text in {"agent": row.summary, "checks": row.verify_out, "reason": row.reason}.items():
+                if text:
+                    line.append(f"\n  {who}: " + printable(text).replace("\n", "\n    "))
+        self.say(line)
 
-    def _state(self, deadline: float | None, now: float) -> str:
-        if self._throttled_since:
-            return f"throttled by the model server for {_clock(now - self._throttled_since)}"
-        return "starting" if deadline is None else f"{_clock(deadline - now)} left"
-
-    def _view(self) -> RenderableType:
+    def throttled(self, message: str | None) -> None:
+        """Note that the server throttles us with this message, or with None that it has stopped."""
         now = time.monotonic()
         with self._lock:
-            lines = [f"  {one_line(name)}  {self._state(due, now)}" for name, due in self._running.items()]
-            done = self._done
-        filled = 24 * done // max(1, self._total)
-        left = f", about {_clock((now - self._start) / done * (self._total - done))} to go" if done else ""
-        bar = Text.assemble(
-            ("━" * filled, "green"), ("─" * (24 - filled), "dim"), f" {done}/{self._total}{left}"
-        )
-        end = [bar] if self._total else self._standing
-        return Text("\n", no_wrap=True, overflow="ellipsis").join([*map(Text, lines), *end])
+            waited = now - (self._throttled_since or now)
+            self._deadlines = {trial: due + waited for trial, due in self._deadlines.items()}
+            self._throttled_since = now if message else None
+        if message:
+            self.say(
+                f"The model server is throttling us, so trials wait, off the clock: {one_line(message, 200)}"
+            )
+
+    def show_intervals(self) -> None:
+        """Update each side's interval under --decide. In a pipe, print them only now and then."""
+        fresh = list(self._fresh)
+        if not self._tests or len(fresh) == self._intervals_at:
+            return
+        spent = amounts.format_spending(paid_spending(fresh))
+        self._intervals = [
+            *(_format_interval(side, test) for side, test in self._tests.items()),
+            Text(f"{counted(len(fresh), 'trial')} run so far, for {spent}", "dim"),
+        ]
+        is_due = len(fresh) // _INTERVALS_EVERY > self._intervals_at // _INTERVALS_EVERY
+        self._intervals_at = len(fresh)
+        if is_due and not self._live and any(test.pairs for test in self._tests.values()):
+            for line in self._intervals:
+                self.say(line)
+
+    def _render(self) -> RenderableType:
+        """Return the live view: a line for each running trial, and then the bar or the intervals."""
+        now, lines = time.monotonic(), []
+        with self._lock:
+            for trial, label in self._labels.items():
+                if self._throttled_since:
+                    state = f"throttled by the model server for {_format_time(now - self._throttled_since)}"
+                elif trial in self._deadlines:
+                    state = f"{_format_time(self._deadlines[trial] - now)} left"
+                else:
+                    state = "starting"
+                lines.append(Text(f"  {label}  {state}"))
+        lines += [self._format_bar(self._done, now - self._start)] if self._total else self._intervals
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+
+    def _format_bar(self, done: int, elapsed: float) -> Text:
+        """Return the progress bar, with an estimate of the time to go."""
+        filled = _BAR_CELLS * done // self._total
+        to_go = f", about {_format_time(elapsed / done * (self._total - done))} to go" if done else ""
+        bar = Text.assemble(("━" * filled, "green"), ("─" * (_BAR_CELLS - filled), "dim"))
+        return bar.append(f" {done}/{self._total}{to_go}")
+
+
+def _format_time(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}:{rest:02}"
+
+
+def _format_interval(side: str, test: SequentialTest) -> Text:
+    """Return a line that draws a side's interval on a gauge, and gives its figures and any verdict."""
+    level, low, high = test.interval()
+    line = Text()
+    for cell in range(-_GAUGE_CELLS, _GAUGE_CELLS + 1):
+        if round(low * _GAUGE_CELLS) <= cell <= round(high * _GAUGE_CELLS):
+            line.append("━" if cell else "╋", "cyan")
+        else:
+            line.append("─" if cell else "┼", "dim")
+    figures = f"{wording.format_interval(level, low, high)} in {counted(len(test.pairs), 'pair')}"
+    state = ", ".join(filter(None, [test.verdict, figures if test.pairs else None]))
+    return line.append(f" {one_line(side)}: {state or 'no pair yet'}")

@@ -1,10 +1,9 @@
 """Decides which trials can be graded from a stored attempt, and grades them.
 
-What keeps a trial from that must not hang on its result. So it is found out for the whole task, or it holds
-for every attempt of that task on that side.
+Whether a trial is regraded must not depend on its result. So each reason against a regrade holds for the
+whole task, or for every attempt of that task on that side, which is a family.
 """
 
-import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
@@ -20,7 +20,6 @@ from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempt import DamagedSnapshot
 from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
-from panebench.run.results import Results
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
 from panebench.trials import preparation
@@ -29,87 +28,101 @@ from panebench.trials.regrading import find_regrade_obstacle, known_regrade_obst
 
 
 @dataclass(frozen=True)
-class Fate:
-    """Of a trial that has no grade, but an attempt."""
+class RegradeDecision:
+    """Whether a trial that has a stored attempt, but no result, is regraded."""
 
-    why_not: str = ""  # it is not regraded
-    is_forced: bool = False  # the attempt itself is the cause, so its rerun is a second try
-    is_shared: bool = False  # and so for its whole family
+    why_not: str = ""  # empty if it is regraded
+    is_forced: bool = False  # the attempt itself is the cause, so its rerun counts as a second try
+    reruns_family: bool = False  # every attempt of its task on its side is made again
 
-    @property
-    def told(self) -> str:
+    def describe(self) -> str:
+        """Return what would become of the trial, as the end of a sentence about it."""
         if not self.why_not:
             return "would be regraded with no model call, since only the last checks changed"
-        return f"would run again{', as a forced rerun' * self.is_forced}, with no regrade: {self.why_not}"
+        how = ", as a forced rerun" if self.is_forced else ""
+        return f"would run again{how}, with no regrade: {self.why_not}"
 
 
 class Regrader:
-    def __init__(self, store: Store, stack: ExitStack, *, always: bool = False, tries: bool = True) -> None:
-        """Unless it `tries` each task's solution, it starts nothing, and may promise too much."""
-        self._store, self._always, self._tries = store, always, tries
+    def __init__(self, store: Store, *, always: bool = False, tries_solutions: bool = True) -> None:
+        """Make a regrader. Unless it `tries_solutions`, it starts nothing, and may promise too much."""
+        self._store, self._always, self._tries_solutions = store, always, tries_solutions
         self._attempts = AttemptIndex(store)
         self._family = cache(self._attempts.family)  # as it was before this run
-        self._has_any = self._attempts.folder.is_dir()
-        self._fates: dict[str | None, Fate | None] = {}
-        self._objections: dict[tuple[str, str | None], str | None] = {}
-        self._voided: set[str] = set()
+        self._has_attempts = self._attempts.folder.is_dir()
+        self._decisions: dict[str | None, RegradeDecision] = {}
+        self._obstacles: dict[tuple[str, str | None], str | None] = {}  # by task and image
+        self._voided_families: set[str] = set()
         self._lock = threading.Lock()
         self._cores = len(os.sched_getaffinity(0))
-        self._removers = stack.enter_context(ThreadPoolExecutor(self._cores))
+        self._removers = ThreadPoolExecutor(self._cores)
 
-    def covers(self, trial: Trial) -> bool:
-        return self.fate(trial) == Fate()
+    def __enter__(self) -> Self:
+        return self
 
-    def fate(self, trial: Trial) -> Fate | None:
-        if trial.key not in self._fates:
-            pointer = self._pointer(trial)
-            self._fates[trial.key] = self._decide(trial, pointer) if pointer else None
-        return self._fates[trial.key]
+    def __exit__(self, *_: object) -> None:
+        """Wait until the containers of the regrades are removed."""
+        self._removers.shutdown()
 
-    def survey(self, trials: Sequence[Trial], say: Callable[[str], None]) -> None:
-        """Tries their tasks' solutions side by side."""
-        waiting = {
-            (trial.task.id, trial.image): trial
-            for trial in reversed(trials)
-            if (pointer := self._pointer(trial)) and not self._plain_fate(trial, pointer)
-        }
-        if waiting:
-            say(f"Only the checks of {counted(len(waiting), 'task')} changed. Trying the solutions.")
+    def can_regrade(self, trial: Trial) -> bool:
+        return self.decide(trial) == RegradeDecision()
+
+    def decide(self, trial: Trial) -> RegradeDecision | None:
+        """Return whether and why not the trial is regraded, or None if it has no stored attempt."""
+        if trial.key not in self._decisions:
+            if not (pointer := self._find_attempt(trial)):
+                return None
+            self._decisions[trial.key] = self._rule_out(trial, pointer) or self._examine(trial, pointer)
+        return self._decisions[trial.key]
+
+    def try_solutions(self, trials: Sequence[Trial], say: Callable[[str], None]) -> None:
+        """Find out in parallel which of these trials' tasks can be regraded, ahead of `decide`."""
+        untried: dict[tuple[str, str | None], Trial] = {}
+        for trial in trials:
+            task, pointer = (trial.task.id, trial.image), self._find_attempt(trial)
+            if pointer and task not in self._obstacles and not self._rule_out(trial, pointer):
+                untried.setdefault(task, trial)
+        if untried:
+            say(f"Only the checks of {counted(len(untried), 'task')} changed. Trying the solutions.")
             with ThreadPoolExecutor(self._cores) as pool:
-                list(pool.map(self._objection, waiting.values()))
+                list(pool.map(self._try_solution, untried.values()))
 
-    def _pointer(self, trial: Trial) -> AttemptPointer | None:
-        key = attempt_key(trial) if self._has_any else None
-        pointer = key and self._family(key.family).get(key.draw)
+    def _find_attempt(self, trial: Trial) -> AttemptPointer | None:
+        """Return where the trial's stored attempt is. A trial that will be a SKIP or an ERROR has none."""
+        key = attempt_key(trial) if self._has_attempts else None
+        pointer = self._family(key.family).get(key.draw) if key else None
         return pointer if pointer and not (skip_reason(trial) or trial.task.error_reason) else None
 
-    def _plain_fate(self, trial: Trial, pointer: AttemptPointer) -> Fate | None:
+    def _rule_out(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision | None:
+        """Return a decision against a regrade, if there is a reason that takes no container to find."""
         if self._always or pointer.trial in self._attempts.replaced:
-            return Fate("its attempt was set aside, or pruned", is_forced=True)
+            return RegradeDecision("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
-            return Fate("its stored trial is missing, damaged or of an earlier model")
-        return Fate(objection) if (objection := known_regrade_obstacle(trial)) else None
+            return RegradeDecision("its stored trial is missing, damaged or of an earlier model")
+        obstacle = known_regrade_obstacle(trial)
+        return RegradeDecision(obstacle) if obstacle else None
 
-    def _decide(self, trial: Trial, pointer: AttemptPointer) -> Fate:
-        if fate := self._plain_fate(trial, pointer):
-            return fate
-        if objection := self._objection(trial):
-            return Fate(objection)
-        if gap := self._gap_in_family(trial):
-            return Fate(f"at the end of one of its attempts, {gap}", is_forced=True, is_shared=True)
+    def _examine(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision:
+        """Decide on a regrade by trying the task's solution and by reading the stored snapshots."""
+        if obstacle := self._try_solution(trial):
+            return RegradeDecision(obstacle)
+        if gap := self._find_gap_in_family(trial):
+            why_not = f"at the end of one of its attempts, {gap}"
+            return RegradeDecision(why_not, is_forced=True, reruns_family=True)
         if pointer.void:
-            return Fate(pointer.void, is_forced=True)
+            return RegradeDecision(pointer.void, is_forced=True)
         try:
-            left = self._attempts.load(pointer)[1].left
-            for name in left.files.hashes if left.files else ():
+            state = self._attempts.load(pointer)[1].left
+            for name in state.files.hashes if state.files else ():
                 self._store.contents.read(name)
         except DamagedSnapshot as damage:
-            return Fate(str(damage))
-        if new := sorted(preparation.unchanged(trial.task, trial.values).keys() - left.originals.keys()):
-            return Fate(f"`unchanged` names a new path, {one_line(new[0])}")
-        return Fate()
+            return RegradeDecision(str(damage))
+        if new := preparation.unchanged(trial.task, trial.values).keys() - state.originals.keys():
+            return RegradeDecision(f"`unchanged` names a new path, {one_line(min(new))}")
+        return RegradeDecision()
 
-    def _gap_in_family(self, trial: Trial) -> str:
+    def _find_gap_in_family(self, trial: Trial) -> str:
+        """Return what some attempt of this task and side left that its snapshot lacks, or nothing."""
         key = attempt_key(trial)
         for pointer in self._family(key.family).values() if key else ():
             if pointer.gap:
@@ -118,15 +131,17 @@ class Regrader:
                 return "its closing message could not be kept"
         return ""
 
-    def _objection(self, trial: Trial) -> str | None:
-        if self._tries and (task := (trial.task.id, trial.image)) not in self._objections:
-            self._objections[task] = find_regrade_obstacle(trial, self._opening)
+    def _try_solution(self, trial: Trial) -> str | None:
+        """Try the task's solution once, and return why a snapshot is not enough to grade it, if it is not."""
+        task = (trial.task.id, trial.image)
+        if self._tries_solutions and task not in self._obstacles:
+            self._obstacles[task] = find_regrade_obstacle(trial, self._open_container)
             stopping.check()
-        return self._objections.get((trial.task.id, trial.image))
+        return self._obstacles.get(task)
 
     @contextmanager
-    def _opening(self, sandbox: Sandbox) -> Iterator[Container]:
-        """A container that is removed behind the next."""
+    def _open_container(self, sandbox: Sandbox) -> Iterator[Container]:
+        """Yield a fresh container, and afterwards remove it in the background."""
         stopping.check()
         stack = ExitStack()
         try:
@@ -135,11 +150,12 @@ class Regrader:
             self._removers.submit(stack.close)
 
     def regrade(self, trial: Trial) -> Finished:
-        pointer, secrets = self._pointer(trial), trial.task.secrets
+        """Run the trial's last checks on its stored attempt, and return that attempt with the new grade."""
+        pointer, secrets = self._find_attempt(trial), trial.task.secrets
         assert pointer
         try:
             first, attempt = self._attempts.load(pointer)
-            graded = regrade(trial, first, attempt, self._store.contents, self._opening)
+            graded = regrade(trial, first, attempt, self._store.contents, self._open_container)
             folder = Path(self._store.folder(first.key))
             names = [name for name in (RECORDING, MESSAGES, EXCHANGE) if (folder / name).exists()]
             files = {name: (folder / name).read_bytes() for name in names}
@@ -156,19 +172,11 @@ class Regrader:
         files[FINDINGS] = graded.findings_file(secrets)
         return Finished(first.model_copy(update=update), self._store.transcript(first.key), files, attempt)
 
-    def before_attempt(self, trial: Trial) -> dict[str, object]:
-        """The fields that its row gets, if it replaces one."""
-        fate, key = self.fate(trial), attempt_key(trial)
+    def replace_attempt(self, trial: Trial) -> bool:
+        """Note that the trial gets a new attempt, and return whether that is a forced rerun."""
+        decision, key = self.decide(trial), attempt_key(trial)
         with self._lock:
-            if fate and key and fate.is_shared and key.family not in self._voided:
-                self._voided.add(key.family)
-                self._attempts.void(key.family, fate.why_not)
-        return {"forced": True, "forced_by": self._store.command} if fate and fate.is_forced else {}
-
-
-def with_regrader(results: Results, stack: ExitStack, say: Callable[[str], None] | None) -> Results:
-    """With nothing to `say` it with, no solution is tried."""
-    regrader = Regrader(results.store, stack, always=results.always, tries=say is not None)
-    if say:
-        regrader.survey(results.ungraded(), say)
-    return dataclasses.replace(results, regrader=regrader)
+            if decision and key and decision.reruns_family and key.family not in self._voided_families:
+                self._voided_families.add(key.family)
+                self._attempts.void(key.family, decision.why_not)
+        return bool(decision and decision.is_forced)

@@ -1,0 +1,90 @@
+"""`run --dry-run`: prints what a run would do and cost. It starts and writes nothing."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+from panebench.analysis.statistics import estimate_spending
+from panebench.commands.args import RunArgs
+from panebench.commands.choosing import read_stored_results, request_for
+from panebench.commands.list import print_matrix
+from panebench.decide.scheduler import PairScheduler
+from panebench.engine.doit_commands import Listing
+from panebench.engine.project import Project
+from panebench.engine.selection import ChosenTasks
+from panebench.plan.plan import PlanResults
+from panebench.plan.prices import prices_of
+from panebench.plan.trial import Trial
+from panebench.reports.amounts import format_estimate
+from panebench.run.executors import check_request
+from panebench.run.progress import describe_run
+from panebench.run.regrader import Regrader
+from panebench.text import counted, one_line
+
+
+def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
+    listing = Listing(project, (), status=not args.decide)
+    listed = dataclasses.replace(chosen, own=chosen.needed)
+    if not chosen.specs:
+        print_matrix(listing, listed, None)
+        return 0
+    request = request_for(args, chosen.without_ignored() if args.decide else chosen)
+    print(describe_run(request))
+    results = read_stored_results(request, always=args.always)
+    regrader = Regrader(results.store, always=args.always, tries_solutions=False)
+    trials = [trial for trial in results.plan.trials if trial.task.id not in chosen.ignored]
+    lacking = [trial for trial in trials if trial.key not in results.rows]
+    regraded = list(filter(regrader.can_regrade, lacking))
+    attempted = list({t.key or id(t): t for t in reversed(lacking) if not regrader.can_regrade(t)}.values())
+    check_request(results.plan.request, attempted)
+    print_matrix(listing, listed, None if args.decide else results)
+    if args.decide:
+        _print_stored_pairs(args, results, len(chosen.ignored))
+        if tasks := sorted({trial.task.id for trial in regraded}):
+            print(f"Before that, the stored attempts at {', '.join(tasks)} would be regraded.")
+        return 0
+    _print_estimate(results, attempted)
+    _print_reasons(lacking, None if args.always else regrader)
+    if regraded:
+        print("A task runs again after all if its solution leaves more than files. `info` tries that.")
+    more = f", and {len(regraded)} would be regraded" if regraded else ""
+    print(f"{len(lacking) - len(regraded)} of {counted(len(trials), 'trial')} would run{more}.")
+    return 0
+
+
+def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> None:
+    """Print how far the stored trials would take --decide."""
+    scheduler = PairScheduler(results.plan, results.store, ignored, always=args.always)
+    while trial := scheduler.next_trial():
+        if not scheduler.add_stored_result(trial):
+            break
+    drawn = scheduler.results()
+    stored = sum(drawn.rows[one.key].graded for one in drawn.plan.trials)
+    more = "so none would run"
+    if trial or scheduler.rests_on_errors:
+        more = f"and up to {max(0, args.max_trials - stored)} more would run"
+    print(f"The store has {counted(stored, 'trial')} for this verdict, {more}.")
+
+
+def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:
+    """Print what these trials would cost, if the store has earlier ones of the same agents and models."""
+    kinds = [(trial.task.id, trial.agent.name, trial.model.name) for trial in trials]
+    prices = {(side.agent.name, side.model.name): prices_of(side) for side in results.plan.request.sides}
+    earlier = (
+        prices[row.agent, row.model].repriced(row)
+        for row in results.store.rows()
+        if (row.agent, row.model) in prices and "replay" not in row.parts
+    )
+    if kinds and not results.plan.request.recording and (estimate := estimate_spending(kinds, earlier)):
+        print(format_estimate(estimate))
+
+
+def _print_reasons(trials: Sequence[Trial], regrader: Regrader | None) -> None:
+    """Print for each task whether its stored attempts would be regraded, and whether it would be an ERROR."""
+    decisions = Counter((trial.task.id, regrader and regrader.decide(trial)) for trial in trials)
+    for (task, decision), count in decisions.items():
+        if decision:
+            print(f"{task}: {counted(count, 'trial')} {decision.describe()}.")
+    for task, reason in {trial.task.id: trial.task.error_reason for trial in trials}.items():
+        if reason:
+            print(f"{task} would be an ERROR: {one_line(reason, 500)}")

@@ -1,0 +1,117 @@
+"""Sets up and starts a run's executor, which launches agents, types into a live one, or uses a cluster."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Protocol
+
+from panebench.errors import RigError, UsageError
+from panebench.gateway.apis import APIS
+from panebench.gateway.params import server_kind, why_always_ignored
+from panebench.host import ownership, stopping
+from panebench.models.endpoint import Endpoint
+from panebench.plan.plan import Plan
+from panebench.plan.prices import prices_of
+from panebench.plan.request import Request
+from panebench.plan.trial import Trial
+from panebench.pruning.dead_runs import remove_dead_runs
+from panebench.results.record import Row
+from panebench.results.store import Finished, Store
+from panebench.run.progress import Progress
+from panebench.setup.images import provide_sandbox
+from panebench.setup.provision import provide
+from panebench.terminal import addresses
+from panebench.trials.attached_session import attach_to_agent
+from panebench.trials.budget import Budget
+from panebench.trials.launcher import open_launcher
+from panebench.trials.price_list import check_priced, with_listed_cost
+
+
+class Executor(Protocol):
+    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        """Run one trial, and call `on_submit` when its prompt is sent. Several threads may call this."""
+
+    def expect(self, trials: Sequence[Trial]) -> None:
+        """Note that these trials will be run in this order, so that they can be started ahead."""
+
+    def pass_over(self, trial: Trial) -> None:
+        """Drop whatever was started ahead for a trial that will not be run after all."""
+
+
+class Setup:
+    """The steps before a run's first attempt: `provide`, and after the agents' builds `start_executor`."""
+
+    def __init__(self, request: Request, progress: Progress, stack: ExitStack) -> None:
+        """Register the run. Whatever the steps start is released when `stack` is closed."""
+        self._progress, self._stack = progress, stack
+        self._cluster = _load_cluster_client() if request.options.cluster else None
+        self.server: Endpoint | None = None  # the local Ollama, once `provide` has found or started it
+        stack.enter_context(addresses.register_run(request.options.results, is_remote=bool(self._cluster)))
+        self._folder = stack.enter_context(ownership.run_folder())
+
+    def provide(self, plan: Plan, trials: Sequence[Trial]) -> Request | None:
+        """Install what these trials need. If that may change keys, return the request to plan again."""
+        check_request(plan.request, trials)
+        if plan.request.attachment or (self._cluster and all(trial.key for trial in trials)):
+            return None
+        if self._cluster:  # this machine's image and model only settle the keys, which workers must match
+            with ExitStack() as serving:
+                return provide(plan, trials, self._folder, serving, self._progress.say)[0]
+        request, self.server, is_changed = provide(
+            plan, trials, self._folder, self._stack, self._progress.say
+        )
+        return request if is_changed else None
+
+    def provide_images(self, plan: Plan) -> None:
+        """Make the missing images of a plan that was made after `provide`."""
+        provide_sandbox(plan.missing_images, ("tmux",), self._progress.say)
+
+    def start_executor(self, plan: Plan, trials: Sequence[Trial], store: Store) -> tuple[Executor, int]:
+        """Start the executor for these trials. Return it, and how many trials it may be given at once."""
+        request, say, stack = plan.request, self._progress.say, self._stack
+        if request.attachment:
+            attached = stack.enter_context(attach_to_agent(plan, say))
+            if plan.live and plan.live.doubt:
+                say(f"Nothing is reused, and these results never will be: {plan.live.doubt}.")
+            return attached, 1
+        if self._cluster:
+            cluster = stack.enter_context(self._cluster.clustering(request, trials, say))
+            return cluster, cluster.jobs
+        stack.callback(stopping.run_in_background(partial(remove_dead_runs, store)).exception)
+        store.root.mkdir(parents=True, exist_ok=True)  # a mount can hide only what exists
+        jobs, budget, hidden = (
+            request.options.jobs or 1,
+            Budget(request.options.limits),
+            request.private_paths,
+        )
+        launcher = open_launcher(
+            jobs, self._folder, self.server, hidden, store.contents, say, budget, self._progress.throttled
+        )
+        return stack.enter_context(launcher), jobs
+
+    def add_cost(self, trial: Trial, finished: Finished) -> Row:
+        """Return the row of an attempt with its cost at the listed prices."""
+        return with_listed_cost(prices_of(trial.side), finished.row, finished.transcript)
+
+
+def _load_cluster_client() -> ModuleType:
+    """Import the executor for --cluster, which needs the optional Dask."""
+    try:
+        return import_module("panebench.cluster.client")
+    except ModuleNotFoundError as error:
+        if error.name not in ("dask", "distributed"):
+            raise
+        raise RigError("--cluster needs Dask. Install it: pip install 'panebench[cluster]'") from None
+
+
+def check_request(request: Request, trials: Sequence[Trial]) -> None:
+    """Raise `UsageError` if --max-cost lacks a price for these trials, or a server would ignore a param."""
+    if request.recording:  # a replay asks no server
+        return
+    check_priced(request.options.limits, trials)
+    for side in request.sides:
+        api = next((api for api in APIS if side.agent.profile.api == api.NAME), None)
+        if reason := why_always_ignored(side.params, server_kind(side.model), api):
+            raise UsageError(f"side {side.name}: {reason}")

@@ -1,0 +1,325 @@
+"""The runner: it makes the plan, reuses stored trials, and sets up, runs and stores the others.
+
+A scheduler says which trials to run. The executors are slow to import, so their module is loaded by name,
+and only when an agent has to run.
+"""
+
+import dataclasses
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from panebench.decide.scheduler import PairScheduler
+from panebench.engine.session import DoitSession, Job, ProjectSession
+from panebench.errors import RigError, UsageError
+from panebench.host import ownership, stopping
+from panebench.host.locks import shared_lock
+from panebench.plan.plan import Plan, PlanResults, make_plan
+from panebench.plan.request import Request
+from panebench.plan.sides import Side, as_task_name
+from panebench.plan.trial import Trial, attempt_key
+from panebench.pruning.dead_runs import remove_dead_runs
+from panebench.results.lookup import AttemptIndex
+from panebench.results.record import Decision, Ending, Row
+from panebench.results.store import FINDINGS, Finished, Store
+from panebench.results.uses import keep_images_from_prune
+from panebench.run import builds
+from panebench.run.conclusion import RecordOptions, conclude
+from panebench.run.progress import Progress, describe_run
+from panebench.run.regrader import Regrader
+from panebench.run.schedulers import FixedScheduler, Scheduler
+from panebench.text import one_line
+from panebench.trials.grade import Grade, finish_without_running, skip_reason
+
+if TYPE_CHECKING:
+    from panebench.run.executors import Executor, Setup
+
+_MAX_FAULTS_IN_A_ROW = 3
+_ENDED_EARLY = "the run ended early."
+
+
+def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) -> int:
+    """Run the request's trials, write their record and print their results. Return the exit code."""
+    progress = Progress(is_verbose=doit.is_verbose)
+    print(describe_run(request))
+    with keep_images_from_prune(), shared_lock(request.options.results):
+        with open_runner(request, doit, progress) as runner:
+            decision = None
+            if request.options.deciding:
+                results, decision = _run_until_decided(runner, doit, progress, len(options.ignored))
+            else:
+                results = _run_fixed(runner, doit, progress)
+        with stopping.on_signals(at_once=False):
+            return conclude(results, decision, options, runner.jobs)
+
+
+def _run_fixed(runner: "Runner", doit: ProjectSession, progress: Progress) -> PlanResults:
+    """Run each trial of the plan that has no result yet."""
+    if runner.plan.request.attachment or any(map(runner.needs_attempt, runner.plan.trials)):
+        runner.set_up()
+    elif ownership.abandoned_folders():
+        remove_dead_runs(runner.store)
+    trials = runner.without_results(runner.plan.trials)
+    with stopping.on_signals(at_once=False):
+        if trials:
+            with progress.live(total=len(trials)):
+                runner.run(FixedScheduler(trials))
+        results = runner.results()
+        doit.finish_specs(results)
+    return results
+
+
+def _run_until_decided(
+    runner: "Runner", doit: ProjectSession, progress: Progress, ignored: int
+) -> tuple[PlanResults, Decision]:
+    """Run pairs of trials until each side has a verdict. Set nothing up if the stored trials give those."""
+    scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always)
+    while trial := scheduler.next_trial():
+        if runner.can_regrade(trial):
+            runner.run(FixedScheduler([trial]))
+            stopping.check()
+        if not scheduler.add_stored_result(trial, runner.find_row(trial)):
+            break
+    if trial or scheduler.rests_on_errors:
+        runner.set_up()  # this may change the keys, so the schedule starts again
+        scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always, jobs=runner.jobs)
+        with stopping.on_signals(at_once=False), progress.live(tests=scheduler.tests):
+            runner.run(scheduler)
+    # An ERROR fails its spec's doit task, and so those that depend on it, unless the verdicts hold anyway.
+    doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
+    return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
+
+
+@contextmanager
+def open_runner(request: Request, doit: DoitSession, progress: Progress) -> Iterator["Runner"]:
+    """Plan the request and yield its runner. On exit, stop and remove all that it started."""
+    with ExitStack() as stack:
+        runner = Runner(request, doit, progress, stack)
+        yield runner
+        with stopping.on_signals(at_once=False):  # a signal must not cost a finished run its record
+            stack.close()
+    if runner.usage_error:
+        raise runner.usage_error
+
+
+class Runner:
+    def __init__(self, request: Request, doit: DoitSession, progress: Progress, stack: ExitStack) -> None:
+        """Plan the request. Whatever the runner starts is released when `stack` is closed."""
+        self._doit, self._progress, self._stack = doit, progress, stack
+        self.store = Store(request.options.results)
+        self.jobs = request.options.jobs or 1
+        self.ending: Ending | None = None  # why the run ended early, if it did
+        self.usage_error: UsageError | None = None  # bad input that only a trial could reveal
+        self._stop_reason = ""  # why no more attempts are made
+        self._faults_in_a_row = 0
+        self._lock = threading.Lock()
+        self._rows: dict[str | None, Row] = {}  # by key, reused or fresh
+        self._not_stored: set[str | None] = set()
+        self._regrader = stack.enter_context(Regrader(self.store, always=doit.always))
+        self._setup: Setup | None = None
+        self._executor: Executor | None = None
+        self.plan = self._make_plan(request)
+
+    def _make_plan(self, request: Request) -> Plan:
+        """Plan a request, and find out which of its trials can be reused or regraded."""
+        plan = make_plan(request, strict=True, server=self._setup.server if self._setup else None)
+        self._regrader.try_solutions(self.without_results(plan.trials), self._progress.say)
+        return plan
+
+    def plan_side(self, side: Side) -> Plan:
+        """Plan the same tasks for another side."""
+        return self._make_plan(dataclasses.replace(self.plan.request, sides=(side,)))
+
+    def find_row(self, trial: Trial, *, looks_again: bool = False) -> Row | None:
+        """Return the trial's result from this run, or else from the store, which is asked once for a key."""
+        if trial.key not in self._rows and (looks_again or trial.key not in self._not_stored):
+            if row := None if self._doit.always else self.store.reusable(trial.key):
+                self._rows.setdefault(trial.key, row.model_copy(update={"cached": True}))
+            else:
+                self._not_stored.add(trial.key)
+        return self._rows.get(trial.key)
+
+    def without_results(self, trials: Iterable[Trial]) -> list[Trial]:
+        """Return the trials that have no result, one for each key: sides with the same files share trials."""
+        by_key: dict[object, Trial] = {}
+        for trial in trials:
+            if not self.find_row(trial):
+                by_key.setdefault(trial.key or id(trial), trial)
+        return list(by_key.values())
+
+    def can_regrade(self, trial: Trial) -> bool:
+        """Return whether the trial has no result, but a stored attempt from which it can get one."""
+        return not self.find_row(trial) and self._regrader.can_regrade(trial)
+
+    def needs_attempt(self, trial: Trial) -> bool:
+        """Return whether the agent has to run for this trial to get a result."""
+        return not (self.find_row(trial) or self._regrader.can_regrade(trial))
+
+    def results(self) -> PlanResults:
+        return PlanResults(self.plan, self.store, dict(self._rows))
+
+    def set_up(self) -> None:
+        """Install what the plan lacks, build its agents and start the executor. This can replace `plan`."""
+        request = self.plan.request
+        setup: Setup = import_module("panebench.run.executors").Setup(request, self._progress, self._stack)
+        self._setup = setup
+        if changed := setup.provide(self.plan, self._may_attempt(self.plan)):
+            if changed.models != request.models:
+                print(describe_run(changed))
+            self.plan = self._make_plan(changed)
+        if not request.attachment:
+            self.plan = self._build_agents(self.plan)
+        self._executor, self.jobs = setup.start_executor(self.plan, self._may_attempt(self.plan), self.store)
+
+    def set_up_side(self, plan: Plan) -> Plan:
+        """Make the images and the build for a plan from `plan_side`, and return it with its final keys."""
+        assert self._setup, "`set_up` comes first"
+        with builds.as_side_error():
+            self._setup.provide_images(plan)
+        return self._build_agents(self._make_plan(plan.request))
+
+    def _may_attempt(self, plan: Plan) -> list[Trial]:
+        """Return the trials for which set-up must provide. A run that draws its trials may draw any."""
+        if not plan.request.options.deciding:
+            return list(filter(self.needs_attempt, self.without_results(plan.trials)))
+        identical = {side.name for _, side in plan.identical_sides()}
+        return [trial for trial in plan.trials if trial.side.name not in identical]
+
+    def _build_agents(self, plan: Plan) -> Plan:
+        """Build each agent that will be started, and return the plan with the built agents."""
+        request, say = plan.request, self._progress.say
+        if not builds.one_per_build(request.agents):
+            return plan
+        sides = {t.side.name for t in self._may_attempt(plan) if not (skip_reason(t) or t.task.error_reason)}
+        agents = self._stack.enter_context(builds.reserve(request.agents, sides, request.private_paths, say))
+        jobs = [
+            Job(as_task_name(side), partial(builds.build, agent, say))
+            for side, agent in builds.one_per_build(agents).items()
+        ]
+        with builds.as_side_error():
+            self._doit.run_jobs("@build", jobs)
+        return plan.with_agents(agents)
+
+    def run(self, scheduler: Scheduler) -> None:
+        """Run the scheduler's trials, `jobs` at a time, until it has no more or a signal stops the run."""
+        in_flight: dict[Future[None], Trial] = {}
+        with stopping.on_signals(at_once=False), ThreadPoolExecutor(self.jobs) as pool:
+            while True:
+                has_room = len(in_flight) < self.jobs and not stopping.requested()
+                trial = scheduler.next_trial() if has_room else None
+                if trial and self.find_row(trial):
+                    self._report(trial, scheduler)
+                elif trial:
+                    in_flight[self._start(trial, scheduler, pool)] = trial
+                elif in_flight:
+                    ended = next(as_completed(in_flight))
+                    ended.result()
+                    self._report(in_flight.pop(ended), scheduler)
+                else:
+                    return
+
+    def _start(self, trial: Trial, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[None]:
+        """Hand a trial to doit on one of the pool's threads, and tell the executor which ones will follow."""
+        if self._executor:
+            self._executor.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
+        self._progress.show_intervals()
+        folder, run = self.store.folder(str(trial.key)), partial(self._run_trial, trial)
+        return pool.submit(self._doit.run_trial, trial, folder, run, is_regrade=self.can_regrade(trial))
+
+    def _report(self, trial: Trial, scheduler: Scheduler) -> None:
+        """Give the scheduler a trial's result. A trial that a signal interrupted has none."""
+        if row := self._rows.get(trial.key):
+            scheduler.add_result(trial, row, is_cut_off=row.result == "ERROR" and bool(self.ending))
+
+    def _run_trial(self, trial: Trial) -> Row | None:
+        """Give a trial its result, unless it has one, and return that. Return None if it is interrupted."""
+        if trial.key in self._rows or stopping.requested():
+            return self._rows.get(trial.key)
+        if self._stop_reason and not self._regrader.can_regrade(trial):
+            row = finish_without_running(trial, "ERROR", f"not run: {self._stop_reason}").row
+            return self._rows.setdefault(trial.key, row)
+        self._progress.started(trial, self.plan.request.options.repeats)
+        try:
+            with self.store.claim(str(trial.key)):
+                if not self.find_row(trial, looks_again=True):  # another run may have made it by now
+                    self._rows[trial.key] = self._grade_and_store(trial)
+                elif self._executor:
+                    self._executor.pass_over(trial)
+        except stopping.Interrupted:
+            return None
+        except RigError as error:  # the store cannot be written
+            self._end_early("faults", _ENDED_EARLY)
+            self._rows.setdefault(trial.key, finish_without_running(trial, "ERROR", str(error)).row)
+        finally:
+            self._progress.ended(trial, self._rows.get(trial.key))
+        return self._rows[trial.key]
+
+    def _grade_and_store(self, trial: Trial) -> Row:
+        """Regrade the trial's stored attempt or else make a new one, store the trial, and return its row."""
+        is_regrade = self._regrader.can_regrade(trial)
+        finished = self._regrader.regrade(trial) if is_regrade else self._attempt(trial)
+        is_paired = trial.pair is not None and not is_regrade
+        row = self.store.put(finished, force=self._doit.always, always_keeps=is_paired)
+        key = attempt_key(trial)
+        if key and finished.attempt and row.graded and row.trial == finished.row.trial:
+            AttemptIndex(self.store).note(key, row, finished.attempt)
+        return row
+
+    def _attempt(self, trial: Trial) -> Finished:
+        """Have the executor run the agent on a trial, and check whether the run can go on after it."""
+        assert self._setup and self._executor
+        is_forced = self._regrader.replace_attempt(trial)
+        finished = self._executor.run(trial, partial(self._progress.submitted, trial))
+        if ignored := finished.transcript.ignored_param:
+            self.usage_error = UsageError(f"side {trial.side.name}: {ignored}")
+            finished = _as_fatal_error(finished, ignored)
+        elif finished.row.graded and (reason := self._check_served_model(trial, finished)):
+            finished = _as_fatal_error(finished, reason)
+        self._count_faults(finished)
+        row = self._setup.add_cost(trial, finished)
+        if is_forced and row.graded:
+            row = row.model_copy(update={"forced": True, "forced_by": self.store.command})
+        return dataclasses.replace(finished, row=row)
+
+    def _check_served_model(self, trial: Trial, finished: Finished) -> str | None:
+        """Return the reason for an ERROR, if a trial's replies name another model than this run has had."""
+        change = self.store.served.admit_fresh(finished.row, finished.transcript.served)
+        if not change:
+            return None
+        earlier, now = (one_line(name, 200) for name in change)
+        reason = (
+            f'the replies for {one_line(trial.model.name)} now name "{now}", and earlier ones named '
+            f'"{earlier}". Run again: the trials of the earlier model are then made anew. '
+            "If the server switches between the two, have it keep to one."
+        )
+        self.store.notes[f"The run ended, since {reason}"] = None
+        return reason
+
+    def _count_faults(self, finished: Finished) -> None:
+        """End the run early if this trial used up the budget, or its fault is fatal or one too many."""
+        with self._lock:
+            self._faults_in_a_row = (
+                0 if finished.row.graded else self._faults_in_a_row + finished.is_rig_fault
+            )
+            if finished.out_of_budget:
+                self._end_early("budget", finished.out_of_budget)
+            elif finished.ends_run:
+                self._end_early("faults", _ENDED_EARLY)
+            elif self._faults_in_a_row >= _MAX_FAULTS_IN_A_ROW and not self._doit.continues:
+                self._end_early("faults", f"the run ended after {_MAX_FAULTS_IN_A_ROW} ERRORs in a row.")
+
+    def _end_early(self, ending: Ending, reason: str) -> None:
+        """Make no more attempts. Each trial that still needs one becomes an ERROR with this reason."""
+        self.ending = ending
+        self._stop_reason = reason
+
+
+def _as_fatal_error(finished: Finished, reason: str) -> Finished:
+    """Turn a trial into an ERROR that ends the run. Its recording and its usage are kept."""
+    row = finished.row.model_copy(update=Grade("ERROR").row_fields(()) | {"reason": reason})
+    files = {name: data for name, data in finished.files.items() if name != FINDINGS}
+    return dataclasses.replace(finished, row=row, files=files, attempt=None, contents=(), ends_run=True)
