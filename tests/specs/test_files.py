@@ -81,7 +81,7 @@ def test_the_keys_follow_what_arrives_and_nothing_else(specs, tmp_path, field):
     ],
 )
 def test_what_cannot_be_placed_is_refused_with_its_line(specs, monkeypatch, entries, line, cause):
-    monkeypatch.setattr(sources, "MOST_MEMBERS", 5)
+    monkeypatch.setattr(sources, "_MAX_MEMBERS", 5)
     for name in ("odd", "many/1/2/3/4/5"):
         (specs / name).mkdir(parents=True)
     os.mkfifo(specs / "odd/pipe")

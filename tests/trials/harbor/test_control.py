@@ -6,7 +6,7 @@ from panebench.errors import TaskError
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.specs.harbor.reader import read_task
 from panebench.trials.environment import Controls
-from panebench.trials.harbor.verifier import unreached
+from panebench.trials.harbor.verifier import find_network_error
 from tests.harbor_folder import harbor_task, rewarding
 
 PUBLIC = 'network_mode = "public"'
@@ -27,9 +27,10 @@ def test_a_script_that_downloads_is_known(tmp_path, script, downloads):
 
 
 def test_a_server_of_the_agents_that_is_down_is_no_failed_download():
-    assert not unreached("curl: (7) Failed to connect to localhost port 80\nConnection refused")
+    assert not find_network_error("curl: (7) Failed to connect to localhost port 80\nConnection refused")
     assert (
-        unreached("ok\nErr:1 Temporary failure resolving 'a'\nok") == "Err:1 Temporary failure resolving 'a'"
+        find_network_error("ok\nErr:1 Temporary failure resolving 'a'\nok")
+        == "Err:1 Temporary failure resolving 'a'"
     )
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from panebench.trials.harbor.verifier import parse_rewards, reward_of
+from panebench.trials.harbor.verifier import main_reward, parse_rewards
 
 
 def parse_reward(name, text):
-    return reward_of(parse_rewards(name, text))
+    return main_reward(parse_rewards(name, text))
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What is special to the trials of Harbor tasks."""
+"""Sets up and tests Harbor tasks in containers."""

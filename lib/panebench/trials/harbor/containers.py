@@ -1,4 +1,8 @@
-"""A container of a Harbor task, the agent's or a separate verifier's: how it is made, and who works in it."""
+"""Prepares the containers of a Harbor task, and copies artifacts from the agent's to a separate verifier's.
+
+An agent wrote the artifacts. So they are never unpacked on the host, and a link that leaves its artifact is
+dropped: it could lead the tests to their own expected output.
+"""
 
 import posixpath
 import tarfile
@@ -23,32 +27,36 @@ ROOT = "0"
 _PREPARE = Script(__file__, "folders.sh", "prepare.sh")
 
 
-class Layout:
-    def __init__(self, setting: ContainerConfig, image: str, user: str = "") -> None:
-        """As the container's default, `user` holds for every exec, whoever makes it."""
+class ContainerSetup:
+    """How the agent's or a separate verifier's container is started, and with which user and folder."""
+
+    def __init__(self, config: ContainerConfig, image: str, user: str = "") -> None:
+        """`user` becomes the container's default, so it holds for every exec, whoever makes it."""
         defaults = images.image_config(image)
-        self._inputs = setting.inputs
+        self._inputs = config.inputs
         self.image_user = defaults.user or ROOT
         self.user = user or self.image_user
-        self.workdir = setting.workdir or defaults.workdir
+        self.workdir = config.workdir or defaults.workdir
         self.sandbox = Sandbox(
             image,
-            setting.net,
-            memory_mb=setting.memory_mb or Sandbox.memory_mb,
-            cpus=setting.cpus,
-            env=setting.env.values,
+            config.net,
+            memory_mb=config.memory_mb or Sandbox.memory_mb,
+            cpus=config.cpus,
+            env=config.env.values,
             user=user or None,
             entrypoint=defaults.entrypoint,
         )
 
     def run(self, container: Container, user: str, snippet: Snippet) -> Outcome:
-        """An empty `user` is the image's."""
+        """Run a snippet as that user, or as the image's if `user` is empty."""
         user = user or self.image_user
         return container.run([snippet], None if user == self.user else user)[-1]
 
     def prepare(self, container: Container, *solution_env: str) -> Outcome:
+        """Make Harbor's folders and copy the inputs in. `solution_env` is a file's path and its text."""
         making = Snippet("preparing the container", _PREPARE.given(self.workdir, *solution_env))
-        if (outcome := self.run(container, ROOT, making)).ok:
+        outcome = self.run(container, ROOT, making)
+        if outcome.ok:
             copy_in(self._inputs, container, self.workdir)
         return outcome
 
@@ -58,67 +66,70 @@ def copy_in(tree: FileTree | None, container: Container, folder: str) -> None:
         unpack(tree.archive, container.name, folder)
 
 
-def insist(outcome: Outcome) -> None:
+def require_success(outcome: Outcome) -> None:
     if not outcome.ok:
         raise TaskError(f"{outcome.snippet.name} failed: {outcome.explain()}")
 
 
 _FIND = Script(__file__, "find_artifacts.sh")
 _MAKE_ROOM = Script(__file__, "folders.sh", "make_room.sh")
-_MOST_LINKS = 40  # as in Linux
+_MAX_LINKS = 40  # as in Linux
 
 
-class Undeliverable(TaskError):
-    """A script that moves the artifacts failed, which what the agent left can cause."""
+class ArtifactError(TaskError):
+    """A script that moves the artifacts failed. The agent's work can cause that."""
 
 
 @dataclass(frozen=True)
-class Collected:
+class CollectedArtifact:
     artifact: Artifact
     archive: tarfile.TarFile
 
 
-def collect(
+def collect_artifacts(
     container: Container, artifacts: Sequence[Artifact], workdir: str, stack: ExitStack
-) -> list[Collected]:
-    """Those that exist. They last as long as `stack`."""
+) -> list[CollectedArtifact]:
+    """Download each artifact that exists as a tar archive, which stays open as long as `stack`."""
     paths = [posixpath.join(workdir, artifact.source) for artifact in artifacts]
     (found,) = container.run([Snippet("finding the artifacts", _FIND.given(*paths), 60)], "0")
-    _require(found)
+    _require_artifact_script(found)
     collected = []
     for artifact, path in zip(artifacts, found.output.split("\0"), strict=False):
         if path.startswith("/") and path != "/":
             file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            collected.append(
-                Collected(artifact, stack.enter_context(transfer.download(container.name, path, file)))
-            )
+            archive = stack.enter_context(transfer.download(container.name, path, file))
+            collected.append(CollectedArtifact(artifact, archive))
     return collected
 
 
-def deliver(collected: Collected, container: Container, workdir: str) -> None:
-    """A folder replaces what the verifier's image has there."""
+def deliver_artifact(collected: CollectedArtifact, container: Container, workdir: str) -> None:
+    """Unpack an artifact in the verifier's container. A folder replaces what the image has there."""
     path = posixpath.normpath(posixpath.join(workdir, collected.artifact.source))
     members = safe_members(collected.archive.getmembers(), path, collected.artifact.exclude)
-    if not (top := members.pop("", None)):
+    top = members.pop("", None)
+    if not top:
         return
     making = _MAKE_ROOM.given(path, "folder" if top.isdir() else "file")
     (made,) = container.run([Snippet(f"making room for {path}", making, 60)], "0")
-    _require(made)
+    _require_artifact_script(made)
     if not top.isdir():
         path, name = posixpath.split(path)
         members = {} if made.output else {name: top}
     if members:
-        transfer.unpack(partial(_add, members, collected.archive), container.name, path)
+        transfer.unpack(partial(_copy_members, members, collected.archive), container.name, path)
 
 
-def _require(outcome: Outcome) -> None:
+def _require_artifact_script(outcome: Outcome) -> None:
+    """Raise if a script that moves artifacts failed. Running out of time is never the agent's doing."""
     if not outcome.ok:
-        kind = TaskError if outcome.status is None else Undeliverable
+        kind = TaskError if outcome.status is None else ArtifactError
         raise kind(f"{outcome.snippet.name} failed: {outcome.explain()}")
 
 
-def _add(members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target: tarfile.TarFile) -> None:
-    """As root's, and with no set-id bits."""
+def _copy_members(
+    members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target: tarfile.TarFile
+) -> None:
+    """Copy members from one archive to another under new names, owned by root and with no set-id bits."""
     for name, member in members.items():
         header = tarfile.TarInfo(name)
         header.mtime, header.linkname = int(member.mtime), member.linkname
@@ -133,7 +144,10 @@ def _add(members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target
 def safe_members(
     members: Sequence[tarfile.TarInfo], path: str, exclude: Sequence[str]
 ) -> dict[str, tarfile.TarInfo]:
-    """By their paths inside the artifact, which goes to `path`. A hard link becomes a copy. Pure."""
+    """Return the members that are safe to unpack at `path`, by their paths inside the artifact.
+
+    Devices, excluded paths and links that lead out are dropped. A hard link becomes a copy.
+    """
 
     def inner(name: str) -> str:
         return posixpath.normpath(name).lstrip("/").partition("/")[2]
@@ -145,20 +159,20 @@ def safe_members(
     return {
         name: member
         for name, member in found.items()
-        if (member.isreg() or member.isdir() or (member.issym() and _stays_inside(name, links, path)))
-        and not (name and any(fnmatchcase(part, p.rstrip("/")) for p in exclude for part in _stretches(name)))
+        if (member.isreg() or member.isdir() or (member.issym() and _link_stays_inside(name, links, path)))
+        and not (name and any(fnmatchcase(part, p.rstrip("/")) for p in exclude for part in _subpaths(name)))
     }
 
 
-def _stretches(name: str) -> Iterator[str]:
-    """All that `tar --exclude` tries a pattern on."""
+def _subpaths(name: str) -> Iterator[str]:
+    """Yield each run of a path's components, which is what `tar --exclude` tries a pattern on."""
     parts = [".", *name.split("/")]
     for end in range(2, len(parts) + 1):
         yield from ("/".join(parts[start:end]) for start in range(end))
 
 
-def _stays_inside(name: str, links: Mapping[str, str], top: str) -> bool:
-    """Followed as the kernel would, since `..` after a link is not what it reads as."""
+def _link_stays_inside(name: str, links: Mapping[str, str], top: str) -> bool:
+    """Return whether a link resolves to a place under `top`, followed step by step as the kernel would."""
     here: list[str] = []
     ahead, followed = name.split("/"), 0
     while ahead:
@@ -170,7 +184,8 @@ def _stays_inside(name: str, links: Mapping[str, str], top: str) -> bool:
         elif (target := links.get("/".join([*here, part]))) is not None:
             if f"{target}/".startswith(f"{top}/"):
                 here, target = [], f".{target.removeprefix(top)}"
-            if target.startswith("/") or (followed := followed + 1) > _MOST_LINKS:
+            followed += 1
+            if target.startswith("/") or followed > _MAX_LINKS:
                 return False
             ahead[:0] = target.split("/")
         elif part not in ("", "."):

@@ -1,4 +1,8 @@
-"""The environment of a Harbor trial. It runs the task's steps, and finds out why one breaks."""
+"""The environment of a Harbor trial, and the controls by which it tells whose fault a failure is.
+
+A control runs the task's own solution and tests in a fresh container. With no solution, it runs the tests on
+a container that no agent has touched. If the control fails too, the agent is not to blame.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,30 +16,30 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
-from panebench.trials.harbor.containers import insist
+from panebench.trials.harbor.containers import require_success
 from panebench.trials.harbor.steps import TaskSteps
-from panebench.trials.harbor.verifier import Unrewarded, failed_download, unreached
+from panebench.trials.harbor.verifier import NoReward, find_failed_download, find_network_error
 from panebench.trials.judging import IDLE_TURN, Rewarded, TurnFacts
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact
 
-_SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` plays it."
+_SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` runs it."
 _NO_SOLUTION = "A solution/ would show whether the task can be passed."
 
 
-def excerpt(outcome: Outcome, secrets: Sequence[str]) -> str:
+def _excerpt(outcome: Outcome, secrets: Sequence[str]) -> str:
     """Return the first line and the end of the output. Secrets go first, since a cut could halve one."""
     first, _, rest = redact(outcome.explain(), secrets).partition("\n")
     return f"{first[:1000]}\n{rest[-2000:]}".strip()
 
 
 @dataclass(frozen=True)
-class _Played:
-    """One step of a control."""
+class _ControlStep:
+    """The outcomes of one step of a control."""
 
     number: int
     set_up_failure: str
-    solved: Outcome | None  # None if no solution is played
+    solved: Outcome | None  # None if no solution is run
     tested: Rewarded
 
 
@@ -45,85 +49,89 @@ class Control:
 
     task: HarborTask
     image: str
-    cap: float  # the seconds that a step's solution gets
+    timeout: float  # the seconds that a step's solution gets
 
     def reward_failure(self, numbers: Sequence[int]) -> str:
         """Fail unless the tests of those steps can give a reward: above 0, if there is a solution."""
-        return self._first_failure(
-            numbers, lambda played: self._no_download(played) or self._no_reward(played)
-        )
+        return self._first_failure(numbers, lambda ran: self._judge_downloads(ran) or self._judge_reward(ran))
 
     def download_failure(self, numbers: Sequence[int]) -> str:
         """Fail only if the tests of those steps say that they could not download something."""
-        return self._first_failure(numbers, self._no_download)
+        return self._first_failure(numbers, self._judge_downloads)
 
     def set_up_failure(self, number: int) -> str:
         """Fail if that step cannot be set up after the ones before it."""
         solves = self.can_solve(number - 1)
-        with self._prepared(solves=solves) as (steps, container):
+        with self._fresh_container(solves=solves) as (steps, container):
             for earlier in range(number):
-                self._play(steps, container, earlier, solves=solves)
+                self._run_step(steps, container, earlier, solves=solves)
             if not steps.set_up_later_step(container, number):
                 return ""
         return _SOLUTION_FAILS if solves else f"that fails with no agent at work too. {_NO_SOLUTION}"
 
     def can_solve(self, number: int) -> bool:
-        """Whether the solution can be played up to and including that step."""
+        """Return whether the solution can be run up to and including that step."""
         unsolved = self.task.first_unsolved_step
         return (unsolved is None or number < unsolved) and not self.task.solution_env.error
 
-    def _first_failure(self, numbers: Sequence[int], judge: Callable[[_Played], str]) -> str:
+    def _first_failure(self, numbers: Sequence[int], judge: Callable[[_ControlStep], str]) -> str:
+        """Run the steps up to the last of `numbers`. Return the first failure that `judge` finds in one."""
         solves = self.can_solve(numbers[-1])
-        with self._prepared(solves=solves) as (steps, container):
+        with self._fresh_container(solves=solves) as (steps, container):
             for number in range(numbers[-1] + 1):
-                played = self._play(steps, container, number, solves=solves)
-                if number in numbers and (failure := judge(played)):
+                ran = self._run_step(steps, container, number, solves=solves)
+                if number in numbers and (failure := judge(ran)):
                     return failure
         return ""
 
     @contextmanager
-    def _prepared(self, *, solves: bool) -> Iterator[tuple[TaskSteps, Container]]:
+    def _fresh_container(self, *, solves: bool) -> Iterator[tuple[TaskSteps, Container]]:
+        """Start a container that is set up for the task's first step."""
         stopping.check()
         steps = TaskSteps(self.task, self.image, oracle=solves)
         with fresh_container(steps.sandbox) as container:
-            insist(steps.prepare(container))
+            require_success(steps.prepare(container))
             yield steps, container
 
-    def _play(self, steps: TaskSteps, container: Container, number: int, *, solves: bool) -> _Played:
+    def _run_step(self, steps: TaskSteps, container: Container, number: int, *, solves: bool) -> _ControlStep:
+        """Set a step up, run its solution if `solves`, and run its tests."""
         failure = steps.set_up_later_step(container, number) if number else ""
         solved = None
         if solves:
-            solution = Snippet("solve.sh", steps.solution_command(number), self.cap, steps.workdir)
+            solution = Snippet("solve.sh", steps.solution_command(number), self.timeout, steps.workdir)
             (solved,) = container.run([solution])
-        return _Played(number, failure, solved, steps.test(container, number))
+        return _ControlStep(number, failure, solved, steps.test(container, number))
 
-    def _no_download(self, played: _Played) -> str:
-        if not (line := failed_download(played.tested, self.task.secrets)):
+    def _judge_downloads(self, ran: _ControlStep) -> str:
+        """Return a failure if the step's tests say that a download failed, or else nothing."""
+        line = find_failed_download(ran.tested, self.task.secrets)
+        if not line:
             return ""
-        who = "after the task's own solution" if played.solved else "with no agent at work"
+        who = "after the task's own solution" if ran.solved else "with no agent at work"
         return f"{who}, test.sh cannot download what it needs: {line}"
 
-    def _no_reward(self, played: _Played) -> str:
-        tested, secrets = played.tested, self.task.secrets
-        if not played.solved:
-            is_unrewarded = isinstance(tested, Unrewarded)
-            return (
-                f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
-                if is_unrewarded
-                else ""
-            )
-        if played.set_up_failure:
-            return f"{_SOLUTION_FAILS} {redact(played.set_up_failure, secrets)}"
-        if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(played.number)):
+    def _judge_reward(self, ran: _ControlStep) -> str:
+        """Return a failure if the step's tests gave no reward, or gave the solution 0, or else nothing."""
+        tested, secrets = ran.tested, self.task.secrets
+        if not ran.solved:
+            if isinstance(tested, NoReward):
+                return f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
             return ""
-        failed = [tested] if played.solved.ok else [played.solved, tested]
+        if ran.set_up_failure:
+            return f"{_SOLUTION_FAILS} {redact(ran.set_up_failure, secrets)}"
+        if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(ran.number)):
+            return ""
+        failed = [tested] if ran.solved.ok else [ran.solved, tested]
         return "\n".join(
-            [_SOLUTION_FAILS, *(f"{one.snippet.name}: {excerpt(one, secrets)}" for one in failed)]
+            [_SOLUTION_FAILS, *(f"{one.snippet.name}: {_excerpt(one, secrets)}" for one in failed)]
         )
 
 
 class HarborEnvironment(TaskSteps):
-    """A trial that has already failed a step needs no control: as an ERROR it would get a second try."""
+    """Runs a Harbor task's steps for a trial, and runs a control when one breaks.
+
+    A trial that has already failed a step gets no control: as an ERROR it would get a second try.
+    """
 
     def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
         super().__init__(task, image, oracle=oracle)
@@ -131,30 +139,35 @@ class HarborEnvironment(TaskSteps):
         self._has_failed = False
 
     def note_originals(self, container: Container) -> Originals:
-        """Its format has no `unchanged`."""
+        """Note nothing, since Harbor's format has no `unchanged` check."""
         return {}
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        """Put a stored attempt's files into a fresh container, to grade it again."""
         layer.restore(container, files.end, contents.read)
 
     def begin(self, container: Container, number: int) -> None:
         """Set up a later step. Raise `StepSetupError` if the agent's work prevents that."""
         if failure := self.set_up_later_step(container, number):
             if not self._has_failed:
-                if self._task.net and unreached(failure):  # the outage may be over before a control starts
+                if self._task.net and find_network_error(
+                    failure
+                ):  # the outage may be over before a control starts
                     raise TaskError(failure)
                 self._require_control(failure, partial(self._control.set_up_failure, number))
             raise StepSetupError(failure)
 
     def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Rewarded:
-        task, tested = self._task, self.test(container, number)
+        """Run a step's tests. Raise if they give no reward or cannot download, unless the agent did it."""
+        task = self._task
+        tested = self.test(container, number)
         step = range(len(task.harbor_steps))[number]
-        if isinstance(tested, Unrewarded):
+        if isinstance(tested, NoReward):
             if not conduct.has_failed:
-                failure = excerpt(tested, task.secrets)
+                failure = _excerpt(tested, task.secrets)
                 self._require_control(failure, partial(self._control.reward_failure, [step]))
         # A trial with the network is followed by a control in any case.
-        elif (line := failed_download(tested, task.secrets)) and (self._oracle or not task.net):
+        elif (line := find_failed_download(tested, task.secrets)) and (self._oracle or not task.net):
             failure = f"test.sh gave reward {tested.reward:g}, and could not download what it needs: {line}"
             self._require_control(failure, partial(self._control.download_failure, [step]))
         self._has_failed |= not tested.ok and task.counts_step(step)
@@ -177,9 +190,9 @@ class HarborEnvironment(TaskSteps):
         if self._oracle:  # this was the solution
             raise TaskError(failure)
         try:
-            objection = control()
-        except RigError as error:  # as it is, it could be taken for a wreck of the agent's container
+            control_failure = control()
+        except RigError as error:  # as it is, it could be taken for the agent breaking its own container
             stopping.check()
-            objection = f"the control could not be run: {error}"
-        if objection:
-            raise TaskError(f"{failure}\nThe agent is not blamed for it, since {objection}")
+            control_failure = f"the control could not be run: {error}"
+        if control_failure:
+            raise TaskError(f"{failure}\nThe agent is not blamed for it, since {control_failure}")

@@ -12,8 +12,8 @@ from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import preparation
-from panebench.trials.harbor.containers import ROOT, Layout, copy_in, insist
-from panebench.trials.harbor.verifier import Testing
+from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in, require_success
+from panebench.trials.harbor.verifier import StepVerifier
 from panebench.trials.judging import Rewarded
 
 _SOLUTION_ENV = "/solution/.panebench-env"
@@ -23,69 +23,80 @@ _SETUP_TIMEOUT = 3600.0  # Harbor has none
 
 class TaskSteps:
     def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
-        """`oracle` says whether the solution will be played, and so is copied into the container."""
+        """`oracle` says whether the solution will be run, and so is copied into the container."""
         if oracle and task.solution_env.error:
             raise TaskError(task.solution_env.error)
         self._task, self._image, self._oracle = task, image, oracle
-        self._layout = Layout(task.container, image, task.agent_user)
-        self.sandbox, self.workdir = self._layout.sandbox, self._layout.workdir
+        self._setup = ContainerSetup(task.container, image, task.agent_user)
+        self.sandbox, self.workdir = self._setup.sandbox, self._setup.workdir
         first = task.harbor_steps[0]
         self.is_timeless = not (
             task.healthcheck or self.sandbox.entrypoint or first.inputs or first.healthcheck
         )
 
     def solution_command(self, number: int) -> str:
+        """Return the shell command that runs that step's solve.sh."""
         # The command shows on the agent's screen, so the values are in a file.
         command = f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
-        return f"{command} # step {number + 1}" if number else command  # or it is labelled a repeated call
+        return f"{command} # step {number + 1}" if number else command  # so that no call repeats
 
     def prepare(self, container: Container) -> Outcome:
-        task, layout = self._task, self._layout
+        """Do all that comes before the first prompt. Return the first failure, or else the last outcome."""
+        task, setup = self._task, self._setup
         variables = format_exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
-        outcome = layout.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
-        if outcome.ok and layout.user not in (ROOT, "root"):
-            outcome = layout.run(container, layout.user, preparation.enter(self.workdir))
+        outcome = setup.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
+        if outcome.ok and setup.user not in (ROOT, "root"):
+            outcome = setup.run(container, setup.user, preparation.enter(self.workdir))
         if outcome.ok and task.healthcheck:
-            outcome = layout.run(container, layout.image_user, _healthcheck(task.healthcheck, self.workdir))
-        return (outcome.ok and self._set_up(container, task.harbor_steps[0])) or outcome
+            outcome = setup.run(
+                container, setup.image_user, _healthcheck_snippet(task.healthcheck, self.workdir)
+            )
+        if not outcome.ok:
+            return outcome
+        return self._set_up_step(container, task.harbor_steps[0]) or outcome
 
     def set_up_later_step(self, container: Container, number: int) -> str:
         """Remove the tests of the step before, and set this one up. Return why that failed, or nothing."""
         earlier, step = self._task.harbor_steps[number - 1 : number + 1]
-        cleared = (
-            None if earlier.verifier.separate else self._testing(number - 1).clear(container, self._layout)
-        )
-        failed = cleared if cleared and not cleared.ok else self._set_up(container, step)
+        cleared = None
+        if not earlier.verifier.separate:
+            cleared = self._verifier(number - 1).clear_tests(container, self._setup)
+        failed = cleared if cleared and not cleared.ok else self._set_up_step(container, step)
         return f"{failed.snippet.name} of step {number + 1} failed: {failed.explain()}" if failed else ""
 
-    def _set_up(self, container: Container, step: HarborStep) -> Outcome | None:
-        """The outcome of what failed, if anything did."""
+    def _set_up_step(self, container: Container, step: HarborStep) -> Outcome | None:
+        """Copy a step's inputs in, and run its setup.sh and healthcheck. Return the outcome that failed."""
         copy_in(step.inputs, container, self.workdir)
-        snippets = [_healthcheck(step.healthcheck, self.workdir)] if step.healthcheck else []
+        snippets = [_healthcheck_snippet(step.healthcheck, self.workdir)] if step.healthcheck else []
         if step.inputs and "setup.sh" in step.inputs.members:
             command = f"bash {quote(posixpath.join(self.workdir, 'setup.sh'))}"
             snippets.insert(0, Snippet("setup.sh", command, _SETUP_TIMEOUT, self.workdir))
         for snippet in snippets:
-            if not (outcome := self._layout.run(container, self._layout.user, snippet)).ok:
+            outcome = self._setup.run(container, self._setup.user, snippet)
+            if not outcome.ok:
                 return outcome
         if self._oracle:
             copy_in(step.solution, container, "/solution")
         return None
 
-    def _testing(self, number: int) -> Testing:
-        return Testing(self._task.harbor_steps[number], self._layout)
+    def _verifier(self, number: int) -> StepVerifier:
+        return StepVerifier(self._task.harbor_steps[number], self._setup)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
-        if (verifier := self._task.harbor_steps[number].verifier).separate:
+        """Place a step's tests for a person to try. Return the paths placed, and the tests' variables."""
+        verifier = self._task.harbor_steps[number].verifier
+        if verifier.separate:
             return [], {}
-        insist(self._testing(number).place(container, self._layout))
+        require_success(self._verifier(number).place_tests(container, self._setup))
         return ["/tests"], verifier.env.values
 
     def test(self, container: Container, number: int) -> Rewarded:
-        return self._testing(number).verify(container)
+        """Run that step's tests, and return their reward."""
+        return self._verifier(number).verify(container)
 
 
-def _healthcheck(check: Healthcheck, workdir: str) -> Snippet:
+def _healthcheck_snippet(check: Healthcheck, workdir: str) -> Snippet:
+    """Return a snippet that repeats the check's command until it succeeds or its retries are used up."""
     retries, period = max(1, check.retries), math.ceil(check.start_period_sec)
     timeout, interval = f"{check.timeout_sec:g}", f"{check.interval_sec:g}"
     script = _HEALTHCHECK.given(
