@@ -69,7 +69,7 @@ def main() -> None:
         os.chdir(folder)
         request = read_request(Options(suite=tuple(map(Path, suites)), models=("oracle",)))
         trials, store = make_plan(request, strict=True).trials, Store(Path("results"))
-        regrader, attempts = Regrader(store, stack), AttemptIndex(store)
+        regrader, attempts = stack.enter_context(Regrader(store)), AttemptIndex(store)
 
         def objection(trial: Trial) -> str | None:
             return known_regrade_obstacle(trial) or find_regrade_obstacle(trial, fresh_container)
