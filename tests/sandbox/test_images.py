@@ -1,9 +1,9 @@
 import pytest
 
+from panebench.gateway.params import _describe
 from panebench.plan.images import ImageNeed
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, ImageIndex, image_id
-from panebench.setup.images import _describe
 
 
 @pytest.mark.rig

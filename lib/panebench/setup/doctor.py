@@ -1,9 +1,10 @@
-"""The checks of `doctor`. Each says what it found, or raises with how to mend it."""
+"""The checks of `doctor`. Each returns a line on what it found, or raises with how to mend it."""
 
 import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from panebench.errors import PanebenchError, RigError
 from panebench.models import client, ollama
@@ -19,12 +20,12 @@ from panebench.text import counted
 from panebench.trials.attached_session import attach_to_agent
 
 
-def _specs(options: Options) -> str:
+def _check_specs(options: Options) -> str:
     request = read_request(options)
     return f"{counted(len(request.suite), 'task')}; agent {', '.join(request.agent_names)}"
 
 
-def _tmux(_: Options) -> str:
+def _check_tmux(_: Options) -> str:
     version = Tmux(None)("-V")[0]
     with suppress(ValueError):
         if float(version.split()[-1][:3]) < 3.2:
@@ -32,15 +33,14 @@ def _tmux(_: Options) -> str:
     return version
 
 
-def _sandbox(options: Options) -> str:
+def _check_sandbox(options: Options) -> str:
+    """Start a container of the sandbox image, or in attach mode look at the live agent."""
+    request = None
     with suppress(PanebenchError):
-        request = None
         request = read_request(options)
-    if request and request.attachment:
+    if request and (live := request.attachment):
         with attach_to_agent(make_plan(request, strict=True), print):
-            return (
-                f"the agent is idle in {request.attachment.target}, and {request.attachment.container} runs"
-            )
+            return f"the agent is idle in {live.target}, and {live.container} runs"
     reference = options.image or images.DEFAULT_IMAGE
     if not (image := images.image_id(reference)):
         raise RigError(
@@ -48,20 +48,20 @@ def _sandbox(options: Options) -> str:
         )
     with fresh_container(Sandbox(image)) as container:
         needs = 'for tool in python3 git; do command -v $tool >/dev/null || echo "; it has no $tool"; done'
-        return (
-            f"a container of {reference} starts{container.run([Snippet('check', needs)])[0].output.strip()}"
-        )
+        (lacking,) = container.run([Snippet("check", needs)])
+    return f"a container of {reference} starts{lacking.output.strip()}"
 
 
-def _model(options: Options) -> str:
+def _check_model(options: Options) -> str:
     names = options.models or (launch_default(),)
     models = [Model(name, endpoint=options.endpoint, model_id=options.model_id) for name in names]
     if options.sides:
         models = list(dict.fromkeys(side.model for side in read_request(options).sides))
-    return "; ".join(_served(identify(model)) for model in models)
+    return "; ".join(_check_served(identify(model)) for model in models)
 
 
-def _served(model: Model) -> str:
+def _check_served(model: Model) -> str:
+    """Raise unless the model's server accepts us, or the local Ollama has the model."""
     if model.endpoint and not model.is_oracle:
         if client.request(model.endpoint, "/v1/models")[0] in (401, 403):
             raise RigError(f"the model server refuses us. {model.endpoint.key_advice}")
@@ -69,13 +69,13 @@ def _served(model: Model) -> str:
         raise RigError("Ollama is not installed. The first run installs it, or name a server with --url.")
     elif model.weights is None:
         raise RigError(f"Ollama does not have {model.name}. The first run fetches it.")
-    return model.name + ", with no digest: name its weights with --model-id" * (not model.is_pinned)
-
-
-def _store(options: Options) -> str:
-    folder = next(
-        folder for folder in (options.results, *options.results.absolute().parents) if folder.exists()
+    return (
+        model.name if model.is_pinned else f"{model.name}, with no digest: name its weights with --model-id"
     )
+
+
+def _check_store(options: Options) -> str:
+    folder = next(filter(Path.exists, (options.results, *options.results.absolute().parents)))
     free = shutil.disk_usage(folder).free
     if not os.access(folder, os.W_OK) or free < 50 * 2**20:
         raise RigError(
@@ -85,10 +85,10 @@ def _store(options: Options) -> str:
 
 
 CHECKS: dict[str, Callable[[Options], str]] = {
-    "specs": _specs,
-    "tmux": _tmux,
+    "specs": _check_specs,
+    "tmux": _check_tmux,
     "engine": lambda _: engine.describe(),
-    "sandbox": _sandbox,
-    "model": _model,
-    "store": _store,
+    "sandbox": _check_sandbox,
+    "model": _check_model,
+    "store": _check_store,
 }

@@ -1,4 +1,4 @@
-"""Makes the images that trials need: the sandbox's, a task's, and one with an agent in it."""
+"""Installs the system packages and makes the images that trials need, after asking the user once."""
 
 import os
 import shutil
@@ -29,11 +29,12 @@ _PODMAN_ON_DEBIAN = ["uidmap", "slirp4netns", "fuse-overlayfs"]  # recommended o
 
 
 def may_install() -> bool:
+    """Return whether we may install system packages, which is only under `./run`."""
     return _SETUP in os.environ
 
 
 def missing_packages(programs: Sequence[str]) -> list[str]:
-    """The packages to install for these programs. Raises if there are some, and we may install none."""
+    """List the packages that the engine and these programs lack. Raise if we may not install them."""
     packages = [name for name in (*engine.programs(), *programs) if not shutil.which(name)]
     if "docker" in packages:
         raise RigError("docker is not installed. Install it, or use --engine podman.")
@@ -42,20 +43,15 @@ def missing_packages(programs: Sequence[str]) -> list[str]:
     return packages
 
 
-def wished_packages() -> list[str]:
-    """Those that the engine needs only for a task with the network, if we may install them."""
+def network_packages() -> list[str]:
+    """List the packages that the engine lacks for a task with the network, if we may install them."""
     return (
         list(engine.missing_packages()) if may_install() and all(map(shutil.which, engine.programs())) else []
     )
 
 
-def describe_packages(names: Sequence[str]) -> list[str]:
-    """As one item, or none."""
-    sized = ", ".join(f"{name} ({_PACKAGE_SIZES[name]})" for name in names)
-    return [f"from the system's packages: {sized}"] * bool(names)
-
-
-def agree(items: Sequence[str], say: Say) -> None:
+def _ask_consent(items: Sequence[str], say: Say) -> None:
+    """List what will be installed. At a terminal, raise unless the user agrees."""
     if not items:
         return
     say("This needs, once:\n" + "\n".join(f"  {item}" for item in items))
@@ -105,19 +101,22 @@ def provide_sandbox(
     With `failed`, a task's own image that cannot be had is noted there, and raises nothing.
     """
     _check_engine(say)
-    packages, wished = missing_packages(programs), wished_packages() if has_network else []
-    lacking = _describe(needs, has_engine=engine.is_installed())
-    agree([*describe_packages([*packages, *wished]), *lacking, *more], say)
+    packages = missing_packages(programs)
+    for_network = network_packages() if has_network else []
+    lacking = _describe_images(needs, has_engine=engine.is_installed())
+    if sized := ", ".join(f"{name} ({_PACKAGE_SIZES[name]})" for name in (*packages, *for_network)):
+        lacking.insert(0, f"from the system's packages: {sized}")
+    _ask_consent([*lacking, *more], say)
     install_packages(packages)
     try:  # a new engine can tell only now what else it lacks
-        install_packages(wished_packages() if choice.name() in packages else wished)
+        install_packages(network_packages() if choice.name() in packages else for_network)
     except RigError as error:
         say(f"Note: {error} Only a task with the network needs it.")
     if uncapped := engine.describe_missing_limits():
         say(f"Note: {uncapped}.")
     for need in needs:
         try:
-            _make(need, say)
+            _make_image(need, say)
         except RigError as error:
             if failed is None or not need.fails_alone:
                 raise
@@ -125,7 +124,7 @@ def provide_sandbox(
 
 
 def _check_engine(say: Say) -> None:
-    """Before anything is asked. ./run turns to podman, unless Docker was the user's choice."""
+    """Raise if the engine is installed but broken. `./run` replaces an unchosen Docker by podman."""
     if not engine.is_installed():
         return
     try:
@@ -137,40 +136,43 @@ def _check_engine(say: Say) -> None:
         choice.choose(choice.DEFAULT)
 
 
-def _describe(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[str]:
-    """The images that must be pulled or built, in words for the user."""
+def _describe_images(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[str]:
+    """Describe the images that must be pulled or built, for the user."""
     look_up = ImageIndex().image_id
     lacking = [need for need in needs if not (has_engine and need.base_id(look_up))]
     bases = dict.fromkeys(need.base for need in lacking if not need.context)
-    items = ["the sandbox image (300 MB)"] * (images.DEFAULT_IMAGE in bases)
-    items += _few([f"the image {base}" for base in bases if base != images.DEFAULT_IMAGE], "to pull")
+    items = ["the sandbox image (300 MB)"] if images.DEFAULT_IMAGE in bases else []
+    items += _shorten([f"the image {base}" for base in bases if base != images.DEFAULT_IMAGE], "to pull")
     contexts = dict.fromkeys(need.context for need in lacking if need.context)
-    items += _few([f"an image built from {context.folder}" for context in contexts], "to build")
+    items += _shorten([f"an image built from {context.folder}" for context in contexts], "to build")
     installs = {(need.base, need.task_install): need.task for need in needs if need.task_install}
     items += [f"an image with what task {name} installs" for name in installs.values()]
     agents = {(need.base, need.context, need.task_install, need.install): need.agent for need in needs}
     with_agents = [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
-    return items + _few(with_agents, "with an agent (up to 1.5 GB each)")
+    return items + _shorten(with_agents, "with an agent (up to 1.5 GB each)")
 
 
-def _few(items: list[str], kind: str) -> list[str]:
-    """A set of tasks can need thousands."""
+def _shorten(items: list[str], kind: str) -> list[str]:
+    """Keep the first few items and count the rest, since a set of tasks can need thousands of images."""
     if len(items) <= _LISTED + 1:
         return items
     return [*items[:_LISTED], f"{len(items) - _LISTED:,} more images {kind}"]
 
 
-def _make(need: ImageNeed, say: Say) -> None:
+def _make_image(need: ImageNeed, say: Say) -> None:
+    """Pull or build the base image if it is missing, and add each missing layer to it."""
     if not need.base_id(images.image_id):
         _make_base(need, say)
     if not (base_id := need.base_id(images.image_id)):
         raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
     for layer in need.layers:
-        base_id = _derived(layer, base_id, say)
+        base_id = _add_layer(layer, base_id, say)
 
 
-def _derived(layer: Layer, base_id: str, say: Say) -> str:
-    if not images.image_id(tag := layer.tag(base_id)):
+def _add_layer(layer: Layer, base_id: str, say: Say) -> str:
+    """Return the id of the image with this layer on that base, which is made if it is missing."""
+    tag = layer.tag(base_id)
+    if not images.image_id(tag):
         is_agent = layer.kind == "agent"
         what = layer.owner if is_agent else f"what task {layer.owner} needs"
         if layer.makes_portable:
@@ -187,7 +189,7 @@ def _derived(layer: Layer, base_id: str, say: Say) -> str:
 def _make_base(need: ImageNeed, say: Say) -> None:
     if need.context:
         if images.DEFAULT_IMAGE in need.context.bases:
-            _make(ImageNeed(images.DEFAULT_IMAGE), say)
+            _make_image(ImageNeed(images.DEFAULT_IMAGE), say)
         build_context(need.context)
     elif need.base != images.DEFAULT_IMAGE:
         images.pull(images.with_default_registry(need.base) if need.uses_docker_names else need.base)
@@ -197,7 +199,7 @@ def _make_base(need: ImageNeed, say: Say) -> None:
 
 
 def build_context(context: BuildContext) -> None:
-    """From a checked copy, so that a file edited meanwhile cannot get into an image with the old name."""
+    """Build a task's Dockerfile from a checked copy, so that no later edit gets in under the old tag."""
     for base in context.bases:
         if not images.image_id(base):
             images.pull(images.with_default_registry(base))

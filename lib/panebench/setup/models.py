@@ -1,11 +1,11 @@
 """Installs Ollama, and gets models into it."""
 
+import dataclasses
 import json
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
@@ -16,14 +16,16 @@ from panebench.host.locks import locked
 from panebench.host.setup_log import run_logged
 from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import FALLBACK_MODEL
+from panebench.models.model import DEFAULT_MODEL, FALLBACK_MODEL, Model, default_file
+from panebench.plan.request import Request
+from panebench.setup.images import Say
 from panebench.text import one_line
 
 _FALLBACK_SOURCE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def install_ollama() -> None:
-    """conda-forge's CPU build, into a folder of ours. It needs no root."""
+    """Install conda-forge's CPU build of Ollama into a folder of ours, which needs no root."""
     prefix = ollama.private_prefix()
     with locked(prefix.with_suffix(".lock")):
         if ollama.find_program():
@@ -38,14 +40,57 @@ def install_ollama() -> None:
         partial.rename(prefix)
 
 
-def fetch(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
+def describe_download(model: str, request: Request) -> str:
+    """Name a missing model with its size, for the list of what will be installed."""
+    fallback = f"{FALLBACK_MODEL} (a 3.4 GB download, 1.1 GB once imported)"
+    if model == DEFAULT_MODEL:
+        alternative = f", or failing that {fallback}" if _may_fall_back(model, request) else ""
+        return f"the model {model} (1.9 GB){alternative}"
     if model == FALLBACK_MODEL:
-        _import_fallback(endpoint, say)
-    else:
-        _pull(endpoint, model, say)
+        return f"the model {fallback}"
+    return f"the model {model} (of the size that Ollama lists for it)"
 
 
-def _pull(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
+def _may_fall_back(model: str, request: Request) -> bool:
+    """Return whether the fallback model may replace this one. It never replaces one that the user named."""
+    sides = [side for side in request.sides if side.model.name == model and not side.model.endpoint]
+    return model != FALLBACK_MODEL and all(side.has_default_model for side in sides)
+
+
+def fetch_model(name: str, request: Request, endpoint: Endpoint, say: Say) -> Request:
+    """Get a model into Ollama. Return the request, with the fallback model if that had to replace it."""
+    if ollama.fetch_digest(endpoint, name):
+        return request
+    try:
+        if name == FALLBACK_MODEL:
+            _import_fallback(endpoint, say)
+        else:
+            _pull(endpoint, name, say)
+    except RigError as error:
+        if not _may_fall_back(name, request):
+            raise
+        say(f"{str(error).rstrip('.')}. Using {FALLBACK_MODEL} in its place.")
+        return _switch_to_fallback(request, endpoint, say)
+    if not ollama.fetch_digest(endpoint, name):
+        raise RigError(f"Ollama still does not list {name}. Check the name.")
+    return request
+
+
+def _switch_to_fallback(request: Request, endpoint: Endpoint, say: Say) -> Request:
+    """Fetch the fallback model, and make it the default for this request and for later runs."""
+    sides = (
+        side.with_model(Model(FALLBACK_MODEL)) if side.has_default_model and not side.model.endpoint else side
+        for side in request.sides
+    )
+    request = fetch_model(FALLBACK_MODEL, dataclasses.replace(request, sides=tuple(sides)), endpoint, say)
+    default_file().parent.mkdir(parents=True, exist_ok=True)
+    default_file().write_text(FALLBACK_MODEL + "\n")
+    say(f"It is now the default in launch mode. To undo that, delete {default_file()}.")
+    return request
+
+
+def _pull(endpoint: Endpoint, model: str, say: Say) -> None:
+    """Have Ollama pull a model, and report each quarter of a large download."""
     say(f"Pulling {model}.")
     shown = 0
 
@@ -59,7 +104,8 @@ def _pull(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
             raise RigError(one_line(str(event["error"]), 200))
         total = event.get("total", 0)
         if total > 10**8 and (quarters := 4 * event.get("completed", 0) // total) != shown:
-            say(f"  {25 * (shown := quarters)}% of {total / 1e9:.1f} GB")
+            shown = quarters
+            say(f"  {25 * quarters}% of {total / 1e9:.1f} GB")
 
     try:
         if (status := client.request_lines(endpoint, "/api/pull", {"model": model}, 300, report)) != 200:
@@ -68,7 +114,8 @@ def _pull(endpoint: Endpoint, model: str, say: Callable[[str], None]) -> None:
         raise RigError(f"{model} could not be pulled: {error}") from None
 
 
-def _import_fallback(endpoint: Endpoint, say: Callable[[str], None]) -> None:
+def _import_fallback(endpoint: Endpoint, say: Say) -> None:
+    """Download the fallback model from Hugging Face, and import it into Ollama, quantised."""
     program = ollama.find_program()
     if not program:
         raise RigError(f"importing {FALLBACK_MODEL} needs the ollama program. Put it on your PATH.")
