@@ -1,9 +1,9 @@
 import pytest
 
-from panebench.gateway.params import _describe
 from panebench.plan.images import ImageNeed
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, ImageIndex, image_id
+from panebench.setup.images import _describe_images
 
 
 @pytest.mark.rig
@@ -20,4 +20,7 @@ def test_many_images_take_few_calls_and_get_the_engines_own_answers(monkeypatch)
 
 def test_set_up_names_a_few_of_many_images():
     needs = [ImageNeed(f"absent-{number}") for number in range(3000)]
-    assert _describe(needs, has_engine=False)[4:] == ["the image absent-4", "2,995 more images to pull"]
+    assert _describe_images(needs, has_engine=False)[4:] == [
+        "the image absent-4",
+        "2,995 more images to pull",
+    ]
