@@ -91,7 +91,6 @@ def test_a_dummy_key_is_left_in_a_prompt(request_of):
     assert keys.mask("my-test-key") == "my-test-key"
 
 
-@pytest.mark.rig
 def test_no_field_of_a_record_holds_a_key(project):
     project.env["XAI_API_KEY"] = KEY
     project.spec(task(prompt=f"Use {KEY}.", tags=[KEY], category=KEY))

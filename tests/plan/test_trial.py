@@ -8,6 +8,7 @@ from panebench.plan.options import Options
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from panebench.plan.trial import GRADING, attempt_key
+from panebench.sandbox.images import ImageIndex
 from tests.project import task
 
 SETTINGS = [{}, {"clean_checks": False}, {"keep_running": True}]
@@ -15,12 +16,13 @@ SETTINGS = [{}, {"clean_checks": False}, {"keep_running": True}]
 
 @pytest.fixture
 def trial_of(project, monkeypatch):
+    monkeypatch.setattr(ImageIndex, "image_id", lambda self, name: "an id")
     monkeypatch.chdir(project.folder)
 
     def trial_of(spec):
         project.spec(spec)
         (trial,) = make_plan(read_request(Options(models=("oracle",))), strict=False).trials
-        return replace(trial, parts=replace(trial.parts, image="an id"))
+        return trial
 
     return trial_of
 

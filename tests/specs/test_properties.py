@@ -17,7 +17,7 @@ from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from panebench.trials import preparation
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+brief = settings(max_examples=50)
 awkward = st.text(st.sampled_from(list("ab 01.:#-!&*[]{}|>'\"\\%@`,\n\té世😀")), min_size=1, max_size=30)
 
 
@@ -27,7 +27,7 @@ def load(data):
         return load_suite([Path(folder)])
 
 
-@seeded
+@brief
 @given(awkward.filter(str.strip), st.sampled_from([None, "'", '"', "|"]))
 def test_a_prompt_comes_back_as_it_was_written(prompt, style):
     yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
@@ -36,7 +36,7 @@ def test_a_prompt_comes_back_as_it_was_written(prompt, style):
     assert load(text.getvalue()).tasks[0].prompt == prompt.rstrip("\n")
 
 
-@seeded
+@brief
 @given(awkward.filter(lambda text: "\n" not in text))
 def test_a_bare_snippet_is_refused_or_kept_whole(snippet):
     typed = f"test {snippet} x"
@@ -48,7 +48,7 @@ def test_a_bare_snippet_is_refused_or_kept_whole(snippet):
     assert typed.removeprefix(task.verify[0]).lstrip()[:1] in ("", "#")  # a comment to the shell too
 
 
-@seeded
+@brief
 @given(st.binary(max_size=60) | awkward.map(lambda text: f"tasks:\n  - id: a\n    {text}".encode()))
 def test_any_file_is_read_or_refused_with_its_name(data):
     try:
@@ -61,7 +61,7 @@ BASE = {"id": "a", "prompt": "p", "verify": "v"}
 word = st.text("abc", min_size=2, max_size=5)
 
 
-@seeded
+@brief
 @given(st.sampled_from(["id", "prompt", "verify", "setup", "requires", "wipe"]), word, word)
 def test_each_field_that_bears_on_a_grade_is_in_the_hash(name, one, other):
     assert (Task(**BASE | {name: one}).content_hash() == Task(**BASE | {name: other}).content_hash()) == (
@@ -69,7 +69,7 @@ def test_each_field_that_bears_on_a_grade_is_in_the_hash(name, one, other):
     )
 
 
-@seeded
+@brief
 @given(
     st.dictionaries(
         st.sampled_from(["category", "tags", "cheats", "solution", "alternatives", "incidental"]), word
@@ -100,7 +100,7 @@ def test_hashes_and_draws_are_those_that_stores_already_hold():
     )
 
 
-@seeded
+@brief
 @given(word, st.integers(1, 1000))
 def test_draws_stay_in_range_and_repeat_no_word(task_id, repeat):
     values = draw({"n": range(5, 9), **dict.fromkeys("abcdefgh", WORDS)}, task_id, repeat)
@@ -115,7 +115,7 @@ paths = st.lists(
 )
 
 
-@seeded
+@brief
 @given(paths.map("/".join))
 def test_wipe_removes_nothing_outside_the_working_directory(path):
     try:

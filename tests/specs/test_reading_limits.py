@@ -1,12 +1,13 @@
 """YAML files under the size limit that would take long to read."""
 
+import signal
 import threading
 
 import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.errors import UsageError
-from panebench.specs import shell, sources, yaml_document
+from panebench.specs import files, shell, sources, suite, yaml_document
 from panebench.specs.suite import load_suite
 from panebench.specs.yaml_document import read_document
 
@@ -27,21 +28,23 @@ def saved(tmp_path):
 
 
 @pytest.fixture
-def little_time(monkeypatch):
-    monkeypatch.setattr(yaml_document, "MAX_CPU_SECONDS", 0.2)
+def little_time(saved, monkeypatch):
+    """Leave 10 ms to read a file, once pydantic has built its validators, which takes longer."""
+    load_suite([saved(TASK)])
+    load_agent(str(saved("idle: x")))
+    monkeypatch.setattr(yaml_document, "MAX_CPU_SECONDS", 0.01)
 
 
-@pytest.mark.parametrize(
-    ("text", "limit"),
-    [
-        (lambda: f"{TASK}    tags: [{'a,' * 7_000_000}]", r"s\.yaml:5: .* 500,000 keys and values"),
-        (lambda: each("%TAG !a@! b\n", 101) + f"---\n{TASK}", "100 %TAG lines"),
-    ],
-    ids=["items", "directives"],
-)
-def test_a_spec_with_too_many_parts_is_refused_by_name(saved, text, limit):
-    with pytest.raises(UsageError, match=limit):
-        load_suite([saved(text())])
+def test_a_spec_with_too_many_values_is_refused_by_name(saved, monkeypatch):
+    assert suite.MAX_SPEC_VALUES == 500_000
+    monkeypatch.setattr(suite, "MAX_SPEC_VALUES", 1000)
+    with pytest.raises(UsageError, match=r"s\.yaml:5: .* 1,000 keys and values"):
+        load_suite([saved(f"{TASK}    tags: [{'a,' * 1000}]")])
+
+
+def test_a_spec_with_too_many_directives_is_refused(saved):
+    with pytest.raises(UsageError, match="100 %TAG lines"):
+        load_suite([saved(each("%TAG !a@! b\n", 101) + f"---\n{TASK}")])
 
 
 def test_a_profile_has_a_lower_limit(saved):
@@ -53,22 +56,25 @@ def test_a_profile_has_a_lower_limit(saved):
     "text",
     [
         lambda: (
-            f"defaults: {{prompt: p, verify: x, tags: [{'a,' * 9000}]}}\ntasks:\n" + each("- id: a@\n", 9000)
+            f"defaults: {{prompt: p, verify: x, tags: [{'a,' * 1000}]}}\ntasks:\n" + each("- id: a@\n", 1000)
         ),
-        lambda: f"{TASK}    setup: cat <<E{';a' * 3_000_000}",
-        lambda: TASK.replace("'true'", f"{{file: a, matches: '{'(a|b)' * 500_000}'}}"),
+        lambda: f"{TASK}    setup: cat <<E{';a' * 300_000}",
+        lambda: TASK.replace("'true'", f"{{file: a, matches: '{'(a|b)' * 50_000}'}}"),
     ],
     ids=["defaults", "snippet", "pattern"],
 )
-def test_a_spec_that_takes_too_much_cpu_time_is_refused_and_the_next_is_read(saved, little_time, text):
-    with pytest.raises(UsageError, match=r"s\.yaml:1: over the limit of 0\.2 s of CPU time"):
+def test_a_spec_that_takes_too_much_cpu_time_is_refused_and_the_next_is_read(
+    saved, little_time, monkeypatch, text
+):
+    with pytest.raises(UsageError, match=r"s\.yaml:1: over the limit of 0\.01 s of CPU time"):
         load_suite([saved(text())])
+    monkeypatch.setattr(yaml_document, "MAX_CPU_SECONDS", 8)
     assert len(load_suite([saved(TASK)]).tasks) == 1
 
 
 @pytest.mark.parametrize(
     "text",
-    [lambda: f"idle: {'(a|b)' * 500_000}", lambda: f"idle: x\ncommand: cat <<E{';a' * 3_000_000}"],
+    [lambda: f"idle: {'(a|b)' * 50_000}", lambda: f"idle: x\ncommand: cat <<E{';a' * 300_000}"],
     ids=["pattern", "snippet"],
 )
 def test_a_profile_that_takes_too_much_cpu_time_is_refused(saved, little_time, text):
@@ -76,15 +82,24 @@ def test_a_profile_that_takes_too_much_cpu_time_is_refused(saved, little_time, t
         load_agent(str(saved(text())))
 
 
-def test_the_time_to_hash_a_tasks_files_does_not_count(saved, little_time, monkeypatch, tmp_path):
-    def slowly(path):
-        sum(range(40_000_000))
-        return within_limits(path)
+def test_the_time_to_hash_a_tasks_files_does_not_count(saved, monkeypatch, tmp_path):
+    is_counted = {}
 
-    within_limits = sources._list_within_limits
-    monkeypatch.setattr(sources, "_list_within_limits", slowly)
+    def watch(module, name):
+        function = getattr(module, name)
+
+        def watched(*arguments):
+            is_counted[name] = signal.getitimer(signal.ITIMER_VIRTUAL)[0] > 0
+            return function(*arguments)
+
+        monkeypatch.setattr(module, name, watched)
+
+    watch(files, "locate")
+    watch(sources, "_list_within_limits")
+    watch(files, "find_clashes")
     (tmp_path / "data").write_text("x")
     assert load_suite([saved(TASK + "    files: {a: {from: data}}")]).tasks[0].files
+    assert is_counted == {"locate": True, "_list_within_limits": False, "find_clashes": True}
 
 
 def test_a_spec_can_be_read_on_any_thread(saved):
@@ -109,11 +124,12 @@ def test_only_the_first_syntax_errors_are_looked_for():
 
 
 def test_a_shell_that_takes_too_long_to_parse_is_stopped(monkeypatch, tmp_path):
-    (tmp_path / "dash").write_text('#!/bin/sh\n[ "$1" = -n ] || exec /bin/sh "$@"\nwhile :; do :; done\n')
+    # It gets the kernel's signal at once, if its CPU time is limited.
+    parses = '[ "$(ulimit -t)" != 4 ] || kill -KILL $$'
+    (tmp_path / "dash").write_text(f'#!/bin/sh\n[ "$1" = -n ] || exec /bin/sh "$@"\n{parses}\n')
     (tmp_path / "dash").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(shell, "_MAX_CPU_SECONDS", 1)
-    with pytest.raises(UsageError, match="over 1 s of CPU time"):
+    with pytest.raises(UsageError, match="over 4 s of CPU time"):
         shell.find_syntax_errors(["a", "b"])
 
 

@@ -34,7 +34,6 @@ def test_a_server_of_the_agents_that_is_down_is_no_failed_download():
     )
 
 
-@pytest.mark.rig
 def test_a_zero_is_a_fail_only_where_the_tests_are_shown_to_work(project, model):
     specs = project.folder / "specs"
     harbor_task(specs / "down", PUBLIC, {"tests/test.sh": rewarding("false")})
@@ -58,8 +57,7 @@ def test_a_zero_is_a_fail_only_where_the_tests_are_shown_to_work(project, model)
     assert ran.results == {"down": "FAIL", "unsolved": "ERROR"}
 
 
-@pytest.mark.rig
-def test_a_control_after_the_trial_is_a_new_one_and_its_failure_stops_the_next_trial(tmp_path):
+def test_a_control_after_the_trial_is_a_new_one_and_its_failure_stops_the_next_trial(tmp_path, engine):
     def trial(folder, condition):
         task = read_task(
             harbor_task(tmp_path / folder / "t", PUBLIC, {"tests/test.sh": rewarding(condition)})

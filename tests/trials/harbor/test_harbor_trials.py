@@ -18,7 +18,6 @@ from tests.scripted_model import obeys
 ORACLE = ("run", "--model", "oracle")
 
 
-@pytest.mark.rig
 def test_the_oracle_gets_each_outcome_and_only_grades_are_reused(project):
     specs = project.folder / "specs"
     files = {
@@ -106,8 +105,7 @@ def environment_of(folder, config="", files=None):
     )
 
 
-@pytest.mark.rig
-def test_what_the_agent_left_in_the_verifiers_folders_is_gone(tmp_path):
+def test_what_the_agent_left_in_the_verifiers_folders_is_gone(tmp_path, engine):
     test = "echo $(ls -A /logs/verifier) $(ls -A /tests) $(ls /kept)\n" + rewarding("false")
     environment = environment_of(tmp_path, files={"tests/test.sh": test})
     planted = """mkdir /tests /kept; touch /tests/conftest.py /tests/.hidden
@@ -119,16 +117,14 @@ def test_what_the_agent_left_in_the_verifiers_folders_is_gone(tmp_path):
     assert (outcome.ok, outcome.output) == (False, "reward 0\ntest.sh reward.json")
 
 
-@pytest.mark.rig
-def test_a_failed_healthcheck_gives_no_grade(tmp_path):
+def test_a_failed_healthcheck_gives_no_grade(tmp_path, engine):
     config = "healthcheck = {command = 'echo down; false', retries = 2, interval_sec = 0}\n"
     environment = environment_of(tmp_path, config)
     with fresh_container(environment.sandbox) as container:
         assert environment.prepare(container).explain() == "down\ndown\nit did not succeed in 2 tries"
 
 
-@pytest.mark.rig
-def test_an_environment_edited_after_it_was_read_is_not_built(tmp_path):
+def test_an_environment_edited_after_it_was_read_is_not_built(tmp_path, engine):
     files = {"environment/Dockerfile": f"FROM {DEFAULT_IMAGE}\nCOPY data /", "environment/data": "old"}
     context = read_task(harbor_task(tmp_path, files=files, image=None)).container.context
     assert context.digest

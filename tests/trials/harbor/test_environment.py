@@ -17,7 +17,9 @@ from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.preparation import StepSetupError
 from tests.harbor_folder import harbor_task, rewarding, stepped_task, with_top
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.usefixtures("engine")
+
+SLOW = pytest.mark.rig
 
 RUNS_THE_WORK = "set -e; [ ! -f /tmp/work ] || . /tmp/work\n" + rewarding("[ -f /tmp/done ]")
 NO_HOST = "echo 'curl: (6) Could not resolve host: example.invalid'"
@@ -44,18 +46,21 @@ def verified(folder, *work):
 
 
 @pytest.mark.parametrize(
-    ("work", "cause"),
+    ("config", "work", "cause"),
     [
-        ("echo 1 > /logs/verifier/reward.txt; sleep 999", "test.sh did not finish in 3 s"),
-        ("exit 1", "test.sh left no reward"),
-        ("kill -9 -1", "the container was wrecked while test.sh ran"),
-        ("yes | head -c 9000000 > /logs/verifier/reward.json", "/logs/verifier/reward.json is not JSON"),
+        pytest.param(
+            "[verifier]\ntimeout_sec = 2",
+            "echo 1 > /logs/verifier/reward.txt; sleep 999",
+            "test.sh did not finish in 2 s",
+            marks=SLOW,
+        ),
+        ("", "exit 1", "test.sh left no reward"),
+        pytest.param("", "kill -9 -1", "the container was wrecked while test.sh ran", marks=SLOW),
+        ("", "yes | head -c 9000000 > /logs/verifier/reward.json", "/logs/verifier/reward.json is not JSON"),
     ],
 )
-def test_work_that_keeps_the_tests_from_a_reward_scores_0(tmp_path, work, cause):
-    outcome = verified(
-        harbor_task(tmp_path, "[verifier]\ntimeout_sec = 3", {"tests/test.sh": RUNS_THE_WORK}), work
-    )
+def test_work_that_keeps_the_tests_from_a_reward_scores_0(tmp_path, config, work, cause):
+    outcome = verified(harbor_task(tmp_path, config, {"tests/test.sh": RUNS_THE_WORK}), work)
     assert (outcome.ok, outcome.reward, outcome.goes_on) == (False, 0, False)
     assert outcome.output.startswith(cause)
 
@@ -63,15 +68,20 @@ def test_work_that_keeps_the_tests_from_a_reward_scores_0(tmp_path, work, cause)
 @pytest.mark.parametrize(
     ("files", "why"),
     [
-        ({"tests/test.sh": "sleep 999"}, "did not finish in 3 s(?s:.*)own solution does not pass"),
-        ({"tests/test.sh": "kill -9 -1"}, "wrecked(?s:.*)own solution does not pass"),
+        pytest.param({"tests/test.sh": "kill -9 -1"}, "wrecked(?s:.*)own solution does not pass", marks=SLOW),
         ({"tests/test.sh": RUNS_THE_WORK, "solution/solve.sh": "true"}, "own solution does not pass"),
         ({"tests/test.sh": "exit 1", "solution/solve.sh": None}, "no reward with no agent at work either"),
     ],
 )
 def test_no_reward_is_an_error_where_the_control_fares_no_better(tmp_path, files, why):
     with pytest.raises(TaskError, match=why):
-        verified(harbor_task(tmp_path, "[verifier]\ntimeout_sec = 3", files), "exit 1")
+        verified(harbor_task(tmp_path, files=files), "exit 1")
+
+
+@pytest.mark.rig
+def test_tests_that_never_finish_are_an_error(tmp_path):
+    with pytest.raises(TaskError, match=r"did not finish in 0\.2 s(?s:.*)own solution does not pass"):
+        verified(harbor_task(tmp_path, "[verifier]\ntimeout_sec = 0.2", {"tests/test.sh": "sleep 999"}), "")
 
 
 def test_with_no_solution_an_untouched_container_shows_that_the_tests_work(tmp_path):
@@ -79,7 +89,7 @@ def test_with_no_solution_an_untouched_container_shows_that_the_tests_work(tmp_p
     assert verified(folder, "exit 1").reward == 0
 
 
-@pytest.mark.parametrize("work", ["exit 1", "kill -9 -1"])
+@pytest.mark.parametrize("work", ["exit 1", pytest.param("kill -9 -1", marks=SLOW)])
 def test_work_that_crashes_a_separate_verifier_scores_0(tmp_path, work):
     harbor_task(tmp_path, '[verifier]\nenvironment_mode = "separate"', {"tests/test.sh": RUNS_THE_WORK})
     outcome = verified(with_top(tmp_path, 'artifacts = ["/tmp/work", "/tmp/done"]'), work)
@@ -126,6 +136,7 @@ def test_with_no_network_a_failed_download_is_an_error_only_if_the_solution_meet
         verified(harbor_task(tmp_path / "tests", files=files), "")
 
 
+@pytest.mark.rig
 def test_tests_that_lie_in_an_image_get_a_control_before_a_model_is_asked(tmp_path):
     files = {
         "tests/Dockerfile": f"FROM {DEFAULT_IMAGE}\nCOPY test.sh /tests/ \n# {tmp_path}",
