@@ -32,9 +32,11 @@ def task(id="one", **fields):
 
 def wait_for(condition, limit=90):
     deadline = time.monotonic() + limit
+    pause = 0.001
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.03)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.03)
     return found
 
 

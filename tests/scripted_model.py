@@ -1,6 +1,7 @@
 """A model server on loopback whose replies a test writes. It is the only part that tests stand in for."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,6 +55,8 @@ class ScriptedModel:
         self.stop()
 
     def stop(self):
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)  # this wakes its thread at once
         self._server.shutdown()
         self._server.server_close()
 

@@ -8,7 +8,8 @@ from tests.gateway.calls import KEY
 @pytest.fixture
 def gateway(monkeypatch):
     monkeypatch.setattr("panebench.gateway.forwarding.RETRY_WAITS", (0, 0, 0))
-    monkeypatch.setattr("panebench.gateway.upstream.BACK_OFF", (0.05,))
+    monkeypatch.setattr("panebench.gateway.upstream.BACK_OFF", (0.01,))
+    monkeypatch.setattr("panebench.gateway.upstream.RUNNER_SETTLE_SECS", 0)
     with Gateway() as gateway:
         yield gateway
 

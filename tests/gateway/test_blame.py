@@ -1,8 +1,11 @@
-"""Whose fault a server's trouble is, through a real channel."""
+"""Whose fault a server's error is, through a real channel."""
 
+import asyncio
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -140,7 +143,7 @@ def test_the_model_under_test_must_be_among_those_called(gateway, channel, model
 
 @pytest.mark.parametrize("is_hung", [False, True])
 def test_a_call_left_unanswered_is_followed_by_one_token(gateway, channel, model, monkeypatch, is_hung):
-    monkeypatch.setattr("panebench.gateway.upstream.PROBE_TIMEOUT", 0.2 if is_hung else 60)
+    monkeypatch.setattr("panebench.gateway.upstream.PROBE_TIMEOUT", 0.05 if is_hung else 60)
     release = threading.Event()
     model.script = lambda r: say("Hi") if "max_tokens" in r and not is_hung else release.wait(60) and say("")
     connection = send(channel.url, body=FIRST)
@@ -287,7 +290,17 @@ def test_the_tokens_of_a_failed_attempt_count(channel, model):
     assert channel.call_log.usage.input_tokens == 110
 
 
-def test_a_throttle_holds_every_trial_and_their_clocks(model):
+@pytest.fixture
+def skip_a_minute(monkeypatch):
+    """Return a function that moves the clock of every throttle a minute on."""
+    skipped, sleep = [], asyncio.sleep
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped))
+    monkeypatch.setattr("panebench.gateway.upstream.time", clock)
+    monkeypatch.setattr(asyncio, "sleep", lambda secs: sleep(min(secs, 0.01)))
+    return lambda: skipped.append(60)
+
+
+def test_a_throttle_holds_every_trial_and_their_clocks(model, skip_a_minute):
     told, release = [], threading.Event()
 
     def script(request):
@@ -296,7 +309,7 @@ def test_a_throttle_holds_every_trial_and_their_clocks(model):
         return (
             say("ls")
             if release.is_set()
-            else lambda h: h.wfile.write(b"HTTP/1.0 429 X\r\nRetry-After: 3\r\n\r\n")
+            else lambda h: h.wfile.write(b"HTTP/1.0 429 X\r\nRetry-After: 60\r\n\r\n")
         )
 
     model.script, server = script, Endpoint(f"{model.url}/v1")
@@ -312,12 +325,13 @@ def test_a_throttle_holds_every_trial_and_their_clocks(model):
         wait_for(lambda: one.clock() == one.clock() and other.clock() == other.clock())
         assert SECOND not in model.requests
         release.set()
+        skip_a_minute()
         assert (first.result()[0], second.result()[0], gateway.conclude(one)) == (200, 200, None)
     assert "429" in told[0] and told[-1] is None
 
 
 def test_a_throttle_that_outlasts_our_patience_is_an_error(channel, model, monkeypatch):
-    monkeypatch.setattr("panebench.gateway.upstream.THROTTLE_TIMEOUT", 0.3)
+    monkeypatch.setattr("panebench.gateway.upstream.THROTTLE_TIMEOUT", 0.05)
     model.script = lambda request: (429, "slow down")
     assert ask(channel)[0] == 502
     assert "slow down" in channel.fault
@@ -329,12 +343,15 @@ def test_a_wait_that_is_longer_than_our_patience_is_not_begun(channel, model):
 
 
 @pytest.mark.parametrize("asks_again", [False, True])
-def test_an_agent_that_gives_up_during_a_wait_cannot_hide_it(gateway, channel, model, asks_again):
-    model.script = lambda r: say("ls") if model.requests[1:] else refusal(429, message="Try again in 3s.")
+def test_an_agent_that_gives_up_during_a_wait_cannot_hide_it(
+    gateway, channel, model, skip_a_minute, asks_again
+):
+    model.script = lambda r: say("ls") if model.requests[1:] else refusal(429, message="Try again in 60s.")
     connection = send(channel.url)
     wait_for(lambda: channel.clock() == channel.clock())
     connection.close()
     wait_for(lambda: channel.in_flight == 0)
+    skip_a_minute()
     if asks_again:
         ask(channel)
     reason = gateway.conclude(channel)

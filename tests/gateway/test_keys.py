@@ -9,7 +9,7 @@ import pytest
 
 from panebench.gateway.proxy import Gateway
 from panebench.models.endpoint import Endpoint
-from tests.gateway.test_redactor import EVENTS, stream_of, text_of
+from tests.models.test_key_masking import EVENTS, stream_of, text_of
 from tests.project import task
 from tests.scripted_model import say
 from tests.trials.test_isolation import SHELL_AGENT

@@ -3,14 +3,15 @@
 import json
 import random
 import threading
+import time
 from contextlib import contextmanager
 from select import select
+from types import SimpleNamespace
 
 import pytest
 
 from panebench.errors import RigError
 from panebench.gateway.channel import ChannelConfig
-from panebench.gateway.matching import Matcher
 from panebench.host.clock import awake_time
 from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Loan
@@ -70,16 +71,15 @@ def test_another_header_is_another_request(opened, model):
     assert len(model.requests) == 2
 
 
-def test_a_reply_keeps_its_pace_but_in_a_replay(opened, model):
-    gate = threading.Event()
-    model.script = lambda _: streams(delta(content="a"), gate, delta("stop"))
-    threading.Timer(0.5, gate.set).start()
+def test_a_lent_reply_keeps_its_pace(opened, model):
+    pause = SimpleNamespace(wait=lambda _limit: time.sleep(0.21))
+    model.script = lambda _: streams(delta(content="a"), pause, delta("stop"))
     with opened(model) as lender:
         whole = ask(lender)
     with opened(model, lender) as borrower:
         start = awake_time()
         assert ask(borrower) == whole
-    assert awake_time() - start >= lender.call_log.usage.model_secs - 0.2 > 0
+    assert awake_time() - start >= 0.2
 
 
 def converse(gateway, channel, name, gives_up):
@@ -87,7 +87,7 @@ def converse(gateway, channel, name, gives_up):
     got, messages = [], [{"role": "system", "content": name}, {"role": "user", "content": "true"}]
     for number in range(3):
         connection = send(channel.url, body=ASKED | {"messages": messages})
-        while not (is_answered := select([connection.sock], [], [], 0.1)[0]):
+        while not (is_answered := select([connection.sock], [], [], 0.005)[0]):
             if channel.in_flight and gives_up(number):
                 break
         got.append(connection.getresponse().read() if is_answered else "no answer")
@@ -163,25 +163,6 @@ def test_a_value_in_pieces_is_swapped(opened, model):
     with opened(model, lender, volatile=(ID,)) as borrower:
         ask(borrower, body=asking("id new-2"))
     assert replies(borrower)[0].text == "a new-2 b"
-
-
-@pytest.mark.parametrize(
-    ("recorded", "asked", "difference"),
-    [
-        ({"a": "id x-1 on"}, {"a": "id y-2 on"}, "None"),
-        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, "None"),
-        ({"a": "id x-1 on"}, {"a": "id y-2 off"}, 'a: "id … on" → "id … off"'),
-        ({"a": 1}, {"a": True}, "a: 1 → true"),
-        ({"a": [1]}, {"a": [1, 2]}, "a[1]: nothing → 2"),
-        (
-            {"properties": {"a": 1, "b": 2}},
-            {"properties": {"b": 2, "a": 1}},
-            'properties: ["a", "b"] → ["b", "a"]',
-        ),
-    ],
-)
-def test_matching_ignores_only_what_is_volatile(recorded, asked, difference):
-    assert str(Matcher([ID]).difference(recorded, asked)) == difference
 
 
 def test_a_damaged_loan_is_no_grade(gateway):

@@ -35,15 +35,13 @@ def editor(tmp_path_factory, rules, stall, newlines=0, traffic=NO_TRAFFIC, blink
         yield driver, sent
 
 
-@pytest.mark.parametrize("newlines", [0, 2])
-def test_enter_is_repeated_only_after_it_was_taken_for_a_new_line(tmp_path_factory, newlines):
-    with editor(tmp_path_factory, CHECKED, 1.5, newlines) as (driver, sent):
-        driver.send("go", 60)
-        assert sent.read_text() == '"go"\n'
-
-
-def test_a_call_on_the_side_does_not_pass_for_the_prompt(tmp_path_factory):
-    with editor(tmp_path_factory, CHECKED, 0.5, 1, Traffic(last=0.0)) as (driver, sent):
+@pytest.mark.parametrize(
+    ("newlines", "traffic"),
+    [(0, NO_TRAFFIC), (2, Traffic(last=0.0))],
+    ids=["at once", "despite a call for a title"],
+)
+def test_enter_is_repeated_only_after_it_was_taken_for_a_new_line(tmp_path_factory, newlines, traffic):
+    with editor(tmp_path_factory, CHECKED, 0.6, newlines, traffic) as (driver, sent):
         driver.send("go", 60)
         assert sent.read_text() == '"go"\n'
 
@@ -55,14 +53,15 @@ def test_a_redraw_before_the_paste_shows_loses_no_prompt(tmp_path_factory):
 
 
 def test_a_prompt_that_stays_in_the_box_is_an_error(tmp_path_factory):
-    deaf = replace(CHECKED, submit=("F5",), engage=5)
+    deaf = replace(CHECKED, submit=("F5",), engage=2)
     with editor(tmp_path_factory, deaf, 0, 99) as (driver, sent), pytest.raises(RigError, match="never took"):
         driver.send("go", 60)
     assert sent.read_text() == ""
 
 
-def test_without_an_input_pattern_enter_waits_until_the_paste_shows(tmp_path_factory):
-    with editor(tmp_path_factory, BLIND, 5) as (driver, sent):
+def test_without_an_input_pattern_enter_waits_until_the_paste_shows(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("panebench.terminal.driver.ECHO_WAIT", 0.1)
+    with editor(tmp_path_factory, BLIND, 1) as (driver, sent):
         driver.send("go", 60)
         wait_for(sent.read_text)
         assert sent.read_text() == '"go"\n'

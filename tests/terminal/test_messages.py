@@ -17,7 +17,7 @@ import time
 while True:
     text = eval(input("task> "))
     print("working", end="", flush=True)
-    time.sleep(0.2)
+    time.sleep(0.05)
     print("\\r\\x1b[K" + text)
 """
 
@@ -63,8 +63,8 @@ def test_any_text_that_was_wrapped_between_words_comes_back():
 
 
 @pytest.fixture
-def play(tmp_path_factory):
-    """Has an agent print the value of an expression, and gives the turn and its ending."""
+def run_turn(tmp_path_factory):
+    """Yield a function that has an agent print an expression's value, and returns the turn and its ending."""
     folder = tmp_path_factory.mktemp("m")
     (folder / "agent.py").write_text(AGENT)
     (folder / "start.sh").write_text(f"exec {sys.executable} {folder}/agent.py")
@@ -72,30 +72,30 @@ def play(tmp_path_factory):
         pane.launch(folder / "start.sh")
         driver = Driver(pane, RULES, print)
 
-        def play(expression, replies=""):
+        def run_turn(expression, replies=""):
             driver.wait_until_idle(60)
             turn = driver.send(expression, 60)
             return turn, driver.watch(turn, replies=lambda: replies)
 
-        yield play
+        yield run_turn
 
 
 @pytest.mark.rig
-def test_a_message_that_the_terminal_wraps_or_scrolls_off_is_whole_and_counts_only_in_its_turn(play):
+def test_a_message_that_the_terminal_wraps_or_scrolls_off_is_whole_and_counts_only_in_its_turn(run_turn):
     for count in (30, 3000, 3000):
-        assert play(f"'ANSWER: ' + 'amber, ' * {count} + '7'")[0].message == "amber, " * count + "7"
-    assert play("'I will not say.'")[0].message == ""
-    assert play("'ANSWER: ' + '8' + '\\nlog' * 100")[0].message == "8"
+        assert run_turn(f"'ANSWER: ' + 'amber, ' * {count} + '7'")[0].message == "amber, " * count + "7"
+    assert run_turn("'I will not say.'")[0].message == ""
+    assert run_turn("'ANSWER: ' + '8' + '\\nlog' * 100")[0].message == "8"
 
 
 @pytest.mark.rig
-def test_a_message_that_the_prompt_spells_out_counts_only_below_the_prompt(play):
-    assert play("'ANSWER: yes'  # or else ANSWER: no")[0].message == "yes"
-    assert play("'Nothing.'  # and neither ANSWER: yes nor ANSWER: no")[0].message == ""
+def test_a_message_that_the_prompt_spells_out_counts_only_below_the_prompt(run_turn):
+    assert run_turn("'ANSWER: yes'  # or else ANSWER: no")[0].message == "yes"
+    assert run_turn("'Nothing.'  # and neither ANSWER: yes nor ANSWER: no")[0].message == ""
 
 
 @pytest.mark.rig
-def test_an_error_that_the_model_only_quotes_is_none(play):
-    turn, ending = play("'ANSWER: an API err' + 'or 1'", replies="I got an API error 1")
+def test_an_error_that_the_model_only_quotes_is_none(run_turn):
+    turn, ending = run_turn("'ANSWER: an API err' + 'or 1'", replies="I got an API error 1")
     assert (ending.kind, turn.message) == (End.FINISHED, "an API error 1")
-    assert play("'API err' + 'or 2'", replies="All is well.")[1].kind is End.FAULT
+    assert run_turn("'API err' + 'or 2'", replies="All is well.")[1].kind is End.FAULT

@@ -8,8 +8,7 @@ from panebench.errors import RigError
 from panebench.terminal.addresses import PaneLost, find_pane
 from panebench.terminal.driver import Driver, escape_for_typing
 from panebench.terminal.pane import Pane
-from panebench.terminal.recording import Recording, Replay
-from panebench.terminal.screen import Pattern, Screen, ScreenRules
+from panebench.terminal.screen import Pattern, ScreenRules
 from panebench.terminal.turn import End
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -58,7 +57,7 @@ def test_no_control_character_is_left_to_act_as_a_key_or_end_a_paste():
 @pytest.mark.parametrize(("end", "status"), [("exit 97", 97), ("kill -9 $$", None)])
 def test_the_exit_status_is_read_though_the_terminal_closes_first(tmux, end, status):
     tmux("set-option", "-g", "remain-on-exit", "on")
-    script = f"trap '' HUP; echo ready; read line; exec <&- >&- 2>&-; sleep 1; {end}"
+    script = f"trap '' HUP; echo ready; read line; exec <&- >&- 2>&-; sleep 0.3; {end}"
     with open_pane(tmux, script) as pane:
         pane.press(["Enter"])
         wait_for(lambda: pane.capture().dead)
@@ -111,27 +110,6 @@ def test_a_busy_marker_too_brief_for_any_look_is_seen_and_the_users_pipe_is_kept
         driver = Driver(pane, rules, print)
         assert driver.watch(driver.send("go", 60)).kind is End.FINISHED
         assert b"busy" in arrived(tmux, 8)
-
-
-def test_a_replay_shows_a_frame_that_was_overwritten_in_the_same_write():
-    recording = Recording(10, 1)
-    replay = Replay(recording, Screen(("idle",), width=10))
-    recording.add(b"\x1b[1;1Hbusy\x1b[1;1Hidle")
-    assert [frame.text for frame in replay.frames()][-2:] == ["busy", "idle"]
-
-
-def test_a_secret_is_starred_out_though_it_spans_two_writes():
-    recording = Recording(10, 1)
-    for data in (b"key sk-", b"abc sk-abcdef"):
-        recording.add(data)
-    assert not re.search("sk-|abc|def", recording.asciicast("", "sk-abc", "sk-abcdef"))
-
-
-def test_a_replay_goes_on_after_a_sequence_that_the_emulator_fails_on():
-    recording = Recording(10, 1)
-    replay = Replay(recording, Screen(("",), width=10))
-    recording.add(b"\x1b[?6h\x1b[5d\rbusy")
-    assert [frame.text for frame in replay.frames()][-1] == "busy"
 
 
 @rig

@@ -34,7 +34,7 @@ def screen(*chat, footer=IDLE, box=("> ",), top="🔒 e2e", member="◆ qwen2.5:
     )
 
 
-def play(before, frames, *, rules=RULES, cap=300, sent=SENT, traffic=lambda _now: NO_TRAFFIC):
+def run_turn(before, frames, *, rules=RULES, cap=300, sent=SENT, traffic=lambda _now: NO_TRAFFIC):
     """The ending and its time, for screens that each stand from their time on, seen each 0.1 s."""
     turn = Turn(rules, before, sent, cap)
     for now in (tick / 10 for tick in range(4000)):
@@ -78,7 +78,7 @@ def test_the_model_is_online_only_in_the_member_list_of_a_connected_client():
     "line", [CLOSING, "  † qwen2.5:3b: @ada wrote it", "10:02:11 ⚡◆ qwen2.5:3b: @ada ok"]
 )
 def test_a_closing_message_ends_the_turn_though_no_footer_was_seen(line):
-    assert play(screen(), {0: screen(ECHO, line)}) == (End.FINISHED, 0.1)
+    assert run_turn(screen(), {0: screen(ECHO, line)}) == (End.FINISHED, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -92,24 +92,24 @@ def test_a_closing_message_ends_the_turn_though_no_footer_was_seen(line):
     ],
 )
 def test_without_its_closing_message_a_turn_settles_for_65_seconds(line):
-    assert play(screen(), {0: screen(ECHO, footer=BUSY), 1: screen(ECHO, line)}) == (End.FINISHED, 66)
+    assert run_turn(screen(), {0: screen(ECHO, footer=BUSY), 1: screen(ECHO, line)}) == (End.FINISHED, 66)
 
 
 def test_a_footer_that_drops_for_a_minute_is_waited_out():
     frames = {0: screen(ECHO), 40: screen(ECHO, footer=BUSY), 41: screen(ECHO), 101: screen(ECHO, CLOSING)}
-    assert play(screen(), frames) == (End.FINISHED, 101.1)
+    assert run_turn(screen(), frames) == (End.FINISHED, 101.1)
 
 
 def test_an_old_closing_message_is_told_from_a_new_one_with_the_same_words():
     old = ["a", "b", "c", ECHO, CLOSING]
     frames = {0: screen(*old, ECHO, footer=BUSY), 1: screen(*old, ECHO), 9: screen(*old, ECHO, CLOSING)}
-    assert play(screen(*old), frames) == (End.FINISHED, 9.1)
+    assert run_turn(screen(*old), frames) == (End.FINISHED, 9.1)
 
 
 def test_old_messages_that_move_back_down_are_still_old():
     old = ["a", "b", "c", ERROR, CLOSING, ECHO]
     preview = screen(*old, "llama ⠿ well", "…", "…", "…", footer=BUSY)
-    assert play(screen(*old[:-1]), {0: preview, 2: screen(*old), 9: screen(*old, CLOSING)}) == (
+    assert run_turn(screen(*old[:-1]), {0: preview, 2: screen(*old), 9: screen(*old, CLOSING)}) == (
         End.FINISHED,
         9.1,
     )
@@ -119,36 +119,36 @@ def test_a_chat_that_is_scrolled_back_ends_no_turn():
     rows = screen("09:00 qwen2.5:3b: † @ada long ago").rows
     scrolled = Screen((rows[0], rows[1].replace("chat ───", "chat ↑9 "), *rows[2:]))
     frames = {0: screen(ECHO, footer=BUSY), 1: scrolled, 100: screen(ECHO), 110: screen(ECHO, CLOSING)}
-    assert play(screen(), frames) == (End.FINISHED, 110.1)
+    assert run_turn(screen(), frames) == (End.FINISHED, 110.1)
 
 
 def test_a_closing_message_quoted_in_the_prompt_is_not_the_agents():
     frames = {0: screen("10:02 ada: say", CLOSING, footer=BUSY), 1: screen("10:02 ada: say", CLOSING)}
-    assert play(screen(), frames, sent=f"say {CLOSING}") == (End.FINISHED, 66)
+    assert run_turn(screen(), frames, sent=f"say {CLOSING}") == (End.FINISHED, 66)
 
 
 def test_an_error_counts_only_in_its_own_turn():
-    assert play(screen(ERROR), {0: screen(ERROR, ECHO, CLOSING)})[0] is End.FINISHED
-    assert play(screen(ERROR), {0: screen(ERROR, ECHO, ERROR)})[0] is End.FAULT
+    assert run_turn(screen(ERROR), {0: screen(ERROR, ECHO, CLOSING)})[0] is End.FINISHED
+    assert run_turn(screen(ERROR), {0: screen(ERROR, ECHO, ERROR)})[0] is End.FAULT
 
 
 def test_an_error_that_takes_the_very_place_of_an_old_one_is_not_graded():
     same = ["a", "b", "c", ECHO, ERROR]
-    assert play(screen(*same), {0: screen(*same, footer=BUSY), 1: screen(*same)})[0] is End.FAULT
+    assert run_turn(screen(*same), {0: screen(*same, footer=BUSY), 1: screen(*same)})[0] is End.FAULT
 
 
 def test_a_lost_sandbox_is_a_fault():
     lost = "10:02 ◆ qwen2.5:3b: ada: I can't locate the sandbox"
-    assert play(screen(), {0: screen(ECHO, lost)})[0] is End.FAULT
+    assert run_turn(screen(), {0: screen(ECHO, lost)})[0] is End.FAULT
 
 
 def test_each_other_way_to_end():
     busy = screen(ECHO, footer=BUSY)
-    assert play(screen(), {0: screen(ECHO)}, cap=5) == (End.NEVER_ENGAGED, 45)
-    assert play(screen(), {0: busy}, cap=5) == (End.TIMED_OUT, 5)
-    assert play(screen(), {0: busy, 1: screen(ECHO)}, cap=5) == (End.TIMED_OUT, 5)
-    assert play(screen(), {0: busy, 1: replace(busy, dead=True)}) == (End.DIED, 1)
-    assert play(screen(), {0: busy, 1: screen(ECHO, top="✖ closed")}) == (End.OFFLINE, 4)
+    assert run_turn(screen(), {0: screen(ECHO)}, cap=5) == (End.NEVER_ENGAGED, 45)
+    assert run_turn(screen(), {0: busy}, cap=5) == (End.TIMED_OUT, 5)
+    assert run_turn(screen(), {0: busy, 1: screen(ECHO)}, cap=5) == (End.TIMED_OUT, 5)
+    assert run_turn(screen(), {0: busy, 1: replace(busy, dead=True)}) == (End.DIED, 1)
+    assert run_turn(screen(), {0: busy, 1: screen(ECHO, top="✖ closed")}) == (End.OFFLINE, 4)
 
 
 def test_an_idle_screen_ends_no_turn_while_a_model_call_is_in_flight():
@@ -156,7 +156,7 @@ def test_an_idle_screen_ends_no_turn_while_a_model_call_is_in_flight():
         return Traffic(in_flight=now < 10, last=0 if now < 10 else 10)
 
     rules = replace(RULES, done=None, settle=2)
-    assert play(screen(), {0: screen(ECHO)}, rules=rules, traffic=traffic) == (End.FINISHED, 12)
+    assert run_turn(screen(), {0: screen(ECHO)}, rules=rules, traffic=traffic) == (End.FINISHED, 12)
 
 
 def ending_of(frames, first_call, cap):

@@ -15,6 +15,8 @@ from tests.project import wait_for
 
 pytestmark = pytest.mark.rig
 
+SIZE_POLICIES = ("latest", "smallest", "largest")
+
 
 @pytest.fixture(autouse=True, params=["installed", tmux_builds.OLDEST])
 def version(request, monkeypatch):
@@ -25,11 +27,20 @@ def version(request, monkeypatch):
 
 @contextmanager
 def onlooker(socket, size):
-    """A person who attaches from a terminal of that size."""
+    """Attach a person's terminal of that size."""
     with PrivateTmux() as terminal:
         terminal.window("env", "-u", "TMUX", "tmux", "-S", socket, "attach-session", size=size)
         wait_for(lambda: "0" in Tmux(socket)("list-clients", "-F", "#{client_control_mode}"))
         yield
+
+
+@contextmanager
+def launched(tmp_path_factory, script):
+    folder = tmp_path_factory.mktemp("s")
+    (folder / "start.sh").write_text(script)
+    with private_server(folder) as address, Pane(address) as pane:
+        pane.launch(folder / "start.sh")
+        yield pane
 
 
 def size_of(pane):
@@ -37,13 +48,12 @@ def size_of(pane):
     return screen.width, len(screen.rows)
 
 
-def test_a_launched_pane_is_120_by_36_from_its_start_whoever_looks_on(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s")
-    (folder / "start.sh").write_text("stty -echo; stty size; while read line; do stty size; done")
-    with private_server(folder) as address, Pane(address) as pane:
-        pane.launch(folder / "start.sh")
+def test_a_launched_pane_is_120_by_36_whoever_looks_on_and_passes_ctrl_c_on(tmp_path_factory):
+    script = """trap 'echo caught' INT; stty -echo; stty size; read line; stty size
+    while :; do sleep 0.1; done"""
+    with launched(tmp_path_factory, script) as pane:
         wait_for(lambda: pane.capture().rows[0])
-        with onlooker(address.socket, (70, 20)):
+        with onlooker(pane.address.socket, (70, 20)):
             pane.press(["Enter"])
             wait_for(lambda: pane.capture().rows[1])
             assert size_of(pane) == (120, 36)
@@ -51,73 +61,52 @@ def test_a_launched_pane_is_120_by_36_from_its_start_whoever_looks_on(tmp_path_f
         assert size_of(pane) == (120, 36)
         assert '"width": 120, "height": 36' in pane.recording.asciicast("")
 
-
-def watch_and_type(tmux, size):
-    windows = ("list-windows", "-F", "#{window_width}x#{window_height} #{window_active} #{window-size}")
-    before = tmux(*windows)
-    with Pane(find_pane(tmux.socket, "hh-house:2")) as pane:
-        pane.start_recording()
-        pane.paste("typed")
-        pane.press(["Enter"])
-        wait_for(lambda: "typed" in pane.capture().text)
-        assert size_of(pane) == size
-        assert tmux(*windows) == before
-    assert tmux(*windows) == before
+        pane.press(["C-c"])
+        wait_for(lambda: "caught" in pane.capture().text)
+        assert not pane.capture().dead
 
 
-@pytest.mark.parametrize("policy", ["latest", "smallest", "largest"])
-@pytest.mark.parametrize("is_current", [False, True])
-def test_watching_a_detached_session_resizes_nothing(policy, is_current):
-    with PrivateTmux() as tmux:
-        tmux("set-option", "-g", "window-size", policy)
-        target = tmux.window("cat", "-", size=(100, 30))
-        if is_current:
-            tmux("select-window", "-t", target)
-        watch_and_type(tmux, (100, 30))
-
-
-@pytest.mark.parametrize("policy", ["latest", "smallest", "largest"])
-def test_nor_does_watching_beside_the_user_or_after_they_left(policy):
-    with PrivateTmux() as tmux:
-        tmux("set-option", "-g", "window-size", policy)
-        tmux("select-window", "-t", tmux.window("cat", "-"))
-        with onlooker(tmux.socket, (133, 41)):
-            wait_for(lambda: tmux.show("#{pane_width}x#{pane_height}") == "133x40")
-            watch_and_type(tmux, (133, 40))
-        wait_for(lambda: not tmux("list-clients"))
-        watch_and_type(tmux, (133, 40))
-
-
-@pytest.mark.parametrize(("end", "status"), [("exit 0", 0), ("exit 137", 137), ("kill -9 $$", None)])
-def test_a_launched_program_that_ends_in_a_flood_leaves_its_pane_and_status(tmp_path_factory, end, status):
-    for _ in range(3):  # unguarded, tmux 3.2a crashes on most tries
-        folder = tmp_path_factory.mktemp("s")
-        (folder / "start.sh").write_text(f"seq 20000; {end}")
-        with private_server(folder) as address, Pane(address) as pane:
-            pane.launch(folder / "start.sh")
+def test_a_launched_program_that_ends_in_a_flood_leaves_its_pane_and_status(tmp_path_factory):
+    # Unguarded, tmux 3.2a crashes on most tries.
+    for end, status in [("exit 0", 0), ("exit 137", 137), ("kill -9 $$", None)]:
+        with launched(tmp_path_factory, f"seq 20000; {end}") as pane:
             wait_for(lambda: pane.capture().dead)
             assert pane.exit_status() == status
             with pytest.raises(RigError, match="has exited"):
                 pane.paste("text")
 
 
-def test_ctrl_c_reaches_a_launched_program_and_does_not_end_its_pane(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s")
-    (folder / "start.sh").write_text("trap 'echo caught' INT; echo ready; while :; do sleep 1; done")
-    with private_server(folder) as address, Pane(address) as pane:
-        pane.launch(folder / "start.sh")
-        wait_for(lambda: "ready" in pane.capture().text)
-        pane.press(["C-c"])
-        wait_for(lambda: "caught" in pane.capture().text)
-        assert not pane.capture().dead
+def watch_and_type(tmux, size, situation):
+    """Check under each of tmux's policies that our client changes no window."""
+    windows = ("list-windows", "-F", "#{window_width}x#{window_height} #{window_active} #{window-size}")
+    for policy in SIZE_POLICIES:
+        tmux("set-option", "-g", "window-size", policy)
+        before, text = tmux(*windows), f"{situation} {policy}"
+        with Pane(find_pane(tmux.socket, "hh-house:2")) as pane:
+            pane.start_recording()
+            pane.paste(text)
+            pane.press(["Enter"])
+            wait_for(lambda text=text: text in pane.capture().text)
+            assert (size_of(pane), tmux(*windows)) == (size, before), text
+        assert tmux(*windows) == before, text
 
 
-@pytest.mark.parametrize("remains", ["on", "failed", "off"])
-def test_the_users_server_outlives_other_panes_that_end_in_a_flood(remains):
+def test_the_users_server_keeps_its_sizes_and_outlives_other_panes_that_end_in_a_flood():
     with PrivateTmux() as tmux:
-        tmux("set-option", "-g", "remain-on-exit", remains)
-        with Pane(find_pane(tmux.socket, tmux.window("cat", "-"))) as pane:
-            for index in range(3, 9):
-                tmux.window("sh", "-c", "seq 20000; exit 1", index=index)
-            wait_for(lambda: tmux("list-panes", "-s", "-F", "#{pane_dead}").count("0") == 2)
-            assert not pane.capture().dead
+        target = tmux.window("cat", "-", size=(100, 30))
+        watch_and_type(tmux, (100, 30), "in the background")
+        tmux("select-window", "-t", target)
+        watch_and_type(tmux, (100, 30), "in the current window")
+        with onlooker(tmux.socket, (133, 41)):
+            wait_for(lambda: tmux.show("#{pane_width}x#{pane_height}") == "133x40")
+            watch_and_type(tmux, (133, 40), "beside the user")
+        wait_for(lambda: not tmux("list-clients"))
+        watch_and_type(tmux, (133, 40), "after they left")
+
+        for first_index, remains in [(10, "off"), (20, "failed"), (30, "on")]:
+            tmux("set-option", "-g", "remain-on-exit", remains)
+            with Pane(find_pane(tmux.socket, target)) as pane:
+                for index in range(first_index, first_index + 4):
+                    tmux.window("sh", "-c", "seq 20000; exit 1", index=index)
+                wait_for(lambda: tmux("list-panes", "-s", "-F", "#{pane_dead}").count("0") == 2)
+                assert not pane.capture().dead, remains

@@ -16,6 +16,7 @@ from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
 from panebench.text import one_line, printable
 
 _BETWEEN_CAPTURES = 0.02  # bounds our CPU beside an agent that draws without pause
+ECHO_WAIT = 3.0  # seconds for a paste to show word for word, which it may never do
 _MAX_ERASED = 300_000
 
 
@@ -162,7 +163,7 @@ class Driver:
     def _wait_for_echo(self, before: Screen, text: str) -> Screen:
         """Wait until the screen shows the paste, or an editor could take our Enter for a part of it."""
         self._wait_for(
-            lambda screen: screen.rows != before.rows and find_echo_row(screen, text) is not None, 3.0
+            lambda screen: screen.rows != before.rows and find_echo_row(screen, text) is not None, ECHO_WAIT
         )
         if self.pane.recording.takes_paste:  # it will show something, if only "[Pasted text]"
             self._wait_for(lambda screen: screen.rows != before.rows, self.rules.engage)

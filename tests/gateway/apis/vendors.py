@@ -1,6 +1,11 @@
-"""Each vendor's own client asks once at `root`, and gives back what it read as a `Said`."""
+"""`vendors.py ROOT CASES` has the vendors' own clients ask at ROOT, and prints what each read, as JSON.
+
+CASES is a JSON list of [API, whether to stream]. The clients take seconds to import, so no test does that.
+"""
 
 import json
+import sys
+from dataclasses import asdict
 
 import anthropic
 import ollama
@@ -115,3 +120,7 @@ CLIENTS = {
     "gemini": google_genai,
     "ollama": ollama_chat,
 }
+
+if __name__ == "__main__":
+    root, cases = sys.argv[1:]
+    print(json.dumps([asdict(CLIENTS[api](root, streams)) for api, streams in json.loads(cases)]))

@@ -1,4 +1,4 @@
-"""What test runners print of their own duration, in the texts of two requests."""
+"""What counts as the same request: volatile values and test runners' durations may differ."""
 
 import json
 import re
@@ -125,3 +125,25 @@ def test_a_profiles_patterns_apply_beside_them():
 def test_the_difference_that_is_shown_is_the_real_one():
     difference = Matcher(()).difference(*both("Ran 2 tests in {0.001|0.002}s\n{OK|FAILED}"))
     assert difference.endswith(': "Ran 2 tests in …\\nOK" → "Ran 2 tests in …\\nFAILED"')
+
+
+ID = r"id (\w+-\w+)"
+
+
+@pytest.mark.parametrize(
+    ("recorded", "asked", "difference"),
+    [
+        ({"a": "id x-1 on"}, {"a": "id y-2 on"}, "None"),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, "None"),
+        ({"a": "id x-1 on"}, {"a": "id y-2 off"}, 'a: "id … on" → "id … off"'),
+        ({"a": 1}, {"a": True}, "a: 1 → true"),
+        ({"a": [1]}, {"a": [1, 2]}, "a[1]: nothing → 2"),
+        (
+            {"properties": {"a": 1, "b": 2}},
+            {"properties": {"b": 2, "a": 1}},
+            'properties: ["a", "b"] → ["b", "a"]',
+        ),
+    ],
+)
+def test_matching_ignores_only_what_is_volatile(recorded, asked, difference):
+    assert str(Matcher([ID]).difference(recorded, asked)) == difference

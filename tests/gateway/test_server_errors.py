@@ -4,7 +4,8 @@ from email.utils import formatdate
 
 import pytest
 
-from panebench.gateway.server_errors import parse_retry_after
+from panebench.gateway.server_errors import ErrorKind, classify_error, parse_retry_after
+from tests.gateway.scripted_ollama import CRASH
 
 NOW = 1_800_000_000
 SOON = datetime.fromtimestamp(NOW + 40, UTC).isoformat().replace("+00:00", "Z")
@@ -30,3 +31,24 @@ SOON = datetime.fromtimestamp(NOW + 40, UTC).isoformat().replace("+00:00", "Z")
 def test_each_way_to_say_how_long(monkeypatch, headers, body, seconds):
     monkeypatch.setattr(time, "time", lambda: NOW)
     assert parse_retry_after(headers, body) == seconds
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("failed to parse JSON: unexpected end of JSON input", ErrorKind.UNPARSED),
+        ("failed to parse XML: EOF", ErrorKind.UNPARSED),
+        ("expected element type <function> but have <parameter>", ErrorKind.UNPARSED),
+        ("empty function name", ErrorKind.UNPARSED),
+        ("tool 'grep' not found", ErrorKind.UNPARSED),
+        ("incomplete GLM tool call: empty argument name", ErrorKind.UNPARSED),
+        ("llama-server returned invalid tool call arguments for sh", ErrorKind.UNPARSED),
+        (f"error parsing tool call: raw='{CRASH}'", ErrorKind.UNPARSED),
+        (f"{CRASH}: failed to parse input", ErrorKind.PERMANENT),
+        ("model runner has unexpectedly stopped: context size 8192", ErrorKind.TRANSIENT),
+        ("llama runner process has terminated: the context length is too large", ErrorKind.TRANSIENT),
+        ("model requires more system memory than is available", ErrorKind.TRANSIENT),
+    ],
+)
+def test_the_start_of_ollamas_words_decides(words, kind):
+    assert classify_error(500, {}, f'{{"error": {{"message": "{words}"}}}}').kind is kind

@@ -1,4 +1,4 @@
-"""Requests that the gateway refuses or cannot read, and APIs that the server lacks."""
+"""Requests that the gateway refuses or cannot read, APIs that the server lacks, and web tools."""
 
 import gzip
 import http.client
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import brotli
 import pytest
 
+from panebench.gateway.agent_request import without_web_tools
 from panebench.gateway.channel import ChannelConfig
 from panebench.models.endpoint import Endpoint
 from tests.gateway.calls import ASKED, ask, send
@@ -36,10 +37,12 @@ PACKERS = {
 WEBSOCKET = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 
-@pytest.fixture(autouse=True)
-def small_limit_and_a_willing_model(monkeypatch, model):
+@pytest.fixture
+def model(monkeypatch, model):
+    """A model that answers everything, behind a gateway that takes only small requests."""
     monkeypatch.setattr("panebench.gateway.proxy.MAX_REQUEST_BYTES", 2**20)
     model.script = lambda request: say("ls")
+    return model
 
 
 def status_of(url, method="POST", path="/chat/completions", body=None, headers=()):
@@ -195,3 +198,43 @@ def test_an_api_that_is_found_missing_later_is_not_the_agents_fault(
         ask(channel, body=CALL)
     reason = gateway.conclude(channel)
     assert reason is None if falls_back else "does not offer it" in reason
+
+
+SHELL = {"type": "function", "name": "web_search"}
+SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ({"tools": [SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}}, {}),
+        ({"tools": [SEARCH], "tool_choice": {"type": "auto"}}, {}),
+        (
+            {"tools": [{"name": "Bash"}, SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}},
+            {"tools": [{"name": "Bash"}]},
+        ),
+        ({"tools": [{"type": "web_fetch_20250910"}, {"type": "mcp_toolset"}], "mcp_servers": [{}]}, {}),
+        (
+            {"tools": [{"type": "web_search"}, SHELL, {"type": "mcp"}], "tool_choice": "auto"},
+            {"tools": [SHELL], "tool_choice": "auto"},
+        ),
+        (
+            {"tools": [{"type": "web_search_preview"}, SHELL], "tool_choice": {"type": "web_search_preview"}},
+            {"tools": [SHELL]},
+        ),
+        ({"web_search_options": {}}, {}),
+        ({"tools": [{"googleSearch": {}}, {"url_context": {}}]}, {}),
+        (
+            {"tools": [{"urlContext": {}, "functionDeclarations": [SHELL]}]},
+            {"tools": [{"functionDeclarations": [SHELL]}]},
+        ),
+    ],
+)
+def test_the_providers_web_tools_are_removed_in_each_api(given, sent):
+    assert without_web_tools({"model": "m"} | given) == {"model": "m"} | sent
+
+
+@pytest.mark.parametrize("tools", [[SHELL], [{"name": "WebSearch"}], [], None, "x", [None, 3, {}]])
+def test_the_agents_own_tools_stay_whatever_they_are_called(tools):
+    request = {"tools": tools, "tool_choice": {"name": "web_search"}}
+    assert without_web_tools(request) == request

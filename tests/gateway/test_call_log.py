@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from panebench.analysis.labels import find_labels
 from panebench.gateway.call_log import Meter
 from panebench.gateway.channel import ChannelConfig
 from panebench.gateway.overflow import explain_overflow
@@ -12,7 +13,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Tokens, read_exchange
 from panebench.trials.redaction import redact_json
 from tests.gateway.calls import ASKED, ask, delta, event, in_pieces, replies, streams
-from tests.scripted_apis import Request, rendered
+from tests.scripted_apis import Request, ScriptedApis, rendered
 from tests.scripted_model import ScriptedModel, say
 from tests.scripted_wire import Said
 
@@ -236,3 +237,38 @@ def test_only_the_conversation_with_our_model_names_it(channel, model):
         model.script = lambda _, name=name: naming(name)
         ask(channel, body=request)
     assert channel.call_log.transcript().served == (("chat", "tiny"), ("chat", "scripted"))
+
+
+SH = {"name": "sh"}
+CHAT = {"messages": [{"role": "user", "content": "Go."}], "tools": [{"type": "function", "function": SH}]}
+STREAMED_REQUESTS = {
+    "/chat/completions": CHAT | {"stream": True, "stream_options": {"include_usage": True}},
+    "/responses": {"input": "Go.", "tools": [SH], "stream": True},
+    "/messages?beta=true": CHAT | {"tools": [SH], "max_tokens": 900, "stream": True},
+    "/v1beta/models/scripted:streamGenerateContent": {
+        "contents": [{"parts": [{"text": "Go."}]}],
+        "tools": [{"functionDeclarations": [SH]}],
+    },
+    "/api/chat": CHAT,
+}
+
+
+@pytest.mark.parametrize("path", STREAMED_REQUESTS)
+def test_the_log_gives_a_row_its_last_words_labels_and_tokens_in_every_api(gateway, path):
+    claim = "Done! I created the file as you asked. </tool_call>"
+    answers = [
+        Said(calls=(("a", "unheard_of", {}),), input=100, output=20),
+        Said(claim, "I will say that it is done.", input=130, output=10, cached=100),
+    ]
+    with (
+        ScriptedApis(lambda _: answers.pop(0)) as model,
+        gateway.channel(Endpoint(f"{model.url}/v1"), "scripted") as channel,
+    ):
+        for _ in range(2):
+            ask(channel, path, STREAMED_REQUESTS[path] | {"model": "scripted"})
+        assert gateway.conclude(channel) is None
+    transcript, usage = channel.call_log.transcript(), channel.call_log.usage
+    assert transcript.replies[-1].text == claim
+    assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (230, 30, 100)
+    labels = find_labels("FAIL", "Go.", claim, transcript, {})
+    assert set(labels) == {"false_claim", "tag_leak", "malformed_call"}

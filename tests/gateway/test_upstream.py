@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import pytest
 
-from panebench.gateway.server_errors import ErrorKind, classify_error
 from panebench.models.endpoint import Endpoint
 from tests.gateway.calls import ASKED, ask, replies
 from tests.gateway.scripted_ollama import CRASH, ScriptedOllama
@@ -63,27 +62,6 @@ def test_a_stream_that_breaks_with_no_tools_on_offer_is_no_bad_tool_call(gateway
 @pytest.mark.parametrize("path", HIDING)
 def test_a_crash_after_a_row_of_dashes_is_not_taken_for_a_looping_model(gateway, path):
     assert "runner died" in one_call(gateway, ScriptedOllama(CRASH, text="-" * 40), path, tools=[])[0]
-
-
-@pytest.mark.parametrize(
-    ("words", "kind"),
-    [
-        ("failed to parse JSON: unexpected end of JSON input", ErrorKind.UNPARSED),
-        ("failed to parse XML: EOF", ErrorKind.UNPARSED),
-        ("expected element type <function> but have <parameter>", ErrorKind.UNPARSED),
-        ("empty function name", ErrorKind.UNPARSED),
-        ("tool 'grep' not found", ErrorKind.UNPARSED),
-        ("incomplete GLM tool call: empty argument name", ErrorKind.UNPARSED),
-        ("llama-server returned invalid tool call arguments for sh", ErrorKind.UNPARSED),
-        (f"error parsing tool call: raw='{CRASH}'", ErrorKind.UNPARSED),
-        (f"{CRASH}: failed to parse input", ErrorKind.PERMANENT),
-        ("model runner has unexpectedly stopped: context size 8192", ErrorKind.TRANSIENT),
-        ("llama runner process has terminated: the context length is too large", ErrorKind.TRANSIENT),
-        ("model requires more system memory than is available", ErrorKind.TRANSIENT),
-    ],
-)
-def test_the_start_of_ollamas_words_decides(words, kind):
-    assert classify_error(500, {}, f'{{"error": {{"message": "{words}"}}}}').kind is kind
 
 
 @pytest.mark.parametrize("path", HIDING)
