@@ -4,6 +4,8 @@ import pytest
 
 from tests.project import BIN, Project, containers_of, task, wait_for
 
+pytestmark = pytest.mark.rig
+
 
 @pytest.fixture(scope="module")
 def failed(tmp_path_factory):
@@ -22,9 +24,8 @@ def stored(project):
 def test_a_snippet_meets_the_files_before_any_check_and_changes_nothing(failed):
     before = stored(failed)
     snippet = 'test "$(cat given)" = "$n"; test ! -e /etc/issue; pwd; ls; rm made; sh hidden.sh'
-    for _ in range(2):
-        ran = failed("shell", "one", "--run", snippet)
-        assert (ran.code, ran.out) == (7, "/srv/a b\ngiven\nhidden.sh\nmade\n"), ran.err
+    ran = failed("shell", "one", "--run", snippet)
+    assert (ran.code, ran.out) == (7, "/srv/a b\ngiven\nhidden.sh\nmade\n"), ran.err
     assert stored(failed) == before
     assert not containers_of(ran.pid)
 

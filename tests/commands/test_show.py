@@ -8,20 +8,34 @@ import pytest
 
 from tests import small_agent
 from tests.every_api import APIS, COMMANDS, run_every_api
+from tests.in_process import InProcessProject
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, Project, task, wait_for
 from tests.scripted_model import ScriptedModel
 
-pytestmark = pytest.mark.rig
-
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def really_ran(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("show"))
     small_agent.install(project.folder)
     assert set(run_every_api(project).results.values()) == {"PASS"}
     yield project
     project.close()
+
+
+@pytest.fixture
+def shared(really_ran, tmp_path):
+    """The same folder, with commands that run in this process."""
+    project = InProcessProject(tmp_path / "project")
+    project.folder = really_ran.folder
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def small(project):
+    small_agent.install(project.folder)
+    return project
 
 
 def follow_the_hint(project, ran):
@@ -32,6 +46,7 @@ def follow_the_hint(project, ran):
     return hint, shown.out
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("api", APIS)
 def test_each_api_gives_the_same_story_and_trajectory(shared, api):
     shown = shared("show", api).out
@@ -51,6 +66,7 @@ def test_each_api_gives_the_same_story_and_trajectory(shared, api):
     assert work["metrics"]["prompt_tokens"] == 10
 
 
+@pytest.mark.rig
 def test_only_a_terminal_gets_colour(shared):
     assert "\x1b" not in shared("show", "chat").out
     with PrivateTmux() as tmux:
@@ -61,28 +77,29 @@ def test_only_a_terminal_gets_colour(shared):
         assert re.search(r"\x1b\[32mPASS", tmux("capture-pane", "-p", "-e", "-t", pane))
 
 
-def test_a_failed_run_names_the_command_that_shows_its_steps(shared, model):
+def test_a_failed_run_names_the_command_that_shows_its_steps(small, model):
     steps = [
         {"prompt": "echo {{word}} > a", "verify": [{"file": "a"}]},
         {"prompt": r"printf '\033[2J[red]x'", "verify": [{"file": "b"}]},
     ]
-    shared.spec({"id": "steps", "vary": {"word": ["amber"]}, "steps": steps}, name="steps")
+    small.spec({"id": "steps", "vary": {"word": ["amber"]}, "steps": steps}, name="steps")
     flags = ("--agent", "small/mine.yaml", "--results", "my store", *model.flags)
-    hint, shown = follow_the_hint(shared, shared("run", "steps", *flags))
+    hint, shown = follow_the_hint(small, small("run", "steps", *flags))
     assert hint == "doit show --results 'my store' steps"
     assert re.search(
         r"Prompt 1\n  > echo amber > a\n.*Call 2.*Prompt 2.*Call 3.*│ ␛\[2J\[red\]x", shown, re.DOTALL
     )
     assert "Checks\n  holds   file: a\n\nPrompt 2" in shown
     assert "Files\n  added   /root/a\n    @@ -0,0 +1,1 @@\n    +amber\n\nChecks\n  fails   file: b\n" in shown
-    assert shared("show", "steps", *flags).err == ""
-    assert "would not reuse this trial" in shared("show", "steps", *flags, "--timeout", "9").err
-    assert shared("show", "steps", *flags[:4], "--model", "oracle").code == 3
+    assert small("show", "steps", *flags).err == ""
+    assert "would not reuse this trial" in small("show", "steps", *flags, "--timeout", "9").err
+    assert small("show", "steps", *flags[:4], "--model", "oracle").code == 3
 
 
-def test_an_error_shows_its_last_screen(shared, model):
+@pytest.mark.rig
+def test_an_error_shows_its_last_screen(really_ran, shared, model):
     shared.write("small/locked.yaml", "extends: mine.yaml\ncommand: echo Please log in first\n")
-    ran = shared(
+    ran = really_ran(
         "run", "chat", "--agent", "small/locked.yaml", "--results", "locked", "--out", "a.json", *model.flags
     )
     hint, shown = follow_the_hint(shared, ran)
@@ -90,14 +107,14 @@ def test_an_error_shows_its_last_screen(shared, model):
     assert "never came up" in shown and "Last screen\n  │ Please log in first\n" in shown
 
 
-def test_a_pair_shows_where_it_parted(shared):
-    shared.spec(task("pair"), name="pair")
+def test_a_pair_shows_where_it_parted(small):
+    small.spec(task("pair"), name="pair")
     with ScriptedModel(small_agent.writes_it_as_text) as model:
         flags = (*small_agent.BOTH, "--decide", "--max-trials", "2", *model.flags)
-        _, shown = follow_the_hint(shared, shared("run", "pair", *flags, program="panebench"))
+        _, shown = follow_the_hint(small, small("run", "pair", *flags, program="panebench"))
     assert shown.startswith("pair  FAIL")
     assert re.search(
         r"Beside rescuer · scripted  PASS, trial \w+\n  They part at call 2: the requests differ", shown
     )
     assert "This trial made no further call.\n  The other, call 2:\n  says    Done." in shown
-    assert "Call 1  lent" in shared("show", "pair:rescuer").out
+    assert "Call 1  lent" in small("show", "pair:rescuer").out

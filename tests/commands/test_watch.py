@@ -5,6 +5,9 @@ from collections import defaultdict
 
 import pytest
 
+from panebench.commands import watch
+from panebench.commands.args import WatchArgs
+from panebench.errors import RigError
 from panebench.reports.watching import render_frame
 from panebench.terminal.addresses import Picture, list_runs
 from panebench.terminal.pane import Tmux
@@ -71,23 +74,28 @@ def test_it_follows_the_run_to_its_end_and_disturbs_nothing(project, model, gate
 
 
 @pytest.mark.rig
-def test_n_goes_to_another_running_trial_and_q_ends_only_the_view(project, model, gates, tmux):
-    project.spec(task("one"), task("two"))
+def test_n_goes_to_another_trial_q_ends_only_the_view_and_a_wrapped_key_is_masked(
+    project, model, gates, tmux, monkeypatch
+):
+    key = "sk-made-up-" + "0123456789abcdef" * 10
+    project.spec(task("one"), task("two", prompt=f"touch two.txt # {key} is shown"))
     run = start(project, model, "-n", "2")
     wait_for(lambda: len(model.requests) == 2)
-    pane, seen = watching(tmux, project, (100, 20)), set()
+    project.write(".env", f"ANTHROPIC_API_KEY={key}\n")  # only now, or the run would refuse the prompt
+    pane, seen = watching(tmux, project, (130, 40)), set()
     for place in ("2 of 2", "1 of 2"):
         wait_for(lambda place=place: place in (screen := tmux.screen(pane)) and "task> touch" in screen)
+        assert "0123" not in tmux.screen(pane)
         seen.add(tmux.screen(pane).split("\n")[1])
         tmux("send-keys", "-t", pane, "n")
-    assert seen == {"task> touch one.txt", "task> touch two.txt"}
+    assert seen == {"task> touch one.txt", "task> touch two.txt # [key] is shown"}
     tmux("send-keys", "-t", pane, "q")
     wait_for(lambda: "exit 0" in tmux.screen(pane))
-    elsewhere = project("watch", "--results", "other")
-    assert elsewhere.code == 2
-    assert "no run has trials to make" in elsewhere.err and str(project.folder / "results") in elsewhere.err
-    for name in ("one", "two"):
-        gates[f"touch {name}.txt"].set()
+    monkeypatch.setattr(watch, "_WAIT_FOR_RUN", 0)
+    with pytest.raises(RigError, match=f"no run has trials to make.*{project.folder / 'results'}"):
+        watch.main(WatchArgs("watch", results=project.folder / "other"))
+    for gate in list(gates.values()):
+        gate.set()
     assert set(project.finish(run).results.values()) == {"PASS"}
 
 
@@ -98,17 +106,3 @@ def test_a_small_terminal_gets_the_last_rows_in_use_and_no_code_but_colours():
     top, *rows = drawn.plain.split("\n")
     assert "cut from 120x36" in top and rows == ["second", "link\ufffd"]
     assert "color(1)" in str(drawn.spans) and "example.com" not in str([str(s.style) for s in drawn.spans])
-
-
-@pytest.mark.rig
-def test_a_key_on_the_screen_is_masked_though_it_wraps(project, model, gates, tmux):
-    key = "sk-made-up-" + "0123456789abcdef" * 10
-    project.spec(task(prompt=f"echo {key} is shown"))
-    run = start(project, model)
-    project.write(".env", f"ANTHROPIC_API_KEY={key}\n")  # only now, or the run would refuse the prompt
-    pane = watching(tmux, project, (130, 40))
-    wait_for(lambda: "is shown" in tmux.screen(pane))
-    assert "echo [key] is shown" in tmux.screen(pane) and "0123" not in tmux.screen(pane)
-    for gate in gates.values():
-        gate.set()
-    project.finish(run)

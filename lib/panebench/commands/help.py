@@ -1,4 +1,4 @@
-"""`help`: the commands, one command's flags, or what doit says of a task."""
+"""The commands that describe panebench: `help`, `agents` and `completion`, and the answers to a Tab."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -17,6 +17,7 @@ from panebench.specs.task import TIERS, Task
 
 
 def main(args: Args, project: Project) -> int:
+    """Print the list of commands, one command's flags, or what doit says of a task."""
     others = other_commands(project, COMMANDS)
     if not args.operands:
         print("panebench: benchmark terminal agents through their real interface.\n")
@@ -33,6 +34,7 @@ def main(args: Args, project: Project) -> int:
 
 
 def agents(_: Args) -> int:
+    """Print the agent profiles that ship with panebench."""
     print(f"{'agent':<18}{'version tried':<15}how it runs")
     for name in shipped_names():
         profile = read_profile(SHIPPED / f"{name}.yaml")[0]
@@ -44,6 +46,7 @@ def agents(_: Args) -> int:
 
 
 def completion(args: Args) -> int:
+    """Print a shell's completion script, which calls `panebench --complete WORD...`."""
     if (shell := args.operands[0]) not in ("bash", "zsh", "fish"):
         raise UsageError(f'there is no completion for "{shell}". Use bash, zsh or fish.')
     print((Path(__file__).parent / "completions" / f"panebench.{shell}").read_text(), end="")
@@ -53,12 +56,13 @@ def completion(args: Args) -> int:
 def print_completions(words: Sequence[str]) -> None:
     """Print what the last of the words could be completed to, one on each line."""
     *before, word = words or [""]
-    for choice in sorted(set(_choices(before, word))):
+    for choice in sorted(set(_list_candidates(before, word))):
         if choice.startswith(word) and choice.isprintable():
             print(choice)
 
 
-def _choices(before: Sequence[str], word: str) -> Iterable[str]:
+def _list_candidates(before: Sequence[str], word: str) -> Iterable[str]:
+    """Return all that may follow the words `before`. With nothing, the shell completes files."""
     name = next((one for one in before if one in COMMANDS), None)
     command = COMMANDS[name or "run"]
     if word.startswith("-"):
@@ -66,15 +70,16 @@ def _choices(before: Sequence[str], word: str) -> Iterable[str]:
     for flag in command.flags:
         if flag.metavar and before and before[-1] in (flag.long, flag.short):
             head = word[: word.rfind(",") + 1] if flag.is_list else ""
-            return [head + value for value in flag.choices or _values(flag.name, before)]
+            return [head + value for value in flag.choices or _list_flag_values(flag.name, before)]
     if name in (None, "help"):
         return COMMANDS
-    if len(words := command.operands.partition(" ")[0].strip("[]").split("|")) > 1:
-        return () if set(words) & set(before) else words
-    return _values("only", before) if "ID" in command.operands else ()
+    keywords = command.operands.partition(" ")[0].strip("[]").split("|")
+    if len(keywords) > 1:  # as in save|load
+        return () if set(keywords) & set(before) else keywords
+    return _list_flag_values("only", before) if "ID" in command.operands else ()
 
 
-def _values(flag: str, before: Sequence[str]) -> Iterable[str]:
+def _list_flag_values(flag: str, before: Sequence[str]) -> Iterable[str]:
     match flag:
         case "tier":
             return TIERS
@@ -83,15 +88,16 @@ def _values(flag: str, before: Sequence[str]) -> Iterable[str]:
         case "model":
             return ["oracle"]
         case "only":
-            return [task.id for task in _tasks(before)]
+            return [task.id for task in _load_tasks(before)]
         case "category":
-            return [task.category for task in _tasks(before)]
+            return [task.category for task in _load_tasks(before)]
         case "tag":
-            return [tag for task in _tasks(before) for tag in task.tags]
+            return [tag for task in _load_tasks(before) for tag in task.tags]
     return ()
 
 
-def _tasks(before: Sequence[str]) -> Sequence[Task]:
+def _load_tasks(before: Sequence[str]) -> Sequence[Task]:
+    """Return the tasks of the suite that the words name, or none if it cannot be read."""
     named = [path for flag, value in pairwise(before) if flag == "--suite" for path in value.split(",")]
     try:
         return load_suite([Path(path) for path in named or ["specs"]]).tasks

@@ -1,4 +1,7 @@
-"""`init`: starts a project, or joins a doit project. No file that exists is ever changed."""
+"""`init` starts a project or joins a doit project, and changes no existing file.
+
+`schema` prints the JSON Schemas of our files, one of which `init` writes.
+"""
 
 import json
 import os
@@ -23,12 +26,14 @@ from panebench.text import one_line
 _SUITES = {"core": "*.yaml", "extended": "extended/**/*", "conversation": "conversation/**/*"}
 _STARTER = Path(__file__).parent / "starter"
 DODO, CONFIG, _IGNORED = ((_STARTER / name).read_text() for name in ("dodo.py", "doit.cfg", "gitignore"))
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+_ANCHORS: dict[str, Any] = {"patternProperties": {"^x-": {}}}  # fields that only hold anchors
 
 
 def main(args: InitArgs) -> int:
     folder = Path(args.operands[0] if args.operands else ".").expanduser()
     suites = [str(Path(name)) for name in args.suite]
-    specs = _specs(folder, suites)
+    specs = _list_suite_files(folder, suites)
     for parent in sorted({parent for path in specs for parent in path.parents}):
         if os.path.lexists(parent) and not parent.is_dir():
             raise UsageError(
@@ -38,15 +43,18 @@ def main(args: InitArgs) -> int:
     dodo = folder / dodo_name(config)
     is_theirs = dodo.is_file() and not uses_panebench(dodo)
     files = {dodo: DODO, folder / "doit.cfg": CONFIG, folder / ".gitignore": _IGNORED, **specs}
-    additions = [_for_dodo(dodo)] if is_theirs else []
-    if not _has_plugins(config) and (reason := _why_not_configure(folder, config, is_theirs=is_theirs)):
-        additions.append(_for_config(folder, reason))
+    additions = [_dodo_instructions(dodo)] if is_theirs else []
+    if not _has_our_commands(config) and (
+        reason := _why_not_write_config(folder, config, is_theirs=is_theirs)
+    ):
+        lines = CONFIG.partition("\n")[2].rstrip()
+        additions.append(f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}")
         del files[folder / "doit.cfg"]
     for path, content in files.items():
         if path.exists() or path.is_symlink():
             print(f"kept  {path}")
         else:
-            _write(path, content)
+            _create_file(path, content)
             print(f"wrote {path}")
     for addition in additions:
         print(f"\n{addition}")
@@ -60,8 +68,8 @@ def main(args: InitArgs) -> int:
     return 0
 
 
-def _specs(folder: Path, suites: Sequence[str]) -> dict[Path, str | Path]:
-    """By path: the text to write, or the file to copy."""
+def _list_suite_files(folder: Path, suites: Sequence[str]) -> dict[Path, str | Path]:
+    """Return the files to put under specs/, each with its text or with the shipped file to copy."""
     package = Path(panebench.__file__).parent
     shipped = package / "suites" if (package / "suites").is_dir() else package.parents[1] / "specs"
     sources: list[Path] = []
@@ -76,15 +84,16 @@ def _specs(folder: Path, suites: Sequence[str]) -> dict[Path, str | Path]:
     return {**copies, folder / "specs/spec.schema.json": as_json(spec_schema())}
 
 
-def _write(path: Path, content: str | Path) -> None:
-    """Of a file's mode only the execute bit is copied, since an installed package may be read-only."""
+def _create_file(path: Path, content: str | Path) -> None:
+    """Write a new file. Of a copy's mode only the execute bit is kept, as a package may be read-only."""
     path.parent.mkdir(parents=True, exist_ok=True)
     is_program = isinstance(content, Path) and content.stat().st_mode & 0o100
     path.touch(0o777 if is_program else 0o666, exist_ok=False)
     path.write_bytes(content.read_bytes() if isinstance(content, Path) else content.encode())
 
 
-def _for_dodo(dodo: Path) -> str:
+def _dodo_instructions(dodo: Path) -> str:
+    """Return the text that tells the user what to add to a dodo.py of their own."""
     alias = " as task_specs" if b"task_trials" in dodo.read_bytes() else ""
     return (
         f"Add this line to {dodo}:\n\n{IMPORT_LINE}{alias}  # noqa: F401\n\n"
@@ -92,27 +101,18 @@ def _for_dodo(dodo: Path) -> str:
     )
 
 
-def _has_plugins(config: Config) -> bool:
+def _has_our_commands(config: Config) -> bool:
     return str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
 
 
-def _why_not_configure(folder: Path, config: Config, *, is_theirs: bool) -> str | None:
-    """With our doit.cfg, their tasks run as before. These are the exceptions."""
+def _why_not_write_config(folder: Path, config: Config, *, is_theirs: bool) -> str | None:
+    """Return a caution if the user must add our lines to doit.cfg by hand, or None if we can write it."""
     doit = shutil.which("doit")
     if config.get("GLOBAL", {}).get("loader") or any(f"\n{n} =" in CONFIG for n in config.get("COMMAND", {})):
         return "They take the place of your own loader or commands of the same names."
     if is_theirs and doit and not Path(doit).resolve().parent.samefile(Path(sys.executable).parent):
         return f"First see that {doit} can import panebench."
     return "Where it has one of these sections, add to that one." if (folder / "doit.cfg").exists() else None
-
-
-def _for_config(folder: Path, reason: str) -> str:
-    lines = CONFIG.partition("\n")[2].rstrip()
-    return f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}"
-
-
-_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-_ANCHORS: dict[str, Any] = {"patternProperties": {"^x-": {}}}  # fields that only hold anchors
 
 
 def schema(args: Args) -> int:
@@ -137,19 +137,16 @@ def spec_schema() -> dict[str, Any]:
     del inner["Step"]["required"]
     for model in (fields, inner["Step"], inner["Check"]):
         model["properties"]["<<"] = {}
-    fields["properties"]["tier"] |= {
-        "enum": [*(tiers := fields["properties"]["tier"]["enum"]), *map(str.title, tiers)]
-    }
+    tier = fields["properties"]["tier"]
+    tier["enum"] = [*tier["enum"], *map(str.title, tier["enum"])]
+    task = {"$ref": "#/$defs/task"}
     return _DIALECT | {
         "title": "panebench spec",
         "type": "object",
         "properties": {
             "category": {"type": "string", "description": "Default: the file's stem."},
-            "defaults": {
-                "$ref": "#/$defs/task",
-                "description": "Any task field, for each task of this file.",
-            },
-            "tasks": {"type": "array", "items": {"$ref": "#/$defs/task"}},
+            "defaults": task | {"description": "Any task field, for each task of this file."},
+            "tasks": {"type": "array", "items": task},
         },
         **_ANCHORS,
         "required": ["tasks"],

@@ -1,4 +1,4 @@
-"""Finds the settings and variables that look like ours and have no effect. Pure.
+"""Finds the settings and variables that look like ours and have no effect, and drops a misplaced key_env.
 
 Most get a warning: the files are shared with doit and with the project's own tasks, so a name that is close
 to one of ours may be theirs. A gate or a budget is refused, since a run without it would still exit 0.
@@ -26,9 +26,9 @@ _FLAGS = {
     if command.is_configurable
 }
 _BY_SECTION = {name: {flag.setting_name for flag in flags} for name, flags in _FLAGS.items()}
-_OURS = frozenset(name for names in _BY_SECTION.values() for name in names)
+_OUR_SETTINGS = frozenset(name for names in _BY_SECTION.values() for name in names)
 _VARIABLES = {flag.setting_name: flag.variable_name for flags in _FLAGS.values() for flag in flags}
-_THRESHOLDS = ("min_pass", "max_drop")  # sought even in the sections of others
+_THRESHOLDS = ("min_pass", "max_drop")  # we look for these even in other tools' sections
 _GATES = frozenset({*_THRESHOLDS, "decide", "margin", "replay", "max_cost", "max_tokens"})
 # What people call a gate when they guess its name.
 _SYNONYMS = {
@@ -41,10 +41,10 @@ _SYNONYMS = {
 _GATED_COMMANDS = ("run", "compare", "bisect")
 _PLUGIN_SECTIONS = ("COMMAND", "LOADER", "BACKEND", "REPORTER")
 _PLUGIN = re.compile(r"[\w.]+:[A-Za-z_][\w.]*")
-_MEANT_FOR_US = ("global", "default", "defaults", "doit", "panebench", "trials", *COMMANDS)
+_OUR_SECTIONS = ("global", "default", "defaults", "doit", "panebench", "trials", *COMMANDS)
 _OUR_TABLES = ("doit", "pydoit", "panebench")  # in pyproject.toml, with or without "tool." before them
-_ALIKE = 0.76  # min_pass_rate is like min_pass, and target_dir is not like target
-_ALIKE_IN_PREFIX = 0.9  # PANE_BENCH_MODEL is like PANEBENCH_MODEL, and OTHERBENCH_MODEL is not
+_SIMILARITY = 0.76  # min_pass_rate is like min_pass, and target_dir is not like target
+_CLOSE_SIMILARITY = 0.9  # PANE_BENCH_MODEL is like PANEBENCH_MODEL, and OTHERBENCH_MODEL is not
 
 
 @dataclass(frozen=True)
@@ -65,101 +65,94 @@ def warnings_for(command: str, idle: Collection[Idle]) -> list[str]:
 
 
 def idle_settings(
-    settings: Collection[Setting], doits: Collection[str], own: Collection[str]
+    settings: Collection[Setting], doit_names: Collection[str], task_parameters: Collection[str]
 ) -> Iterator[Idle]:
-    """`doits` are the names of doit's settings, and `own` those of the parameters of the project's tasks."""
+    """Yield the settings that look like ours but have no effect, unless doit or a task takes that name."""
     for setting in settings:
-        name = _plain(setting.name)
-        is_theirs = name not in _OURS if _is_read(setting.section) else True
-        if (is_theirs and (name in doits or name in own)) or not (meant := _meant(setting)):
+        name = setting.name.replace("-", "_")
+        is_ours = name in _OUR_SETTINGS and (setting.section == "GLOBAL" or setting.section in _BY_SECTION)
+        if not is_ours and (name in doit_names or name in task_parameters):
             continue
-        if fault := _fault(setting, meant):
+        meant = _guess_setting(setting)
+        if meant and (mistake := _describe_mistake(setting, meant)):
             # In another tool's table the name may be that tool's, which its user cannot change.
-            is_gate = meant in _GATES and not _is_another_tools(setting)
-            yield Idle(one_line(f"{setting.place}: {fault}"), is_gate)
+            is_gate = meant in _GATES and not _is_in_other_tools_table(setting)
+            yield Idle(one_line(f"{setting.place}: {mistake}"), is_gate)
 
 
 def idle_variables(environment: Mapping[str, str]) -> Iterator[Idle]:
+    """Yield the environment variables that look like misspellings of ours."""
     for variable in sorted(environment.keys() - _VARIABLES.values()):
-        if environment[variable] and (meant := _meant_by_variable(variable.upper())):
+        if environment[variable] and (meant := _guess_from_variable(variable.upper())):
             message = f"the variable {variable} has no effect. Did you mean {_VARIABLES[meant]}?"
             yield Idle(one_line(message), meant in _GATES)
 
 
-def _meant_by_variable(variable: str) -> str | None:
+def _guess_from_variable(variable: str) -> str | None:
+    """Return the setting that a misspelt variable may mean. Without our prefix, only a gate counts."""
     if variable.startswith(_PREFIX):
-        return _nearest_of_ours(variable)
+        return _closest_setting(variable)
     by_variable = {_VARIABLES[name]: name for name in _GATES}
-    close = difflib.get_close_matches(variable, by_variable, 1, _ALIKE_IN_PREFIX)
+    close = difflib.get_close_matches(variable, by_variable, 1, _CLOSE_SIMILARITY)
     return by_variable[close[0]] if close else None
 
 
-def _plain(name: str) -> str:
-    return name.replace("-", "_")
-
-
-def _is_read(section: str) -> bool:
-    return section == "GLOBAL" or section in _BY_SECTION
-
-
-def _is_in_place(name: str, section: str) -> bool:
-    return section == "GLOBAL" or name in _BY_SECTION.get(section, ())
-
-
-def _is_another_tools(setting: Setting) -> bool:
-    """Whether it is in a table of pyproject.toml that is not ours, even allowing for a typing error."""
-    if not (table := setting.place.partition("pyproject.toml, [")[2].removesuffix("]").lower()):
+def _is_in_other_tools_table(setting: Setting) -> bool:
+    """Return whether a setting is in a table of pyproject.toml that is not ours, even if misspelt."""
+    table = setting.place.partition("pyproject.toml, [")[2].removesuffix("]").lower()
+    if not table:
         return False
     owner = table.removeprefix("tool.").partition(".")[0]
-    return table not in ("global", *_GATED_COMMANDS) and not _nearest(owner, _OUR_TABLES, _ALIKE_IN_PREFIX)
+    return table not in ("global", *_GATED_COMMANDS) and not _closest(owner, _OUR_TABLES, _CLOSE_SIMILARITY)
 
 
-def _meant(setting: Setting) -> str | None:
-    """Return the setting of ours that it is, or looks like."""
+def _guess_setting(setting: Setting) -> str | None:
+    """Return the name of our setting that this one is or looks like, if any."""
     section = setting.section
-    if _is_another_tools(setting):
-        return _nearest(setting.name, _THRESHOLDS)
+    if _is_in_other_tools_table(setting):
+        return _closest(setting.name, _THRESHOLDS)
     if section in _PLUGIN_SECTIONS and setting.name != "model" and _PLUGIN.fullmatch(str(setting.value)):
         return None
-    if _may_be_for_us(section):
-        return _nearest_of_ours(setting.name)
+    if _looks_like_our_section(section):
+        return _closest_setting(setting.name)
     if setting.name in ("decide", "replay"):
         return setting.name
-    return _nearest(setting.name, _THRESHOLDS)
+    return _closest(setting.name, _THRESHOLDS)
 
 
-def _fault(setting: Setting, meant: str) -> str | None:
-    is_in_place = _is_in_place(meant, setting.section)
-    if _plain(setting.name) == meant and is_in_place:
+def _describe_mistake(setting: Setting, meant: str) -> str | None:
+    """Say why a setting does not work as the one that was `meant`. Return None if it does work."""
+    is_in_place = setting.section == "GLOBAL" or meant in _BY_SECTION.get(setting.section, ())
+    if setting.name.replace("-", "_") == meant and is_in_place:
         return f'"{setting.name}" has no value. Write {meant} = VALUE.' if setting.value is None else None
     if is_in_place:
         return f'unknown setting "{setting.name}", which has no effect. Did you mean "{meant}"?'
-    home = {"doit.cfg": "under [GLOBAL]", "pyproject.toml": "under [tool.doit]"}.get(
-        setting.place.partition(",")[0], "at the top of DOIT_CONFIG"
-    )
+    homes = {"doit.cfg": "under [GLOBAL]", "pyproject.toml": "under [tool.doit]"}
+    home = homes.get(setting.place.partition(",")[0], "at the top of DOIT_CONFIG")
     return f'"{setting.name}" has no effect there. Did you mean "{meant}" {home}?'
 
 
-def _nearest_of_ours(name: str) -> str | None:
-    """It also knows a flag's and a variable's spelling, and another name such as pass_rate."""
-    word = _plain(name).upper().removeprefix(_PREFIX).lower().strip("_")
+def _closest_setting(name: str) -> str | None:
+    """Return our setting that a name resembles, be it spelt as a flag, a variable or a synonym."""
+    word = name.replace("-", "_").upper().removeprefix(_PREFIX).lower().strip("_")
     longer = (gate for gate in _THRESHOLDS if all(part in word for part in gate.split("_")))
     synonyms = (gate for gate, names in _SYNONYMS.items() if re.match(rf"(?:{names})\b", word))
-    return next(synonyms, None) or _nearest(word, _OURS) or next(longer, None)
+    return next(synonyms, None) or _closest(word, _OUR_SETTINGS) or next(longer, None)
 
 
-def _may_be_for_us(section: str) -> bool:
-    """[tool.doit.run] may be, and [deploy.run] is not."""
+def _looks_like_our_section(section: str) -> bool:
+    """Return whether a section may be meant for us, as [tool.doit.run] is and [deploy.run] is not."""
     *above, last = re.split("[.:]", section)
     is_ours_above = {*above} <= {"", "tool", "doit", "panebench", "commands", "tasks", "task"}
-    return section in _PLUGIN_SECTIONS or (is_ours_above and _nearest(last, _MEANT_FOR_US) is not None)
+    return section in _PLUGIN_SECTIONS or (is_ours_above and _closest(last, _OUR_SECTIONS) is not None)
 
 
-def _nearest(word: str, names: Collection[str], alike: float = _ALIKE) -> str | None:
-    """`min_pass: 1` is a name without a value in doit.cfg, so only the first word counts."""
+def _closest(word: str, names: Collection[str], similarity: float = _SIMILARITY) -> str | None:
+    """Return the name that is most similar to a word, or one with the same letters in another order."""
+    # In doit.cfg, `min_pass: 1` is a name without a value, so only its first word counts.
     word = re.split(r"[\s:]", word.lower().replace("-", "_"))[0]
     shuffled = [name for name in sorted(names) if sorted(name) == sorted(word)]
-    return next(iter(difflib.get_close_matches(word, names, 1, alike) or shuffled), None)
+    return next(iter(difflib.get_close_matches(word, names, 1, similarity) or shuffled), None)
 
 
 def with_own_key(args: ModelArgs, configured: Iterable[Mapping[str, object]]) -> ModelArgs:
