@@ -148,11 +148,17 @@ def test_help_and_version(project):
         ("run --suite nowhere sh", ""),
     ],
 )
-def test_bash_completes(project, typed, offered):
+def test_a_word_is_completed(project, typed, offered):
     project.spec(task("shout"))
+    assert project("--complete", *typed.split(" "), program="panebench").out.split() == offered.split()
+
+
+@pytest.mark.rig
+def test_bash_asks_for_the_completions(project):
     ask = 'COMP_WORDS=(panebench "$@"); COMP_CWORD=$#; _panebench; echo "${COMPREPLY[@]}"'
-    command = ["bash", "-c", project("completion", "bash").out + ask, "bash", *typed.split(" ")]
-    assert subprocess.check_output(command, text=True, cwd=project.folder, env=project.env).strip() == offered
+    command = ["bash", "-c", project("completion", "bash").out + ask, "bash", "schema", ""]
+    offered = subprocess.check_output(command, text=True, cwd=project.folder, env=project.env)
+    assert offered.strip() == "profile record sides spec"
 
 
 def test_doctor_says_how_to_mend_what_is_missing(suite):
