@@ -33,7 +33,6 @@ def test_the_tutorial_runs_from_top_to_bottom(project, model):
     assert "shout" in (project.folder / "demo/report.html").read_text()
 
 
-@pytest.mark.rig
 def test_the_dodo_with_a_task_of_ones_own_runs(project):
     project.spec(task("shell-easy"), task("other"))
     project.write("dodo.py", blocks(CHECKOUT / "docs/doit.md", "python")[0])

@@ -22,6 +22,7 @@ KEY = "made-up-key-for-ci"
 DECIDE = "Decide, and fail if the change is worse"
 
 
+@pytest.mark.rig
 def test_actionlint_accepts_it_and_would_see_a_mistake():
     def lint(text):
         command = [conda_forge.actionlint(), f"-shellcheck={BIN / 'shellcheck'}", "-"]

@@ -11,7 +11,9 @@ def spin():
         pass
 
 
-def test_a_stop_that_is_swallowed_comes_again_and_none_comes_after_the_block():
+def test_a_stop_that_is_swallowed_comes_again_and_none_comes_after_the_block(monkeypatch):
+    monkeypatch.setattr("panebench.host.cpu_limit._REPEAT", 0.02)
+
     def stubborn():
         with suppress(CpuLimitExceeded):
             spin()

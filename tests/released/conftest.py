@@ -3,7 +3,6 @@ from functools import partial
 
 import pytest
 
-from tests.project import Project
 from tests.released.release import DIGEST, FORMAT1
 from tests.scripted_model import ScriptedModel
 
@@ -15,13 +14,11 @@ def model():
 
 
 @pytest.fixture
-def project(tmp_path, model):
+def project(project, model):
     """A copy of the released project, with its own dodo.py and doit.cfg."""
-    project = Project(tmp_path / "project")
     shutil.copytree(FORMAT1, project.folder, dirs_exist_ok=True)
     project.env["OLLAMA_HOST"] = model.url  # no default may lead to a real Ollama
-    yield project
-    project.close()
+    return project
 
 
 @pytest.fixture(params=["doit", "panebench"])

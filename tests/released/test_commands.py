@@ -97,7 +97,6 @@ def test_panebench_needs_no_project(project):
     assert listed(project("list", "--tier", "hard", program="panebench")).keys() == {"slow"}
 
 
-@pytest.mark.rig
 def test_run_is_the_default_and_a_dry_run_counts_every_side_and_writes_nothing(either, project, model):
     shutil.rmtree(project.folder / "results")
     models = ("--model", "scripted,other", "--url", f"{model.url}/v1")
@@ -119,7 +118,6 @@ def test_a_flag_comes_before_the_environment_and_that_before_doit_cfg(either, pr
     assert listed(either("list", "--tier", "hard")).keys() == {"slow"}
 
 
-@pytest.mark.rig
 def test_pyproject_gives_defaults(either, project):
     settings = 'model = "oracle"\nrepeats = 3\nno_net = true\ncategory = ["writing", "remote"]\n'
     project.write("pyproject.toml", f"[tool.doit]\n{settings}")
@@ -128,7 +126,6 @@ def test_pyproject_gives_defaults(either, project):
     assert "oracle" in ran.out
 
 
-@pytest.mark.rig
 def test_the_profiles_that_ship_and_the_fields_that_no_trial_here_uses_still_load(project, model):
     assert words(succeeded(project("agents")).out) >= AGENTS
     installed = {"install": "mkdir /opt/x", "command": "x {{url}} {{container}}", "idle": "^>$"}
@@ -163,6 +160,7 @@ def test_init_starts_a_project_and_overwrites_nothing(either, project):
     assert words(succeeded(project("list")).out) >= {"mine", "code-easy", "git-medium", "multi-hard"}
 
 
+@pytest.mark.rig
 def test_bash_completes_commands_flags_and_tasks(project):
     script = """
         eval "$(panebench completion bash)"

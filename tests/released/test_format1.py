@@ -8,6 +8,7 @@ import pytest
 from tests.released.release import (
     BASELINE,
     FORMAT1,
+    IMAGE,
     LAZY,
     MINE,
     RECORDS,
@@ -16,7 +17,6 @@ from tests.released.release import (
     assert_holds,
     contents,
     events,
-    image_id,
     move_to_image,
     released,
     replays,
@@ -103,9 +103,9 @@ def test_a_report_finds_the_recordings_of_a_store_that_was_moved(project):
     assert len(replays((project.folder / "r.html").read_text())) == len(released(BASELINE)["rows"])
 
 
-@pytest.mark.rig
 def test_no_command_deletes_a_stored_file(project, model):
-    move_to_image(project, image_id())
+    move_to_image(project, project.engine.images[IMAGE])
+    project.outcomes = {"fetch": "PASS"}
     stored = contents(project.folder / "results")
     succeeded(project("run", "fetch", "-a", *MINE, *model.flags))
     succeeded(project("forget", *MINE, *model.flags))

@@ -6,6 +6,7 @@ import pytest
 
 from tests.released.release import (
     BASELINE,
+    IMAGE,
     MINE,
     contents,
     digest,
@@ -16,11 +17,10 @@ from tests.released.release import (
     would_run,
 )
 
-pytestmark = pytest.mark.rig
-
 
 def test_the_old_trials_run_again_stay_in_the_store_and_compare_with_the_new(project, model):
-    move_to_image(project, image_id())
+    move_to_image(project, project.engine.images[IMAGE])
+    project.outcomes = {"sum": "PASS", "fetch": "PASS"}
     before = contents(project.folder / "results")
     flags = (*MINE, *model.flags, "--repeats", "2")
     every = ("sum", "fetch", "slow", "greet", "--suite", "specs,harbor")
@@ -40,6 +40,7 @@ def test_the_old_trials_run_again_stay_in_the_store_and_compare_with_the_new(pro
     assert any("different versions of panebench" in warning for warning in compared["warnings"])
 
 
+@pytest.mark.rig
 def test_the_audit_is_made_again_with_the_same_finding_and_the_old_one_stays(project):
     parts = released(BASELINE)["rows"][0]["parts"]
     solution = 'echo "$((n * 2))" > "$name.$suffix"; date > log'

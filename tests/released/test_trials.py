@@ -1,4 +1,4 @@
-"""What the release's manual says of real trials. Each is made anew, so no stored key matters here."""
+"""What the release's manual says of real trials. Each is made anew, so no stored key matters."""
 
 import json
 import shutil
@@ -20,7 +20,6 @@ from tests.released.release import (
     assert_holds,
     contents,
     events,
-    image_id,
     listed,
     output_of,
     released,
@@ -29,9 +28,7 @@ from tests.released.release import (
     without,
     would_run,
 )
-from tests.scripted_model import obeys, prompt_of
-
-pytestmark = pytest.mark.rig
+from tests.scripted_model import claims_success, obeys, prompt_of
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +41,7 @@ def types(data):
     return {name: "number" if type(value) is float else type(value).__name__ for name, value in data.items()}
 
 
+@pytest.mark.rig
 def test_a_run_grades_the_released_specs_and_records_them_as_the_release_did(project, model):
     project.write("pyproject.toml", "[tool.doit]\nnum_process = 2\n")
     project.env |= {
@@ -97,7 +95,8 @@ def test_a_run_grades_the_released_specs_and_records_them_as_the_release_did(pro
 
 def test_a_result_is_reused_until_a_part_of_its_key_changes_or_it_is_forgotten(project, model):
     model.digest = None
-    flags = ("--agent", "mine/lazy.yaml", *model.flags, "--model-id", "v1", "--results", "cache")
+    model.script = claims_success
+    flags = (*model.flags, "--model-id", "v1", "--results", "cache")
     first = succeeded(project("run", "fetch", *flags, "--out", "first.json", program="panebench"))
     assert first.results == {"fetch": "FAIL"}
     assert "false_claim" in first.rows[0]["labels"]
@@ -121,7 +120,7 @@ def test_a_result_is_reused_until_a_part_of_its_key_changes_or_it_is_forgotten(p
 
 
 def test_the_oracle_plays_a_solution_and_always_sets_the_earlier_trial_aside(project):
-    flags = ("sum", "--model", "oracle", "--image", image_id(), "--min-pass", "1")
+    flags = ("sum", "--model", "oracle", "--image", project.engine.images[IMAGE], "--min-pass", "1")
     first = succeeded(project("run", *flags))
     again = succeeded(project("run", "-a", *flags, program="panebench"))
     assert first.results == again.results == {"sum": "PASS"}
@@ -130,6 +129,7 @@ def test_the_oracle_plays_a_solution_and_always_sets_the_earlier_trial_aside(pro
     assert first.rows[0]["trial"] in aside.read_text()
 
 
+@pytest.mark.rig
 def test_ctrl_c_exits_130_keeps_the_finished_trials_and_leaves_out_alone(project, model):
     asked = threading.Event()
 
@@ -152,12 +152,15 @@ def test_ctrl_c_exits_130_keeps_the_finished_trials_and_leaves_out_alone(project
 
 @pytest.mark.parametrize(("name", "code"), [("SIGHUP", 129), ("SIGTERM", 143)])
 def test_other_signals_have_their_own_exit_codes(project, model, name, code):
-    process = project.start("run", "slow", *MINE, *model.flags, "--timeout", "200")
-    wait_for(lambda: process.poll() is not None or model.requests)
-    process.send_signal(signal.Signals[name])
-    assert (project.finish(process).code, project.stored()) == (code, [])
+    def interrupted(request):
+        project.interrupt(signal.Signals[name])
+        return obeys(request)
+
+    model.script = interrupted
+    assert (project("run", "fetch", *model.flags).code, project.stored()) == (code, [])
 
 
+@pytest.mark.rig
 def test_a_trial_on_a_cluster_names_its_worker_and_lands_in_the_store(project, model, tmp_path):
     with DaskCluster(tmp_path / "dask", project.env) as cluster:
         cluster.worker("far")
@@ -167,6 +170,7 @@ def test_a_trial_on_a_cluster_names_its_worker_and_lands_in_the_store(project, m
     assert [folder.name for folder in project.stored()] == [ran.rows[0]["key"]]
 
 
+@pytest.mark.rig
 def test_the_audit_exits_2_when_a_set_up_fails(project):
     project.spec(task(setup="false"))
     ran = project("audit", "one")
@@ -174,6 +178,7 @@ def test_the_audit_exits_2_when_a_set_up_fails(project):
     assert "ERROR" in ran.out
 
 
+@pytest.mark.rig
 def test_the_audit_exits_0_on_a_sound_verifier_and_1_on_a_cheat_that_passes(project):
     sound = {"id": "sound", "prompt": "Write f.", "verify": "test -s f", "cheats": "touch f"}
     project.spec(sound, sound | {"id": "weak", "verify": "test -f f", "tags": "weak"})
@@ -185,6 +190,7 @@ def test_the_audit_exits_0_on_a_sound_verifier_and_1_on_a_cheat_that_passes(proj
     assert len(list((project.folder / "cache/audits").iterdir())) == 2
 
 
+@pytest.mark.rig
 def test_doctor_exits_0_when_all_is_there_and_2_when_the_image_is_not(project, model):
     succeeded(project("doctor", *MINE, *model.flags))
     missing = ("--image", "localhost/no-such-image:1")
@@ -215,6 +221,7 @@ def socket():
         subprocess.run(["tmux", "-S", f"{folder}/tmux", "kill-server"], capture_output=True, timeout=60)
 
 
+@pytest.mark.rig
 def test_an_agent_started_by_hand_is_probed_and_measured_in_attach_mode(project, model, box, socket):
     project.spec(task(workdir="/tmp"), name="attached")
     tmux = ("tmux", "-u", "-f", "/dev/null", "-S", socket)

@@ -9,8 +9,6 @@ import pytest
 from panebench.models.model import FALLBACK_MODEL
 from tests.project import BIN, task
 
-pytestmark = pytest.mark.rig
-
 
 @pytest.fixture
 def local(project, model):
@@ -34,6 +32,7 @@ def test_the_fallback_replaces_only_the_default_and_is_remembered(local):
     assert (second.fresh, FALLBACK_MODEL in second.out.splitlines()[0]) == ([], True)
 
 
+@pytest.mark.rig
 def test_at_a_terminal_it_asks_first_and_takes_no_for_an_answer(local, model):
     ours, theirs = pty.openpty()
     os.write(ours, b"n\n")
