@@ -38,6 +38,7 @@ from unittest.mock import patch
 
 import doit.__main__
 import doit.cmd_run
+import doit.plugin
 
 import panebench.__main__
 from panebench.host import ownership, stopping
@@ -102,6 +103,10 @@ class InProcessProject(Project):
         except KeyboardInterrupt:
             return
         raise AssertionError("The command ignored the signal.")
+
+    def leftovers(self):
+        """Return the containers and the temporary folders that the commands have left."""
+        return [*self.engine.containers, *(self._machine / "run").glob(f"{ownership.current_owner()}*")]
 
     def close(self):
         self.engine.close()
@@ -187,7 +192,7 @@ def _as_new_process(argv, folder, env):
             chdir(folder),
             patch.dict(os.environ, env, clear=True),
             patch.multiple(sys, argv=argv, path=sys.path.copy(), dont_write_bytecode=True),
-            patch.object(importlib.metadata, "entry_points", _entry_points),
+            patch.object(doit.plugin, "entry_points", _entry_points),
         ):
             yield
     finally:

@@ -1,10 +1,6 @@
-import pytest
-
-from tests.project import leftovers_of, task
+from tests.project import task
 from tests.repository import Repository
 from tests.small_agent import install, writes_it_as_text
-
-pytestmark = pytest.mark.rig
 
 PROFILE = """
 command: python3 -IS /opt/mine/agent.py {{model}}
@@ -36,7 +32,7 @@ def test_it_finds_the_commit_past_one_that_does_not_build_and_an_outage_blames_n
     flags = ("bisect", "good..main", "--agent", "mine.yaml", *model.flags)
 
     ran = project(*flags, "-n", 2)
-    assert (ran.code, leftovers_of(ran.pid)) == (0, []), ran.out + ran.err
+    assert (ran.code, project.leftovers()) == (0, []), ran.out + ran.err
     assert ran.out.splitlines()[-1] == (project.folder / ".git/refs/tags/culprit").read_text().strip()
     assert "6 commits hold 5 versions" in ran.out and "Skipped" in ran.out
 

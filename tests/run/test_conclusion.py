@@ -6,13 +6,12 @@ import pytest
 
 from tests.project import task
 
-pytestmark = pytest.mark.rig
 ORACLE = ("--model", "oracle")
 
 
 def test_a_timeout_is_reused_at_a_lower_n(project, model):
     project.spec(task(prompt="sleep 1000"))
-    flags = (*model.flags, "--timeout", 3)
+    flags = (*model.flags, "--timeout", 0.2)
     assert project("run", *flags, "-n", 2).results == {"one": "TIMEOUT"}
     again = project("run", *flags, "-n", 1)
     assert (again.results, again.fresh, again.rows[0]["jobs"]) == ({"one": "TIMEOUT"}, [], 2)

@@ -1,13 +1,12 @@
 """Each call of the scripted model is 10 tokens in and 5 out, and a task that it obeys takes two."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from tests.cluster.dask_cluster import DaskCluster
 from tests.project import task
+from tests.run.test_served_models import assert_a_change_of_model_ends_the_run
 from tests.scripted_model import ScriptedModel, call
 
 
@@ -19,7 +18,6 @@ def costs(ran):
     return [row["usage"]["cost"] for row in ran.rows]
 
 
-@pytest.mark.rig
 def test_a_listed_price_is_stored_a_given_one_reprices_and_a_dry_run_estimates(project, model):
     project.spec(task("a"))
     project.env |= {"http_proxy": model.url}  # so the scripted server answers for a host that is not loopback
@@ -32,16 +30,9 @@ def test_a_listed_price_is_stored_a_given_one_reprices_and_a_dry_run_estimates(p
     assert (repriced.fresh, costs(repriced)) == ([], [0.04])
     assert "Spent" not in repriced.out
 
-    again = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "panebench", *flags, "--max-cost", "1", "--out", "r.json"],
-        cwd=project.folder,
-        env=project.env,
-        capture_output=True,
-        text=True,
-    )
+    project("run", *flags, "--max-cost", "1", "--out", "r.json")
     statistics = json.loads((project.folder / "r.json").read_text())["sides"][0]["statistics"]
     assert (statistics["used"]["cost"]["total"], statistics["spent"]) == (0.00015, None)
-    assert "pydantic" in again.stderr and "genai_prices" not in again.stderr
 
     project.spec(task("a"), task("b"))
     *_, guess, last = project("run", *flags, "--repeats", "3", "--dry-run").out.splitlines()
@@ -51,6 +42,16 @@ def test_a_listed_price_is_stored_a_given_one_reprices_and_a_dry_run_estimates(p
 
 
 @pytest.mark.rig
+def test_a_run_with_nothing_to_do_does_not_load_the_price_list(project, model):
+    project.spec(task())
+    project.env |= {"http_proxy": model.url}
+    flags = ("--model", "gpt-4o", "--url", "http://models.example")
+    assert costs(project("run", *flags)) == [0.00015]
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    again = project("run", *flags, "--max-cost", "1")
+    assert (again.fresh, "pydantic" in again.err, "genai_prices" in again.err) == ([], True, False)
+
+
 def test_a_trial_whose_last_call_crosses_the_limit_is_graded_and_the_next_does_not_start(project, model):
     project.spec(task("a"), task("b"))
     ran = project("run", *model.flags, "--price", "1000,2000", "--max-cost", "0.03")
@@ -67,7 +68,6 @@ def assert_stopped(ran, model):
     assert f"Spent: {15 * len(model.requests)} tokens" in ran.out
 
 
-@pytest.mark.rig
 def test_looping_agents_stop_within_one_call_each(project, model):
     project.spec(*map(task, "abcde"))
     model.script = loops
@@ -75,13 +75,16 @@ def test_looping_agents_stop_within_one_call_each(project, model):
 
 
 @pytest.mark.rig
-def test_the_workers_of_a_cluster_share_one_budget(project, model, tmp_path):
-    project.spec(*map(task, "abcde"))
-    model.script = loops
+def test_a_cluster_notices_a_change_of_model_and_its_workers_share_one_budget(project, model, tmp_path):
     with DaskCluster(tmp_path / "dask", project.env) as cluster:
         cluster.worker()
+        cluster.wait()
+        assert_a_change_of_model_ends_the_run(project, model, "--cluster", cluster.address)
         cluster.worker()
         cluster.wait()
+        project.spec(*map(task, "vwxyz"))
+        model.script = loops
+        model.requests.clear()
         ran = project("run", *model.flags, "--max-tokens", "150", "--cluster", cluster.address)
     assert_stopped(ran, model)
     assert "Refused" not in ran.out

@@ -2,18 +2,14 @@
 
 import json
 import re
-import signal
-import threading
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.project import leftovers_of, task, wait_for
+from tests.project import task
 from tests.repository import Repository
 from tests.scripted_model import call, obeys, prompt_of, say
 from tests.small_agent import BOTH, install, writes_it_as_text
-
-pytestmark = pytest.mark.rig
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +30,7 @@ def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(proj
     assert "Verdict inconclusive" in words(cut) and "in 2 pairs" in words(cut)
 
     ran = project(*flags, "-n", 2, "--out", "decided.json")
-    assert (ran.code, leftovers_of(ran.pid)) == (0, [])
+    assert (ran.code, project.leftovers()) == (0, [])
     assert "Verdict better" in words(ran) and "SKIP on mine never" in words(ran)
     assert "A lent its replies to 7 of B's 14 model calls (50%): 105 tokens, $0.000105." in words(ran)
     assert "They parted in 7 of 7 pairs, most often at call 2" in words(ran)
@@ -66,14 +62,14 @@ def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(proj
 
 
 def test_ctrl_c_gives_the_verdict_so_far(project, model):
-    held = threading.Event()
-    model.script = lambda request: held.wait(60) if len(model.requests) > 2 else writes_it_as_text(request)
-    running = project.start("run", "a", *BOTH, *model.flags, "--decide")
-    wait_for(lambda: len(model.requests) == 3)
-    running.send_signal(signal.SIGINT)
-    ran = project.finish(running)
-    held.set()
-    assert (ran.code, ran.record["decision"]["pairs"], leftovers_of(ran.pid)) == (130, 1, [])
+    def script(request):
+        if len(model.requests) == 3:
+            project.interrupt()
+        return writes_it_as_text(request)
+
+    model.script = script
+    ran = project("run", "a", *BOTH, *model.flags, "--decide")
+    assert (ran.code, ran.record["decision"]["pairs"], project.leftovers()) == (130, 1, [])
     assert "Verdict inconclusive It was interrupted." in words(ran)
 
 

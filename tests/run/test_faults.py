@@ -15,10 +15,11 @@ from panebench.sandbox import cli
 from panebench.sandbox.backend import backend
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet
+from tests.in_process import FAULT
 from tests.project import leftovers_of, task, wait_for
+from tests.run.test_run import AWKWARD_PROMPT
 from tests.scripted_model import call, obeys, prompt_of, say
-
-pytestmark = pytest.mark.rig
+from tests.small_agent import install
 
 
 def stored_results(project):
@@ -86,56 +87,53 @@ def sabotage(faults):
     return script
 
 
-def test_faults_of_the_rig_are_errors_and_the_next_run_does_only_those(project, model):
+@pytest.mark.rig
+def test_what_is_done_to_a_trial_from_outside_is_an_error(project, model):
     pool = ThreadPoolExecutor()
     faults = {
         "exec-ended": lambda target: pool.submit(lambda: target.in_verify().end_exec()),
         "removed-in-verify": lambda target: pool.submit(lambda: target.in_verify().remove()),
         "removed-in-turn": Target.remove,
         "tmux-killed": Target.kill_tmux,
+        "paused": Target.pause,
     }
+    slow = "if [ -f armed ]; then touch verifying; sleep 1000; fi"
+    tasks = [task(id, verify=[slow, f"test -f {id}.txt"], verify_timeout=100, timeout=200) for id in faults]
+    project.spec(*tasks, task("restarted", verify="false"), task("sound"))
+    model.script = sabotage(faults | {"restarted": Target.restart})
+    ran = project("run", *model.flags, "--continue")
+    errors = dict.fromkeys([*faults, "restarted"], "ERROR")
+    assert (ran.code, ran.results) == (2, errors | {"sound": "PASS"}), ran.out
+    assert "podman exec ended during verify" in reasons(ran)["exec-ended"]
+    assert "tmux server has gone" in reasons(ran)["tmux-killed"]
+    for id in ("restarted", "paused"):
+        assert reasons(ran)[id] == f"the container was {id} from outside."
+    assert (stored_results(project), leftovers_of(ran.pid)) == ({"sound": "PASS"}, [])
+
+
+def test_a_server_that_stumbles_is_asked_again_and_the_next_run_does_only_the_errors(project, model):
     stumbles = [(500, "oops"), (429, "slow down"), lambda handler: handler.connection.close()]
-    sabotaging = sabotage(faults)
 
     def script(request):
         if "garbage" in prompt_of(request):
             return 200, "<html>Welcome to the hotel's network</html>"
         if "stumbles" in prompt_of(request) and stumbles:
             return stumbles.pop()
-        return sabotaging(request)
+        return obeys(request)
 
-    slow = "if [ -f armed ]; then touch verifying; sleep 1000; fi"
-    ids = [
-        "exec-ended",
-        "removed-in-verify",
-        "stumbles",
-        "removed-in-turn",
-        "tmux-killed",
-        "sound",
-        "garbage",
-    ]
-    project.spec(*(task(id, verify=[slow, f"test -f {id}.txt"], verify_timeout=100) for id in ids))
-    model.script = script
+    ids = ["fault", "stumbles", "garbage", "sound"]
+    project.spec(*map(task, ids))
+    model.script, project.outcomes = script, {"fault": FAULT}
     ran = project("run", *model.flags)
     passed = {"stumbles": "PASS", "sound": "PASS"}
     assert (ran.code, ran.results) == (2, dict.fromkeys(ids, "ERROR") | passed), ran.out
-    assert "podman exec ended during verify" in reasons(ran)["exec-ended"]
-    assert "tmux server has gone" in reasons(ran)["tmux-killed"]
     assert "garbage" in reasons(ran)["garbage"]
     assert sum("garbage" in prompt_of(request) for request in model.requests) == 4
-    assert (stored_results(project), leftovers_of(ran.pid)) == (passed, [])
-    model.script = obeys
+    assert (stored_results(project), project.leftovers()) == (passed, [])
+    model.script, project.outcomes = obeys, {}
     again = project("run", *model.flags, "-n", 2)
-    assert (again.code, again.fresh) == (0, [id for id in ids if id not in passed])
+    assert (again.code, again.fresh) == (0, ["fault", "garbage"])
     assert stored_results(project) == dict.fromkeys(ids, "PASS")
-
-
-def test_a_container_that_is_restarted_or_paused_from_outside_gives_no_grade(project, model):
-    project.spec(task("restarted", verify="false"), task("paused", timeout=200))
-    model.script = sabotage({"restarted": Target.restart, "paused": Target.pause})
-    ran = project("run", *model.flags, "-n", 2)
-    assert reasons(ran) == {id: f"the container was {id} from outside." for id in ("restarted", "paused")}
-    assert (ran.code, project.stored(), leftovers_of(ran.pid)) == (2, [], [])
 
 
 def test_a_dead_server_ends_the_run_early(project, model):
@@ -151,25 +149,21 @@ def test_a_dead_server_ends_the_run_early(project, model):
     assert (ran.code, list(ran.results.values())) == (2, ["PASS"] + ["ERROR"] * 6)
     assert [row["reason"].startswith("not run") for row in ran.rows[1:]] == [False] * 3 + [True] * 3
     assert "the model server failed" in reasons(ran)["t2"]
-    assert (stored_results(project), leftovers_of(ran.pid)) == ({"t0": "PASS"}, [])
-
-
-ASKS_ONCE = """import os, urllib.request
-task = input("task> ")
-body = '{"messages": [{"role": "user", "content": "%s"}], "tools": []}' % task
-if task == "long":
-    urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body.replace(task, "short").encode())
-urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body.encode())
-"""
+    assert (stored_results(project), project.leftovers()) == ({"t0": "PASS"}, [])
 
 
 def test_a_rejected_request_is_a_labelled_fail_and_a_server_without_tools_an_error(project, model):
     refusals = {"long": "the context length is exceeded", "toolless": "scripted does not support tools"}
+
+    def script(request):
+        if prompt_of(request) == "long" and request["messages"][-1]["role"] == "user":
+            return call("run_shell", command="true")
+        return 400, refusals[prompt_of(request)]
+
     project.spec(*(task(id, prompt=id) for id in refusals))
-    profile = {"files": {"/a.py": ASKS_ONCE}, "command": "python3 /a.py", "env": {"URL": "{{url}}"}}
-    project.write("once.yaml", json.dumps(profile | {"idle": "^task>$"}))
-    model.script = lambda request: (400, said) if (said := refusals.get(prompt_of(request))) else say("Yes.")
-    ran = project("run", *model.flags, "--agent", "once.yaml")
+    install(project.folder)
+    model.script = script
+    ran = project("run", *model.flags, "--agent", "small/mine.yaml")
     assert (ran.results, stored_results(project)) == ({"long": "FAIL", "toolless": "ERROR"}, {"long": "FAIL"})
     assert ran.rows[0]["evidence"]["request_rejected"] == "HTTP 400: the context length is exceeded"
     assert "the agent needs tool calling" in reasons(ran)["toolless"]
@@ -178,6 +172,14 @@ def test_a_rejected_request_is_a_labelled_fail_and_a_server_without_tools_an_err
     assert (row["result"], row["labels"]) == ("FAIL", ["no_action"])
 
 
+ASKS_ONCE = """import os, urllib.request
+task = input("task> ")
+body = '{"messages": [{"role": "user", "content": "%s"}], "tools": []}' % task
+urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body.encode())
+"""
+
+
+@pytest.mark.rig
 def test_killing_the_exec_that_holds_the_agent_is_an_error(project, model):
     program = f"/{uuid4().hex}.py"
 
@@ -196,18 +198,32 @@ def test_killing_the_exec_that_holds_the_agent_is_an_error(project, model):
     assert "ended from outside" in reasons(ran)["a"]
 
 
-def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):
+def test_what_verify_does_is_a_grade_and_is_reused(project, model):
+    project.spec(
+        task("hangs", verify="sleep 1000", verify_timeout=0.2),
+        task("floods", verify="yes | head -c 50000000; false", verify_timeout=250),
+        task("reads", verify='test -z "$(cat)"'),
+    )
+    ran = project("run", *model.flags, "-n", 2)
+    results = {"hangs": "FAIL", "floods": "FAIL", "reads": "PASS"}
+    assert (ran.code, ran.results, stored_results(project)) == (0, results, results), ran.out
+    assert "did not finish in 0.2 s" in ran.rows[0]["verify_out"]
+    assert "49934464 bytes left out" in ran.rows[1]["verify_out"]
+    assert project("run", *model.flags).fresh == []
+
+
+@pytest.mark.rig
+def test_what_the_agent_does_is_a_grade_and_is_reused(project, model):
     greedy = "python3 -c 'b\"x\" * (2200 * 2**20)'; echo $? > status"
     expected = {
         "FAIL": [
-            task("verify-hangs", verify="sleep 1000", verify_timeout=1),
-            task("verify-floods", verify="yes | head -c 1000000000; false", verify_timeout=250),
             task("crashes"),
             task("wrecks", prompt="touch wrecks.txt; rm -rf /usr/bin"),
             task("kills-all", prompt="kill -9 -1"),
         ],
+        "TIMEOUT": [task("sleeps", prompt="sleep 600; touch sleeps.txt", timeout=2)],
         "PASS": [
-            task("verify-reads", verify='test -z "$(cat)"'),
+            task("one", prompt=AWKWARD_PROMPT),
             task("eats", prompt=greedy, verify=f"grep -x {137 if backend().caps.memory else 0} status"),
             task(
                 "writes-on",
@@ -216,14 +232,14 @@ def test_what_the_agent_or_verify_does_is_a_grade_and_is_reused(project, model):
             ),
         ],
     }
-    project.spec(*expected["FAIL"], *expected["PASS"])
+    project.spec(*expected["FAIL"], *expected["TIMEOUT"], *expected["PASS"])
     model.script = sabotage({"crashes": Target.kill_agent})
     ran = project("run", *model.flags, "-n", 2)
     results = {task["id"]: result for result, tasks in expected.items() for task in tasks}
     assert (ran.code, ran.results, stored_results(project)) == (0, results, results), ran.out
     said = {row["id"]: row["verify_out"] for row in ran.rows}
-    assert "did not finish in 1 s" in said["verify-hangs"]
-    assert "999934464 bytes left out" in said["verify-floods"]
+    assert AWKWARD_PROMPT in map(prompt_of, model.requests)
+    assert next(row["labels"] for row in ran.rows if row["id"] == "one") == []
     assert "wrecked its container" in said["wrecks"]
     assert leftovers_of(ran.pid) == []
     assert project("run", *model.flags).fresh == []
@@ -238,17 +254,20 @@ while True:
     except OSError: open("/full", "w").close(); time.sleep(2)'"""
 
 
+@pytest.mark.rig
 def test_an_agent_that_forks_without_end_fails(project, model):
     project.spec(task(prompt=f"{BOMB} &\nuntil [ -e /full ]; do :; done"))
     ran = project("run", *model.flags)
     assert (ran.code, stored_results(project), leftovers_of(ran.pid)) == (0, {"one": "FAIL"}, [])
 
 
+@pytest.mark.rig
 def test_a_fork_bomb_in_a_snippet_ends_at_its_timeout(container):
     assert container.run([Snippet("verify", BOMB, timeout=5)])[0].status is None
     assert container.run([Snippet("check", "while pgrep python3; do sleep 0.1; done", 30)])[0].ok
 
 
+@pytest.mark.rig
 def test_a_full_disk_ends_the_run_and_loses_nothing(project, model, container: Container):
     # A container's own small tmpfs, seen from outside, needs no root and leaves no mount behind.
     disk = Path(f"/proc/{container.state().pid}/root/dev/shm")

@@ -25,7 +25,7 @@ told = os.path.exists("AGENTS.md")
 while True:
     messages = [{"role": "user", "content": input("task> ")}]
     print("Whirring\\ntask> ", end="", flush=True)
-    for step in range(int(os.environ.get("STEPS", 9))):
+    for step in range(1 if messages[0]["content"].endswith("&") else 9):
         body = json.dumps({"messages": messages, "tools": [{"name": "run_shell"}]}).encode()
         answer = urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body)
         reply = json.load(answer)["choices"][0]["message"]
@@ -38,57 +38,41 @@ while True:
 """
 
 
-@pytest.fixture
-def run(project, model):
-    def run(*flags, **env):
-        profile = {"files": {"/a.py": AGENT}, "command": "python3 /a.py", "env": {"URL": "{{url}}", **env}}
-        rules = {"idle": {"match": "^task>", "last": 1}, "busy": "^working$", "settle": 0.5}
-        project.write("mine.yaml", json.dumps(profile | rules))
-        return project("run", "--agent", "mine.yaml", *model.flags, *flags)
-
-    return run
-
-
-def test_a_slow_tool_is_waited_for_though_the_screen_looks_idle(project, run):
-    project.spec(task(prompt="sleep 6; touch one.txt"))
-    assert run().results == {"one": "PASS"}
-
-
-def test_a_job_left_in_the_background_by_the_last_call_does_not_hold_the_turn(project, run):
-    project.spec(task(prompt="sleep 1000 >/dev/null 2>&1 &"))
-    assert run("--timeout", 100, STEPS="1").results == {"one": "FAIL"}
-
-
-def test_setup_ends_before_the_agent_starts_and_its_service_is_not_started_ahead(project, model, run):
-    notes = {"setup": "sleep 1; touch AGENTS.md", "prompt": "echo $TOLD > told", "verify": "grep True told"}
-    # Born after the model's last word in the trial before, which takes its time.
-    service = {"setup": "date +%s.%N > born; sleep 1000 &", "verify": "cat born"}
-    project.spec(task("a", **notes), task("b", **notes), task("c", **service))
+def test_a_turn_waits_for_setup_and_a_slow_tool_but_no_background_job_and_a_service_is_fresh(project, model):
+    profile = {"files": {"/a.py": AGENT}, "command": "python3 /a.py", "env": {"URL": "{{url}}"}}
+    rules = {"idle": {"match": "^task>", "last": 1}, "busy": "^working$", "settle": 0.5}
+    project.write("mine.yaml", json.dumps(profile | rules))
+    notes = {"setup": "sleep 1; touch AGENTS.md", "verify": "grep True told"}
+    project.spec(
+        task("first", prompt="echo $TOLD > told", **notes),
+        task("slow", prompt="sleep 4; echo $TOLD > told", **notes),
+        task("service", setup="date +%s.%N > born; sleep 1000 &", verify="cat born"),
+        task("background", prompt="sleep 1000 >/dev/null 2>&1 &", timeout=100),
+    )
     times = []
 
     def script(request):
-        time.sleep(2)
         times.append(time.time())
         return obeys(request)
 
     model.script = script
-    ran = run()
-    assert ran.results == dict.fromkeys("abc", "PASS")
-    assert float(ran.rows[2]["verify_out"]) > times[3]
+    ran = project("run", "--agent", "mine.yaml", *model.flags)
+    assert ran.results == {"first": "PASS", "slow": "PASS", "service": "PASS", "background": "FAIL"}
+    assert float(ran.rows[2]["verify_out"]) > times[3]  # the model's last word in the trial before
 
 
 def test_time_in_which_the_run_is_suspended_is_not_the_agents(project, model):
     resumed = threading.Event()
     model.script = lambda request: resumed.wait(200) and obeys(request)
     project.spec(task())
-    runner = project.start("run", *model.flags, "--timeout", 20)
+    runner = project.start("run", *model.flags, "--timeout", 6)
     wait_for(lambda: model.requests)
     runner.send_signal(signal.SIGSTOP)
-    time.sleep(21)
+    time.sleep(6.5)
     runner.send_signal(signal.SIGCONT)
     resumed.set()
     [row] = project.finish(runner).rows
-    assert (row["result"], row["secs"] < 20) == ("PASS", True)
+    assert (row["result"], row["secs"] < 6) == ("PASS", True)
 
 
 def test_a_starved_check_gets_its_time_back_and_one_that_spins_does_not(container):

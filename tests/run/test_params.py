@@ -25,7 +25,6 @@ def test_for_a_shipped_agent_it_is_refused_before_any_trial(project, ollama, fla
     assert 'side narrow: Ollama ignores the param "top_k" in Chat Completions' in ran.err
 
 
-@pytest.mark.rig
 @pytest.mark.parametrize("flags", [(), ("--decide",)])
 def test_for_any_other_agent_it_is_refused_at_the_first_request(project, ollama, flags):
     install(project.folder)

@@ -8,8 +8,8 @@ import pytest
 from tests.project import CHECKOUT, leftovers_of, task
 from tests.scripted_model import call, claims_success, obeys, prompt_of, say
 
-pytestmark = pytest.mark.rig
 ORACLE = ("--model", "oracle")
+AWKWARD_PROMPT = "cat > one.txt <<'EOF'\n-a; \"Enter\" $(x) é世\t;\n" + "y" * 20_000 + "\nEOF"
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def would_run(project, *flags):
     ]
 
 
+@pytest.mark.rig
 def test_the_oracle_passes_the_core_suite_and_a_second_run_starts_nothing(core):
     first = core("run", *ORACLE, "-n", "2")
     assert (first.code, list(first.results.values())) == (0, ["PASS"] * 12)
@@ -65,6 +66,8 @@ def test_a_model_that_only_claims_success_passes_nothing(core, model):
 
 
 def test_only_what_changed_runs_again(project, model):
+    project.outcomes = lambda trial: "PASS"
+
     def run_as_foretold(expected, cause="", *more):
         flags = (*model.flags, "--harness", "prompt.txt", *more)
         assert would_run(project, *flags) == expected
@@ -113,8 +116,8 @@ def test_each_result_has_its_meaning(project, model):
         task("fail", verify=["true", "echo second; false", "echo third; false"]),
         task("skip", requires="echo no compiler; false"),
         task("error", setup="echo no seed; false"),
-        task("timeout", prompt="sleep 600; touch timeout.txt", timeout=3),
-        task("late", prompt="touch late.txt; sleep 600", timeout=10),
+        task("timeout", prompt="sleep 600; touch timeout.txt", timeout=0.3),
+        task("late", prompt="touch late.txt; sleep 600", timeout=1.5),
         task("elsewhere", workdir="/srv/new", verify="test -f /srv/new/elsewhere.txt"),
     )
     ran = project("run", *model.flags, "-n", "2")
@@ -220,8 +223,7 @@ def test_a_server_that_refuses_tools_gets_the_text_protocol(project, model):
         )
 
     model.script = script
-    prompt = "cat > one.txt <<'EOF'\n-a; \"Enter\" $(x) é世\t;\n" + "y" * 20_000 + "\nEOF"
-    project.spec(task(prompt=prompt))
+    project.spec(task(prompt=AWKWARD_PROMPT))
     (row,) = project("run", *model.flags).rows
     assert (row["result"], row["labels"]) == ("PASS", [])
-    assert prompt_of(model.requests[0]) == prompt
+    assert prompt_of(model.requests[0]) == AWKWARD_PROMPT

@@ -2,30 +2,26 @@
 
 import pytest
 
-from tests.cluster.dask_cluster import DaskCluster
 from tests.project import task
 from tests.scripted_model import claims_success, obeys
 from tests.small_agent import BOTH, install
-
-pytestmark = pytest.mark.rig
 
 
 def serving(name, script):
     return lambda request: (200, {"model": name, "choices": [{"message": script(request)}]})
 
 
-def test_a_change_in_mid_run_on_a_cluster_ends_it_and_the_next_run_has_only_the_new_model(
-    project, model, tmp_path
-):
+def assert_a_change_of_model_ends_the_run(project, model, *flags):
     project.spec(*map(task, "abc"))
     big, tiny = serving("big.gguf", obeys), serving("tiny.gguf", claims_success)
     model.script = lambda request: (big if len(model.requests) <= 2 else tiny)(request)
-    with DaskCluster(tmp_path / "dask", project.env) as cluster:
-        cluster.worker()
-        cluster.wait()
-        cut = project("run", *model.flags, "--cluster", cluster.address)
+    cut = project("run", *model.flags, *flags)
     assert (cut.code, cut.results) == (2, {"a": "PASS", "b": "ERROR", "c": "ERROR"})
     assert 'now name "tiny.gguf", and earlier ones named "big.gguf". Run again' in cut.rows[1]["reason"]
+
+
+def test_a_change_in_mid_run_ends_it_and_the_next_run_has_only_the_new_model(project, model):
+    assert_a_change_of_model_ends_the_run(project, model)
     again = project("run", *model.flags)
     assert (again.code, again.results) == (0, dict.fromkeys("abc", "FAIL"))
 

@@ -8,15 +8,13 @@ import pytest
 from tests.project import task
 from tests.scripted_model import call, obeys, say
 
-pytestmark = pytest.mark.rig
-
 
 def test_a_throttle_longer_than_the_cap_is_waited_out_and_named(project, model):
-    busy = b"HTTP/1.0 429 Busy\r\nRetry-After: 21\r\n\r\n"
+    busy = b"HTTP/1.0 429 Busy\r\nRetry-After: 2\r\n\r\n"
     model.script = lambda r: obeys(r) if model.requests[1:] else lambda handler: handler.wfile.write(busy)
     project.spec(task())
-    ran = project("run", *model.flags, "--timeout", 20)
-    assert (ran.results, ran.rows[0]["secs"] < 20, "throttling us" in ran.out) == (
+    ran = project("run", *model.flags, "--timeout", 1.5)
+    assert (ran.results, ran.rows[0]["secs"] < 1.5, "throttling us" in ran.out) == (
         {"one": "PASS"},
         True,
         True,
@@ -28,7 +26,7 @@ def test_a_slow_server_that_still_gives_a_token_is_a_timeout(project, model):
     release = threading.Event()
     model.script = lambda request: release.wait(200) and say("late")
     project.spec(task())
-    assert project("run", *model.flags, "--timeout", 5).results == {"one": "TIMEOUT"}
+    assert project("run", *model.flags, "--timeout", 0.3).results == {"one": "TIMEOUT"}
     release.set()
 
 
@@ -39,6 +37,7 @@ def test_a_call_that_the_server_cannot_parse_is_a_labelled_fail(project, model):
     assert (row["result"], row["labels"], len(model.requests)) == ("FAIL", ["malformed_call"], 1)
 
 
+@pytest.mark.rig
 def test_a_relay_that_dies_is_an_error_and_pkill_python_spares_it(project, model):
     profile = {
         "command": "printf 'task> '; read -r line; echo working; eval \"$line\"; sleep 1; "

@@ -9,8 +9,6 @@ import pytest
 from tests.project import containers_of, leftovers_of, task, wait_for
 from tests.scripted_model import obeys, prompt_of
 
-pytestmark = pytest.mark.rig
-
 
 @pytest.fixture
 def stall(model):
@@ -30,22 +28,37 @@ def stall(model):
 @pytest.mark.parametrize(
     ("number", "code", "jobs"), [(signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 1), (signal.SIGHUP, 129, 1)]
 )
-def test_a_signal_keeps_finished_trials_and_leaves_nothing(project, model, stall, number, code, jobs):
+def test_a_signal_keeps_finished_trials_and_the_next_run_does_the_rest(project, model, number, code, jobs):
+    def script(request):
+        if "slow" in prompt_of(request):
+            wait_for(project.stored)
+            project.interrupt(number)
+        return obeys(request)
+
     project.spec(task("quick"), task("slow"))
-    process = project.start("run", *model.flags, "-n", jobs)
-    wait_for(lambda: stall.calls and project.stored())
-    os.killpg(process.pid, number)
-    os.killpg(process.pid, number)  # people press Ctrl-C twice
-    stopped = project.finish(process)
+    model.script = script
+    stopped = project("run", *model.flags, "-n", jobs)
     assert (stopped.code, stopped.results) == (code, {"quick": "PASS"})
     assert stopped.record["interrupted"]
-    assert leftovers_of(process.pid) == []
-    assert len(project.stored()) == 1
-    stall.over.set()
+    assert (project.leftovers(), len(project.stored())) == ([], 1)
+    model.script = obeys
     again = project("run", *model.flags)
     assert (again.code, again.fresh, set(again.results.values())) == (0, ["slow"], {"PASS"})
 
 
+@pytest.mark.rig
+def test_ctrl_c_twice_in_mid_turn_leaves_nothing(project, model, stall):
+    project.spec(task("quick"), task("slow"))
+    process = project.start("run", *model.flags, "-n", 2)
+    wait_for(lambda: stall.calls and project.stored())
+    os.killpg(process.pid, signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)
+    stopped = project.finish(process)
+    assert (stopped.code, stopped.results) == (130, {"quick": "PASS"})
+    assert (leftovers_of(process.pid), len(project.stored())) == ([], 1)
+
+
+@pytest.mark.rig
 def test_ctrl_c_while_containers_start_leaves_nothing(project, model, stall):
     project.spec(task("slow"), task("slower"), task("slowest"))
     process = project.start("run", *model.flags)
@@ -55,25 +68,26 @@ def test_ctrl_c_while_containers_start_leaves_nothing(project, model, stall):
     assert (leftovers_of(process.pid), project.stored()) == ([], [])
 
 
-@pytest.mark.parametrize("sweeper", ["clean", "run"])
-def test_what_a_killed_run_left_is_removed_and_what_a_live_run_owns_is_not(project, model, stall, sweeper):
+@pytest.mark.rig
+def test_what_a_killed_run_left_is_removed_and_what_a_live_run_owns_is_not(project, model, stall):
     project.spec(task("quick"), task("slow"), task("slow-too"))
-    killed = project.start("run", *model.flags, "quick", "slow")
     live = project.start("run", *model.flags, "slow-too")
-    wait_for(lambda: stall.calls == 2 and project.stored())
-    killed.kill()
-    killed.communicate()
-    owned = containers_of(live.pid)
-    swept = project("clean") if sweeper == "clean" else project("run", *model.flags, "quick")
-    assert swept.code == 0
-    wait_for(lambda: not leftovers_of(killed.pid))  # another run's sweep may be half way through them
-    assert containers_of(live.pid) == owned != []
+    for calls, sweeper in enumerate([("clean",), ("run", *model.flags, "quick")], 2):
+        killed = project.start("run", *model.flags, "quick", "slow")
+        wait_for(lambda calls=calls: stall.calls == calls and project.stored())
+        killed.kill()
+        killed.communicate()
+        owned = containers_of(live.pid)
+        assert project(*sweeper).code == 0
+        wait_for(lambda pid=killed.pid: not leftovers_of(pid))  # another run may be half way through them
+        assert containers_of(live.pid) == owned != []
     stall.over.set()
     assert project.finish(live).results == {"slow-too": "PASS"}
     again = project("run", *model.flags)
     assert (again.code, again.fresh, set(again.results.values())) == (0, ["slow"], {"PASS"})
 
 
+@pytest.mark.rig
 def test_two_runs_on_one_store_pay_for_each_trial_once(project, model):
     project.spec(task("a"), task("b"))
     first, second = map(project.finish, [project.start("run", *model.flags) for _ in range(2)])
@@ -84,6 +98,7 @@ def test_two_runs_on_one_store_pay_for_each_trial_once(project, model):
     assert leftovers_of(first.pid) + leftovers_of(second.pid) == []
 
 
+@pytest.mark.rig
 def test_a_run_whose_reader_goes_away_keeps_its_trials_and_leaves_nothing(project, model, stall):
     project.spec(task("slow"))
     process = project.start("run", *model.flags)
