@@ -9,11 +9,13 @@ import shlex
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 
 from panebench.builtin.chat import Chat
 from panebench.builtin.loop import Loop
 from panebench.host import stopping
+from panebench.host.processes import ticks_now
 from panebench.sandbox.container import Container
 from panebench.terminal.addresses import Address
 from panebench.terminal.driver import Driver
@@ -108,7 +110,9 @@ class FakeDriver(Driver):
         return self.pane.capture()
 
     def send(self, text, cap):
-        self._prompt = text
+        self._prompt, sent = text, ticks_now()
+        while ticks_now() == sent:  # else what the agent starts could seem to be older than its prompt
+            time.sleep(0.001)
         return Turn(self.rules, self.pane.capture(), text, cap)
 
     def watch(self, turn, *, approve=True, **_):

@@ -30,6 +30,7 @@ import signal
 import sys
 import tempfile
 import threading
+import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, chdir, contextmanager
 from functools import cache, partial
@@ -41,6 +42,7 @@ import doit.cmd_run
 import doit.plugin
 
 import panebench.__main__
+from panebench.gateway import forwarding, upstream
 from panebench.host import ownership, stopping
 from panebench.host.processes import all_processes
 from panebench.terminal.driver import Driver
@@ -56,6 +58,7 @@ FATAL = "fatal"  # one that ends the run at once
 STOP = "stop"  # Ctrl-C during the trial
 
 _MAINS = {"doit": doit.__main__.main, "panebench": panebench.__main__.main}
+_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "DOCKER_HOST")  # all that a command inherits
 _entry_points = cache(importlib.metadata.entry_points)  # a third of a command's time, for doit's plugins
 _STUB = '#!/bin/sh\necho "$0 does not run in a quick test. Mark it as slow." >&2\nexit 125\n'
 
@@ -73,6 +76,7 @@ class InProcessProject(Project):
         for name in ("podman", "runc", "tmux"):  # so that they count as installed
             (self._machine / "bin" / name).write_text(_STUB)
             (self._machine / "bin" / name).chmod(0o755)
+        self.env = {name: self.env[name] for name in _VARIABLES if name in self.env}
         self.env["PATH"] = f"{self._machine}/bin:{self.env['PATH']}"
         self.env |= {f"XDG_{kind}_HOME": f"{self._machine}/{kind}" for kind in ("CACHE", "CONFIG", "DATA")}
 
@@ -125,7 +129,11 @@ class InProcessProject(Project):
         }
         _replace(replacements)
         try:
-            with self.engine.in_place_of_podman():
+            with (
+                self.engine.in_place_of_podman(),
+                patch.object(forwarding, "RETRY_WAITS", (0, 0, 0)),
+                patch.object(upstream, "BACK_OFF", (0.05,)),
+            ):
                 yield
         finally:
             _replace({fake: real for real, fake in replacements.items()})
@@ -192,6 +200,7 @@ def _as_new_process(argv, folder, env):
             chdir(folder),
             patch.dict(os.environ, env, clear=True),
             patch.multiple(sys, argv=argv, path=sys.path.copy(), dont_write_bytecode=True),
+            _finalizing(),
             patch.object(doit.plugin, "entry_points", _entry_points),
         ):
             yield
@@ -200,6 +209,21 @@ def _as_new_process(argv, folder, env):
         for module, name, value in state:
             setattr(module, name, value)
         _forget_modules_under(folder.parent, sys.modules.keys() - modules)
+
+
+@contextmanager
+def _finalizing():
+    """Call the finalizers of panebench at the end, as the end of a process does."""
+    finalize = weakref.finalize
+
+    def register(owner, function, *arguments, **options):
+        finalizer = finalize(owner, function, *arguments, **options)
+        if (getattr(function, "__module__", None) or "").startswith("panebench."):
+            stack.callback(finalizer)
+        return finalizer
+
+    with ExitStack() as stack, patch.object(weakref, "finalize", register):
+        yield
 
 
 def _forget_modules_under(folder, names):
