@@ -64,7 +64,7 @@ def photograph(report: Path) -> None:
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 840})
         page.goto(f"{report.as_uri()}#view=pair")
-        page.wait_for_selector(".parting")
+        page.wait_for_selector(".divergence")
         height = page.locator("#sides").evaluate("sides => sides.offsetTop")
         clip = {"x": 0, "y": 0, "width": 1360, "height": height}
         page.screenshot(path=CHECKOUT / "docs/report.png", full_page=True, clip=clip)

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from panebench.reports.amounts import format_dollars
-from panebench.reports.comparison_summary import compare_records, summarize_comparison
+from panebench.reports.comparison_summary import ComparisonSummary, compare_records
 from panebench.reports.junit import render_junit
 from panebench.reports.markdown import render_markdown
 from panebench.results.record import Usage
@@ -44,7 +44,7 @@ def test_a_comparison_gives_means_since_repeats_may_differ():
         ("tokens a trial", "1,520", "1,520"),
         ("cost", "$0.50", "unknown"),
         ("cost a trial", "$0.25", "unknown"),
-    } <= set(summarize_comparison(*compare_records([record_of(rows)])).figures)
+    } <= set(ComparisonSummary(*compare_records([record_of(rows)])).figures)
 
 
 def test_markdown_and_junit_give_each_task_and_the_side():

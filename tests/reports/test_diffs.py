@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from panebench.reports.diffs import MOST_FILES, MOST_LINES, diffs_of
+from panebench.reports.diffs import MAX_FILES, MAX_LINES, make_diffs
 from panebench.results.attempt import Change, Changes, FileState
 
 
@@ -12,7 +12,7 @@ def file(text, mode=0o644):
 
 
 def diff(before, after, path="/root/a"):
-    return diffs_of(Changes((Change(path, before, after),)))[0][0]
+    return make_diffs(Changes((Change(path, before, after),)))[0][0]
 
 
 def test_git_applies_each_diff(tmp_path):
@@ -68,7 +68,7 @@ def test_tools_folders_come_last_and_a_crowded_one_gets_a_line():
         Change("/root/a", None, FileState("folder", 0o755, 0)),
         *(Change(one, None, file("x")) for one in paths),
     ]
-    assert [(one.path, one.note) for one in diffs_of(Changes(tuple(changes)))[0]] == [
+    assert [(one.path, one.note) for one in make_diffs(Changes(tuple(changes)))[0]] == [
         ("/root/.profile", ""),
         ("/root/a/b", ""),
         ("/root/.cache/x", ""),
@@ -77,9 +77,9 @@ def test_tools_folders_come_last_and_a_crowded_one_gets_a_line():
 
 
 def test_diffs_are_bounded_and_say_what_is_cut():
-    changes = tuple(Change(f"/{number}", None, file("x\n" * 1000)) for number in range(MOST_FILES + 5))
-    diffs, note = diffs_of(Changes(changes, "Some are missing."))
+    changes = tuple(Change(f"/{number}", None, file("x\n" * 1000)) for number in range(MAX_FILES + 5))
+    diffs, note = make_diffs(Changes(changes, "Some are missing."))
     shown = [sum(len(hunk.lines) for hunk in one.hunks) for one in diffs]
-    assert sum(shown) == MOST_LINES
+    assert sum(shown) == MAX_LINES
     assert {count + one.cut_lines for count, one in zip(shown, diffs, strict=True)} == {1000}
     assert note == "Some are missing. Not shown: 5 more changed files."

@@ -153,7 +153,7 @@ def test_a_broken_task_is_marked_and_leads_to_a_failing_trial_of_b(opened, two_r
     page.keyboard.press("Enter")
     expect_trial(page, "port", "B2", "FAIL")
     expect(dot(page, "port B2")).to_be_focused()
-    expect(page.locator(".parting")).to_be_in_viewport()
+    expect(page.locator(".divergence")).to_be_in_viewport()
 
 
 def test_a_tasks_name_selects_its_most_telling_trial(opened, two_runs):
@@ -278,7 +278,7 @@ def test_a_commands_output_is_legible_in_a_replay(opened, reports):
 def test_all_text_has_enough_contrast(opened, two_runs, scheme):
     page = opened(two_runs, "#view=pair")
     page.emulate_media(color_scheme=scheme)
-    expect(page.locator(".parting")).to_be_visible()
+    expect(page.locator(".divergence")).to_be_visible()
     texts = page.locator(
         "main :is(p, pre, code, small, .who b, h4, .tag, .badge, .dot, .heat, .sign):visible"
     )
@@ -288,7 +288,7 @@ def test_all_text_has_enough_contrast(opened, two_runs, scheme):
 def test_a_phone_shows_the_command_and_both_sides_with_large_targets(opened, two_runs):
     page = opened(two_runs, size=PHONE)
     page.click(".changes.broken a")
-    expect(page.locator(".parting")).to_be_in_viewport()
+    expect(page.locator(".divergence")).to_be_in_viewport()
     commands = page.locator(".half .command pre")
     expect(commands).to_have_text([RIGHT.command, WRONG.command])
     assert round(measured(page.locator("#trials :is(pre, code, b, small):visible"), "letterSize")) >= 12
@@ -365,17 +365,17 @@ def test_a_story_has_the_prompt_each_command_with_its_output_and_each_check(open
 def test_a_beside_b_shows_what_they_share_and_where_they_part(opened, two_runs):
     page = opened(two_runs, "#task=port&view=pair")
     expect(page.locator(".shared pre")).to_have_text(["Find the port.", "ls app", "port.txt"])
-    expect(page.locator(".parting")).to_have_text("They part at call 2: the model's replies differ")
+    expect(page.locator(".divergence")).to_have_text("They part at call 2: the model's replies differ")
     expect(page.locator(".half .command")).to_have_text([RIGHT.command, WRONG.command])
     a, b = (one.bounding_box() for one in page.locator(".half .command").all())
     assert a["y"] == b["y"]
     assert a["x"] < b["x"]
     dot(page, "long A1").click()
-    expect(page.locator(".parting")).to_contain_text("call 10")
-    expect(page.locator(".parting")).to_be_in_viewport()
+    expect(page.locator(".divergence")).to_contain_text("call 10")
+    expect(page.locator(".divergence")).to_be_in_viewport()
     expect(page.locator(".earlier summary")).to_have_text("8 earlier calls, the same on both sides")
     dot(page, "steady B1").click()
-    expect(page.locator(".parting")).to_contain_text("They never part")
+    expect(page.locator(".divergence")).to_contain_text("They never part")
 
 
 def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
@@ -407,7 +407,7 @@ def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_sh
     b += reports.played({"varied": "F"}, prompt="Say two.")
     page = opened(reports.write(a, b), "#task=lent&view=pair")
     expect(page.locator(".half > header small")).to_have_text(["A2", "B1"])
-    expect(page.locator(".parting")).to_have_text("They part at call 2: the requests differ: a nudge")
+    expect(page.locator(".divergence")).to_have_text("They part at call 2: the requests differ: a nudge")
     expect(page.locator(".shared pre")).to_have_text(["Find the port."])
     expect(page.locator(".half .move:first-child .output")).to_have_text([LOOK.output, nudged.output])
     dot(page, "varied B1").click()
@@ -466,7 +466,7 @@ def test_a_regraded_trial_has_its_own_checks_and_shares_its_replay(opened, repor
     file = reports.write([first], [played(reports.store, again, LOOK, WRONG)])
     page = opened(file, "#view=pair")
     expect(page.locator(".check .reason")).to_have_text(["a typo", "all is well"])
-    expect(page.locator(".parting")).to_have_text("Both are the same attempt.")
+    expect(page.locator(".divergence")).to_have_text("Both are the same attempt.")
     expect(page.locator(".half .term")).to_have_text(["regraded"])
     expect(page.locator("[id^=replay-]")).to_have_count(1)
 

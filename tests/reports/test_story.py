@@ -6,7 +6,7 @@ from rich.console import Console
 
 from panebench.reports.console import Lines
 from panebench.reports.dialogue import load_dialogue, to_atif
-from panebench.reports.story import Checked, find_divergence, load_story
+from panebench.reports.story import Check, find_divergence, load_story
 from panebench.reports.trial_text import add_story
 from panebench.reports.wording import excerpt
 from panebench.results.attempt import Finding, Findings
@@ -79,7 +79,7 @@ def test_a_sub_agents_calls_lie_between_a_call_and_its_result(story):
 def test_a_refused_request_is_told_and_still_gives_the_result(story):
     found = story(*listing(last="too long"), (asking(GO, None, result("a.txt")), runs("pwd")))
     assert outputs(found) == [("ls", "a.txt"), ("pwd", None)]
-    assert found.moves[1].trouble == "The server refused the request. too long"
+    assert found.moves[1].fault == "The server refused the request. too long"
     assert "(no result reached the model)" in told(found)
 
 
@@ -120,8 +120,8 @@ def test_each_step_has_its_prompt_its_calls_and_its_checks(story):
         [(2, "")],
     ]
     assert [step.checks for step in found.steps] == [
-        (Checked("true", True, ""),),
-        (Checked("x", False, "no"),),
+        (Check("true", True, ""),),
+        (Check("x", False, "no"),),
     ]
 
 
@@ -186,7 +186,7 @@ def test_a_damaged_exchange_gives_its_first_calls(story):
 
 def test_a_trial_that_the_store_lacks_has_what_its_row_has(store):
     found = load_story(Row(id="one", result="FAIL", prompt="Go.", verify_out="no"), store)
-    assert (found.steps[0].prompt, found.steps[0].checks) == ("Go.", (Checked("verify", False, "no"),))
+    assert (found.steps[0].prompt, found.steps[0].checks) == ("Go.", (Check("verify", False, "no"),))
     assert found.gaps == ("The store does not hold this trial.",)
 
 

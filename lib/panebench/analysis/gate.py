@@ -44,6 +44,10 @@ class Outcome(Value):
     exit_code: Status
     reasons: tuple[Reason, ...] = Field(description="The decisive ones first.")
 
+    @property
+    def word(self) -> str:
+        return self.exit_code.name.lower()
+
 
 class Drop(Value):
     """A comparison, measured against the limit of `compare --max-drop`."""

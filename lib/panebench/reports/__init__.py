@@ -1,1 +1,1 @@
-"""Run records shown as a table, Markdown, JUnit and HTML."""
+"""Shows run records and trials: in the terminal, and as Markdown, JUnit and HTML."""

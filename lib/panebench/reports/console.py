@@ -1,25 +1,26 @@
-"""Where the commands print."""
+"""Prints styled lines to a terminal. rich's own layout takes seconds for 10,000 rows."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+Span = tuple[str, str]  # text and its style
+STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
+
 
 class Output(Console):
+    """The console that the commands print to."""
+
     def __init__(self) -> None:
         super().__init__(highlight=False)
 
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which is a failed gate's code."""
+        """Raise, since rich would exit with 1, which is a failed gate's code."""
         raise BrokenPipeError
-
-
-Span = tuple[str, str]  # text and its style
-STYLES = {"PASS": "green", "FAIL": "red", "TIMEOUT": "yellow", "ERROR": "bold magenta", "SKIP": "dim"}
 
 
 class Lines:
@@ -31,13 +32,19 @@ class Lines:
         self.width = console.width if console.is_terminal else None
 
     def add(self, *spans: Span | str) -> None:
+        """Add one line, made of these spans."""
         for span in spans:
             text, style = (span, "") if isinstance(span, str) else span
             self._segments.append(Segment(text, Style.parse(style) if style else None))
         self._segments.append(Segment.line())
 
+    def title(self, title: str, remark: str = "", style: str = "dim") -> None:
+        """Start a section: an empty line, and the title in bold with a remark beside it."""
+        self.add()
+        self.add((title, "bold"), *([(f"  {remark}", style)] if remark else []))
+
     def hanging(self, lead: Sequence[Span], text: str, style: str = "", most: int | None = None) -> None:
-        """The lead, then the text wrapped beside it. On a terminal it takes at most `most` lines."""
+        """Add the lead, and the text wrapped beside it. On a terminal it takes at most `most` lines."""
         indent = sum(cell_len(span) for span, _ in lead)
         if not text:
             self.add(*lead[:-1], *((span.rstrip(), style) for span, style in lead[-1:]))
@@ -60,9 +67,9 @@ class Lines:
         self._console.print(Segments(self._segments), crop=False, end="")
 
 
-def padded(text: str, width: int) -> str:
+def pad(text: str, width: int) -> str:
     return text + " " * (width - cell_len(text))
 
 
-def widest(texts: Sequence[str]) -> int:
+def max_width(texts: Iterable[str]) -> int:
     return max(map(cell_len, texts), default=0)

@@ -10,142 +10,129 @@ from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import describe_missing_grades, paid_spending, total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.comparison_summary import (
+    ComparisonSummary,
     compare_records,
     gate_outcome,
     gate_sentences,
-    gate_word,
-    summarize_comparison,
 )
-from panebench.results.record import Record, Result, Row, Spending, Sum
+from panebench.results.record import Record, Result, Row, Sum
 from panebench.text import one_line, printable
 
 _ELEMENTS = {"FAIL": "failure", "TIMEOUT": "failure", "ERROR": "error", "SKIP": "skipped"}
 _RESULTS: dict[Status, Result] = {Status.PASSED: "PASS", Status.FAILED: "FAIL", Status.UNDECIDED: "ERROR"}
-_NOTHING = {"spent_tokens": "0", "spent_usd": "0"}
 
 
 def render_junit(records: Sequence[Record]) -> str:
-    runs = [
-        (run, [*map(_as_judged, run.rows), *_lack(run)])
-        for record in records
-        for run in split_by_side(record)
-    ]
-    found = [one for record in records if record.decision for one in compare_records([record])]
-    verdicts = [_as_row(comparison) for comparison in found]
+    comparisons = [one for record in records if record.decision for one in compare_records([record])]
+    verdicts = [_verdict_as_row(comparison) for comparison in comparisons]
     is_decided = records[-1].decision and len(records[-1].sides) > 1  # RECORD:SIDE has no verdict of its own
     if not is_decided and (outcome := gate_outcome(records)).reasons:
-        text = _gate_text(outcome)
+        text = _format_gate(outcome)
         verdicts.append(Row(id="gate", result=_RESULTS[outcome.exit_code], reason=text, summary=text))
-    root = Element(
-        "testsuites", _counts([*verdicts, *(r for _, rows in runs for r in rows)]), name="panebench"
-    )
+    sides = [(run, _rows_to_report(run)) for record in records for run in split_by_side(record)]
+    all_rows = [*verdicts, *(row for _, rows in sides for row in rows)]
+    root = Element("testsuites", _count_attributes(all_rows), name="panebench")
     if verdicts:
-        _cases(SubElement(root, "testsuite", _counts(verdicts), name="verdicts"), "verdicts", verdicts)
-    for run, rows in runs:
-        _suite(root, run, rows)
+        _add_suite(root, "verdicts", verdicts, {})
+    for run, rows in sides:
+        suite = _add_suite(root, wording.side_title(run.side), rows, _side_properties(run.rows))
+        if time := wording.parse_time(run.record.ts):
+            suite.set("timestamp", f"{time:%Y-%m-%dT%H:%M:%S}")
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _as_row(comparison: Comparison) -> Row:
-    told, outcome = summarize_comparison(comparison), evaluate_gate(Evidence(comparisons=[comparison]))
-    lines = [f"{told.verdict}: {told.difference}", _gate_text(outcome), *told.notes, *told.warnings]
-    if told.other_changes:
-        lines.append(
-            f"{wording.OTHER_CHANGES} {wording.format_names(told.other_changes, wording.MOST_FILES)}"
-        )
-    text, is_open = "\n".join(lines), told.verdict == "inconclusive" and not outcome.exit_code
-    moved = [f"{change.id}: {change.a} → {change.b}" for change in (*told.broken, *told.fixed)]
+def _verdict_as_row(comparison: Comparison) -> Row:
+    """Turn a verdict of --decide into a row, to be shown as a test case. An open one is a SKIP."""
+    summary, outcome = ComparisonSummary(comparison), evaluate_gate(Evidence(comparisons=[comparison]))
+    lines = [f"{summary.verdict}: {summary.difference}", _format_gate(outcome), *summary.notes]
+    text = "\n".join([*lines, *summary.warnings, *wording.describe_other_changes(comparison.other_changes)])
+    is_open = summary.verdict == "inconclusive" and not outcome.exit_code
+    moved = [f"{change.id}: {change.a} → {change.b}" for change in (*comparison.broken, *comparison.fixed)]
     return Row(
         id=f"{comparison.b.side} against {comparison.a.side}",
         result="SKIP" if is_open else _RESULTS[outcome.exit_code],
         reason=text,
-        summary="\n".join(filter(None, (text, *moved, *told.savings, told.parting))),
+        summary="\n".join(filter(None, (text, *moved, *summary.savings, summary.first_difference))),
     )
 
 
-def _gate_text(outcome: Outcome) -> str:
-    return f"Gate {gate_word(outcome)}: " + "\n".join(gate_sentences(outcome))
+def _format_gate(outcome: Outcome) -> str:
+    return f"Gate {outcome.word}: " + "\n".join(gate_sentences(outcome))
 
 
-def _as_judged(row: Row) -> Row:
-    """Return a trial that no verdict counts as a SKIP, so that the suite's counts are the verdict's."""
-    if row.judged:
-        return row
-    return row.model_copy(update={"result": "SKIP", "reason": f"not judged: it was a {row.result}"})
+def _rows_to_report(run: SideRun) -> list[Row]:
+    """Return a side's rows, with those that no verdict counts as SKIPs, and an ERROR if too little ran."""
+    rows = []
+    for row in run.rows:
+        as_skip = {"result": "SKIP", "reason": f"not judged: it was a {row.result}"}
+        rows.append(row if row.judged else row.model_copy(update=as_skip))
+    # A CI server shows a suite of passes and skips as green, however little of it ran.
+    if not run.record.decision and all(row.result in ("PASS", "SKIP") for row in run.rows):
+        few = describe_missing_grades(run.rows)
+        if run.record.interrupted or few:
+            reason = "The run was interrupted." if run.record.interrupted else f"The run has {few}."
+            rows.append(Row(id="(enough evidence)", result="ERROR", reason=reason))
+    return rows
 
 
-def _lack(run: SideRun) -> list[Row]:
-    """A CI server shows a suite of passes and skips as green, however little of it ran."""
-    if run.record.decision or any(row.result not in ("PASS", "SKIP") for row in run.rows):
-        return []
-    few = describe_missing_grades(run.rows)
-    reason = "The run was interrupted." if run.record.interrupted else few and f"The run has {few}."
-    return [Row(id="(enough evidence)", result="ERROR", reason=reason)] if reason else []
-
-
-def _suite(root: Element, run: SideRun, rows: Sequence[Row]) -> None:
-    name = wording.side_name(run.side)
-    suite = SubElement(root, "testsuite", _counts(rows), name=name)
-    if time := wording.parse_time(run.record.ts):
-        suite.set("timestamp", f"{time:%Y-%m-%dT%H:%M:%S}")
-    if any(row.usage for row in run.rows) and (used := total_spending([r for r in run.rows if r.judged])):
-        spent = paid_spending(run.rows)
-        own = {"spent_tokens": _figure(spent.tokens), "spent_usd": _figure(spent.cost)} if spent else _NOTHING
-        _properties(suite, _spending(used) | own)
-    _cases(suite, name, rows)
-
-
-def _cases(suite: Element, name: str, rows: Sequence[Row]) -> None:
+def _add_suite(root: Element, name: str, rows: Sequence[Row], properties: dict[str, str]) -> Element:
+    suite = SubElement(root, "testsuite", _count_attributes(rows), name=name)
+    _add_properties(suite, properties)
     for row in rows:
         # A case keeps its name when --repeats is raised, so a CI server's history of it goes on.
-        title = row.id if row.repeat == 1 else f"{row.id} #{row.repeat}"
+        title = one_line(row.id if row.repeat == 1 else f"{row.id} #{row.repeat}")
         group = " · ".join(filter(None, (name, one_line(row.category))))
-        case = SubElement(suite, "testcase", name=one_line(title), classname=group, time=_time([row]))
-        if row.usage and (used := total_spending([row])):
-            _properties(case, _spending(used))
+        case = SubElement(suite, "testcase", name=title, classname=group, time=_total_seconds([row]))
+        _add_properties(case, _spending_properties([row]) if row.usage else {})
         if row.result != "PASS":
             reason = wording.failure_reason(row)
             problem = SubElement(case, _ELEMENTS[row.result], message=one_line(reason, 200) or row.result)
             if row.result != "SKIP":
                 problem.set("type", row.result)
             problem.text = printable(reason)
-        labels = [
-            f"{label}: {row.evidence[label]}" if label in row.evidence else label for label in row.labels
-        ]
+        labels = [f"{one}: {row.evidence[one]}" if one in row.evidence else one for one in row.labels]
         if output := "\n".join(filter(None, (row.summary, *labels))):
             SubElement(case, "system-out").text = printable(output)
+    return suite
 
 
-def _spending(used: Spending) -> dict[str, str]:
-    return {
-        "input_tokens": _figure(used.input_tokens),
-        "output_tokens": _figure(used.output_tokens),
-        "cached_tokens": _figure(used.cached_tokens),
-        "cost_usd": _figure(used.cost),
-    }
+def _side_properties(rows: Sequence[Row]) -> dict[str, str]:
+    """Return the tokens and cost of a side's judged trials, and what this run paid for the side."""
+    used = _spending_properties([row for row in rows if row.judged])
+    if not (used and any(row.usage for row in rows)):
+        return {}
+    if spent := paid_spending(rows):
+        return used | {"spent_tokens": _format_sum(spent.tokens), "spent_usd": _format_sum(spent.cost)}
+    return used | {"spent_tokens": "0", "spent_usd": "0"}
 
 
-def _figure(found: Sum) -> str:
-    return amounts.amount(found, amounts.plain)
+def _spending_properties(rows: Sequence[Row]) -> dict[str, str]:
+    if not (used := total_spending(rows)):
+        return {}
+    tokens = {name: getattr(used, name) for name in ("input_tokens", "output_tokens", "cached_tokens")}
+    return {name: _format_sum(found) for name, found in (tokens | {"cost_usd": used.cost}).items()}
 
 
-def _properties(parent: Element, values: dict[str, str]) -> None:
-    properties = SubElement(parent, "properties")
-    for name, value in values.items():
-        SubElement(properties, "property", name=name, value=value)
+def _format_sum(found: Sum) -> str:
+    """Give a sum as plain digits, for a program to read."""
+    return amounts.format_sum(found, lambda number: f"{number:.12f}".rstrip("0").rstrip("."), "at least ")
 
 
-def _counts(rows: Sequence[Row]) -> dict[str, str]:
+def _add_properties(parent: Element, values: dict[str, str]) -> None:
+    if values:
+        properties = SubElement(parent, "properties")
+        for name, value in values.items():
+            SubElement(properties, "property", name=name, value=value)
+
+
+def _count_attributes(rows: Sequence[Row]) -> dict[str, str]:
+    """Return the attributes that count a suite's cases and add up their time."""
     kinds = [_ELEMENTS.get(row.result) for row in rows]
-    return {
-        "tests": str(len(rows)),
-        "failures": str(kinds.count("failure")),
-        "errors": str(kinds.count("error")),
-        "skipped": str(kinds.count("skipped")),
-        "time": _time(rows),
-    }
+    failures, errors, skipped = (str(kinds.count(kind)) for kind in ("failure", "error", "skipped"))
+    time = _total_seconds(rows)
+    return {"tests": str(len(rows)), "failures": failures, "errors": errors, "skipped": skipped, "time": time}
 
 
-def _time(rows: Sequence[Row]) -> str:
+def _total_seconds(rows: Sequence[Row]) -> str:
     return f"{sum(row.secs for row in rows if math.isfinite(row.secs)):.3f}"

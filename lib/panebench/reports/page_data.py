@@ -1,4 +1,4 @@
-"""What the page's scripts read: each trial in short, and each task's stories, packed until wanted."""
+"""The data that the HTML page's scripts read: each trial in short, and its story and replay, compressed."""
 
 import base64
 import gzip
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from panebench.analysis.statistics import total_spending
-from panebench.reports import amounts, page_model, wording
-from panebench.reports.page_model import Column, Task, Trial
+from panebench.reports import amounts, wording
+from panebench.reports.page_model import Column, Task, Trial, label_meaning, term_meaning
 from panebench.reports.story import Story, find_divergence, load_story
 from panebench.reports.wording import excerpt
 from panebench.results.record import Record, Row
@@ -22,10 +22,14 @@ from panebench.text import one_line
 WITHHELD = (
     "An attached trial's story and replay can show other people's chat. --attached-replays puts them in."
 )
+_MAX_RECORDING_BYTES = 8 << 20  # bytes of one recording; a flood of output must not sink the page
+_MAX_CELLS = 1000  # columns or rows
 
 
 @dataclass(frozen=True)
 class Archive:
+    """The stores that a report reads, and the trials whose stories and replays must stay out of it."""
+
     stores: Sequence[Store]  # at least one
     withheld: frozenset[str]  # ids of trials
 
@@ -35,7 +39,7 @@ class Archive:
     def story(self, row: Row) -> Story:
         if row.trial not in self.withheld:
             return load_story(row, self._store_of(row))
-        # No store holds a trial with no name, so this is what the row itself tells.
+        # No store holds a trial with no name, so this is what the row alone gives.
         nameless = row.model_copy(update={"key": "", "trial": ""})
         return replace(load_story(nameless, self.stores[0]), gaps=(WITHHELD,))
 
@@ -45,26 +49,18 @@ class Archive:
 
 
 def attached_trials(records: Sequence[Record]) -> frozenset[str]:
-    return frozenset(
-        row.trial for record in records if record.mode == "attach" for row in record.rows if row.trial
-    )
+    return frozenset(row.trial for one in records if one.mode == "attach" for row in one.rows if row.trial)
 
 
 def without_screens(record: Record) -> Record:
-    """An attached ERROR's reason may quote the live pane below its first line."""
+    """Cut each attached ERROR's reason to its first line, since the rest may quote the live pane."""
     if record.mode != "attach":
         return record
-    rows = [
-        row.model_copy(update={"reason": row.reason.strip().partition("\n")[0]})
-        if row.result == "ERROR" and row.reason
-        else row
-        for row in record.rows
-    ]
+    rows = list(record.rows)
+    for at, row in enumerate(rows):
+        if row.result == "ERROR" and row.reason:
+            rows[at] = row.model_copy(update={"reason": row.reason.strip().partition("\n")[0]})
     return record.model_copy(update={"rows": tuple(rows)})
-
-
-_LARGEST = 8 << 20  # bytes of one recording; a flood of output must not sink the page
-_MOST_CELLS = 1000  # columns or rows
 
 
 @dataclass(frozen=True)
@@ -75,56 +71,56 @@ class Replay:
 
 
 def collect_replays(records: Sequence[Record], archive: Archive) -> dict[str, Replay]:
-    """By trial. Rows that share one, as a reused or regraded row does, share its replay."""
+    """Return each trial's compressed recording by its id, which a reused or regraded row shares."""
     replays: dict[str, Replay] = {}
     for row in (row for record in records for row in record.rows):
         if row.trial in replays or (path := archive.recording(row)) is None:
             continue
         try:
             with path.open("rb") as file:
-                data = file.read(_LARGEST + 1)
+                data = file.read(_MAX_RECORDING_BYTES + 1)
         except OSError:
             continue
-        if cast := _playable(data):
+        if cast := _clean_recording(data):
             packed = base64.b64encode(gzip.compress(cast, 6, mtime=0)).decode()
-            replays[row.trial] = Replay(len(replays), packed, is_cut=len(data) > _LARGEST)
+            replays[row.trial] = Replay(len(replays), packed, is_cut=len(data) > _MAX_RECORDING_BYTES)
     return replays
 
 
-def _playable(data: bytes) -> bytes | None:
-    """The recording's size and whole output events. Its header may name a command or an environment."""
+def _clean_recording(data: bytes) -> bytes | None:
+    """Keep only an asciicast's size and intact events. Its header may name a command or an environment."""
     first, *lines = data.decode(errors="replace").split("\n")
-    header = _parsed(first)
+    header = _parse_json_line(first)
     if not isinstance(header, dict) or header.get("version") != 2:
         return None
     size = {name: header.get(name) for name in ("width", "height")}
-    if not all(isinstance(cells, int) and 0 < cells <= _MOST_CELLS for cells in size.values()):
+    if not all(isinstance(cells, int) and 0 < cells <= _MAX_CELLS for cells in size.values()):
         return None
-    events = [line for line in lines if _is_shown(_parsed(line))]
+    events = [line for line in lines if _is_playable_event(_parse_json_line(line))]
     return "\n".join([json.dumps({"version": 2, **size}), *events, ""]).encode() if events else None
 
 
-def _parsed(line: str) -> object:
+def _parse_json_line(line: str) -> object:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
         return None
 
 
-def _is_shown(event: object) -> bool:
+def _is_playable_event(event: object) -> bool:
     match event:
         case [float() | int() as time, "o" | "r" | "m", str()]:
             return 0 <= time < math.inf
     return False
 
 
-def overview(
+def make_overview(
     columns: Sequence[Column], tasks: Iterable[Task], archive: Archive, replays: Mapping[str, Replay]
 ) -> dict[str, object]:
-    """The trials stand in the order of the matrix."""
+    """Return the sides, and each trial in short, in the order of the page's matrix."""
     trials = []
     for number, task in enumerate(tasks):
-        evidence = [task.evidence(column) for column, cell in task.cells.items() if cell]
+        evidence = [task.key_trial(column) for column, cell in task.cells.items() if cell]
         for trial in task.trials:
             is_baseline = trial.column is columns[0]
             found = {
@@ -132,21 +128,17 @@ def overview(
                 "changes": list(task.changes.values()) if is_baseline else [trial.change],
                 "isEvidence": trial in evidence,
             }
-            trials.append(_trial(trial) | _replay_data(trial.row, archive, replays) | found)
-    return {"sides": {column.letter: _side(column) for column in columns}, "trials": trials}
+            trials.append(_trial_data(trial) | _replay_data(trial.row, archive, replays) | found)
+    sides = {}
+    for column in columns:
+        names = {"name": column.title, "description": f"{column.description}, {column.time}"}
+        sides[column.letter] = {"letter": column.letter, "colour": column.colour, **names}
+    return {"sides": sides, "trials": trials}
 
 
-def _side(column: Column) -> dict[str, object]:
-    return {
-        "letter": column.letter,
-        "colour": column.colour,
-        "name": column.title,
-        "description": f"{column.description}, {column.moment}",
-    }
-
-
-def _trial(trial: Trial) -> dict[str, object]:
+def _trial_data(trial: Trial) -> dict[str, object]:
     row = trial.row
+    labels = [(name, excerpt(row.evidence.get(name, ""))) for name in row.labels]
     flags = {
         "not judged": not row.judged,
         "reused": row.cached,
@@ -162,29 +154,27 @@ def _trial(trial: Trial) -> dict[str, object]:
         "category": one_line(row.category),
         "tier": one_line(row.tier),
         "result": row.result,
-        "meaning": page_model.meaning(row.result),
+        "meaning": term_meaning(row.result),
         "graded": row.graded,
         "interest": trial.interest,
-        "facts": list(_facts(row)),
-        "flags": [
-            {"name": name, "meaning": page_model.meaning(name)} for name, holds in flags.items() if holds
-        ],
+        "facts": list(_list_facts(row)),
+        "flags": [{"name": name, "meaning": term_meaning(name)} for name, holds in flags.items() if holds],
         "claim": excerpt(row.summary),
         "reason": excerpt(row.verify_out if row.result == "PASS" else wording.failure_reason(row)),
-        "labels": [_label(name, row.evidence.get(name, "")) for name in row.labels],
+        "labels": [
+            {"name": one_line(name), "meaning": label_meaning(name), "evidence": text}
+            for name, text in labels
+        ],
     }
 
 
-def _label(name: str, evidence: str) -> dict[str, str]:
-    return {"name": one_line(name), "meaning": page_model.label_meaning(name), "evidence": excerpt(evidence)}
-
-
-def _facts(row: Row) -> Iterator[str]:
+def _list_facts(row: Row) -> Iterator[str]:
+    """Yield the short facts under a trial's heading: its repeat, time, cost and score."""
     yield f"pair {row.pair}" if row.pair else f"repeat {row.repeat}"
     if row.graded:
         yield wording.format_seconds(row.secs)
     if used := total_spending([row]):
-        yield from amounts.in_short(used.tokens, used.cost)
+        yield from amounts.format_tokens_and_cost(used.tokens, used.cost)
     if row.reward is not None:
         yield f"reward {row.reward:g}"
     elif row.score is not None:
@@ -199,19 +189,19 @@ def _replay_data(row: Row, archive: Archive, replays: Mapping[str, Replay]) -> d
     return {"replay": None, "replayNote": WITHHELD if row.trial in archive.withheld else missing}
 
 
-def packed_stories(task: Task, archive: Archive) -> str:
-    """By the names of its trials, as JSON, deflated, in base64. Together they pack well, being so alike."""
+def pack_stories(task: Task, archive: Archive) -> str:
+    """Return the stories of a task's trials as deflated JSON in base64. Being alike, they compress well."""
     stories = {trial: archive.story(trial.row) for trial in task.trials}
-    told = {}
+    by_name = {}
     for trial, story in stories.items():
         beside = []
         for other in task.counterparts(trial):
             a, b = (trial, other) if trial.column.letter == "A" else (other, trial)
-            beside.append({"trial": other.name, "parting": find_divergence(stories[a], stories[b])})
-        told[trial.name] = _plain(story) | {"beside": beside}
-    return base64.b64encode(zlib.compress(json.dumps(told, default=_plain).encode())).decode()
+            beside.append({"trial": other.name, "divergence": find_divergence(stories[a], stories[b])})
+        by_name[trial.name] = _story_fields(story) | {"beside": beside}
+    return base64.b64encode(zlib.compress(json.dumps(by_name, default=_story_fields).encode())).decode()
 
 
-def _plain(part: Any) -> dict[str, object]:
-    """The fields of a story's part. Its row is not yet safe to show, and its hashes are of no use here."""
+def _story_fields(part: Any) -> dict[str, object]:
+    """Turn a story or a part of one into JSON, without its hashes and its row, which is unsafe to show."""
     return {one.name: getattr(part, one.name) for one in fields(part) if one.repr and one.name != "row"}

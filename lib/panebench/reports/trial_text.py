@@ -1,4 +1,4 @@
-"""A story as text. Each line of an agent's is indented, so none can pass for one of ours."""
+"""A trial's story as the text that `show` prints. An agent's lines are indented, so none passes for ours."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,63 +6,60 @@ from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.console import STYLES, Lines
 from panebench.reports.diffs import FileDiff
-from panebench.reports.story import Action, Checked, Divergence, Move, Step, Story, find_divergence
-from panebench.reports.wording import excerpt, one_line_excerpt
+from panebench.reports.story import Action, Check, Divergence, Move, Step, Story, find_divergence
+from panebench.reports.wording import excerpt, safe_line
 from panebench.results.record import Row
 from panebench.text import counted
 
 _WIDTH = 8  # of the word that says what a text is
+_INDENT = " " * (2 + _WIDTH)
 _SIGNS = {"+": "green", "-": "red", " ": "", "\\": "dim"}
 _HOLDS = {True: ("holds", "green"), False: ("fails", "red"), None: ("not run", "dim")}
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
-    _head(lines, story)
-    partings = [(partner, find_divergence(story, partner)) for partner in partners]
-    marks = {at.calls[0]: f"parts from {_side(other.row)}" for other, at in partings if at and at.calls[0]}
+    """Add the lines of a trial's story, and where it differs from each of the other sides' `partners`."""
+    _add_header(lines, story)
+    divergences = [(partner, find_divergence(story, partner)) for partner in partners]
+    marks = {at.calls[0]: f"parts from {_format_side(other.row)}" for other, at in divergences if at}
     has_begun = story.row.graded or story.moves or story.appeared  # else its prompt may never have been sent
     for step in story.steps if has_begun else ():
-        _step(lines, step, marks, among=len(story.steps))
+        _add_step(lines, step, marks, len(story.steps))
         if step is not story.steps[-1]:
-            _checks(lines, step.checks)
+            _add_checks(lines, step.checks)
     for title, screen in ("On the screen", story.appeared), ("Last screen", story.last_screen):
         if screen:
-            _title(lines, title)
-            _block(lines, "  │ ", screen)
+            lines.title(title)
+            _add_block(lines, "  │ ", screen)
     if story.files is not None:
-        _files(lines, story.files, story.files_note)
-    _checks(lines, story.steps[-1].checks)
-    for partner, at in partings:
-        _parting(lines, story, partner, at)
+        _add_files(lines, story.files, story.files_note)
+    _add_checks(lines, story.steps[-1].checks)
+    for partner, at in divergences:
+        _add_divergence(lines, story, partner, at)
 
 
 def add_other_trials(lines: Lines, rows: Sequence[Row]) -> None:
-    _title(lines, "Other trials that fit")
-    for row in rows[:_MOST_LISTED]:
-        where = f"{one_line_excerpt(wording.format_time(row.finished))}  repeat {row.repeat}  {_side(row)}"
-        lines.add(
-            f"  {one_line_excerpt(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where
-        )
-    if more := len(rows[_MOST_LISTED:]):
+    lines.title("Other trials that fit")
+    for row in rows[:_MAX_LISTED]:
+        where = f"{safe_line(wording.format_time(row.finished))}  repeat {row.repeat}  {_format_side(row)}"
+        lines.add(f"  {safe_line(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where)
+    if more := len(rows[_MAX_LISTED:]):
         lines.add(f"  and {more} earlier. Narrow them with --agent, --model or --repeat.")
 
 
-def _side(row: Row) -> str:
-    return one_line_excerpt(wording.format_side(row.side, row.agent, row.model))
+def _format_side(row: Row) -> str:
+    return safe_line(wording.format_side(row.side, row.agent, row.model))
 
 
-def _title(lines: Lines, title: str, remark: str = "", style: str = "dim") -> None:
-    lines.add()
-    lines.add((title, "bold"), *([(f"  {remark}", style)] if remark else []))
-
-
-def _block(lines: Lines, lead: str, text: str, style: str = "") -> None:
+def _add_block(lines: Lines, lead: str, text: str) -> None:
+    """Add the text with `lead` before each of its lines."""
     for line in text.split("\n"):
-        lines.add((lead if line else lead.rstrip(), "dim"), (line, style))
+        lines.add((lead if line else lead.rstrip(), "dim"), line)
 
 
-def _entry(lines: Lines, word: str, text: str, style: str = "", *, wraps: bool = False) -> None:
+def _add_labelled(lines: Lines, word: str, text: str, style: str = "", *, wraps: bool = False) -> None:
+    """Add the text, if there is any, with the word in its margin."""
     for number, line in enumerate(text.split("\n") if text else ()):
         lead = (f"  {'' if number else word:<{_WIDTH}}", "dim")
         if wraps or not line:
@@ -71,113 +68,106 @@ def _entry(lines: Lines, word: str, text: str, style: str = "", *, wraps: bool =
             lines.add(lead, (line, style))
 
 
-def _head(lines: Lines, story: Story) -> None:
+def _add_header(lines: Lines, story: Story) -> None:
     row = story.row
-    lines.add(
-        (one_line_excerpt(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s"
-    )
-    lines.add(
-        f"{_side(row)} · repeat {row.repeat} · {one_line_excerpt(wording.format_time(row.finished))} UTC"
-    )
-    facts = [f"trial {one_line_excerpt(row.trial)}"]
+    lines.add((safe_line(row.id), "bold"), "  ", (row.result, STYLES[row.result]), f"  {row.secs:.1f} s")
+    finished = safe_line(wording.format_time(row.finished))
+    lines.add(f"{_format_side(row)} · repeat {row.repeat} · {finished} UTC")
+    facts = [f"trial {safe_line(row.trial)}"]
     if row.usage:
         facts.append(counted(row.usage.calls, "call"))
     if row.usage and row.usage.tokens is not None:
         facts.append(amounts.format_spending(total_spending([row])))
-    facts += [f"score {row.score:.3g}"] if row.score is not None else []
-    lines.add(" · ".join(facts + ["regraded"] * row.regraded))
+    if row.score is not None:
+        facts.append(f"score {row.score:.3g}")
+    lines.add(" · ".join([*facts, "regraded"] if row.regraded else facts))
     if row.result != "PASS":
-        # The screen that a reason quotes has a section of its own.
-        reason = [
-            one for one in (row.reason or "").split("\n") if not (story.last_screen and one[:4] == "  | ")
-        ]
-        _entry(lines, "why", excerpt("\n".join(reason)) or one_line_excerpt(row.verify_out, 300), wraps=True)
+        reason = (row.reason or "").split("\n")
+        if story.last_screen:  # which has a section of its own, so the reason need not quote it
+            reason = [line for line in reason if not line.startswith("  | ")]
+        _add_labelled(lines, "why", excerpt("\n".join(reason)) or safe_line(row.verify_out, 300), wraps=True)
     for label, evidence in row.evidence.items():
-        _entry(lines, "label", one_line_excerpt(f"{label}: {evidence}", 300), wraps=True)
+        _add_labelled(lines, "label", safe_line(f"{label}: {evidence}", 300), wraps=True)
     for gap in story.gaps:
-        _entry(lines, "note", gap, wraps=True)
+        _add_labelled(lines, "note", gap, wraps=True)
 
 
-def _step(lines: Lines, step: Step, marks: Mapping[int, str], *, among: int) -> None:
+def _add_step(lines: Lines, step: Step, marks: Mapping[int | None, str], step_count: int) -> None:
+    """Add a step's prompt and its model calls. `marks` has remarks on calls, by their numbers."""
     if step.prompt:
-        _title(lines, "Prompt" if among == 1 else f"Prompt {step.number}")
+        lines.title("Prompt" if step_count == 1 else f"Prompt {step.number}")
         for line in step.prompt.split("\n"):
             lines.hanging([("  > ", "dim")], line, "cyan")
     for move in step.moves:
-        remarks = ["on the side"] * (move.aside is not None) + ["lent"] * move.is_lent
-        remarks += [marks[move.call]] if move.call in marks else []
-        _title(lines, f"Call {move.call}", ", ".join(remarks), "yellow" if move.call in marks else "dim")
-        _move(lines, move)
+        mark = marks.get(move.call, "")
+        remarks = ("on the side" if move.aside is not None else "", "lent" if move.is_lent else "", mark)
+        lines.title(f"Call {move.call}", ", ".join(filter(None, remarks)), "yellow" if mark else "dim")
+        _add_move(lines, move)
 
 
-def _move(lines: Lines, move: Move) -> None:
+def _add_move(lines: Lines, move: Move) -> None:
     if move.aside is not None:
-        _entry(lines, "asked", move.aside, "dim")
-        _entry(lines, "says", one_line_excerpt(move.text or move.trouble, 200), "dim", wraps=True)
+        _add_labelled(lines, "asked", move.aside, "dim")
+        _add_labelled(lines, "says", safe_line(move.text or move.fault, 200), "dim", wraps=True)
         return
-    _entry(lines, "thinks", move.reasoning, "dim italic", wraps=True)
-    _entry(lines, "says", move.text, wraps=True)
+    _add_labelled(lines, "thinks", move.reasoning, "dim italic", wraps=True)
+    _add_labelled(lines, "says", move.text, wraps=True)
     for action in move.actions:
-        _action(lines, action)
-    if not (move.text or move.actions or move.trouble):
-        _entry(lines, "says", "(nothing)", "dim")
-    _entry(lines, "fault", move.trouble, "red", wraps=True)
-    _entry(lines, "is told", move.feedback)
+        _add_action(lines, action)
+    if not (move.text or move.actions or move.fault):
+        _add_labelled(lines, "says", "(nothing)", "dim")
+    _add_labelled(lines, "fault", move.fault, "red", wraps=True)
+    _add_labelled(lines, "is told", move.feedback)
 
 
-def _action(lines: Lines, action: Action) -> None:
-    _entry(lines, "runs" if action.command else "calls", action.command or action.tool or "(no name)", "bold")
-    indent = " " * (2 + _WIDTH)
+def _add_action(lines: Lines, action: Action) -> None:
+    label = "runs" if action.command else "calls"
+    _add_labelled(lines, label, action.command or action.tool or "(no name)", "bold")
     for name, value in action.arguments:
         if "\n" not in value:
-            lines.add((f"{indent}{name}: ", "dim"), value)
+            lines.add((f"{_INDENT}{name}: ", "dim"), value)
         else:
-            lines.add((f"{indent}{name}:", "dim"))
-            _block(lines, f"{indent}  ", value)
+            lines.add((f"{_INDENT}{name}:", "dim"))
+            _add_block(lines, f"{_INDENT}  ", value)
     if action.output:
-        _block(lines, f"{indent}│ ", action.output)
+        _add_block(lines, f"{_INDENT}│ ", action.output)
     else:
-        lines.add(
-            (indent + ("(no output)" if action.output == "" else "(no result reached the model)"), "dim")
-        )
+        remark = "(no output)" if action.output == "" else "(no result reached the model)"
+        lines.add((_INDENT + remark, "dim"))
 
 
-def _files(lines: Lines, files: Sequence[FileDiff], note: str) -> None:
-    _title(lines, "Files", "" if files or note else "none changed")
+def _add_files(lines: Lines, files: Sequence[FileDiff], note: str) -> None:
+    lines.title("Files", "" if files or note else "none changed")
     for file in files:
-        lines.add(
-            f"  {file.kind:<{_WIDTH}}", (file.path, "bold"), *[(f"  ({file.note})", "dim")] * bool(file.note)
-        )
+        remark = [(f"  ({file.note})", "dim")] if file.note else []
+        lines.add(f"  {file.kind:<{_WIDTH}}", (file.path, "bold"), *remark)
         for hunk in file.hunks:
             lines.add((f"    {hunk.header}", "cyan"))
             for sign, line in hunk.lines:
                 lines.add((f"    {sign}{line}", _SIGNS[sign]))
         if file.cut_lines:
             lines.add((f"    [… {file.cut_lines:,} lines cut …]", "dim"))
-    _entry(lines, "note", note, wraps=True)
+    _add_labelled(lines, "note", note, wraps=True)
 
 
-def _checks(lines: Lines, checks: Sequence[Checked]) -> None:
+def _add_checks(lines: Lines, checks: Sequence[Check]) -> None:
     if checks:
-        _title(lines, "Checks")
+        lines.title("Checks")
     for check in checks:
         word, style = _HOLDS[check.holds]
         first, *rest = check.check.split("\n")
         lines.add((f"  {word:<{_WIDTH}}", style), first)
         for line in rest:
-            lines.add(" " * (2 + _WIDTH) + line)
+            lines.add(_INDENT + line)
         if check.found:
-            _block(lines, " " * (2 + _WIDTH) + "│ ", check.found)
+            _add_block(lines, f"{_INDENT}│ ", check.found)
 
 
-def _parting(lines: Lines, story: Story, partner: Story, at: Divergence | None) -> None:
+def _add_divergence(lines: Lines, story: Story, partner: Story, at: Divergence | None) -> None:
+    """Add where this trial and its partner first differ, and each one's call there."""
     other = partner.row
-    _title(
-        lines,
-        f"Beside {_side(other)}",
-        f"{other.result}, trial {one_line_excerpt(other.trial)}",
-        STYLES[other.result],
-    )
+    remark = f"{other.result}, trial {safe_line(other.trial)}"
+    lines.title(f"Beside {_format_side(other)}", remark, STYLES[other.result])
     if at is None:
         same = story.moves and partner.moves
         lines.add("  They did not part." if same else "  Their conversations cannot be compared.")
@@ -187,4 +177,4 @@ def _parting(lines: Lines, story: Story, partner: Story, at: Divergence | None) 
         move = next((move for move in one.moves if move.call == call), None)
         lines.add((f"  {title}, call {call}:" if move else f"  {title} made no further call.", "bold"))
         if move:
-            _move(lines, move)
+            _add_move(lines, move)

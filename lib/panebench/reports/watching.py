@@ -1,4 +1,4 @@
-"""What `watch` draws: a pane's picture, fitted to another terminal. Pure."""
+"""What `watch` draws: a pane's picture, fitted to another terminal."""
 
 from collections.abc import Sequence
 
@@ -10,15 +10,15 @@ from panebench.text import printable
 
 
 def styled_rows(picture: Picture) -> list[Text]:
-    """With their colours and nothing else, and without the empty ones at the end."""
+    """Return the pane's rows with only their colours, and without the empty ones at the end."""
     decoder = AnsiDecoder()  # one for all, since a colour lasts into the next row
-    rows = [_plainly_coloured(decoder.decode_line(row)) for row in picture.rows]
+    rows = [_without_links_and_controls(decoder.decode_line(row)) for row in picture.rows]
     while rows and not rows[-1].plain.strip():
         rows.pop()
     return rows
 
 
-def _plainly_coloured(row: Text) -> Text:
+def _without_links_and_controls(row: Text) -> Text:
     spans = [
         Span(a, b, style if isinstance(style, str) else style.update_link()) for a, b, style in row.spans
     ]
@@ -26,12 +26,12 @@ def _plainly_coloured(row: Text) -> Text:
 
 
 def render_frame(heading: str, keys: str, picture: Picture | None, width: int, height: int) -> Text:
-    """A line of ours, and below it the pane's last rows that fit."""
+    """Return a line with the heading and the keys, and below it the pane's last rows that fit."""
     rows: Sequence[Text] = styled_rows(picture) if picture else ()
-    room = max(height - 1, 1)
-    if picture and (len(rows) > room or any(row.cell_len > width for row in rows)):
+    max_rows = max(height - 1, 1)
+    if picture and (len(rows) > max_rows or any(row.cell_len > width for row in rows)):
         keys = f"cut from {picture.width}x{picture.height} · {keys}"
     top = Text(f" {heading}", "reverse")
     top.truncate(max(width - len(keys) - 3, width // 2), overflow="ellipsis", pad=True)
     top.append(f"  {keys} ")
-    return Text("\n", no_wrap=True, overflow="crop").join([top, *rows[-room:]])
+    return Text("\n", no_wrap=True, overflow="crop").join([top, *rows[-max_rows:]])

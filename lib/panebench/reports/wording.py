@@ -1,4 +1,4 @@
-"""Figures in words, so that every format says them alike."""
+"""Figures in words, and excerpts of an agent's text that are safe to show. All formats share them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,14 +13,18 @@ SIDES_ARE_EQUAL = "have the same files and settings, so there is nothing to comp
 OTHER_CHANGES = "These changed files were taken to be no part of the agent:"
 MOST_FILES = 50  # of those, in a report. The record has all.
 INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
+_MAX_LINES, _MAX_CHARACTERS = 200, 16_000  # of an excerpt
+# The characters that reorder or break a line, and the bytes of a name that are no UTF-8.
+_HIDDEN = re.compile("[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
 
 
 def format_percent(rate: float) -> str:
-    """Whole percent, except where that would show a few passes as none or a few failures as all."""
+    """Give whole percent, unless that would show a few passes as none or a few failures as all."""
     return f"{rate:.0%}" if rate in (0, 1) or 0.01 <= rate <= 0.99 else f"{min(max(rate, 0.001), 0.999):.1%}"
 
 
 def format_points(difference: float) -> str:
+    """Give a difference of two rates in percentage points, with its sign."""
     digits = 2 if abs(difference) < 0.0005 else 1  # --decide stops just as its interval leaves 0
     return f"{difference * 100:+.{digits}f}" if difference else "0.0"
 
@@ -34,7 +38,7 @@ def format_seconds(secs: float | None) -> str:
 
 
 def parse_time(ts: str) -> datetime | None:
-    """A record's time in UTC. One without a zone is taken as it stands."""
+    """Return a record's time in UTC. One without a zone is taken as it stands."""
     try:
         time = datetime.fromisoformat(ts)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
@@ -47,8 +51,8 @@ def format_time(ts: str) -> str:
     return f"{time:%Y-%m-%d %H:%M}" if time else one_line(ts, 40)
 
 
-def caveats(record: Record, side: Side) -> list[str]:
-    """What a reader must know before taking this side's pass rate for a score."""
+def list_caveats(record: Record, side: Side) -> list[str]:
+    """Return what a reader must know before taking this side's pass rate for a score."""
     found = [SELF_CHECK] if side.model == "oracle" else []
     if record.replay_of:
         found.append("This is a replay of recorded replies. A trial that left the recording is a SKIP.")
@@ -57,18 +61,18 @@ def caveats(record: Record, side: Side) -> list[str]:
     return found
 
 
-def side_name(side: Side) -> str:
+def side_title(side: Side) -> str:
     return format_side(side.name, side.agent, side.model)
 
 
 def format_side(name: str, agent: str, model: str) -> str:
-    """A side's own name, where that is not just its agent's."""
-    lead = f"{name}: " * (name not in ("", agent, f"{agent}/{model}"))
+    """Give a side's agent and model, after its own name if that says more."""
+    lead = "" if name in ("", agent, f"{agent}/{model}") else f"{name}: "
     return one_line(lead + " · ".join(filter(None, (agent, model))))
 
 
 def failure_reason(row: Row) -> str:
-    """Why the trial did not pass."""
+    """Return why the trial did not pass, or "" if it did."""
     if row.result == "PASS":
         return ""
     text = (row.verify_out or row.reason) if row.graded else (row.reason or row.verify_out)
@@ -80,9 +84,8 @@ def format_totals(summary: Summary) -> str:
     parts = [f"{summary.passes}/{summary.graded} passed"]
     if summary.timeouts:
         parts.append(f"{summary.timeouts} timed out")
-    apart = [
-        f"{count} {name}" for name, count in (("ERROR", summary.errors), ("SKIP", summary.skips)) if count
-    ]
+    ungraded = {"ERROR": summary.errors, "SKIP": summary.skips}
+    apart = [f"{count} {name}" for name, count in ungraded.items() if count]
     if apart:
         parts.append(f"{' and '.join(apart)} not counted")
     if summary.unjudged:
@@ -108,7 +111,7 @@ def is_reweighted(summary: Summary) -> bool:
 
 
 def summary_figures(summary: Summary) -> list[tuple[str, str]]:
-    """The statistics beyond the pass rate, each with its name. Those with nothing to say are left out."""
+    """Return the name and text of each statistic beyond the pass rate that has something to say."""
     found = []
     if (k := max(summary.pass_at_k, default=1)) > 1:
         found.append((f"pass@{k}", f"{format_percent(summary.pass_at_k[k])} (any of {k} passes)"))
@@ -124,48 +127,49 @@ def summary_figures(summary: Summary) -> list[tuple[str, str]]:
         )
     if summary.labels:
         found.append(("labels", ", ".join(f"{one_line(name)} {n}" for name, n in summary.labels.items())))
-    return found + amounts.figures(summary.used, summary.spent, summary.unjudged)
+    return found + amounts.spending_figures(summary.used, summary.spent, summary.unjudged)
 
 
 def format_names(
-    items: Sequence[str], most: int | None = None, quoted: Callable[[str], str] = one_line
+    names: Sequence[str], most: int | None = None, quoted: Callable[[str], str] = one_line
 ) -> str:
-    shown = ", ".join(map(quoted, items[:most]))
-    return shown if most is None or len(items) <= most else f"{shown} and {len(items) - most} more"
+    """List the first `most` names, each made safe by `quoted`, and count the rest."""
+    shown = ", ".join(map(quoted, names[:most]))
+    return shown if most is None or len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
-MOST_LINES, MOST_CHARACTERS = 200, 16_000
-# Those that reorder or break a line, and the bytes of a name that are no UTF-8.
-_HIDDEN = re.compile("[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
+def describe_other_changes(files: Sequence[str], quoted: Callable[[str], str] = one_line) -> list[str]:
+    """Return a sentence that names the changed files outside the agent, or none if there are none."""
+    return [f"{OTHER_CHANGES} {format_names(files, MOST_FILES, quoted)}"] if files else []
 
 
 def reveal_hidden(text: str) -> str:
-    """Printable, with each character that could disguise it written as its escape."""
-    return printable(_HIDDEN.sub(_escape, text))
+    """Make the text printable, and write each character that could disguise it as its escape."""
+    return printable(_HIDDEN.sub(_escape_character, text))
 
 
-def _escape(match: re.Match[str]) -> str:
+def _escape_character(match: re.Match[str]) -> str:
     code = ord(match[0])
     return f"\\x{code & 0xFF:02x}" if code >= 0xDC80 else f"\\u{code:04x}"
 
 
-def excerpt(text: str, lines: int = MOST_LINES, characters: int = MOST_CHARACTERS) -> str:
-    """Printable, and with a line that says so in place of a middle that was cut."""
+def excerpt(text: str) -> str:
+    """Make the text printable. If it is long, replace its middle with a line that says how much was cut."""
     text = text.strip("\n")
-    if len(text) <= characters and text.count("\n") < lines:
+    if len(text) <= _MAX_CHARACTERS and text.count("\n") < _MAX_LINES:
         return reveal_hidden(text)
-    head = "\n".join(text[: characters // 2].split("\n")[: lines // 2])
-    tail = "\n".join(text[-(characters // 2) :].split("\n")[-(lines // 2) :])
+    head = "\n".join(text[: _MAX_CHARACTERS // 2].split("\n")[: _MAX_LINES // 2])
+    tail = "\n".join(text[-(_MAX_CHARACTERS // 2) :].split("\n")[-(_MAX_LINES // 2) :])
     middle = text[len(head) : len(text) - len(tail)]
     whole_lines = middle.count("\n") - 1
     amount = f"{whole_lines:,} lines" if whole_lines > 1 else f"{len(middle):,} characters"
     return reveal_hidden(f"{head}\n[… {amount} cut …]\n{tail}")
 
 
-def one_line_excerpt(text: str, width: int | None = None) -> str:
+def safe_line(text: str, width: int | None = None) -> str:
     return one_line(reveal_hidden(text), width)
 
 
-def printable_name(text: str) -> str:
-    """Of a file or a tool: one line, in which no character is lost from sight."""
+def safe_name(text: str) -> str:
+    """Put the name of a file or a tool on one line, with every character visible."""
     return reveal_hidden(text.replace("\n", "␊").replace("\t", "␉"))

@@ -1,4 +1,4 @@
-// What page_data.py and replays.py put in the page. Stories and replays are unpacked when first wanted.
+// What page_data.py puts in the page. Stories and replays are unpacked when first wanted.
 
 import { byId } from "./dom.js";
 
@@ -21,7 +21,7 @@ export const recordingOf = (trial) => unpacked(`replay-${trial.replay}`, "gzip")
 
 const storiesByTask = [];
 
-/** A story as story.py tells it, with `beside`: the trials to compare it with, and where they part. */
+/** A story from story.py, with `beside`: the trials to compare it with, and where they part. */
 export async function storyOf(trial) {
   storiesByTask[trial.stories] ??= unpacked(`stories-${trial.stories}`, "deflate").json();
   return (await storiesByTask[trial.stories])[trial.name];
@@ -30,6 +30,6 @@ export async function storyOf(trial) {
 /** The trial to set beside this one, if any. One of A's has several, and takes that of the side `versus`. */
 export function counterpartOf(trial, story, versus) {
   const named = (name) => trials.find((other) => other.stories === trial.stories && other.name === name);
-  const choices = story.beside.map(({ trial: name, parting }) => ({ trial: named(name), parting }));
+  const choices = story.beside.map(({ trial: name, divergence }) => ({ trial: named(name), divergence }));
   return choices.find((choice) => choice.trial.side.letter === versus) ?? choices[0];
 }

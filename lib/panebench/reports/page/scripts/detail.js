@@ -28,7 +28,7 @@ function beside(trial, other) {
   const pair = [trial, other.trial].sort((a, b) => a.index - b.index);
   return {
     title: pair.map(({ side }) => side.letter).join(" beside "),
-    make: async () => ({ node: pairView(pair, await Promise.all(pair.map(storyOf)), other.parting) }),
+    make: async () => ({ node: pairView(pair, await Promise.all(pair.map(storyOf)), other.divergence) }),
   };
 }
 
@@ -87,7 +87,7 @@ function drawPanel(view, search) {
   panel.replaceChildren(view.node);
   panel.scrollTop = 0;
   view.start?.();
-  const landmark = markPhrase(panel, search) ?? panel.querySelector(".parting");
+  const landmark = markPhrase(panel, search) ?? panel.querySelector(".divergence");
   if (landmark) scrollWithin(panel, landmark, panel.clientHeight / 3);
 }
 

@@ -6,7 +6,7 @@ import { facts, finding, labels } from "./outcome.js";
 import { counted, fold, note, resultBadge, sideName } from "./pieces.js";
 import { checkBeat, conversation, screenBeats, timeline } from "./story.js";
 
-const MOST_SHARED_CALLS = 2; // more are folded away, so that the parting is in sight
+const MOST_SHARED_CALLS = 2; // more are folded away, so that the divergence is in sight
 
 const isTalk = ({ move }) => !move || move.aside === null;
 const toldBack = (move) => JSON.stringify([move.actions.map(({ output }) => output), move.feedback]);
@@ -18,7 +18,7 @@ function split(stories, calls) {
     const cut = talk.findIndex(({ move }) => calls[side] !== null && move?.call >= calls[side]);
     return talk.slice(0, cut < 0 ? talk.length : cut).filter(isTalk);
   });
-  // What made the parting request differ, a prompt or what the model was told, belongs to each side.
+  // What made the divergence request differ, a prompt or what the model was told, belongs to each side.
   const [a, b] = earlier.map((entries) => entries.at(-1));
   const isToldApart = a?.move && b?.move && toldBack(a.move) !== toldBack(b.move);
   const isOwn = (entry) => (entry?.move ? isToldApart : a?.prompt !== b?.prompt);
@@ -42,18 +42,18 @@ function sharedPart(entries) {
   ];
 }
 
-function partingLine(pair, parting, isKnown) {
-  if (parting) {
-    const [a, b] = parting.calls;
+function divergenceLine(pair, divergence, isKnown) {
+  if (divergence) {
+    const [a, b] = divergence.calls;
     const call = a === b || a === null || b === null ? `call ${a ?? b}` : `calls ${a} and ${b}`;
-    return element("p.parting", element("b", `They part at ${call}:`), ` ${parting.difference}`);
+    return element("p.divergence", element("b", `They part at ${call}:`), ` ${divergence.difference}`);
   }
   const isOneAttempt = pair[0].id && pair[0].id === pair[1].id;
   const sameness = isOneAttempt
     ? "Both are the same attempt."
     : "They never part: each reply and each output is the same.";
   return element(
-    "p.parting.absent",
+    "p.divergence.absent",
     isKnown ? sameness : "Where they part is not known: the model's calls are missing.",
   );
 }
@@ -81,15 +81,15 @@ function onward(trial, story, entries, hasParted) {
 }
 
 /** `pair` and `stories` have A's first. */
-export function pairView(pair, stories, parting) {
+export function pairView(pair, stories, divergence) {
   const isKnown = stories.every((story) => story.steps.some((step) => step.moves.length));
-  const { shared, rests } = split(stories, parting?.calls ?? (isKnown ? [null, null] : [0, 0]));
+  const { shared, rests } = split(stories, divergence?.calls ?? (isKnown ? [null, null] : [0, 0]));
   const halves = (draw) => element("div.halves", pair.map(draw));
   return element(
     "div.pair",
     shared.length > 0 && element("div.shared", element("h4.divider", "On both sides"), sharedPart(shared)),
-    partingLine(pair, parting, isKnown),
-    halves((trial, side) => onward(trial, stories[side], rests[side], Boolean(parting))),
+    divergenceLine(pair, divergence, isKnown),
+    halves((trial, side) => onward(trial, stories[side], rests[side], Boolean(divergence))),
     stories.some(({ files }) => files) && [
       element("h4.divider", "Files changed"),
       halves((trial, side) => half(trial, "", filesView(stories[side]))),

@@ -20,7 +20,7 @@ function textOfTrial(trial, story) {
     move.text,
     move.actions.map(ofAction),
     move.feedback,
-    move.trouble,
+    move.fault,
   ];
   const parts = [
     [

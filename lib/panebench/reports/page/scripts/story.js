@@ -26,7 +26,7 @@ function moveBeat(move) {
     move.reasoning && fold("Reasoning", passage("prose", move.reasoning)),
     move.text && passage("prose", move.text),
     move.actions.map(action),
-    move.trouble && element("div.warning", passage("prose", move.trouble)),
+    move.fault && element("div.warning", passage("prose", move.fault)),
   ];
   const isEmpty = !content.flat().some(Boolean);
   return beat(
