@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from panebench.agents.agent import read_profile
+from panebench.agents.profile_files import load_profile
 from panebench.commands.registry import COMMANDS
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -48,7 +48,7 @@ def test_each_spec_and_profile_loads(tmp_path):
         if re.search("^tasks:", text, re.MULTILINE):
             loaded += bool(load_suite([path]).tasks)
         elif re.search("^idle:", text, re.MULTILINE):
-            loaded += bool(read_profile(path))
+            loaded += bool(load_profile(path))
     assert loaded >= 2
 
 

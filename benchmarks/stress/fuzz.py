@@ -14,8 +14,8 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from panebench.agents.agent import SHIPPED, read_profile
 from panebench.agents.profile import PLACEHOLDERS
+from panebench.agents.profile_files import SHIPPED, load_profile
 from panebench.analysis.labels import find_labels
 from panebench.errors import UsageError
 from panebench.results.transcript import Transcript
@@ -138,7 +138,7 @@ def main():
     paths = sorted(SHIPPED.glob("*.yaml"))
     profiles = [path.read_bytes() for path in paths]
     values = dict.fromkeys(PLACEHOLDERS, "m") | {"user": ""}
-    all_rules = [read_profile(path)[0].rules(values) for path in paths]
+    all_rules = [load_profile(path).profile.rules(values) for path in paths]
     counts, crashes = Counter(), set()
     deadline = time.monotonic() + 60 * options.minutes
     with tempfile.TemporaryDirectory() as folder:
@@ -151,7 +151,7 @@ def main():
                     watch(rng, rng.choice(all_rules))
                 else:
                     path.write_bytes(mutated(rng, specs if kind == "spec" else profiles))
-                    read_spec(path) if kind == "spec" else read_profile(path)[0].rules(values)
+                    read_spec(path) if kind == "spec" else load_profile(path).profile.rules(values)
             except UsageError:
                 counts["refused"] += 1
             except Exception as error:

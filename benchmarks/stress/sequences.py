@@ -23,9 +23,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import doit.plugin
-import panebench.run.execution  # noqa: F401  (`run` loads it late, and so would in every fork)
 
-from panebench.agents import globs, harness
+from panebench.agents import agent, globs, harness
 from panebench.commands.entry import as_panebench, exit_code_of
 from panebench.results.store import Finished
 from panebench.trials.grade import finish_without_running
@@ -35,13 +34,15 @@ from tests.plan.sequence_agent import fingerprint
 from tests.scripted_model import ScriptedModel
 
 CHANGES = ("edit", "rename", "chmod", "relink", "add", "remove", "touch", "remount", "revert", "jobs", "flag")
+_HASH_FILES = agent._hash_files
 FAULTS = {
-    "modes": lambda: patch.object(harness, "significant", lambda mode: mode & ~0o111),
-    "links": lambda: patch.object(harness, "_hash", lambda entry, content: f"{entry.stamp[0]}{content}"),
-    "hidden": lambda: patch.object(globs, "_is_litter", lambda name: name.startswith(".")),
-    "mount": lambda: patch(
-        "panebench.agents.agent.files_hash",
-        lambda found, folder, _mounts, **more: harness.files_hash(found, folder, (), **more),
+    "modes": lambda: patch.object(harness, "significant_mode", lambda mode: mode & ~0o111),
+    "links": lambda: patch.object(
+        harness, "_hash_entry", lambda entry, content: f"{entry.stamp[0]}{content}"
+    ),
+    "hidden": lambda: patch.object(globs, "is_ignored", lambda name: name.startswith(".")),
+    "mount": lambda: patch.object(
+        agent, "_hash_files", lambda merged, found, _, tree: _HASH_FILES(merged, found, (), tree)
     ),
 }
 

@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from panebench.agents.agent import load_agent
-from panebench.agents.globs import IGNORED_NAMES, read_globs
-from panebench.agents.harness import Harness
-from panebench.agents.implied_files import MOUNT_NON_CODE, RunFiles
+from panebench.agents.globs import IGNORED_NAMES, parse_globs
+from panebench.agents.harness import Harness, RunFiles
+from panebench.agents.implied_files import MOUNT_NON_CODE
 from panebench.errors import FatalRigError, TaskError, UsageError
 from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record
@@ -110,7 +110,7 @@ def test_a_glob_names_the_files_that_pythons_own_does(parts):
     pattern = re.sub(r"(/\.)+$", "", "/".join(parts))
     whole = f"{pattern}/**" if os.path.isdir(pattern) else pattern
     expected = {os.path.abspath(path) for path in glob.glob(whole, recursive=True) if os.path.isfile(path)}
-    assert set(Harness.scan(read_globs([(Path.cwd(), pattern)])).contents) == expected
+    assert set(Harness.scan(parse_globs([(Path.cwd(), pattern)])).contents) == expected
 
 
 def test_namesakes_count_by_their_places_whatever_the_order_of_the_globs():

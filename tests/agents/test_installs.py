@@ -129,7 +129,7 @@ def test_a_build_imports_the_revision_and_the_users_sitecustomize_still_runs(ins
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "own"))
     old = load_agent("bot.yaml@main")
     build(old, print)
-    assert (old.folder / "built").read_text() == "own\nold\n"
+    assert (old.folders["here"] / "built").read_text() == "own\nold\n"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from panebench.agents.agent import changed_files, load_agent
-from panebench.agents.implied_files import MANIFESTS, REPOSITORY_NON_CODE, RunFiles
+from panebench.agents.harness import RunFiles
+from panebench.agents.implied_files import MANIFESTS, REPOSITORY_NON_CODE
 from panebench.errors import FatalRigError
 from panebench.run.builds import build
 from tests.project import CHECKOUT

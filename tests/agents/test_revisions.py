@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from panebench.agents.agent import changed_files, load_agent
-from panebench.agents.implied_files import RunFiles
+from panebench.agents.harness import RunFiles
 from panebench.agents.revisions import commits_between
 from panebench.cluster.bundle import pack
 from panebench.errors import UsageError
@@ -96,7 +96,7 @@ def test_the_repository_is_left_alone_whatever_its_settings(repo, tmp_path, monk
         agent = load("mine.yaml@main")
         build(agent, print)
         assert key(agent) == expected
-        assert os.access(agent.folder / "src/link", os.X_OK)
+        assert os.access(agent.folders["here"] / "src/link", os.X_OK)
     assert snapshot(tmp_path) == before
 
 
@@ -204,7 +204,10 @@ def test_the_revisions_suite_and_store_are_emptied_or_masked(repo):
     mounted = "idle: x\ncommand: x\nmount: .:/app\nharness: ."
     repo.commit({"results/trials/a/transcript.json": "touch a", "all.yaml": mounted})
     agent = load("mine.yaml@main")
-    assert [*(agent.folder / "specs").iterdir(), *(agent.folder / "results").iterdir()] == []
+    assert [
+        *(agent.folders["here"] / "specs").iterdir(),
+        *(agent.folders["here"] / "results").iterdir(),
+    ] == []
     assert load("all.yaml@main").masks == ("/app/specs", "/app/results")
 
 
@@ -273,7 +276,7 @@ def test_a_submodule_arrives_at_its_own_commit_or_is_an_error(repo, tmp_path):
     assert key(load("mine.yaml@main")) == key(load("mine.yaml"))
     repo.git("rm", "-q", "src/lib")
     agent = load("mine.yaml@main")
-    assert (agent.folder / "src/lib/a").read_text() == "old"
+    assert (agent.folders["here"] / "src/lib/a").read_text() == "old"
     shutil.rmtree(".git/modules")
     with pytest.raises(UsageError, match="src/lib is a submodule whose commit"):
         load("mine.yaml@main")
@@ -294,7 +297,7 @@ def test_an_lfs_file_comes_from_the_local_store_or_is_an_error(repo):
 
 def test_a_checkout_serves_one_agent_and_goes_with_it(repo, tmp_path):
     first = load("mine.yaml@main")
-    (folder := first.folder).joinpath("src/run.sh").write_text("echo spoilt")
+    (folder := first.folders["here"]).joinpath("src/run.sh").write_text("echo spoilt")
     assert printed(load("mine.yaml@main"), tmp_path) == "old"
     del first
     assert not folder.exists()
@@ -302,7 +305,8 @@ def test_a_checkout_serves_one_agent_and_goes_with_it(repo, tmp_path):
 
 @pytest.mark.parametrize("end", ["pass", f"import os; os.kill(os.getpid(), {signal.SIGKILL})"])
 def test_no_checkout_outlasts_its_run_and_the_next_sweep(repo, end):
-    code = f"from panebench.agents.agent import *; a = load_agent('mine.yaml@main'); print(a.folder); {end}"
+    start = "from panebench.agents.agent import *; a = load_agent('mine.yaml@main')"
+    code = f"{start}; print(a.folders['here']); {end}"
     folder = Path(
         subprocess.run([sys.executable, "-uc", code], capture_output=True, text=True).stdout.strip()
     )
@@ -318,7 +322,7 @@ def test_a_worker_starts_each_side_among_its_own_files(repo, tmp_path):
     options = {"models": ("oracle",), "agents": ("mine.yaml@main", "mine.yaml")}
     bundle = pickle.loads(pack(read_request(Options(**options)), ()))
     old, _ = bundle.unpack(tmp_path / "worker").values()
-    assert (old.start.is_relative_to(tmp_path / "worker"), printed(old, tmp_path)) == (True, "old")
+    assert (old.start_folder.is_relative_to(tmp_path / "worker"), printed(old, tmp_path)) == (True, "old")
     with pytest.raises(UsageError, match="a worker would not find"):
         pack(read_request(Options(**options, harness=("../far",))), ())
 

@@ -32,7 +32,7 @@ def test_a_host_agent_runs_the_files_that_were_hashed_wherever_they_lay(bundle_o
     bundle = bundle_of("runs_in: host\ncommand: sh {{here}}/src/agent.sh", f"{tmp_path}/*.txt")
     project.write("src/agent.sh", "echo two")
     agent = bundle.unpack(tmp_path / "worker")["mine"]
-    script = agent.folder / "src/agent.sh"
+    script = agent.folders["here"] / "src/agent.sh"
     assert (script.read_text(), script.stat().st_mode & 0o777) == ("echo one", 0o755)
     assert agent.harness.hashes == bundle.agents["mine"].harness.hashes
     assert [Path(path).is_relative_to(tmp_path / "worker") for path in agent.harness.check()] == [True, True]
@@ -63,7 +63,7 @@ def test_a_host_agents_links_and_empty_folders_work_on_the_worker(bundle_of, pro
     for name, target in links.items():
         (project.folder / "src" / name).symlink_to(target)
     agent = bundle_of("runs_in: host\ncommand: sh {{here}}/src/agent.sh").unpack(tmp_path / "worker")["mine"]
-    src = agent.folder / "src"
+    src = agent.folders["here"] / "src"
     assert [(src / name).read_text() for name in ("loop/near", "file", "folder/data")] == [
         "echo one",
         "far",
@@ -109,7 +109,7 @@ def built_bundle(project, monkeypatch):
 @pytest.mark.parametrize("how", ["mount: out:/app\ncommand: x", "runs_in: host\ncommand: x {{here}}/out"])
 def test_each_side_takes_its_own_outputs_to_the_worker(built_bundle, tmp_path, how):
     agents = built_bundle(how, {"a", "b"}).unpack(tmp_path / "worker")
-    outputs = {name: a.mounts[0][0] if a.mounts else a.folder / "out" for name, a in agents.items()}
+    outputs = {name: a.mounts[0][0] if a.mounts else a.folders["here"] / "out" for name, a in agents.items()}
     assert {name: (out / "agent").read_text() for name, out in outputs.items()} == {"a": "a\n", "b": "b\n"}
     assert all(agent.harness.check() for agent in agents.values())
 

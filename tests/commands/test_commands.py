@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from panebench.agents.agent import SHIPPED
+from panebench.agents.profile_files import SHIPPED
 from panebench.commands.init import CONFIG, DODO
 from tests.project import BIN, CHECKOUT, task
 

@@ -10,7 +10,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from panebench.agents.agent import SHIPPED
+from panebench.agents.profile_files import SHIPPED
 from panebench.sandbox import cli
 from tests.hack_house.cmd_chat.cases import Case
 from tests.private_tmux import PrivateTmux

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from panebench.agents.globs import read_globs
+from panebench.agents.globs import parse_globs
 from panebench.agents.harness import Harness
 from panebench.errors import FatalRigError
 from panebench.host import file_hashes, ownership
@@ -31,7 +31,7 @@ def scan(tmp_path, monkeypatch):
 
     def scan():
         read.clear()
-        return Harness.scan(read_globs([(tmp_path, "src")])).hashes, len(read)
+        return Harness.scan(parse_globs([(tmp_path, "src")])).hashes, len(read)
 
     return scan
 
@@ -62,7 +62,7 @@ def test_a_check_reads_no_folder_until_something_changes(scan, tmp_path, monkeyp
     (tmp_path / "src/deep").mkdir()
     (last := tmp_path / "src/deep/link").symlink_to("../../later")
     wait_for(lambda: is_settled(last.lstat().st_ctime_ns, time.time_ns() - SECOND // 50))
-    harness = Harness.scan(read_globs([(tmp_path, "src")]))
+    harness = Harness.scan(parse_globs([(tmp_path, "src")]))
     with monkeypatch.context() as patched:
         patched.delattr(os, "listdir")
         assert harness.check() == harness.stamps

@@ -43,7 +43,7 @@ def key(agent):
 
 
 def output(agent):
-    return (agent.mounts[0][0] if agent.mounts else agent.folder / "out") / "agent"
+    return (agent.mounts[0][0] if agent.mounts else agent.folders["here"] / "out") / "agent"
 
 
 def wait_for(condition):

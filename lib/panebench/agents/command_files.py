@@ -1,18 +1,102 @@
-"""Finds the scripts and the Pythons that a shell command starts, as far as its text tells."""
+"""Finds the files and programs that an agent's command names, and whether the agent's key covers them."""
 
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from panebench.agents.globs import Pattern, normalize, parse_exclusions
+from panebench.agents.harness import Harness, format_path
+from panebench.agents.profile import Profile
+from panebench.agents.profile_files import MergedProfile
+from panebench.specs.fields import PLACEHOLDER, fill
+from panebench.specs.files import copied_sources
+
+SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl")
+_QUOTED = re.compile(r"""(["'])(.*?)\1""")
+_PROGRAM = re.compile(
+    r"\s*(?:exec +)?(?:(?:\{\{ ?python ?\}\}|python[\d.]*|(?:ba|da|z)?sh|node|perl|ruby) +(?:-\w+ +)*)?(\S+)"
+)
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
-_MOST_SCRIPT_BYTES = 2**16
-_DEPTH = 2  # a wrapper, and the script that it starts
+_MAX_SCRIPT_BYTES = 2**16
+
+
+def find_doubt(
+    merged: MergedProfile, mounts: Sequence[Path], harness: Harness, patterns: Sequence[Pattern], cwd: Path
+) -> str:
+    """Say why the key may not cover all that this agent runs. Return "" if we see no reason."""
+    profile = merged.profile
+    exclusions = parse_exclusions(patterns)
+
+    def is_named_or_excluded(path: str) -> bool:
+        slash = "" if os.path.isfile(path) else "/"
+        is_excluded = any(
+            one.spec.match_file(os.path.relpath(path, one.folder) + slash) for one in exclusions
+        )
+        return is_excluded or _is_in_harness(path, harness)
+
+    if profile.build and len([mount for mount in mounts if not _is_in_harness(str(mount), harness)]) > 1:
+        for path in map(str, mounts):
+            if not is_named_or_excluded(path):
+                return (
+                    f"we cannot tell whether its build makes the mount {format_path(path)}. "
+                    'If so, leave it out with "!". If not, name it under "harness"'
+                )
+    if harness.doubt or profile.runs_in != "host" or not profile.command:
+        return harness.doubt
+    if not harness.contents and not _runs_only_placed_files(merged):
+        return 'it runs on the host, and nothing names its files. Name them under "harness"'
+    if not profile.build:  # else what its command names are outputs
+        for path in find_named_files(profile, merged.folders, cwd):
+            if not is_named_or_excluded(path):
+                return f'it is given {format_path(path)}. Name that under "harness", or leave it out with "!"'
+    return ""
+
+
+def _is_in_harness(path: str, harness: Harness) -> bool:
+    """Return whether the path is a harness file, under any name, or a folder that holds one."""
+    if not os.path.isfile(path):
+        return any(name.startswith(f"{path}/") for name in harness.contents)
+    info = os.stat(path)
+    inodes = (entry.stamp[4:] for entry in harness.stamps.values())
+    return path in harness.contents or (info.st_ino, info.st_dev) in inodes
+
+
+def _runs_only_placed_files(merged: MergedProfile) -> bool:
+    """Return whether the command starts one of the profile's `files`, and nothing uses {{here}}."""
+    profile = merged.profile
+    program = _PROGRAM.match(profile.command or "")
+    placed = {os.path.normpath(path) for path, content in profile.files.items() if content is not None}
+    for top, source in copied_sources(profile.files.items()):
+        placed |= {os.path.normpath(f"{top}/{member.name}") for member in source.members}
+    is_placed = program and os.path.normpath(program[1]) in placed
+    return bool(is_placed) and not merged.folders.keys() & PLACEHOLDER.findall(profile.start_text)
+
+
+def find_named_files(profile: Profile, folders: Mapping[str, Path], cwd: Path) -> Iterator[str]:
+    """Yield the user's files and folders that a word of the agent's commands or variables names."""
+    text = re.sub(PLACEHOLDER, r"{{\1}}", "\n".join([*profile.commands, *profile.env.values()]))
+    words = [*re.split(r"""[\s"'=:;,&|<>()]+""", text), *(quoted for _, quoted in _QUOTED.findall(text))]
+    for module in re.findall(r"(?<!-P) -m +([\w.]+)", text):
+        words += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    homes = [normalize(folder.absolute()) for folder in (*folders.values(), cwd)]
+    # With `files` it starts among those. It may change to a folder of the profile's, if it is told one.
+    starts = [] if profile.files else [cwd]
+    starts += [folders[name] for name in folders if name in PLACEHOLDER.findall(text)]
+    for word in (word for word in words if "/" in word or "." in word):
+        named = Path(os.path.expanduser(fill(word, {name: str(folder) for name, folder in folders.items()})))
+        paths = [named] if named.is_absolute() and not starts else [normalize(s / named) for s in starts]
+        for path in paths:
+            is_at_home = any(home in path.parents for home in homes)
+            is_script = path.suffix in (*SCRIPT_SUFFIXES, ".md") and not path.is_relative_to("/usr")
+            is_above = any(home.is_relative_to(path) for home in homes)
+            if os.path.exists(path) and (is_at_home or is_script) and not is_above:
+                yield str(path)
 
 
 class Script(NamedTuple):
@@ -25,9 +109,14 @@ class Python(NamedTuple):
     options: str  # the letters of its options, such as "IB"
 
 
-def programs_in(command: str, cwd: Path, search_path: str, depth: int = _DEPTH) -> Iterator[Script | Python]:
-    """Yield those that a word of the command names, and those that such a script names in turn."""
-    words = _words(command)
+def find_programs(command: str, cwd: Path, search_path: str, depth: int = 2) -> Iterator[Script | Python]:
+    """Yield the scripts and Pythons that a shell command names, and those that the scripts name in turn."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = []
+    with suppress(ValueError):  # a lone quote in a here-document
+        for word in lexer:
+            words.append(os.path.expanduser(os.path.expandvars(word)))
     for at, word in enumerate(words):
         path = str(cwd / word) if "/" in word else shutil.which(word, path=search_path) or str(cwd / word)
         if not os.path.isfile(path):
@@ -35,25 +124,16 @@ def programs_in(command: str, cwd: Path, search_path: str, depth: int = _DEPTH) 
         if _PYTHON.fullmatch(os.path.basename(path)):
             options = takewhile(lambda each: re.fullmatch(r"-[A-Za-z]+", each), words[at + 1 :])
             yield Python(path, "".join(options).replace("-", ""))
-        elif depth and (text := _script_text(path)):
+        elif depth and (text := _read_script(path)):
             yield Script(path, text)
             first, _, rest = text.removeprefix("#!").partition("\n")
             is_shell = not text.startswith("#!") or re.search(r"sh\b", first)
-            yield from programs_in(f"{first}\n{rest}" if is_shell else first, cwd, search_path, depth - 1)
+            yield from find_programs(f"{first}\n{rest}" if is_shell else first, cwd, search_path, depth - 1)
 
 
-def _words(command: str) -> list[str]:
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    words = []
-    with suppress(ValueError):  # a lone quote in a here-document
-        for word in lexer:
-            words.append(os.path.expanduser(os.path.expandvars(word)))
-    return words
-
-
-def _script_text(path: str) -> str:
+def _read_script(path: str) -> str:
+    """Return the start of a script's text, or "" if the file is no script."""
     with suppress(OSError), open(path, "rb") as file:
-        text = os.fsdecode(file.read(_MOST_SCRIPT_BYTES)).partition("\0")[0]
+        text = os.fsdecode(file.read(_MAX_SCRIPT_BYTES)).partition("\0")[0]
         return text if text.startswith("#!") or path.endswith(".sh") else ""
     return ""

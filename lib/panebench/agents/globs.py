@@ -1,11 +1,11 @@
-"""Which paths the patterns of `harness` name."""
+"""Parses the patterns of `harness` into globs, which match a path one name at a time."""
 
 import fnmatch
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from glob import glob, has_magic
 from pathlib import Path
@@ -15,7 +15,7 @@ from pathspec import GitIgnoreSpec
 from panebench.errors import UsageError
 
 Pattern = tuple[Path, str]  # with the folder that it is relative to
-Positions = frozenset[int]  # the parts of a glob that the next name may match
+Positions = frozenset[int]  # the indexes of a glob's parts that the next name may match
 
 IGNORED_NAMES = (
     *(".git", ".hg", ".svn", ".bzr", ".jj"),
@@ -23,13 +23,13 @@ IGNORED_NAMES = (
     *(".idea", ".vscode", ".*.sw[a-p]", "*~", ".#*", "#*#", ".DS_Store"),
     *(".doit.db*", ".*.[0-9]*.partial"),  # the second is a record while we write it
 )
-is_litter = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match
+is_ignored = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match
 EVERYTHING = ("**", "*")
 
 
 @dataclass(frozen=True)
 class Exclusion:
-    """Lines as in a .gitignore that lies in `folder`."""
+    """The `!` patterns of one folder, as the lines of a .gitignore in it."""
 
     folder: Path
     lines: tuple[str, ...]
@@ -45,37 +45,38 @@ class Glob:
 
     text: str
     folder: Path
-    project: Path  # a link to a folder above it is not followed
     root: Path  # its fixed part
     parts: tuple[str, ...]
     exclusions: tuple[Exclusion, ...] = ()
     is_mount: bool = False  # its links lead to wherever they do in the container, so none is followed
     only: frozenset[str] | None = None  # if set, just these paths from the root match, with all below them
+    project: Path = field(default_factory=Path.cwd)  # a link to a folder above it is not followed
 
     @property
     def is_implied(self) -> bool:
-        """Whether we added it to those that the user wrote."""
+        """Return whether we added it to the globs that the user wrote."""
         return self.is_mount or self.only is not None
 
     @property
-    def takes_folders(self) -> bool:
+    def matches_folders(self) -> bool:
         return self.parts[-2:] == EVERYTHING and self.only is None
 
     @property
     def start(self) -> Positions:
+        """Return the positions for the names directly in its root."""
         return _with_empty_matches(self.parts, frozenset([0]))
 
-    def names(self, positions: Positions) -> list[str] | None:
-        """The only names that can match there, unless there is a wildcard."""
+    def literal_names(self, positions: Positions) -> list[str] | None:
+        """Return the only names that can match at these positions, or None if one has a wildcard."""
         parts = {self.parts[at] for at in positions if at < len(self.parts)}
         return None if any(map(has_magic, parts)) else list(parts)
 
-    def listed_in(self, folder: str) -> list[str] | None:
+    def allowed_names(self, folder: str) -> list[str] | None:
         """Return the names that `only` allows in a folder, or None for all. Its path ends in a slash."""
-        return self._listed.get(folder)
+        return self._allowed_by_folder.get(folder)
 
     @cached_property
-    def _listed(self) -> dict[str, list[str]]:
+    def _allowed_by_folder(self) -> dict[str, list[str]]:
         names: dict[str, set[str]] = defaultdict(set)
         for path in self.only or ():
             while path:
@@ -83,44 +84,38 @@ class Glob:
                 names[path + slash].add(name)
         return {folder: list(each) for folder, each in names.items()}
 
-    def stepper(self, positions: Positions) -> Callable[[str], Positions]:
-        """Gives the positions after a name. The whole glob has matched if len(parts) is among them."""
-        return _stepper(self.parts, positions)
-
-    def moved(self, place: Callable[[Path], Path]) -> "Glob":
-        exclusions = tuple(Exclusion(place(each.folder), each.lines) for each in self.exclusions)
-        folder, project, root = map(place, (self.folder, self.project, self.root))
+    def moved(self, relocate: Callable[[Path], Path]) -> "Glob":
+        """Return the glob with `relocate` applied to each of its paths."""
+        exclusions = tuple(Exclusion(relocate(each.folder), each.lines) for each in self.exclusions)
+        folder, project, root = map(relocate, (self.folder, self.project, self.root))
         return replace(self, folder=folder, project=project, root=root, exclusions=exclusions)
 
 
-def read_globs(patterns: Sequence[Pattern]) -> list[Glob]:
-    """A `!pattern` takes from the globs before it, or from all of them if it stands before the first."""
-    first = next((at for at, pattern in enumerate(patterns) if not _excludes(pattern)), 0)
+def parse_globs(patterns: Sequence[Pattern]) -> list[Glob]:
+    """Parse patterns. A `!pattern` applies to the globs before it, or to all if it comes first."""
+    first = next((at for at, pattern in enumerate(patterns) if not _is_exclusion(pattern)), 0)
     return [
-        Glob(text, folder, Path.cwd(), root, parts, exclusions_in([*patterns[:first], *patterns[at:]]))
+        Glob(text, folder, root, parts, parse_exclusions([*patterns[:first], *patterns[at:]]))
         for at, (folder, text) in enumerate(patterns)
-        if not _excludes((folder, text))
-        for root, parts in _split(folder, os.path.expanduser(text))
+        if not _is_exclusion((folder, text))
+        for root, parts in _split_root(folder, os.path.expanduser(text))
     ]
 
 
-def mount_glob(source: Path, folder: Path, exclusions: Iterable[Exclusion]) -> Glob:
-    return Glob(str(source), folder, Path.cwd(), source, EVERYTHING, tuple(exclusions), is_mount=True)
-
-
-def exclusions_in(patterns: Iterable[Pattern]) -> tuple[Exclusion, ...]:
+def parse_exclusions(patterns: Iterable[Pattern]) -> tuple[Exclusion, ...]:
     lines: dict[Path, list[str]] = {}
-    for folder, text in filter(_excludes, patterns):
-        lines.setdefault(folder, []).extend(_lines(folder, text))
+    for folder, text in filter(_is_exclusion, patterns):
+        lines.setdefault(folder, []).extend(_gitignore_lines(folder, text))
     return tuple(Exclusion(folder, tuple(each)) for folder, each in lines.items())
 
 
-def _excludes(pattern: Pattern) -> bool:
+def _is_exclusion(pattern: Pattern) -> bool:
     folder, text = pattern
     return text.startswith("!") and not os.path.lexists(folder / text)
 
 
-def _lines(folder: Path, pattern: str) -> list[str]:
+def _gitignore_lines(folder: Path, pattern: str) -> list[str]:
+    """Translate a `!pattern` into lines of a .gitignore in that folder. Raise if it is not valid."""
     text = os.path.expanduser(pattern[1:])
     lines = [re.sub(r"^\./", "/", re.sub(r"^[!#]", r"\\\g<0>", text))]
     lines += [f"/{os.path.relpath(text, folder)}"] if text.startswith("/") else []
@@ -133,10 +128,10 @@ def _lines(folder: Path, pattern: str) -> list[str]:
     raise UsageError(f'the harness pattern "{pattern}" is not valid. Write one such as "!*.log" or "!docs".')
 
 
-def _split(folder: Path, text: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Its fixed part and the rest. Only a ".." after a wildcard gives several."""
+def _split_root(folder: Path, text: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield a pattern's fixed folder and its other parts. Only a ".." after a wildcard gives several."""
     if os.path.isdir(folder / text):
-        yield tidy(folder / text), EVERYTHING
+        yield normalize(folder / text), EVERYTHING
         return
     parts = Path(text).parts
     fixed = next((at for at, part in enumerate(parts) if has_magic(part)), len(parts) - 1)
@@ -145,12 +140,12 @@ def _split(folder: Path, text: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
         fixed = len(parts) - parts[::-1].index("..")
         heads = sorted(glob(os.path.join(*parts[:fixed]), root_dir=folder, recursive=True)) or heads
     rest = (*parts[fixed:], "*") if parts[-1] == "**" else parts[fixed:]
-    for root in dict.fromkeys(tidy(folder / head) for head in heads):
+    for root in dict.fromkeys(normalize(folder / head) for head in heads):
         yield root, rest
 
 
-def tidy(path: Path) -> Path:
-    """Without "..", which after a link is not the folder that the text suggests."""
+def normalize(path: Path) -> Path:
+    """Return the absolute path without "..". Links are resolved only if they change where ".." leads."""
     plain = os.path.abspath(path)
     if ".." in path.parts and os.path.realpath(plain) != os.path.realpath(path):
         return Path(os.path.realpath(path))
@@ -159,18 +154,21 @@ def tidy(path: Path) -> Path:
 
 @cache
 def _with_empty_matches(parts: tuple[str, ...], positions: Positions) -> Positions:
+    """Add the position after each "**", since that can match no folder at all."""
     more = positions | {at + 1 for at in positions if parts[at : at + 1] == ("**",)}
     return positions if more == positions else _with_empty_matches(parts, more)
 
 
 @cache
-def _stepper(parts: tuple[str, ...], positions: Positions) -> Callable[[str], Positions]:
-    """A wildcard passes over litter, unless it reads as litter itself, as *~ does."""
-    nowhere: Positions = frozenset()
+def make_matcher(parts: tuple[str, ...], positions: Positions) -> Callable[[str], Positions]:
+    """Return a function that gives the positions after a name. With len(parts) among them, the glob matched.
+
+    A wildcard skips IGNORED_NAMES, unless it looks like one of them itself, as *~ does.
+    """
     moves = [
         (
             None if part in EVERYTHING else re.compile(fnmatch.translate(part)).match,
-            not has_magic(part) or bool(is_litter(part)),
+            not has_magic(part) or bool(is_ignored(part)),
             _with_empty_matches(parts, frozenset([at if part == "**" else at + 1])),
         )
         for at, part in enumerate(parts)
@@ -178,9 +176,10 @@ def _stepper(parts: tuple[str, ...], positions: Positions) -> Callable[[str], Po
     ]
 
     def step(name: str) -> Positions:
-        reached, is_left_out = nowhere, is_litter(name)
-        for matches, takes_litter, then in moves:
-            if (takes_litter or not is_left_out) and (matches is None or matches(name)):
+        reached: Positions = frozenset()
+        is_left_out = is_ignored(name)
+        for matches, takes_ignored, then in moves:
+            if (takes_ignored or not is_left_out) and (matches is None or matches(name)):
                 reached |= then
         return reached
 

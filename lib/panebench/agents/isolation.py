@@ -1,4 +1,8 @@
-"""The ways in which an agent at a revision could run other files than the revision's."""
+"""Keeps an agent at a git revision from running the working tree's files.
+
+An import hook leads editable Python installs to the revision. Every other way in is refused: each `_find_…`
+function yields a message for each such way that it finds.
+"""
 
 import ast
 import json
@@ -16,13 +20,11 @@ from pathlib import Path
 from shlex import quote
 from urllib.parse import unquote, urlsplit
 
-from panebench.agents.command_files import Python, programs_in
-from panebench.agents.git import real
+from panebench.agents.command_files import Python, find_named_files, find_programs
 from panebench.agents.harness import Harness
-from panebench.agents.implied_files import named_files
 from panebench.agents.profile import Profile
-from panebench.agents.profile_files import Merged, ProfileFile
-from panebench.agents.revisions import PACKAGE, Checkout, Mounts
+from panebench.agents.profile_files import MergedProfile
+from panebench.agents.revisions import PACKAGE, Checkout, Mounts, realpath
 from panebench.errors import UsageError
 from panebench.host import keys
 from panebench.specs.fields import fill
@@ -36,80 +38,86 @@ _SHARED_INSTALL = re.compile(
     r"|npm (?:link|i(?:nstall)? (?:-g|--global) \.))"
 )
 _OWN_PREFIX = re.compile(r"env\b|/bin/|activate|--target|--prefix|--root| -t ")
+_HOOK = Path(__file__).with_name("scripts") / "sitecustomize.py"
+_ASSIGNMENT = re.compile(r"(?<![\w-])PYTHONPATH=")
+_PRINT_PATH = "import sys; print(ascii(sys.path))"
 _USE_HERE = "Use a relative path, or {{here}}."
 
 
 def check_revision(
-    checkout: Checkout, merged: Merged, files: Sequence[ProfileFile], mounts: Sequence[Path], harness: Harness
+    checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path], harness: Harness
 ) -> None:
+    """Raise if the agent could run other files than the revision's, or lacks some of those."""
     if not merged.profile.command:
         raise UsageError('it has no "command", and a live agent runs the files that it was started with.')
-    read = [file.document.path for file in files]
     for cause in chain(
-        _by_path(checkout, merged.profile, read, mounts, harness),
-        _by_text(checkout, merged),
-        _by_build(checkout, merged, mounts),
-        _by_search(checkout, merged),
-        _by_programs(checkout, merged, harness),
-        _needed_holes(checkout, merged.profile, mounts, harness),
+        _find_in_paths(checkout, merged, mounts, harness),
+        _find_in_commands(checkout, merged),
+        _find_in_build(checkout, merged, mounts),
+        _find_in_search_paths(checkout, merged),
+        _find_in_programs(checkout, merged, harness),
+        _find_unfetched(checkout, merged.profile, mounts, harness),
     ):
         raise UsageError(cause)
 
 
 def check_self_contained(checkout: Checkout, harness: Harness) -> None:
-    """A worker gets none of the links by which a checkout reaches what lies around the repository."""
+    """Raise if a harness file is outside the repository, since a cluster's worker would not get it."""
     for path in harness.files:
-        if not (path.is_relative_to(checkout.twin(checkout.top)) or path.is_relative_to(PACKAGE)):
+        if not (path.is_relative_to(checkout.mirror(checkout.top)) or path.is_relative_to(PACKAGE)):
             raise UsageError(
-                f"{checkout.file}@{checkout.revision}: a worker would not find {checkout.original(path)}, "
+                f"{checkout.label}: a worker would not find {checkout.original(path)}, "
                 f"since that path is not under {checkout.top}. Run it without --cluster."
             )
 
 
-def absences(
-    checkout: Checkout, profile: Profile, places: Mapping[str, Path], mounts: Mounts
-) -> Iterator[str]:
-    """Warnings of what it may need, though `harness` does not say so, and the checkout lacks."""
+def warn_of_missing_files(checkout: Checkout, merged: MergedProfile, mounts: Mounts) -> Iterator[str]:
+    """Yield a warning for each file that the checkout lacks and the agent may need, outside `harness`."""
+    profile = merged.profile
     on_host = profile.runs_in == "host"
-    if checkout.holes and (profile.build or on_host):
-        (hole, cause), *others = checkout.holes.items()
+    if checkout.missing and (profile.build or on_host):
+        (first, cause), *others = checkout.missing.items()
         more = f", and {len(others)} more are missing" if others else ""
-        yield f"{checkout.profile}: {hole} {cause}{more}. If the agent needs that, fetch it."
+        yield f"{checkout.profile}: {first} {cause}{more}. If the agent needs that, fetch it."
     if profile.build:
         return
-    theirs = {name: checkout.original(folder) for name, folder in places.items()}
-    folders = theirs.values() if on_host else [checkout.original(source) for source, _ in mounts]
-    named = named_files(profile, theirs, checkout.original(checkout.cwd)) if on_host else ()
+    originals = {name: checkout.original(folder) for name, folder in merged.folders.items()}
+    folders = originals.values() if on_host else [checkout.original(source) for source, _ in mounts]
+    named = find_named_files(profile, originals, checkout.original(checkout.cwd)) if on_host else ()
     for path in dict.fromkeys((*map(Path, named), *(folder / "node_modules" for folder in folders))):
-        if path.exists() and not (place := checkout.place(path)).exists():
+        if path.exists() and not (place := checkout.locate(path)).exists():
             yield f'{checkout.profile}: the revision has no {place}. If it is needed, let "build" make it.'
 
 
-def _by_path(
-    checkout: Checkout, profile: Profile, read: Sequence[Path], mounts: Sequence[Path], harness: Harness
+def _find_in_paths(
+    checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path], harness: Harness
 ) -> Iterator[str]:
-    on_host = profile.runs_in == "host"
+    """Find profile files, mounts, harness files and links that lead into the working tree."""
+    on_host = merged.profile.runs_in == "host"
+    read = [file.document.path for file in merged.files]
     linked = [Path(path) for path, entry in harness.stamps.items() if entry.link and entry.stamp[0]]
     # A file that is no link lies in the working tree only if its folder does.
     folders = map(Path, dict.fromkeys(map(os.path.dirname, harness.stamps)))
-    links = checkout.links if on_host or profile.build else ()
-    for path in (*read, *mounts, *linked, *folders, *links, *[checkout.cwd] * on_host):
-        if checkout.is_live(path) and not path.is_relative_to(PACKAGE):
+    links = checkout.links if on_host or merged.profile.build else ()
+    for path in (*read, *mounts, *linked, *folders, *links, *([checkout.cwd] if on_host else [])):
+        if checkout.is_in_working_tree(path) and not path.is_relative_to(PACKAGE):
             yield f"{path} leads into the working tree, not the revision. Use a relative path or link."
     for source in mounts:
-        if checkout.top.is_relative_to(real(source)):
+        if checkout.top.is_relative_to(realpath(source)):
             yield f"the mount {source} holds the working tree. Mount the repository, or a folder in it."
 
 
-def _by_text(checkout: Checkout, merged: Merged) -> Iterator[str]:
-    """In the container, a full path leads to a mount."""
-    profile, places = merged.profile, {name: str(folder) for name, folder in merged.places.items()}
-    text = f"{profile.build}\n{fill(profile.start_text, places) if profile.runs_in == 'host' else ''}"
-    for path in filter(checkout.is_live, _full_paths(checkout, text)):
+def _find_in_commands(checkout: Checkout, merged: MergedProfile) -> Iterator[str]:
+    """Find full paths of the working tree in what runs on the host. In a container they lead to mounts."""
+    profile = merged.profile
+    on_host = fill(profile.start_text, merged.folder_placeholders) if profile.runs_in == "host" else ""
+    for path in filter(
+        checkout.is_in_working_tree, _list_full_paths(checkout, f"{profile.build}\n{on_host}")
+    ):
         yield f"its profile names {path}, which is the working tree's, not the revision's. {_USE_HERE}"
 
 
-def _full_paths(checkout: Checkout, text: str) -> list[str]:
+def _list_full_paths(checkout: Checkout, text: str) -> list[str]:
     """List the absolute paths in a shell text, but for panebench's own files."""
     text = _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), text)
     unquoted = re.sub(r"""["'\\]""", "", text)
@@ -118,11 +126,12 @@ def _full_paths(checkout: Checkout, text: str) -> list[str]:
     return [path for path in paths if not Path(path).is_relative_to(PACKAGE)]
 
 
-def _by_build(checkout: Checkout, merged: Merged, mounts: Sequence[Path]) -> Iterator[str]:
-    """Outside the repository, it would share its outputs with the working tree's build."""
+def _find_in_build(checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path]) -> Iterator[str]:
+    """Find outputs outside the repository, which the build would share with the working tree's build."""
     if not merged.profile.build:
         return
-    if not checkout.holds(folder := merged.stated_in["build"].folder):
+    folder = merged.stated_in["build"].folder
+    if not checkout.contains(folder):
         yield f'its build runs in {folder}, outside the repository. State "build" in a profile inside it.'
     snippet = merged.profile.build
     shared = _SHARED_INSTALL.search(snippet)
@@ -132,83 +141,80 @@ def _by_build(checkout: Checkout, merged: Merged, mounts: Sequence[Path]) -> Ite
             "Let it install into a folder of the project, such as a new .venv."
         )
     for entry, source in zip(merged.profile.mount, mounts, strict=True):
-        if not (checkout.holds(source) or entry.startswith(("/", "~"))):
+        if not (checkout.contains(source) or entry.startswith(("/", "~"))):
             yield (
                 f"the mount {source} is outside the repository. Build into a folder inside it, "
                 "or give the full path if the build does not make it."
             )
 
 
-def _by_search(checkout: Checkout, merged: Merged) -> Iterator[str]:
+def _find_in_search_paths(checkout: Checkout, merged: MergedProfile) -> Iterator[str]:
+    """Find files of the working tree that the agent would get through PATH, PYTHONPATH or the like."""
     profile = merged.profile
     if profile.runs_in != "host":
         return
     command = "\n".join(profile.commands)
     for word in re.findall(r"(?:^|[;&|(\n]|\bexec |\benv )\s*(?:\w+=\S* +)*([\w.+-]+)(?!\S)", command):
-        if checkout.is_tracked(program := shutil.which(word, path=_search_path(merged)) or ""):
-            yield f"{word} on your PATH is the working tree's {real(program)}. {_USE_HERE}"
-    for name in (name for name in _SEARCH_PATHS if not _sets(profile, name)):
+        program = shutil.which(word, path=_agent_path(merged))
+        if program and checkout.has_own_version(program):
+            yield f"{word} on your PATH is the working tree's {realpath(program)}. {_USE_HERE}"
+    for name in (name for name in _SEARCH_PATHS if not _sets_variable(profile, name)):
         folders = os.environ.get(name, "").split(":")
         packages = ("*", "@*/*") if name == "NODE_PATH" else ()  # where `npm link` leaves its links
         linked = [str(path) for folder in folders for each in packages for path in Path(folder).glob(each)]
-        for path in filter(checkout.is_tracked, (*folders, *linked)):
+        for path in filter(checkout.has_own_version, (*folders, *linked)):
             yield f'your {name} holds {path}, in the working tree. Set it under "env", with {{{{here}}}}.'
 
 
-def _by_programs(checkout: Checkout, merged: Merged, harness: Harness) -> Iterator[str]:
-    """Look into the scripts and the Pythons that its command starts."""
+def _find_in_programs(checkout: Checkout, merged: MergedProfile, harness: Harness) -> Iterator[str]:
+    """Find ways into the working tree in the scripts and the Pythons that the agent's command starts."""
     profile = merged.profile
     if profile.runs_in != "host" or is_builtin(harness):
         return
-    values = {name: str(folder) for name, folder in merged.places.items()} | {"python": sys.executable}
-    command = fill("\n".join(profile.commands), values, quote)
-    for program in dict.fromkeys(programs_in(command, checkout.cwd, _search_path(merged))):
+    command = fill(
+        "\n".join(profile.commands), merged.folder_placeholders | {"python": sys.executable}, quote
+    )
+    for program in dict.fromkeys(find_programs(command, checkout.cwd, _agent_path(merged))):
         if isinstance(program, Python):
-            yield from leaks_of(checkout, *program, has_own_path=_sets(profile, "PYTHONPATH"))
+            yield from _find_in_python(checkout, *program, has_own_path=_sets_variable(profile, "PYTHONPATH"))
             continue
-        for path in filter(checkout.is_tracked, _full_paths(checkout, program.text)):
+        for path in filter(checkout.has_own_version, _list_full_paths(checkout, program.text)):
             yield f"the script {program.path} names {path}, which is the working tree's. {_USE_HERE}"
 
 
 def is_builtin(harness: Harness) -> bool:
-    """Whether it runs panebench as it is installed, even where that is an editable install of the project."""
+    """Return whether the agent runs panebench's own code, which is the installed one at every revision."""
     return any(glob.root.is_relative_to(PACKAGE) for glob in harness.globs)
 
 
-def _sets(profile: Profile, variable: str) -> bool:
+def _sets_variable(profile: Profile, variable: str) -> bool:
     return variable in profile.env or any(f"{variable}=" in command for command in profile.commands)
 
 
-def _search_path(merged: Merged) -> str:
+def _agent_path(merged: MergedProfile) -> str:
     """Return the PATH that the agent gets."""
     inherited = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
-    places = {name: str(folder) for name, folder in merged.places.items()}
-    return fill(merged.profile.env.get("PATH", inherited), places)
+    return fill(merged.profile.env.get("PATH", inherited), merged.folder_placeholders)
 
 
-def _needed_holes(
+def _find_unfetched(
     checkout: Checkout, profile: Profile, mounts: Sequence[Path], harness: Harness
 ) -> Iterator[str]:
-    """The submodules and LFS files that we could not give, and that are among the agent's files."""
+    """Find the submodules and LFS files that the checkout lacks, and that are among the agent's files."""
     roots = [glob.root for glob in harness.globs]
     copied = [source.path for source in sources_of(profile.files)]
-    spellings = {*harness.stamps, *harness.marks} if checkout.holes else ()
-    named = {real(path) for path in spellings}
-    for path, cause in checkout.holes.items():
-        if path in named or any(real(each).is_relative_to(path) for each in (*roots, *mounts)):
+    spellings = {*harness.stamps, *harness.marks} if checkout.missing else ()
+    named = {realpath(path) for path in spellings}
+    for path, cause in checkout.missing.items():
+        if path in named or any(realpath(each).is_relative_to(path) for each in (*roots, *mounts)):
             yield f'{path} {cause}. Fetch it, or leave it out with "!".'
         elif any(map(path.is_relative_to, copied)):
             yield f'{path} {cause}, and "files" copies it. Fetch it.'
 
 
-_HOOK = Path(__file__).with_name("scripts") / "sitecustomize.py"
-_ASSIGNMENT = re.compile(r"(?<![\w-])PYTHONPATH=")
-_PRINT_PATH = "import sys; print(ascii(sys.path))"
-
-
 def write_hook(checkout: Checkout) -> None:
     """Write the module that leads a Python from the working tree's modules to the revision's."""
-    listing = checkout.repository.listing()
+    listing = checkout.repository.list_files()
     names = (name for name in (*listing.tracked, *listing.untracked) if name.endswith(".py"))
     modules = [Path(name) for name in names if "/site-packages/" not in name]
     own = {str(checkout.top / path) for module in modules for path in (module, *module.parents)}
@@ -224,32 +230,35 @@ def pythonpath_with_hook(checkout: Checkout, variables: Mapping[str, str]) -> di
     return {"PYTHONPATH": ":".join(filter(None, (str(_hook_folder(checkout)), rest)))}
 
 
-def hooked_profile(checkout: Checkout, profile: Profile) -> Profile:
+def profile_with_hook(checkout: Checkout, profile: Profile) -> Profile:
     """Return the profile with the hook on its PYTHONPATH, also where a command sets that variable."""
 
-    def hooked(command: str | None) -> str | None:
+    def add_hook(command: str | None) -> str | None:
         assignment = f"PYTHONPATH={quote(str(_hook_folder(checkout)))}:"
         return command and _ASSIGNMENT.sub(lambda _: assignment, command)
 
     env = profile.env | pythonpath_with_hook(checkout, profile.env)
-    asks = profile.approval
-    approval = asks and asks.model_copy(update={"command": hooked(asks.command)})
-    return profile.model_copy(update={"env": env, "command": hooked(profile.command), "approval": approval})
+    approval = profile.approval and profile.approval.model_copy(
+        update={"command": add_hook(profile.approval.command)}
+    )
+    return profile.model_copy(update={"env": env, "command": add_hook(profile.command), "approval": approval})
 
 
 def _hook_folder(checkout: Checkout) -> Path:
     return checkout.root.with_name("python")
 
 
-def leaks_of(checkout: Checkout, python: str, options: str, *, has_own_path: bool) -> Iterator[str]:
-    """Describe each install in that Python that the hook cannot lead to the revision.
+def _find_in_python(checkout: Checkout, python: str, options: str, *, has_own_path: bool) -> Iterator[str]:
+    """Find the installs in that Python that the hook cannot lead to the revision.
 
     `options` are its one-letter options. With `has_own_path`, the profile sets PYTHONPATH.
     """
-    path = _sys_path(python, "-I" if "I" in options else "-E")
-    installs = {folder: is_link for folder, is_link in _local_installs(path) if checkout.is_tracked(folder)}
+    path = _query_sys_path(python, "-I" if "I" in options else "-E")
+    installs = {
+        folder: is_link for folder, is_link in _local_installs(path) if checkout.has_own_version(folder)
+    }
     isolating = next((letter for letter in options if letter in "EI"), "")
-    is_editable = any(installs.values()) or any(map(checkout.is_tracked, path))
+    is_editable = any(installs.values()) or any(map(checkout.has_own_version, path))
     if isolating and is_editable:
         yield (
             f"{python} has an editable install of the working tree, and with -{isolating} it cannot be led "
@@ -264,7 +273,7 @@ def leaks_of(checkout: Checkout, python: str, options: str, *, has_own_path: boo
 
 
 @cache
-def _sys_path(python: str, option: str) -> list[str]:
+def _query_sys_path(python: str, option: str) -> list[str]:
     """Ask a Python for its sys.path. One that cannot tell cannot start the agent either."""
     with suppress(OSError, ValueError, SyntaxError, IndexError, subprocess.TimeoutExpired):
         done = subprocess.run(

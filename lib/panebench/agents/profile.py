@@ -1,4 +1,4 @@
-"""An agent's profile: how to start it, and how to read its screen."""
+"""The fields and placeholders of an agent's profile: how to start it, and how to read its screen."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -61,7 +61,9 @@ _KEY = re.compile(
 )
 
 
-def _known(*extra: str) -> AfterValidator:
+def _check_placeholders(*extra: str) -> AfterValidator:
+    """Return a validator that refuses any placeholder but PLACEHOLDERS and `extra`."""
+
     def check(text: object) -> object:
         known = (*PLACEHOLDERS, *extra)
         for name in PLACEHOLDER.findall(text) if isinstance(text, str) else ():
@@ -73,7 +75,7 @@ def _known(*extra: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _regex(expression: str) -> str:
+def _check_regex(expression: str) -> str:
     if not expression:
         raise ValueError("an empty pattern matches every screen")
     try:
@@ -83,14 +85,14 @@ def _regex(expression: str) -> str:
     return expression
 
 
-def _volatile(expression: str) -> str:
-    pattern = re.compile(_regex(expression))
+def _check_volatile(expression: str) -> str:
+    pattern = re.compile(_check_regex(expression))
     if pattern.groups > 1 or pattern.fullmatch(""):
         raise ValueError("it must match some text, and may have one group, around the part that differs")
     return expression
 
 
-def _keys(value: Any) -> Any:
+def _parse_keys(value: Any) -> Any:
     keys = value.split() if isinstance(value, str) else value
     for key in keys if isinstance(keys, list) else ():
         if isinstance(key, str) and not _KEY.fullmatch(key):
@@ -98,42 +100,42 @@ def _keys(value: Any) -> Any:
     return keys
 
 
-def _lowered(value: Any) -> Any:
+def _lowercase(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-def _variable(name: str) -> str:
+def _check_variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("it is not the name of an environment variable")
     return name
 
 
-def _name(name: str) -> str:
+def _check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.+-]{0,63}", name):  # it becomes part of file names, and of lists with commas
         raise ValueError("a name is up to 64 letters, digits and . _ + -, and starts with a letter or digit")
     return name
 
 
-def _build(snippet: str) -> str:
+def _check_build(snippet: str) -> str:
     for name in PLACEHOLDER.findall(snippet):
         if name in PLACEHOLDERS and name != "here":
             raise ValueError(f"one build serves every trial, so it has no {{{{{name}}}}}, only {{{{here}}}}")
     return snippet.rstrip("\n") if snippet.strip() else ""  # `x` and `|` with x are the same snippet
 
 
-def _portable(path: str) -> str:
+def _check_portable(path: str) -> str:
     if path and not re.fullmatch(r"/opt(/\w[\w.+@-]*)+/?", path, re.ASCII):
         raise ValueError("it must be a folder under /opt, such as /opt/mine, with no space, colon or comma")
     return path.rstrip("/")
 
 
-def _idle_or_extends(schema: dict[str, Any]) -> None:
+def _require_idle_or_extends(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
 
 
-Template = Annotated[Text, _known()]
-Regex = Annotated[str, _known(MODEL_CUT), AfterValidator(_regex)]
-Keys = Annotated[tuple[str, ...], BeforeValidator(_keys), one_or_many(SCALAR)]
+Template = Annotated[Text, _check_placeholders()]
+Regex = Annotated[str, _check_placeholders(MODEL_CUT), AfterValidator(_check_regex)]
+Keys = Annotated[tuple[str, ...], BeforeValidator(_parse_keys), one_or_many(SCALAR)]
 
 
 class Pattern(Strict):
@@ -143,7 +145,7 @@ class Pattern(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _bare(cls, value: Any) -> Any:
+    def _accept_plain_text(cls, value: Any) -> Any:
         if isinstance(value, list):
             raise ValueError("YAML reads [ … ] as a list. Put the pattern in single quotes")
         return {"match": value} if isinstance(value, str) else value
@@ -153,12 +155,13 @@ class Pattern(Strict):
         return {"anyOf": [{"type": "string"}, handler(schema)]}
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _require_match_or_title(self) -> Self:
         if (self.match is None) == (self.title is None) or (self.title and self.last):
             raise ValueError("give match, perhaps with last, or else title")
         return self
 
     def bind(self, values: Mapping[str, str]) -> screen.Pattern:
+        """Compile the pattern with these values for its placeholders."""
         return screen.Pattern(
             compile_pattern(self.match or self.title or "", values), self.last, self.title is not None
         )
@@ -180,25 +183,26 @@ class Approval(Pattern):
 
 
 class Profile(Strict):
-    model_config = ConfigDict(json_schema_extra=_idle_or_extends)
+    model_config = ConfigDict(json_schema_extra=_require_idle_or_extends)
 
     extends: Text = Field("", description="A shipped profile's name, or a file, whose fields these replace.")
-    name: Annotated[Text, AfterValidator(_name)] = Field(
+    name: Annotated[Text, AfterValidator(_check_name)] = Field(
         "", description="The agent's name in results. Default: the file's stem."
     )
     command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
-    runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowered)] = "container"
-    env: dict[Annotated[str, AfterValidator(_variable)], Annotated[Text, _known(*CONTEXT_PLACEHOLDERS)]] = (
-        Field({})
-    )
-    files: dict[Template, Annotated[Content, _known(*CONTEXT_PLACEHOLDERS)] | None] = Field(
+    runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowercase)] = "container"
+    env: dict[
+        Annotated[str, AfterValidator(_check_variable)],
+        Annotated[Text, _check_placeholders(*CONTEXT_PLACEHOLDERS)],
+    ] = Field({})
+    files: dict[Template, Annotated[Content, _check_placeholders(*CONTEXT_PLACEHOLDERS)] | None] = Field(
         {}, description="Files to place over the task's: by path, text, {from: PATH}, or null to remove one."
     )
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
-    portable: Annotated[Text, AfterValidator(_portable)] = Field(
+    portable: Annotated[Text, AfterValidator(_check_portable)] = Field(
         "", description="A folder under /opt with all that install makes, to mount into any task's image."
     )
-    build: Annotated[Text, AfterValidator(_build)] = Field(
+    build: Annotated[Text, AfterValidator(_check_build)] = Field(
         "", description="A snippet that builds the agent, on the host in this file's folder."
     )
     mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(
@@ -209,11 +213,11 @@ class Profile(Strict):
     )
     version: Text = Field("", description="The version of the agent that install gives.")
     api: Annotated[
-        Literal["chat", "responses", "messages", "gemini", "ollama"] | None, BeforeValidator(_lowered)
+        Literal["chat", "responses", "messages", "gemini", "ollama"] | None, BeforeValidator(_lowercase)
     ] = Field(None, description="The model API that the agent speaks, to check params before any trial.")
     min_context: int = Field(0, ge=0, description="The shortest context that it can work in, in tokens.")
     process: Regex | None = Field(None, description="Matches the live agent's command line.")
-    send: Annotated[Text, _known("prompt")] = "{{prompt}}"
+    send: Annotated[Text, _check_placeholders("prompt")] = "{{prompt}}"
     submit: Keys = Field(("Enter",), min_length=1)
     resubmit: bool = Field(True, description="With input: repeat a submit that has shown no effect.")
     clear: Keys = Field(("BSpace",), min_length=1, description="Repeated until the input box is empty.")
@@ -226,10 +230,14 @@ class Profile(Strict):
     summary: Pattern | None = Field(None, description="The text to show as the summary.")
     errors: Annotated[tuple[Error, ...], BeforeValidator(as_list)] = ()
     dialogs: Annotated[tuple[Dialog, ...], BeforeValidator(as_list)] = ()
-    approval: Approval | None = Field(None, description="How the agent asks for permission.")
-    labels: dict[str, Annotated[str, AfterValidator(_regex)]] = Field({}, description="More failure labels.")
+    approval: Approval | None = Field(None, description="How the agent approval for permission.")
+    labels: dict[str, Annotated[str, AfterValidator(_check_regex)]] = Field(
+        {}, description="More failure labels."
+    )
     volatile: Annotated[
-        tuple[Annotated[str, AfterValidator(_volatile)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
+        tuple[Annotated[str, AfterValidator(_check_volatile)], ...],
+        BeforeValidator(as_list),
+        one_or_many(SCALAR),
     ] = Field((), description="Patterns for text in a request that differs between equal runs.")
     reset: Template = Field("", description="Text that clears an attached agent's context.")
     interrupt: Keys = Field((), description="Keys that end its turn.")
@@ -243,34 +251,39 @@ class Profile(Strict):
 
     @property
     def uses_gateway(self) -> bool:
-        """Whether a launch tells it the gateway's address."""
+        """Return whether a launch tells the agent the gateway's address."""
         return "url" in PLACEHOLDER.findall(self.start_text)
 
     @property
+    def starts_in_cwd(self) -> bool:
+        """Return whether the agent starts in our working directory, and not among its own `files`."""
+        return self.runs_in == "host" and not self.files
+
+    @property
     def has_approval_command(self) -> bool:
-        """Whether it asks for permission only when it is started so."""
+        """Whether it approval for permission only when it is started so."""
         return bool(self.approval and self.approval.command)
 
     @property
     def adds_to_portable(self) -> bool:
-        """Whether it places or mounts something in that folder, which is read-only where it is shared."""
+        """Return whether it places or mounts something in the `portable` folder, which is read-only."""
         paths = [*self.files, *(entry.partition(":")[2] for entry in self.mount)]
         return any(f"{path}/".startswith(f"{self.portable}/") for path in paths)
 
     def for_task(self, *, approves: bool) -> Self:
-        """As it is launched. With its questions switched off, nothing on its screen is one."""
+        """Return the profile with its `approval.command` as the command, or else with no `approval`."""
         if not (self.approval and self.has_approval_command):
             return self
         return self.model_copy(update={"command": self.approval.command} if approves else {"approval": None})
 
     @property
     def start_text(self) -> str:
-        """All the text by which a launched agent can be told a path."""
+        """Return the text of its commands, variables and files, by which an agent can be told a path."""
         texts = [content for content in self.files.values() if isinstance(content, str)]
         return "\n".join([*self.commands, *self.env.values(), *texts])
 
-    def conflicts(self) -> Iterator[tuple[str, str]]:
-        """Each field that cannot work as it stands, with the cause."""
+    def find_conflicts(self) -> Iterator[tuple[str, str]]:
+        """Yield each field that cannot work together with the others, and the cause."""
         if "prompt" not in PLACEHOLDER.findall(self.send):
             yield "send", "send must hold {{prompt}}."
         if self.input and self.input.bind({}).regex.groups != 1:
@@ -283,7 +296,7 @@ class Profile(Strict):
         if self.portable and self.adds_to_portable:
             yield "portable", f"{self.portable} is read-only, so files and mount can put nothing there."
         if self.approval and self.approval.command is not None and not self.approval.command.strip():
-            yield "approval", "its command is empty. Write one, or remove it if the agent always asks."
+            yield "approval", "its command is empty. Write one, or remove it if the agent always approval."
         if self.build and not self.command:
             yield "build", "build needs a command, since an attached agent is never built."
         if self.build and not self.harness:
@@ -299,20 +312,24 @@ class Profile(Strict):
             yield from (("files", f"in files, {clash}.") for clash in find_clashes(self.files))
 
     def rules(self, values: Mapping[str, str]) -> screen.ScreenRules:
-        def bound(pattern: Pattern | None) -> screen.Pattern | None:
+        """Compile the rules for reading the agent's screen, with these values for the placeholders."""
+
+        def bind(pattern: Pattern | None) -> screen.Pattern | None:
             return pattern.bind(values) if pattern else None
 
-        asks = self.approval
+        approval = self.approval
         return screen.ScreenRules(
             idle=self.idle.bind(values),
-            busy=bound(self.busy),
-            input=bound(self.input),
-            online=bound(self.online),
-            done=bound(self.done),
-            summary=bound(self.summary),
+            busy=bind(self.busy),
+            input=bind(self.input),
+            online=bind(self.online),
+            done=bind(self.done),
+            summary=bind(self.summary),
             errors=tuple(screen.Fault(e.bind(values), fill(e.hint, values), e.fatal) for e in self.errors),
             dialogs=tuple(screen.Dialog(dialog.bind(values), dialog.keys) for dialog in self.dialogs),
-            approval=screen.Approval(asks.bind(values), asks.allow, asks.deny) if asks else None,
+            approval=screen.Approval(approval.bind(values), approval.allow, approval.deny)
+            if approval
+            else None,
             submit=self.submit,
             resubmit=self.resubmit,
             clear=self.clear,

@@ -1,7 +1,7 @@
-"""Merges a profile's files into one profile, and remembers the folder that each path belongs to."""
+"""Reads a profile's file and those that it extends, checks each as it was typed, and merges them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,15 @@ from panebench.specs.yaml_document import Document, Node, read_document
 from panebench.specs.yaml_validation import has_value, validate_fields
 
 SHIPPED = Path(os.path.abspath(__file__)).parent / "profiles"
+_MERGED = ("env", "files")
+_WITH_PATHS = ("harness", "build", "mount")
+_NOT_FILLED = (*_WITH_PATHS, "install", "labels", "version", "name", "extends")
 _NULLS = ("null", "Null", "NULL", "~")
 
 
 @dataclass(frozen=True)
 class ProfileFile:
-    """One file alone. Only the fields that it states mean anything in `profile`."""
+    """One file of a profile, before merging. Only the fields that it states mean anything in `profile`."""
 
     document: Document
     fields: Mapping[str, Node]
@@ -31,8 +34,44 @@ class ProfileFile:
     def folder(self) -> Path:
         return Path(os.path.abspath(self.document.path.parent))
 
-    def problem(self, field: str, cause: str) -> str:
-        return f"{self.document.location(_start(self.fields[field]))}: {cause}"
+    def format_problem(self, field: str, cause: str) -> str:
+        """Return the cause, after the file and line of that field."""
+        return f"{self.document.location(_key_offset(self.fields[field]))}: {cause}"
+
+
+@dataclass(frozen=True)
+class MergedProfile:
+    """A profile with all that it extends. It remembers the file, and so the folder, of each field."""
+
+    profile: Profile
+    files: Sequence[ProfileFile]  # its own, then those that it extends
+    over: Sequence[ProfileFile]  # a side's additions
+    stated_in: Mapping[str, ProfileFile]  # for each field, the nearest file that has it
+    folders: Mapping[str, Path]  # for {{here}}, and for {{here_1}} and so on if there are more
+    path_folders: tuple[Path, ...]  # those that its paths are relative to, if there are several
+
+    @property
+    def folder_placeholders(self) -> dict[str, str]:
+        return {name: str(folder) for name, folder in self.folders.items()}
+
+    @property
+    def harness_folder(self) -> Path:
+        """Return the folder that `harness` is relative to."""
+        return self.stated_in["harness"].folder if self.profile.harness else self.folders["here"]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(warning for file in self.files for warning in file.document.warnings)
+
+    def layout(self, original: Callable[[Path], Path]) -> tuple[str, ...]:
+        """Return the relative paths between its folders in the working tree, which `original` leads to."""
+        start = original(next((folder for folder in self.path_folders if folder != SHIPPED), SHIPPED))
+        return tuple(
+            "" if one == SHIPPED else os.path.relpath(original(one), start) for one in self.path_folders
+        )
+
+    def error(self, field: str, cause: str) -> UsageError:
+        return UsageError(self.stated_in[field].format_problem(field, cause))
 
 
 def shipped_names() -> list[str]:
@@ -40,7 +79,7 @@ def shipped_names() -> list[str]:
 
 
 def find_profile(reference: str, folder: Path = Path()) -> Path:
-    """A shipped profile by its name, or any by its path from `folder`."""
+    """Return the path of a profile, given a shipped one's name or a path from `folder`."""
     names = shipped_names()
     path = SHIPPED / f"{reference}.yaml" if reference in names else folder / os.path.expanduser(reference)
     if os.path.isfile(path):
@@ -52,18 +91,18 @@ def find_profile(reference: str, folder: Path = Path()) -> Path:
     raise UsageError(f'"{reference}" is neither a profile that ships nor a file.{hint}')
 
 
-def read_files(path: Path) -> list[ProfileFile]:
-    """The file, then the one that it extends, and so on."""
+def read_profile_files(path: Path) -> list[ProfileFile]:
+    """Read and check a file, then the one that it extends, and so on."""
     documents = [read_document(path)]
-    while base := _base(documents):
+    while base := _find_extended(documents):
         documents.append(read_document(base))
-    fields = [_fields(document) for document in documents]
+    fields = [_top_fields(document) for document in documents]
     idle = next((stated["idle"] for stated in fields if "idle" in stated), None)
     files = []
     for document, stated in zip(documents, fields, strict=True):
         # One file of them all has to state `idle`: the nearest that names it, or else the first.
-        owes_idle = stated.get("idle") is idle if idle else document is documents[0]
-        if profile := _validated(document, stated, {} if owes_idle else {"idle": "unused"}):
+        needs_idle = stated.get("idle") is idle if idle else document is documents[0]
+        if profile := _validate(document, stated, {} if needs_idle else {"idle": "unused"}):
             files.append(ProfileFile(document, stated, profile))
     if problems := [problem for document in documents for problem in document.problems]:
         raise UsageError("\n".join(problems))
@@ -71,50 +110,51 @@ def read_files(path: Path) -> list[ProfileFile]:
 
 
 def read_layer(document: Document, fields: Mapping[str, Node], what: str) -> ProfileFile | None:
-    """Fields of a profile that stand in another kind of file. Its problems are added to the document."""
+    """Read fields of a profile that stand in a sides file. Their problems are added to the document."""
     fields = {name: node for name, node in fields.items() if has_value(node)}
-    profile = _validated(document, fields, {"idle": "unused"}, what) if fields else None
+    profile = _validate(document, fields, {"idle": "unused"}, what) if fields else None
     return ProfileFile(document, fields, profile) if profile else None
 
 
-def _base(documents: list[Document]) -> Path | None:
-    """The file that the last of them extends."""
+def _find_extended(documents: list[Document]) -> Path | None:
+    """Return the path of the file that the last document extends, if it extends one."""
     document = documents[-1]
-    node = _fields(document).get("extends")
+    node = _top_fields(document).get("extends")
     if node is None or not has_value(node):
         return None
     if not isinstance(node.value, str):
-        raise document.fatal_error(_start(node), '"extends" takes one name or file.')
+        raise document.fatal_error(_key_offset(node), '"extends" takes one name or file.')
     try:
         path = find_profile(node.value, document.path.parent)
     except UsageError as error:
-        raise document.fatal_error(_start(node), f'"extends": {error}') from None
+        raise document.fatal_error(_key_offset(node), f'"extends": {error}') from None
     if ".." in path.parts:  # after a link, ".." is not the folder that the text suggests
-        real, tidy = path.parent.resolve(), Path(os.path.normpath(path.parent))
-        path = (tidy if tidy.resolve() == real else real) / path.name
+        real, plain = path.parent.resolve(), Path(os.path.normpath(path.parent))
+        path = (plain if plain.resolve() == real else real) / path.name
     for number, earlier in enumerate(documents):
         if earlier.path.samefile(path):
             circle = " extends ".join(str(each.path) for each in (*documents[number:], earlier))
             raise document.fatal_error(
-                _start(node), f'"extends" goes in a circle: {circle}. Remove one of them.'
+                _key_offset(node), f'"extends" goes in a circle: {circle}. Remove one of them.'
             )
     return path
 
 
-def _fields(document: Document) -> dict[str, Node]:
+def _top_fields(document: Document) -> dict[str, Node]:
     fields = document.root.value
     if not isinstance(fields, dict):
         raise document.fatal_error(document.root.start, 'a profile needs fields, "idle:" at least.')
     return {name: node for name, node in fields.items() if not name.startswith("x-")}
 
 
-def _start(node: Node) -> int:
+def _key_offset(node: Node) -> int:
     return node.start if node.key_start is None else node.key_start
 
 
-def _validated(
+def _validate(
     document: Document, fields: Mapping[str, Node], defaults: Mapping[str, str], what: str = "this profile"
 ) -> Profile | None:
+    """Turn one file's fields into a profile and check its snippets. Problems are added to the document."""
     profile = validate_fields(document, document.root, fields, Profile, KINDS, what, defaults)
     snippets = {name: fields.get(name) for name in ("install", "build", "command")}
     if "approval" in fields and isinstance(approval := fields["approval"].value, dict):
@@ -122,7 +162,7 @@ def _validated(
     with document.within_time_limit():
         for name, node in snippets.items():
             if node and isinstance(text := node.value, str) and profile:
-                start = _start(node)
+                start = _key_offset(node)
                 if name == "command" and not text.strip():  # else we would type into the user's live pane
                     document.add_problem(
                         start, '"command" is empty. Write one, or remove the field to attach.'
@@ -141,63 +181,49 @@ def _with_removals(profile: Profile, files: Node) -> Profile:
     return profile.model_copy(update={"files": profile.files | dict.fromkeys(removed)})
 
 
-_MERGED = ("env", "files")
-_WITH_PATHS = ("harness", "build", "mount")
-_NOT_FILLED = (*_WITH_PATHS, "install", "labels", "version", "name", "extends")
-
-
-@dataclass(frozen=True)
-class Merged:
-    profile: Profile
-    stated_in: Mapping[str, ProfileFile]  # for each field, the nearest file that has it
-    places: Mapping[str, Path]  # the folder for {{here}}, and for {{here_1}} and so on if there are more
-    layout: tuple[str, ...]  # how those folders lie to each other, if there are several
-
-    def failure(self, field: str, cause: str) -> UsageError:
-        return UsageError(self.stated_in[field].problem(field, cause))
-
-
-def merge(own: Sequence[ProfileFile], over: Sequence[ProfileFile] = ()) -> Merged:
-    """The first file wins. Paths of one folder give just the profile that one file there would give.
-
-    `over` are a side's additions, which come before the profile's own files.
-    """
+def load_profile(path: Path, over: Sequence[ProfileFile] = ()) -> MergedProfile:
+    """Read a profile and merge it with those that it extends. A side's additions, in `over`, come first."""
+    own = read_profile_files(path)
     files = [*over, *own]
     stated_in = {name: file for file in reversed(files) for name in file.fields}
-    parts = list(_parts(files, stated_in))
+    parts = list(_effective_values(files, stated_in))
     with_paths = [stated_in[name] for name, value, _ in parts if name in _WITH_PATHS and value]
-    with_here = [file for name, value, file in parts if name not in _NOT_FILLED and _has_here(value)]
+    with_here = [file for name, value, file in parts if name not in _NOT_FILLED and _uses_here(value)]
     folders = list(dict.fromkeys(file.folder for file in (*with_paths, *with_here))) or [own[0].folder]
     names = {folder: f"here_{number}" if number else "here" for number, folder in enumerate(folders)}
     values: dict[str, Any] = {name: {} for name in _MERGED}
     for name, value, file in parts:
         if name not in _NOT_FILLED and names.get(file.folder, "here") != "here":
-            value = _renamed(value, names[file.folder])
+            value = _rename_here(value, names[file.folder])
         values[name] = values[name] | value if name in _MERGED else value
-    if _has_foreign_approval(files, stated_in):
+    if _is_approval_outdated(files, stated_in):
         del values["approval"]
     profile = own[0].profile.model_copy(update=values)
-    if _has_foreign_portable(profile, files, stated_in):
+    if _is_portable_outdated(profile, files, stated_in):
         profile = profile.model_copy(update={"portable": ""})
-    if problems := [*_conflicts(profile, files), *_version_conflicts(files)]:
+    if problems := [*_locate_conflicts(profile, files), *_find_version_conflict(files)]:
         raise UsageError("\n".join(problems))
-    places = {name: folder for folder, name in names.items()}
-    layout = _layout([*folders, *(file.folder for file in with_paths)]) if len(folders) > 1 else ()
-    return Merged(profile, stated_in, places, layout)
+    by_name = {name: folder for folder, name in names.items()}
+    path_folders = (*folders, *(file.folder for file in with_paths)) if len(folders) > 1 else ()
+    return MergedProfile(profile, own, over, stated_in, by_name, path_folders)
 
 
-def _has_foreign_approval(files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]) -> bool:
-    """Whether an inherited `approval.command` would start the other file's agent in place of this one's."""
-    starter, asker = stated_in.get("command"), stated_in.get("approval")
-    if not (starter and starter.profile.command and asker and asker.profile.approval):
+def _is_approval_outdated(files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]) -> bool:
+    """Return whether an inherited `approval.command` would start another agent than `command` does."""
+    command_file, approval_file = stated_in.get("command"), stated_in.get("approval")
+    if not (
+        command_file and command_file.profile.command and approval_file and approval_file.profile.approval
+    ):
         return False
-    return bool(asker.profile.approval.command) and files.index(starter) < files.index(asker)
+    return bool(approval_file.profile.approval.command) and files.index(command_file) < files.index(
+        approval_file
+    )
 
 
-def _has_foreign_portable(
+def _is_portable_outdated(
     profile: Profile, files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]
 ) -> bool:
-    """Whether an inherited `portable` no longer holds: a nearer file installs, or adds to the folder."""
+    """Return whether an inherited `portable` is void, since a nearer file installs or adds to it."""
     if not profile.portable:
         return False
     nearer = files[: files.index(stated_in["portable"])]
@@ -205,10 +231,10 @@ def _has_foreign_portable(
     return any("install" in file.fields for file in nearer) or any(one.adds_to_portable for one in adding)
 
 
-def _parts(
+def _effective_values(
     files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]
 ) -> Iterator[tuple[str, Any, ProfileFile]]:
-    """Each value that is not replaced, with its field and its file."""
+    """Yield the field, value and file of each value that no nearer file replaces."""
     for name in dict.fromkeys((*_WITH_PATHS, *Profile.model_fields)):
         if name in _MERGED:
             owners = {key: file for file in reversed(files) for key in getattr(file.profile, name)}
@@ -218,19 +244,19 @@ def _parts(
             yield name, getattr(stated_in[name].profile, name), stated_in[name]
 
 
-def _conflicts(profile: Profile, files: Sequence[ProfileFile]) -> Iterator[str]:
-    """Each at the nearest file whose own value causes it, or else at the nearest that has the field."""
-    for name, cause in profile.conflicts():
+def _locate_conflicts(profile: Profile, files: Sequence[ProfileFile]) -> Iterator[str]:
+    """Yield each conflict, at the nearest file whose value causes it, or else that has the field."""
+    for name, cause in profile.find_conflicts():
         for file in files:
             alone = profile.model_copy(update={name: getattr(file.profile, name)})
-            if name in file.fields and (name, cause) in alone.conflicts():
-                yield file.problem(name, cause)
+            if name in file.fields and (name, cause) in alone.find_conflicts():
+                yield file.format_problem(name, cause)
                 break
         else:
-            yield next(file for file in files if name in file.fields).problem(name, cause)
+            yield next(file for file in files if name in file.fields).format_problem(name, cause)
 
 
-def _version_conflicts(files: Sequence[ProfileFile]) -> Iterator[str]:
+def _find_version_conflict(files: Sequence[ProfileFile]) -> Iterator[str]:
     """Report a `version` that differs from the one for which the effective `install` was written."""
     installer = next((file for file in files if "install" in file.fields), None)
     if not (installer and installer.profile.install):
@@ -239,7 +265,7 @@ def _version_conflicts(files: Sequence[ProfileFile]) -> Iterator[str]:
     claimed = next((file for file in files[:at] if "version" in file.fields), None)
     installed = next((file.profile.version for file in files[at:] if "version" in file.fields), "")
     if claimed and claimed.profile.version not in ("", installed):
-        yield claimed.problem(
+        yield claimed.format_problem(
             "version",
             f'"version" is only a label: the "install" of {installer.document.path.name} would still install '
             f'{installed or "the same agent"}. Add an "install" for {claimed.profile.version}, '
@@ -247,25 +273,19 @@ def _version_conflicts(files: Sequence[ProfileFile]) -> Iterator[str]:
         )
 
 
-def _has_here(value: Any) -> bool:
-    return bool(_renamed(value, "elsewhere") != value)
+def _uses_here(value: Any) -> bool:
+    return bool(_rename_here(value, "elsewhere") != value)
 
 
-def _renamed(value: Any, name: str) -> Any:
-    """The value with another placeholder in place of each {{here}}."""
+def _rename_here(value: Any, name: str) -> Any:
+    """Return the value with the placeholder `name` in place of each {{here}}."""
     if isinstance(value, str):
         return PLACEHOLDER.sub(lambda match: f"{{{{{name}}}}}" if match[1] == "here" else match[0], value)
     if isinstance(value, tuple):
-        return tuple(_renamed(item, name) for item in value)
+        return tuple(_rename_here(item, name) for item in value)
     if isinstance(value, dict):
-        return {_renamed(key, name): _renamed(item, name) for key, item in value.items()}
+        return {_rename_here(key, name): _rename_here(item, name) for key, item in value.items()}
     if isinstance(value, BaseModel):
         stated = {field: getattr(value, field) for field in value.model_fields_set}
-        return value.model_copy(update=_renamed(stated, name))
+        return value.model_copy(update=_rename_here(stated, name))
     return value
-
-
-def _layout(folders: Sequence[Path]) -> tuple[str, ...]:
-    """Relative, so that moving a project changes no key."""
-    start = next(folder for folder in folders if folder != SHIPPED)
-    return tuple("" if folder == SHIPPED else os.path.relpath(folder, start) for folder in folders)

@@ -1,268 +1,262 @@
-"""`FILE@REV`: where an agent's files are read, in the working tree or in a checkout of a git revision."""
+"""Finds an agent's files in the working tree or, for `FILE@REV`, in a temporary checkout of a git revision.
 
-import dataclasses
+A checkout mirrors absolute paths under its root, so that `..` leads where it did. Around the repository it
+has links to the real files.
+"""
+
 import os
+import shutil
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from panebench.agents.git import (
-    Commit,
-    GitError,
-    Listing,
-    Repository,
-    empty,
-    real,
-    surround,
-    twin,
-    write_commit,
-)
-from panebench.agents.globs import Glob, tidy
-from panebench.agents.harness import Harness, files_hash
+from panebench.agents.git import Commit, GitError, Listing, Repository
+from panebench.agents.globs import Glob, normalize
+from panebench.agents.harness import Harness
 from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership
 
-__all__ = ["Checkout", "Commit", "Tree", "checked_out", "commits_between", "split_reference"]
-
 Mounts = Sequence[tuple[Path, str]]
 
 PACKAGE = SHIPPED.parents[1]
-_ENDINGS = (".yaml", ".yml", ".json")
+_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def split_reference(reference: str) -> tuple[str, str | None]:
-    """The profile, and its revision if it has one. Both may hold an @."""
+    """Split FILE@REV into the file and the revision, or None if it names none. Both may hold an @."""
     if os.path.isfile(os.path.expanduser(reference)):
         return reference, None
     splits = [
-        (reference[:at], reference[at + 1 :]) for at, sign in enumerate(reference) if at and sign == "@"
+        (reference[:at], reference[at + 1 :]) for at in range(1, len(reference)) if reference[at] == "@"
     ]
     likely = [
         *(split for split in splits if os.path.isfile(os.path.expanduser(split[0]))),
-        *(split for split in splits if split[0].endswith(_ENDINGS)),
-        *(() if reference.endswith(_ENDINGS) else splits),
+        *(split for split in splits if split[0].endswith(_SUFFIXES)),
+        *(() if reference.endswith(_SUFFIXES) else splits),
     ]
     return likely[0] if likely else (reference, None)
 
 
 def commits_between(reference: str, good: str, bad: str) -> list[Commit]:
-    """Those of the profile's repository, from `good` to `bad` with both, along first parents where it can."""
-    return Repository.containing(_profile_path(split_reference(reference)[0])).line(good, bad)
+    """List the commits of the profile's repository from `good` to `bad`, with both."""
+    return Repository.containing(_profile_path(split_reference(reference)[0])).commits_between(good, bad)
 
 
 def _profile_path(file: str) -> Path:
     if file in shipped_names():
         raise UsageError(f'"{file}" ships with panebench, so it has no revisions. Name a file of yours.')
-    return tidy(Path(os.path.expanduser(file)).absolute())
+    return normalize(Path(os.path.expanduser(file)).absolute())
 
 
-@dataclass(frozen=True, eq=False)
+def realpath(path: Path | str) -> Path:
+    """Resolve links. Unlike `Path.resolve`, this does not raise on a loop."""
+    return Path(os.path.realpath(path))
+
+
 class Tree:
-    """The working tree, where each path is what it says."""
+    """The working tree, where an agent's files are at the paths that its profile gives."""
 
-    cwd: Path
+    prefix = ""  # what a checkout's paths have before those of the working tree
+
+    def __init__(self, cwd: Path) -> None:
+        self.cwd = cwd
 
     def original(self, path: Path) -> Path:
-        """The path that one of ours stands for."""
+        """Return the working tree's path that a path of this tree stands for."""
         return path
 
-    def place(self, path: Path) -> Path:
-        """Where the agent has it."""
+    def mirror(self, path: Path) -> Path:
+        """Return this tree's path that stands for a path of the working tree."""
         return path
 
-    def both(self, paths: Sequence[Path]) -> Sequence[Path]:
-        """With any that stand for them."""
-        return paths
+    def locate(self, path: Path) -> Path:
+        """Return where the agent finds a path: its mirror if it is in the repository, else the original."""
+        return path
 
-    def pattern(self, text: str) -> str:
+    def locate_pattern(self, text: str) -> str:
+        """Rewrite a harness pattern that names the repository by its full path, to name this tree."""
         return text
 
-    def make_cwd(self) -> None:
-        """For an agent that starts there."""
+    def with_mirrors(self, paths: Sequence[Path]) -> list[Path]:
+        return list(dict.fromkeys([*paths, *map(self.mirror, paths)]))
 
-    def listing(self, folder: Path) -> Listing | None:
+    def make_cwd(self) -> None:
+        """Create the working directory, for an agent that starts there."""
+
+    def list_repository(self, folder: Path) -> Listing | None:
         """List the files of the folder's repository, or return None if git tracks nothing in that folder."""
         try:
             repository = Repository.containing(folder / "any")
         except UsageError:
             return None
-        return repository.listing() if repository.tracked_files(f":(literal){real(folder)}") else None
+        return repository.list_files() if repository.tracked_files(f":(literal){realpath(folder)}") else None
 
-    def harness(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
+    def scan(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
+        """Scan this tree's files that the globs match."""
         return Harness.scan(globs, skipped)
 
-    def files_hash(self, harness: Harness, folder: Path, mounts: Mounts, *, starts_here: bool) -> str:
-        return files_hash(harness, folder, mounts, starts_here=starts_here)
 
-
-@dataclass(frozen=True, eq=False)
 class Checkout(Tree):
-    """It serves one agent, so nothing that another wrote is in it. It is removed with the last reference."""
+    """The files of a commit, written under `root`. Each agent has its own, so no other writes into it."""
 
-    file: str  # these two as they were typed
-    revision: str
-    commit: str
-    time: float  # of the commit
-    repository: Repository
-    root: Path
-    profile: Path
-    links: tuple[Path, ...]
-    holes: Mapping[Path, str]  # what git could not give, with the cause
-    private: tuple[Path, ...]  # the run's suite and store
+    def __init__(self, file: str, revision: str, root: Path, private: Sequence[Path]) -> None:
+        self.label = f"{file}@{revision}"
+        self.revision = revision
+        self.root = root
+        self.prefix = str(root)
+        self.private = tuple(private)  # the run's suite and store
+        super().__init__(self.mirror(Path.cwd()))
+        path = _profile_path(file)
+        self.profile = self.mirror(path)
+        self.repository = Repository.containing(path)
+        self.top = self.repository.top  # of the working tree
+        self.commit = self.repository.resolve(revision)
+        try:
+            self.links, self.missing = self.repository.write(
+                self.commit, self.mirror(self.top), root.with_name("index")
+            )
+            self._link_surroundings((self.top.parent, Path.cwd(), path.parent))
+        except GitError as error:
+            raise UsageError(f"commit {self.commit[:12]} cannot be checked out. {error}") from None
+        except OSError as error:
+            raise RigError(f"{self.label} cannot be checked out in {root}: {error.strerror}.") from None
+        if not os.path.isfile(self.profile):
+            name = os.path.relpath(realpath(path.parent) / path.name, self.top)
+            raise UsageError(f"commit {self.commit[:12]} of {self.top} has no file {name}.")
+        self.time = self.repository.commit_time(self.commit)
 
-    @property
-    def top(self) -> Path:
-        """The root of the working tree."""
-        return self.repository.top
+    def _link_surroundings(self, starts: Sequence[Path]) -> None:
+        """Mirror the folders on the way to `starts`, with links to all else that they hold.
+
+        So a relative path that leaves the repository finds what it always did, and one that leads into it
+        finds the checkout.
+        """
+        ways = {realpath(folder) for start in starts for folder in (start, *start.parents)}
+        folders = {each for way in ways if not way.is_relative_to(self.top) for each in (way, *way.parents)}
+        left_out = {*map(str, folders), str(self.top), *map(os.path.realpath, self.private)}
+        for folder in folders:
+            mirror_path(folder, self.root).mkdir(parents=True, exist_ok=True)
+            with (
+                suppress(PermissionError, FileNotFoundError, NotADirectoryError),
+                os.scandir(folder) as entries,
+            ):
+                for entry in entries:
+                    if entry.name == ".git" or entry.path in left_out:
+                        continue
+                    end = realpath(entry.path) if entry.is_symlink() else None
+                    is_mirrored = end and (end in folders or end.is_relative_to(self.top))
+                    os.symlink(
+                        mirror_path(end, self.root) if end and is_mirrored else entry.path,
+                        f"{self.root}{entry.path}",
+                    )
 
     def original(self, path: Path) -> Path:
         return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
-    def twin(self, path: Path) -> Path:
-        return twin(self.original(path), self.root)
+    def mirror(self, path: Path) -> Path:
+        return mirror_path(self.original(path), self.root)
 
-    def place(self, path: Path) -> Path:
-        """In the checkout if it is the repository's, and else where it is."""
-        if path.is_relative_to(PACKAGE):  # a shipped profile's, though it be installed in the project
+    def locate(self, path: Path) -> Path:
+        if path.is_relative_to(PACKAGE):  # a shipped profile's, even if panebench is installed in the project
             return path
-        is_inside = self.original(path).is_relative_to(self.top) or self.holds(self.twin(path))
-        return self.twin(path) if is_inside else self.original(path)
+        is_inside = self.original(path).is_relative_to(self.top) or self.contains(self.mirror(path))
+        return self.mirror(path) if is_inside else self.original(path)
 
-    def holds(self, path: Path) -> bool:
-        return real(path).is_relative_to(self.twin(self.top))
-
-    def is_live(self, path: Path | str) -> bool:
-        """Whether it leads into the working tree."""
-        end = real(path)
-        return end.is_relative_to(self.top) and not end.is_relative_to(self.root)
-
-    def is_tracked(self, path: str) -> bool:
-        """Whether a full path leads to something in the working tree of which the revision has its own.
-
-        What the revision lacks, such as an interpreter in .venv, is the same for every side.
-        """
-        return os.path.isabs(path) and self.is_live(path) and self.twin(real(path)).exists()
-
-    def both(self, paths: Sequence[Path]) -> Sequence[Path]:
-        return [*paths, *map(self.twin, paths)]
-
-    def pattern(self, text: str) -> str:
-        """One that names the repository by its full path means the revision too."""
-        sign = "!" * text.startswith("!")
+    def locate_pattern(self, text: str) -> str:
+        sign = "!" if text.startswith("!") else ""
         full = os.path.expanduser(text.removeprefix(sign))
-        is_ours = os.path.isabs(full) and self.place(Path(full)).is_relative_to(self.root)
-        return f"{sign}{self.root}{full}" if is_ours else text
+        is_inside = os.path.isabs(full) and self.locate(Path(full)).is_relative_to(self.root)
+        return f"{sign}{self.root}{full}" if is_inside else text
 
     def make_cwd(self) -> None:
-        if self.holds(self.cwd) and not os.path.lexists(self.cwd):
+        if self.contains(self.cwd) and not os.path.lexists(self.cwd):
             self.cwd.mkdir(parents=True)
 
-    def listing(self, folder: Path) -> Listing | None:
-        if not self.holds(folder):
-            return super().listing(folder)
-        top = self.twin(self.top)
+    def list_repository(self, folder: Path) -> Listing | None:
+        if not self.contains(folder):
+            return super().list_repository(folder)
+        top = self.mirror(self.top)
         files = (path for path in top.rglob("*") if path.is_symlink() or not path.is_dir())
         return Listing(top, [str(path.relative_to(top)) for path in files], [])
 
-    def harness(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
-        placed = [
-            glob.moved(self.twin if self.place(glob.root).is_relative_to(self.root) else self.original)
+    def scan(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
+        located = [
+            glob.moved(self.mirror if self.locate(glob.root).is_relative_to(self.root) else self.original)
             for glob in globs
         ]
-        return Harness.scan(placed, list(dict.fromkeys(self.both(skipped))), lasts=False)
+        return Harness(located, self.with_mirrors(skipped))
 
-    def files_hash(self, harness: Harness, folder: Path, mounts: Mounts, *, starts_here: bool) -> str:
-        """Under the working tree's paths, so that equal files give its hash."""
-        root = str(self.root)
-        original = dataclasses.replace(
-            harness,
-            globs=tuple(glob.moved(self.original) for glob in harness.globs),
-            stamps={path.removeprefix(root): entry for path, entry in harness.stamps.items()},
-            contents={path.removeprefix(root): content for path, content in harness.contents.items()},
-        )
-        mounts = [(self.original(source), target) for source, target in mounts]
-        return files_hash(original, self.original(folder), mounts, starts_here=starts_here)
+    def contains(self, path: Path) -> bool:
+        """Return whether the path leads to the commit's own files."""
+        return realpath(path).is_relative_to(self.mirror(self.top))
 
-    def layout(self, layout: Sequence[str], folders: Iterable[Path]) -> tuple[str, ...]:
-        """How a profile's folders lie to each other in the working tree."""
-        start = next((folder for folder in folders if folder != SHIPPED), SHIPPED)
-        ends = [self.original(Path(os.path.normpath(start / way))) for way in layout]
-        return tuple(
-            way and os.path.relpath(end, self.original(start)) for way, end in zip(layout, ends, strict=True)
-        )
+    def is_in_working_tree(self, path: Path | str) -> bool:
+        end = realpath(path)
+        return end.is_relative_to(self.top) and not end.is_relative_to(self.root)
+
+    def has_own_version(self, path: str) -> bool:
+        """Return whether a full path leads to something in the working tree that the revision also has.
+
+        What the revision lacks, such as an interpreter in .venv, is the same for every side.
+        """
+        return os.path.isabs(path) and self.is_in_working_tree(path) and self.mirror(realpath(path)).exists()
+
+    def _private_mirrors(self) -> list[Path]:
+        """List the revision's own versions of the run's suite and store."""
+        return [realpath(path) for path in map(self.mirror, self.private) if self.contains(path)]
 
     def masks(self, mounts: Mounts) -> tuple[str, ...]:
+        """Return the container's paths at which these mounts would show the revision's suite and store."""
         return tuple(
-            f"{target}/{path.relative_to(real(source))}"
+            f"{target}/{path.relative_to(realpath(source))}"
             for source, target in mounts
-            for path in (real(self.twin(path)) for path in self.private)
-            if self.holds(path) and path.is_relative_to(real(source))
+            for path in self._private_mirrors()
+            if path.is_relative_to(realpath(source))
         )
 
-    def hide(self, needed: Sequence[Path | str]) -> None:
-        """Empty the revision's suite and store, unless the agent's own files are among them."""
-        real_folder, links = cache(os.path.realpath), set(map(str, self.links))
+    def empty_private(self, needed: Sequence[Path | str]) -> None:
+        """Empty the revision's suite and store, unless they hold one of the paths that the agent needs."""
+        real_folder = cache(os.path.realpath)
+        links = set(map(str, self.links))
         ends = [f"{real_folder(folder)}/{name}" for folder, name in map(os.path.split, map(str, needed))]
         ends += [os.path.realpath(end) for end in ends if end in links]
-        for path in (real(self.twin(path)) for path in self.private):
-            is_needed = any(f"{end}/".startswith(f"{path}/") for end in ends)
-            if self.holds(path) and path.exists() and not is_needed:
-                empty(path)
+        for path in self._private_mirrors():
+            if any(f"{end}/".startswith(f"{path}/") for end in ends):
+                continue
+            if path.is_dir():  # the folder itself stays, as one does that is masked in a container
+                shutil.rmtree(path)
+                path.mkdir()
+            elif path.exists():
+                path.unlink()
 
-    def shown(self, text: str) -> str:
-        """With the user's names for our paths."""
-        text = text.replace(f" {os.path.relpath(self.root)}/", f" {self.root}/")
-        text = text.replace(f"{self.profile}:", f"{self.file}@{self.revision}:")
-        return text.replace(f"{self.cwd}/", "").replace(f"{self.root}/", "/")
+    def with_user_paths(self, message: str) -> str:
+        """Replace the checkout's paths in a message with those that the user knows."""
+        message = message.replace(f" {os.path.relpath(self.root)}/", f" {self.root}/")
+        message = message.replace(f"{self.profile}:", f"{self.label}:")
+        return message.replace(f"{self.cwd}/", "").replace(f"{self.root}/", "/")
+
+
+def mirror_path(path: Path, root: Path) -> Path:
+    """Return an absolute path, with its whole length, under another root."""
+    return root / path.relative_to(path.anchor)
 
 
 @contextmanager
 def checked_out(file: str, revision: str, private: Sequence[Path]) -> Iterator[Checkout]:
-    """It outlives the block, unless that fails. Then the error names the revision."""
+    """Check a revision out. It is removed with its last reference, or at once if the block fails."""
     label = f"{file}@{revision}"
     folder = ownership.new_folder()
     checkout = None
     try:
-        checkout = _write(file, revision, real(folder) / "files", private)
+        checkout = Checkout(file, revision, realpath(folder) / "files", private)
         yield checkout
     except BaseException as error:
         ownership.remove_tree(folder)
         if not isinstance(error, UsageError):
             raise
-        text = checkout.shown(str(error)) if checkout else str(error)
+        text = checkout.with_user_paths(str(error)) if checkout else str(error)
         raise UsageError(text if text.startswith(label) else f"{label}: {text}") from None
     weakref.finalize(checkout, ownership.remove_tree, folder)
-
-
-def _write(file: str, revision: str, root: Path, private: Sequence[Path]) -> Checkout:
-    path, cwd = _profile_path(file), Path.cwd()
-    repository = Repository.containing(path)
-    commit = repository.resolve(revision)
-    try:
-        links, holes = write_commit(repository, commit, root)
-        surround(repository.top, (cwd, path.parent), root, private)
-    except GitError as error:
-        raise UsageError(f"commit {commit[:12]} cannot be checked out. {error}") from None
-    except OSError as error:
-        raise RigError(f"{file}@{revision} cannot be checked out in {root}: {error.strerror}.") from None
-    if not os.path.isfile(profile := twin(path, root)):
-        name = os.path.relpath(real(path.parent) / path.name, repository.top)
-        raise UsageError(f"commit {commit[:12]} of {repository.top} has no file {name}.")
-    time = repository.time_of(commit)
-    return Checkout(
-        twin(cwd, root),
-        file,
-        revision,
-        commit,
-        time,
-        repository,
-        root,
-        profile,
-        tuple(links),
-        holes,
-        tuple(private),
-    )

@@ -1,4 +1,4 @@
-"""Finds what a glob names on disk. It opens no file."""
+"""Walks the disk for the files, links and folders that a glob matches. It opens no file."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from panebench.agents.globs import Glob, Positions
+from panebench.agents.globs import Glob, Positions, make_matcher
 from panebench.host.file_hashes import Stamp, file_stamp
 
 Mark = tuple[int, int]  # ctime and inode
@@ -22,7 +22,7 @@ class Link(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A file, a link, a special file, or a folder of which no other entry tells."""
+    """A file, a link, a special file, or a folder that is empty or has an unusual mode."""
 
     name: str  # from the fixed part of its glob down
     stamp: Stamp  # for a link, of what it leads to
@@ -38,11 +38,12 @@ class Entry(NamedTuple):
 
     @property
     def changed(self) -> int:
-        """ctime, because `mv` and `cp -p` keep an old mtime."""
+        """Return its ctime, since `mv` and `cp -p` keep an old mtime."""
         return max(self.stamp[1], self.link.changed if self.link else 0)
 
 
-def mark_of(path: str) -> Mark:
+def read_mark(path: str) -> Mark:
+    """Return the ctime and inode of a path, which differ after any change to it."""
     try:
         info = os.stat(path)
     except OSError:
@@ -50,12 +51,12 @@ def mark_of(path: str) -> Mark:
     return info.st_ctime_ns, info.st_ino
 
 
-def _bare(mode: int) -> Stamp:
+def _mode_stamp(mode: int) -> Stamp:
     return mode, 0, 0, 0, 0, 0
 
 
-def significant(mode: int) -> int:
-    """Without the bits that differ between two clones, by the umask or by a folder's group."""
+def significant_mode(mode: int) -> int:
+    """Return a mode without the bits that differ between two clones, by the umask or a folder's group."""
     return mode & ~(0o2022 if stat.S_ISDIR(mode) else 0o022)
 
 
@@ -68,22 +69,26 @@ class _Folder(NamedTuple):
 
 
 class Walk:
-    """Each folder is walked once, under its own name if it has one, so links cannot lead in circles."""
+    """The matches of one glob. Each folder is walked only once, so links cannot lead in circles."""
 
     def __init__(self, glob: Glob, skipped: Iterable[Path], known: Container[str] = ()) -> None:
-        """`known` are files that need no second look."""
+        """Walk the glob's root, except for `skipped`. `known` are files that an earlier walk has found."""
         self.entries: dict[str, Entry] = {}
         self.doubts: list[tuple[str, str]] = []  # each path that we could not look into, and why
         self.marks: dict[str, Mark] = {}  # of the folders and links, which decide what is found
         self._glob, self._known = glob, known
-        self._skipped = tuple(_slashed(os.path.realpath(path)) for path in skipped)
+        self._skipped = tuple(_with_slash(os.path.realpath(path)) for path in skipped)
         self._walked: dict[tuple[str, Positions], str] = {}
         self._links: deque[tuple[str, Entry, Positions]] = deque()
-        self._root = _slashed(os.path.realpath(glob.root))
+        self._root = _with_slash(os.path.realpath(glob.root))
         if not self._root.startswith(self._skipped):
-            self._walk(_Folder(_slashed(str(glob.root)), self._root, "", glob.start))
+            self._walk(_Folder(_with_slash(str(glob.root)), self._root, "", glob.start))
         while self._links:
-            self._follow(*self._links.popleft())
+            self._follow_link(*self._links.popleft())
+
+    @property
+    def has_file(self) -> bool:
+        return any(entry.is_file for entry in self.entries.values())
 
     def _walk(self, top: _Folder) -> None:
         folders = [top]
@@ -91,73 +96,87 @@ class Walk:
             folder = folders.pop()
             if self._walked.setdefault((folder.real, folder.positions), folder.name) == folder.name:
                 try:
-                    folders += self._look_into(folder)
+                    folders += self._scan_folder(folder)
                 except OSError as error:
-                    self._note(error)
+                    self._note_error(error)
 
-    def _look_into(self, folder: _Folder) -> list[_Folder]:
-        """Adds its entries, and gives the folders below it."""
-        glob, end, below, is_empty = self._glob, len(self._glob.parts), [], True
-        self.marks[folder.path] = mark_of(folder.path)
-        step = glob.stepper(folder.positions)
-        ours = {path[len(folder.real) : -1] for path in self._skipped if path.startswith(folder.real)}
+    def _scan_folder(self, folder: _Folder) -> list[_Folder]:
+        """Add the folder's matches to `entries`, and return its subfolders that may hold more."""
+        glob = self._glob
+        end = len(glob.parts)
+        below = []
+        is_empty = True
+        self.marks[folder.path] = read_mark(folder.path)
+        match = make_matcher(glob.parts, folder.positions)
+        skipped_names = {
+            path[len(folder.real) : -1] for path in self._skipped if path.startswith(folder.real)
+        }
         exclusions = [
-            (each.spec.match_file, _slashed(os.path.relpath(folder.path, each.folder)).removeprefix("./"))
+            (each.spec.match_file, _with_slash(os.path.relpath(folder.path, each.folder)).removeprefix("./"))
             for each in glob.exclusions
         ]
-        for name in sorted(
-            glob.listed_in(folder.name) or glob.names(folder.positions) or os.listdir(folder.path)
-        ):
+        names = glob.allowed_names(folder.name) or glob.literal_names(folder.positions)
+        for name in sorted(names or os.listdir(folder.path)):
             path = folder.path + name
             if path in self._known:
                 is_empty = False
                 continue
-            if name in ours or not (positions := step(name)):
+            if name in skipped_names or not (positions := match(name)):
                 continue
             try:
                 info = os.lstat(path)
             except OSError as error:
-                self._note(error)
+                self._note_error(error)
                 continue
             is_folder = stat.S_ISDIR(info.st_mode)
-            if exclusions and any(has(f"{above}{name}{'/' * is_folder}") for has, above in exclusions):
+            spelling = f"{name}/" if is_folder else name
+            if exclusions and any(excludes(above + spelling) for excludes, above in exclusions):
                 continue
             is_empty = False
             if is_folder:
-                mode = info.st_mode if glob.takes_folders and end in positions else None
+                mode = info.st_mode if glob.matches_folders and end in positions else None
                 if min(positions) < end:
                     below.append(
-                        _Folder(f"{path}/", f"{folder.real}{name}/", f"{folder.name}{name}/", positions, mode)
+                        _Folder(f"{path}/", folder.real + spelling, folder.name + spelling, positions, mode)
                     )
             elif stat.S_ISLNK(info.st_mode):
                 self._add_link(path, folder.name + name, info, positions)
             elif end in positions:
                 self.entries[path] = Entry(folder.name + name, file_stamp(info))
         # We make the folders above the store ourselves, and that must change no key.
-        if folder.mode and not ours and (is_empty or significant(folder.mode) != stat.S_IFDIR | 0o755):
-            self.entries[folder.path[:-1]] = Entry(folder.name, _bare(folder.mode))
+        if (
+            folder.mode
+            and not skipped_names
+            and (is_empty or significant_mode(folder.mode) != stat.S_IFDIR | 0o755)
+        ):
+            self.entries[folder.path[:-1]] = Entry(folder.name, _mode_stamp(folder.mode))
         return below
 
     def _add_link(self, path: str, name: str, info: os.stat_result, positions: Positions) -> None:
-        self.marks[path] = mark_of(path)
-        text, stamp, end = os.readlink(path), _bare(0), len(self._glob.parts)
-        if f"{text}/".startswith(here := _slashed(str(self._glob.folder))):
+        """Add a link to `entries`, or queue it if it leads to a folder that may hold more matches."""
+        self.marks[path] = read_mark(path)
+        text = os.readlink(path)
+        here = _with_slash(str(self._glob.folder))
+        if f"{text}/".startswith(here):
             text = f"\0{text[len(here) :]}"  # where the project lies does not count
+        stamp = _mode_stamp(0)
         try:
             stamp = stamp if self._glob.is_mount else file_stamp(os.stat(path))
         except OSError as error:
-            self._note(error)
+            self._note_error(error)
         entry = Entry(name, stamp, Link(text, info.st_ctime_ns))
+        end = len(self._glob.parts)
         if entry.is_folder and min(positions) < end:
             self._links.append((path, entry, positions))
         elif end in positions:
             self.entries[path] = entry
 
-    def _follow(self, path: str, entry: Entry, positions: Positions) -> None:
-        real, name = _slashed(os.path.realpath(path)), f"{entry.name}/"
+    def _follow_link(self, path: str, entry: Entry, positions: Positions) -> None:
+        """Walk the folder that a link leads to, and record under which name that folder was walked."""
+        real, name = _with_slash(os.path.realpath(path)), f"{entry.name}/"
         if real.startswith(self._skipped):
             name = ""
-        elif "**" in self._glob.parts and self._is_far_above(real):
+        elif "**" in self._glob.parts and self._is_above_project(real):
             self.doubts.append((path, "is a link to a folder above the project"))
         else:
             self._walk(_Folder(f"{path}/", real, name, positions))
@@ -165,15 +184,16 @@ class Walk:
         assert entry.link
         self.entries[path] = entry._replace(link=entry.link._replace(folder=name))
 
-    def _is_far_above(self, real: str) -> bool:
-        """Such a circle may span the whole disk."""
-        below = (self._root, _slashed(os.path.realpath(self._glob.project)))
+    def _is_above_project(self, real: str) -> bool:
+        """Return whether a folder is above both the glob's root and the project. It may be the whole disk."""
+        below = (self._root, _with_slash(os.path.realpath(self._glob.project)))
         return all(path.startswith(real) and path != real for path in below)
 
-    def _note(self, error: OSError) -> None:
+    def _note_error(self, error: OSError) -> None:
+        """Record a doubt, unless the error only says that nothing is there."""
         if error.errno not in _ABSENT:
             self.doubts.append((error.filename, "cannot be read"))
 
 
-def _slashed(path: str) -> str:
+def _with_slash(path: str) -> str:
     return os.path.join(path, "")

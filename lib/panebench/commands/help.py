@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import panebench
-from panebench.agents.agent import SHIPPED, read_profile, shipped_names
+from panebench.agents.profile_files import SHIPPED, load_profile, shipped_names
 from panebench.commands.args import Args
 from panebench.commands.parsing import make_parser
 from panebench.commands.registry import COMMANDS
@@ -37,7 +37,7 @@ def agents(_: Args) -> int:
     """Print the agent profiles that ship with panebench."""
     print(f"{'agent':<18}{'version tried':<15}how it runs")
     for name in shipped_names():
-        profile = read_profile(SHIPPED / f"{name}.yaml")[0]
+        profile = load_profile(SHIPPED / f"{name}.yaml").profile
         how = f"launched {'on the host' if profile.runs_in == 'host' else 'in the container'}"
         version = profile.version or (panebench.__version__ if profile.harness else "none")
         print(f"{name:<18}{version:<15}{how if profile.command else 'attached'}")

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from panebench.agents.agent import Agent, load_agent
-from panebench.agents.implied_files import RunFiles
+from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError

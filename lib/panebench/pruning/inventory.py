@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panebench.agents.git import Repository
-from panebench.agents.implied_files import STORE_FOLDERS
+from panebench.agents.harness import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
 from panebench.results import attempt
 from panebench.results.files import DATED, read_record, split_reference

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from panebench.agents.harness import Stamps
 from panebench.agents.profile import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
@@ -64,7 +65,7 @@ class AttachedSession:
         self._open_turn = open_turn
         self._unanswered = False  # a prompt that we gave up on may yet get its closing message
         self._overrun: tuple[Driver, Turn] | None = None
-        self._stamps = self._agent.harness.stamps
+        self._stamps: Stamps = self._agent.harness.stamps
         self.shared_context = not self._agent.profile.reset
         self._take(plan.trials[0])
 

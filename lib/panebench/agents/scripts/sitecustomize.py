@@ -20,7 +20,7 @@ with open(os.path.join(_HERE, "paths"), "rb") as _file:
     _TOP, _ROOT, *_OWN = os.fsdecode(_file.read()).split("\0")
 
 
-def _in_revision(path: str) -> str | None:
+def _path_in_revision(path: str) -> str | None:
     """Return the checkout's path for one of the working tree's. A library in its .venv has none."""
     end = os.path.realpath(path)
     if not f"{end}/".startswith(f"{_TOP}/") or end.startswith(f"{_ROOT}/"):
@@ -36,6 +36,8 @@ class _NamespacePath(List[str]):  # noqa: UP006
 
 
 class _Redirect:
+    """An import finder that swaps each module of the working tree for the revision's."""
+
     @classmethod
     def find_spec(
         cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -44,24 +46,24 @@ class _Redirect:
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if not spec:
             return None
-        twin = _in_revision(spec.origin) if spec.has_location and spec.origin else None
-        if twin and os.path.exists(twin):
-            return spec_from_file_location(name, twin)
+        mirror = _path_in_revision(spec.origin) if spec.has_location and spec.origin else None
+        if mirror and os.path.exists(mirror):
+            return spec_from_file_location(name, mirror)
         folders = list(spec.submodule_search_locations or ())
-        if twin or (not spec.has_location and any(map(_in_revision, folders))):
-            return _package(name, folders)
+        if mirror or (not spec.has_location and any(map(_path_in_revision, folders))):
+            return _package_spec(name, folders)
         return spec
 
 
-def _package(name: str, folders: list[str]) -> ModuleSpec | None:
+def _package_spec(name: str, folders: list[str]) -> ModuleSpec | None:
     """Return the revision's package for these folders. Either tree may lack its __init__.py."""
     kept = _NamespacePath()
     for folder in folders:
-        twin = _in_revision(folder)
-        if twin and os.path.exists(f"{twin}/__init__.py"):
-            return spec_from_file_location(name, f"{twin}/__init__.py")
-        if (not twin or os.path.isdir(twin)) and (twin or folder) not in kept:
-            kept.append(twin or folder)
+        mirror = _path_in_revision(folder)
+        if mirror and os.path.exists(f"{mirror}/__init__.py"):
+            return spec_from_file_location(name, f"{mirror}/__init__.py")
+        if (not mirror or os.path.isdir(mirror)) and (mirror or folder) not in kept:
+            kept.append(mirror or folder)
     if not any(map(os.path.isdir, kept)):
         raise ModuleNotFoundError(f"No module named {name!r} at this git revision", name=name)
     spec = ModuleSpec(name, None, is_package=True)
@@ -69,14 +71,14 @@ def _package(name: str, folders: list[str]) -> ModuleSpec | None:
     return spec
 
 
-def _run_the_hidden_one() -> None:
+def _run_shadowed_sitecustomize() -> None:
     """Run the sitecustomize module that Python would have found without this one."""
     spec = PathFinder.find_spec(__name__, [entry for entry in sys.path if entry != _HERE])
     if spec and spec.loader:
         spec.loader.exec_module(module_from_spec(spec))
 
 
-# The working tree's folder stays behind its twin, since it may hold the package's metadata.
-sys.path[:] = [each for entry in sys.path for each in (_in_revision(entry), entry) if each]
-_run_the_hidden_one()
+# The working tree's folder stays behind its mirror, since it may hold the package's metadata.
+sys.path[:] = [each for entry in sys.path for each in (_path_in_revision(entry), entry) if each]
+_run_shadowed_sitecustomize()
 sys.meta_path.insert(0, _Redirect)
