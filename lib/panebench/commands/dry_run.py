@@ -19,6 +19,7 @@ from panebench.reports.amounts import format_estimate
 from panebench.run.executors import check_request
 from panebench.run.progress import describe_run
 from panebench.run.regrader import Regrader
+from panebench.run.schedulers import one_per_key
 from panebench.text import counted, one_line
 
 
@@ -35,7 +36,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
     trials = [trial for trial in results.plan.trials if trial.task.id not in chosen.ignored]
     lacking = [trial for trial in trials if trial.key not in results.rows]
     regraded = list(filter(regrader.can_regrade, lacking))
-    attempted = list({t.key or id(t): t for t in reversed(lacking) if not regrader.can_regrade(t)}.values())
+    attempted = one_per_key(trial for trial in lacking if not regrader.can_regrade(trial))
     check_request(results.plan.request, attempted)
     print_matrix(listing, listed, None if args.decide else results)
     if args.decide:

@@ -30,22 +30,23 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
             sys.exit(UsageError.exit_code)
 
     def load_tasks(self, cmd: Any, pos_args: Sequence[str]) -> list[Any]:
+        """Return the project's own tasks. For a command that is not ours, add a placeholder for each spec."""
         self.cmd_names = list(DOIT_COMMANDS)
         if isinstance(cmd, LoadCommand):
             return list(super().load_tasks(cmd, pos_args))
         with record_spec_calls() as calls:
             own = super().load_tasks(cmd, pos_args)
         try:
-            call = parse("list", [], command_settings(self.config, self.load_doit_config(), "list"))
-            assert isinstance(call, SuiteArgs)
-            specs = load_suite(call.suite).tasks if calls else ()
+            args = parse("list", [], command_settings(self.config, self.load_doit_config(), "list"))
+            assert isinstance(args, SuiteArgs)
+            specs = load_suite(args.suite).tasks if calls else ()
         except UsageError as error:
             raise InvalidDodoFile(str(error)) from None
         return [*own, *placeholder_tasks(spec_task_names(specs, {task.name for task in own}).values())]
 
 
 class Command(DoitCommand):  # type: ignore[misc]
-    """Stands for each of our commands. doit gives a word that it does not know to `run`, and so to us."""
+    """The doit command behind each of ours. doit gives a word that it does not know to `run`, so to us."""
 
     doc_purpose = "with panebench's specs: see `doit help`"
 
@@ -53,10 +54,10 @@ class Command(DoitCommand):  # type: ignore[misc]
         super().__init__(**settings)
         self._loader, self._commands = task_loader, cmds
 
-    def _open(self, opening: LoadOptions) -> Project:
-        """doit takes a comment after a value for a part of it, so we read its file again."""
-        return Project(self._loader, with_doit_cfg(self.config, Path()), self._commands, opening)
+    def _load_project(self, options: LoadOptions) -> Project:
+        """Load the project. doit.cfg is read again, since doit keeps a comment as part of a value."""
+        return Project(self._loader, with_doit_cfg(self.config, Path()), self._commands, options)
 
     def parse_execute(self, _arguments: Sequence[str]) -> int:
-        """doit has taken words out of its arguments by now, so we start from the whole command line."""
-        return exit_code_of(lambda: start(sys.argv[1:], self._open, tasks_first=True))
+        """Run our command from the whole command line, since doit has dropped words from `_arguments`."""
+        return exit_code_of(lambda: start(sys.argv[1:], self._load_project, tasks_first=True))

@@ -1,5 +1,10 @@
-"""Sets up and starts a run's executor, which launches agents, types into a live one, or uses a cluster."""
+"""Sets up, starts and checks a run's executor, which makes the attempts.
 
+There are three: one launches each agent on this machine, one types into a live agent, and one uses a cluster.
+"""
+
+import dataclasses
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -17,16 +22,20 @@ from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.pruning.dead_runs import remove_dead_runs
-from panebench.results.record import Row
-from panebench.results.store import Finished, Store
+from panebench.results.record import Ending
+from panebench.results.store import FINDINGS, Finished, Store
 from panebench.run.progress import Progress
 from panebench.setup.images import provide_sandbox
 from panebench.setup.provision import provide
 from panebench.terminal import addresses
+from panebench.text import one_line
 from panebench.trials.attached_session import attach_to_agent
 from panebench.trials.budget import Budget
+from panebench.trials.grade import Grade
 from panebench.trials.launcher import open_launcher
 from panebench.trials.price_list import check_priced, with_listed_cost
+
+_MAX_FAULTS_IN_A_ROW = 3
 
 
 class Executor(Protocol):
@@ -91,9 +100,65 @@ class Setup:
         )
         return stack.enter_context(launcher), jobs
 
-    def add_cost(self, trial: Trial, finished: Finished) -> Row:
-        """Return the row of an attempt with its cost at the listed prices."""
-        return with_listed_cost(prices_of(trial.side), finished.row, finished.transcript)
+
+class CheckedExecutor:
+    """Wraps an executor: adds the cost to each attempt, and decides after each whether the run can go on."""
+
+    def __init__(self, inner: Executor, store: Store, *, continues: bool) -> None:
+        """With `continues`, which is --continue, no number of faults in a row ends the run."""
+        self.inner, self._store, self._continues = inner, store, continues
+        self.ending: Ending | None = None  # set once no more attempts may be made
+        self.stop_reason = ""
+        self.usage_error: UsageError | None = None  # bad input that only a trial could reveal
+        self._faults_in_a_row = 0
+        self._lock = threading.Lock()
+
+    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+        """Run one trial. It becomes an ERROR if the server ignored a param, or has changed its model."""
+        finished = self.inner.run(trial, on_submit)
+        if ignored := finished.transcript.ignored_param:
+            self.usage_error = UsageError(f"side {trial.side.name}: {ignored}")
+            finished = _as_fatal_error(finished, ignored)
+        elif finished.row.graded and (reason := self._check_served_model(trial, finished)):
+            finished = _as_fatal_error(finished, reason)
+        with self._lock:
+            self._faults_in_a_row += finished.is_rig_fault
+            if finished.row.graded:
+                self._faults_in_a_row = 0
+            if finished.out_of_budget:
+                self.end_run("budget", finished.out_of_budget)
+            elif finished.ends_run:
+                self.end_run("faults")
+            elif self._faults_in_a_row >= _MAX_FAULTS_IN_A_ROW and not self._continues:
+                self.end_run("faults", f"the run ended after {_MAX_FAULTS_IN_A_ROW} ERRORs in a row.")
+        row = with_listed_cost(prices_of(trial.side), finished.row, finished.transcript)
+        return dataclasses.replace(finished, row=row)
+
+    def end_run(self, ending: Ending, reason: str = "the run ended early.") -> None:
+        """Note that no more attempts may be made. A trial that needs one is an ERROR with this reason."""
+        self.stop_reason = reason
+        self.ending = ending
+
+    def _check_served_model(self, trial: Trial, finished: Finished) -> str | None:
+        """Return the reason for an ERROR, if a trial's replies name another model than this run has had."""
+        change = self._store.served.admit_fresh(finished.row, finished.transcript.served)
+        if not change:
+            return None
+        earlier, now = (one_line(name, 200) for name in change)
+        reason = (
+            f'the replies for {one_line(trial.model.name)} now name "{now}", and earlier ones named '
+            f'"{earlier}". Run again: the trials of the earlier model are then made anew. '
+            "If the server switches between the two, have it keep to one."
+        )
+        self._store.notes[f"The run ended, since {reason}"] = None
+        return reason
+
+
+def _as_fatal_error(finished: Finished, reason: str) -> Finished:
+    """Turn a trial into an ERROR that ends the run. Its recording and its usage are kept."""
+    row = finished.row.model_copy(update=Grade("ERROR").row_fields(()) | {"reason": reason})
+    files = {name: data for name, data in finished.files.items() if name != FINDINGS}
+    return dataclasses.replace(finished, row=row, files=files, attempt=None, contents=(), ends_run=True)
 
 
 def _load_cluster_client() -> ModuleType:

@@ -5,7 +5,7 @@ and only when an agent has to run.
 """
 
 import dataclasses
-import threading
+import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.session import DoitSession, Job, ProjectSession
-from panebench.errors import RigError, UsageError
+from panebench.errors import RigError
 from panebench.host import ownership, stopping
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import Plan, PlanResults, make_plan
@@ -25,21 +25,19 @@ from panebench.plan.trial import Trial, attempt_key
 from panebench.pruning.dead_runs import remove_dead_runs
 from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Decision, Ending, Row
-from panebench.results.store import FINDINGS, Finished, Store
+from panebench.results.store import Finished, Store
 from panebench.results.uses import keep_images_from_prune
 from panebench.run import builds
 from panebench.run.conclusion import RecordOptions, conclude
 from panebench.run.progress import Progress, describe_run
 from panebench.run.regrader import Regrader
-from panebench.run.schedulers import FixedScheduler, Scheduler
-from panebench.text import one_line
-from panebench.trials.grade import Grade, finish_without_running, skip_reason
+from panebench.run.schedulers import FixedScheduler, Scheduler, one_per_key
+from panebench.trials.grade import finish_without_running, skip_reason
 
 if TYPE_CHECKING:
-    from panebench.run.executors import Executor, Setup
+    from panebench.run.executors import CheckedExecutor, Setup
 
-_MAX_FAULTS_IN_A_ROW = 3
-_ENDED_EARLY = "the run ended early."
+_log = logging.getLogger(__name__)
 
 
 def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) -> int:
@@ -91,7 +89,7 @@ def _run_until_decided(
             runner.run(scheduler)
     # An ERROR fails its spec's doit task, and so those that depend on it, unless the verdicts hold anyway.
     doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
-    return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
+    return scheduler.results(), scheduler.decision(runner.ending)
 
 
 @contextmanager
@@ -102,8 +100,7 @@ def open_runner(request: Request, doit: DoitSession, progress: Progress) -> Iter
         yield runner
         with stopping.on_signals(at_once=False):  # a signal must not cost a finished run its record
             stack.close()
-    if runner.usage_error:
-        raise runner.usage_error
+    runner.check_usage()
 
 
 class Runner:
@@ -112,16 +109,11 @@ class Runner:
         self._doit, self._progress, self._stack = doit, progress, stack
         self.store = Store(request.options.results)
         self.jobs = request.options.jobs or 1
-        self.ending: Ending | None = None  # why the run ended early, if it did
-        self.usage_error: UsageError | None = None  # bad input that only a trial could reveal
-        self._stop_reason = ""  # why no more attempts are made
-        self._faults_in_a_row = 0
-        self._lock = threading.Lock()
         self._rows: dict[str | None, Row] = {}  # by key, reused or fresh
         self._not_stored: set[str | None] = set()
         self._regrader = stack.enter_context(Regrader(self.store, always=doit.always))
         self._setup: Setup | None = None
-        self._executor: Executor | None = None
+        self._executor: CheckedExecutor | None = None
         self.plan = self._make_plan(request)
 
     def _make_plan(self, request: Request) -> Plan:
@@ -144,12 +136,8 @@ class Runner:
         return self._rows.get(trial.key)
 
     def without_results(self, trials: Iterable[Trial]) -> list[Trial]:
-        """Return the trials that have no result, one for each key: sides with the same files share trials."""
-        by_key: dict[object, Trial] = {}
-        for trial in trials:
-            if not self.find_row(trial):
-                by_key.setdefault(trial.key or id(trial), trial)
-        return list(by_key.values())
+        """Return the trials that have no result, one for each key."""
+        return one_per_key(trial for trial in trials if not self.find_row(trial))
 
     def can_regrade(self, trial: Trial) -> bool:
         """Return whether the trial has no result, but a stored attempt from which it can get one."""
@@ -159,13 +147,24 @@ class Runner:
         """Return whether the agent has to run for this trial to get a result."""
         return not (self.find_row(trial) or self._regrader.can_regrade(trial))
 
+    @property
+    def ending(self) -> Ending | None:
+        """Return why the run is ending early, or None if it is not."""
+        return "interrupted" if stopping.requested() else self._executor and self._executor.ending
+
+    def check_usage(self) -> None:
+        """Raise `UsageError` if a trial has revealed bad input, which ends the run with no record."""
+        if self._executor and self._executor.usage_error:
+            raise self._executor.usage_error
+
     def results(self) -> PlanResults:
         return PlanResults(self.plan, self.store, dict(self._rows))
 
     def set_up(self) -> None:
         """Install what the plan lacks, build its agents and start the executor. This can replace `plan`."""
         request = self.plan.request
-        setup: Setup = import_module("panebench.run.executors").Setup(request, self._progress, self._stack)
+        executors = import_module("panebench.run.executors")
+        setup: Setup = executors.Setup(request, self._progress, self._stack)
         self._setup = setup
         if changed := setup.provide(self.plan, self._may_attempt(self.plan)):
             if changed.models != request.models:
@@ -173,7 +172,8 @@ class Runner:
             self.plan = self._make_plan(changed)
         if not request.attachment:
             self.plan = self._build_agents(self.plan)
-        self._executor, self.jobs = setup.start_executor(self.plan, self._may_attempt(self.plan), self.store)
+        executor, self.jobs = setup.start_executor(self.plan, self._may_attempt(self.plan), self.store)
+        self._executor = executors.CheckedExecutor(executor, self.store, continues=self._doit.continues)
 
     def set_up_side(self, plan: Plan) -> Plan:
         """Make the images and the build for a plan from `plan_side`, and return it with its final keys."""
@@ -225,7 +225,8 @@ class Runner:
     def _start(self, trial: Trial, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[None]:
         """Hand a trial to doit on one of the pool's threads, and tell the executor which ones will follow."""
         if self._executor:
-            self._executor.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
+            self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
+        _log.debug("The scheduler starts %s:%s, whose key is %s.", trial.task.id, trial.name, trial.key)
         self._progress.show_intervals()
         folder, run = self.store.folder(str(trial.key)), partial(self._run_trial, trial)
         return pool.submit(self._doit.run_trial, trial, folder, run, is_regrade=self.can_regrade(trial))
@@ -233,30 +234,35 @@ class Runner:
     def _report(self, trial: Trial, scheduler: Scheduler) -> None:
         """Give the scheduler a trial's result. A trial that a signal interrupted has none."""
         if row := self._rows.get(trial.key):
+            _log.debug("The scheduler gets %s for %s:%s.", row.result, trial.task.id, trial.name)
             scheduler.add_result(trial, row, is_cut_off=row.result == "ERROR" and bool(self.ending))
 
     def _run_trial(self, trial: Trial) -> Row | None:
         """Give a trial its result, unless it has one, and return that. Return None if it is interrupted."""
         if trial.key in self._rows or stopping.requested():
             return self._rows.get(trial.key)
-        if self._stop_reason and not self._regrader.can_regrade(trial):
-            row = finish_without_running(trial, "ERROR", f"not run: {self._stop_reason}").row
-            return self._rows.setdefault(trial.key, row)
+        if self._executor and self._executor.ending and not self._regrader.can_regrade(trial):
+            return self._add_error(trial, f"not run: {self._executor.stop_reason}")
         self._progress.started(trial, self.plan.request.options.repeats)
         try:
             with self.store.claim(str(trial.key)):
                 if not self.find_row(trial, looks_again=True):  # another run may have made it by now
                     self._rows[trial.key] = self._grade_and_store(trial)
                 elif self._executor:
-                    self._executor.pass_over(trial)
+                    self._executor.inner.pass_over(trial)
         except stopping.Interrupted:
             return None
         except RigError as error:  # the store cannot be written
-            self._end_early("faults", _ENDED_EARLY)
-            self._rows.setdefault(trial.key, finish_without_running(trial, "ERROR", str(error)).row)
+            if self._executor:
+                self._executor.end_run("faults")
+            self._add_error(trial, str(error))
         finally:
             self._progress.ended(trial, self._rows.get(trial.key))
         return self._rows[trial.key]
+
+    def _add_error(self, trial: Trial, reason: str) -> Row:
+        """Give a trial an ERROR that is not stored, unless it has a result, and return its row."""
+        return self._rows.setdefault(trial.key, finish_without_running(trial, "ERROR", reason).row)
 
     def _grade_and_store(self, trial: Trial) -> Row:
         """Regrade the trial's stored attempt or else make a new one, store the trial, and return its row."""
@@ -270,56 +276,11 @@ class Runner:
         return row
 
     def _attempt(self, trial: Trial) -> Finished:
-        """Have the executor run the agent on a trial, and check whether the run can go on after it."""
-        assert self._setup and self._executor
+        """Have the executor run the agent on a trial, and mark the row if that is a forced rerun."""
+        assert self._executor
         is_forced = self._regrader.replace_attempt(trial)
         finished = self._executor.run(trial, partial(self._progress.submitted, trial))
-        if ignored := finished.transcript.ignored_param:
-            self.usage_error = UsageError(f"side {trial.side.name}: {ignored}")
-            finished = _as_fatal_error(finished, ignored)
-        elif finished.row.graded and (reason := self._check_served_model(trial, finished)):
-            finished = _as_fatal_error(finished, reason)
-        self._count_faults(finished)
-        row = self._setup.add_cost(trial, finished)
-        if is_forced and row.graded:
-            row = row.model_copy(update={"forced": True, "forced_by": self.store.command})
-        return dataclasses.replace(finished, row=row)
-
-    def _check_served_model(self, trial: Trial, finished: Finished) -> str | None:
-        """Return the reason for an ERROR, if a trial's replies name another model than this run has had."""
-        change = self.store.served.admit_fresh(finished.row, finished.transcript.served)
-        if not change:
-            return None
-        earlier, now = (one_line(name, 200) for name in change)
-        reason = (
-            f'the replies for {one_line(trial.model.name)} now name "{now}", and earlier ones named '
-            f'"{earlier}". Run again: the trials of the earlier model are then made anew. '
-            "If the server switches between the two, have it keep to one."
-        )
-        self.store.notes[f"The run ended, since {reason}"] = None
-        return reason
-
-    def _count_faults(self, finished: Finished) -> None:
-        """End the run early if this trial used up the budget, or its fault is fatal or one too many."""
-        with self._lock:
-            self._faults_in_a_row = (
-                0 if finished.row.graded else self._faults_in_a_row + finished.is_rig_fault
-            )
-            if finished.out_of_budget:
-                self._end_early("budget", finished.out_of_budget)
-            elif finished.ends_run:
-                self._end_early("faults", _ENDED_EARLY)
-            elif self._faults_in_a_row >= _MAX_FAULTS_IN_A_ROW and not self._doit.continues:
-                self._end_early("faults", f"the run ended after {_MAX_FAULTS_IN_A_ROW} ERRORs in a row.")
-
-    def _end_early(self, ending: Ending, reason: str) -> None:
-        """Make no more attempts. Each trial that still needs one becomes an ERROR with this reason."""
-        self.ending = ending
-        self._stop_reason = reason
-
-
-def _as_fatal_error(finished: Finished, reason: str) -> Finished:
-    """Turn a trial into an ERROR that ends the run. Its recording and its usage are kept."""
-    row = finished.row.model_copy(update=Grade("ERROR").row_fields(()) | {"reason": reason})
-    files = {name: data for name, data in finished.files.items() if name != FINDINGS}
-    return dataclasses.replace(finished, row=row, files=files, attempt=None, contents=(), ends_run=True)
+        if is_forced and finished.row.graded:
+            row = finished.row.model_copy(update={"forced": True, "forced_by": self.store.command})
+            return dataclasses.replace(finished, row=row)
+        return finished

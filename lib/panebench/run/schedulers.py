@@ -38,3 +38,11 @@ class FixedScheduler:
 
     def upcoming(self) -> Iterable[Trial]:
         return self._unannounced
+
+
+def one_per_key(trials: Iterable[Trial]) -> list[Trial]:
+    """Return the first trial with each key, since sides whose agents have the same files share trials."""
+    by_key: dict[object, Trial] = {}
+    for trial in trials:
+        by_key.setdefault(trial.key or id(trial), trial)
+    return list(by_key.values())
