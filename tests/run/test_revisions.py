@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.test_passes import SOURCE
+from tests.engine.test_session import SOURCE
 from tests.project import leftovers_of, task
 from tests.repository import Repository, snapshot
 

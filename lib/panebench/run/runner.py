@@ -89,7 +89,7 @@ def _run_until_decided(
             runner.run(scheduler)
     # An ERROR fails its spec's doit task, and so those that depend on it, unless the verdicts hold anyway.
     doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
-    return scheduler.results(), scheduler.decision(runner.ending)
+    return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
 
 
 @contextmanager
@@ -149,8 +149,8 @@ class Runner:
 
     @property
     def ending(self) -> Ending | None:
-        """Return why the run is ending early, or None if it is not."""
-        return "interrupted" if stopping.requested() else self._executor and self._executor.ending
+        """Return whether the budget or faults are ending the run early, or None."""
+        return self._executor.ending if self._executor else None
 
     def check_usage(self) -> None:
         """Raise `UsageError` if a trial has revealed bad input, which ends the run with no record."""

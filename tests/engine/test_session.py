@@ -6,8 +6,6 @@ import pytest
 
 from tests.project import task
 
-pytestmark = pytest.mark.rig
-
 AGENT = """
 build: mkdir -p out && cp src/agent.sh out/ && echo built >> builds.log
 harness: src
@@ -85,6 +83,7 @@ def test_a_teardown_waits_for_the_trials_also_with_n(mixed):
     assert (mixed.folder / "seen").read_text().split() == [mixed.stored()[0].name]
 
 
+@pytest.mark.rig
 def test_an_edit_builds_and_reruns_and_going_back_runs_nothing(project, model):
     project.spec(task())
     project.write("agent/mine.yaml", AGENT)

@@ -1,0 +1,83 @@
+"""The runner's one loop, as each scheduler uses it."""
+
+import json
+import threading
+
+import pytest
+
+from tests.project import task
+from tests.repository import Repository
+from tests.small_agent import BOTH, install
+
+
+@pytest.fixture(autouse=True)
+def small(project):
+    install(project.folder)
+    project.spec(task("a"))
+
+
+def only_the_rescuer_passes(trial):
+    return "PASS" if trial.side.name == "rescuer" else "FAIL"
+
+
+def reported(ran):
+    """Return each task's result in the report of `-r json`."""
+    return {one["name"]: one["result"] for one in json.loads(ran.out)["tasks"]}
+
+
+@pytest.mark.parametrize("flags", [("--repeats", 2), ("--decide", "--no-share", "--max-trials", 4)])
+def test_a_slow_trial_holds_up_no_other(project, model, flags):
+    last_has_started = threading.Event()
+
+    def outcome(trial):
+        if trial is project.trials[0]:
+            return "PASS" if last_has_started.wait(60) else "ERROR"
+        if len(project.trials) == 4:
+            last_has_started.set()
+        return "PASS"
+
+    project.outcomes = outcome
+    ran = project("run", *BOTH, *model.flags, "-n", 2, *flags)
+    assert [row["result"] for row in ran.rows] == ["PASS"] * 4
+
+
+def test_drawn_trials_are_doit_tasks_and_a_task_can_depend_on_their_spec(project, model):
+    dodo = (project.folder / "dodo.py").read_text()
+    project.write("dodo.py", f"{dodo}\ndef task_after(): return {{'actions': ['true'], 'task_dep': ['a']}}\n")
+    project.outcomes = only_the_rescuer_passes
+    command = ("run", "after", *BOTH, *model.flags, "--decide", "--no-share", "-r", "json")
+    trial = "a:rescuer/7"
+    first = reported(project(*command))
+    assert [first[name] for name in (f"@attempt:{trial}", trial, "a", "after")] == ["success"] * 4
+    again = reported(project(*command))
+    assert [again[name] for name in (trial, "a", "after")] == ["up-to-date", "up-to-date", "success"]
+
+
+@pytest.mark.parametrize(("result", "of_copy", "mark"), [("FAIL", "up-to-date", "U"), ("ERROR", "fail", "R")])
+def test_sides_with_equal_keys_share_one_trial(project, model, result, of_copy, mark):
+    project.write("small/copy.yaml", "extends: mine.yaml")
+    project.outcomes = {"a": result}
+    flags = ("--agent", "small/mine.yaml,small/copy.yaml", *model.flags)
+    tasks = reported(project("run", *flags, "-n", 2, "-r", "json"))
+    (ran,) = project.trials
+    other = "copy" if ran.side.name == "mine" else "mine"
+    assert tasks[f"a:{other}/1"] == of_copy
+    assert [line[0] for line in project("list", "--all", "--status", *flags).out.splitlines()] == [mark] * 3
+
+
+def test_a_pipe_gets_the_intervals_of_decide_every_twenty_trials(project, model):
+    project.outcomes = {"a": "PASS"}
+    ran = project("run", *BOTH, *model.flags, "--decide", "--no-share", "--max-trials", 24)
+    assert (ran.out.count("run so far"), "20 trials run so far" in ran.out) == (1, True)
+    assert "╋" in ran.out and "in 10 pairs" in ran.out
+
+
+@pytest.mark.parametrize("broken", ["good", "bad"])
+def test_bisect_blames_no_commit_if_an_end_does_not_build(project, model, broken):
+    profile = "command: agent\nidle: x\nharness: src\nbuild: test ! -s src/flaw\n"
+    repository = Repository(project.folder)
+    for end in ("good", "bad"):
+        repository.commit({"mine.yaml": profile, "src/flaw": "yes" if end == broken else ""})
+        repository.git("tag", end)
+    ran = project("bisect", "good..bad", "--agent", "mine.yaml", *model.flags)
+    assert (ran.code, "both ends must build" in ran.err, project.trials) == (2, True, [])
