@@ -3,7 +3,7 @@
 import pytest
 
 from panebench.commands.parsing import parse
-from panebench.commands.settings import with_own_key
+from panebench.commands.settings import drop_foreign_key_env
 from panebench.engine.config import command_settings, find_settings, read_config, setting_layers
 from panebench.host import keys
 from tests.project import task
@@ -36,7 +36,7 @@ def test_a_key_env_does_not_follow_a_url_that_overrides_its_own(tmp_path, monkey
     dodo = given.get("dodo", {})
     call = parse("run", given.get("flags", "").split(), command_settings(read_config(tmp_path), dodo, "run"))
     layers = setting_layers(find_settings(tmp_path, dodo), "run")
-    assert with_own_key(call, layers).key_env == key_env
+    assert drop_foreign_key_env(call, layers).key_env == key_env
     assert key_env or keys.variables() == [call.key_env]
 
 

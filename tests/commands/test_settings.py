@@ -2,7 +2,7 @@
 
 import pytest
 
-from panebench.commands.settings import idle_settings, idle_variables, warnings_for
+from panebench.commands.settings import find_unused_settings, find_unused_variables, warnings_for
 from panebench.engine.config import doit_setting_names, find_settings
 from panebench.errors import UsageError
 from tests.project import task
@@ -96,20 +96,20 @@ def test_the_settings_of_doit_of_own_tasks_and_of_other_tools_are_not_named(list
     ],
 )
 def test_a_misspelt_variable_is_named(variable, meant):
-    (told,) = idle_variables({variable: "1"})
+    (told,) = find_unused_variables({variable: "1"})
     assert told.message.endswith(f"Did you mean PANEBENCH_{meant}?")
 
 
 def test_the_variables_that_work_and_those_that_a_run_sets_are_not_named():
     names = ("MIN_PASS", "PROCESS", "RUN", "SETUP", "TRIAL", "SNIPPET", "RELAY_PORT", "API_KEY")
-    assert list(idle_variables({f"PANEBENCH_{name}": "1" for name in names})) == []
+    assert list(find_unused_variables({f"PANEBENCH_{name}": "1" for name in names})) == []
 
 
 def warnings_of(folder, name, text, command="run"):
     if name != "dodo.py":
         (folder / name).write_text(text)
     settings = list(find_settings(folder, text if name == "dodo.py" else {}))
-    return warnings_for(command, list(idle_settings(settings, doit_setting_names(), ())))
+    return warnings_for(command, list(find_unused_settings(settings, doit_setting_names(), ())))
 
 
 @pytest.mark.parametrize(

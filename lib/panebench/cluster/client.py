@@ -221,10 +221,10 @@ class Cluster:
             return dataclasses.replace(failed, ends_run=isinstance(error, FatalRigError), is_rig_fault=True)
 
     def expect(self, trials: Sequence[Trial]) -> None:
-        """Workers start nothing ahead."""
+        """Do nothing, since workers start no trial ahead."""
 
     def pass_over(self, trial: Trial) -> None:
-        pass
+        """Do nothing, since no trial was started ahead."""
 
     def _run_on(self, trial: Trial, member: Member) -> Finished | None:
         """Send a trial to one worker and wait for its result. Return None if the worker was lost."""
@@ -259,7 +259,7 @@ class Cluster:
 
 
 @contextmanager
-def clustering(request: Request, missing: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Cluster]:
+def open_cluster(request: Request, missing: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Cluster]:
     """Connect to the scheduler, and yield the executor. Without -n, it uses all fit workers' threads."""
     bundle = pack(request, missing)
     for side in request.sides:

@@ -1,1 +1,1 @@
-"""A module for each command, named as it is typed, and the reading of the command line."""
+"""The command line: its flags and their parsing, and the commands, whose modules are loaded when typed."""

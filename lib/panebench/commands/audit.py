@@ -1,4 +1,4 @@
-"""`audit`: tests the verifiers of the selected tasks, but for those whose audit stands."""
+"""`audit`: tests the verifiers of the selected tasks, and reuses the audits that are up to date."""
 
 import os
 import threading
@@ -27,51 +27,47 @@ from panebench.specs.task import Task
 from panebench.text import counted, one_line
 from panebench.trials.redaction import redact
 
-_FAULTS_IN_A_ROW = 3
+_FAULTS_IN_A_ROW = 3  # of the machine, after which no more tasks are audited
 
 
 def main(args: AuditArgs) -> int:
-    with keep_images_from_prune():
-        return _audit(args)
-
-
-def _audit(args: AuditArgs) -> int:
     check_store_folder(args.results)
     suite = load_suite(args.suite)
     tasks = list(selection_of(args).select(suite.tasks))
     warn(suite.warnings)
-    at_once, always = args.process or _cores(), args.always
-    images, barred = _images(tasks, args.image)
+    with keep_images_from_prune():
+        return _audit_tasks(tasks, args)
+
+
+def _audit_tasks(tasks: Sequence[Task], args: AuditArgs) -> int:
+    at_once = args.process or len(os.sched_getaffinity(0))
+    images, unauditable = _provide_images(tasks, args.image)
     note_image_use(filter(None, images.values()), args.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
-        audits = _Audits(Reports(args.results), pool, max(len(task.id) for task in tasks))
-        ready = [with_verifier_images(task, images.get) for task in tasks if task.id not in barred]
-        jobs = [audits.job(task, str(images[image_need(task, args.image)]), always=always) for task in ready]
+        audits = _Audits(Reports(args.results), pool, max(len(task.id) for task in tasks), args.always)
+        ready = [with_verifier_images(task, images.get) for task in tasks if task.id not in unauditable]
+        jobs = [audits.make_job(task, str(images[image_need(task, args.image)])) for task in ready]
         reused = len(audits.reports)
         for task in tasks:
-            if task.id in barred:
-                audits.show(task, barred[task.id], reused=False)
+            if task.id in unauditable:
+                audits.record(task, unauditable[task.id])
         if reused < len(jobs):
             remove_abandoned()
         # One task more than containers, so that the pool has work while a task waits for its last check.
-        DoitSession(always=always).run_jobs("audit", jobs, min(at_once + 1, len(jobs) - reused) or 1)
+        DoitSession(always=args.always).run_jobs("audit", jobs, min(at_once + 1, len(jobs) - reused) or 1)
     if stopping.requested():
         print("Interrupted. The finished audits are kept, and the next audit does the rest.")
         return stopping.exit_code()
-    return _conclude({task.id: audits.reports[task.id] for task in tasks}, reused)
+    return _print_summary({task.id: audits.reports[task.id] for task in tasks}, reused)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def _images(
+def _provide_images(
     tasks: Sequence[Task], run_image: str | None
 ) -> tuple[dict[ImageNeed, str | None], dict[str, Report]]:
-    """The ids of the images, which are made first if need be. By task, why it cannot be audited."""
-    barred = {task.id: Report(error=task.error_reason) for task in tasks if task.error_reason}
-    barred |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.skip_reason())}
-    needs = {task.id: image_needs(task, run_image) for task in tasks if task.id not in barred}
+    """Make the missing images. Return the images' ids, and a report for each task that cannot be audited."""
+    unauditable = {task.id: Report(error=task.error_reason) for task in tasks if task.error_reason}
+    unauditable |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.skip_reason())}
+    needs = {task.id: image_needs(task, run_image) for task in tasks if task.id not in unauditable}
     found: dict[ImageNeed, str | None] = dict.fromkeys(chain.from_iterable(needs.values()))
     failed: dict[ImageNeed, str] = {}
     with suppress(RigError):  # no engine yet: set-up will say so
@@ -82,33 +78,35 @@ def _images(
         found |= {need: need.resolve(image_id) for need in missing}
     for name, own in needs.items():
         if need := next((need for need in own if not found[need]), None):
-            barred[name] = Report(
-                error=failed.get(need, f"{choice.name()} does not have the image {need.base}.")
-            )
-    return found, barred
+            cause = failed.get(need, f"{choice.name()} does not have the image {need.base}.")
+            unauditable[name] = Report(error=cause)
+    return found, unauditable
 
 
 class _Audits:
-    """Carries out audits, stores them and prints each as it ends."""
+    """Runs audits, stores their reports, and prints each as it ends."""
 
-    def __init__(self, stored: Reports, pool: Executor, width: int) -> None:
-        self._stored, self._pool, self._width = stored, pool, width
+    def __init__(self, stored: Reports, pool: Executor, width: int, always: bool) -> None:
+        self._stored, self._pool, self._width, self._always = stored, pool, width, always
         self.reports: dict[str, Report] = {}
         self._faults = 0
         self._lock = threading.Lock()
 
-    def job(self, task: Task, image: str, *, always: bool) -> Job:
+    def make_job(self, task: Task, image: str) -> Job:
+        """Return the doit job that audits a task. If a stored report can be reused, print that at once."""
         key = audit_key(task, image)
-        if report := None if always else self._stored.get(key):
-            self.show(task, report, reused=True)
-        action = partial(self._act, task, image, key)
+        report = None if self._always else self._stored.get(key)
+        if report:
+            self.record(task, report, reused=True)
+        action = partial(self._audit_and_record, task, image, key)
         return Job(task.id, action, str(self._stored.path(key)), report is not None)
 
-    def _act(self, task: Task, image: str, key: str) -> None:
+    def _audit_and_record(self, task: Task, image: str, key: str) -> None:
         with suppress(stopping.Interrupted):
-            self.show(task, self._audit(task, image, key), reused=False)
+            self.record(task, self._audit(task, image, key))
 
     def _audit(self, task: Task, image: str, key: str) -> Report:
+        """Audit a task and store the report. A failure becomes an error report, which is not stored."""
         stopping.check()
         if self._faults >= _FAULTS_IN_A_ROW:
             return Report(error="not audited: the audit ended early.")
@@ -118,20 +116,19 @@ class _Audits:
         except (RigError, OSError) as error:
             stopping.check()
             with self._lock:
-                self._faults += (
-                    _FAULTS_IN_A_ROW if isinstance(error, FatalRigError) else not isinstance(error, TaskError)
-                )
+                if isinstance(error, FatalRigError):
+                    self._faults += _FAULTS_IN_A_ROW
+                elif not isinstance(error, TaskError):
+                    self._faults += 1
             return Report(error=redact(str(error), task.secrets))
         self._faults = 0
         return report
 
-    def show(self, task: Task, report: Report, *, reused: bool) -> None:
-        details = [
-            *([one_line(report.error, 500)] if report.error else []),
-            *([one_line(report.unaudited)] if report.unaudited else []),
-            *([counted(report.checks, "check")] if report.checks else []),
-            *(["reused"] if reused else []),
-        ]
+    def record(self, task: Task, report: Report, *, reused: bool = False) -> None:
+        """Keep a task's report for the summary, and print it."""
+        checks = counted(report.checks, "check") if report.checks else ""
+        why = [one_line(report.error or "", 500), one_line(report.unaudited or "")]
+        details = filter(None, [*why, checks, "reused" if reused else ""])
         lines = [f"{_verdict(report):<10}{task.id:<{self._width}}  {', '.join(details)}"]
         for kind, texts in ("finding", report.findings), ("warning", report.warnings), ("note", report.notes):
             lines += [f"  {kind}: {task.id}: {one_line(text)}" for text in texts]
@@ -141,20 +138,26 @@ class _Audits:
 
 
 def _verdict(report: Report) -> str:
-    if report.error or report.findings:
-        return "ERROR" if report.error else "FINDING"
-    return "unaudited" if report.unaudited else "warning" if report.warnings else "ok"
+    """Return the word that heads a task's line: the worst thing that its audit found."""
+    if report.error:
+        return "ERROR"
+    if report.findings:
+        return "FINDING"
+    if report.unaudited:
+        return "unaudited"
+    return "warning" if report.warnings else "ok"
 
 
-def _conclude(reports: dict[str, Report], reused: int) -> int:
+def _print_summary(reports: dict[str, Report], reused: int) -> int:
+    """Print the totals of all audits, and return the exit code."""
     verdicts = [_verdict(report) for report in reports.values()]
     warnings = sum(len(report.warnings) for report in reports.values())
-    counts = [
-        counted(sum(len(report.findings) for report in reports.values()), "finding"),
-        counted(warnings, "warning"),
-        *([f"{verdicts.count('unaudited')} unaudited"] if "unaudited" in verdicts else []),
-        *([counted(verdicts.count("ERROR"), "ERROR")] if "ERROR" in verdicts else []),
-    ]
+    findings = sum(len(report.findings) for report in reports.values())
+    counts = [counted(findings, "finding"), counted(warnings, "warning")]
+    if "unaudited" in verdicts:
+        counts.append(f"{verdicts.count('unaudited')} unaudited")
+    if "ERROR" in verdicts:
+        counts.append(counted(verdicts.count("ERROR"), "ERROR"))
     print(f"\n{counted(len(reports), 'task')}, {reused} reused: {', '.join(counts)}.")
     if weak := [name for name, report in reports.items() if report.findings]:
         print(f"Findings in: {', '.join(weak)}")
@@ -163,6 +166,7 @@ def _conclude(reports: dict[str, Report], reused: int) -> int:
     if "ERROR" in verdicts:
         return 2
     checked = sum(bool(report.checks) for report in reports.values())
-    if is_thin := is_mostly_missing(checked, len(reports)):
+    if is_mostly_missing(checked, len(reports)):
         print(f"The audit failed: it could check only {checked} of {counted(len(reports), 'task')}.")
-    return 1 if weak or is_thin else 0
+        return 1
+    return 1 if weak else 0

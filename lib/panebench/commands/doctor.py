@@ -77,6 +77,7 @@ def _check_served(model: Model) -> str:
 
 
 def _check_store(options: Options) -> str:
+    """Check that the store's folder, or the nearest one above it, is writable and has free space."""
     folder = next(filter(Path.exists, (options.results, *options.results.absolute().parents)))
     free = shutil.disk_usage(folder).free
     if not os.access(folder, os.W_OK) or free < 50 * 2**20:

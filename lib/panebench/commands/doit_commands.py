@@ -1,8 +1,7 @@
-"""`forget`: makes tasks run again. A trial is set aside, and not deleted."""
+"""doit's own `clean`, `forget`, `ignore` and `tabcompletion`, extended to specs and trials."""
 
 from panebench.commands.args import CleanArgs, PlanArgs, SuiteArgs
 from panebench.commands.choosing import choose_tasks, is_filtered, request_for
-from panebench.commands.flags import Flag
 from panebench.commands.options import check_store_folder
 from panebench.commands.registry import COMMANDS, Command
 from panebench.engine.doit_commands import DoitCommand, Usage, command_table
@@ -10,7 +9,7 @@ from panebench.engine.project import Project
 from panebench.errors import UsageError
 from panebench.plan.plan import Plan, make_plan
 from panebench.plan.trial import attempt_key
-from panebench.pruning.dead_runs import remove_dead_runs
+from panebench.pruning.removal import remove_dead_runs
 from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Row
 from panebench.results.store import Store
@@ -18,9 +17,10 @@ from panebench.text import counted, one_line
 
 
 def clean(args: CleanArgs, project: Project) -> int:
+    """Clean the project's own tasks as doit does, and remove what dead runs left. No trial is removed."""
     command = DoitCommand("clean", project, args.doit_flags)
     check_store_folder(args.results)
-    sweeps = project.has_specs and not args.operands
+    cleans_dead_runs = project.has_specs and not args.operands
     if args.operands or project.own:  # else a mistake in a spec need not stop us
         follows_defaults = "default_tasks" in project.doit_config and not command.options["cleanall"]
         words = args.operands or (() if follows_defaults else tuple(project.own))
@@ -28,8 +28,8 @@ def clean(args: CleanArgs, project: Project) -> int:
         if chosen.own:  # a spec's task has nothing to clean, so no trial is ever removed
             command.options["cleandep"] |= not args.operands
             command.execute(chosen.tasks, chosen.own if args.operands else chosen.own[::-1])
-        sweeps = sweeps or bool(chosen.specs)
-    if sweeps and not command.options["dryrun"]:
+        cleans_dead_runs = cleans_dead_runs or bool(chosen.specs)
+    if cleans_dead_runs and not command.options["dryrun"]:
         containers, runs, partials = remove_dead_runs(Store(args.results))
         print(
             f"Removed {counted(containers, 'container')}, the tmux servers and processes of "
@@ -39,6 +39,7 @@ def clean(args: CleanArgs, project: Project) -> int:
 
 
 def forget(args: PlanArgs, project: Project) -> int:
+    """Make tasks run again. A stored trial is set aside, and not deleted."""
     command = DoitCommand("forget", project, args.doit_flags)
     is_all = command.options["forget_all"]
     names_some = bool(args.operands) or is_filtered(args)
@@ -55,16 +56,24 @@ def forget(args: PlanArgs, project: Project) -> int:
 
 
 def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
-    """A part of the key that we cannot tell matches anything."""
-    wanted: dict[str, list[dict[str, str]]] = {}
+    """Set aside the stored results of a plan's trials. A part of a key that is unknown matches anything."""
+    attempts = AttemptIndex(store)
+    wanted: dict[str, list[dict[str, str]]] = {}  # by task, the parts of each key
+    pointers = []
     for trial in plan.trials:
         parts = {"params": "", "server": ""} | trial.known_parts
-        if every_repeat and trial.task.id not in plan.request.narrowed:
+        is_any_repeat = every_repeat and trial.task.id not in plan.request.narrowed
+        if is_any_repeat:
             del parts["repeat"]
         wanted.setdefault(trial.task.id, []).append(parts)
+        if key := attempt_key(trial):
+            family = attempts.family(key.family)
+            pointers += [family[draw] for draw in family if is_any_repeat or draw == key.draw]
     rows = [row for row in store.rows() if row.id in wanted]
-    found = [row for row in rows if any(_fits(row, parts) for parts in wanted[row.id])]
-    found += _attempts_of(plan, store, found, every_repeat=every_repeat)
+    found = [row for row in rows if any(_has_parts(row, parts) for parts in wanted[row.id])]
+    # A trial whose checks were edited since has another key. Left alone, it would only be regraded.
+    known = {row.trial for row in found}
+    found += filter(None, map(store.reusable, {one.key for one in pointers if one.trial not in known}))
     for row in found:
         store.set_aside(row.key, "forced")
     print(f"Set {counted(len(found), 'trial')} aside, for the next run to make anew.")
@@ -73,26 +82,13 @@ def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
         print(one_line(f"Give forget the flags of the run. The store has these tasks for: {sides}."))
 
 
-def _attempts_of(plan: Plan, store: Store, found: list[Row], *, every_repeat: bool) -> list[Row]:
-    """The trials whose checks have been edited since. They would be regraded, and not made anew."""
-    attempts, known = AttemptIndex(store), {row.trial for row in found}
-    keys: dict[str, None] = {}
-    for trial in plan.trials:
-        key = attempt_key(trial)
-        for draw, pointer in attempts.family(key.family).items() if key else ():
-            is_meant = (key and draw == key.draw) or (
-                every_repeat and trial.task.id not in plan.request.narrowed
-            )
-            if is_meant and pointer.trial not in known:
-                keys[pointer.key] = None
-    return list(filter(None, map(store.reusable, keys)))
-
-
-def _fits(row: Row, parts: dict[str, str]) -> bool:
+def _has_parts(row: Row, parts: dict[str, str]) -> bool:
+    """Return whether the key of a stored trial was made from these parts, among others."""
     return all(row.parts.get(name, "") == value for name, value in parts.items())
 
 
 def ignore(args: SuiteArgs, project: Project) -> int:
+    """Mark tasks to be skipped until they are forgotten."""
     chosen = choose_tasks(args, project)
     for spec in chosen.narrowed:
         raise UsageError(f"to leave out single trials would skew the rate. Ignore all of {spec}, or none.")
@@ -101,22 +97,19 @@ def ignore(args: SuiteArgs, project: Project) -> int:
 
 
 def tabcompletion(args: SuiteArgs, project: Project) -> int:
-    table = command_table(project, [_usage(*named) for named in COMMANDS.items()])
+    """Print doit's completion script, with our commands and flags in it."""
+    table = command_table(project, list(map(_describe_for_doit, COMMANDS.values())))
     command = DoitCommand("tabcompletion", project, args.doit_flags, cmds=table)
     lists_tasks = command.options["hardcode_tasks"]
     command.execute(choose_tasks(args, project, by_default=False).tasks if lists_tasks else {}, ())
     return 0
 
 
-def _usage(name: str, command: Command) -> Usage:
+def _describe_for_doit(command: Command) -> Usage:
+    """Describe a command for doit's completion script, which cannot hold a ' in a text."""
+    options = [
+        {"long": flag.long[2:], "short": flag.short[1:], "help": flag.help.split(" [")[0].replace("'", "’")}
+        for flag in command.flags
+    ]
     operands = "TASK" if "ID" in command.operands else command.operands
-    return Usage(name, _quotable(command.purpose), operands, [_option(flag) for flag in command.flags])
-
-
-def _option(flag: Flag) -> dict[str, str]:
-    return {"long": flag.long[2:], "short": flag.short[1:], "help": _quotable(flag.help.partition(" [")[0])}
-
-
-def _quotable(text: str) -> str:
-    """doit puts it between quotes as it is."""
-    return text.replace("'", "’")
+    return Usage(command.name, command.purpose.replace("'", "’"), operands, options)

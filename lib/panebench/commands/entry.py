@@ -15,7 +15,12 @@ from panebench.commands import parsing
 from panebench.commands.args import Args, ModelArgs, SelectionArgs
 from panebench.commands.options import warn
 from panebench.commands.registry import COMMANDS
-from panebench.commands.settings import idle_settings, idle_variables, warnings_for, with_own_key
+from panebench.commands.settings import (
+    drop_foreign_key_env,
+    find_unused_settings,
+    find_unused_variables,
+    warnings_for,
+)
 from panebench.engine.config import doit_setting_names, find_settings, setting_layers
 from panebench.engine.project import LoadOptions, Project, load_project
 from panebench.engine.selection import split_task_arguments
@@ -87,15 +92,15 @@ def start(
     if may_be_task and name in project.own:
         name, words = "run", task_words
     settings = list(find_settings(folder, project.doit_config))
-    idle = idle_settings(settings, doit_setting_names(), project.parameter_names())
-    warn(warnings_for(name, [*idle, *idle_variables(os.environ)]))
+    unused = find_unused_settings(settings, doit_setting_names(), project.parameter_names())
+    warn(warnings_for(name, [*unused, *find_unused_variables(os.environ)]))
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
         words, task_arguments = split_task_arguments(words, project.own, parsing.TAKES_VALUE)
     args = parsing.parse(name, words, project.settings(name))
     args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
     if isinstance(args, ModelArgs):
-        args = with_own_key(args, setting_layers(settings, name))
+        args = drop_foreign_key_env(args, setting_layers(settings, name))
     allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())
     return _call_command(args, project)
 

@@ -1,4 +1,4 @@
-"""`info`: why a task would run."""
+"""`info`: says for each trial of a task whether it is up to date, and if not, what has changed."""
 
 from datetime import datetime
 
@@ -15,8 +15,8 @@ from panebench.run.regrader import Regrader
 from panebench.sandbox import choice
 from panebench.text import one_line
 
-_DRAWN = {"seed", "lender", "replay"}  # such a trial is never one of a plain run
-_PARTS = {
+_PAIRED_PARTS = {"seed", "lender", "replay"}  # only trials of --decide and --replay have these
+_PART_NAMES = {
     "task": "the task's spec",
     "weights": "the model's digest",
     "context": "the context's length",
@@ -40,17 +40,17 @@ def main(args: PlanArgs, project: Project) -> int:
     elif chosen.specs:
         results = read_stored_results(request_for(args, chosen))
         with Regrader(results.store) as regrader:
-            regrader.try_solutions(
-                [t for t in results.plan.trials if t.key not in results.rows], lambda _: None
-            )
-            _explain(results, regrader, chosen)
+            missing = [trial for trial in results.plan.trials if trial.key not in results.rows]
+            regrader.try_solutions(missing, lambda _: None)
+            _print_trials(results, regrader, chosen)
     # As in doit, the exit code is 1 if a task of the project's own is not up to date.
     return max([command.execute(chosen.tasks, [name]) for name in chosen.own], default=0)
 
 
-def _explain(results: PlanResults, regrader: Regrader, chosen: ChosenTasks) -> None:
+def _print_trials(results: PlanResults, regrader: Regrader, chosen: ChosenTasks) -> None:
+    """Print for each planned trial whether it is ignored, up to date, to be regraded or to be run."""
     plan, store = results.plan, results.store
-    earlier = [row for row in store.rows() if row.id in plan.by_task and not row.parts.keys() & _DRAWN]
+    earlier = [row for row in store.rows() if row.id in plan.by_task and not row.parts.keys() & _PAIRED_PARTS]
     earlier.sort(key=lambda row: row.finished, reverse=True)
     for trial in plan.trials:
         print(f"{trial.task.id}, {one_line(trial.description)}")
@@ -62,52 +62,47 @@ def _explain(results: PlanResults, regrader: Regrader, chosen: ChosenTasks) -> N
             print(f"  {decision.describe()}")
         else:
             of_task = [row for row in earlier if row.id == trial.task.id]
-            print("  would run:", "; ".join(_why(trial, of_task, store)))
+            print("  would run:", _why_it_would_run(trial, of_task, store))
             if decision:
                 forced = ". That makes it a forced rerun." if decision.is_forced else ""
                 print(f"  not regraded: {decision.why_not}{forced}")
 
 
-def _why(trial: Trial, earlier: list[Row], store: Store) -> list[str]:
-    def differences(row: Row) -> list[str]:
-        now = trial.known_parts
-        # Rows from before the engine and the checks' settings were in every key lack those two.
-        then = {
-            "engine": choice.DEFAULT,
-            **{name: now[name] for name in now.keys() & {"checks"}},
-            **row.parts,
-        }
-        return [name for name in now | then if then.get(name) != now.get(name)]
-
-    def part(parts: dict[str, str], name: str) -> str:
-        return one_line(parts.get(name, choice.DEFAULT if name == "engine" else "none"), 24)
-
-    if unknown := [
-        _PARTS.get(name, f"the {name}") for name, value in trial.parts.named().items() if value is None
-    ]:
-        return [f"{' and '.join(unknown)} cannot be told without starting something"]
+def _why_it_would_run(trial: Trial, earlier: list[Row], store: Store) -> str:
+    """Say why a trial has no result to reuse, by comparing it with the nearest of its task's earlier rows."""
+    parts = trial.parts.named()
+    if unknown := [_PART_NAMES.get(name, f"the {name}") for name in parts if parts[name] is None]:
+        return f"{' and '.join(unknown)} cannot be told without starting something"
     if trial.known_parts.get("live", "").startswith("run:"):
-        return ["we cannot tell what code the live agent runs, so nothing is reused; name it with --harness"]
+        return "we cannot tell what code the live agent runs, so nothing is reused; name it with --harness"
     if trial.parts.run:
-        return [f"we cannot tell what the agent runs, so nothing is reused: {trial.agent.doubt}"]
-    nearest = min(earlier, key=lambda row: len(differences(row)), default=None)
+        return f"we cannot tell what the agent runs, so nothing is reused: {trial.agent.doubt}"
     if any(mark.key == trial.key for mark in store.marks):
-        return ["its result was pruned, so this is a forced rerun"]
+        return "its result was pruned, so this is a forced rerun"
     if (store.root / "aside" / str(trial.key)).exists():
-        return ["its result was set aside, by forget or because it was damaged"]
-    if nearest is None or differences(nearest) == ["repeat"]:
-        return ["it has no stored result"]
-    return [
-        f"{_PARTS.get(name, f'the {name}')} changed "
-        f"({name}: {part(nearest.parts, name)} → {part(trial.known_parts, name)})"
-        f"{_last_edit(trial, nearest) if name == 'harness' else ''}"
-        for name in differences(nearest)
+        return "its result was set aside, by forget or because it was damaged"
+    nearest = min(earlier, key=lambda row: len(_changed_parts(trial, row)), default=None)
+    if nearest is None or _changed_parts(trial, nearest).keys() == {"repeat"}:
+        return "it has no stored result"
+    return "; ".join(
+        f"{_PART_NAMES.get(name, f'the {name}')} changed ({name}: {one_line(old, 24)} → {one_line(new, 24)})"
+        + (_last_edited_file(trial, nearest) if name == "harness" else "")
+        for name, (old, new) in _changed_parts(trial, nearest).items()
         if name != "repeat"
-    ]
+    )
 
 
-def _last_edit(trial: Trial, row: Row) -> str:
-    """A row keeps one hash for all the files, so only their times can name one."""
+def _changed_parts(trial: Trial, row: Row) -> dict[str, tuple[str, str]]:
+    """Return the old and the new value of each part of the key in which a trial differs from a stored row."""
+    new = trial.known_parts
+    # The rows of early releases lack the engine and the checks' settings.
+    old = {"engine": choice.DEFAULT} | {name: new[name] for name in new.keys() & {"checks"}} | row.parts
+    changed = [name for name in new | old if old.get(name) != new.get(name)]
+    return {name: (old.get(name, "none"), new.get(name, "none")) for name in changed}
+
+
+def _last_edited_file(trial: Trial, row: Row) -> str:
+    """Name the harness file that was edited last since a row. Only times can tell, as a row has one hash."""
     if trial.agent.checkout or not (trial.agent.keyed_files.stamps and row.finished):
         return ""
     path, changed = trial.agent.keyed_files.newest

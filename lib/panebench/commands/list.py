@@ -1,4 +1,4 @@
-"""`list`: the matrix of specs, and the project's own tasks."""
+"""`list`: prints the specs with their category and tier, and the project's own tasks."""
 
 import shutil
 import sys

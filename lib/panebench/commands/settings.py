@@ -48,25 +48,25 @@ _CLOSE_SIMILARITY = 0.9  # PANE_BENCH_MODEL is like PANEBENCH_MODEL, and OTHERBE
 
 
 @dataclass(frozen=True)
-class Idle:
+class UnusedSetting:
     """A setting or variable that has no effect."""
 
     message: str
     is_gate: bool
 
 
-def warnings_for(command: str, idle: Collection[Idle]) -> list[str]:
+def warnings_for(command: str, unused: Collection[UnusedSetting]) -> list[str]:
     """Return the messages to warn with. Raises UsageError if the command would go on without a gate."""
-    if command in _GATED_COMMANDS and (gates := [one.message for one in idle if one.is_gate]):
+    if command in _GATED_COMMANDS and (gates := [one.message for one in unused if one.is_gate]):
         raise UsageError(
             "\n".join([*gates, "A gate or budget that has no effect is refused. Mend or remove it."])
         )
-    return [one.message for one in idle]
+    return [one.message for one in unused]
 
 
-def idle_settings(
+def find_unused_settings(
     settings: Collection[Setting], doit_names: Collection[str], task_parameters: Collection[str]
-) -> Iterator[Idle]:
+) -> Iterator[UnusedSetting]:
     """Yield the settings that look like ours but have no effect, unless doit or a task takes that name."""
     for setting in settings:
         name = setting.name.replace("-", "_")
@@ -77,15 +77,15 @@ def idle_settings(
         if meant and (mistake := _describe_mistake(setting, meant)):
             # In another tool's table the name may be that tool's, which its user cannot change.
             is_gate = meant in _GATES and not _is_in_other_tools_table(setting)
-            yield Idle(one_line(f"{setting.place}: {mistake}"), is_gate)
+            yield UnusedSetting(one_line(f"{setting.place}: {mistake}"), is_gate)
 
 
-def idle_variables(environment: Mapping[str, str]) -> Iterator[Idle]:
+def find_unused_variables(environment: Mapping[str, str]) -> Iterator[UnusedSetting]:
     """Yield the environment variables that look like misspellings of ours."""
     for variable in sorted(environment.keys() - _VARIABLES.values()):
         if environment[variable] and (meant := _guess_from_variable(variable.upper())):
             message = f"the variable {variable} has no effect. Did you mean {_VARIABLES[meant]}?"
-            yield Idle(one_line(message), meant in _GATES)
+            yield UnusedSetting(one_line(message), meant in _GATES)
 
 
 def _guess_from_variable(variable: str) -> str | None:
@@ -155,7 +155,7 @@ def _closest(word: str, names: Collection[str], similarity: float = _SIMILARITY)
     return next(iter(difflib.get_close_matches(word, names, 1, similarity) or shuffled), None)
 
 
-def with_own_key(args: ModelArgs, configured: Iterable[Mapping[str, object]]) -> ModelArgs:
+def drop_foreign_key_env(args: ModelArgs, configured: Iterable[Mapping[str, object]]) -> ModelArgs:
     """Drop a key_env that was set for another server than the one that this command will ask."""
     if not (args.url and args.key_env) or "key_env" in args.typed:
         return args

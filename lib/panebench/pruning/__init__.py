@@ -1,1 +1,1 @@
-"""Finds what `prune` may remove from a store and from the container engine, and removes it."""
+"""Finds what `prune` and `clean` may remove from a store and from the machine, and removes it."""

@@ -1,4 +1,4 @@
-"""Chooses the trials, records and images that are old and not needed, and removes those of a store."""
+"""Chooses and removes old unneeded trials, records and images, and what killed runs left."""
 
 import errno
 import os
@@ -9,12 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from panebench.host import ownership
 from panebench.pruning import inventory
 from panebench.pruning.inventory import Item, StoredTrial
 from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.pruned import TOMBSTONE, Mark, add_marks, find_tombstones, tombstone_name
 from panebench.results.store import ROW, Store
 from panebench.results.uses import IMAGE_ID
+from panebench.sandbox import engine
 from panebench.sandbox.images import ImageInfo
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -215,3 +217,14 @@ class _Lineage:
     def own_size(self, image: ImageInfo) -> int:
         """Return the bytes that an image adds to its largest tagged base."""
         return max(0, image.size - max((base.size for base in self.bases(image) if base.tags), default=0))
+
+
+def remove_dead_runs(store: Store) -> tuple[int, int, int]:
+    """Remove what dead runs left, and return the numbers of containers, of runs and of partial results."""
+    folders = ownership.abandoned_folders()
+    for folder in folders:
+        ownership.kill_run_processes(folder)
+    containers = engine.remove_abandoned() if engine.is_installed() else 0
+    for folder in folders:
+        ownership.release(folder)
+    return containers, len(folders), store.remove_partials()

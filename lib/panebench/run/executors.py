@@ -21,7 +21,7 @@ from panebench.plan.plan import Plan
 from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
-from panebench.pruning.dead_runs import remove_dead_runs
+from panebench.pruning.removal import remove_dead_runs
 from panebench.results.record import Ending
 from panebench.results.store import FINDINGS, Finished, Store
 from panebench.run.progress import Progress
@@ -86,7 +86,7 @@ class Setup:
                 say(f"Nothing is reused, and these results never will be: {plan.live.doubt}.")
             return attached, 1
         if self._cluster:
-            cluster = stack.enter_context(self._cluster.clustering(request, trials, say))
+            cluster = stack.enter_context(self._cluster.open_cluster(request, trials, say))
             return cluster, cluster.jobs
         stack.callback(stopping.run_in_background(partial(remove_dead_runs, store)).exception)
         store.root.mkdir(parents=True, exist_ok=True)  # a mount can hide only what exists

@@ -22,7 +22,7 @@ from panebench.plan.plan import Plan, PlanResults, make_plan
 from panebench.plan.request import Request
 from panebench.plan.sides import Side, as_task_name
 from panebench.plan.trial import Trial, attempt_key
-from panebench.pruning.dead_runs import remove_dead_runs
+from panebench.pruning.removal import remove_dead_runs
 from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Decision, Ending, Row
 from panebench.results.store import Finished, Store
