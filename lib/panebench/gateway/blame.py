@@ -40,7 +40,7 @@ class Purpose:
         return Purpose(bool(summary.tools), len(summary.instructions), summary.is_opening)
 
     def is_auxiliary(self, others: Collection["Purpose"]) -> bool:
-        """Whether it opens a conversation that lacks the tools, or most of the instructions, of another."""
+        """Return whether it opens a conversation without another's tools, or most of its instructions."""
         return (
             self.is_opening
             and not self.has_tools

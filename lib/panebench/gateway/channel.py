@@ -220,7 +220,7 @@ class Channel:
 
 
 def _asks_for_tool(call: CallState) -> bool:
-    """Whether the reply has a tool call, or text that looks like one for an agent that offers no tools."""
+    """Return whether the reply has a tool call, or text like one for an agent that offers no tools."""
     reply = call.response.reply
     return bool(reply.calls) or (not call.request.summary.tools and bool(_WRITTEN_CALL.search(reply.text)))
 

@@ -194,7 +194,7 @@ class Forwarder:
         return error is not None and error.kind is ErrorKind.REFUSAL
 
     async def _drops_first_message(self, request: Request, counted: int) -> bool:
-        """Whether the server's count of a request's tokens stays the same when its first message grows."""
+        """Return whether the server's token count stays the same when the request's first message grows."""
         data = with_longer_text(request.data, request.summary.texts[0])
         longer = request.with_data(data).with_shortest_reply()
         slowest = max(secs for _, secs in self._accepted.values())

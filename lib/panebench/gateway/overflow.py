@@ -46,7 +46,7 @@ class OverflowDetector:
         return sign
 
     def may_drop_message(self, request: RequestSummary, tokens: Tokens) -> bool:
-        """Whether one more message would not have fitted. Ollama drops whole ones, and counts the rest."""
+        """Return whether one more message would not have fitted. Ollama silently drops whole ones."""
         context = request.context or self._context
         longest = max(map(len, request.texts), default=0)
         return bool(context and len(request.texts) > 1 and tokens.input + longest > context)

@@ -111,9 +111,9 @@ def with_params(request: Json, params: Mapping[str, Any], api: Api | None) -> Js
             changed = _without_field(changed, param.path)
         else:
             changed = _with_field(changed, param.path, param.value)
-    return (
-        pick_keys(changed, *request) if api is compaction else changed
-    )  # that route takes few of the settings
+    if api is compaction:  # that route takes few of the settings
+        return pick_keys(changed, *request)
+    return changed
 
 
 def _locate_params(params: Mapping[str, Any], api: Api | None, request: Json) -> list[Param]:
@@ -144,7 +144,7 @@ def _locate_param(path: Path, value: Any, api: Api, request: Json) -> Param:
 
 
 def _flatten(fields: Mapping[str, Any], above: Path) -> Iterator[tuple[Path, Any]]:
-    """Yield each value with its path. Other objects, such as a JSON schema, may have dots in their names."""
+    """Yield each value with its path. Dots are steps only in objects of settings, not in a schema."""
     has_paths = not above or _normalize(".".join(above)) in _OBJECTS
     for name, value in fields.items():
         path = (*above, *name.split(".")) if has_paths else (*above, name)
@@ -201,7 +201,7 @@ def why_ignored(params: Mapping[str, Any], server: ServerKind, api: Api | None, 
 
 
 def why_always_ignored(params: Mapping[str, Any], server: ServerKind, api: Api | None) -> str:
-    """Answer `why_ignored` before any request. With no `api`, the agent may speak any that the server has."""
+    """Say which param would have no effect on any request in `api`, or else in any API of the server's."""
     served = _OLLAMA_READS if server is ServerKind.OLLAMA else APIS
     reasons = [why_ignored(params, server, one, {}) for one in ([api] if api else served)]
     return reasons[0] if all(reasons) else ""
@@ -252,14 +252,14 @@ def _why_unread(same: Sequence[Param], server: ServerKind, api: Api) -> str:
 
 
 def _may_read(server: ServerKind, api: Api, path: str) -> bool:
-    """Whether the server may read the field at this dotted path."""
+    """Return whether the server may read the field at this dotted path."""
     if server is ServerKind.OLLAMA and api in _OLLAMA_READS:
         return _is_within(path, _OLLAMA_READS[api])
     return api is not chat or not _is_within(path, _IGNORED_IN_CHAT.get(server, ()))
 
 
 def _is_within(path: str, fields: Sequence[str]) -> bool:
-    """Whether a dotted path is one of the fields, or lies inside one."""
+    """Return whether a dotted path is one of the fields, or lies inside one."""
     return any(f"{path}.".startswith(f"{field}.") for field in fields)
 
 

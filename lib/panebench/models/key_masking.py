@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from itertools import accumulate
+from os.path import commonprefix
 from typing import Any
 
 from panebench.host.keys import MASK, secrets
@@ -47,6 +48,7 @@ def key_pattern(key: str) -> str:
 
 
 def mask(text: str, keys: Collection[str]) -> str:
+    """Replace each of the keys in a text, in any spelling, and each long fragment of one."""
     for key in keys:
         text = re.sub(key_pattern(key), MASK, text)
     for fragment in find_fragments(text, keys):
@@ -85,9 +87,8 @@ def find_fragments(text: str, keys: Collection[str]) -> list[str]:
         run = bisect_right(bare_starts, bare_index) - 1
         return starts[run] + bare_index - bare_starts[run]
 
-    return sorted(
-        {text[text_index(start) : text_index(end - 1) + 1] for start, end in spans}, key=len, reverse=True
-    )
+    found = {text[text_index(start) : text_index(end - 1) + 1] for start, end in spans}
+    return sorted(found, key=len, reverse=True)
 
 
 def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
@@ -96,20 +97,15 @@ def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
     for at in range(0, len(key) - size + 1, size):
         block, middle = key[at : at + size], -size
         while (middle := text.find(block, middle + size)) >= 0:
-            before = _common_prefix_length(key[:at][::-1], text[max(0, middle - at) : middle][::-1])
-            after = _common_prefix_length(key[at:], text[middle : middle + len(key)])
+            before = len(commonprefix([key[:at][::-1], text[max(0, middle - at) : middle][::-1]]))  # noqa: RUF071
+            after = len(commonprefix([key[at:], text[middle : middle + len(key)]]))  # noqa: RUF071
             part = key[at - before : at + after]
             if part == key or (len(part) >= _SHORTEST_FRAGMENT and _is_mixed(part)):
                 yield middle - before, middle + after
 
 
-def _common_prefix_length(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
 def _is_mixed(text: str) -> bool:
-    """Whether it has two of lower case, upper case and digits. A stand-in such as your_api_key has not."""
+    """Return whether a text has two of lower case, upper case and digits, unlike `your_api_key`."""
     return sum(bool(re.search(kind, text)) for kind in ("[a-z]", "[A-Z]", "[0-9]")) > 1
 
 
@@ -128,7 +124,7 @@ class KeyFinder:
         return next((start for start in starts if self._is_start_of_key(data, start)), len(data))
 
     def _is_start_of_key(self, data: bytes, start: int) -> bool:
-        """Whether the data from `start` on spells the beginning of the key, and ends before the key does."""
+        """Return whether the data from `start` on spells a beginning of the key, but not all of it."""
         places = {start}
         for spellings in self._chars:
             reached = set()

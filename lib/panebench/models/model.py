@@ -113,7 +113,7 @@ def load_model(model: Model, endpoint: Endpoint) -> None:
 
 
 def _is_missing(model: Model, endpoint: Endpoint) -> bool:
-    """Whether the server neither lists the model nor has it in Responses, which is some models' only API."""
+    """Return whether the server neither lists the model nor serves it in the Responses API."""
     if json.dumps(model.name)[1:] in client.request(endpoint, "/v1/models")[1]:
         return False
     request = {"model": model.name, "input": "Hello", "max_output_tokens": 16, "store": False}

@@ -230,7 +230,7 @@ class Driver:
         return screen if self._is_submitted(turn, screen) else self._wait_until_steady()
 
     def _is_submitted(self, turn: Turn, screen: Screen) -> bool:
-        """Whether the agent has taken the prompt from its input box. The turn gets a screen that shows so."""
+        """Return whether the agent has taken the prompt from its input box, and if so tell the turn."""
         box = self.rules.input_text(screen)
         asks = self.rules.approval and self.rules.approval.pattern.matches(screen)
         if box == "" or (box is None and (asks or self.rules.state(screen) is State.BUSY)) or screen.dead:

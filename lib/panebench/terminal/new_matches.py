@@ -84,7 +84,7 @@ class NewMatches:
             self._since = now
 
     def is_confirmed(self, now: float) -> bool:
-        """Whether a new match has stood for long enough to be no half-drawn frame."""
+        """Return whether a new match has stood for long enough to be no half-drawn frame."""
         return self._since is not None and now - self._since >= CONFIRM_SECS
 
 
@@ -105,7 +105,7 @@ class _Question:
         return cls(hit.row, above, _letters_by_row([hit.text, *screen.rows[hit.row :]]))
 
     def is_same_as(self, later: "_Question") -> bool:
-        """Whether a match on a later screen is this question still."""
+        """Return whether a match on a later screen is this question still."""
         if self.is_answered and self.gone_since is not None and later.rest == self.rest:
             return False  # it closed, and one like it has opened
         if later.row < self.row:  # a transcript scrolls up, perhaps under a header

@@ -1,6 +1,6 @@
 """One tmux pane: captures it, pastes into it and presses keys in it, on a private server or the user's.
 
-Commands that act go through libtmux. A control-mode client with_output the pane's output and captures it.
+Commands that act go through libtmux. A control-mode client hears the pane's output and captures it.
 """
 
 import os
@@ -49,9 +49,8 @@ class Pane:
         self._tmux = Tmux(address.socket)
         self._drawn = threading.Event()
         self.recording = Recording(0, 0)
-        panes = self._tmux(
-            "list-panes", "-s", "-t", address.session, "-F", _IS_FRAGILE + " #{remain-on-exit}"
-        )
+        fields = _IS_FRAGILE + " #{remain-on-exit}"
+        panes = self._tmux("list-panes", "-s", "-t", address.session, "-F", fields)
         self._is_fragile = panes[0].startswith("1")
         with_output = not self._is_fragile or set(panes) == {"1 off"}
         self._control = ControlClient(address, self._on_output, with_output=with_output)
@@ -82,13 +81,12 @@ class Pane:
         pane = self.address.pane
         self.start_recording()
         command = (*(_HOLD if self._is_fragile else ()), "sh", str(script))
-        return int(
-            self._tmux(
-                *("set-option", "-g", "destroy-unattached", "on", ";"),
-                *("respawn-pane", "-k", "-t", pane, *command, ";"),
-                *("display-message", "-p", "-t", pane, "#{pane_pid}"),
-            )[0]
+        (pid,) = self._tmux(
+            *("set-option", "-g", "destroy-unattached", "on", ";"),
+            *("respawn-pane", "-k", "-t", pane, *command, ";"),
+            *("display-message", "-p", "-t", pane, "#{pane_pid}"),
         )
+        return int(pid)
 
     def capture(self) -> Screen:
         """Return what the pane shows now."""
@@ -131,15 +129,13 @@ class Pane:
     def paste(self, text: str) -> None:
         """Deliver text byte for byte. send-keys would drop or reinterpret parts of it."""
         buffer = f"panebench-{secrets.token_hex(6)}"
-        with tempfile.NamedTemporaryFile(
-            dir=ownership.runtime_folder(), prefix=f"{ownership.current_owner()}-"
-        ) as file:
+        prefix = f"{ownership.current_owner()}-"
+        with tempfile.NamedTemporaryFile(dir=ownership.runtime_folder(), prefix=prefix) as file:
             file.write(text.encode(errors="replace"))
             file.flush()
+            load = ("load-buffer", "-b", buffer, file.name, ";")
             try:
-                self._send_if_writable(
-                    f"paste-buffer -p -r -d -b {buffer}", before=("load-buffer", "-b", buffer, file.name, ";")
-                )
+                self._send_if_writable(f"paste-buffer -p -r -d -b {buffer}", before=load)
             except RigError:
                 with suppress(RigError):
                     self._tmux("delete-buffer", "-b", buffer)
@@ -162,6 +158,8 @@ class Pane:
 
 
 class Tmux:
+    """Runs commands on one tmux server."""
+
     def __init__(self, socket: str | None, config: Path | None = None) -> None:
         check_tmux_installed()
         self._server = libtmux.Server(socket_path=socket, config_file=str(config) if config else None)
@@ -228,8 +226,7 @@ class ControlClient:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._reader = threading.Thread(target=self._read_output, daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._read_output, daemon=True).start()
         try:
             self._next_answer()  # that of attach-session
         except BaseException:
@@ -260,6 +257,7 @@ class ControlClient:
         self._answers.put(None)
 
     def _next_answer(self) -> list[str]:
+        """Wait for the lines that the next command prints. Raises `PaneLost` if it fails."""
         try:
             answer = self._answers.get(timeout=ANSWER_LIMIT)
         except queue.Empty:

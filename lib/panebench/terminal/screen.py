@@ -182,7 +182,7 @@ class ScreenRules:
         return {hit.row for pattern in on_screen for hit in pattern.hits(screen)}
 
     def is_online(self, screen: Screen) -> bool:
-        """Whether the screen shows the agent connected to its model, if the profile has a sign of that."""
+        """Return whether the screen shows the model online. True if the profile has no sign of that."""
         return self.online is None or self.online.matches(screen)
 
 

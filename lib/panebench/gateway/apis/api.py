@@ -17,13 +17,6 @@ from panebench.values import objects
 Json = dict[str, Any]
 Role = Literal["system", "user", "model", "tool"]
 GREETING = "Hello"  # the prompt of a minimal request
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "tool": "tool",
-    "function": "tool",
-}
 
 
 class Api(Protocol):
@@ -98,7 +91,11 @@ def summarize_messages(messages: Sequence[Message], model: Any, tools: Iterable[
 
 
 def parse_role(name: Any) -> Role:
-    return _ROLES.get(as_str(name), "model")
+    if name in ("system", "developer"):
+        return "system"
+    if name in ("tool", "function"):
+        return "tool"
+    return "user" if name == "user" else "model"
 
 
 def parse_tool_call(name: Any, arguments: Any, id: Any) -> Call:
@@ -142,6 +139,11 @@ class ParsedReply:
     def add_event(self, event: Json) -> None:
         """Read one event of a stream, or a whole reply. A wrong shape may raise any error of a look-up."""
         raise NotImplementedError
+
+    def add_text(self, text: Any = None, reasoning: Any = None) -> None:
+        """Append a piece of the reply's text, of its reasoning, or of both."""
+        self.text_pieces.append(require_text(text))
+        self.reasoning_pieces.append(require_text(reasoning))
 
     def add_call(self, name: Any, id: Any, arguments: Any = None) -> PartialCall:
         call = PartialCall(str(name or ""), str(id or ""), to_text(arguments))

@@ -47,7 +47,8 @@ def summarize(path: str, request: Json) -> RequestSummary:
 
 def parse_message(message: Json) -> Message:
     """Parse a chat message. Ollama's own API has these too, with `tool_name` for `name`."""
-    role, texts = parse_role(message.get("role")), content_texts(message.get("content"))
+    role = parse_role(message.get("role"))
+    texts = content_texts(message.get("content"))
     if role == "tool":
         name = as_str(message.get("name") or message.get("tool_name"))
         result = ToolResult(id=as_str(message.get("tool_call_id")), name=name, text="\n".join(texts))
@@ -66,21 +67,17 @@ def with_shortest_reply(request: Json) -> Json:
         for name in ("thinking", "reasoning")
         if as_dict(request.get(name)).keys() & {"budget_tokens", "max_tokens"}
     ]
-    return omit_keys(
-        request, *budgets, "min_tokens", "max_tokens", "max_completion_tokens"
-    ) | _shortest_limit(request)
+    unlimited = omit_keys(request, *budgets, "min_tokens", "max_tokens", "max_completion_tokens")
+    return unlimited | _shortest_limit(request)
 
 
 def minimal_request(request: Json) -> Json:
-    return (
-        pick_keys(request, "model")
-        | {"messages": [{"role": "user", "content": GREETING}]}
-        | _shortest_limit(request)
-    )
+    messages = [{"role": "user", "content": GREETING}]
+    return pick_keys(request, "model") | {"messages": messages} | _shortest_limit(request)
 
 
 def refuses_max_tokens(request: Json) -> bool:
-    """Whether the request is for a model that takes its limit only as `max_completion_tokens`."""
+    """Return whether the request is for a model that takes its limit only as `max_completion_tokens`."""
     return request.get("max_tokens") is None and bool(_REFUSES_MAX_TOKENS.match(as_str(request.get("model"))))
 
 
@@ -126,8 +123,7 @@ class Reply(ParsedReply):
         self.complete |= bool(reason) or (whole and "delta" not in choice)
         message = choice.get("delta") or choice.get("message") or {}
         text, reasoning = _text_and_reasoning(message)
-        self.text_pieces.append(text)
-        self.reasoning_pieces.append(reasoning)
+        self.add_text(text, reasoning)
         calls = message.get("tool_calls") or ()
         for number, call in enumerate(calls):
             self._add_call_delta(number if whole else call.get("index", number), call)
@@ -167,12 +163,12 @@ def _parse_usage(usage: Json) -> Tokens:
     # Gemini and xAI count reasoning only in the total.
     beyond_prompt = token_count(usage, "total_tokens") - prompt if prompt else 0
     by_lifetime = as_dict(as_dict(details).get("cache_creation_token_details"))  # LiteLLM's
+    cached = token_count(details, "cached_tokens")
+    written = token_count(details, "cache_write_tokens")
     return Tokens(
         input=prompt,
         output=max(token_count(usage, "completion_tokens"), beyond_prompt),
-        cached=token_count(details, "cached_tokens")
-        or token_count(usage, "prompt_cache_hit_tokens", "cached_tokens"),
-        cache_written=token_count(details, "cache_write_tokens")
-        or token_count(usage, "cache_creation_input_tokens"),
+        cached=cached or token_count(usage, "prompt_cache_hit_tokens", "cached_tokens"),
+        cache_written=written or token_count(usage, "cache_creation_input_tokens"),
         cache_written_1h=token_count(by_lifetime, "ephemeral_1h_input_tokens"),
     )

@@ -3,12 +3,7 @@
 import re
 
 from panebench.gateway.apis import responses
-from panebench.gateway.apis.api import (
-    Json,
-    ParsedReply,
-    RequestSummary,
-    pick_keys,
-)
+from panebench.gateway.apis.api import Json, ParsedReply, RequestSummary, pick_keys
 
 NAME = "compaction"
 PATH = re.compile("responses/compact")

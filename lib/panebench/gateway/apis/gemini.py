@@ -16,7 +16,6 @@ from panebench.gateway.apis.api import (
     omit_keys,
     parse_role,
     parse_tool_call,
-    require_text,
     summarize_messages,
     to_text,
     token_count,
@@ -129,8 +128,10 @@ class Reply(ParsedReply):
 
     def _add_candidate(self, candidate: Json) -> None:
         for part in (candidate.get("content") or {}).get("parts") or ():
-            pieces = self.reasoning_pieces if part.get("thought") else self.text_pieces
-            pieces.append(require_text(part.get("text")))
+            if part.get("thought"):
+                self.add_text(reasoning=part.get("text"))
+            else:
+                self.add_text(part.get("text"))
             if call := part.get("functionCall"):
                 self.add_call(call.get("name"), call.get("id"), call.get("args") or {})
         reason = candidate.get("finishReason")

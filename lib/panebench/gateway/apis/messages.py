@@ -52,10 +52,8 @@ def with_shortest_reply(request: Json) -> Json:
 
 
 def minimal_request(request: Json) -> Json:
-    return pick_keys(request, "model") | {
-        "messages": [{"role": "user", "content": GREETING}],
-        "max_tokens": 1,
-    }
+    messages = [{"role": "user", "content": GREETING}]
+    return pick_keys(request, "model") | {"messages": messages, "max_tokens": 1}
 
 
 def _parse_message(message: Json) -> Message:
@@ -93,7 +91,7 @@ class Reply(ParsedReply):
             self._add_block(event.get("index"), event["content_block"])
         elif kind == "content_block_delta":
             delta = event["delta"]
-            self._add_text(delta)
+            self.add_text(delta.get("text"), delta.get("thinking"))
             if call := self._open_calls.get(event.get("index")):
                 call.pieces.append(require_text(delta.get("partial_json")))
         elif kind == "message_delta":
@@ -115,11 +113,7 @@ class Reply(ParsedReply):
         if _is_tool_call(block):
             self._open_calls[index] = self.add_call(block.get("name"), block.get("id"), block.get("input"))
         else:
-            self._add_text(block)
-
-    def _add_text(self, part: Json) -> None:
-        self.text_pieces.append(require_text(part.get("text")))
-        self.reasoning_pieces.append(require_text(part.get("thinking")))
+            self.add_text(block.get("text"), block.get("thinking"))
 
     def _add_usage(self, usage: Json | None) -> None:
         """Update the token counts, which are totals so far. The last event may omit the input, or give 0."""

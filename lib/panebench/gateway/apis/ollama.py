@@ -12,7 +12,6 @@ from panebench.gateway.apis.api import (
     as_dict,
     content_texts,
     pick_keys,
-    require_text,
     summarize_messages,
     token_count,
     tool_names,
@@ -53,12 +52,11 @@ def with_shortest_reply(request: Json) -> Json:
 
 
 def minimal_request(request: Json) -> Json:
-    """Keep the request's own options, since others would make Ollama load the model again."""
+    """Return a one-word request. It keeps the options, since others would make Ollama reload the model."""
     hello: Json = {"messages": [{"role": "user", "content": GREETING}]}
     prompt = hello if "messages" in request else {"prompt": GREETING}
-    return with_shortest_reply(
-        pick_keys(request, "model", "options", "keep_alive") | prompt | {"stream": False}
-    )
+    kept = pick_keys(request, "model", "options", "keep_alive")
+    return with_shortest_reply(kept | prompt | {"stream": False})
 
 
 class Reply(ParsedReply):
@@ -68,8 +66,8 @@ class Reply(ParsedReply):
             return
         self.note_model(event.get("model"))
         message = event.get("message") or {}
-        self.text_pieces.append(require_text(message.get("content") or event.get("response")))
-        self.reasoning_pieces.append(require_text(message.get("thinking") or event.get("thinking")))
+        self.add_text(message.get("content") or event.get("response"))
+        self.add_text(reasoning=message.get("thinking") or event.get("thinking"))
         for call in message.get("tool_calls") or ():
             function = call["function"]
             self.add_call(function.get("name"), call.get("id"), function.get("arguments") or {})

@@ -74,12 +74,10 @@ def _parse_message(item: Json) -> Message:
         return Message("tool", results=[ToolResult(id=as_str(item.get("call_id")), text=text)])
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        return Message(
-            "model", calls=[parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))]
-        )
-    return Message(
-        parse_role(item.get("role")), [] if kind == "reasoning" else content_texts(item.get("content"))
-    )
+        call = parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))
+        return Message("model", calls=[call])
+    texts = [] if kind == "reasoning" else content_texts(item.get("content"))
+    return Message(parse_role(item.get("role")), texts)
 
 
 class Reply(ParsedReply):
@@ -91,7 +89,8 @@ class Reply(ParsedReply):
         self._open_items: defaultdict[object, ParsedReply] = defaultdict(ParsedReply)
 
     def add_event(self, event: Json) -> None:
-        kind, index = require_text(event.get("type")), event.get("output_index")
+        kind = require_text(event.get("type"))
+        index = event.get("output_index")
         self.note_model(as_dict(event.get("response")).get("model") or event.get("model"))
         if kind == "error":
             self.note_error(event.get("error") or event)
@@ -106,9 +105,9 @@ class Reply(ParsedReply):
             self._open_items.pop(index, None)
             self._done_items.append(_parse_output_item(event["item"]))
         elif kind in _TEXT_EVENTS:
-            self._open_items[index].text_pieces.append(require_text(event["delta"]))
+            self._open_items[index].add_text(event["delta"])
         elif kind in _REASONING_EVENTS:
-            self._open_items[index].reasoning_pieces.append(require_text(event["delta"]))
+            self._open_items[index].add_text(reasoning=event["delta"])
         elif kind in _ARGUMENT_EVENTS and (calls := self._open_items[index].partial_calls):
             calls[-1].pieces.append(require_text(event["delta"]))
 
@@ -136,16 +135,16 @@ class Reply(ParsedReply):
 def _parse_output_item(item: Json) -> ParsedReply:
     parsed = ParsedReply()
     if item.get("type") == "reasoning":
-        parsed.reasoning_pieces = [
-            "\n\n".join(content_texts(item.get("content")) or content_texts(item.get("summary")))
-        ]
+        thoughts = content_texts(item.get("content")) or content_texts(item.get("summary"))
+        parsed.add_text(reasoning="\n\n".join(thoughts))
     elif _is_tool_call(item):
         arguments = item.get("arguments", item.get("action") or {"input": item.get("input")})
         parsed.add_call(item.get("name") or item["type"], _call_id(item), arguments)
     elif item.get("type", "message") == "message":
         content = item.get("content")
         parts = [{"text": content}] if isinstance(content, str) else content or ()
-        parsed.text_pieces = [require_text(part.get("text") or part.get("refusal")) for part in parts]
+        for part in parts:
+            parsed.add_text(part.get("text") or part.get("refusal"))
     return parsed
 
 
