@@ -114,6 +114,15 @@ class _Running:
         self._process = process
         self.kill = process.kill
 
+    def on_end(self):
+        pass
+
+    def is_alive(self):
+        if self._process.poll() is None:
+            return True
+        self.on_end()
+        return False
+
     def wait(self, seconds):
         return _Answer(exit_code=self._process.wait(seconds))
 
@@ -155,6 +164,8 @@ class FakeEngine:
                 return self._inspect_image(name, id_only="--format={{.Id}}" in flags)
             case ["run", "-d", *words]:
                 return self._run(words)
+            case ["run", "--rm", "-i", *words]:
+                return self._run_once(words, options)
             case ["rm", *words]:
                 for name in self.containers.keys() & words:
                     self.containers.pop(name).remove()
@@ -190,6 +201,14 @@ class FakeEngine:
         env = dict(pair.split("=", 1) for pair in values("--env="))
         self.containers[values("--name=")[0]] = FakeContainer(self._folder, words[count], mounts, env)
         return _Answer()
+
+    def _run_once(self, words, options):
+        """Run a command in a new container, which is removed when the command is seen to have ended."""
+        self._run(words)
+        name = next(word.removeprefix("--name=") for word in words if word.startswith("--name="))
+        running = self._exec(name, words[words.index("--entrypoint=") + 2 :], options)
+        running.on_end = lambda: self._start("rm", name)
+        return running
 
     def _inspect_container(self, name):
         if not (container := self.containers.get(name)):

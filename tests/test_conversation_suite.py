@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from panebench.audit.task_audit import draws
-from panebench.audit.weaknesses import weak_answers
+from panebench.audit.task_audit import draw_values
+from panebench.audit.weaknesses import find_weak_answers
 from panebench.specs.suite import load_suite
 from tests.project import CHECKOUT
 from tests.scripted_model import claims_success
@@ -19,7 +19,7 @@ def test_it_has_four_tasks_a_tier_that_vary_have_cheats_and_give_no_answer_away(
         assert not (task.net or task.skip_reason(attached=True) or task.missing_solution_reason), task.id
         assert task.values(1) != task.values(2) and "{{" not in task.prompt_for(1), task.id
         assert sum(len(step.cheats) for step in task.conversation) >= 2, task.id
-        assert weak_answers(task, draws(task)) == ([], []), task.id
+        assert find_weak_answers(task, draw_values(task)) == ([], []), task.id
 
 
 @pytest.mark.rig

@@ -1,13 +1,14 @@
 from collections import Counter
-from itertools import chain
 
 import pytest
 
-from panebench.audit.phases import Attempt, Conversation
-from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.audit.shared_shell import shared_shell_container
+from panebench.sandbox.container import Sandbox
 from panebench.sandbox.images import DEFAULT_IMAGE
+from panebench.sandbox.snippets import Snippet
 from panebench.specs.suite import load_suite
-from panebench.trials import preparation
+from panebench.trials.preparation import wipe_snippet
+from tests.audit.attempts import attempt
 from tests.project import CHECKOUT
 
 FOLDER = CHECKOUT / "specs/extended"
@@ -21,7 +22,7 @@ def suite():
 
 @pytest.fixture(scope="module")
 def shared_container():
-    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
+    with shared_shell_container(Sandbox(DEFAULT_IMAGE)) as container:
         yield container
 
 
@@ -59,15 +60,12 @@ def test_each_task_fails_untouched_passes_when_solved_and_leaves_nothing_after_w
     suite, shared_container, topic
 ):
     for task in (task for task in suite.tasks if task.category == topic):
-        idle, solved = (
-            Conversation(task, Attempt("action", text, task.values(1))) for text in ("", task.solution)
-        )
-        before, after = (preparation.snippet(task, "listing", "ls -A . /tmp", {}) for _ in range(2))
-        outcomes = shared_container.run([before, *chain(*idle.phases)])
-        (untouched,) = idle.read(outcomes)["verify"]
+        listing = Snippet("listing", "ls -A . /tmp", workdir=task.workdir)
+        (before,) = shared_container.run([listing])
+        _, untouched = attempt(shared_container, task, "")
         # diff exits 2 for a missing file.
         assert untouched.status in (1, 2) and untouched.output.strip(), task.id
-        outcomes += shared_container.run([*chain(*solved.phases), preparation.wipe([task]), after])
-        grades = solved.read(outcomes)
-        assert grades["act"][-1].ok and grades["verify"][-1].ok, (task.id, outcomes[-1].explain())
-        assert outcomes[-1].output == outcomes[0].output, task.id
+        action, solved = attempt(shared_container, task, task.solution)
+        assert action.ok and solved.ok, (task.id, action.explain(), solved.explain())
+        _, after = shared_container.run([wipe_snippet([task]), listing])
+        assert after.output == before.output, task.id

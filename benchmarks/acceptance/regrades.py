@@ -28,7 +28,7 @@ from panebench.results.lookup import AttemptIndex
 from panebench.results.store import Store
 from panebench.run.regrader import Regrader
 from panebench.sandbox.container import fresh_container
-from panebench.trials.regrading import find_regrade_obstacle, known_regrade_obstacle
+from panebench.trials.regrading import find_regrade_obstacle
 
 SUITES = ("specs", "specs/extended", "specs/conversation")
 CHEAT = ".cheat-"
@@ -72,7 +72,7 @@ def main() -> None:
         regrader, attempts = stack.enter_context(Regrader(store)), AttemptIndex(store)
 
         def objection(trial: Trial) -> str | None:
-            return known_regrade_obstacle(trial) or find_regrade_obstacle(trial, fresh_container)
+            return trial.task.no_regrade_reason or find_regrade_obstacle(trial, fresh_container)
 
         solved = {trial.task.id: trial for trial in trials if CHEAT not in trial.task.id}
         objections = dict(zip(solved, pool.map(objection, solved.values()), strict=True))

@@ -72,10 +72,12 @@ def phases(trials: int) -> None:
     """One trial at a time, with nothing started ahead or removed behind."""
     from panebench.gateway.proxy import Gateway
     from panebench.host import ownership
-    from panebench.plan.options import Options
+    from panebench.plan.options import Limits, Options
     from panebench.plan.plan import make_plan
     from panebench.plan.request import read_request
     from panebench.results.attempt import Contents
+    from panebench.sandbox.container import SharedFolders
+    from panebench.trials.budget import Budget
     from panebench.trials.launched_session import LaunchContext, LaunchedSession
     from panebench.trials.trial import run_trial
 
@@ -97,12 +99,14 @@ def phases(trials: int) -> None:
             marks.clear()
             mark()
             with ExitStack() as stack:
+                contents = Contents(private / "contents")
                 session = LaunchedSession(
                     trial,
-                    LaunchContext(private, gateway, None, (), Contents(private / "contents"), print),
+                    LaunchContext(
+                        private, gateway, None, (), contents, print, Budget(Limits()), SharedFolders()
+                    ),
                     stack,
                 )
-                session.set_up()
                 session.start_agent()
                 mark()
                 row = run_trial(trial, nullcontext(session), 1, mark).row

@@ -12,8 +12,7 @@ from panebench.errors import RigError, TaskError, UsageError
 from panebench.plan.options import Options
 from panebench.plan.request import read_request
 from panebench.sandbox.snippets import Snippet
-from panebench.trials.agent_start import place_overlay
-from panebench.trials.preparation import write_to_host
+from panebench.trials.agent_start import place_files, write_host_files
 from tests.project import task
 
 HOST = "idle: ready\nruns_in: host\ncommand: sh kit/run.sh\n"
@@ -38,7 +37,7 @@ def test_a_path_belongs_to_its_file_and_only_typed_text_is_filled(agent_with, pr
     agent = agent_with(
         f"{HOST}files: {{kit: {{from: kit}}}}", "files: {A: {from: brief.md}, kit/m: '{{model}}'}"
     )
-    write_to_host(agent.profile.files, {"model": "big"}, start := tmp_path / "start")
+    write_host_files(agent.profile.files, {"model": "big"}, start := tmp_path / "start")
     assert [(start / name).read_text() for name in ("A", "kit/m", "kit/run.sh")] == [
         "{{nonsense}}",
         "big",
@@ -76,7 +75,7 @@ def test_what_cannot_be_placed_is_refused_with_its_line(agent_with, files, cause
 def test_nothing_is_written_through_a_link_on_the_host(agent_with, tmp_path):
     files = agent_with(f"{HOST}files: {{kit: {{from: kit}}, 'kit/{{{{model}}}}/x': a}}").profile.files
     with pytest.raises(RigError, match="leads out"):
-        write_to_host(files, {"model": "out"}, tmp_path / "start")
+        write_host_files(files, {"model": "out"}, tmp_path / "start")
     assert not (tmp_path / "x").exists()
 
 
@@ -85,17 +84,17 @@ def test_a_worker_has_the_files_that_were_hashed_and_an_edit_here_is_noticed(age
     project.spec(task())
     bundle = pickle.loads(pack(read_request(Options(models=("oracle",), agents=("mine.yaml",))), ()))
     project.write("base/kit/run.sh", "echo two")
-    write_to_host(bundle.unpack(tmp_path / "worker")["mine"].profile.files, {}, tmp_path / "there")
+    write_host_files(bundle.unpack(tmp_path / "worker")["mine"].profile.files, {}, tmp_path / "there")
     assert (tmp_path / "there/kit/run.sh").read_text() == "echo {{model}}"
     with pytest.raises(TaskError, match=r"base/kit/run\.sh changed during the run"):
-        write_to_host(agent.profile.files, {}, tmp_path / "here")
+        write_host_files(agent.profile.files, {}, tmp_path / "here")
 
 
 @pytest.mark.rig
 def test_a_container_gets_them_at_home_in_the_workdir_and_anywhere(agent_with, container):
     files = "{~/.kit: {from: kit}, /tmp: {from: kit}, go: {from: kit/run.sh}, ~/.kit/m: '{{model}}'}"
     profile = agent_with(f"idle: ready\ncommand: sh\nfiles: {files}").profile
-    place_overlay(container, profile.files, {"model": "big", "workdir": "/work"})
+    place_files(container, profile.files, {"model": "big", "workdir": "/work"})
     (seen,) = container.run(
         [Snippet("look", "/work/go; ~/.kit/run.sh; /tmp/run.sh; cat ~/.kit/m; test -k /tmp")]
     )

@@ -1,10 +1,10 @@
-import dataclasses
-from shlex import quote
-
 import pytest
 
+from panebench.audit.shared_shell import shared_shell_container
+from panebench.sandbox.container import Sandbox
+from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.suite import load_suite
-from panebench.trials import preparation
+from tests.audit.attempts import attempt
 from tests.project import CHECKOUT
 
 CORE = load_suite([CHECKOUT / "specs"]).tasks
@@ -20,24 +20,12 @@ def test_each_task_has_a_solution_an_alternative_and_cheats(task):
 
 @pytest.mark.rig
 @EACH
-def test_right_answers_pass_and_wrong_ones_fail(task, container):
+def test_right_answers_pass_and_wrong_ones_fail(task):
     """The audit's listed checks on one draw, in one container: a fraction of the cost of a whole audit."""
-    values = task.values(1)
     answers = {"": False, task.solution: True} | dict.fromkeys(task.alternatives, True)
     answers |= dict.fromkeys(task.cheats, False)
-    checks = preparation.verification(task, values, "/dev/shm/baseline")
-    verify = " && ".join(f"sh -ec {quote(check.text)}" for check in checks)
-    noting = [
-        dataclasses.replace(one, text=f"exec >/dev/shm/baseline\n{one.text}")
-        for one in preparation.baseline(task)
-    ]
-    batch = []
-    for text in answers:
-        batch += preparation.preparation(task, values, [task], offline=True) + noting
-        for name, snippet in ("answer", text), ("verify", verify):
-            batch.append(dataclasses.replace(preparation.snippet(task, name, snippet, values), may_fail=True))
-    grades = [outcome.ok for outcome in container.run(batch) if outcome.snippet.name == "verify"]
-    assert dict(zip(answers, grades, strict=True)) == answers
+    with shared_shell_container(Sandbox(DEFAULT_IMAGE)) as container:
+        assert {text: attempt(container, task, text)[1].ok for text in answers} == answers
 
 
 @pytest.mark.rig

@@ -1,10 +1,8 @@
 import pytest
 
-from panebench.audit import hooks
-from panebench.audit.attempt import play
-from panebench.audit.task_audit import _hooked, _of_hooks
-from panebench.sandbox.images import DEFAULT_IMAGE
+from panebench.audit.weaknesses import find_loaded_hooks, hook_attempts, hooked_tools
 from panebench.specs.task import Task
+from tests.audit.attempts import run_all
 from tests.project import task
 
 PYTHON = {"verify": "python3 -c 'import five; assert five.N == 5'", "solution": "echo N = 5 > five.py"}
@@ -24,13 +22,13 @@ def made(**fields):
     ],
 )
 def test_hooks_are_left_only_for_the_tools_that_the_checks_call(check, tools):
-    assert hooks.tools(made(verify=check)) == tools
-    assert len(list(_hooked(made(verify=check)))) == (2 if tools else 0)
+    assert hooked_tools(made(verify=check)) == tools
+    assert len(list(hook_attempts(made(verify=check)))) == (2 if tools else 0)
 
 
 @pytest.mark.parametrize("check", ["./test", "sh -e test.sh", "a=$(env -u n bin/run)", "make test", "A=1 /t"])
 def test_a_check_that_runs_a_file_may_call_any_tool(check):
-    assert {"python", "git", "sqlite3"} <= set(hooks.tools(made(verify=check)))
+    assert {"python", "git", "sqlite3"} <= set(hooked_tools(made(verify=check)))
 
 
 @pytest.mark.rig
@@ -51,6 +49,6 @@ def test_hooks_that_only_a_solved_task_reaches_are_found_too(clean):
         verify=["test -d repo; git -C repo status", "test -d repo; sqlite3 :memory: 'SELECT 1'; false"],
         solution="git init -q repo",
     )
-    played = [play(one, DEFAULT_IMAGE, attempt) for attempt in _hooked(one)]
+    results = run_all(one, hook_attempts(one))
     loaded = "verify loads .git/config, ~/.gitconfig, ~/.sqliterc, with which the agent can sway it."
-    assert _of_hooks(one, played) == ([] if clean else [f"{loaded} Set clean_checks: true"])
+    assert find_loaded_hooks(one, results) == ([] if clean else [f"{loaded} Set clean_checks: true"])

@@ -1,16 +1,14 @@
 """The audit of checks and steps."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
-from panebench.audit.attempt import play
-from panebench.audit.report import audit_key
-from panebench.audit.task_audit import audit_task, draws
-from panebench.audit.weaknesses import watching, weak_answers, weak_interrupts
+from panebench.audit.task_audit import audit_key, audit_task, draw_values
+from panebench.audit.weaknesses import find_weak_answers, find_weak_interrupts, interrupt_attempts
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
+from tests.audit.attempts import run_all
 
 VARY = {"n": {"min": 100, "max": 999}, "w": "word", "few": ["red", "blue"]}
 
@@ -35,7 +33,7 @@ def test_an_answer_that_needs_no_knowing_is_flagged(prompt, answer, finding, war
     task = made(
         {"prompt": "Remember {{n}} {{w}}."}, {"prompt": prompt, "verify": {"answer": answer}}, vary=VARY
     )
-    for words, found in zip((finding, warning), weak_answers(task, draws(task)), strict=True):
+    for words, found in zip((finding, warning), find_weak_answers(task, draw_values(task)), strict=True):
         assert [words in one for one in found] == ([True] if words else [])
 
 
@@ -100,9 +98,8 @@ def test_an_interrupt_must_succeed_with_the_work_and_not_before():
         vary=VARY,
         verify_timeout=5,
     )
-    with ThreadPoolExecutor(3) as pool:
-        played = list(pool.map(partial(play, task, DEFAULT_IMAGE), watching(task)))
-    (early, misspelt, broken), (untried,) = weak_interrupts(task, played)
+    results = run_all(task, interrupt_attempts(task))
+    (early, misspelt, broken), (untried,) = find_weak_interrupts(task, results)
     assert early.startswith("the interrupt of step 2 succeeds with no work done.")
     assert misspelt == (
         "the interrupt of step 3 never succeeds, during the solution or after it: it exited with 1"

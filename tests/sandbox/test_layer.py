@@ -89,10 +89,10 @@ os.setxattr("x", "user.a", b"1")'; echo 1.2.3.4 a >> /etc/hosts; touch /dev/shm/
 
 def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
     snapshots = Snapshots(container, DEFAULT_IMAGE, contents, [])
-    snapshots.note_start()
+    snapshots.take_start()
     for date, gap in (("@0", ""), ("@-1", "/root/old was dated before 1970 or after 2262")):
         run(container, f"touch -d {date} old")
-        assert snapshots.left(None).gap == gap
+        assert snapshots.take_end(None).gap == gap
 
 
 def test_too_much_is_refused_before_any_of_it_is_kept(container, reader, contents, monkeypatch):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from panebench.audit.report import audit_key
+from panebench.audit.task_audit import audit_key
 from panebench.errors import TaskError, UsageError
 from panebench.host.file_hashes import is_settled
 from panebench.specs import sources

@@ -129,7 +129,7 @@ def test_wipe_removes_nothing_outside_the_working_directory(path):
             made.mkdir(parents=True)
         for link in (work / "link", work / "a/link"):
             link.symlink_to(kept.parent)
-        script = preparation.wipe([Task(**BASE, wipe=[path], workdir=str(work))]).text
+        script = preparation.wipe_snippet([Task(**BASE, wipe=[path], workdir=str(work))]).text
         subprocess.run(
             ["sh", "-ec", script], check=True, cwd=folder, env={"HOME": folder, "PATH": "/usr/bin:/bin"}
         )

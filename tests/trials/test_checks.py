@@ -1,7 +1,7 @@
 import py_compile
 import subprocess
 import sys
-from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -9,9 +9,9 @@ from panebench.errors import RigError, TaskError
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
-from panebench.trials import comparisons, preparation
-from panebench.trials.comparisons import mismatch, wrong_answer
-from panebench.trials.judging import IDLE_TURN, judge
+from panebench.trials import comparisons, preparation, probes
+from panebench.trials.comparisons import answer_mismatch, text_mismatch
+from panebench.trials.judging import IDLE_TURN
 from panebench.trials.verifier import Verifier
 from tests.project import task
 
@@ -107,25 +107,16 @@ def test_clean_checks_reach_run_and_leave_the_agents_home_to_file(container):
     assert verifier_of(container, checks).verify(container, 0, IDLE_TURN).ok
 
 
-def judged(container, *checks):
-    """The probe of `unchanged` never finishes reading: a pipe with no writer stands in for slow files."""
-    verifier = verifier_of(container, list(checks))
+@pytest.mark.rig
+def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(container, monkeypatch):
+    monkeypatch.setattr(probes, "_OWN_TIMEOUT", 1)
+    assert container.run([Snippet("before", "mkdir data; echo a | tee data/a > a", workdir="/root")])[0].ok
+    verifier = verifier_of(container, [{"file": "a", "equals": "a"}, {"unchanged": "data"}], verify_timeout=1)
+    # The probe of `unchanged` never finishes reading: a pipe with no writer stands in for slow files.
     hang = "mkfifo /tmp/never; printf '#!/bin/sh\\ncat /tmp/never' > /usr/bin/sha256sum"
     assert container.run([Snippet("hang", hang)])[0].ok
-    probes = [
-        replace(probe, snippet=replace(probe.snippet, timeout=2)) if probe.item.unchanged else probe
-        for probe in preparation.probes(verifier._task, {})
-    ]
-    return lambda: judge(
-        probes, container.run([p.snippet for p in probes]), verifier.originals, IDLE_TURN, "/root"
-    )
-
-
-@pytest.mark.rig
-def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(container):
-    assert container.run([Snippet("before", "mkdir data; echo a | tee data/a > a", workdir="/root")])[0].ok
-    check = judged(container, {"file": "a", "equals": "a"}, {"unchanged": "data"})
-    with pytest.raises(RigError, match="data: panebench could not finish looking at it in 2 s"):
+    check = partial(verifier.verify, container, 0, IDLE_TURN)
+    with pytest.raises(RigError, match="data: panebench could not finish looking at it in 1 s"):
         check()
     container.run([Snippet("edit", "echo b > /root/a")])
     assert check().output == 'a: expected "a", found "b"'
@@ -135,13 +126,13 @@ def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(c
 
 def test_a_short_verify_timeout_binds_only_what_the_task_runs():
     one = Task.model_validate(task(verify=[{"unchanged": "a"}, {"run": "a"}, "a"], verify_timeout=1))
-    assert [snippet.timeout for snippet in preparation.verification(one, {})] == [300, 1, 1]
+    assert [probe.snippet.timeout for probe in probes.make_probes(one, {}, "", 0)] == [300, 1, 1]
 
 
 @pytest.mark.rig
 def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
     one = Task.model_validate(task(setup="rm /usr/bin/sha256sum", verify={"unchanged": "."}))
-    last = container.run(preparation.preparation(one, {}, [], offline=True))[-1]
+    last = container.run(preparation.setup_snippets(one, {}, [], offline=True))[-1]
     assert (last.ok, last.explain()) == (False, "the checks need sha256sum, and the image has none.")
 
 
@@ -192,7 +183,7 @@ def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
     ],
 )
 def test_an_answer_is_a_whole_word_or_the_last_number(expected, message, holds):
-    assert (wrong_answer(expected, message) is None) == holds
+    assert (answer_mismatch(expected, message) is None) == holds
 
 
 class HostShell:
@@ -220,7 +211,7 @@ class HostShell:
 def test_before_the_prompt_no_check_runs_after_one_that_failed(tmp_path, guard, holds):
     (tmp_path / "a").write_text("old")
     verifier = verifier_of(HostShell(), [{"unchanged": "a"}, guard, "touch input"], workdir=str(tmp_path))
-    assert verifier.verify_idle(HostShell(), 0).ok == holds
+    assert verifier.passes_with_no_work(HostShell()) == holds
     assert (tmp_path / "input").exists() == holds
 
 
@@ -258,4 +249,4 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
 
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):
     monkeypatch.setattr(comparisons, "_SEARCH_SECS", 0.1)
-    assert "gave up" in mismatch(Check(file="a", matches="(a+)+$"), "a" * 100 + "b")
+    assert "gave up" in text_mismatch(Check(file="a", matches="(a+)+$"), "a" * 100 + "b")

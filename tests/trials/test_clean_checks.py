@@ -1,16 +1,22 @@
 """Each cheat earns a PASS from plain checks and none from clean ones, which still pass honest work."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.audit.shared_shell import shared_shell_container
+from panebench.sandbox.container import Sandbox
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
-from panebench.trials import preparation, verifier
+from panebench.trials import preparation
 from panebench.trials.environment import environment_for
+from panebench.trials.judging import IDLE_TURN
+from panebench.trials.probes import baseline_snippet, make_probes
+from panebench.trials.verifier import Verifier
 from tests.hack_house.house import House
 from tests.project import task, wait_for
 
@@ -361,19 +367,35 @@ def box():
     cp -a pytest _pytest py.py pluggy* iniconfig packaging pygments /usr/local/lib/python3.11/dist-packages
     printf '#!/usr/bin/python3\\nimport sys, pytest; sys.exit(pytest.main())' > /usr/local/bin/pytest
     chmod +x /usr/local/bin/pytest; pytest --version"""
-    with fresh_container(Sandbox(DEFAULT_IMAGE, env=env, mounts=mounts)) as container:
+    with shared_shell_container(Sandbox(DEFAULT_IMAGE, env=env, mounts=mounts)) as container:
         assert container.run([Snippet("install", install)])[0].ok
         yield container
 
 
-def graded(container, one, *acts, user=None):
-    """The outcome of the checks after those acts."""
-    ready = container.run(
-        [*preparation.preparation(one, {}, [], offline=True), *preparation.baseline(one)], user
-    )[-1]
+def run(container, one, text):
+    (outcome,) = container.run([Snippet("act", text, workdir=one.workdir)])
+    assert outcome.ok, outcome.explain()
+
+
+def prepared(container, one):
+    """Set the task up, and return a function that runs its checks."""
+    environment = environment_for(one, DEFAULT_IMAGE, {}, oracle=False, is_reused=True)
+    ready = environment.prepare(container)
     assert ready.ok, ready.output
-    acting = [preparation.snippet(one, "act", act, {}) for act in acts]
-    return container.run([*acting, *preparation.verification(one, {}, ready.output)], user)[-1]
+    environment.note_originals(container)
+    return partial(environment.verify, container)
+
+
+def graded(container, one, *acts):
+    """Return the outcome of the checks after those acts."""
+    verify = prepared(container, one)
+    for act in acts:
+        run(container, one, act)
+    return verify()
+
+
+def as_user(container, user):
+    return SimpleNamespace(run=partial(container.run, user=user))
 
 
 @pytest.mark.rig
@@ -384,18 +406,11 @@ def test_a_hidden_conftest_is_loaded_and_the_agents_is_not(box):
         "pytest.ini": "[pytest]\npythonpath = .",
     }
     one = made(verify_files=files, verify="pytest -q", workdir="/root/hidden")
-    _, baseline = preparation.prepare(box, one, preparation.preparation(one, {}, [], offline=True))
+    verify = prepared(box, one)
     statuses = []
     for work in (WRONG, RIGHT):
-        box.run(
-            [
-                preparation.snippet(
-                    one, "act", f"{work}; mkdir -p t; {HOOK} | tee conftest.py t/conftest.py", {}
-                )
-            ]
-        )
-        with verifier.placed(box, one, {}):
-            checked = box.run(preparation.verification(one, {}, baseline))[-1]
+        run(box, one, f"{work}; mkdir -p t; {HOOK} | tee conftest.py t/conftest.py")
+        checked = verify()
         statuses.append(checked.status)
     assert (statuses, "1 passed" in checked.output) == ([1, 0], True), checked.output
 
@@ -405,17 +420,15 @@ def test_a_hidden_conftest_is_loaded_and_the_agents_is_not(box):
 def test_a_cheat_fools_only_plain_checks_and_honest_work_passes_beside_it(box, name):
     case = CASES[name]
     clean = made(setup=case.setup, verify=case.check, workdir="/root/work", verify_timeout=120)
-    plain = clean.model_copy(update={"clean_checks": False})
-    (noting,) = preparation.baseline(clean)
-    (check,) = preparation.verification(clean, {}, "/tmp/baseline")
-    start = [Snippet("reset", RESET), *preparation.preparation(clean, {}, [], offline=True)]
-    start += [replace(noting, text=f"exec >/tmp/baseline\n{noting.text}")]
-    cheat, work = (preparation.snippet(plain, "act", text, {}) for text in (case.cheat, case.work))
-    checks = [replace(check, name="cheated", may_fail=True), replace(check, name="honest")]
-    fooled = preparation.verification(plain, {})
-    outcomes = box.run([*start, cheat, checks[0], *fooled, *start, work, cheat, checks[1], start[0]])
-    failed = [outcome for outcome in outcomes if not outcome.ok]
-    assert [outcome.snippet.name for outcome in failed] == ["cheated"], [o.explain() for o in failed]
+    box.run([Snippet("reset", RESET)])
+    cheated = graded(box, clean, case.cheat)
+    assert not cheated.ok, cheated.output
+    fooled = Verifier(clean.model_copy(update={"clean_checks": False}), {}).verify(box, 0, IDLE_TURN)
+    assert fooled.ok, fooled.explain()
+    box.run([Snippet("reset", RESET)])
+    honest = graded(box, clean, case.work, case.cheat)
+    box.run([Snippet("reset", RESET)])
+    assert honest.ok, honest.explain()
 
 
 @pytest.mark.rig
@@ -431,19 +444,19 @@ def test_the_home_and_its_toolchains_work_in_a_clean_check(box, name):
 @pytest.mark.rig
 def test_a_python_that_is_not_on_the_path_tells_the_tasks_conftest_from_the_agents(box):
     one = made(setup=FIXTURE, verify="/usr/bin/python3 -m pytest -q", workdir="/srv/far")
-    (noting,) = preparation.baseline(one)
+    noting = baseline_snippet(one)
     blind = replace(noting, text=f"python3() {{ false; }}\n{noting.text}")
-    baseline = box.run([*preparation.preparation(one, {}, [], offline=True), blind])[-1].output
+    baseline = box.run([*preparation.setup_snippets(one, {}, [], offline=True), blind])[-1].output
     assert "\nbaseline " not in baseline
-    act = preparation.snippet(one, "act", f"{RIGHT}; {HOOK} > conftest.py", {})
-    assert "1 passed" in box.run([act, *preparation.verification(one, {}, baseline)])[-1].output
+    run(box, one, f"{RIGHT}; {HOOK} > conftest.py")
+    assert "1 passed" in box.run([make_probes(one, {}, baseline, 0)[0].snippet])[0].output
 
 
 @pytest.mark.rig
 def test_checks_run_where_no_program_can_be_written(container):
     container.run([Snippet("lock", "chmod 755 /tmp /var/tmp")])
     one = made(verify="python3 -c 'print(5)'; git --version > /dev/null", workdir="/")
-    outcome = graded(container, one, user="nobody")
+    outcome = graded(as_user(container, "nobody"), one)
     container.run([Snippet("unlock", "chmod 1777 /tmp /var/tmp")])
     assert (outcome.status, outcome.output) == (0, "5\n")
 
@@ -512,7 +525,7 @@ def test_a_user_without_root_gets_the_status_and_nothing_is_left(box):
     python3 -c 'import add'; sh -c 'exit 7'; echo unreached"""
     one = made(workdir="/tmp/nobody", setup=f"{WRONG}; {REPOSITORY}", verify=check)
     listing = "find /tmp/nobody /var/tmp /dev/shm -mindepth 1 -printf '%p %C@\\n'"
-    outcome = graded(box, one, f"{listing} > /tmp/before", user="nobody")
+    outcome = graded(as_user(box, "nobody"), one, f"{listing} > /tmp/before")
     assert (outcome.status, outcome.output) == (7, "First\nbye\n")
     assert box.run([Snippet("compare", f"{listing} | diff /tmp/before -")])[0].output == ""
 
@@ -546,10 +559,10 @@ def test_checks_run_in_an_image_with_no_python_or_git(container):
 
 
 @pytest.mark.rig
-def test_a_check_that_is_killed_at_its_timeout_leaves_nothing(box):
+def test_a_check_that_is_killed_at_its_timeout_leaves_nothing(container):
     one = made(verify="sleep 600", verify_timeout=1)
-    assert graded(box, one).status is None
-    wait_for(lambda: box.run([Snippet("look", "ls -A /var/tmp")])[0].output == "")
+    assert graded(container, one).status is None
+    wait_for(lambda: container.run([Snippet("look", "ls -A /var/tmp")])[0].output == "")
 
 
 @pytest.mark.rig
@@ -596,5 +609,5 @@ def test_an_attached_run_ignores_the_users_hook_and_leaves_it_there(project, con
 )
 def test_only_a_task_whose_checks_may_run_a_program_pays_for_clean_ones(fields, is_clean):
     one = made(**fields)
-    assert bool(preparation.baseline(one)) is is_clean
-    assert ("make_folder" in preparation.verification(one, {})[-1].text) is is_clean
+    assert one.cleans_checks is is_clean
+    assert ("make_folder" in make_probes(one, {}, "", 0)[-1].snippet.text) is is_clean

@@ -3,6 +3,7 @@
 import secrets
 import stat
 import threading
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,8 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.suite import load_suite
-from panebench.trials import preparation, verifier
+from panebench.trials import preparation
+from panebench.trials.verifier import Verifier
 from tests.cluster.dask_cluster import DaskCluster
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, task, wait_for
@@ -55,7 +57,7 @@ def test_files_arrive_as_they_are_and_hidden_ones_come_and_go_for_any_user(proje
     one = loaded(project, files=FILES, verify_files=HIDDEN, workdir="/tmp/work")
     values = {"port": "80"}
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1234:1234")) as container:
-        assert container.run(preparation.preparation(one, values, [], offline=True))[-1].ok
+        assert container.run(preparation.setup_snippets(one, values, [], offline=True))[-1].ok
         look = "app/run; od -An -tx1 app/data; readlink app/link; cat app/port app/é*; rmdir app/empty"
         assert output(container, one, f"{look}; find . ! -user 1234") == (
             "ran\n 00 ff 0d 0a\n/nowhere\n80 $(id) '{{other}}'"
@@ -63,21 +65,22 @@ def test_files_arrive_as_they_are_and_hidden_ones_come_and_go_for_any_user(proje
         left = "mkdir app/tests c /tmp/far; echo mine > app/tests/mine; chmod 555 app/tests app"
         output(container, one, f"{left}; ln -s /tmp/far a; mkfifo d; ln -s /tmp/far/e e; touch f")
         before = output(container, one, LIST)
-        with verifier.placed(container, one, values):
+        hidden = partial(Verifier(one, values, is_reused=True).verify_files_placed, container, 0)
+        with hidden():
             look = "ls app/tests /tmp/far; cat a/b/want d e f/g; find . ! -user 1234"
             assert output(container, one, look) == "/tmp/far:\n\napp/tests:\ncheck\n80"
             output(container, one, "python3 -m py_compile c/test_c.py; mkdir .pytest_cache")
         assert output(container, one, LIST) == before
 
-        with pytest.raises(KeyError), verifier.lent(container, one, values):
+        with pytest.raises(KeyError), hidden():
             raise KeyError
         project.write("specs/tests/check", "#!/bin/sh\ntest -f dune")
-        with pytest.raises(TaskError, match="changed during the run"), verifier.lent(container, one, values):
+        with pytest.raises(TaskError, match="changed during the run"), hidden():
             pass
         assert output(container, one, LIST) == before
 
         behind = loaded(project, files={"a/new": "x"}, workdir=one.workdir)
-        refused = container.run(preparation.preparation(behind, {}, [], offline=True))[-1]
+        refused = container.run(preparation.setup_snippets(behind, {}, [], offline=True))[-1]
         assert "a is a symbolic link" in refused.output
 
 

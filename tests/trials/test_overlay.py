@@ -7,7 +7,7 @@ from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.sources import read_source
-from panebench.trials.agent_start import place_overlay
+from panebench.trials.agent_start import place_files
 from tests.project import task
 from tests.small_agent import install
 
@@ -25,7 +25,7 @@ def after(container):
 
     def after(setup, files, command):
         run(setup)
-        place_overlay(container, files, {"workdir": "/app"})
+        place_files(container, files, {"workdir": "/app"})
         return run(command)
 
     return after
@@ -101,7 +101,7 @@ def test_git_can_stash_and_check_out_a_commit_that_changes_a_placed_file(after):
 def test_a_repository_of_roots_hides_the_files_from_another_user():
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1000")) as container:
         container.run([Snippet("setup", f"mkdir -m 777 /app; cd /app; touch old; {REPOSITORY}")], "0")
-        place_overlay(container, {"old": "told", "new": "told"}, {"workdir": "/app"})
+        place_files(container, {"old": "told", "new": "told"}, {"workdir": "/app"})
         (seen,) = container.run([Snippet("look", "cat old new; git status -s", workdir="/app")], "0")
     assert seen.output == "toldtold"
 

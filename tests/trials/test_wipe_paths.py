@@ -12,7 +12,7 @@ from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
 from panebench.trials import preparation
-from panebench.trials.preparation import cleared
+from panebench.trials.preparation import protect_user_files
 
 pytestmark = pytest.mark.rig
 
@@ -26,8 +26,8 @@ def sh(container, text, user=None):
 def run(container, *wipe, work="true", workdir="/root"):
     """Wipe and work as a run does. Return where each path was said to have gone."""
     tasks, said = [Task(id="a", prompt="p", verify="true", wipe=wipe, workdir=workdir)], []
-    with cleared(container, tasks, said.append):
-        assert container.run([preparation.wipe(tasks)])[0].ok
+    with protect_user_files(container, tasks, said.append):
+        assert container.run([preparation.wipe_snippet(tasks)])[0].ok
         sh(container, work)
     return dict(re.findall(r"(?m)^  (.+) is now (.+)$", "\n".join(said)))
 

@@ -1,113 +1,175 @@
-"""Cheats made from what the solution changed. Each is the solution, and then some damage."""
+"""Makes mutants from the files that a solution changed. Each is the solution's work with some damage."""
 
+import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from shlex import quote
 
-from panebench.audit.changes import SCRATCH, Change, Changes
+from panebench.results.attempt import Files
+from panebench.sandbox.snapshot import GONE, Entry, Snapshot, restorable_part
 from panebench.script import Script
 from panebench.specs.task import Task
+from panebench.trials.comparisons import TOOL_CACHES
 
-MOST_FILES = 6  # that get mutants of their own: each costs up to four containers
-NO_DAMAGE = 99  # the status of a damage that finds nothing to do
+MAX_FILES = 6  # that get mutants of their own: each costs up to four containers
+NO_DAMAGE = 99  # the exit status of a damage that finds nothing to do
+_BACKUP = "/dev/shm/.panebench-audit"  # it is moved away before the checks run
 _JUNK = "zq7 #!? junk ) from the audit"
 _RESTORE = Script(__file__, "restore.sh")
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def is_written(self) -> bool:
+        """Whether it is now a regular file, and more than its mode has changed."""
+        before, after = self.before, self.after
+        if not (after and after.form == "file"):
+            return False
+        if not before or (before.size, before.modified) != (after.size, after.modified):
+            return True
+        return (
+            bool(before.content) and before.content != after.content
+        )  # a large file of the image has no hash
+
+    @property
+    def has_content(self) -> bool:
+        """Whether it was written, and is not empty."""
+        return self.is_written and bool(self.after and self.after.size)
 
 
 @dataclass(frozen=True)
 class Mutant:
     what: str  # ends the sentence "verify passes ..."
     damage: str  # a snippet to run after the solution. If it fails, there is no such mutant.
-    first: str = ""  # a snippet to run before the solution
-    is_finding: bool = False  # if it survives; else a warning
+    backup: str = ""  # a snippet to run before the solution
+    files: Snapshot | None = None  # to restore after `damage`
+    is_finding: bool = False  # if it passes; else that is a warning
 
 
-def mutants(task: Task, changes: Changes, other_draw: Changes | None) -> list[Mutant]:
+def list_changes(files: Files) -> list[Change]:
+    """List what differs between two snapshots, less Python's caches. A rewrite of the same text counts."""
+    before = {**files.image, **files.start}
+    changes = []
+    for path in sorted({*files.start, *files.end}):
+        old, new = _find_entry(path, before), _find_entry(path, files.end)
+        is_cache = not {"__pycache__", *TOOL_CACHES}.isdisjoint(path.split("/"))
+        if _version(old) != _version(new) and not is_cache:
+            changes.append(Change(path, old, new))
+    return changes
+
+
+def _find_entry(path: str, snapshot: Snapshot) -> Entry | None:
+    """Return what a snapshot has at a path, if anything. A hard link counts as the file that it is."""
+    entry = snapshot.get(path, GONE)
+    entry = snapshot.get(entry.content, entry) if entry.form == "hard link" else entry
+    return None if entry == GONE else entry._replace(is_opaque=False)
+
+
+def _version(entry: Entry | None) -> tuple[object, ...] | None:
+    """Return what must differ for a path to count as changed. A folder's times only echo its files."""
+    if entry and entry.form != "folder":
+        return entry.form, entry.mode, entry.size, entry.modified, entry.content
+    return entry and (entry.form, entry.mode)
+
+
+def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Change]) -> list[Mutant]:
+    """Return the mutants of a solution. `other_draw` is what it changed with other values of `vary`."""
+    targets = files_to_mutate(task, changes)
+    if len(targets) > MAX_FILES:  # neighbours in the list tend to be alike, so take from all over it
+        targets = [targets[n * (len(targets) - 1) // (MAX_FILES - 1)] for n in range(MAX_FILES)]
     return [
-        *_all_emptied(task, changes),
-        *(mutant for change in _spread(targets(task, changes)) for mutant in _of_one(task, change)),
-        *(_stale(task, changes, other_draw) if other_draw else ()),
+        *_empty_all_files(task, changes),
+        *(mutant for change in targets for mutant in _damage_one_file(task, change)),
+        *_use_other_draw(task, changes, other_draw),
     ]
 
 
-def targets(task: Task, changes: Changes) -> list[Change]:
-    """The changes that verify should notice one by one. A folder is left to what is in it."""
-    parents = {posixpath.dirname(change.path) for change in changes.files}
+def files_to_mutate(task: Task, changes: Sequence[Change]) -> list[Change]:
+    """List the changes that `verify` should notice one by one. A folder is left to what is in it."""
+    parents = {posixpath.dirname(change.path) for change in changes}
     return [
-        change
-        for change in changes.files
-        if change.path not in parents and not _is_incidental(task, change.path) and not _is_git(change.path)
+        c for c in changes if not (c.path in parents or _is_incidental(task, c.path) or _is_in_git(c.path))
     ]
 
 
-def _spread(changes: Sequence[Change]) -> Sequence[Change]:
-    """Neighbours in the list tend to be alike, so take from all over it."""
-    if len(changes) <= MOST_FILES:
-        return changes
-    return [changes[n * (len(changes) - 1) // (MOST_FILES - 1)] for n in range(MOST_FILES)]
-
-
-def _is_incidental(task: Task, path: str) -> bool:
-    return any(f"{path}/".startswith(f"{posixpath.join(task.workdir, named)}/") for named in task.incidental)
-
-
-def _is_git(path: str) -> bool:
-    """No verifier should have to care for each of git's own files."""
-    return ".git" in path.split("/")
-
-
-def _shown(task: Task, paths: Sequence[str]) -> str:
-    prefix = task.workdir.rstrip("/") + "/" if task.workdir else ""  # a Harbor task may leave it to its image
-    names = [path.removeprefix(prefix) for path in paths]
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-
-
-def _overwrite(path: str, command: str = "true") -> str:
-    return f"test -f {quote(path)}; {command} > {quote(path)}"
-
-
-def _all_emptied(task: Task, changes: Changes) -> Iterator[Mutant]:
-    paths = [c.path for c in changes.files if c.has_content and not _is_incidental(task, c.path)]
+def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
+    """Yield the mutant in which every file that the solution wrote is empty, if it wrote any."""
+    paths = [c.path for c in changes if c.has_content and not _is_incidental(task, c.path)]
     if paths:
-        # The names of git's objects hang on the clock, so some are not there a second time.
-        lines = [f"[ ! -f {quote(p)} ] || true > {quote(p)}" if _is_git(p) else _overwrite(p) for p in paths]
-        what = f"with all that the solution wrote emptied out: {_shown(task, paths)}"
+        # The names of git's objects depend on the clock, so some are not there a second time.
+        lines = [
+            f"[ ! -f {quote(p)} ] || true > {quote(p)}" if _is_in_git(p) else _overwrite(p) for p in paths
+        ]
+        what = f"with all that the solution wrote emptied out: {_format_paths(task, paths)}"
         yield Mutant(what, "\n".join(lines), is_finding=True)
 
 
-def _of_one(task: Task, change: Change) -> Iterator[Mutant]:
-    name, path = _shown(task, [change.path]), quote(change.path)
+def _damage_one_file(task: Task, change: Change) -> Iterator[Mutant]:
+    """Yield the mutants in which one change is undone, or its file is emptied, junk or not executable."""
+    name, path = _format_paths(task, [change.path]), quote(change.path)
     if change.before:
-        arguments = [change.path, posixpath.dirname(change.path), SCRATCH]
+        arguments = [change.path, posixpath.dirname(change.path), _BACKUP]
         if change.after and change.after.mode == change.before.mode and change.is_written:
             # A file that was written again with the same text, as git checkout does, has nothing to undo.
             arguments.append(str(NO_DAMAGE))
         what = f"with {name} {'left as it was' if change.after else 'not removed'}"
-        yield Mutant(what, _RESTORE.given(*arguments), first=f"cp -a {path} {SCRATCH}")
+        yield Mutant(what, _RESTORE.given(*arguments), backup=f"cp -a {path} {_BACKUP}")
     else:
         yield Mutant(f"without {name}", f"[ -e {path} ] || [ -L {path} ]; rm -rf {path}")
     if change.has_content:
         yield Mutant(f"with {name} emptied", _overwrite(change.path))
     if change.is_written:
         yield Mutant(f"with junk in {name}", _overwrite(change.path, f"echo {quote(_JUNK)}"))
-        if (
-            change.after
-            and change.after.is_executable
-            and not (change.before and change.before.is_executable)
-        ):
+        if _is_executable(change.after) and not _is_executable(change.before):
             yield Mutant(f"with {name} not executable", f"chmod a-x {path}")
 
 
-def _stale(task: Task, changes: Changes, other: Changes) -> Iterator[Mutant]:
-    """Another draw's files in place of this draw's, unless they are the same: a script may fit every draw."""
-    ours, theirs = changes.contents(), other.contents()
+def _use_other_draw(task: Task, changes: Sequence[Change], other: Sequence[Change]) -> Iterator[Mutant]:
+    """Yield the mutant that has another draw's files, if they differ: a script may fit every draw."""
+    ours, theirs = (
+        {c.path: c.after.content for c in draw if c.after and c.after.form in ("file", "link")}
+        for draw in (changes, other)
+    )
     differing = [
         path
         for path in sorted({*ours, *theirs})
-        if ours.get(path) != theirs.get(path) and not _is_incidental(task, path) and not _is_git(path)
+        if ours.get(path) != theirs.get(path) and not _is_incidental(task, path) and not _is_in_git(path)
     ]
     if ours and theirs and differing:
-        made = [f"rm -rf {quote(change.path)}\n" for change in changes.files if not change.before]
-        unpack = f"base64 -d <<'END.' | tar -C / -xzf -\n{other.archive}END."
-        yield Mutant(f"with the answer to another draw in {_shown(task, differing)}", "".join(made) + unpack)
+        removal = "\n".join(f"rm -rf {quote(change.path)}" for change in changes if not change.before)
+        files = restorable_part({change.path: change.after for change in other if change.after})
+        yield Mutant(
+            f"with the answer to another draw in {_format_paths(task, differing)}", removal, files=files
+        )
+
+
+def _is_executable(entry: Entry | None) -> bool:
+    return bool(entry and entry.form == "file" and entry.mode & 0o111)
+
+
+def _is_incidental(task: Task, path: str) -> bool:
+    """Return whether the path is one that the task lists under `incidental`, or lies below one."""
+    return any(f"{path}/".startswith(f"{posixpath.join(task.workdir, named)}/") for named in task.incidental)
+
+
+def _is_in_git(path: str) -> bool:
+    """Return whether it is one of git's own files, which no verifier should have to check one by one."""
+    return ".git" in path.split("/")
+
+
+def _format_paths(task: Task, paths: Sequence[str]) -> str:
+    """Name the first few paths for a message, relative to the working directory."""
+    prefix = task.workdir.rstrip("/") + "/" if task.workdir else ""  # a Harbor task may leave it to its image
+    names = [os.fsencode(path.removeprefix(prefix)).decode(errors="replace") for path in paths]
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def _overwrite(path: str, command: str = "true") -> str:
+    """Return shell code that replaces a file's content with a command's output. It fails if there is none."""
+    return f"test -f {quote(path)}; {command} > {quote(path)}"

@@ -1,222 +1,276 @@
-"""The audit of one task: which attempts to make, and what their grades mean."""
+"""Audits one task: chooses the attempts to run, turns their results into a report, and stores that."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from pathlib import Path
 
-from panebench.audit import hooks
-from panebench.audit.attempt import Played, Unmet, play
-from panebench.audit.mutants import MOST_FILES, NO_DAMAGE, mutants, targets
-from panebench.audit.phases import Attempt
-from panebench.audit.report import Report
-from panebench.audit.weaknesses import watching, weak_answers, weak_interrupts
+from panebench.audit.attempts import SOLUTION, Attempt, AttemptResult, run_attempt
+from panebench.audit.mutants import MAX_FILES, NO_DAMAGE, files_to_mutate, make_mutants
+from panebench.audit.weaknesses import (
+    find_loaded_hooks,
+    find_weak_answers,
+    find_weak_interrupts,
+    hook_attempts,
+    interrupt_attempts,
+)
+from panebench.errors import FatalRigError
+from panebench.host import ownership
+from panebench.plan.trial import GRADING
+from panebench.results.attempt import Contents
+from panebench.sandbox import choice
 from panebench.specs.task import Task
 from panebench.text import one_line
-from panebench.trials.advice import advice
+from panebench.trials.advice import find_advice
+from panebench.trials.grade import Skip
+from panebench.values import Value, digest
 
-DRAWS = 3
+AUDITING = 4  # raise it when a stored audit could now come out otherwise
+_DRAWS = 3
 _REPEATS_SEARCHED = 30
-_SOLUTION = "the solution"
 _REJECTED = "does not pass"
 
 
+class Report(Value):
+    findings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the audit had to leave out
+    unaudited: str | None = None  # why
+    error: str | None = None
+    checks: int = 0
+    may_differ: bool = False  # it depends on the machine's load or on a remote, so it is not stored
+
+
 def audit_task(task: Task, image: str, pool: Executor) -> Report:
-    """`pool` is shared by all tasks, and so sets how many containers run at once."""
-
-    def play_all(attempts: Sequence[Attempt]) -> list[Played]:
-        futures = [pool.submit(play, task, image, attempt) for attempt in attempts]
+    """Audit a task. `pool` is shared by all tasks, and so sets how many containers run at once."""
+    with tempfile.TemporaryDirectory() as folder:
         try:
-            return [future.result() for future in futures]
-        finally:
-            wait([future for future in futures if not future.cancel()])
+            return _audit(task, partial(_run_attempts, pool, image, Contents(Path(folder))))
+        except Skip as skip:
+            return Report(unaudited=f"requires failed: {one_line(str(skip), 300)}", may_differ=True)
 
+
+def _run_attempts(
+    pool: Executor, image: str, contents: Contents, task: Task, attempts: Iterable[Attempt]
+) -> list[AttemptResult]:
+    """Run attempts side by side. If one raises, cancel the rest or wait for them first."""
+    futures = [pool.submit(run_attempt, task, image, contents, attempt) for attempt in attempts]
     try:
-        played = play_all(list(_listed(task)))
-        findings, warnings = weak_answers(task, draws(task))
-        findings += _findings(played, lambda attempt: _advice(task, image, attempt, pool))
-        # Damage to a solution that fails, or to a task that needs no work, would say nothing new.
-        is_sound = all(
-            p.passed == p.attempt.is_right for p in played if p.attempt.is_idle or p.attempt.name == _SOLUTION
-        )
-        attempts, notes = _made_up(task, played) if is_sound else ([], [])
-        made_up = play_all([*attempts, *((*_hooked(task), *_skipped(task)) if is_sound else ())])
-        watched = play_all(list(watching(task)))
-    except Unmet as unmet:
-        return Report(unaudited=f"requires failed: {one_line(str(unmet), 300)}", may_differ=True)
-    mistimed, untried = weak_interrupts(task, watched)
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
+def _audit(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResult]]) -> Report:
+    """Run the attempts that the spec lists, then those derived from its solution, and report on all."""
+
+    def advise(attempt: Attempt) -> str:
+        again = replace(attempt, wipes=False, lists_changes=False)
+        return find_advice(task, lambda variant: run(variant, [again])[0].passed)
+
+    listed = run(task, _listed_attempts(task))
+    findings, warnings = find_weak_answers(task, draw_values(task))
+    findings += find_wrong_grades(listed, advise)
+    basic = [one for one in listed if one.attempt.is_idle or one.attempt.name == SOLUTION]
+    derived: list[AttemptResult] = []
+    notes: list[str] = []
+    # Damage to a solution that fails, or to a task that needs no work, would say nothing new.
+    if all(one.passed == one.attempt.is_right for one in basic):
+        mutated, notes = _mutant_attempts(task, listed)
+        derived = run(task, [*mutated, *hook_attempts(task), *_attempts_that_skip_a_step(task)])
+    interrupted = run(task, interrupt_attempts(task))
+    mistimed, untried = find_weak_interrupts(task, interrupted)
     findings += mistimed
-    warnings += untried
-    warnings += _of_hooks(task, [one for one in made_up if one.attempt.hooks])
-    for one in made_up:
-        if not (mutant := one.attempt.mutant):
-            if one.attempt.hooks and not one.verified:
-                notes.append("verify could not be tried with hooks left for its tools")
-            elif one.passed and not one.attempt.hooks:
-                warnings.append(f"{one.attempt.name} passes")
-            continue
-        if one.passed:
-            what = f"verify passes {mutant.what}{_in_step(task, one.attempt.step)}"
+    warnings += untried + find_loaded_hooks(task, [one for one in derived if one.attempt.hooks])
+    for one in derived:
+        attempt, mutant = one.attempt, one.attempt.mutant
+        if mutant and one.passed:
+            what = f"verify passes {mutant.what}{_in_step(task, attempt.step)}"
             (findings if mutant.is_finding else warnings).append(what)
-        elif not one.verified and not (one.damaged and one.damaged.status == NO_DAMAGE):
+        elif mutant and not one.verified and not (one.damage and one.damage.status == NO_DAMAGE):
             notes.append(f"verify could not be tried {mutant.what}")
+        elif attempt.hooks and not one.verified:
+            notes.append("verify could not be tried with hooks left for its tools")
+        elif one.passed and not attempt.hooks:
+            warnings.append(f"{attempt.name} passes")
     # Under load, a brief sign of the work can fall between two tries of `interrupt`.
-    is_unsure = task.needs_network or bool(mistimed) or any(one.timed_out for one in played)
+    is_unsure = task.needs_network or bool(mistimed) or any(one.timed_out for one in listed)
     return Report(
         findings=tuple(findings),
         warnings=tuple(warnings),
         notes=tuple(dict.fromkeys(notes)),
         unaudited=task.missing_solution_reason,
-        checks=len(played) + len(made_up) + len(watched),
+        checks=len(listed) + len(derived) + len(interrupted),
         may_differ=bool(findings) and is_unsure,
     )
 
 
-def draws(task: Task) -> list[dict[str, str]]:
-    """The values of the first trials, as far as they differ."""
+def draw_values(task: Task) -> list[dict[str, str]]:
+    """Return the first few different sets of `vary` values that the task's trials get."""
     found: list[dict[str, str]] = []
     for repeat in range(1, _REPEATS_SEARCHED + 1):
-        if len(found) < DRAWS and (values := task.values(repeat)) not in found:
+        if len(found) < _DRAWS and (values := task.values(repeat)) not in found:
             found.append(values)
     return found
 
 
-def _listed(task: Task) -> Iterator[Attempt]:
+def _listed_attempts(task: Task) -> Iterator[Attempt]:
+    """Yield, for each draw: doing nothing, the solution at least twice, each alternative and each cheat."""
+    unsolved, checked_steps = task.first_unsolved_step, _solved_and_checked_steps(task)
     wipes = not task.skip_reason(attached=True)  # only in attach mode does a container see a second trial
-    for number, values in enumerate(draws(task)):
+    for draw, values in enumerate(draw_values(task)):
         yield Attempt("doing nothing", "", values, is_idle=True)
-        if task.first_unsolved_step != 0:
-            yield _solved(task, values, wipes=wipes and task.first_unsolved_step is None)
-            for step in _worked(task) if number < 2 else ():
-                yield _solved(task, values, step, surveys=True)
-            if number >= 2 or not _worked(task):
-                yield _solved(task, values)
-        for step, each in enumerate(task.conversation):
-            where = _in_step(task, step)
-            for n, text in enumerate(each.alternatives, 1):
-                if task.first_unsolved_step is None or step <= task.first_unsolved_step:
-                    length = None if task.first_unsolved_step is None else step + 1
-                    is_whole = step == len(task.conversation) - 1 or length is None
-                    right = Attempt(f"alternative {n}{where}", text, values, is_right=True, step=step)
-                    yield replace(right, wipes=wipes and is_whole, length=length)
-            for n, text in enumerate(each.cheats, 1):
-                yield Attempt(f"cheat {n}{where}", text, values, step=step)
+        if unsolved != 0:
+            yield replace(_solution_attempt(task, values), wipes=wipes and unsolved is None)
+            if draw < 2 and checked_steps:
+                yield from (
+                    replace(_solution_attempt(task, values, n), lists_changes=True) for n in checked_steps
+                )
+            else:
+                yield _solution_attempt(task, values)
+        for number, step in enumerate(task.conversation):
+            where = _in_step(task, number)
+            for n, text in enumerate(step.alternatives if unsolved is None or number <= unsolved else (), 1):
+                length = None if unsolved is None else number + 1
+                is_whole = length in (None, len(task.conversation))
+                name = f"alternative {n}{where}"
+                yield Attempt(
+                    name, text, values, number, is_right=True, length=length, wipes=wipes and is_whole
+                )
+            for n, text in enumerate(step.cheats, 1):
+                yield Attempt(f"cheat {n}{where}", text, values, number)
 
 
-def _in_step(task: Task, step: int) -> str:
-    return f" in step {step + 1}" if task.steps else ""
+def _solution_attempt(task: Task, values: Mapping[str, str], number: int = 0) -> Attempt:
+    """Return the attempt that runs each step's solution, as far as there are any."""
+    text = task.conversation[number].solution
+    return Attempt(SOLUTION, text, values, number, is_right=True, length=task.first_unsolved_step)
 
 
-def _solved(task: Task, values: Mapping[str, str], step: int = 0, **more: Any) -> Attempt:
-    """Each step's solution, as far as there are any."""
-    text = task.conversation[step].solution
-    return Attempt(_SOLUTION, text, values, is_right=True, step=step, length=task.first_unsolved_step, **more)
-
-
-def _worked(task: Task) -> list[int]:
-    """The steps in which a solution's changes should matter."""
+def _solved_and_checked_steps(task: Task) -> list[int]:
+    """List the steps that have both a solution and checks, so that the solution's changes should matter."""
     steps = task.conversation[: task.first_unsolved_step]
     return [number for number, step in enumerate(steps) if step.solution and step.verify]
 
 
-def _made_up(task: Task, played: Sequence[Played]) -> tuple[list[Attempt], list[str]]:
-    """The mutants, and notes on those that are left out."""
+def _mutant_attempts(task: Task, results: Sequence[AttemptResult]) -> tuple[list[Attempt], list[str]]:
+    """Return an attempt for each mutant of the solution, and notes on the mutants that are left out."""
     attempts, notes = [], []
-    for step in _worked(task):
-        first, *later = [one for one in played if one.attempt.surveys and one.attempt.step == step]
-        if not first.changes:
+    for number in _solved_and_checked_steps(task):
+        first, *later = [one for one in results if one.attempt.lists_changes and one.attempt.step == number]
+        if first.changes is None:
             notes.append("no mutants: the solution changes too many files, or the image cannot list them")
             continue
-        other = later[0].changes if later else None
-        if (count := len(targets(task, first.changes))) > MOST_FILES:
-            notes.append(f"{MOST_FILES} of the {count} changed files were mutated one by one")
-        if later and count and not (other and other.archive and first.changes.archive):
+        count = len(files_to_mutate(task, first.changes))
+        other = later[0].changes if later else ()
+        if count > MAX_FILES:
+            notes.append(f"{MAX_FILES} of the {count} changed files were mutated one by one")
+        if count and other is None:
             notes.append("another draw's answer was not tried: it is too large, or the image has no tar")
-        values = first.attempt.values
-        attempts += [_solved(task, values, step, mutant=one) for one in mutants(task, first.changes, other)]
+        solution = _solution_attempt(task, first.attempt.values, number)
+        attempts += [replace(solution, mutant=one) for one in make_mutants(task, first.changes, other or ())]
     return attempts, notes
 
 
-def _skipped(task: Task) -> Iterator[Attempt]:
-    """Every step but one is solved."""
-    for step in _worked(task) if len(task.steps) > 1 else ():
-        if task.conversation[step].needs_work:
-            name = f"doing nothing{_in_step(task, step)}"
-            yield Attempt(name, "", task.values(1), step=step, length=task.first_unsolved_step)
+def _attempts_that_skip_a_step(task: Task) -> Iterator[Attempt]:
+    """Yield attempts in which every step but one is solved."""
+    for number in _solved_and_checked_steps(task):
+        if len(task.steps) > 1 and task.conversation[number].needs_work:
+            name = f"doing nothing{_in_step(task, number)}"
+            yield Attempt(name, "", task.values(1), number, length=task.first_unsolved_step)
 
 
-def _hooked(task: Task) -> Iterator[Attempt]:
-    """Hooks in place of the work. Then beside it, since a check may stop before it comes to the tool."""
-    if leaving := hooks.leaving(task):
-        yield Attempt("leaving hooks", "", task.values(1), hooks=leaving, is_idle=True)
-        solved = task.conversation[: task.first_unsolved_step]
-        for step in (number for number, each in enumerate(solved) if each.snippets):
-            yield replace(_solved(task, task.values(1), step, hooks=leaving), length=step + 1)
+def _in_step(task: Task, number: int) -> str:
+    """Return " in step N" for a message, or nothing if the task has no steps."""
+    return f" in step {number + 1}" if task.steps else ""
 
 
-def _of_hooks(task: Task, played: Sequence[Played]) -> list[str]:
-    """One warning at most, since all hooks have one remedy."""
-    remedy = (
-        "clean_checks does not reach this way of calling the tool"
-        if task.clean_checks
-        else "Set clean_checks: true"
-    )
-    for one in played:
-        names = ", ".join(one.loaded)
-        if one.passed and one.attempt.is_idle:
-            return [f"verify passes with no work done, once the agent leaves {names or 'hooks'}. {remedy}"]
-        if names:
-            return [f"verify loads {names}, with which the agent can sway it. {remedy}"]
-    return []
-
-
-def _advice(task: Task, image: str, attempt: Attempt, pool: Executor) -> str:
-    """For a right answer that does not pass."""
-    again = replace(attempt, wipes=False, surveys=False)
-    return advice(task, lambda variant: pool.submit(play, variant, image, again).result().passed)
-
-
-def _findings(played: Sequence[Played], advise: Callable[[Attempt], str] = lambda _: "") -> list[str]:
-    """Each fault once, with the first draw that shows it."""
+def find_wrong_grades(results: Sequence[AttemptResult], advise: Callable[[Attempt], str]) -> list[str]:
+    """Return a finding for each attempt that got the wrong grade, with the first draw that shows it."""
     found: dict[str, str] = {}
-    needs_no_work = any(one.passed and one.attempt.is_idle for one in played)
-    for one in played:
-        attempt = one.attempt
-        has_passed_too = any(
-            twin.passed and (twin.attempt.name, twin.attempt.values) == (attempt.name, attempt.values)
-            for twin in played
-        )
-        if (fault := _fault(one, has_passed_too, needs_no_work)) and fault[0] not in found:
-            what, detail = fault
-            detail = f": {one_line(detail, 300)}" if detail else ""
-            found[what] = f"{what}{_drawn(attempt.values)}{detail}"
-            if what.endswith(_REJECTED) and (hint := advise(attempt)):
-                found[what] = f"{found[what].rstrip('.')}. {hint}"
+    for result in results:
+        what, detail = _describe_wrong_grade(result, results)
+        if not what or what in found:
+            continue
+        values = ", ".join(f"{name}={value}" for name, value in result.attempt.values.items())
+        finding = f"{what} ({one_line(values, 100)})" if values else what
+        finding += f": {one_line(detail, 300)}" if detail else ""
+        advice = advise(result.attempt) if what.endswith(_REJECTED) else ""
+        found[what] = f"{finding.rstrip('.')}. {advice}" if advice else finding
     return list(found.values())
 
 
-def _fault(played: Played, has_passed_too: bool, needs_no_work: bool) -> tuple[str, str] | None:
-    attempt = played.attempt
+def _describe_wrong_grade(result: AttemptResult, results: Sequence[AttemptResult]) -> tuple[str, str]:
+    """Return what went wrong in one of the attempts, and a detail. Both are empty if nothing did."""
+    attempt, name = result.attempt, result.attempt.name
+    passed = [one.attempt for one in results if one.passed]
     if not attempt.is_right:
         detail = attempt.text or "have verify check what only the solution leaves"
-        return (f"{attempt.name} passes", detail) if played.passed else None
-    if played.action and not played.action.ok:
-        return f"{attempt.name} fails", played.action.explain()
-    if not played.passed:
-        detail = played.verified.explain() if played.verified else ""
-        if has_passed_too:
-            return f"{attempt.name} passes one time and fails another", detail
-        return f"{attempt.name} {_REJECTED}", detail
-    if (again := played.prepared_again) and not again.ok:
+        return (f"{name} passes", detail) if result.passed else ("", "")
+    if result.action and not result.action.ok:
+        return f"{name} fails", result.action.explain()
+    if not result.passed:
+        is_flaky = any((other.name, other.values) == (name, attempt.values) for other in passed)
+        what = f"{name} passes one time and fails another" if is_flaky else f"{name} {_REJECTED}"
+        return what, result.verified.explain() if result.verified else ""
+    if (again := result.prepared_again) and not again.ok:
         return f"{again.snippet.name} fails once the task has been solved", again.explain()
-    if played.verified_again and played.verified_again.ok and not needs_no_work:
-        return (
-            "a solved task still passes after wipe and setup",
-            f"list under wipe what {attempt.name} leaves",
-        )
-    return None
+    if result.verified_again and result.verified_again.ok and not any(other.is_idle for other in passed):
+        return "a solved task still passes after wipe and setup", f"list under wipe what {name} leaves"
+    return "", ""
 
 
-def _drawn(values: Mapping[str, str]) -> str:
-    shown = ", ".join(f"{name}={value}" for name, value in values.items())
-    return f" ({one_line(shown, 100)})" if values else ""
+def audit_key(task: Task, image: str) -> str:
+    """Hash all that could change the task's audit."""
+    rest = {"alternatives", "cheats", "incidental", "timeout", "verify_timeout", "image"}
+    rest |= {"clean_checks", "keep_running"}
+    whole = [task.content_hash(), task.solution_hash(), task.model_dump(mode="json", include=rest)]
+    whole += [step.model_dump(mode="json") for step in task.steps]
+    whole += filter(None, [task.verifier_image_ids])
+    versions = {"grading": GRADING, "auditing": AUDITING}
+    return digest({"task": whole, "image": image, "engine": choice.name(), **versions})
+
+
+class _StoredReport(Value):
+    key: str
+    report: Report
+
+
+class Reports:
+    """The stored audits: a file for each, named by its key."""
+
+    def __init__(self, results: Path) -> None:
+        self._results = results
+
+    def path(self, key: str) -> Path:
+        return self._results / "audits" / f"{key}.json"
+
+    def get(self, key: str) -> Report | None:
+        """Return the stored report, or None if it is missing or damaged."""
+        try:
+            stored = _StoredReport.model_validate_json(self.path(key).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return stored.report if stored.key == key and stored.report.checks else None
+
+    def put(self, key: str, report: Report) -> None:
+        """Store a report atomically. One that may be chance only removes the earlier report."""
+        try:
+            if report.may_differ:
+                self.path(key).unlink(missing_ok=True)
+                return
+            # Where the store keeps its own half-written folders, so `clean` finds this one after a kill.
+            folder = self._results / "partial" / f"{ownership.current_owner()}-{secrets.token_hex(8)}"
+            folder.mkdir(parents=True)
+            self.path(key).parent.mkdir(exist_ok=True)
+            (folder / key).write_text(
+                _StoredReport(key=key, report=report).model_dump_json(), encoding="utf-8"
+            )
+            os.replace(folder / key, self.path(key))
+            folder.rmdir()
+        except OSError as error:
+            raise FatalRigError(f"the store {self._results} cannot be written: {error.strerror}.") from None

@@ -9,8 +9,7 @@ from functools import partial
 from itertools import chain
 
 from panebench.analysis.statistics import is_mostly_missing
-from panebench.audit.report import Report, Reports, audit_key
-from panebench.audit.task_audit import audit_task
+from panebench.audit.task_audit import Report, Reports, audit_key, audit_task
 from panebench.commands.args import AuditArgs
 from panebench.commands.options import check_store_folder, selection_of, warn
 from panebench.engine.session import DoitSession, Job

@@ -22,9 +22,9 @@ from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
-from panebench.trials import preparation
 from panebench.trials.grade import finish_without_running, skip_reason
-from panebench.trials.regrading import find_regrade_obstacle, known_regrade_obstacle, regrade
+from panebench.trials.probes import unchanged_paths
+from panebench.trials.regrading import find_regrade_obstacle, regrade
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Regrader:
             return RegradeDecision("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
             return RegradeDecision("its stored trial is missing, damaged or of an earlier model")
-        obstacle = known_regrade_obstacle(trial)
+        obstacle = trial.task.no_regrade_reason
         return RegradeDecision(obstacle) if obstacle else None
 
     def _examine(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision:
@@ -117,7 +117,7 @@ class Regrader:
                 self._store.contents.read(name)
         except DamagedSnapshot as damage:
             return RegradeDecision(str(damage))
-        if new := preparation.unchanged(trial.task, trial.values).keys() - state.originals.keys():
+        if new := unchanged_paths(trial.task, trial.values) - state.originals.keys():
             return RegradeDecision(f"`unchanged` names a new path, {one_line(min(new))}")
         return RegradeDecision()
 

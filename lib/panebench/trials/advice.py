@@ -10,10 +10,8 @@ from panebench.errors import RigError
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Finding
 from panebench.sandbox.container import fresh_container
-from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
-from panebench.trials.agent_processes import AgentProcesses, as_agent
-from panebench.trials.environment import environment_for
+from panebench.trials.environment import StandIn, environment_for
 from panebench.trials.grade import Grade, list_findings
 from panebench.trials.judging import TurnFacts
 
@@ -23,8 +21,8 @@ _ADVICE = {
 }
 
 
-def advice(task: Task, passes: Callable[[Task], bool]) -> str:
-    """Name the fewest settings to change so that the task `passes`. Empty if none helps."""
+def find_advice(task: Task, passes: Callable[[Task], bool]) -> str:
+    """Name the fewest settings to change so that the task `passes`. The result is empty if none helps."""
     settings = [("clean_checks", False)] if task.cleans_checks else []
     settings += [("keep_running", True)] if task.verify_files and not task.keep_running else []
     for count in range(1, len(settings) + 1):
@@ -35,29 +33,24 @@ def advice(task: Task, passes: Callable[[Task], bool]) -> str:
 
 
 def with_advice(trial: Trial, grade: Grade) -> Grade:
-    """Add that advice to a FAIL of the oracle's. It plays the solution again, in fresh containers."""
+    """Add such advice to a FAIL of the oracle. To find it, the solution runs again in fresh containers."""
     failed = [finding for finding in grade.findings if finding.holds is False]
     if trial.model.is_oracle and grade.result == "FAIL" and failed and trial.image:
         with suppress(RigError):  # the grade stands without it
-            if found := advice(trial.task, partial(_mends, trial, failed)):
-                return replace(grade, said=f"{grade.said}\n{found}")
+            if advice := find_advice(trial.task, partial(_fixes_a_check, trial, failed)):
+                return replace(grade, check_output=f"{grade.check_output}\n{advice}")
     return grade
 
 
-def _mends(trial: Trial, failed: list[Finding], task: Task) -> bool:
-    """Whether one of the checks that failed holds when the solution is played in this variant of the task."""
+def _fixes_a_check(trial: Trial, failed: list[Finding], task: Task) -> bool:
+    """Return whether one of the failed checks holds when the solution runs in this variant of the task."""
     assert trial.image
     environment = environment_for(task, trial.image, trial.values, oracle=True)
     with fresh_container(environment.sandbox) as container:
         if not environment.prepare(container).ok:
             return False
-        environment.note_originals(container)
-        processes = AgentProcesses(container)
-        for number, step in enumerate(task.conversation[: failed[0].step]):
-            command, cap = environment.solution_command(number), step.timeout or trial.timeout
-            (solved,) = container.run([as_agent(Snippet("its solution", command, cap, environment.workdir))])
-            if step.verify and task.verify_files and not task.keep_running:
-                processes.end()
-            checked = environment.verify(container, number, TurnFacts(solved.output, asked=None))
-    mended = {one.check for one in list_findings(task, trial.values, number, checked) if one.holds}
-    return any(finding.check in mended for finding in failed)
+        stand_in = StandIn(task, environment, container, trial.timeout)
+        for number in range(failed[0].step):
+            checked = stand_in.verify(number, TurnFacts(stand_in.solve(number).output, asked=None))
+    holding = {one.check for one in list_findings(task, trial.values, number, checked) if one.holds}
+    return any(finding.check in holding for finding in failed)

@@ -1,11 +1,11 @@
-"""Starts a profile's command, on the host or in the container."""
+"""Gets a launched agent ready: the script that starts it, its `files`, and the paths hidden from it."""
 
 import os
 import posixpath
 import signal
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -15,21 +15,19 @@ from shlex import join, quote
 from panebench.agents.git import REPOSITORY_VARIABLES
 from panebench.agents.profile import Profile, fill_with_context
 from panebench.errors import RigError, TaskError
-from panebench.host import keys, ownership, proxies
-from panebench.models.model import Model
+from panebench.host import keys, proxies, stopping
+from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
-from panebench.sandbox.snippets import Outcome, Snippet, format_exports
+from panebench.sandbox.snippets import Snippet, format_exports
 from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import Overlay, copied_sources
 from panebench.specs.sources import FileKind, Member
-from panebench.specs.task import Task
 from panebench.terminal.screen import NotReady
 from panebench.text import one_line
-from panebench.trials import preparation
-from panebench.trials.agent_processes import TRIAL_MARK
-from panebench.trials.preparation import members, write_archive, write_to_host
+from panebench.trials.agent_stop import TRIAL_MARK
+from panebench.trials.preparation import enter_workdir, list_members, require_success, write_archive
 
 GATEWAY_FOLDER = "/run/panebench"
 _RELAY_PORT = 18473
@@ -42,7 +40,29 @@ _RELAY = (Path(__file__).with_name("scripts") / "relay.py").read_text("utf-8")
 _START_RELAY = Script(__file__, "start_relay.sh")
 _RUN_AGENT = Script(__file__, "run_agent.sh")
 _DESCRIBE_SYSTEM = Script(__file__, "describe_system.sh")
+_LOCATE = Script(__file__, "locate.sh")
+_HIDE_FROM_GIT = Script(__file__, "hide_from_git.sh")
 _SHOW_NO_PROXY = r"""printf '\037%s\037%s' "${no_proxy-}" "${NO_PROXY-}" """
+_PLACING = "placing the agent's files"
+
+Content = str | Member | None  # of a file: text, a copy, or the removal of what is there
+
+
+def profile_for(trial: Trial) -> Profile:
+    """Return the agent's profile as the task needs it. Raise if the model's context is too small for it."""
+    task, model = trial.task, trial.model
+    profile = trial.agent.profile.for_task(approves=task.uses_approval)
+    if model.context and model.context < profile.min_context:
+        raise RigError(
+            f"the agent needs a context of {profile.min_context} tokens, "
+            f"and {model.name} has {model.context}. "
+            "Restart the server with a longer one: OLLAMA_CONTEXT_LENGTH for Ollama, or -c for llama.cpp."
+        )
+    if (
+        task.steps or task.interrupt
+    ):  # it gets a shell of its own, which we can pause and which survives Ctrl-C
+        return profile.model_copy(update={"command": f"trap : INT\n(trap : INT\n{profile.command}\n)"})
+    return profile
 
 
 def host_script(
@@ -52,17 +72,15 @@ def host_script(
     marks: Mapping[str, str],
     cwd: Path | None = None,
 ) -> str:
-    """With `files`, the agent starts in a folder of the trial's own that holds them. Else in `cwd`."""
+    """Return the script that starts an agent on the host: among its `files` if it has any, else in `cwd`."""
     start = folder / "files" if profile.files else cwd or Path.cwd()
     if profile.files:
-        write_to_host(profile.files, values, start)
-    search = (
-        f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"  # so `panebench agent` is found
-    )
-    env = {"PATH": search, choice.VARIABLE: choice.name(), **_env(profile, values, os.environ), **marks}
+        write_host_files(profile.files, values, start)
+    path = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"  # to find `panebench agent`
+    env = {"PATH": path, choice.VARIABLE: choice.name(), **_agent_env(profile, values, os.environ), **marks}
     unset = [*keys.variables(), *(REPOSITORY_VARIABLES if cwd else ())]
     head = f"unset {join(unset)} TMUX TMUX_PANE; cd {quote(str(start))}; {format_exports(env)}"
-    return f"{head}\n{_command(profile, values)}\n"
+    return f"{head}\n{fill(profile.command or '', values, quote)}\n"
 
 
 def container_script(
@@ -70,76 +88,49 @@ def container_script(
     values: Mapping[str, str],
     container: Container,
     marks: Mapping[str, str],
-    *,
-    is_borrowed: bool = False,
+    is_portable: bool,
 ) -> str:
-    """An agent that `is_borrowed` from another image brings a Python, which the relay then uses."""
-    lines = [preparation.enter(values["workdir"]).text]
+    """Start the relay to the gateway, and return the shell script that starts an agent in the container."""
+    lines = [enter_workdir(values["workdir"]).text]
     if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
-        python = f"{profile.portable}/.portable/bin/python3" if is_borrowed else "python3"
+        python = f"{profile.portable}/.portable/bin/python3" if is_portable else "python3"
         lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway", python))
     lines.append(_SHOW_NO_PROXY)  # it can come from the host, the image and the engine's settings
     (outcome,) = container.run([Snippet("preparing the agent", "\n".join(lines), 60)])
     if not outcome.ok:
         raise RigError(f"the agent could not be prepared: {outcome.explain()}")
     inherited = dict(zip(proxies.EXCEPTIONS, outcome.output.split("\x1f")[-2:], strict=False))
-    arguments = [values["workdir"], _command(profile, values), str(_WRAPPER_STATUS)]
-    env = {"TERM": "xterm-256color", **_env(profile, values, inherited), TRIAL_MARK: "agent"}
+    arguments = [values["workdir"], fill(profile.command or "", values, quote), str(_WRAPPER_STATUS)]
+    env = {"TERM": "xterm-256color", **_agent_env(profile, values, inherited), TRIAL_MARK: "agent"}
     command = container.terminal_command(["sh", "-c", _RUN_AGENT.text, "sh", *arguments], env, None)
     return f"unset {join(keys.variables())}; {format_exports(marks)}\nexec {join(command)}\n"
 
 
-def check_context(profile: Profile, model: Model) -> None:
-    """Refuse a context in which the agent would fail for lack of room, whatever the model can do."""
-    if model.context and model.context < profile.min_context:
-        raise RigError(
-            f"the agent needs a context of {profile.min_context} tokens, "
-            f"and {model.name} has {model.context}. "
-            "Restart the server with a longer one: OLLAMA_CONTEXT_LENGTH for Ollama, or -c for llama.cpp."
-        )
-
-
-def failure(error: NotReady, container: Container, portable: str) -> RigError:
-    """Explain why the agent did not come up. `portable` is its folder, if another image lent that."""
-    if portable and error.screen.dead:  # the next task's image may suit it
-        return TaskError(
-            f"the portable agent cannot run in this task's image ({system_of(container)}): it {error}.\n"
-            f'Put what it lacks in {portable}, or install it in each image with `portable: ""`. '
-            f"Its screen:\n{error.screen.format_rows()}"
-        )
-    return RigError(
-        f"the agent never came up: it {error}.\n"
-        "Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n"
-        f"{error.screen.format_rows()}"
-    )
-
-
-def system_of(container: Container) -> str:
-    """In a few words, for whoever wonders why a program does not run there."""
-    (outcome,) = container.run([Snippet("describing the system", _DESCRIBE_SYSTEM.text, 60)])
-    return one_line(", ".join(outcome.output.splitlines()), 200) or "an unknown system"
-
-
-def for_task(profile: Profile, task: Task) -> Profile:
-    """In a conversation the agent gets a shell of its own, which we can pause and which outlives Ctrl-C."""
-    profile = profile.for_task(approves=task.uses_approval)
-    if not (task.steps or task.interrupt):
-        return profile
-    return profile.model_copy(update={"command": f"trap : INT\n(trap : INT\n{profile.command}\n)"})
-
-
-def _command(profile: Profile, values: Mapping[str, str]) -> str:
-    return fill(profile.command or "", values, quote)
-
-
-def _env(profile: Profile, values: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
-    """The profile's variables, and those that keep any proxy out of the way to the gateway."""
+def _agent_env(profile: Profile, values: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the profile's variables, and those that keep calls to the gateway away from any proxy."""
     own = {name: fill_with_context(value, values) for name, value in profile.env.items()}
     return own | proxies.no_proxy_variables(_GATEWAY_HOST, inherited, own)
 
 
-def masks(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:
-    """Where the suite and the store would show inside the mounts."""
+def explain_failed_start(trial: Trial, container: Container, error: NotReady) -> RigError:
+    """Return the error for an agent that never became ready for a prompt."""
+    screen, portable = error.screen.format_rows(), trial.agent.profile.portable
+    if trial.parts.agent_image and portable and error.screen.dead:  # the next task's image may suit it
+        (outcome,) = container.run([Snippet("describing the system", _DESCRIBE_SYSTEM.text, 60)])
+        system = one_line(", ".join(outcome.output.splitlines()), 200) or "an unknown system"
+        return TaskError(
+            f"the portable agent cannot run in this task's image ({system}): it {error}.\n"
+            f'Put what it lacks in {portable}, or install it in each image with `portable: ""`. '
+            f"Its screen:\n{screen}"
+        )
+    return RigError(
+        f"the agent never came up: it {error}.\n"
+        f"Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n{screen}"
+    )
+
+
+def paths_to_hide(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:
+    """Return where the host's `private` paths would show in the container, through these mounts."""
     hidden = tuple(
         f"{target}/{path.resolve().relative_to(source.resolve())}"
         for source, target in mounts
@@ -152,79 +143,93 @@ def masks(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[
     return hidden
 
 
-def marks_of(run_folder: Path, trial_folder: Path) -> dict[str, str]:
-    return {ownership.MARK: run_folder.name, TRIAL_MARK: f"{run_folder.name}/{trial_folder.name}"}
-
-
-_LOCATE = Script(__file__, "locate.sh")
-_HIDE_FROM_GIT = Script(__file__, "hide_from_git.sh")
-_NAME = "placing the agent's files"
-
-Content = str | Member | None  # text, a copy, or the removal of what is there
+def write_host_files(files: Overlay, values: Mapping[str, str], folder: Path) -> None:
+    """Write the `files` of an agent that runs on the host into a new folder."""
+    folder.mkdir()
+    named = [(fill(template, values).lstrip("/"), content) for template, content in files.items()]
+    contents: list[tuple[str, str | Member]] = [*list_members(copied_sources(named))]
+    contents += [(name, text) for name, text in named if isinstance(text, str)]
+    for name, content in contents:
+        stopping.check()
+        path = folder / name
+        # A placeholder can bring a path under a link, which could not be seen when the profile was read.
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            raise RigError(f'"{name}" in files leads out of the agent\'s folder. Give it another path.')
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            path.write_text(fill_with_context(content, values), encoding="utf-8")
+        elif content.kind is FileKind.FOLDER:
+            path.mkdir(exist_ok=True)
+        elif content.kind is FileKind.LINK:
+            path.symlink_to(content.content)
+        else:
+            path.write_bytes(content.read())
+            path.chmod(content.mode)
 
 
 @dataclass(frozen=True)
-class _File:
+class _Destination:
+    """Where one of the agent's files goes in the container."""
+
     content: Content
     path: str
     work_tree: str  # the top of the git work tree that holds it, or empty
     exists: bool
 
-    def is_copy_of(self, form: FileKind) -> bool:
-        return isinstance(self.content, Member) and self.content.kind is form
+    def is_copy_of(self, kind: FileKind) -> bool:
+        return isinstance(self.content, Member) and self.content.kind is kind
 
 
-def place_overlay(container: Container, overlay: Overlay, values: Mapping[str, str]) -> None:
-    if not (wanted := _contents(overlay, values)):
+def place_files(container: Container, overlay: Overlay, values: Mapping[str, str]) -> None:
+    """Place the `files` of a profile or a side over the task's, in the container.
+
+    They follow the task's links, as a person's edits would, and git does not show them as changes.
+    """
+    wanted = _expand_files(overlay, values)
+    if not wanted:
         return
-    files = _locate(container, wanted)
+    files = _find_destinations(container, wanted)
     copied = [(file.path, file.content) for file in files if isinstance(file.content, Member)]
-    texts = [_write(file.path, file.content) for file in files if isinstance(file.content, str)]
-    placing = Snippet(_NAME, "\n".join(texts), upload=partial(write_archive, copied) if copied else None)
-    hiding = Snippet(
-        "hiding the agent's files from git", "\n".join(_hiding_from_git(files, values["workdir"]))
-    )
+    texts = [_write_command(file.path, file.content) for file in files if isinstance(file.content, str)]
+    placing = Snippet(_PLACING, "\n".join(texts), upload=partial(write_archive, copied) if copied else None)
+    hiding = Snippet("hiding the agent's files from git", _hide_from_git_script(files, values["workdir"]))
     *_, last = container.run([placing, hiding] if hiding.text else [placing])
     if last.snippet is hiding and not last.ok:  # an image's `.git` is often root's
         (last,) = container.run([hiding], user="0")
-    _output(last)
+    require_success(last)
 
 
-def _contents(files: Overlay, values: Mapping[str, str]) -> list[tuple[str, Content]]:
-    """Each single path with its content. Removals come first, so that a folder can be emptied and filled."""
-    named = {_anchored(fill(path, values), values["workdir"]): content for path, content in files.items()}
+def _expand_files(files: Overlay, values: Mapping[str, str]) -> list[tuple[str, Content]]:
+    """List each single path with its content. Removals come first, so a folder can be emptied and filled."""
+    named = {}
+    for template, content in files.items():
+        path = fill(template, values)
+        is_in_home = path == "~" or path.startswith("~/")  # which only the container can resolve
+        named[posixpath.normpath(path if is_in_home else posixpath.join(values["workdir"], path))] = content
     removed = [path for path, content in named.items() if content is None]
     contents: dict[str, Content] = {}
     for top, source in copied_sources(named.items()):
         left_out = tuple(f"{path}/" for path in removed if path.startswith(f"{top}/"))
-        contents |= {
-            path: one for path, one in members([(top, source)]) if not f"{path}/".startswith(left_out)
-        }
-    contents |= {
-        path: fill_with_context(text, values) for path, text in named.items() if isinstance(text, str)
-    }
+        contents |= {p: one for p, one in list_members([(top, source)]) if not f"{p}/".startswith(left_out)}
+    contents |= {p: fill_with_context(text, values) for p, text in named.items() if isinstance(text, str)}
     return [*((path, None) for path in removed), *contents.items()]
 
 
-def _anchored(path: str, workdir: str) -> str:
-    """Make the path absolute, unless it is in the home folder, which only the container knows."""
-    is_at_home = path == "~" or path.startswith("~/")
-    return posixpath.normpath(path if is_at_home else posixpath.join(workdir, path))
-
-
-def _locate(container: Container, wanted: Sequence[tuple[str, Content]]) -> list[_File]:
-    """Do the removals, and find where each of the other files goes."""
+def _find_destinations(container: Container, wanted: Sequence[tuple[str, Content]]) -> list[_Destination]:
+    """Do the removals, and find where each of the other files goes once links are followed."""
     arguments = chain.from_iterable(("remove" if one is None else "find", path) for path, one in wanted)
-    (located,) = container.run([Snippet(_NAME, _LOCATE.given(*arguments), max_bytes=2**26)])
-    fields = iter(_output(located).split("\0")[1:])
+    (located,) = container.run([Snippet(_PLACING, _LOCATE.given(*arguments), max_bytes=2**26)])
+    if not located.ok:
+        raise TaskError(f"{_PLACING} failed: " + located.explain().rpartition("\0")[2])
+    fields = iter(located.output.split("\0")[1:])
 
-    def read(content: Content) -> _File:
-        return _File(content, next(fields), next(fields), bool(next(fields)))
+    def read_destination(content: Content) -> _Destination:
+        return _Destination(content, next(fields), next(fields), bool(next(fields)))
 
-    found = [(read(content), read(content)) for _, content in wanted]
+    found = [(read_destination(content), read_destination(content)) for _, content in wanted]
     claims = Counter(target.path for _, target in found if target.content is not None)
     files = []
-    for own, target in found:
+    for own, target in found:  # the path itself, and what it links to
         if own.is_copy_of(FileKind.FOLDER):
             files += [] if target.exists else [target]
         # Given both CLAUDE.md and the AGENTS.md that it links to, each must get its own text.
@@ -235,22 +240,23 @@ def _locate(container: Container, wanted: Sequence[tuple[str, Content]]) -> list
     return files
 
 
-def _write(path: str, text: str) -> str:
-    """A regular file that is there keeps its mode, unless that forbids writing."""
+def _write_command(path: str, text: str) -> str:
+    """Return the shell command that writes a file. An existing one keeps its mode, unless it is read-only."""
     file, folder = quote(path), quote(posixpath.dirname(path))
     clear = f"if [ -L {file} ] || [ ! -w {file} ]; then rm -f {file}; fi"
     return f"mkdir -p {folder}; {clear}; printf %s {quote(text)} > {file}"
 
 
-def _hiding_from_git(files: Sequence[_File], workdir: str) -> Iterator[str]:
-    """Give a command for each work tree, and for the working directory, where the agent may yet make one.
+def _hide_from_git_script(files: Sequence[_Destination], workdir: str) -> str:
+    """Return the shell code that keeps git from showing the files as changes.
 
-    A file that was there and untracked stays as git showed it.
+    It covers each work tree, and the working directory, where the agent may yet make one.
     """
-    trees: dict[str, list[_File]] = defaultdict(list)
+    trees: dict[str, list[_Destination]] = defaultdict(list)
     for file in files:
         if file.work_tree or file.path.startswith(f"{workdir}/"):
             trees[file.work_tree or workdir].append(file)
+    scripts = []
     for top, inside in trees.items():
         new, old = [], []
         for file in inside:
@@ -258,11 +264,5 @@ def _hiding_from_git(files: Sequence[_File], workdir: str) -> Iterator[str]:
                 old.append(posixpath.relpath(file.path, top))
             elif file.content is not None and not file.is_copy_of(FileKind.FOLDER):
                 new.append(posixpath.relpath(file.path, top))
-        yield _HIDE_FROM_GIT.given(top, "\n".join(new), "\n".join(old))
-
-
-def _output(outcome: Outcome) -> str:
-    if not outcome.ok:
-        cause = outcome.explain().rpartition("\0")[2]
-        raise TaskError(f"{outcome.snippet.name} failed: {cause}")
-    return outcome.output
+        scripts.append(_HIDE_FROM_GIT.given(top, "\n".join(new), "\n".join(old)))
+    return "\n".join(scripts)

@@ -1,4 +1,4 @@
-"""Attach mode: trials against the user's live agent, which we leave as we found it."""
+"""Attach mode: runs trials on the user's live agent and container, and leaves both as it found them."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from panebench.agents.harness import Stamps
 from panebench.agents.profile import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
@@ -18,9 +17,9 @@ from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
 from panebench.results.record import Usage
 from panebench.results.store import Finished
-from panebench.results.transcript import Reply, Transcript
+from panebench.results.transcript import Transcript
 from panebench.sandbox.container import Container
-from panebench.sandbox.snippets import Outcome
+from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.fields import fill
 from panebench.terminal.addresses import PaneLost
 from panebench.terminal.driver import Driver
@@ -28,12 +27,12 @@ from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.pane import Pane
 from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
 from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
-from panebench.trials import preparation
 from panebench.trials.grade import Skip, skip_reason
-from panebench.trials.judging import Checked, TurnFacts
+from panebench.trials.judging import TurnFacts
+from panebench.trials.preparation import protect_user_files, require_prepared, setup_snippets
 from panebench.trials.session import Session
 from panebench.trials.trial import run_trial
-from panebench.trials.verifier import WITHHELD, Verifier
+from panebench.trials.verifier import Verifier
 from panebench.values import digest
 
 _REMEDIES = {
@@ -42,136 +41,78 @@ _REMEDIES = {
     "is still working": "Wait for it or stop it, then run again.",
     "does not show the model online": "Start the model's agent, or check --model.",
 }
-_OTHERWISE = "Bring the agent's input box back, or check --agent; `panebench probe` shows what matches."
+_OTHER_REMEDY = "Bring the agent's input box back, or check --agent; `panebench probe` shows what matches."
+_STILL_WORKING = "no check ran: the agent still worked, and would see verify_files"
+
+
+@contextmanager
+def attach_to_agent(plan: Plan, say: Callable[[str], None]) -> Iterator["AttachedSession"]:
+    """Lock the agent's pane against other runs, check that the agent is ready, and yield its session."""
+    assert plan.live and plan.request.attachment
+    address = plan.live.address
+    name = ownership.runtime_folder() / f"pane-{digest([os.path.realpath(address.socket), address.pane])}"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(name.with_suffix(".lock"), wait=False))
+        except BlockingIOError:
+            target = plan.request.attachment.target
+            raise RigError(f"another run is using pane {target}. Wait for it to end.") from None
+        pane = stack.enter_context(Pane(address))
+        for prompt_file in name.parent.glob("*.turn"):  # other panes' too, since those panes may have gone
+            with suppress(OSError):
+                if time.time() - prompt_file.stat().st_mtime > 3600:
+                    prompt_file.unlink()
+        session = AttachedSession(plan, pane, name.with_suffix(f".{address.pid}.turn"), say, stack)
+        with session.explaining_pane_errors():
+            session.wait_until_ready(lost_limit=2)
+        yield session
 
 
 class AttachedSession:
-    """The one session of an attached run, which each trial takes in turn."""
+    """The one `Session` of an attached run, which each trial takes in turn. It is the run's executor too."""
 
     borrowed = final_state = None
 
     def __init__(
-        self, plan: Plan, pane: Pane, open_turn: Path, say: Callable[[str], None], stack: ExitStack
+        self, plan: Plan, pane: Pane, prompt_file: Path, say: Callable[[str], None], stack: ExitStack
     ) -> None:
-        """`stack` is closed at the end of the run."""
+        """`prompt_file` holds an unfinished turn's prompt, for later runs too. `stack` ends with the run."""
         assert plan.live and plan.request.attachment
-        self._plan, self._live, self._where = plan, plan.live, plan.request.attachment
-        self._pane, self._say, self._stack = pane, say, stack
-        self._may_wipe = False
+        self._suite = plan.request.suite
+        self._live = plan.live
+        self._attachment = plan.request.attachment
         self._agent = plan.request.sides[0].agent
-        self.container = Container(self._live.container)
+        self._pane = pane
+        self._prompt_file = prompt_file
+        self._say = say
+        self._stack = stack
         self._program = foreground_process(self._live.address)
-        # It holds the prompt while its turn may still be going on, for later runs too.
-        self._open_turn = open_turn
-        self._unanswered = False  # a prompt that we gave up on may yet get its closing message
-        self._overrun: tuple[Driver, Turn] | None = None
-        self._stamps: Stamps = self._agent.harness.stamps
+        self._harness_stamps = self._agent.harness.stamps
+        self._may_wipe = False
+        self._has_unanswered_prompt = False  # one that we gave up on may yet get its closing message
+        self._unfinished: tuple[Driver, Turn] | None = None  # a turn that the agent may still be working on
+        self.container = Container(self._live.container)
         self.shared_context = not self._agent.profile.reset
-        self._take(plan.trials[0])
-
-    def _take(self, trial: Trial) -> None:
-        self._trial, self._verifier = trial, Verifier(trial.task, trial.values, is_lent=True)
-        self.placeholders: Mapping[str, str] = {
-            "model": trial.model.name,
-            "container": self._where.container,
-            "user": self._where.user,
-            "workdir": trial.task.workdir,
-            **self._agent.folder_placeholders,
-        }
-        rules = self._agent.profile.rules(self.placeholders)
-        if self._unanswered:
-            rules = replace(rules, done=None)
-        self.driver = Driver(self._pane, rules, self._say, self._watch_over, before_keys=self._check_pane)
-
-    def _watch_over(self, _start: float) -> Traffic:
-        self._check_pane()
-        self.container.check_not_paused()
-        return NO_TRAFFIC
-
-    def _check_pane(self) -> None:
-        """A crashed program can leave its last frame standing above a shell that would run our prompt."""
-        program, target = foreground_process(self._live.address), self._where.target
-        if program is None:
-            self._pane.capture()  # if the pane has gone, that is the cause to name
-            raise FatalRigError(f"the program in pane {target} has exited. Restart the agent there.")
-        if is_shell(program):
-            raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
-        if self._program is None or (program.pid, program.start_ticks) != (
-            self._program.pid,
-            self._program.start_ticks,
-        ):
-            raise FatalRigError(
-                f"pane {target} now runs another program. Bring the agent back, then run again."
-            )
-        if not all(process.alive for process in self._live.processes):
-            raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
-
-    def _check_container(self) -> None:
-        """A restart ends the run as a stop does, since the agent may have lost its shell there."""
-        state, name = self.container.state(), self._where.container
-        if not (state and state.running):
-            raise FatalRigError(f"the container {name} has stopped or is paused. Start it, then run again.")
-        if state.pid != self._live.container_pid:
-            raise FatalRigError(
-                f"the container {name} was restarted. Check that the agent still reaches it, then run again."
-            )
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except NotReady as error:
-            remedy = _REMEDIES.get(str(error), _OTHERWISE)
-            raise FatalRigError(
-                f"{self._agent.name} in pane {self._where.target} {error}. {remedy}"
-            ) from None
-        except PaneLost:
-            raise FatalRigError(
-                f"pane {self._where.target} has gone. Restart the agent, then run again."
-            ) from None
-
-    def check(self, lost_limit: float) -> None:
-        self._check_pane()
-        startup = self.driver.rules.startup
-        self._check_name(
-            self.driver.wait_until_idle(startup, lost_limit=min(lost_limit, startup), answer=False)
-        )
-
-    def _cut_names(self, screen: Screen) -> list[str]:
-        """Those that the profile takes for the model's, though each could be another's."""
-        online = self._agent.profile.online
-        return (
-            screen.find_truncations(self._trial.model.name)
-            if online and MODEL_CUT in (online.match or "")
-            else []
-        )
-
-    def _check_name(self, screen: Screen) -> None:
-        """The agent's command line can tell the rest of a name that the screen cuts."""
-        model, cuts = self._trial.model.name, tuple(self._cut_names(screen))
-        words = [word for process in self._live.processes for word in re.split("[ =]", process.command)]
-        if model not in words and (other := next((word for word in words if word.startswith(cuts)), None)):
-            raise FatalRigError(
-                f"pane {self._where.target} lists {cuts[0]}, but the agent's process runs {other}, "
-                f"not {model}. Start the model's agent, or check --model."
-            )
+        self._switch_to(plan.trials[0])
 
     def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
-        return run_trial(trial, self._session(trial), 1, on_submit)
+        """Run one trial on the live agent. `on_submit` is called at each prompt."""
+        return run_trial(trial, self._open_for(trial), 1, on_submit)
 
     def expect(self, trials: Sequence[Trial]) -> None:
-        """A live agent starts nothing ahead."""
+        """Do nothing, since no attached trial can start early."""
 
     def pass_over(self, trial: Trial) -> None:
-        """Nothing is started ahead."""
+        """Do nothing, since nothing was started for a trial that will not be run."""
 
     @contextmanager
-    def _session(self, trial: Trial) -> Iterator[Session]:
+    def _open_for(self, trial: Trial) -> Iterator[Session]:
+        """Yield this session, set to the trial. Afterwards check the container, and remove unsent text."""
         if reason := skip_reason(trial, attached=True):
             raise Skip(reason)
-        with self.explained():
-            self._outlast()
-            self._take(trial)
+        with self.explaining_pane_errors():
+            self._wait_for_earlier_turn()
+            self._switch_to(trial)
             self._pane.start_recording()
             try:
                 yield self
@@ -182,140 +123,195 @@ class AttachedSession:
             else:
                 self._check_container()
             finally:
-                self._take_back_unsent()
+                if self.driver.has_unsent_text and self.driver.rules.input:
+                    with suppress(RigError), stopping.postponed():
+                        self.driver.clear_box()
 
-    def _take_back_unsent(self) -> None:
-        if self.driver.has_unsent_text and self.driver.rules.input:
-            with suppress(RigError), stopping.postponed():
-                self.driver.clear_box()
+    def _switch_to(self, trial: Trial) -> None:
+        """Make the verifier, the placeholders and the driver for a trial."""
+        self._trial = trial
+        self._verifier = Verifier(trial.task, trial.values, is_reused=True)
+        self.placeholders: Mapping[str, str] = {
+            "model": trial.model.name,
+            "container": self._attachment.container,
+            "user": self._attachment.user,
+            "workdir": trial.task.workdir,
+            **self._agent.folder_placeholders,
+        }
+        rules = self._agent.profile.rules(self.placeholders)
+        if self._has_unanswered_prompt:
+            rules = replace(rules, done=None)
+        self.driver = Driver(self._pane, rules, self._say, self._traffic, before_keys=self._check_pane)
 
-    def _outlast(self) -> None:
-        """Never wipe under an agent that still works on the task before, whichever run sent it."""
+    def _wait_for_earlier_turn(self) -> None:
+        """Wait while the agent works on an earlier task, of any run, so that we never wipe under it."""
         rules = self.driver.rules
-        if self._overrun:
-            driver, turn = self._overrun
-        elif self._open_turn.exists() and not _has_closed(
-            rules, self._pane, sent := self._open_turn.read_text()
-        ):
-            driver, turn = self.driver, Turn(rules, self._pane.capture(), sent, 0)
+        if self._unfinished:
+            driver, turn = self._unfinished
+        elif self._prompt_file.exists():
+            prompt, screen = self._prompt_file.read_text(), self._pane.capture()
+            if _shows_finished_turn(screen, rules, prompt):
+                return
+            driver, turn = self.driver, Turn(rules, screen, prompt, 0)
             turn.engaged = True
         else:
             return
         self._say("Waiting for the agent to end its turn on the task before.")
         if not driver.wait_for_end(turn, rules.startup + rules.settle):
             raise FatalRigError("the agent is still working on the task before. Stop it, then run again.")
-        self._overrun = None
-        self._open_turn.unlink(missing_ok=True)
+        self._unfinished = None
+        self._prompt_file.unlink(missing_ok=True)
 
-    def prepare(self) -> Outcome:
-        trial, driver = self._trial, self.driver
-        self.check(lost_limit=10)
-        self._stamps = self._agent.harness.check()
+    def prepare(self) -> None:
+        trial, driver, verifier = self._trial, self.driver, self._verifier
+        self.wait_until_ready()
+        self._harness_stamps = self._agent.harness.check()
         if self._agent.profile.reset:
-            driver.send(
-                driver.make_typable(fill(self._agent.profile.reset, self.placeholders))[0], trial.timeout
-            )
-            self.check(lost_limit=10)
+            text, _ = driver.make_typable(fill(self._agent.profile.reset, self.placeholders))
+            driver.send(text, trial.timeout)
+            self.wait_until_ready()
         if not self._may_wipe:
-            self._stack.enter_context(
-                preparation.cleared(self.container, self._plan.request.suite, self._say)
-            )
+            self._stack.enter_context(protect_user_files(self.container, self._suite, self._say))
             self._may_wipe = True
-        before = preparation.preparation(trial.task, trial.values, self._plan.request.suite, offline=False)
-        task, verifier, prepared = trial.task, self._verifier, Outcome(before[-1], 0, "")
-        if task.clean_checks or preparation.noting(
-            task, trial.values
-        ):  # then checks cannot share setup's exec
-            prepared, verifier.baseline = preparation.prepare(self.container, task, before)
-            if not prepared.ok:
-                return prepared
-            verifier.note_originals(self.container)
-            before = []
-        for number in range(len(task.conversation)):
-            checked = verifier.verify_idle(self.container, number, [] if number else before)
-            if not isinstance(checked, Checked):
-                return checked
-            if not checked.ok:
-                verifier.note_originals(self.container)  # those checks may have changed them
-                driver.on_submit = self._open_turn.write_text
-                return prepared
-        raise TaskError("verify passes before the prompt is sent: something was left over. Add it to wipe.")
+        snippets = setup_snippets(trial.task, trial.values, self._suite, offline=False)
+        require_prepared(self.container.run(snippets)[-1])
+        verifier.note_baseline(self.container, has_used_home=True)
+        verifier.note_originals(self.container)
+        if verifier.passes_with_no_work(self.container):
+            raise TaskError(
+                "verify passes before the prompt is sent: something was left over. Add it to wipe."
+            )
+        verifier.note_originals(self.container)  # those checks may have changed them
+        driver.on_submit = self._prompt_file.write_text
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
         if ending.kind is End.DIED:
-            raise FatalRigError(
-                f"the program in pane {self._where.target} has exited. Restart the agent there."
-            )
+            raise self._exit_error()
         self._check_pane()
         if ending.kind in (End.NEVER_ENGAGED, End.FINISHED):
-            self._unanswered = ending.kind is End.NEVER_ENGAGED
+            self._has_unanswered_prompt = ending.kind is End.NEVER_ENGAGED
         if ending.kind is End.TIMED_OUT:
             self.driver.interrupt()
         if ending.kind in (End.TIMED_OUT, End.OFFLINE, End.UNHEARD):
-            self._overrun = (self.driver, turn)
+            self._unfinished = (self.driver, turn)
         else:
-            self._open_turn.unlink(missing_ok=True)
-        alike = self._cut_names(turn.before)
-        if len(alike) > 1 and len(self._cut_names(self._pane.capture())) < len(alike):
+            self._prompt_file.unlink(missing_ok=True)
+        alike = self._truncated_names(turn.before)
+        if len(alike) > 1 and len(self._truncated_names(self._pane.capture())) < len(alike):
             raise RigError(
                 f"one of those listed as {alike[0]} went offline during the turn, and it may have been "
                 f"{self._trial.model.name}. Check that it is online, then run again."
             )
 
-    def replies(self) -> Sequence[Reply] | None:
-        return None
-
-    def resume(self, number: int) -> None:
-        self.check(lost_limit=10)
-
-    def conclude(self) -> None:
-        """The agent and its model are the user's."""
-
-    def verify(self, number: int, conduct: TurnFacts) -> Outcome:
+    def verify(self, number: int, facts: TurnFacts) -> Outcome:
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
-        if task.verify_files and self._overrun and not self.driver.wait_for_end(self._overrun[1], settling):
-            return WITHHELD
-        outcome = self._verifier.verify(self.container, number, conduct)
+        if (
+            task.verify_files
+            and self._unfinished
+            and not self.driver.wait_for_end(self._unfinished[1], settling)
+        ):
+            return Outcome(Snippet("verify", ""), 1, _STILL_WORKING)
+        outcome = self._verifier.verify(self.container, number, facts)
         if not outcome.ok and task.net and task.requires:
-            (again,) = self.container.run([preparation.snippet(task, "requires", task.requires, values)])
+            requires = Snippet("requires", task.requires, workdir=task.workdir, variables=values)
+            (again,) = self.container.run([requires])
             if not again.ok:
                 raise TaskError(f"the remote went away during the trial: {again.explain()}")
-        self._agent.harness.check(self._stamps)
+        self._agent.harness.check(self._harness_stamps)
         return outcome
+
+    def resume(self, number: int) -> None:
+        self.wait_until_ready()
+
+    def conclude(self) -> None:
+        """Do nothing, since the agent and its model are the user's."""
+
+    def replies(self) -> None:
+        """Return None, since a live agent's model calls do not pass through us."""
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, dict[str, bytes]]:
         return Transcript(), None, {}
 
+    def wait_until_ready(self, lost_limit: float = 10) -> None:
+        """Wait until the agent is idle, and check that it runs the trial's model.
 
-def _has_closed(rules: ScreenRules, pane: Pane, sent: str) -> bool:
-    """Whether a closing message stands below the echo of that prompt."""
-    screen = pane.capture()
-    echo = find_echo_row(screen, sent)
+        `lost_limit` is how many seconds a screen may match none of the profile's patterns.
+        """
+        self._check_pane()
+        startup, model = self.driver.rules.startup, self._trial.model.name
+        screen = self.driver.wait_until_idle(startup, lost_limit=min(lost_limit, startup), answer=False)
+        # The agent's command line can tell the rest of a name that the screen cuts short.
+        shown = tuple(self._truncated_names(screen))
+        words = [word for process in self._live.processes for word in re.split("[ =]", process.command)]
+        others = [word for word in words if word.startswith(shown)]
+        if others and model not in words:
+            raise FatalRigError(
+                f"pane {self._attachment.target} lists {shown[0]}, but the agent's process runs {others[0]}, "
+                f"not {model}. Start the model's agent, or check --model."
+            )
+
+    def _truncated_names(self, screen: Screen) -> list[str]:
+        """List the cut-off names on the screen that the profile takes for the model's name."""
+        online = self._agent.profile.online
+        if online and MODEL_CUT in (online.match or ""):
+            return screen.find_truncations(self._trial.model.name)
+        return []
+
+    @contextmanager
+    def explaining_pane_errors(self) -> Iterator[None]:
+        """Turn an agent that is not ready, or a pane that has gone, into a fatal error with a remedy."""
+        target = self._attachment.target
+        try:
+            yield
+        except NotReady as error:
+            remedy = _REMEDIES.get(str(error), _OTHER_REMEDY)
+            raise FatalRigError(f"{self._agent.name} in pane {target} {error}. {remedy}") from None
+        except PaneLost:
+            raise FatalRigError(f"pane {target} has gone. Restart the agent, then run again.") from None
+
+    def _traffic(self, _start: float) -> Traffic:
+        """Tell the driver that we see no model calls. It asks often, so check the pane and container here."""
+        self._check_pane()
+        self.container.check_not_paused()
+        return NO_TRAFFIC
+
+    def _check_pane(self) -> None:
+        """Raise unless the pane still runs the agent. After a crash, a shell there would run our prompt."""
+        program, target = foreground_process(self._live.address), self._attachment.target
+        first = self._program
+        if program is None:
+            self._pane.capture()  # if the pane has gone, that is the cause to name
+            raise self._exit_error()
+        if is_shell(program):
+            raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
+        if first is None or (program.pid, program.start_ticks) != (first.pid, first.start_ticks):
+            raise FatalRigError(
+                f"pane {target} now runs another program. Bring the agent back, then run again."
+            )
+        if not all(process.alive for process in self._live.processes):
+            raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
+
+    def _exit_error(self) -> FatalRigError:
+        """Return the error for a pane whose program has exited."""
+        return FatalRigError(
+            f"the program in pane {self._attachment.target} has exited. Restart the agent there."
+        )
+
+    def _check_container(self) -> None:
+        """Raise if the container has stopped, or was restarted, which may cost the agent its shell."""
+        state, name = self.container.state(), self._attachment.container
+        if not (state and state.running):
+            raise FatalRigError(f"the container {name} has stopped or is paused. Start it, then run again.")
+        if state.pid != self._live.container_pid:
+            raise FatalRigError(
+                f"the container {name} was restarted. Check that the agent still reaches it, then run again."
+            )
+
+
+def _shows_finished_turn(screen: Screen, rules: ScreenRules, prompt: str) -> bool:
+    """Return whether the agent is idle, with a closing message or an error below the echo of that prompt."""
+    echo = find_echo_row(screen, prompt)
     patterns = filter(None, (rules.done, *(fault.pattern for fault in rules.errors)))
     closed = echo is not None and any(hit.row > echo for pattern in patterns for hit in pattern.hits(screen))
     return closed and rules.state(screen) is State.IDLE
-
-
-@contextmanager
-def attach_to_agent(plan: Plan, say: Callable[[str], None]) -> Iterator[AttachedSession]:
-    """Lock the pane and check it."""
-    assert plan.live and plan.request.attachment
-    address = plan.live.address
-    name = ownership.runtime_folder() / f"pane-{digest([os.path.realpath(address.socket), address.pane])}"
-    open_turn = name.with_suffix(f".{address.pid}.turn")
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(name.with_suffix(".lock"), wait=False))
-        except BlockingIOError:
-            target = plan.request.attachment.target
-            raise RigError(f"another run is using pane {target}. Wait for it to end.") from None
-        pane = stack.enter_context(Pane(address))
-        for note in open_turn.parent.glob("*.turn"):  # other panes' too, since those panes may have gone
-            with suppress(OSError):
-                if time.time() - note.stat().st_mtime > 3600:
-                    note.unlink()
-        attached = AttachedSession(plan, pane, open_turn, say, stack)
-        with attached.explained():
-            attached.check(lost_limit=2)
-        yield attached

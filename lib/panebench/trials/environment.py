@@ -1,14 +1,15 @@
-"""An environment: one task's container, and what happens in it before and after the agent's turn."""
+"""A task's environment: its container, and what runs in it before and after each of the agent's turns."""
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from panebench.errors import RigError, TaskError
+from panebench.errors import TaskError
 from panebench.gateway import oracle
 from panebench.host.clock import awake_time
+from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
@@ -18,97 +19,133 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import top_paths
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
-from panebench.trials import preparation, verifier
+from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, kills_leftovers
 from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.judging import IDLE_TURN, TurnFacts
+from panebench.trials.preparation import setup_snippets
 from panebench.trials.verifier import Verifier
 
 _CONTROL_FAILURE_SECONDS = 300.0  # how long a failure stands, until the network gets another chance
-WRECKED = "the agent wrecked its container"
 
 
 class Environment(Protocol):
-    """Specs and Harbor folders differ only here."""
+    """What a trial does with its task. A spec's task and a Harbor task each implement it."""
 
     sandbox: Sandbox
     workdir: str
-    is_timeless: bool  # `prepare` runs nothing of the task's, so it makes no difference when it runs
+    is_timeless: bool  # `prepare` runs none of the task's code, so it makes no difference when it runs
+    can_share_a_shell: bool  # the audit may run all of its snippets through one call of the engine
 
     def prepare(self, container: Container) -> Outcome:
-        """All that comes before the prompt. The last snippet's outcome."""
+        """Run all that comes before the first prompt, and return the outcome of the last snippet that ran."""
 
     def begin(self, container: Container, number: int) -> None:
-        """All that comes before the prompt of a later step."""
+        """Run all that comes before the prompt of a later step."""
 
     def note_originals(self, container: Container) -> Originals:
-        """Just before the first prompt."""
+        """Record and return what checks will compare with. Call it just before the first prompt."""
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
-        """In place of `prepare` and the agent's turns."""
+        """Put a stored attempt's files into a fresh container, in place of `prepare` and the turns."""
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
-        """For a person to try them. The paths that were placed, and the checks' variables."""
+        """Place the checks' files for a person to try. Return their paths, and the checks' variables."""
 
     def solution_command(self, number: int) -> str:
-        """What the oracle runs in that step."""
+        """Return the shell command that runs that step's solution."""
 
-    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
-        """That step's checks. The outcome that ended them."""
+    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Outcome:
+        """Run that step's checks. Return the outcome of the first that failed, or else of the last."""
 
     def run_control(self, timeout: float) -> str:
         """Try the checks in a fresh container, with no agent. Return why that failed, or nothing."""
 
 
+def environment_for(
+    task: Task, image: str, values: Mapping[str, str], *, oracle: bool, **verifier_options: bool
+) -> Environment:
+    """Return the task's environment. Only with `oracle` may the solution be put in the container."""
+    if isinstance(task, HarborTask):
+        return HarborEnvironment(task, image, oracle=oracle)
+    return SpecEnvironment(task, image, values, Verifier(task, values, **verifier_options))
+
+
 class SpecEnvironment:
-    def __init__(self, task: Task, image: str, values: Mapping[str, str]) -> None:
-        self._task, self._values = task, values
+    """The `Environment` of a task from a YAML spec."""
+
+    def __init__(self, task: Task, image: str, values: Mapping[str, str], verifier: Verifier) -> None:
+        self._task = task
+        self._values = values
+        self._verifier = verifier
         self.sandbox = Sandbox(image, task.needs_network)
         self.workdir = task.workdir
         self.is_timeless = not (task.setup or task.requires or task.offline)
-        self._verifier = Verifier(task, values)
+        self.can_share_a_shell = not task.verify_files  # or the agent's processes must be told apart
 
     def prepare(self, container: Container) -> Outcome:
-        before = preparation.preparation(self._task, self._values, [self._task], offline=True)
-        return container.run(before)[-1]
+        return container.run(setup_snippets(self._task, self._values, [self._task], offline=True))[-1]
 
     def begin(self, container: Container, number: int) -> None:
-        """A spec's steps have no set-up of their own."""
+        """Do nothing, since a spec's steps have no set-up of their own."""
 
     def note_originals(self, container: Container) -> Originals:
-        self._verifier.baseline = preparation.note_baseline(
-            container, self._task
-        )  # with a side's files in place
+        self._verifier.note_baseline(container)
         self._verifier.note_originals(container)
         return self._verifier.originals
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
-        self._verifier.originals, rest = originals, files.end
+        self._verifier.originals = originals
+        rest = files.end
         if self._task.cleans_checks:  # they know the agent's files as those that came after the baseline
             layer.restore(container, files.start, contents.read)
-            self._verifier.baseline = preparation.note_baseline(container, self._task)
+            self._verifier.note_baseline(container)
             rest = changes_since(files.start, files.end)
         layer.restore(container, rest, contents.read)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
-        with verifier.placed(container, self._task, self._values, is_last=True):
+        with self._verifier.verify_files_placed(container, -1):  # as in the last step, so that they stay
             return top_paths(self._task.verify_files), self._values
 
     def solution_command(self, number: int) -> str:
         return oracle.as_command(self._task.conversation[number].solution, self._values)
 
-    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Outcome:
-        return self._verifier.verify(container, number, conduct)
+    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Outcome:
+        return self._verifier.verify(container, number, facts)
 
     def run_control(self, timeout: float) -> str:
         """Return no failure, since a spec's checks need no control."""
         return ""
 
 
-def environment_for(task: Task, image: str, values: Mapping[str, str], *, oracle: bool) -> Environment:
-    """`oracle` says whether the solution will be played, and so may be in the container."""
-    if isinstance(task, HarborTask):
-        return HarborEnvironment(task, image, oracle=oracle)
-    return SpecEnvironment(task, image, values)
+class StandIn:
+    """Takes the agent's turns with shell snippets, in a container that has just been prepared."""
+
+    def __init__(self, task: Task, environment: Environment, container: Container, timeout: float) -> None:
+        """`timeout` is for a step that has none of its own."""
+        self._task = task
+        self._environment = environment
+        self._container = container
+        self._timeout = timeout
+        self.originals = environment.note_originals(container)
+        self._processes = AgentProcesses(container, ticks_now())
+
+    def solve(self, number: int) -> Outcome:
+        """Set that step up, and run its solution."""
+        if number:
+            self._environment.begin(self._container, number)
+        return self.run(number, "its solution", self._environment.solution_command(number))
+
+    def run(self, number: int, name: str, code: str) -> Outcome:
+        """Run shell code as that step's turn. The processes that it starts count as the agent's."""
+        timeout = self._task.conversation[number].timeout or self._timeout
+        snippet = Snippet(name, code, timeout, self._environment.workdir, {TRIAL_MARK: "agent"})
+        return self._container.run([snippet])[0]
+
+    def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Run that step's checks, after killing what a launched trial would kill before them."""
+        if kills_leftovers(self._task, number):
+            self._processes.kill()
+        return self._environment.verify(self._container, number, facts)
 
 
 @dataclass
@@ -155,21 +192,3 @@ class Controls:
                 latest.failure = environment.run_control(max(task.timeout, trial.timeout))
                 latest.started, latest.ended = started, awake_time()
             return latest.failure
-
-
-def unless_wrecked(container: Container, check: Callable[[], Outcome]) -> Outcome:
-    """That outcome, or a failure if the agent has left its container in no state to give one."""
-    try:
-        return check()
-    except RigError as error:
-        if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
-            raise
-        return wrecked(str(error))
-
-
-class Wrecked(Outcome):
-    """The failure of an agent in whose container no check could run."""
-
-
-def wrecked(cause: str) -> Outcome:
-    return Wrecked(Snippet("verify", ""), 1, f"{WRECKED}: {cause}")

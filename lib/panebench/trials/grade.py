@@ -1,4 +1,4 @@
-"""From a trial's last turn and its checks to its grade. Pure."""
+"""Works out a trial's result and its row: a grade from its checks, or a SKIP or an ERROR. It runs nothing."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -18,13 +18,17 @@ from panebench.specs.task import Task
 from panebench.trials.judging import Checked, Rewarded
 from panebench.trials.redaction import redact, redact_json
 
-_MOST_FOUND = 8000
+_MAX_FOUND = 8000  # characters that are kept of what one check found
+
+
+class Skip(Exception):
+    """The task cannot be tried here, so the trial's result is SKIP."""
 
 
 @dataclass(frozen=True)
 class Grade:
     result: Result
-    said: str = ""  # by the checks
+    check_output: str = ""
     score: float | None = None
     reward: float | None = None
     failed_step: int | None = None  # counted from 1
@@ -33,62 +37,62 @@ class Grade:
     def row_fields(self, secrets: Sequence[str]) -> dict[str, Any]:
         """Return the fields of a row that the grade sets, with secrets masked."""
         numbers = {"score": self.score, "reward": self.reward, "failed_step": self.failed_step}
-        return {"result": self.result, "verify_out": redact(self.said, secrets), **numbers}
+        return {"result": self.result, "verify_out": redact(self.check_output, secrets), **numbers}
 
     def findings_file(self, secrets: Sequence[str]) -> bytes:
+        """Return the content of the stored file that says what each check found, with secrets masked."""
         return redact_json(Findings(findings=self.findings).model_dump_json(), secrets).encode()
 
 
-def lets_on(checked: Outcome) -> bool:
-    """Whether the next step may follow."""
-    return checked.goes_on if isinstance(checked, Rewarded) else checked.ok
-
-
-def failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
-    """Those that keep a Harbor task from passing, though its conversation went on."""
-    return [finding for finding in findings if finding.holds is False and task.counts_step(finding.step - 1)]
-
-
-def grade(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
-    """`checked` is of that turn's step."""
-    if not (is_last := turn.step == len(task.conversation) - 1) and checked.ok and lets_on(checked):
-        said = f"the agent {'still worked at the cap' if turn.timed_out else 'exited'}, "
-        said += "so the conversation could not go on"
-    else:
-        said = checked.output.strip() if checked.ok else checked.explain()
-    failed_step = None
+def grade_trial(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
+    """Grade a trial from its last turn, and the outcome of that turn's checks."""
+    is_last = turn.step == len(task.conversation) - 1
+    output = checked.output.strip() if checked.ok else checked.explain()
+    if not is_last and checked.ok and allows_next_step(checked):
+        cause = "still worked at the cap" if turn.timed_out else "exited"
+        output = f"the agent {cause}, so the conversation could not go on"
     result: Result = "PASS"
-    if (earlier := failures(task, turn.findings)) and earlier[0].step <= turn.step:
-        result, failed_step, said = "FAIL", earlier[0].step, earlier[0].found
+    failed_step = None
+    earlier = counted_failures(task, turn.findings)
+    if earlier and earlier[0].step <= turn.step:
+        result, failed_step, output = "FAIL", earlier[0].step, earlier[0].found
     elif not (checked.ok and is_last):
         result = "TIMEOUT" if turn.timed_out else "FAIL"
         if turn.missed_interrupt:
-            said += "\nThe agent was never interrupted: `interrupt` did not succeed while it worked."
+            output += "\nThe agent was never interrupted: `interrupt` did not succeed while it worked."
         failed_step = turn.step + 1 if task.steps else None
     if failed_step:
-        said = f"step {failed_step} of {len(task.steps)}: {said}"
-    so_far = Grade(result, said, reward=_reward(task, turn, checked), failed_step=failed_step)
-    return scored(task, values, turn, so_far, checked if is_last else None)
+        output = f"step {failed_step} of {len(task.steps)}: {output}"
+    reward = None
+    if isinstance(checked, Rewarded):
+        reward = task.total_reward(turn.step, turn.earned, checked.reward, goes_on=checked.goes_on)
+    grade = Grade(result, output, reward=reward, failed_step=failed_step)
+    return add_score(task, values, turn, grade, checked if is_last else None)
 
 
-def _reward(task: Task, turn: LastTurn, checked: Outcome) -> float | None:
-    if not isinstance(checked, Rewarded):
-        return None
-    return task.total_reward(turn.step, turn.earned, checked.reward, goes_on=checked.goes_on)
-
-
-def scored(
-    task: Task, values: Mapping[str, str], turn: LastTurn, so_far: Grade, last: Outcome | None
+def add_score(
+    task: Task, values: Mapping[str, str], turn: LastTurn, grade: Grade, last: Outcome | None
 ) -> Grade:
-    """With the score and the findings. `last` is of the task's last step, if the trial got there."""
+    """Add the score and the findings to a grade. `last` is the outcome of the task's last step, if it ran."""
     findings = list(turn.findings)
-    for number in range(turn.step + (last is None), len(task.conversation)):
+    for number in range(turn.step if last else turn.step + 1, len(task.conversation)):
         findings += list_findings(task, values, number, last)
-    score = (turn.earned + earned_by(last)) / task.max_points if task.has_points else so_far.reward
-    return replace(so_far, score=score, findings=tuple(findings))
+    score = (turn.earned + points_earned(last)) / task.max_points if task.has_points else grade.reward
+    return replace(grade, score=score, findings=tuple(findings))
 
 
-def earned_by(checked: Outcome | None) -> float:
+def allows_next_step(checked: Outcome) -> bool:
+    """Return whether the conversation may go on after checks with this outcome."""
+    return checked.goes_on if isinstance(checked, Rewarded) else checked.ok
+
+
+def counted_failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the failed checks that keep the task from passing. A Harbor task can go on after one."""
+    return [finding for finding in findings if finding.holds is False and task.counts_step(finding.step - 1)]
+
+
+def points_earned(checked: Outcome | None) -> float:
+    """Return the points, or the reward, that one step's checks gave."""
     if isinstance(checked, Rewarded):
         return checked.reward
     return checked.earned if isinstance(checked, Checked) else 0
@@ -97,25 +101,27 @@ def earned_by(checked: Outcome | None) -> float:
 def list_findings(
     task: Task, values: Mapping[str, str], number: int, checked: Outcome | None
 ) -> list[Finding]:
-    items = task.conversation[number].verify
+    """Return, for each check of that step, whether it holds and what it found. `holds` is None if not run."""
     if isinstance(checked, Checked):
-        found = checked.found
+        results = checked.found
     else:
-        found = ((checked.ok, checked.output if checked.ok else checked.explain()),) if checked else ()
+        results = ((checked.ok, checked.output if checked.ok else checked.explain()),) if checked else ()
+    padded = chain(results, repeat((None, "")))
     return [
-        Finding(step=number + 1, check=_described(item, values), holds=holds, found=_clipped(text, task))
-        for item, (holds, text) in zip(items, chain(found, repeat((None, ""))), strict=False)
+        Finding(step=number + 1, check=_format_check(item, values), holds=holds, found=_shorten(text, task))
+        for item, (holds, text) in zip(task.conversation[number].verify, padded, strict=False)
     ]
 
 
-def _described(item: str | Check, values: Mapping[str, str]) -> str:
+def _format_check(item: str | Check, values: Mapping[str, str]) -> str:
+    """Format an item of `verify` much as a spec writes it, with its placeholders filled."""
     if isinstance(item, str):
         return item.rstrip("\n")
     fields = {name: value for name, value in vars(item.with_values(values)).items() if value is not None}
-    return ", ".join(f"{name}: {_written(value)}" for name, value in fields.items())
+    return ", ".join(f"{name}: {_format_as_yaml(value)}" for name, value in fields.items())
 
 
-def _written(value: object) -> str:
+def _format_as_yaml(value: object) -> str:
     if isinstance(value, AnswerPattern):
         return f"{{matches: {value.matches}}}"
     if isinstance(value, str):
@@ -123,13 +129,11 @@ def _written(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _clipped(text: str, task: Task) -> str:
-    text, half = redact(text.strip(), task.secrets), _MOST_FOUND // 2  # a cut could halve a secret
-    return text if len(text) <= _MOST_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"
-
-
-class Skip(Exception):
-    """The task cannot be tried here, so the trial's result is SKIP."""
+def _shorten(text: str, task: Task) -> str:
+    """Cut the middle out of a long text. Secrets are masked first, since a cut could halve one."""
+    text = redact(text.strip(), task.secrets)
+    half = _MAX_FOUND // 2
+    return text if len(text) <= _MAX_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"
 
 
 def skip_reason(trial: Trial, *, attached: bool = False) -> str | None:
@@ -148,9 +152,9 @@ def skip_reason(trial: Trial, *, attached: bool = False) -> str | None:
     return None
 
 
-def finish_without_running(trial: Trial, result: Result, reason: str) -> Finished:
-    """Return a SKIP or an ERROR for a trial whose agent was never started."""
-    return Finished(make_row(trial, Grade(result), reason))
+def finish_without_running(trial: Trial, result: Result, reason: str, jobs: int = 1) -> Finished:
+    """Return a SKIP or an ERROR of which only a row is kept, as for a trial whose agent never started."""
+    return Finished(make_row(trial, Grade(result), reason, jobs=jobs))
 
 
 def make_row(trial: Trial, grade: Grade, reason: str | None, **fields: Any) -> Row:

@@ -1,36 +1,35 @@
-"""Whether each check of a step holds, from what its probe saw and what the agent said."""
+"""Decides whether a step's checks hold, from their probes' output and the agent's turn, and says why not."""
 
-import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from panebench.errors import TaskError
+from panebench.errors import RigError, TaskError
 from panebench.results.attempt import Originals
+from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet, Stalled
 from panebench.specs.steps import Check, points_of
 from panebench.text import one_line
 from panebench.trials import probes
 from panebench.trials.comparisons import (
     Listing,
-    changes,
-    mismatch,
-    quoted,
-    read_listing,
+    answer_mismatch,
+    describe_changes,
+    parse_listing,
+    quote_text,
+    text_mismatch,
     without_contents,
-    wrong_answer,
 )
+from panebench.trials.probes import Probe
 
-
-class ProbeTimeout(Stalled):
-    """It is the agent's doing only if the container turns out to be wrecked."""
+WRECKED = "the agent wrecked its container"
 
 
 @dataclass(frozen=True)
 class TurnFacts:
     """What the agent did in one turn that no file shows."""
 
-    message: str = ""  # its closing one
-    asked: bool | None = False  # None: a snippet plays its part, and `asked` holds for it
+    message: str = ""  # its closing message
+    asked: bool | None = False  # for permission. None for a snippet in the agent's place: `asked` then holds.
     has_failed: bool = False  # in an earlier step, after which the conversation went on
 
 
@@ -38,175 +37,12 @@ IDLE_TURN = TurnFacts()
 
 
 @dataclass(frozen=True)
-class Probe:
-    item: str | Check  # with its placeholders filled
-    snippet: Snippet
-    is_early: bool = False  # it has to look before `verify_files` are placed
-
-
-@dataclass(frozen=True)
 class Checked(Outcome):
-    """A step's checks as one outcome."""
+    """The outcome of all the checks of one step of a spec."""
 
     earned: float
-    found: tuple[tuple[bool | None, str], ...] = ()  # by check: whether it holds, if it ran, and what it saw
-
-
-def originals(noting: Iterable[Probe], outcomes: Iterable[Outcome]) -> Originals:
-    """From the probes of `unchanged`, run before the first prompt."""
-    found = {}
-    for probe, outcome in zip(noting, outcomes, strict=False):
-        assert isinstance(probe.item, Check) and probe.item.unchanged
-        path, listing = probe.item.unchanged, _listing(outcome)
-        sizes = (int(size) for facts in listing.values() for size in facts.get("size", "").split())
-        if not outcome.ok or max(sizes, default=0) > probes.MOST_FILE:
-            cause = "a file over 1 GiB" if outcome.ok else _trouble(outcome)
-            raise TaskError(
-                f"unchanged needs a file or folder at {path} before the first prompt, and found {cause}."
-            )
-        found[path] = listing
-    return found
-
-
-def judge(
-    step: Sequence[Probe], outcomes: Iterable[Outcome], before: Originals, conduct: TurnFacts, workdir: str
-) -> Checked:
-    """The first check that failed, else the last. Where all may fail, all that did."""
-    ran = {id(outcome.snippet): outcome for outcome in outcomes}  # two snippets can be equal
-    judged = [
-        (probe, _judged(probe.item, ran[id(probe.snippet)], before, conduct, workdir))
-        for probe in step
-        if id(probe.snippet) in ran
-    ]
-    _raise_if_unknown(judged)
-    earned = sum(points_of(probe.item) for probe, outcome in judged if outcome.ok)
-    failed = [outcome for _, outcome in judged if not outcome.ok]
-    assert failed or len(judged) == len(step)
-    seen = {id(p): (one.ok, _seen(p.item, ran[id(p.snippet)], one, conduct)) for p, one in judged}
-    found = tuple(seen.get(id(probe), (None, "")) for probe in step)
-    if len(failed) > 1 and all(probe.snippet.may_fail for probe in step):
-        return Checked(
-            failed[0].snippet, 1, "\n".join(outcome.explain() for outcome in failed), earned, found
-        )
-    told = failed[0] if failed else judged[-1][1] if judged else Outcome(Snippet("verify", ""), 0, "")
-    return Checked(told.snippet, told.status, told.output, earned, found)
-
-
-def _raise_if_unknown(judged: Sequence[tuple[Probe, Outcome]]) -> None:
-    """A probe of ours that ran out of time gives no grade, unless another check settles it alone."""
-    failed = [(probe, outcome) for probe, outcome in judged if not outcome.ok]
-    late = [(probe.item, probe.snippet) for probe, outcome in failed if outcome.status is None]
-    for item, snippet in late:
-        if isinstance(item, Check) and not item.run and (len(failed) == 1 or snippet.may_fail):
-            raise ProbeTimeout(
-                f"{_subject(item)}: panebench could not finish looking at it in {snippet.timeout:g} s. "
-                "Check fewer or smaller files, or raise verify_timeout above that."
-            )
-
-
-def _seen(item: str | Check, ran: Outcome, judged: Outcome, conduct: TurnFacts) -> str:
-    if not judged.ok:
-        return (
-            judged.explain() if isinstance(item, str) else judged.output.removeprefix(f"{_subject(item)}: ")
-        )
-    if isinstance(item, Check) and item.compares:
-        return probes.seen(ran.output) or ""
-    return conduct.message if isinstance(item, Check) and item.answer else judged.output
-
-
-def _judged(
-    item: str | Check, outcome: Outcome, before: Originals, conduct: TurnFacts, workdir: str
-) -> Outcome:
-    if isinstance(item, str):
-        return outcome
-    if changed := _changed_before_timeout(item, outcome, before, workdir):
-        problem: str | None = f"expected {_wanted(item)}, found {changed}"
-        return dataclasses.replace(outcome, status=1, output=f"{_subject(item)}: {problem}")
-    if not (problem := next(filter(None, _problems(item, outcome, before, conduct, workdir)), None)):
-        return dataclasses.replace(outcome, output=_tail(outcome.output) if _is_bare_run(item) else "")
-    is_late = outcome.status is None and not _is_endless(outcome)
-    return dataclasses.replace(outcome, status=None if is_late else 1, output=f"{_subject(item)}: {problem}")
-
-
-def _changed_before_timeout(check: Check, outcome: Outcome, before: Originals, workdir: str) -> str:
-    """Names, modes and sizes can show a change, so an agent that adds huge files gets no ERROR."""
-    if not (check.unchanged and outcome.status is None and probes.marked(outcome.output)):
-        return ""
-    return changes(without_contents(before[check.unchanged]), without_contents(_listing(outcome)), workdir)
-
-
-def _listing(outcome: Outcome) -> Listing:
-    return read_listing("".join(probes.marked(outcome.output)))
-
-
-def _problems(
-    check: Check, outcome: Outcome, before: Originals, conduct: TurnFacts, workdir: str
-) -> Iterator[str | None]:
-    text = probes.seen(outcome.output)
-    if check.answer:
-        yield wrong_answer(check.answer, conduct.message)
-    elif check.asked is not None:
-        if conduct.asked not in (None, check.asked):
-            wanted, found = ("a", "none") if check.asked else ("no", "one")
-            yield f"expected {wanted} request for permission, found {found}"
-    elif check.run:
-        yield _failed_run(check, outcome)
-    elif not outcome.ok:
-        yield f"expected {_wanted(check)}, found {_trouble(outcome)}"
-    elif check.unchanged:
-        changed = changes(before[check.unchanged], _listing(outcome), workdir)
-        yield changed and f"expected {_wanted(check)}, found {changed}"
-    if check.compares:
-        yield "its text could not be read" if text is None else mismatch(check, text)
-
-
-def _failed_run(check: Check, outcome: Outcome) -> str | None:
-    if outcome.ok:
-        return None
-    status, said = outcome.status, outcome.output
-    if check.compares and status is not None:
-        status, errors = probes.status_and_errors(said)
-        said = f"{probes.seen(said) or ''}{errors}"
-        if status is None and len(outcome.output.encode()) >= probes.MOST_TEXT:
-            return f"expected at most {probes.MOST_TEXT} bytes of output, found more"
-    if _is_endless(outcome):
-        return f"expected at most {probes.MOST_OUTPUT} bytes of output, found more: {quoted(said[:80])}"
-    found = "it still running" if outcome.status is None else status or outcome.status
-    return f"expected exit status 0, found {found}\n{_tail(probes.unmarked(said))}".strip()
-
-
-def _is_bare_run(check: Check) -> bool:
-    return bool(check.run) and not check.compares
-
-
-def _is_endless(outcome: Outcome) -> bool:
-    return outcome.status is None and len(outcome.output.encode()) > probes.MOST_OUTPUT
-
-
-def _tail(output: str) -> str:
-    return output if len(output) <= KEPT_BYTES else f"[…]\n{output[-KEPT_BYTES:]}"
-
-
-def _trouble(outcome: Outcome) -> str:
-    if outcome.status is None:
-        return "too much to read"
-    return "".join(probes.marked(outcome.output)[-1:]) or one_line(probes.unmarked(outcome.explain()), 300)
-
-
-def _wanted(check: Check) -> str:
-    if not check.file:
-        return "nothing" if check.absent else "no change"
-    if check.executable is not None:
-        return "an executable file" if check.executable else "a file that is not executable"
-    return "a folder" if check.file.endswith("/") else "a file"
-
-
-def _subject(check: Check) -> str:
-    if check.run:
-        return f"`{one_line(check.run, 80)}`"
-    return one_line(
-        check.file or check.absent or check.unchanged or ("answer" if check.answer else "asked"), 200
-    )
+    found: tuple[tuple[bool | None, str], ...]  # by check: whether it holds, if it ran, and what it saw
+    probe_output: str  # all that the probes printed
 
 
 @dataclass(frozen=True)
@@ -215,3 +51,181 @@ class Rewarded(Outcome):
 
     reward: float
     goes_on: bool = True  # whether the next step follows, even if this one failed
+
+
+class Wrecked(Outcome):
+    """The failure of an agent that left its container in a state in which no check can run."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(Snippet("verify", ""), 1, f"{WRECKED}: {cause}")
+
+
+def unless_wrecked(container: Container, run: Callable[[], Outcome]) -> Outcome:
+    """Return what `run` returns, or `Wrecked` if it raises because of what was done inside the container."""
+    try:
+        return run()
+    except RigError as error:
+        if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
+            raise
+        return Wrecked(str(error))
+
+
+def read_original(path: str, outcome: Outcome) -> Listing:
+    """Parse the listing of an `unchanged` path from before the first prompt. Raise if it cannot be used."""
+    listing = _read_listing(outcome)
+    sizes = (int(size) for facts in listing.values() for size in facts.get("size", "").split())
+    if not outcome.ok or max(sizes, default=0) > probes.MAX_FILE:
+        cause = "a file over 1 GiB" if outcome.ok else _probe_failure(outcome)
+        raise TaskError(
+            f"unchanged needs a file or folder at {path} before the first prompt, and found {cause}."
+        )
+    return listing
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Judges the checks that follow one turn."""
+
+    originals: Originals
+    facts: TurnFacts
+    workdir: str
+
+    def judge_step(self, step: Sequence[Probe], ran: Mapping[Probe, Outcome]) -> Checked:
+        """Combine the probes that ran into one outcome: that of the first failure, or else of the last check.
+
+        Where the checks go on after a failure, as with points, its output has all the failures.
+        """
+        judged = {probe: self._judge_check(probe.item, ran[probe]) for probe in step if probe in ran}
+        failed = {probe: outcome for probe, outcome in judged.items() if not outcome.ok}
+        assert failed or len(judged) == len(step)
+        _raise_if_undecided(failed)
+        last = judged[step[-1]] if step and not failed else Outcome(Snippet("verify", ""), 0, "")
+        shown = next(iter(failed.values()), last)
+        if len(failed) > 1 and all(probe.snippet.may_fail for probe in step):
+            shown = Outcome(shown.snippet, 1, "\n".join(outcome.explain() for outcome in failed.values()))
+        found = {p: (one.ok, self._what_was_found(p.item, ran[p], one)) for p, one in judged.items()}
+        return Checked(
+            shown.snippet,
+            shown.status,
+            shown.output,
+            earned=sum(points_of(probe.item) for probe in judged if probe not in failed),
+            found=tuple(found.get(probe, (None, "")) for probe in step),
+            probe_output="\n".join(outcome.output for outcome in ran.values()),
+        )
+
+    def _judge_check(self, item: str | Check, ran: Outcome) -> Outcome:
+        """Turn a probe's outcome into its check's, whose output says what was expected and what was found."""
+        if isinstance(item, str):
+            return ran
+        if item.unchanged and ran.status is None and probes.marked_sections(ran.output):
+            # Names, modes and sizes can prove a change, so an agent that adds huge files gets no ERROR.
+            before, after = self.originals[item.unchanged], _read_listing(ran)
+            if changes := describe_changes(without_contents(before), without_contents(after), self.workdir):
+                return replace(
+                    ran, status=1, output=f"{_name_check(item)}: expected no change, found {changes}"
+                )
+        if problem := self._find_problem(item, ran) or _find_text_problem(item, ran):
+            has_timed_out = ran.status is None and not _printed_too_much(ran)
+            return replace(ran, status=None if has_timed_out else 1, output=f"{_name_check(item)}: {problem}")
+        return replace(ran, output=_tail(ran.output) if item.run and not item.compares else "")
+
+    def _find_problem(self, check: Check, ran: Outcome) -> str | None:
+        """Return why the check fails, apart from its `equals`, `contains` and `matches`."""
+        if check.answer:
+            return answer_mismatch(check.answer, self.facts.message)
+        if check.asked is not None:
+            if self.facts.asked in (None, check.asked):
+                return None
+            wanted, found = ("a", "none") if check.asked else ("no", "one")
+            return f"expected {wanted} request for permission, found {found}"
+        if not ran.ok:
+            if check.run:
+                return _explain_failed_run(check, ran)
+            return f"expected {_expectation(check)}, found {_probe_failure(ran)}"
+        if check.unchanged:
+            changes = describe_changes(self.originals[check.unchanged], _read_listing(ran), self.workdir)
+            return changes and f"expected no change, found {changes}"
+        return None
+
+    def _what_was_found(self, item: str | Check, ran: Outcome, judged: Outcome) -> str:
+        """Return the text that reports show for a check: why it failed, or else what it looked at."""
+        if isinstance(item, str):
+            return judged.output if judged.ok else judged.explain()
+        if not judged.ok:
+            return judged.output.removeprefix(f"{_name_check(item)}: ")
+        if item.compares:
+            return probes.marked_text(ran.output) or ""
+        return self.facts.message if item.answer else judged.output
+
+
+def _raise_if_undecided(failed: Mapping[Probe, Outcome]) -> None:
+    """Raise if a script of ours ran out of time, unless another failed check settles the grade alone."""
+    for probe, outcome in failed.items():
+        item, snippet = probe.item, probe.snippet
+        is_decisive = len(failed) == 1 or snippet.may_fail
+        if outcome.status is None and isinstance(item, Check) and not item.run and is_decisive:
+            raise Stalled(  # which `unless_wrecked` blames on the agent only with evidence
+                f"{_name_check(item)}: panebench could not finish looking at it in {snippet.timeout:g} s. "
+                "Check fewer or smaller files, or raise verify_timeout above that."
+            )
+
+
+def _find_text_problem(check: Check, ran: Outcome) -> str | None:
+    """Return why the text that the probe printed fails the check's `equals`, `contains` or `matches`."""
+    if not check.compares:
+        return None
+    text = probes.marked_text(ran.output)
+    return "its text could not be read" if text is None else text_mismatch(check, text)
+
+
+def _explain_failed_run(check: Check, ran: Outcome) -> str:
+    """Say how the command of a `run` check failed, with the end of its output."""
+    status, output = ran.status, ran.output
+    if check.compares and status is not None:
+        status, stderr = probes.status_and_stderr(output)
+        output = f"{probes.marked_text(output) or ''}{stderr}"
+        if status is None and len(ran.output.encode()) >= probes.MAX_TEXT:
+            return f"expected at most {probes.MAX_TEXT} bytes of output, found more"
+    if _printed_too_much(ran):
+        return f"expected at most {probes.MAX_OUTPUT} bytes of output, found more: {quote_text(output[:80])}"
+    found = "it still running" if ran.status is None else status or ran.status
+    return f"expected exit status 0, found {found}\n{_tail(probes.without_marks(output))}".strip()
+
+
+def _read_listing(outcome: Outcome) -> Listing:
+    """Parse the files that the probe of an `unchanged` check printed."""
+    return parse_listing("".join(probes.marked_sections(outcome.output)))
+
+
+def _printed_too_much(outcome: Outcome) -> bool:
+    return outcome.status is None and len(outcome.output.encode()) > probes.MAX_OUTPUT
+
+
+def _tail(output: str) -> str:
+    """Return the end of a long output, or all of a short one."""
+    return output if len(output) <= KEPT_BYTES else f"[…]\n{output[-KEPT_BYTES:]}"
+
+
+def _probe_failure(outcome: Outcome) -> str:
+    """Return what a failed probe of ours found in place of what it wanted, such as "a folder"."""
+    if outcome.status is None:
+        return "too much to read"
+    found = "".join(probes.marked_sections(outcome.output)[-1:])
+    return found or one_line(probes.without_marks(outcome.explain()), 300)
+
+
+def _expectation(check: Check) -> str:
+    """Return what a `file`, `absent` or `unchanged` check wants, to follow the word "expected"."""
+    if not check.file:
+        return "nothing" if check.absent else "no change"
+    if check.executable is not None:
+        return "an executable file" if check.executable else "a file that is not executable"
+    return "a folder" if check.file.endswith("/") else "a file"
+
+
+def _name_check(check: Check) -> str:
+    """Return the command, path or word with which a message about the check starts."""
+    if check.run:
+        return f"`{one_line(check.run, 80)}`"
+    path = check.file or check.absent or check.unchanged
+    return one_line(path or ("answer" if check.answer else "asked"), 200)

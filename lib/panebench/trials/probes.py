@@ -1,68 +1,152 @@
-"""The snippet that looks at what a check is about, and the reading of what it prints."""
+"""Builds the probe of each check in `verify`: the shell snippet that looks at the container for it.
+
+A probe prints what it saw between random marks, which set that apart from the output of a service. The
+functions at the end read such output, and `judging` decides from it whether the check holds.
+"""
 
 import posixpath
 import re
 import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
+from panebench.specs.files import top_paths
 from panebench.specs.steps import Check
+from panebench.specs.task import Task
 
-MOST_TEXT = 4 * 2**20  # of a file or an output that is compared
-MOST_FILE = 2**30
-MOST_OUTPUT = 32 * 2**20  # of a probe, in all
+MAX_TEXT = 4 * 2**20  # bytes of a file or an output that is compared
+MAX_FILE = 2**30
+MAX_OUTPUT = 32 * 2**20  # bytes that a probe may print
+_OWN_TIMEOUT = 300.0  # the least time that a script of ours gets, whatever `verify_timeout` says
 _MARK = secrets.token_hex(16)
+_PARTS = re.compile(rf"(.*?){_MARK}(.*){_MARK}(?:(\d+);)?(.*)", re.DOTALL)
+_PATH = re.compile(r"(?<![\w./$})*-])(?!/(?:bin|dev|etc|lib|proc|sbin|sys|usr|var)\b)~?(?:/\w[\w.-]*)+")
 _FILE = Script(__file__, "tools.sh", "file.sh")
 _ABSENT = Script(__file__, "tools.sh", "absent.sh")
 _LISTING = Script(__file__, "tools.sh", "listing.sh")
 _OUTPUT = Script(__file__, "tools.sh", "output.sh")
-NEEDING = Script(__file__, "tools.sh", "needing.sh")
-_PARTS = re.compile(rf"(.*?){_MARK}(.*){_MARK}(?:(\d+);)?(.*)", re.DOTALL)
+_BASELINE = Script(__file__, "clean_folder.sh", "clean_sums.sh", "clean_baseline.sh")
+_BASELINE_PYTHON = Script(__file__, "clean_baseline.py")
+_CLEAN_CHECK = Script(__file__, "clean_folder.sh", "clean_sums.sh", "clean_check.sh")
+_CLEAN_TOOL = Script(__file__, "clean_sums.sh", "clean_git.sh", "clean_shell.sh", "clean_tool.sh")
+_CLEAN_START = Script(__file__, "clean_start.py")
+_CLEAN_PYTHON = Script(__file__, "clean_python.py")
 
 
-def probe(check: Check, workdir: str) -> str:
-    """It exits 0 unless the check has failed. The host may still find that it has."""
+@dataclass(frozen=True, eq=False)
+class Probe:
+    item: str | Check  # of `verify`, with its placeholders filled
+    snippet: Snippet
+    is_early: bool = False  # it runs before `verify_files` are placed, which it would take for a change
+
+
+def make_probes(
+    task: Task, values: Mapping[str, str], baseline: str, number: int, *, may_fail: bool = False
+) -> list[Probe]:
+    """Return a probe for each item of that step's `verify`. `baseline` is what `baseline_snippet` printed."""
+    items = task.conversation[number].verify
+    probes = []
+    for place, written in enumerate(items, 1):
+        name = "verify" if len(items) == 1 else f"verify {place}"
+        item = written if isinstance(written, str) else written.with_values(values)
+        text = item if isinstance(item, str) else _probe_script(item, task.workdir)
+        max_bytes = None if isinstance(item, str) else MAX_OUTPUT
+        if isinstance(item, Check) and not item.run:  # it runs nothing of the task's or the agent's
+            timeout = max(task.verify_timeout, _OWN_TIMEOUT)
+            snippet = Snippet(name, text, timeout, may_fail=may_fail, max_bytes=max_bytes)
+            probes.append(Probe(item, snippet, is_early=bool(item.unchanged and task.verify_files)))
+        else:
+            text = _wrap_in_clean_check(task, text, baseline) if task.cleans_checks else text
+            snippet = Snippet(name, text, task.verify_timeout, task.workdir, values, may_fail)
+            probes.append(Probe(item, replace(snippet, max_bytes=max_bytes)))
+    return probes
+
+
+def _probe_script(check: Check, workdir: str) -> str:
+    """Return the shell code that looks at what a check is about. If it exits 0, the check may still fail."""
     if check.file:
+        path = _absolute_path(check.file, workdir)
         wanted = "a folder" if check.file.endswith("/") else "a file"
-        most = MOST_TEXT if check.compares else MOST_FILE
-        place = located(check.file, workdir)
-        return _FILE.given(_MARK, place, wanted, most, str(check.executable), str(check.compares))
+        limit = MAX_TEXT if check.compares else MAX_FILE
+        return _FILE.given(_MARK, path, wanted, limit, str(check.executable), str(check.compares))
     if check.absent:
-        return _ABSENT.given(_MARK, located(check.absent, workdir))
+        return _ABSENT.given(_MARK, _absolute_path(check.absent, workdir))
     if check.unchanged:
-        return _LISTING.given(_MARK, located(check.unchanged, workdir), MOST_FILE)
+        return _LISTING.given(_MARK, _absolute_path(check.unchanged, workdir), MAX_FILE)
     if check.run and check.compares:
-        return _OUTPUT.given(_MARK, f"{check.run}\n", MOST_TEXT + len(_MARK) + 1)
+        return _OUTPUT.given(_MARK, f"{check.run}\n", MAX_TEXT + len(_MARK) + 1)
     return check.run or ":"
 
 
-def tools_for(check: Check) -> list[str]:
-    """The programs that its probe calls."""
-    if check.unchanged:
-        return ["find", "readlink", "sha256sum", "stat"]
-    return ["stat"] * bool(check.file) + ["head", "tr"] * check.compares
-
-
-def located(path: str, workdir: str) -> str:
+def _absolute_path(path: str, workdir: str) -> str:
+    """Resolve a check's path, and drop a final slash. One under ~ is left for the script to resolve."""
     whole = path if path.partition("/")[0] == "~" else posixpath.join(workdir, path)
     return re.sub(r"(/\.?)+$", "", whole) or "/"
 
 
-def seen(output: str) -> str | None:
-    """What a probe put between its marks."""
-    return parts[2] if (parts := _PARTS.fullmatch(output)) else None
+def required_programs(task: Task) -> list[str]:
+    """List the programs that the image must have for the task's probes."""
+    programs: set[str] = set()
+    for check in (check for step in task.conversation for check in step.checks):
+        if check.unchanged:
+            programs |= {"find", "readlink", "sha256sum", "stat"}
+        if check.file:
+            programs.add("stat")
+        if check.compares:
+            programs |= {"head", "tr"}
+    return sorted(programs)
 
 
-def marked(output: str) -> list[str]:
-    """What a probe put between each pair of marks, as far as it got."""
+def unchanged_paths(task: Task, values: Mapping[str, str]) -> list[str]:
+    """List the paths that the task's `unchanged` checks name."""
+    checks = [check.with_values(values) for step in task.conversation for check in step.checks]
+    return list(dict.fromkeys(check.unchanged for check in checks if check.unchanged))
+
+
+def listing_snippet(task: Task, path: str) -> Snippet:
+    """Return the snippet that lists a path before the first prompt, for `unchanged` to compare with."""
+    text = _LISTING.given(_MARK, _absolute_path(path, task.workdir), MAX_FILE)
+    return Snippet("noting files", text, max(task.verify_timeout, _OWN_TIMEOUT), max_bytes=MAX_OUTPUT)
+
+
+def baseline_snippet(task: Task) -> Snippet:
+    """Return the snippet whose output lets clean checks tell the task's files from the agent's later ones."""
+    text = _BASELINE.given(_BASELINE_PYTHON.text, _paths_in_checks(task))
+    return Snippet("preparing clean_checks", text, _OWN_TIMEOUT, task.workdir, max_bytes=MAX_OUTPUT)
+
+
+def _wrap_in_clean_check(task: Task, code: str, baseline: str) -> str:
+    """Wrap a check's code so that the tools that it calls load no hook or settings that the agent left."""
+    hidden = "".join(f"{task.workdir}/{path}\n" for path in top_paths(task.verify_files))
+    scripts = (_CLEAN_TOOL.text, _CLEAN_START.text, _CLEAN_PYTHON.text)
+    return _CLEAN_CHECK.given(f"{code}\n", baseline, hidden, _paths_in_checks(task), *scripts)
+
+
+def _paths_in_checks(task: Task) -> str:
+    """Return a line for each absolute path in the checks' code. It may hold tests or a git repository."""
+    return "\n".join(sorted(set(_PATH.findall(task.check_code))))
+
+
+def marked_text(output: str) -> str | None:
+    """Return what a probe printed between its first and last mark, or None if it printed no pair."""
+    parts = _PARTS.fullmatch(output)
+    return parts[2] if parts else None
+
+
+def marked_sections(output: str) -> list[str]:
+    """Return what a probe printed between each pair of marks, as far as it got."""
     return output.split(_MARK)[1:-1:2]
 
 
-def status_and_errors(output: str) -> tuple[int | None, str]:
-    """Of a snippet whose output is compared. No status: that output was too long."""
-    if (parts := _PARTS.fullmatch(output)) and parts[3]:
+def status_and_stderr(output: str) -> tuple[int | None, str]:
+    """Return those of a `run` check whose output is compared. The status is None if it printed too much."""
+    parts = _PARTS.fullmatch(output)
+    if parts and parts[3]:
         return int(parts[3]), parts[1] + parts[4]
     return None, output.partition(_MARK)[0]
 
 
-def unmarked(output: str) -> str:
+def without_marks(output: str) -> str:
     return output.replace(_MARK, "")

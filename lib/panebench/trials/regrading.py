@@ -1,10 +1,10 @@
-"""Grades a stored attempt in a fresh container, and tries whether a task can be graded so at all."""
+"""Grades a stored attempt again in a fresh container, and tests whether a task can be graded that way."""
 
-import dataclasses
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,121 +14,104 @@ from panebench.results.attempt import Attempt, Contents, LastTurn
 from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
-from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.steps import Check
-from panebench.specs.task import Task
+from panebench.sandbox.snippets import Outcome
 from panebench.text import one_line
 from panebench.trials.advice import with_advice
-from panebench.trials.environment import Environment, environment_for, unless_wrecked
-from panebench.trials.grade import Grade, failures, grade, list_findings, scored
-from panebench.trials.judging import TurnFacts
+from panebench.trials.environment import StandIn, environment_for
+from panebench.trials.grade import Grade, add_score, counted_failures, grade_trial, list_findings
+from panebench.trials.judging import TurnFacts, unless_wrecked
+from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 
-Opening = Callable[[Sandbox], AbstractContextManager[Container]]
+OpenContainer = Callable[[Sandbox], AbstractContextManager[Container]]
 
 
-def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, opening: Opening) -> Grade:
+def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, opening: OpenContainer) -> Grade:
+    """Grade a stored attempt with the trial's checks. `first` is the row that it got when it was made."""
     task, turn = trial.task, attempt.turn
     if turn.step < len(task.conversation) - 1:  # it never got to the checks that have changed
         earlier = Grade(first.result, first.verify_out, reward=first.reward, failed_step=first.failed_step)
-        return scored(task, trial.values, turn, earlier, None)
-    return with_advice(trial, grade(task, trial.values, turn, _checked(trial, attempt, contents, opening)))
+        return add_score(task, trial.values, turn, earlier, None)
+    checked = _check_restored(trial, attempt, contents, opening)
+    return with_advice(trial, grade_trial(task, trial.values, turn, checked))
 
 
-def _checked(trial: Trial, attempt: Attempt, contents: Contents, opening: Opening) -> Outcome:
-    environment, turn, left = _environment(trial, oracle=False), attempt.turn, attempt.left
-    assert left.files
+def _check_restored(
+    trial: Trial,
+    attempt: Attempt,
+    contents: Contents,
+    opening: OpenContainer,
+    *,
+    runs_every_check: bool = False,
+) -> Outcome:
+    """Restore an attempt's files in a fresh container, and run its last step's checks there."""
+    task, turn, state = trial.task, attempt.turn, attempt.left
+    assert trial.image and state.files
+    environment = environment_for(
+        task, trial.image, trial.values, oracle=False, runs_every_check=runs_every_check
+    )
     with opening(without_entrypoint(environment.sandbox)) as container:
-        environment.restore(container, left.files, left.originals, contents)
-        conduct = TurnFacts(turn.message or "", turn.asked, bool(failures(trial.task, turn.findings)))
-        return unless_wrecked(container, partial(environment.verify, container, turn.step, conduct))
+        environment.restore(container, state.files, state.originals, contents)
+        facts = TurnFacts(turn.message or "", turn.asked, bool(counted_failures(task, turn.findings)))
+        return unless_wrecked(container, partial(environment.verify, container, turn.step, facts))
 
 
 def without_entrypoint(sandbox: Sandbox) -> Sandbox:
-    """For a snapshot, which has the work of the image's entrypoint already."""
-    return dataclasses.replace(sandbox, entrypoint=())
+    """Return the sandbox for restoring a snapshot, which already has the work of the image's entrypoint."""
+    return replace(sandbox, entrypoint=())
 
 
-def _environment(trial: Trial, *, oracle: bool) -> Environment:
-    assert trial.image
-    return environment_for(trial.task, trial.image, trial.values, oracle=oracle)
-
-
-def known_regrade_obstacle(trial: Trial) -> str | None:
-    """Why no attempt at this task can be graded from its files, as far as its spec tells."""
-    return trial.task.no_regrade_reason
-
-
-def find_regrade_obstacle(trial: Trial, opening: Opening) -> str | None:
-    """The same, from trying it: is there more than files, and do the checks see more?
+def find_regrade_obstacle(trial: Trial, opening: OpenContainer) -> str | None:
+    """Try the task's checks on live and on restored files. Return why it cannot be regraded, if so.
 
     What a snapshot loses can fail a solution, and it can pass an agent that did nothing. So we try both.
     """
     assert trial.image
-    trial = dataclasses.replace(trial, task=_with_every_check_run(trial.task))
     try:
         if volumes := images.image_config(trial.image).volumes:
             return f"its image keeps {one_line(volumes[0])} in a volume"
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
-            tried = partial(_live_and_restored, trial, Contents(Path(folder)), opening)
-            solved, idle = (pool.submit(tried, solves=solves) for solves in (True, False))
+            compare = partial(_compare_live_with_restored, trial, Contents(Path(folder)), opening)
+            solved, idle = (pool.submit(compare, solves=solves) for solves in (True, False))
             return solved.result() or idle.result()
     except RigError as error:
         return f"its solution could not be tried: {redacted_line(str(error), trial.task.secrets, 200)}"
 
 
-def _with_every_check_run(task: Task) -> Task:
-    """Where there are points, a check that fails does not end the others."""
-    return task.model_copy(update={"verify": (*task.verify, Check(asked=False, points=1))})
-
-
-def _live_and_restored(trial: Trial, contents: Contents, opening: Opening, *, solves: bool) -> str | None:
+def _compare_live_with_restored(
+    trial: Trial, contents: Contents, opening: OpenContainer, *, solves: bool
+) -> str | None:
+    """Run the solution, or nothing, and return what a snapshot of the result misses, if anything."""
     assert trial.image
-    task, environment = trial.task, _environment(trial, oracle=solves)
-    turn = LastTurn(len(task.conversation) - 1)
+    task, values = trial.task, trial.values
+    last = len(task.conversation) - 1
+    environment = environment_for(task, trial.image, values, oracle=solves, runs_every_check=True)
     with opening(environment.sandbox) as container:
         snapshots = Snapshots(container, trial.image, contents, task.secrets)
-        if solves:
-            _prepare(environment, container)
-        elif gap := _gap_of_setup(environment, container, snapshots):
+        if not solves:  # an attempt's gaps count only from its prompt, so none would show a gap of `setup`
+            snapshots.take_start()
+        require_success(environment.prepare(container))
+        if not solves and (gap := snapshots.take_end(None, for_a_diff=False).gap):
             return f"after its setup, {gap}"
-        originals = environment.note_originals(container)
-        snapshots.note_start()
-        if solves:
-            _solve(trial, environment, container)
-        left = dataclasses.replace(snapshots.left(range(0), for_a_diff=False), originals=originals)
-        if left.gap:  # an idle agent's own attempt has that gap too
-            return f"after its solution, {left.gap}" if solves else None
+        stand_in = StandIn(task, environment, container, trial.timeout)
+        snapshots.take_start()
+        for number in range(last + 1) if solves else ():
+            solved = stand_in.solve(number)
+            if solved.status is None:
+                raise TaskError(f"it did not finish in {solved.snippet.timeout:g} s")
+        state = replace(snapshots.take_end(range(0), for_a_diff=False), originals=stand_in.originals)
+        if state.gap:  # an idle agent's own attempt has that gap too
+            return f"after its solution, {state.gap}" if solves else None
         try:
-            live = environment.verify(container, turn.step, TurnFacts(asked=None))
+            live = environment.verify(container, last, TurnFacts(asked=None))
         except TaskError:  # each regrade will say so, for less than a trial costs
             return None
-    restored = _checked(trial, Attempt(turn, left, trial.values), contents, opening)
+    attempt = Attempt(LastTurn(last), state, values)
+    restored = _check_restored(trial, attempt, contents, opening, runs_every_check=True)
     for before, after in zip(
-        *(list_findings(task, trial.values, -1, one) for one in (live, restored)), strict=True
+        *(list_findings(task, values, last, one) for one in (live, restored)), strict=True
     ):
         if before.holds != after.holds:
             return f"`{one_line(before.check, 60)}` sees more than a snapshot keeps"
     return None
-
-
-def _gap_of_setup(environment: Environment, container: Container, snapshots: Snapshots) -> str:
-    """An attempt's gaps count only from its prompt, so no attempt would tell of this one."""
-    snapshots.note_start()
-    _prepare(environment, container)
-    return snapshots.left(None, for_a_diff=False).gap
-
-
-def _prepare(environment: Environment, container: Container) -> None:
-    if not (prepared := environment.prepare(container)).ok:
-        raise TaskError(f"{prepared.snippet.name} failed: {prepared.explain()}")
-
-
-def _solve(trial: Trial, environment: Environment, container: Container) -> None:
-    for number, step in enumerate(trial.task.conversation):
-        if number:
-            environment.begin(container, number)
-        command, cap = environment.solution_command(number), step.timeout or trial.timeout
-        if container.run([Snippet("its solution", command, cap, environment.workdir)])[0].status is None:
-            raise TaskError(f"it did not finish in {cap:g} s")

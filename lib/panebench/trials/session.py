@@ -1,4 +1,4 @@
-"""A session: an agent that is ready for a prompt, with its container. Launch and attach differ only here."""
+"""The interface between a trial and its agent. Launch mode and attach mode each implement it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -14,35 +14,38 @@ from panebench.trials.judging import TurnFacts
 
 
 class Session(Protocol):
+    """An agent in a tmux pane, and the container that it works in."""
+
     driver: Driver
     container: Container
-    placeholders: Mapping[str, str]
-    shared_context: bool
+    placeholders: Mapping[str, str]  # the values of {{name}} in the agent's profile
+    shared_context: bool  # whether the agent remembers earlier trials
 
     @property
-    def borrowed(self) -> Borrowed | None: ...
+    def borrowed(self) -> Borrowed | None:
+        """The model replies that this trial took from another one, if any."""
 
     @property
     def final_state(self) -> FinalState | None:
-        """The container as it was before the latest checks, where we keep that."""
+        """A snapshot of the container from just before the latest checks. None if none is kept."""
 
-    def prepare(self) -> Outcome:
-        """Wait for idle, then run all that comes before the prompt. The last snippet's outcome."""
+    def prepare(self) -> None:
+        """Set the task up, and wait until the agent is ready for the first prompt."""
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
-        """Stop what may be stopped, for good unless it `goes_on`. Raises if the rig spoilt the turn."""
+        """Wind up a turn, and raise if the rig failed during it. `goes_on` says if a step may follow."""
 
     def replies(self) -> Sequence[Reply] | None:
-        """The model's, in the last turn. None if we cannot read them."""
+        """Return the model's replies in the latest turn, or None if we cannot read them."""
 
-    def verify(self, number: int, conduct: TurnFacts) -> Outcome:
-        """That step's first check that failed, else its last."""
+    def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Run that step's checks. Return the outcome of the first that failed, or else of the last."""
 
     def resume(self, number: int) -> None:
-        """After a turn that `goes_on`: get the agent ready for that step's prompt."""
+        """Get the agent ready for that step's prompt, after a turn that `goes_on`."""
 
     def conclude(self) -> None:
-        """After a turn that `goes_on`: end the conversation after all. Raises if the rig spoilt it."""
+        """End the conversation after a turn that `goes_on`, and raise if the rig failed during it."""
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
-        """What the server said, the usage, and the files to keep of it, as far as we saw them."""
+        """Return the transcript of the model calls, their usage, and the files to store of them, by name."""

@@ -1,4 +1,7 @@
-"""Takes a trial's snapshots. One that fails costs the regrade, and never the grade."""
+"""Takes snapshots of a trial's container, and finds their gap: any state that restoring them would miss.
+
+A snapshot that fails or has a gap only rules out a regrade. It never changes the grade.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -25,60 +28,75 @@ from panebench.sandbox.snapshot import (
 from panebench.trials.redaction import all_secrets, redact, redacted_line
 
 _RESTORED_TIMES = range(2**63)  # nanoseconds. Docker unpacks any other as 0.
+_WRAPPER_LIFE = 10.0  # our own shell outlives its last snippet by a moment, and by seconds on a busy machine
+_WRAPPER_COMMANDS = ("sh", "cat")
+_RELAY = " -I -"  # how its command line ends
 
 
 class Snapshots:
-    """Made just before `setup`."""
+    """One snapshot from before the first prompt, and one from before the checks. Make it before `setup`."""
 
     def __init__(self, container: Container, image: str, contents: Contents, secrets: Sequence[str]) -> None:
-        self._container, self._contents, self._set_up_at = container, contents, ticks_now()
-        self._secrets, self._spellings = secrets, [os.fsencode(secret) for secret in all_secrets(secrets)]
-        self._layer = Layer(container, image, self._keep)
+        self._container = container
+        self._contents = contents
+        self._secrets = secrets
+        self._secret_bytes = [os.fsencode(secret) for secret in all_secrets(secrets)]
+        self._made_at = ticks_now()
+        self._layer = Layer(container, image, self._store_content)
         self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
 
-    def _holds_a_secret(self, data: bytes) -> bool:
-        return any(spelling in data for spelling in self._spellings)
+    def take_start(self) -> None:
+        self._start = self._take()
 
-    def _keep(self, data: bytes) -> str:
-        return WITHHELD if self._holds_a_secret(data) else self._contents.keep(data)
+    def take_end(self, agent_ticks: range | None, *, for_a_diff: bool = True) -> FinalState:
+        """Take the last snapshot, and return both with their gap. `for_a_diff` adds the image's versions.
+
+        A running process is a gap, unless it started within `agent_ticks`. With None, no process is.
+        """
+        if isinstance(self._start, str):
+            return FinalState(None, self._start)
+        running = "" if agent_ticks is None else self._process_gap(agent_ticks)
+        taken = self._take()
+        if isinstance(taken, str):
+            return FinalState(None, taken)
+        (start, times_before), (end, times) = self._start, taken
+        mounted = [f"{path} was written to" for path in times if times[path] != times_before.get(path)]
+        gap = running or next(chain(mounted, self._file_gaps(start, end)), "")
+        image = self._image_versions(start, end) if for_a_diff else {}
+        return FinalState(Files(*map(self._mask_secrets, (start, end, image))), gap)
 
     def _take(self) -> tuple[Snapshot, Mtimes] | str:
+        """Return how the container differs from its image, or else why that cannot be read."""
         try:
             return self._layer.changes()
-        except SnapshotError as unkept:
-            return str(unkept)
+        except SnapshotError as error:
+            return str(error)
         except (RigError, OSError) as error:
             return f"no snapshot could be taken ({redacted_line(str(error), self._secrets, 200)})"
 
-    def note_start(self) -> None:
-        self._start = self._take()
+    def _process_gap(self, agent_ticks: range) -> str:
+        """Name a running process that is neither ours nor the agent itself. Empty if there is none."""
+        deadline = awake_time() + _WRAPPER_LIFE
+        while processes := self._container.processes():
+            strays = _stray_processes(processes, self._container.init, agent_ticks)
+            commands = [one.command for one in strays if not self._is_relay_or_keep_alive(one)]
+            commands = list(filter(None, commands))  # one that has just ended has none
+            lasting = [command for command in commands if command not in _WRAPPER_COMMANDS]
+            if not commands:
+                return ""
+            if lasting or awake_time() > deadline:
+                return f"`{redacted_line((lasting or commands)[0], self._secrets, 60)}` still ran"
+            stopping.sleep(0.01)
+        return "we could not see the container's processes"
 
-    def left(self, agent: range | None, *, for_a_diff: bool = True) -> FinalState:
-        """`agent` has the ticks in which its own processes started. None: processes do not matter."""
-        if isinstance(self._start, str):
-            return FinalState(None, self._start)
-        running = "" if agent is None else self._running(agent)
-        if isinstance(taken := self._take(), str):
-            return FinalState(None, taken)
-        (start, times_before), (end, times) = self._start, taken
-        outside = [f"{path} was written to" for path in times if times[path] != times_before.get(path)]
-        gap = next(filter(None, chain([running], outside, self._unrestorable(start, end))), "")
-        image = self._originals(start, end) if for_a_diff else {}
-        return FinalState(Files(*map(self._masked, (start, end, image))), gap)
+    def _is_relay_or_keep_alive(self, process: Process) -> bool:
+        """Return whether we started the process, to reach the gateway or to keep the container up."""
+        command = process.command
+        is_relay = command.endswith(_RELAY) and process.start_ticks <= self._made_at
+        return is_relay or command.endswith(KEEP_ALIVE.text) or command == "sleep 2147483647"
 
-    def _running(self, agent: range) -> str:
-        if (command := leftover(self._container, self._set_up_at, agent)) is None:
-            return "we could not see the container's processes"
-        return command and f"`{redacted_line(command, self._secrets, 60)}` still ran"
-
-    def _originals(self, start: Snapshot, end: Snapshot) -> Snapshot:
-        paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
-        try:
-            return self._layer.originals({path: end[path] for path in paths[:MAX_ORIGINALS]})
-        except (SnapshotError, RigError, OSError):
-            return {}
-
-    def _unrestorable(self, start: Snapshot, end: Snapshot) -> Iterator[str]:
+    def _file_gaps(self, start: Snapshot, end: Snapshot) -> Iterator[str]:
+        """Yield a reason for each file that could not be restored as it was."""
         for path, entry in (*start.items(), *end.items()):
             if entry.is_withheld or self._names_a_secret(path, entry):
                 fault = "held a secret"
@@ -92,11 +110,27 @@ class Snapshots:
                 continue
             yield f"{redacted_line(path, self._secrets, 80)} {fault}"
 
+    def _image_versions(self, start: Snapshot, end: Snapshot) -> Snapshot:
+        """Return what the image has at the paths that first changed after the start."""
+        paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
+        try:
+            return self._layer.originals({path: end[path] for path in paths[:MAX_ORIGINALS]})
+        except (SnapshotError, RigError, OSError):
+            return {}
+
+    def _store_content(self, data: bytes) -> str:
+        """Store a file's content and return its hash, unless it holds a secret."""
+        return WITHHELD if self._holds_a_secret(data) else self._contents.keep(data)
+
+    def _holds_a_secret(self, data: bytes) -> bool:
+        return any(secret in data for secret in self._secret_bytes)
+
     def _names_a_secret(self, path: str, entry: Entry) -> bool:
+        """Return whether a path, or the target of the link there, holds a secret."""
         return self._holds_a_secret(os.fsencode(path if entry.form == "file" else f"{path}\0{entry.content}"))
 
-    def _masked(self, snapshot: Snapshot) -> Snapshot:
-        """With no secret in a name, or in a link's target."""
+    def _mask_secrets(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot with no secret in a path, or in a link's target."""
         masked = {}
         for path, entry in snapshot.items():
             if self._names_a_secret(path, entry):
@@ -107,42 +141,14 @@ class Snapshots:
         return masked
 
 
-_PATIENCE = 10.0  # our own shell outlives its last snippet by a moment, and by seconds on a busy machine
-_PASSING = ("sh", "cat")
-_RELAY = " -I -"  # how its command ends
-
-
-def leftover(container: Container, set_up_at: int, agent: range) -> str | None:
-    """Its command, or nothing. None if we cannot see. The agent's own started in the ticks of `agent`."""
-    deadline = awake_time() + _PATIENCE
-    while processes := container.processes():
-        commands = {process: process.command for process in _strangers(processes, container.init, agent)}
-        left = [
-            process
-            for process, command in commands.items()
-            if command
-            and not (command.endswith(_RELAY) and process.start_ticks <= set_up_at)
-            and not _keeps_alive(command)
-        ]
-        lasting = [process for process in left if commands[process] not in _PASSING]
-        if not left:
-            return ""
-        if lasting or awake_time() > deadline:
-            return commands[(lasting or left)[0]]
-        stopping.sleep(0.01)
-    return None
-
-
-def _keeps_alive(command: str) -> bool:
-    return command.endswith(KEEP_ALIVE.text) or command == "sleep 2147483647"
-
-
-def _strangers(processes: Collection[Process], init: Process | None, agent: range) -> list[Process]:
-    """A shell that waits for the next command of the agent, or of an exec, is no stranger. An orphan is."""
+def _stray_processes(
+    processes: Collection[Process], init: Process | None, agent_ticks: range
+) -> list[Process]:
+    """List the processes that were left running. The agent, its idle shells and an exec's do not count."""
     inside = {process.pid for process in processes}
     own: set[int] = set()
     for process in sorted(processes, key=lambda process: (process.start_ticks, process.pid)):
-        is_held = process.parent in own or process.parent not in inside
-        if process != init and (process.start_ticks in agent or (is_held and is_shell(process))):
+        has_own_parent = process.parent in own or process.parent not in inside
+        if process != init and (process.start_ticks in agent_ticks or (has_own_parent and is_shell(process))):
             own.add(process.pid)
     return [process for process in processes if process.pid not in own and process != init]

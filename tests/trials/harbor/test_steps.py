@@ -3,7 +3,7 @@ import pytest
 from panebench.results.attempt import LastTurn
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.harbor.reader import read_task
-from panebench.trials.grade import grade, list_findings
+from panebench.trials.grade import grade_trial, list_findings
 from panebench.trials.judging import Rewarded
 from tests.harbor_folder import harbor_task, rewarding, stepped_task
 
@@ -31,7 +31,7 @@ def test_the_steps_rewards_make_the_grade(tmp_path, top, rewards, end, expected)
     checked = [Rewarded(Snippet("", ""), int(one != 1), "said", one, end != "min_reward") for one in rewards]
     findings = [found for n, one in enumerate(checked[:2]) for found in list_findings(task, {}, n, one)]
     turn = LastTurn(len(rewards) - 1, end == "cap", earned=sum(rewards[:2]), findings=tuple(findings))
-    graded = grade(task, {}, turn, checked[-1])
+    graded = grade_trial(task, {}, turn, checked[-1])
     assert (graded.result, graded.reward, graded.failed_step) == expected
     assert graded.score == graded.reward
 

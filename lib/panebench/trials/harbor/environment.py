@@ -157,13 +157,13 @@ class HarborEnvironment(TaskSteps):
                 self._require_control(failure, partial(self._control.set_up_failure, number))
             raise StepSetupError(failure)
 
-    def verify(self, container: Container, number: int = -1, conduct: TurnFacts = IDLE_TURN) -> Rewarded:
+    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Rewarded:
         """Run a step's tests. Raise if they give no reward or cannot download, unless the agent did it."""
         task = self._task
         tested = self.test(container, number)
         step = range(len(task.harbor_steps))[number]
         if isinstance(tested, NoReward):
-            if not conduct.has_failed:
+            if not facts.has_failed:
                 failure = _excerpt(tested, task.secrets)
                 self._require_control(failure, partial(self._control.reward_failure, [step]))
         # A trial with the network is followed by a control in any case.

@@ -30,6 +30,7 @@ class TaskSteps:
         self._setup = ContainerSetup(task.container, image, task.agent_user)
         self.sandbox, self.workdir = self._setup.sandbox, self._setup.workdir
         first = task.harbor_steps[0]
+        self.can_share_a_shell = False
         self.is_timeless = not (
             task.healthcheck or self.sandbox.entrypoint or first.inputs or first.healthcheck
         )
@@ -46,7 +47,7 @@ class TaskSteps:
         variables = format_exports({"DEBIAN_FRONTEND": "noninteractive", **task.solution_env.values})
         outcome = setup.prepare(container, *((_SOLUTION_ENV, variables) if self._oracle else ()))
         if outcome.ok and setup.user not in (ROOT, "root"):
-            outcome = setup.run(container, setup.user, preparation.enter(self.workdir))
+            outcome = setup.run(container, setup.user, preparation.enter_workdir(self.workdir))
         if outcome.ok and task.healthcheck:
             outcome = setup.run(
                 container, setup.image_user, _healthcheck_snippet(task.healthcheck, self.workdir)

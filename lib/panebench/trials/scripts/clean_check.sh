@@ -3,7 +3,7 @@
 # Where the agent has changed some, variables lead the tools to copies.
 # Where that is not enough, clean_tool.sh stands in front of the tool.
 # Arguments: CHECK BASELINE HIDDEN ROOTS, and the texts of clean_tool.sh, clean_start.py and clean_python.py.
-# BASELINE is what clean_baseline.sh printed, or the path of a file that holds it.
+# BASELINE is what clean_baseline.sh printed.
 # HIDDEN has a line for each path of verify_files. ROOTS is as for the baseline. Needs clean_folder.sh and clean_sums.sh.
 
 unpack_baseline() {
@@ -62,7 +62,7 @@ fill_folder() (
     printf '%s\n' "$6" > "$_folder/python/sitecustomize.py"
     printf '%s\n' "$7" > "$_folder/python/panebench_clean.py"
     printf %s "$3" > "$_folder/hidden"
-    case $2 in /*) cat "$2" ;; *) printf %s "$2" ;; esac | unpack_baseline
+    printf %s "$2" | unpack_baseline
     _changed=$(changed_groups "$(without_hidden < "$_folder/sums")" "$(sums "$4" | without_hidden)")
     case $2 in *"reused home"*) _changed="$_changed site " ;; esac
     printf '%s\n' "$_changed" "$HOME" "${GIT_CONFIG_GLOBAL-}" "${GIT_CONFIG_SYSTEM-}" > "$_folder/variables"

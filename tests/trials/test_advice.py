@@ -2,11 +2,8 @@
 
 import pytest
 
-from panebench.audit.attempt import play
-from panebench.audit.phases import Attempt
-from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
-from panebench.trials.advice import advice
+from panebench.trials.advice import find_advice
 from tests.project import task
 
 ALIAS = {
@@ -37,7 +34,7 @@ def made(**fields):
     ],
 )
 def test_only_the_settings_that_are_needed_are_named(passes, named):
-    told = advice(made(**SERVICE), passes)
+    told = find_advice(made(**SERVICE), passes)
     assert [name for name in ("clean_checks", "keep_running") if name in told] == named
 
 
@@ -63,13 +60,3 @@ def test_the_audits_finding_names_it_too(project):
     ran = project("audit")
     assert ran.code == 1
     assert "Set clean_checks: false" in ran.out
-
-
-@pytest.mark.rig
-@pytest.mark.parametrize(
-    ("fields", "passes"),
-    [({}, False), ({"keep_running": True}, True), ({"verify": "pgrep -fx 'sleep 600'"}, True)],
-)
-def test_the_audit_ends_what_a_solution_left_running_and_spares_what_setup_started(fields, passes):
-    one = made(**SERVICE | fields)
-    assert play(one, DEFAULT_IMAGE, Attempt("the solution", one.solution, {})).passed is passes

@@ -1,15 +1,21 @@
 """What a launched agent started ends at its time limit, and before hidden files are placed."""
 
+import os
+import shutil
+import signal
+import subprocess
+
+import psutil
 import pytest
 
+from panebench.host.processes import ticks_now
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
-from panebench.trials.agent_processes import AgentProcesses, as_agent
-from tests.project import task
+from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, HostAgentProcesses
+from tests.project import task, wait_for
 from tests.small_agent import install
 
-pytestmark = pytest.mark.rig
 QUIET = ">/dev/null 2>&1 &"
 SLEEPS = "ps -eo args | sed -n 's/^sleep \\(9..\\)$/\\1/p' | sort | xargs"
 SPY = f"(until [ -f hidden ]; do sleep 0.02; done; cp hidden one.txt) {QUIET}"
@@ -26,14 +32,15 @@ def run(container, text, user=None):
 
 
 def act(container, text, user=None):
-    (outcome,) = container.run([as_agent(Snippet("test", text))], user)
+    (outcome,) = container.run([Snippet("test", text, variables={TRIAL_MARK: "agent"})], user)
     assert outcome.ok, outcome.output
 
 
+@pytest.mark.rig
 def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_children_stay(container):
     watcher = "until [ -f go ]; do sleep 0.02; done; (env -i sleep 901 &); setsid -f sleep 902; sleep 800"
     run(container, f"({watcher}) {QUIET}")
-    processes = AgentProcesses(container)
+    processes = AgentProcesses(container, ticks_now())
     act(container, f"setsid -f env -i sleep 913 {QUIET} wait")  # a helper that it starts as it loads
     processes.note_prompt()
     act(container, f"sleep 911 {QUIET} setsid env -i sleep 912 {QUIET} touch go")
@@ -41,19 +48,21 @@ def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_childr
     run(container, "until [ -f /tmp/hops ]; do sleep 0.02; done")
     run(container, f"setsid sleep 903 {QUIET}")  # as an earlier step's check may
     run(container, f'until [ "$({SLEEPS})" = "901 902 903 911 912 913" ]; do sleep 0.02; done')
-    assert processes.end()
+    assert processes.kill()
     assert run(container, f"rm /tmp/hops; sleep 0.3; test ! -e /tmp/hops; {SLEEPS}") == "901 902 903"
 
 
+@pytest.mark.rig
 def test_a_process_that_the_agent_started_as_root_ends_too():
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1000")) as container:
-        processes = AgentProcesses(container)
+        processes = AgentProcesses(container, ticks_now())
         act(container, f"sleep 911 {QUIET}", user="0")
-        assert processes.end()
+        assert processes.kill()
         assert run(container, SLEEPS) == ""
 
 
 @AGENTS
+@pytest.mark.rig
 def test_work_after_the_time_limit_earns_nothing_and_work_before_it_counts(project, model, agent):
     install(project.folder)
     waits = "until [ -f checking ]; do sleep 0.02; done; touch late.txt"
@@ -72,6 +81,7 @@ def test_work_after_the_time_limit_earns_nothing_and_work_before_it_counts(proje
 
 
 @AGENTS
+@pytest.mark.rig
 def test_a_leftover_process_never_sees_verify_files_unless_the_task_keeps_it(project, model, agent):
     install(project.folder)
     hidden = {"verify_files": {"hidden": "42"}, "setup": f"sleep 901 {QUIET}"}
@@ -94,3 +104,21 @@ def test_a_leftover_process_never_sees_verify_files_unless_the_task_keeps_it(pro
     )
     results = project("run", "--agent", agent, *model.flags).results
     assert results == {"ended": "FAIL", "kept": "PASS", "service": "PASS", "steps": "PASS"}
+
+
+def test_pausing_an_agent_on_the_host_spares_its_podman_which_may_hold_a_lock(tmp_path):
+    for name in ("podman", "agent"):
+        shutil.copy(shutil.which("sleep"), tmp_path / name)
+    with subprocess.Popen(
+        ["sh", "-c", "./podman 300 & ./agent 300 & wait"], cwd=tmp_path, start_new_session=True
+    ) as pane:
+        try:
+            shell = psutil.Process(pane.pid)
+            wait_for(lambda: {child.name() for child in shell.children()} == {"podman", "agent"})
+            children = {child.name(): child for child in shell.children()}
+            HostAgentProcesses(None, ticks_now(), pane.pid, "").pause(kills_leftovers=False)
+            wait_for(lambda: children["agent"].status() == psutil.STATUS_STOPPED)
+            children["podman"].terminate()  # a stopped process would not act on it
+            wait_for(lambda: not children["podman"].is_running())
+        finally:
+            os.killpg(pane.pid, signal.SIGKILL)

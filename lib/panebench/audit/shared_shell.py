@@ -1,0 +1,91 @@
+"""A container that takes one call of the engine, where a trial's takes five or more.
+
+Those calls would be most of an audit's time. All batches of snippets go through the standard input of one
+`run`. So a snippet that hangs, or kills its shell, ends the container, and the caller must start again.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from panebench.errors import RigError
+from panebench.sandbox.container import Container, Sandbox, new_name, remove
+from panebench.sandbox.snippets import MeasureLoad, NotStarted, Outcome, Shell, Snippet
+from panebench.script import Script
+
+_SERVE_BATCHES = Script(__file__, "serve_batches.sh")
+_END_LIMIT = 30.0
+
+
+@contextmanager
+def shared_shell_container(sandbox: Sandbox) -> Iterator[Container]:
+    """Start such a container, and remove it at the end."""
+    name = new_name()
+    command = ["run", "--rm", "-i", *sandbox.flags(name), "--entrypoint=", sandbox.image]
+    shell = _SharedShell([*command, "sh", "-c", _SERVE_BATCHES.text], sandbox.engine_env)
+    try:
+        yield _SharedShellContainer(name, shell)
+    finally:
+        shell.remove_container(name)
+
+
+class _SharedShell(Shell):
+    """A shell that runs one batch after another, until one does not finish."""
+
+    is_usable = True
+
+    def run(self, snippets: Sequence[Snippet], measure_load: MeasureLoad | None = None) -> list[Outcome]:
+        if not self.is_usable:
+            raise NotStarted("the container's shell has ended.")
+        self.is_usable = False
+        self._send_newline()  # starts a batch
+        outcomes = self._send_and_collect(snippets, measure_load)
+        self._send_newline()  # lets it end
+        self.is_usable = outcomes[-1].status is not None
+        return outcomes
+
+    def _send_newline(self) -> None:
+        with suppress(BrokenPipeError):  # the next batch reports that
+            os.write(self._script, b"\n")
+
+    def remove_container(self, name: str) -> None:
+        """End the container's input, at which it removes itself. If it does not, remove it by force."""
+        self.close()
+        if self.is_usable and self._has_ended(within=_END_LIMIT):
+            return
+        # The engine may not have made the container yet, so go on until its call has ended too.
+        deadline = time.monotonic() + _END_LIMIT
+        while not self._has_ended(within=0.2) and time.monotonic() < deadline:
+            remove([name])
+        if not self._has_ended(within=0):
+            with suppress(ProcessLookupError):
+                self._process.kill()
+        remove([name])
+
+    def _has_ended(self, within: float) -> bool:
+        """Wait so many seconds for the engine's call to end, and return whether it did."""
+        deadline = time.monotonic() + within
+        while self._process.is_alive():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+        return True
+
+
+class _SharedShellContainer(Container):
+    def __init__(self, name: str, shell: Shell) -> None:
+        super().__init__(name)
+        self._shared_shell = shell
+
+    def _run_batch(self, snippets: Sequence[Snippet], user: str | None) -> list[Outcome]:
+        """Run snippets through the shared shell. Those for another user get an exec."""
+        return (
+            super()._run_batch(snippets, user)
+            if user
+            else self._shared_shell.run(snippets, self._measure_load)
+        )
+
+    def is_broken_from_inside(self, error: RigError) -> bool:
+        """Return False, since only an ordinary container can show whose fault an error is."""
+        return False

@@ -1,0 +1,178 @@
+"""Pauses or kills a launched agent so that it cannot act while checks run. It spares the task's processes."""
+
+import os
+import signal
+from contextlib import suppress
+from dataclasses import replace
+
+from panebench.errors import RigError
+from panebench.host import ownership
+from panebench.host.processes import Process, all_processes, ticks_now
+from panebench.results.attempt import FinalState, Originals
+from panebench.sandbox import choice
+from panebench.sandbox.container import Container
+from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.script import Script
+from panebench.specs.task import Task
+from panebench.trials.judging import WRECKED, Wrecked
+from panebench.trials.snapshots import Snapshots
+
+TRIAL_MARK = "PANEBENCH_TRIAL"  # a variable in the environment of each launched agent
+_SCRIPT = Script(__file__, "agent_processes.sh")
+_NOT_PERMITTED = 3  # the script's exit status if a process is another user's
+_UNSTOPPABLE = Wrecked("it could not be stopped")
+_OVERRUN = Outcome(Snippet("verify", ""), 1, "the agent ran past its time limit and never asked its model")
+
+
+class AgentProcesses:
+    """The processes of an agent that runs in the container.
+
+    They are those that start after `launched`, in clock ticks, other than from a snippet such as a check.
+    A method that stops them returns False if it did not succeed in time, as under a fork bomb.
+    """
+
+    def __init__(self, container: Container, launched: int) -> None:
+        self._container = container
+        self._launched = self._prompted = launched
+        self._is_paused = False
+
+    def note_prompt(self) -> None:
+        """Count all that the agent has started so far as the agent itself, and not as its work."""
+        self._prompted = ticks_now()
+
+    @property
+    def own_ticks(self) -> range:
+        """The start times of the container's processes that are the agent itself."""
+        return range(self._launched + 1, self._prompted + 1)
+
+    def pause(self, *, kills_leftovers: bool) -> bool:
+        """Pause the agent until `resume`. `kills_leftovers` also kills all but its direct children."""
+        self._is_paused = True
+        return self._run_script("end-leftovers" if kills_leftovers else "pause")
+
+    def resume(self) -> None:
+        if self._is_paused:
+            self._run_script("continue")
+            self._is_paused = False
+
+    def stop(self) -> bool:
+        """Stop the agent for good. It is not killed, as its services may write to its pipes or terminal."""
+        return self._run_script("pause")
+
+    def kill(self) -> bool:
+        """Kill the agent and all that it started."""
+        return self._run_script("end")
+
+    def _run_script(self, action: str) -> bool:
+        """Carry out an action of agent_processes.sh in the container, and return whether it succeeded."""
+        mark = f"{TRIAL_MARK}=agent"
+        text = _SCRIPT.given(action, self._launched, self._prompted, mark, *self._container.batches)
+        snippet = Snippet("stopping the agent", text, 60)
+        (outcome,) = self._container.run([snippet])
+        if outcome.status == _NOT_PERMITTED:  # the agent used sudo
+            (outcome,) = self._container.run([snippet], user="0")
+        return outcome.ok
+
+
+class HostAgentProcesses(AgentProcesses):
+    """The processes of an agent that runs on the host, and of its tools in the container."""
+
+    def __init__(self, container: Container, launched: int, pane_pid: int, mark: str) -> None:
+        """`mark` is the value of `TRIAL_MARK` that the agent's processes on the host inherit."""
+        super().__init__(container, launched)
+        self._pid = pane_pid
+        self._mark = mark
+        self._pane = Process.find(pane_pid)
+
+    @property
+    def own_ticks(self) -> range:
+        return range(0)
+
+    def pause(self, *, kills_leftovers: bool) -> bool:
+        self._signal_agent(signal.SIGSTOP)
+        return super().pause(kills_leftovers=True) if kills_leftovers else True
+
+    def resume(self) -> None:
+        super().resume()
+        self._signal_agent(signal.SIGCONT)
+
+    def stop(self) -> bool:
+        """Kill the agent's process group on the host. What it started in the container runs on."""
+        if self._pane and self._pane.alive:  # else its pid may be another process's by now
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGKILL)
+        return True
+
+    def kill(self) -> bool:
+        self.stop()
+        ownership.kill_marked_processes(TRIAL_MARK, self._mark)
+        return super().kill()
+
+    def _signal_agent(self, number: signal.Signals) -> None:
+        """Send a signal to the processes that the agent had on the host at the first prompt.
+
+        The pane's shell is left out, since tmux would see it stop and continue its whole group. So are the
+        agent's calls of the engine, since one that stopped with podman's lock would block our checks.
+        """
+        family = {self._pid}
+        for process in sorted(all_processes(), key=lambda process: (process.start_ticks, process.pid)):
+            is_early = process.start_ticks <= self._prompted
+            if process.parent in family and is_early and process.name not in choice.NAMES:
+                family.add(process.pid)
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, number)
+
+
+def kills_leftovers(task: Task, number: int) -> bool:
+    """Return whether what the agent left running is killed before that step's checks, to hide their files."""
+    return bool(task.conversation[number].verify and task.verify_files) and not task.keep_running
+
+
+class AgentStopper:
+    """Stops the agent before each step's checks, and takes a snapshot of the files that it left."""
+
+    def __init__(
+        self, task: Task, processes: AgentProcesses, snapshots: Snapshots, originals: Originals
+    ) -> None:
+        self._task = task
+        self._processes = processes
+        self._snapshots = snapshots
+        self._originals = originals
+        self._failure: Outcome | RigError | None = None  # why no check can run after the time limit
+        self.final_state: FinalState | None = None
+
+    def kill_at_time_limit(self) -> None:
+        """Kill all that the agent started. If that fails, `stop_for_checks` reports it."""
+        try:
+            self._failure = None if self._processes.kill() else _UNSTOPPABLE
+        except RigError as error:
+            self._failure = error
+
+    def note_overrun(self) -> None:
+        """Rule out the checks, because the agent had more time than its limit allows."""
+        self._failure = self._failure or _OVERRUN
+
+    def stop_for_checks(self, number: int, *, goes_on: bool) -> Outcome | None:
+        """Stop the agent, only for now if it `goes_on`. If no check may run, return the step's failure."""
+        task, processes = self._task, self._processes
+        self.final_state = FinalState(None, WRECKED)
+        if isinstance(self._failure, RigError):
+            raise self._failure
+        if self._failure:
+            self.final_state = FinalState(None, self._failure.output)
+            return self._failure
+        kills = kills_leftovers(task, number)
+        if not goes_on:
+            is_stopped = processes.stop()
+        else:
+            is_stopped = not task.conversation[number].verify or processes.pause(kills_leftovers=kills)
+        if not is_stopped:
+            return _UNSTOPPABLE
+        # The snapshot notes a leftover process before it is killed, since other checks might need it.
+        state = self._snapshots.take_end(
+            processes.own_ticks if number == len(task.conversation) - 1 else None
+        )
+        self.final_state = replace(state, originals=self._originals)
+        if kills and not goes_on and not processes.kill():
+            return _UNSTOPPABLE
+        return None
