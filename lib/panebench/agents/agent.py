@@ -10,7 +10,7 @@ from pathlib import Path
 
 from panebench.agents import isolation
 from panebench.agents.command_files import find_doubt
-from panebench.agents.globs import Glob, Pattern, is_ignored, parse_globs
+from panebench.agents.globs import Glob, Pattern, is_ignored, parse_exclusions, parse_globs
 from panebench.agents.harness import Harness, RunFiles, escape_bytes
 from panebench.agents.implied_files import ImpliedFiles
 from panebench.agents.profile import Profile
@@ -122,7 +122,7 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
     named = tree.scan([*_parse_harness(merged, patterns), *implied.mount_globs()], run_files.written(profile))
     harness, keyed_files = implied.add_to(named)
     if isinstance(tree, Checkout):
-        isolation.check_revision(tree, merged, sources, named)
+        isolation.RevisionCheck(tree, merged, sources, named).run()
     _check_globs_match(merged, named)
     _check_mounts(merged, mounts, named)
     side_paths = {path for layer in merged.over for path in layer.profile.files}
@@ -171,7 +171,7 @@ def _adapt_to_revision(agent: Agent, merged: MergedProfile, checkout: Checkout) 
 def _parse_harness(merged: MergedProfile, patterns: Sequence[Pattern]) -> list[Glob]:
     """Parse the harness patterns. An error in one of the profile's own names its file and line."""
     try:
-        parse_globs(patterns[: len(merged.profile.harness)])
+        parse_exclusions(patterns[: len(merged.profile.harness)])
     except UsageError as error:
         raise merged.error("harness", str(error)) from None
     return parse_globs(patterns)

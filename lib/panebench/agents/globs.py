@@ -59,6 +59,7 @@ class Glob:
 
     @property
     def matches_folders(self) -> bool:
+        """Return whether it takes all that is under a folder, so that even an empty subfolder counts."""
         return self.parts[-2:] == EVERYTHING and self.only is None
 
     @property
@@ -71,12 +72,9 @@ class Glob:
         parts = {self.parts[at] for at in positions if at < len(self.parts)}
         return None if any(map(has_magic, parts)) else list(parts)
 
-    def allowed_names(self, folder: str) -> list[str] | None:
-        """Return the names that `only` allows in a folder, or None for all. Its path ends in a slash."""
-        return self._allowed_by_folder.get(folder)
-
     @cached_property
-    def _allowed_by_folder(self) -> dict[str, list[str]]:
+    def allowed_names(self) -> dict[str, list[str]]:
+        """Map each folder above a path of `only`, with its slash, to the names that may match in it."""
         names: dict[str, set[str]] = defaultdict(set)
         for path in self.only or ():
             while path:
@@ -110,6 +108,7 @@ def parse_exclusions(patterns: Iterable[Pattern]) -> tuple[Exclusion, ...]:
 
 
 def _is_exclusion(pattern: Pattern) -> bool:
+    """Return whether the pattern starts with "!", and is not the name of an existing file."""
     folder, text = pattern
     return text.startswith("!") and not os.path.lexists(folder / text)
 

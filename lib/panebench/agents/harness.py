@@ -13,7 +13,7 @@ from pathlib import Path
 
 from panebench.agents.globs import Glob
 from panebench.agents.profile import Profile
-from panebench.agents.walk import Entry, Mark, Walk, read_mark, significant_mode
+from panebench.agents.walk import Entry, Mark, Walk, read_mark, real_prefix, significant_mode
 from panebench.errors import FatalRigError, TaskError
 from panebench.host.file_hashes import RECORD, FileHashes, cache_path, is_settled
 
@@ -61,8 +61,9 @@ class Harness:
         self._doubts: list[tuple[str, str]] = []
         self._latest_scan: Harness | None = None
         began = time.time_ns()
+        prefixes = tuple(map(real_prefix, skipped))
         for glob in globs:
-            self._add_matches(glob)
+            self._add_matches(glob, prefixes)
         self._are_marks_settled = all(is_settled(changed, began) for changed, _ in self.marks.values())
 
     @staticmethod
@@ -75,14 +76,12 @@ class Harness:
         harness.file_hashes.save(path, (entry.stamp for entry in harness.stamps.values()))
         return harness
 
-    def _add_matches(self, glob: Glob) -> None:
+    def _add_matches(self, glob: Glob, skipped: tuple[str, ...]) -> None:
         """Record and hash what the glob matches, unless an earlier glob has matched it."""
-        walk = Walk(glob, self.skipped, self.contents if glob.is_implied else ())
+        walk = Walk(glob, skipped, self.contents if glob.is_implied else ())
         self._doubts += walk.doubts
         self.marks = walk.marks | self.marks  # the first look at a path is the one that must still hold
-        if not (
-            glob.is_implied or walk.has_file or Walk(replace(glob, exclusions=()), self.skipped).has_file
-        ):
+        if not (glob.is_implied or walk.has_file or Walk(replace(glob, exclusions=()), skipped).has_file):
             self.unmatched.append(glob)
         is_literal = bool(glob.literal_names(glob.start))
         for path, entry in walk.entries.items():

@@ -1,7 +1,6 @@
 """Keeps an agent at a git revision from running the working tree's files.
 
-An import hook leads editable Python installs to the revision. Every other way in is refused: each `_find_…`
-function yields a message for each such way that it finds.
+An import hook leads editable Python installs to the revision. Every other way in is refused.
 """
 
 import ast
@@ -15,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import distributions
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from shlex import quote
 from urllib.parse import unquote, urlsplit
@@ -37,6 +36,7 @@ _SHARED_INSTALL = re.compile(
     r"(?<![\w/])(?:(?:pip[\d.]*|pipx|uv tool|cargo) install\b.* [\"']?(?:-e|--editable|\.|\{\{ ?here ?\}\})"
     r"|npm (?:link|i(?:nstall)? (?:-g|--global) \.))"
 )
+_COMMAND_NAME = re.compile(r"(?:^|[;&|(\n]|\bexec |\benv )\s*(?:\w+=\S* +)*([\w.+-]+)(?!\S)")
 _OWN_PREFIX = re.compile(r"env\b|/bin/|activate|--target|--prefix|--root| -t ")
 _HOOK = Path(__file__).with_name("scripts") / "sitecustomize.py"
 _ASSIGNMENT = re.compile(r"(?<![\w-])PYTHONPATH=")
@@ -44,21 +44,137 @@ _PRINT_PATH = "import sys; print(ascii(sys.path))"
 _USE_HERE = "Use a relative path, or {{here}}."
 
 
-def check_revision(
-    checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path], harness: Harness
-) -> None:
-    """Raise if the agent could run other files than the revision's, or lacks some of those."""
-    if not merged.profile.command:
-        raise UsageError('it has no "command", and a live agent runs the files that it was started with.')
-    for cause in chain(
-        _find_in_paths(checkout, merged, mounts, harness),
-        _find_in_commands(checkout, merged),
-        _find_in_build(checkout, merged, mounts),
-        _find_in_search_paths(checkout, merged),
-        _find_in_programs(checkout, merged, harness),
-        _find_unfetched(checkout, merged.profile, mounts, harness),
-    ):
-        raise UsageError(cause)
+class RevisionCheck:
+    """Looks for ways in which an agent could run other files than its revision's, or lack some of those."""
+
+    def __init__(self, checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path], harness: Harness):
+        self.checkout, self.merged, self.mounts, self.harness = checkout, merged, mounts, harness
+        self.profile = merged.profile
+        self.on_host = merged.profile.runs_in == "host"
+        self.commands = "\n".join(merged.profile.commands)
+        inherited = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
+        self.path_variable = fill(merged.profile.env.get("PATH", inherited), merged.folder_placeholders)
+
+    def run(self) -> None:
+        """Raise for the first such way."""
+        if not self.profile.command:
+            raise UsageError('it has no "command", and a live agent runs the files that it was started with.')
+        for cause in chain(
+            self._find_in_paths(),
+            self._find_in_commands(),
+            self._find_in_build() if self.profile.build else (),
+            self._find_in_search_paths() if self.on_host else (),
+            self._find_in_programs() if self.on_host and not is_builtin(self.harness) else (),
+            self._find_unfetched() if self.checkout.missing else (),
+        ):
+            raise UsageError(cause)
+
+    def _find_in_paths(self) -> Iterator[str]:
+        """Find profile files, mounts, harness files and links that lead into the working tree."""
+        checkout, stamps = self.checkout, self.harness.stamps
+        paths = [*(file.document.path for file in self.merged.files), *self.mounts]
+        paths += [Path(path) for path, entry in stamps.items() if entry.link and entry.stamp[0]]
+        # A file that is no link lies in the working tree only if its folder does.
+        paths += map(Path, dict.fromkeys(map(os.path.dirname, stamps)))
+        paths += checkout.links if self.on_host or self.profile.build else []
+        paths += [checkout.cwd] if self.on_host else []
+        for path in paths:
+            if checkout.is_in_working_tree(path) and not path.is_relative_to(PACKAGE):
+                yield f"{path} leads into the working tree, not the revision. Use a relative path or link."
+        for source in self.mounts:
+            if checkout.top.is_relative_to(realpath(source)):
+                yield f"the mount {source} holds the working tree. Mount the repository, or a folder in it."
+
+    def _find_in_commands(self) -> Iterator[str]:
+        """Find the working tree's full paths in what runs on the host. In a container they lead to mounts."""
+        start = fill(self.profile.start_text, self.merged.folder_placeholders) if self.on_host else ""
+        for path in filter(
+            self.checkout.is_in_working_tree, self._full_paths(f"{self.profile.build}\n{start}")
+        ):
+            yield f"its profile names {path}, which is the working tree's, not the revision's. {_USE_HERE}"
+
+    def _full_paths(self, text: str) -> list[str]:
+        """List the absolute paths in a shell text, except for panebench's own files."""
+        text = _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), text)
+        unquoted = re.sub(r"""["'\\]""", "", text)
+        top = re.escape(str(self.checkout.top))  # it may hold a space
+        found = (*_FULL_PATH.findall(unquoted), *re.findall(rf"(?<![\w.}}/-]){top}(?![\w.-])\S*", unquoted))
+        return [path for path in map(os.path.expanduser, found) if not Path(path).is_relative_to(PACKAGE)]
+
+    def _find_in_build(self) -> Iterator[str]:
+        """Find outputs outside the repository, which the build would share with the working tree's build."""
+        folder = self.merged.stated_in["build"].folder
+        if not self.checkout.contains(folder):
+            yield f'its build runs in {folder}, outside the repository. State "build" in a profile inside it.'
+        shared = _SHARED_INSTALL.search(self.profile.build)
+        if shared and self.on_host and not _OWN_PREFIX.search(self.profile.build):
+            yield (
+                f'its build runs "{shared[0].strip()}", so every side would run what was installed last. '
+                "Let it install into a folder of the project, such as a new .venv."
+            )
+        for entry, source in zip(self.profile.mount, self.mounts, strict=True):
+            if not (self.checkout.contains(source) or entry.startswith(("/", "~"))):
+                yield (
+                    f"the mount {source} is outside the repository. Build into a folder inside it, "
+                    "or give the full path if the build does not make it."
+                )
+
+    def _find_in_search_paths(self) -> Iterator[str]:
+        """Find files of the working tree that the agent would get through PATH, PYTHONPATH or the like."""
+        for word in _COMMAND_NAME.findall(self.commands):
+            program = shutil.which(word, path=self.path_variable)
+            if program and self.checkout.has_own_version(program):
+                yield f"{word} on your PATH is the working tree's {realpath(program)}. {_USE_HERE}"
+        for name in filterfalse(self._sets_variable, _SEARCH_PATHS):
+            folders = os.environ.get(name, "").split(":")
+            packages = ("*", "@*/*") if name == "NODE_PATH" else ()  # where `npm link` leaves its links
+            linked = [str(path) for one in folders for each in packages for path in Path(one).glob(each)]
+            for path in filter(self.checkout.has_own_version, (*folders, *linked)):
+                yield f'your {name} holds {path}, in the working tree. Set it under "env", with {{{{here}}}}.'
+
+    def _sets_variable(self, name: str) -> bool:
+        """Return whether the profile gives the agent its own value of that environment variable."""
+        return name in self.profile.env or f"{name}=" in self.commands
+
+    def _find_in_programs(self) -> Iterator[str]:
+        """Find ways into the working tree in the scripts and the Pythons that the agent's command starts."""
+        command = fill(self.commands, self.merged.folder_placeholders | {"python": sys.executable}, quote)
+        for program in dict.fromkeys(find_programs(command, self.checkout.cwd, self.path_variable)):
+            if isinstance(program, Python):
+                yield from self._find_in_python(*program)
+                continue
+            for path in filter(self.checkout.has_own_version, self._full_paths(program.text)):
+                yield f"the script {program.path} names {path}, which is the working tree's. {_USE_HERE}"
+
+    def _find_in_python(self, python: str, options: str) -> Iterator[str]:
+        """Find the installs in a Python, started with these options, that the hook cannot redirect."""
+        has_own_version = self.checkout.has_own_version
+        path = _query_sys_path(python, "-I" if "I" in options else "-E")
+        installs = {folder: editable for folder, editable in _local_installs(path) if has_own_version(folder)}
+        isolating = next((letter for letter in options if letter in "EI"), "")
+        if isolating and (any(installs.values()) or any(map(has_own_version, path))):
+            yield (
+                f"{python} has an editable install of the working tree, and with -{isolating} it cannot be "
+                "led to the revision. Start it without that option, which pipx puts into a program's "
+                "first line."
+            )
+        for folder, editable in installs.items():
+            if not editable and (isolating or not self._sets_variable("PYTHONPATH")):
+                yield (
+                    f"{python} has an installed copy of {folder}, which every side would run. "
+                    "Install it with pip install -e, or uninstall it."
+                )
+
+    def _find_unfetched(self) -> Iterator[str]:
+        """Find the submodules and LFS files that the checkout lacks, and that are among the agent's files."""
+        roots = [*(glob.root for glob in self.harness.globs), *self.mounts]
+        copied = [source.path for source in sources_of(self.profile.files)]
+        named = set(map(realpath, {*self.harness.stamps, *self.harness.marks}))
+        for path, cause in self.checkout.missing.items():
+            if path in named or any(realpath(root).is_relative_to(path) for root in roots):
+                yield f'{path} {cause}. Fetch it, or leave it out with "!".'
+            elif any(map(path.is_relative_to, copied)):
+                yield f'{path} {cause}, and "files" copies it. Fetch it.'
 
 
 def check_self_contained(checkout: Checkout, harness: Harness) -> None:
@@ -89,127 +205,9 @@ def warn_of_missing_files(checkout: Checkout, merged: MergedProfile, mounts: Mou
             yield f'{checkout.profile}: the revision has no {place}. If it is needed, let "build" make it.'
 
 
-def _find_in_paths(
-    checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path], harness: Harness
-) -> Iterator[str]:
-    """Find profile files, mounts, harness files and links that lead into the working tree."""
-    on_host = merged.profile.runs_in == "host"
-    read = [file.document.path for file in merged.files]
-    linked = [Path(path) for path, entry in harness.stamps.items() if entry.link and entry.stamp[0]]
-    # A file that is no link lies in the working tree only if its folder does.
-    folders = map(Path, dict.fromkeys(map(os.path.dirname, harness.stamps)))
-    links = checkout.links if on_host or merged.profile.build else ()
-    for path in (*read, *mounts, *linked, *folders, *links, *([checkout.cwd] if on_host else [])):
-        if checkout.is_in_working_tree(path) and not path.is_relative_to(PACKAGE):
-            yield f"{path} leads into the working tree, not the revision. Use a relative path or link."
-    for source in mounts:
-        if checkout.top.is_relative_to(realpath(source)):
-            yield f"the mount {source} holds the working tree. Mount the repository, or a folder in it."
-
-
-def _find_in_commands(checkout: Checkout, merged: MergedProfile) -> Iterator[str]:
-    """Find full paths of the working tree in what runs on the host. In a container they lead to mounts."""
-    profile = merged.profile
-    on_host = fill(profile.start_text, merged.folder_placeholders) if profile.runs_in == "host" else ""
-    for path in filter(
-        checkout.is_in_working_tree, _list_full_paths(checkout, f"{profile.build}\n{on_host}")
-    ):
-        yield f"its profile names {path}, which is the working tree's, not the revision's. {_USE_HERE}"
-
-
-def _list_full_paths(checkout: Checkout, text: str) -> list[str]:
-    """List the absolute paths in a shell text, but for panebench's own files."""
-    text = _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), text)
-    unquoted = re.sub(r"""["'\\]""", "", text)
-    with_spaces = re.findall(rf"(?<![\w.}}/-]){re.escape(str(checkout.top))}(?![\w.-])\S*", unquoted)
-    paths = map(os.path.expanduser, (*_FULL_PATH.findall(unquoted), *with_spaces))
-    return [path for path in paths if not Path(path).is_relative_to(PACKAGE)]
-
-
-def _find_in_build(checkout: Checkout, merged: MergedProfile, mounts: Sequence[Path]) -> Iterator[str]:
-    """Find outputs outside the repository, which the build would share with the working tree's build."""
-    if not merged.profile.build:
-        return
-    folder = merged.stated_in["build"].folder
-    if not checkout.contains(folder):
-        yield f'its build runs in {folder}, outside the repository. State "build" in a profile inside it.'
-    snippet = merged.profile.build
-    shared = _SHARED_INSTALL.search(snippet)
-    if shared and merged.profile.runs_in == "host" and not _OWN_PREFIX.search(snippet):
-        yield (
-            f'its build runs "{shared[0].strip()}", so every side would run what was installed last. '
-            "Let it install into a folder of the project, such as a new .venv."
-        )
-    for entry, source in zip(merged.profile.mount, mounts, strict=True):
-        if not (checkout.contains(source) or entry.startswith(("/", "~"))):
-            yield (
-                f"the mount {source} is outside the repository. Build into a folder inside it, "
-                "or give the full path if the build does not make it."
-            )
-
-
-def _find_in_search_paths(checkout: Checkout, merged: MergedProfile) -> Iterator[str]:
-    """Find files of the working tree that the agent would get through PATH, PYTHONPATH or the like."""
-    profile = merged.profile
-    if profile.runs_in != "host":
-        return
-    command = "\n".join(profile.commands)
-    for word in re.findall(r"(?:^|[;&|(\n]|\bexec |\benv )\s*(?:\w+=\S* +)*([\w.+-]+)(?!\S)", command):
-        program = shutil.which(word, path=_agent_path(merged))
-        if program and checkout.has_own_version(program):
-            yield f"{word} on your PATH is the working tree's {realpath(program)}. {_USE_HERE}"
-    for name in (name for name in _SEARCH_PATHS if not _sets_variable(profile, name)):
-        folders = os.environ.get(name, "").split(":")
-        packages = ("*", "@*/*") if name == "NODE_PATH" else ()  # where `npm link` leaves its links
-        linked = [str(path) for folder in folders for each in packages for path in Path(folder).glob(each)]
-        for path in filter(checkout.has_own_version, (*folders, *linked)):
-            yield f'your {name} holds {path}, in the working tree. Set it under "env", with {{{{here}}}}.'
-
-
-def _find_in_programs(checkout: Checkout, merged: MergedProfile, harness: Harness) -> Iterator[str]:
-    """Find ways into the working tree in the scripts and the Pythons that the agent's command starts."""
-    profile = merged.profile
-    if profile.runs_in != "host" or is_builtin(harness):
-        return
-    command = fill(
-        "\n".join(profile.commands), merged.folder_placeholders | {"python": sys.executable}, quote
-    )
-    for program in dict.fromkeys(find_programs(command, checkout.cwd, _agent_path(merged))):
-        if isinstance(program, Python):
-            yield from _find_in_python(checkout, *program, has_own_path=_sets_variable(profile, "PYTHONPATH"))
-            continue
-        for path in filter(checkout.has_own_version, _list_full_paths(checkout, program.text)):
-            yield f"the script {program.path} names {path}, which is the working tree's. {_USE_HERE}"
-
-
 def is_builtin(harness: Harness) -> bool:
     """Return whether the agent runs panebench's own code, which is the installed one at every revision."""
     return any(glob.root.is_relative_to(PACKAGE) for glob in harness.globs)
-
-
-def _sets_variable(profile: Profile, variable: str) -> bool:
-    return variable in profile.env or any(f"{variable}=" in command for command in profile.commands)
-
-
-def _agent_path(merged: MergedProfile) -> str:
-    """Return the PATH that the agent gets."""
-    inherited = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
-    return fill(merged.profile.env.get("PATH", inherited), merged.folder_placeholders)
-
-
-def _find_unfetched(
-    checkout: Checkout, profile: Profile, mounts: Sequence[Path], harness: Harness
-) -> Iterator[str]:
-    """Find the submodules and LFS files that the checkout lacks, and that are among the agent's files."""
-    roots = [glob.root for glob in harness.globs]
-    copied = [source.path for source in sources_of(profile.files)]
-    spellings = {*harness.stamps, *harness.marks} if checkout.missing else ()
-    named = {realpath(path) for path in spellings}
-    for path, cause in checkout.missing.items():
-        if path in named or any(realpath(each).is_relative_to(path) for each in (*roots, *mounts)):
-            yield f'{path} {cause}. Fetch it, or leave it out with "!".'
-        elif any(map(path.is_relative_to, copied)):
-            yield f'{path} {cause}, and "files" copies it. Fetch it.'
 
 
 def write_hook(checkout: Checkout) -> None:
@@ -246,30 +244,6 @@ def profile_with_hook(checkout: Checkout, profile: Profile) -> Profile:
 
 def _hook_folder(checkout: Checkout) -> Path:
     return checkout.root.with_name("python")
-
-
-def _find_in_python(checkout: Checkout, python: str, options: str, *, has_own_path: bool) -> Iterator[str]:
-    """Find the installs in that Python that the hook cannot lead to the revision.
-
-    `options` are its one-letter options. With `has_own_path`, the profile sets PYTHONPATH.
-    """
-    path = _query_sys_path(python, "-I" if "I" in options else "-E")
-    installs = {
-        folder: is_link for folder, is_link in _local_installs(path) if checkout.has_own_version(folder)
-    }
-    isolating = next((letter for letter in options if letter in "EI"), "")
-    is_editable = any(installs.values()) or any(map(checkout.has_own_version, path))
-    if isolating and is_editable:
-        yield (
-            f"{python} has an editable install of the working tree, and with -{isolating} it cannot be led "
-            "to the revision. Start it without that option, which pipx puts into a program's first line."
-        )
-    for folder, is_link in installs.items():
-        if not is_link and (isolating or not has_own_path):
-            yield (
-                f"{python} has an installed copy of {folder}, which every side would run. "
-                "Install it with pip install -e, or uninstall it."
-            )
 
 
 @cache

@@ -27,6 +27,10 @@ PLACEHOLDERS = ("model", "container", "url", "user", "workdir", "here", "python"
 CONTEXT_PLACEHOLDERS = ("context", "max_reply")  # only in `env` and `files`, where a line can be left out
 _LONG_CONTEXT = 128_000  # what agents size their own limits for
 MODEL_CUT = "model_cut"  # only in patterns: any start of the model's name
+_KEY = re.compile(
+    r"([CMS]-)*([!-~]|F\d\d?|Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|IC|DC|[NP]Page|"
+    r"PageUp|PageDown|Insert|Delete)"
+)
 
 
 def context_values(length: int | None) -> dict[str, str]:
@@ -55,12 +59,6 @@ def compile_pattern(expression: str, values: Mapping[str, str]) -> re.Pattern[st
     return re.compile(fill(expression, parts), re.MULTILINE)
 
 
-_KEY = re.compile(
-    r"([CMS]-)*([!-~]|F\d\d?|Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|IC|DC|[NP]Page|"
-    r"PageUp|PageDown|Insert|Delete)"
-)
-
-
 def _check_placeholders(*extra: str) -> AfterValidator:
     """Return a validator that refuses any placeholder but PLACEHOLDERS and `extra`."""
 
@@ -86,6 +84,7 @@ def _check_regex(expression: str) -> str:
 
 
 def _check_volatile(expression: str) -> str:
+    """Validate a pattern of the field `volatile`."""
     pattern = re.compile(_check_regex(expression))
     if pattern.groups > 1 or pattern.fullmatch(""):
         raise ValueError("it must match some text, and may have one group, around the part that differs")
@@ -93,6 +92,7 @@ def _check_volatile(expression: str) -> str:
 
 
 def _parse_keys(value: Any) -> Any:
+    """Split a text into the names of tmux keys, and refuse any other name."""
     keys = value.split() if isinstance(value, str) else value
     for key in keys if isinstance(keys, list) else ():
         if isinstance(key, str) and not _KEY.fullmatch(key):
@@ -230,7 +230,7 @@ class Profile(Strict):
     summary: Pattern | None = Field(None, description="The text to show as the summary.")
     errors: Annotated[tuple[Error, ...], BeforeValidator(as_list)] = ()
     dialogs: Annotated[tuple[Dialog, ...], BeforeValidator(as_list)] = ()
-    approval: Approval | None = Field(None, description="How the agent approval for permission.")
+    approval: Approval | None = Field(None, description="How the agent asks for permission.")
     labels: dict[str, Annotated[str, AfterValidator(_check_regex)]] = Field(
         {}, description="More failure labels."
     )
@@ -261,7 +261,7 @@ class Profile(Strict):
 
     @property
     def has_approval_command(self) -> bool:
-        """Whether it approval for permission only when it is started so."""
+        """Return whether the agent asks for permission only when a special command starts it."""
         return bool(self.approval and self.approval.command)
 
     @property
@@ -296,7 +296,7 @@ class Profile(Strict):
         if self.portable and self.adds_to_portable:
             yield "portable", f"{self.portable} is read-only, so files and mount can put nothing there."
         if self.approval and self.approval.command is not None and not self.approval.command.strip():
-            yield "approval", "its command is empty. Write one, or remove it if the agent always approval."
+            yield "approval", "its command is empty. Write one, or remove it if the agent always asks."
         if self.build and not self.command:
             yield "build", "build needs a command, since an attached agent is never built."
         if self.build and not self.harness:

@@ -122,21 +122,20 @@ def _find_extended(documents: list[Document]) -> Path | None:
     node = _top_fields(document).get("extends")
     if node is None or not has_value(node):
         return None
+    offset = _key_offset(node)
     if not isinstance(node.value, str):
-        raise document.fatal_error(_key_offset(node), '"extends" takes one name or file.')
+        raise document.fatal_error(offset, '"extends" takes one name or file.')
     try:
         path = find_profile(node.value, document.path.parent)
     except UsageError as error:
-        raise document.fatal_error(_key_offset(node), f'"extends": {error}') from None
+        raise document.fatal_error(offset, f'"extends": {error}') from None
     if ".." in path.parts:  # after a link, ".." is not the folder that the text suggests
         real, plain = path.parent.resolve(), Path(os.path.normpath(path.parent))
         path = (plain if plain.resolve() == real else real) / path.name
     for number, earlier in enumerate(documents):
         if earlier.path.samefile(path):
             circle = " extends ".join(str(each.path) for each in (*documents[number:], earlier))
-            raise document.fatal_error(
-                _key_offset(node), f'"extends" goes in a circle: {circle}. Remove one of them.'
-            )
+            raise document.fatal_error(offset, f'"extends" goes in a circle: {circle}. Remove one of them.')
     return path
 
 
@@ -148,6 +147,7 @@ def _top_fields(document: Document) -> dict[str, Node]:
 
 
 def _key_offset(node: Node) -> int:
+    """Return where in its file a field starts, for the line number of an error."""
     return node.start if node.key_start is None else node.key_start
 
 
@@ -156,22 +156,23 @@ def _validate(
 ) -> Profile | None:
     """Turn one file's fields into a profile and check its snippets. Problems are added to the document."""
     profile = validate_fields(document, document.root, fields, Profile, KINDS, what, defaults)
+    if not profile:
+        return None
     snippets = {name: fields.get(name) for name in ("install", "build", "command")}
-    if "approval" in fields and isinstance(approval := fields["approval"].value, dict):
-        snippets["approval.command"] = approval.get("command")
+    if "approval" in fields and isinstance(fields["approval"].value, dict):
+        snippets["approval.command"] = fields["approval"].value.get("command")
     with document.within_time_limit():
         for name, node in snippets.items():
-            if node and isinstance(text := node.value, str) and profile:
-                start = _key_offset(node)
-                if name == "command" and not text.strip():  # else we would type into the user's live pane
-                    document.add_problem(
-                        start, '"command" is empty. Write one, or remove the field to attach.'
-                    )
-                elif problem := find_flaw(text, is_check=False):
-                    document.add_problem(start, f'"{name}": {problem}')
-                elif document.path.parent != SHIPPED and (complaint := find_syntax_errors([text]).get(text)):
-                    document.add_problem(start, f'"{name}" has a shell syntax error, on {complaint}.')
-    return _with_removals(profile, fields["files"]) if profile and profile.files else profile
+            if not (node and isinstance(node.value, str)):
+                continue
+            text, start = node.value, _key_offset(node)
+            if name == "command" and not text.strip():  # else we would type into the user's live pane
+                document.add_problem(start, '"command" is empty. Write one, or remove the field to attach.')
+            elif problem := find_flaw(text, is_check=False):
+                document.add_problem(start, f'"{name}": {problem}')
+            elif document.path.parent != SHIPPED and (complaint := find_syntax_errors([text]).get(text)):
+                document.add_problem(start, f'"{name}" has a shell syntax error, on {complaint}.')
+    return _with_removals(profile, fields["files"]) if profile.files else profile
 
 
 def _with_removals(profile: Profile, files: Node) -> Profile:
@@ -210,14 +211,10 @@ def load_profile(path: Path, over: Sequence[ProfileFile] = ()) -> MergedProfile:
 
 def _is_approval_outdated(files: Sequence[ProfileFile], stated_in: Mapping[str, ProfileFile]) -> bool:
     """Return whether an inherited `approval.command` would start another agent than `command` does."""
-    command_file, approval_file = stated_in.get("command"), stated_in.get("approval")
-    if not (
-        command_file and command_file.profile.command and approval_file and approval_file.profile.approval
-    ):
+    command, approval = stated_in.get("command"), stated_in.get("approval")
+    if not (command and command.profile.command and approval and approval.profile.has_approval_command):
         return False
-    return bool(approval_file.profile.approval.command) and files.index(command_file) < files.index(
-        approval_file
-    )
+    return files.index(command) < files.index(approval)
 
 
 def _is_portable_outdated(

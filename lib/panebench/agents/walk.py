@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from panebench.agents.globs import Glob, Positions, make_matcher
 from panebench.host.file_hashes import Stamp, file_stamp
 
 Mark = tuple[int, int]  # ctime and inode
+_USUAL_FOLDER = stat.S_IFDIR | 0o755
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
@@ -51,10 +52,6 @@ def read_mark(path: str) -> Mark:
     return info.st_ctime_ns, info.st_ino
 
 
-def _mode_stamp(mode: int) -> Stamp:
-    return mode, 0, 0, 0, 0, 0
-
-
 def significant_mode(mode: int) -> int:
     """Return a mode without the bits that differ between two clones, by the umask or a folder's group."""
     return mode & ~(0o2022 if stat.S_ISDIR(mode) else 0o022)
@@ -71,18 +68,17 @@ class _Folder(NamedTuple):
 class Walk:
     """The matches of one glob. Each folder is walked only once, so links cannot lead in circles."""
 
-    def __init__(self, glob: Glob, skipped: Iterable[Path], known: Container[str] = ()) -> None:
-        """Walk the glob's root, except for `skipped`. `known` are files that an earlier walk has found."""
+    def __init__(self, glob: Glob, skipped: tuple[str, ...], known: Container[str] = ()) -> None:
+        """Walk the glob's root, except for `skipped` (see `real_prefix`) and the `known` files."""
         self.entries: dict[str, Entry] = {}
         self.doubts: list[tuple[str, str]] = []  # each path that we could not look into, and why
         self.marks: dict[str, Mark] = {}  # of the folders and links, which decide what is found
-        self._glob, self._known = glob, known
-        self._skipped = tuple(_with_slash(os.path.realpath(path)) for path in skipped)
+        self._glob, self._skipped, self._known = glob, skipped, known
         self._walked: dict[tuple[str, Positions], str] = {}
         self._links: deque[tuple[str, Entry, Positions]] = deque()
-        self._root = _with_slash(os.path.realpath(glob.root))
+        self._root = real_prefix(glob.root)
         if not self._root.startswith(self._skipped):
-            self._walk(_Folder(_with_slash(str(glob.root)), self._root, "", glob.start))
+            self._walk(_Folder(os.path.join(glob.root, ""), self._root, "", glob.start))
         while self._links:
             self._follow_link(*self._links.popleft())
 
@@ -91,6 +87,7 @@ class Walk:
         return any(entry.is_file for entry in self.entries.values())
 
     def _walk(self, top: _Folder) -> None:
+        """Scan a folder and those below it, except for any that was scanned under another name."""
         folders = [top]
         while folders:
             folder = folders.pop()
@@ -108,20 +105,18 @@ class Walk:
         is_empty = True
         self.marks[folder.path] = read_mark(folder.path)
         match = make_matcher(glob.parts, folder.positions)
-        skipped_names = {
-            path[len(folder.real) : -1] for path in self._skipped if path.startswith(folder.real)
-        }
+        skipped = {path[len(folder.real) : -1] for path in self._skipped if path.startswith(folder.real)}
         exclusions = [
-            (each.spec.match_file, _with_slash(os.path.relpath(folder.path, each.folder)).removeprefix("./"))
+            (each.spec.match_file, f"{os.path.relpath(folder.path, each.folder)}/".removeprefix("./"))
             for each in glob.exclusions
         ]
-        names = glob.allowed_names(folder.name) or glob.literal_names(folder.positions)
+        names = glob.allowed_names.get(folder.name) or glob.literal_names(folder.positions)
         for name in sorted(names or os.listdir(folder.path)):
             path = folder.path + name
             if path in self._known:
                 is_empty = False
                 continue
-            if name in skipped_names or not (positions := match(name)):
+            if name in skipped or not (positions := match(name)):
                 continue
             try:
                 info = os.lstat(path)
@@ -144,22 +139,18 @@ class Walk:
             elif end in positions:
                 self.entries[path] = Entry(folder.name + name, file_stamp(info))
         # We make the folders above the store ourselves, and that must change no key.
-        if (
-            folder.mode
-            and not skipped_names
-            and (is_empty or significant_mode(folder.mode) != stat.S_IFDIR | 0o755)
-        ):
-            self.entries[folder.path[:-1]] = Entry(folder.name, _mode_stamp(folder.mode))
+        if folder.mode and not skipped and (is_empty or significant_mode(folder.mode) != _USUAL_FOLDER):
+            self.entries[folder.path[:-1]] = Entry(folder.name, (folder.mode, 0, 0, 0, 0, 0))
         return below
 
     def _add_link(self, path: str, name: str, info: os.stat_result, positions: Positions) -> None:
         """Add a link to `entries`, or queue it if it leads to a folder that may hold more matches."""
         self.marks[path] = read_mark(path)
         text = os.readlink(path)
-        here = _with_slash(str(self._glob.folder))
+        here = os.path.join(self._glob.folder, "")
         if f"{text}/".startswith(here):
             text = f"\0{text[len(here) :]}"  # where the project lies does not count
-        stamp = _mode_stamp(0)
+        stamp = (0, 0, 0, 0, 0, 0)  # unless it leads somewhere
         try:
             stamp = stamp if self._glob.is_mount else file_stamp(os.stat(path))
         except OSError as error:
@@ -173,7 +164,7 @@ class Walk:
 
     def _follow_link(self, path: str, entry: Entry, positions: Positions) -> None:
         """Walk the folder that a link leads to, and record under which name that folder was walked."""
-        real, name = _with_slash(os.path.realpath(path)), f"{entry.name}/"
+        real, name = real_prefix(path), f"{entry.name}/"
         if real.startswith(self._skipped):
             name = ""
         elif "**" in self._glob.parts and self._is_above_project(real):
@@ -186,7 +177,7 @@ class Walk:
 
     def _is_above_project(self, real: str) -> bool:
         """Return whether a folder is above both the glob's root and the project. It may be the whole disk."""
-        below = (self._root, _with_slash(os.path.realpath(self._glob.project)))
+        below = (self._root, real_prefix(self._glob.project))
         return all(path.startswith(real) and path != real for path in below)
 
     def _note_error(self, error: OSError) -> None:
@@ -195,5 +186,6 @@ class Walk:
             self.doubts.append((error.filename, "cannot be read"))
 
 
-def _with_slash(path: str) -> str:
-    return os.path.join(path, "")
+def real_prefix(path: Path | str) -> str:
+    """Resolve a path and add a slash, so that `startswith` tells whether another lies under it."""
+    return os.path.join(os.path.realpath(path), "")

@@ -47,6 +47,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Open an archive, after checking its header and its checksum."""
     if not path.is_file():
         raise UsageError(f"{path}: there is no such file. `images save` makes one.")
     with path.open("rb") as file:
@@ -127,6 +128,7 @@ def _write_archive(file: io.BufferedIOBase, images: Images) -> None:
 
 
 def _is_whole_tar(file: io.BufferedIOBase, start: int) -> bool:
+    """Return whether the file holds, from `start` on, a tar file with a manifest and an end mark."""
     file.seek(0, os.SEEK_END)  # the engine has moved it
     file.seek(start)
     with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
@@ -155,6 +157,5 @@ def _call_with_stream(*arguments: str, **streams: io.BufferedIOBase) -> None:
             raise
         stopping.check()
     if (code := cli.wait_for_exit(started)) != 0:
-        raise cli.CallFailed(
-            cli.describe_failure(f"{choice.name()} {arguments[0]}", code or -1, started.process.stderr)
-        )
+        command = f"{choice.name()} {arguments[0]}"
+        raise cli.CallFailed(cli.describe_failure(command, code or -1, started.process.stderr))

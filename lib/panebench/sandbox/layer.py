@@ -45,7 +45,7 @@ _TYPES: dict[Form, bytes] = {
     "pipe": tarfile.FIFOTYPE,
 }
 _PACK = Script(__file__, "pack.sh")
-_MADE_AT_THE_START = "/etc/hostname"
+_AS_OLD_AS_THE_CONTAINER = "/etc/hostname"
 _XATTR = "SCHILY.xattr."
 _FORMS = {kind: form for form, kind in _TYPES.items()}
 
@@ -54,26 +54,27 @@ class Layer:
     """Reads a container's changes from its overlay if we may open that, and otherwise through the engine."""
 
     def __init__(self, container: Container, image: str, store: StoreContent) -> None:
-        self._container, self._keep = container, store
+        self._container, self._store = container, store
         self._diff = EngineDiff(container, image)
 
     @cached_property
     def _overlay(self) -> Overlay | None:
-        return Overlay.find(init.pid) if (init := self._container.init) else None
+        init = self._container.init
+        return Overlay.find(init.pid) if init else None
 
     def changes(self) -> tuple[Snapshot, Mtimes]:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         with suppress(OSError):
             if self._overlay:
-                return self._overlay.changes(self._keep)
-        return self._diff.changes(self._keep)
+                return self._overlay.changes(self._store)
+        return self._diff.changes(self._store)
 
     def originals(self, changed: Snapshot) -> Snapshot:
         """Return the entries that the image has at the paths of `changed`."""
         with suppress(OSError):
             if self._overlay:
-                return self._overlay.originals(changed, self._keep)
-        return self._diff.originals(changed, self._keep)
+                return self._overlay.originals(changed, self._store)
+        return self._diff.originals(changed, self._store)
 
 
 class EngineDiff:
@@ -84,6 +85,7 @@ class EngineDiff:
         self._added: set[str] = set()
 
     def changes(self, store: StoreContent) -> tuple[Snapshot, Mtimes]:
+        """Take a snapshot, and return it with the modification times of the writable mounts."""
         kinds = self._list_changes()
         self._added = {path for path, kind in kinds.items() if kind == "A"}
         packed = _read_with_tar(self._container, list(kinds), store, MAX_BYTES, WRITABLE_MOUNTS)
@@ -115,7 +117,7 @@ class EngineDiff:
 
     def _find_touched(self) -> list[str]:
         """List the files with a new ctime. The engine misses one that has kept its size and mtime."""
-        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _MADE_AT_THE_START, "-print0")
+        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _AS_OLD_AS_THE_CONTAINER, "-print0")
         return cli.call("exec", "--user=0", "--", self._container.name, *find).split("\0")[:-1]
 
     def originals(self, changed: Snapshot, store: StoreContent) -> Snapshot:
@@ -153,9 +155,11 @@ def _read_with_tar(
 
 
 def _tar_entry(member: tarfile.TarInfo, archive: tarfile.TarFile, store: StoreContent | None) -> Entry:
+    """Turn a member of the archive into an entry. A file's content is kept only if `store` is given."""
     form, headers = _FORMS.get(member.type, "special"), member.pax_headers
     file = archive.extractfile(member) if form == "file" else None
     modified, changed = (int(Decimal(headers.get(n, member.mtime)) * 10**9) for n in ("mtime", "ctime"))
+    attributes = [name.removeprefix(_XATTR) for name in headers if name.startswith(_XATTR)]
     return Entry(
         form,
         member.mode,
@@ -165,9 +169,7 @@ def _tar_entry(member: tarfile.TarInfo, archive: tarfile.TarFile, store: StoreCo
         changed,
         member.size,
         store(file.read()) if store and file else member.linkname,
-        has_attributes=any(
-            is_user_attribute(n.removeprefix(_XATTR)) for n in headers if n.startswith(_XATTR)
-        ),
+        has_attributes=any(map(is_user_attribute, attributes)),
     )
 
 

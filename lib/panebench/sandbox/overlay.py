@@ -37,10 +37,6 @@ _FORMS: dict[int, Form] = {
 }
 
 
-class IndirectEntry(OSError):
-    """The upper folder only points to a lower one, as with the overlay's metacopy or redirect_dir."""
-
-
 class Overlay:
     """The overlay file system at the root of a container."""
 
@@ -71,8 +67,8 @@ class Overlay:
         first_paths: dict[int, str] = {}  # by inode
         for path, folder, found in self._walk(SizeCounter()):
             entry = self._make_entry(f"/proc/self/fd/{folder}/{posixpath.basename(path)}", found)
-            if entry.form == "file" and (first := first_paths.setdefault(found.st_ino, path)) != path:
-                entry = entry._replace(form="hard link", content=first, size=0)
+            if entry.form == "file" and first_paths.setdefault(found.st_ino, path) != path:
+                entry = entry._replace(form="hard link", content=first_paths[found.st_ino], size=0)
             elif entry.form == "file":
                 version = (found.st_ino, found.st_ctime_ns, found.st_size)
                 if version not in self._hashes:
@@ -113,7 +109,7 @@ class Overlay:
         form = _FORMS.get(stat.S_IFMT(found.st_mode), "special")
         names = os.listxattr(place, follow_symlinks=False)
         if {f"{self._prefix}metacopy", f"{self._prefix}redirect"} & set(names):
-            raise IndirectEntry(place)
+            raise OSError(f"{place} only points to a lower layer")
         opaque = f"{self._prefix}opaque"
         return Entry(
             form,
@@ -174,6 +170,7 @@ def _read_file(name: str, folder: int | None, size: int) -> bytes:
 
 
 def _read_id_map(pid: int, name: str) -> list[list[int]]:
+    """Read a process's uid_map or gid_map. Each range is the first id inside, that outside, and a count."""
     return [list(map(int, line.split())) for line in Path(f"/proc/{pid}/{name}").read_text().splitlines()]
 
 
