@@ -10,6 +10,7 @@ from panebench.errors import UsageError
 from panebench.models import client
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import Endpoint, split_address
+from tests.gateway.calls import streams
 from tests.scripted_model import ScriptedModel
 
 GOOGLE = "https://generativelanguage.googleapis.com"
@@ -177,3 +178,27 @@ def test_a_response_that_trickles_in_meets_the_timeout_too(model):
     model.script = lambda request: trickle
     with pytest.raises(Unreachable, match="timed out"):
         client.request(Endpoint.at(model.url), "/v1/chat/completions", {}, timeout=0.05)
+
+
+def test_a_long_call_that_is_cut_off_is_no_answer(model):
+    model.script = lambda request: streams(b"1\n", clean_end=False)
+    with pytest.raises(Unreachable):
+        client.request_lines(Endpoint.at(model.url), "/api/pull", {}, 60, lambda _line: None)
+
+
+@pytest.mark.parametrize("proxy_scheme", ["http", "https"])
+def test_a_remote_server_gets_the_netrc_login_and_only_a_plain_proxy(
+    model, monkeypatch, tmp_path, proxy_scheme
+):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password made-up")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setattr(Endpoint, "is_local", False)
+    model.script = lambda request: (200, "")
+    with ScriptedModel(model.script) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("http", proxy_scheme))
+        client.request(Endpoint(f"{model.url}/v1"), "/v1/chat/completions", {})
+    login = "Basic bWU6bWFkZS11cA=="
+    (headers,) = proxy.headers if proxy_scheme == "http" else model.headers
+    assert headers["Authorization"] == login
+    assert headers.get("Proxy-Authorization") == (login if proxy_scheme == "http" else None)

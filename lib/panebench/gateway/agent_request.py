@@ -132,6 +132,7 @@ def without_web_tools(request: Json) -> Json:
 
 
 def _has_web_type(tool: Any) -> bool:
+    """Return whether a tool's `type` is that of a provider's search, fetch or MCP tool."""
     return isinstance(tool, dict) and bool(_WEB_TOOL_TYPE.fullmatch(str(tool.get("type"))))
 
 

@@ -86,6 +86,7 @@ class Response:
         return status == 200 and (by_lines or ":stream" in request.path)
 
     def add_chunk(self, data: bytes) -> None:
+        """Store the next bytes of the body, and parse them."""
         self.chunks.append((awake_time() - self.started, data))
         if self.decoder:
             self.decoder.feed(data)

@@ -88,6 +88,7 @@ class CallLog:
         return facts
 
     def _collect_facts(self, call: CallState) -> CallFacts:
+        """Work out a call's outcome and the other facts that blame needs."""
         request, response = call.request, call.response
         error, model = response.error, request.summary.model
         outcome = _OUTCOMES.get(error.kind if error else None, Outcome.FAILED)
@@ -156,6 +157,7 @@ class CallLog:
                 self._calls[number] = dataclasses.replace(call, evidence=evidence)
 
     def add_overflow(self, number: int, sign: str) -> None:
+        """Record the sign that the server truncated the call with this number."""
         self._calls[number] = dataclasses.replace(self._calls[number], overflow=sign)
 
     def close(self) -> None:

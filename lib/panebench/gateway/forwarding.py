@@ -190,6 +190,7 @@ class Forwarder:
         return error.message
 
     async def _is_refused(self, request: Request) -> bool:
+        """Send a request again as a probe, and return whether the server refuses it."""
         error = await self._probe_error(request)
         return error is not None and error.kind is ErrorKind.REFUSAL
 

@@ -7,11 +7,15 @@ A `path` has no leading / or /v1/, except for `request` and `request_lines`. Hea
 
 import http.client
 import json
+import netrc
+import os
 import re
 import time
 import urllib.request
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.error import URLError
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -43,12 +47,10 @@ def request(server: Endpoint, path: str, payload: object = None, timeout: float 
     deadline = time.monotonic() + timeout
     with _open(server, path, payload, timeout) as response:
         body = bytearray()
-        while len(body) < _MAX_BYTES and (data := response.read1(2**16)):
+        while len(body) < _MAX_BYTES and (data := _read_more(response)):
             body += data
             if time.monotonic() > deadline:
                 raise TimeoutError
-        if response.length and len(body) < _MAX_BYTES:
-            raise ConnectionError("its response was cut off")
         return response.status, server.redact(body.decode(errors="replace"))
 
 
@@ -57,9 +59,22 @@ def request_lines(
 ) -> int:
     """Pass each line of a long response to `on_line`, and return the status. `timeout` is for each read."""
     with _open(server, path, payload, timeout) as response:
-        for line in response:
-            on_line(server.redact(line.decode(errors="replace")))
+        rest = b""
+        while data := _read_more(response):
+            *lines, rest = (rest + data).split(b"\n")
+            for line in lines:
+                on_line(server.redact(line.decode(errors="replace")))
+        if rest:
+            on_line(server.redact(rest.decode(errors="replace")))
         return response.status
+
+
+def _read_more(response: http.client.HTTPResponse) -> bytes:
+    """Return the next bytes of a body, or none at its end. Unlike `readline`, raise if it is cut off."""
+    data = response.read1(2**16)
+    if not data and response.length:
+        raise ConnectionError("its response was cut off")
+    return data
 
 
 @contextmanager
@@ -73,7 +88,14 @@ def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Itera
     headers = build_headers(server, path, {"content-type": "application/json"})
     # This opener has no handler for redirects, which would carry the key to another host.
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler({} if server.is_local else None))
+    if not server.is_local:
+        # Like aiohttp, ignore a proxy that takes only TLS, and take passwords from .netrc.
+        proxy = urllib.request.getproxies().get(urlsplit(url).scheme, "")
+        if proxy and not proxy.startswith("https:"):
+            opener.add_handler(urllib.request.ProxyHandler())
+            if not urllib.request.proxy_bypass(urlsplit(url).netloc):
+                headers |= _netrc_header("proxy-authorization", proxy)
+        headers = _netrc_header("authorization", url) | headers
     opener.add_handler(urllib.request.HTTPHandler())
     opener.add_handler(urllib.request.HTTPSHandler())
     opener.add_handler(urllib.request.UnknownHandler())
@@ -83,6 +105,16 @@ def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Itera
     except (http.client.HTTPException, OSError, ValueError) as error:
         cause = server.redact(describe_failure(error.reason if isinstance(error, URLError) else error))
         raise Unreachable(f"the model server at {server.base} does not answer: {cause}") from None
+
+
+def _netrc_header(name: str, url: str) -> dict[str, str]:
+    """Return a header with the login that the user's .netrc has for the URL's host, if it has one."""
+    with suppress(OSError, ValueError, RuntimeError, netrc.NetrcParseError):
+        logins = netrc.netrc(os.environ.get("NETRC") or str(Path.home() / ".netrc"))
+        if login := logins.authenticators(urlsplit(url).hostname or ""):
+            user, account, password = login
+            return {name: "Basic " + b64encode(f"{user or account}:{password}".encode("latin1")).decode()}
+    return {}
 
 
 def describe_failure(error: object) -> str:
@@ -149,6 +181,7 @@ def _hostname(server: Endpoint) -> str:
 
 
 def _quoted_model_name(body: bytes) -> str:
+    """Return the model that a JSON body names, quoted for a URL, or ""."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         return quote(json.loads(body)["model"], safe="")
     return ""

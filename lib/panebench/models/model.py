@@ -154,6 +154,7 @@ class ContextLengths:
         return (length or 0) != model.context
 
     def _file_for(self, model: Model) -> Path:
+        """Return the file that holds the length for this model, with these weights, on its server."""
         server = model.endpoint or ollama.find_running()
         origin = server.address if server else ollama.private_context()
         return self._folder / digest([origin, model.name, model.weights])

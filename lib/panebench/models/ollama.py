@@ -55,6 +55,7 @@ def find_running() -> Endpoint | None:
 
 
 def _with_tag(model: str) -> str:
+    """Return a model's name with its tag, which is `latest` if it has none."""
     return model if ":" in model.rpartition("/")[2] else f"{model}:latest"
 
 

@@ -89,6 +89,7 @@ def _shortest_limit(request: Json) -> Json:
 
 
 def _name_and_arguments(call: Json) -> tuple[Any, Any]:
+    """Return the name and the arguments of a call of a function or of a custom tool."""
     function = as_dict(call.get("function") or call.get("custom"))
     return function.get("name"), function.get("arguments", function.get("input"))
 

@@ -127,6 +127,7 @@ class Reply(ParsedReply):
                 self._add_candidate(candidate)
 
     def _add_candidate(self, candidate: Json) -> None:
+        """Read the text, thoughts and tool calls of one of a reply's candidates."""
         for part in (candidate.get("content") or {}).get("parts") or ():
             if part.get("thought"):
                 self.add_text(reasoning=part.get("text"))

@@ -110,6 +110,7 @@ class Reply(ParsedReply):
             self._add_block(index, block)
 
     def _add_block(self, index: object, block: Json) -> None:
+        """Read a content block, which is a tool call, text or thinking."""
         if _is_tool_call(block):
             self._open_calls[index] = self.add_call(block.get("name"), block.get("id"), block.get("input"))
         else:
