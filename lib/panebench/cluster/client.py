@@ -133,6 +133,7 @@ class WorkerPool:
         stopping.check()
 
     def _poll_scheduler(self) -> None:
+        """Keep the list of workers current until the pool is closed, or the scheduler stops answering."""
         while not self._closed.wait(_POLL_SECONDS):
             try:
                 stopping.run_in_background(self._update_members).result(worker.LEASE)

@@ -34,6 +34,7 @@ class Flag:
 
     @property
     def setting_name(self) -> str:
+        """Return its name in doit.cfg, pyproject.toml and DOIT_CONFIG."""
         return "num_process" if self.name == "process" else self.name  # doit's name for it
 
     @property
@@ -68,6 +69,8 @@ def _float_or_nan(text: str) -> float:
 
 
 def _float_parser(expected: str, is_valid: Callable[[float], bool]) -> Callable[[str], float]:
+    """Make a parser for a number, which says what was `expected` if the number is not valid."""
+
     def parse(text: str) -> float:
         if not is_valid(_float_or_nan(text)):
             raise ValueError(f"it takes {expected}")

@@ -80,6 +80,7 @@ def _list_candidates(before: Sequence[str], word: str) -> Iterable[str]:
 
 
 def _list_flag_values(flag: str, before: Sequence[str]) -> Iterable[str]:
+    """Return the values to offer after a flag that has no fixed choices."""
     match flag:
         case "tier":
             return TIERS

@@ -102,6 +102,7 @@ def _dodo_instructions(dodo: Path) -> str:
 
 
 def _has_our_commands(config: Config) -> bool:
+    """Return whether doit's configuration already hands `run` to panebench."""
     return str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
 
 
@@ -131,6 +132,7 @@ def schema(args: Args) -> int:
 
 
 def spec_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a spec file, which allows defaults and YAML's merge keys."""
     fields = Task.model_json_schema()
     del fields["required"]  # `defaults` or a merged anchor may give any of them
     inner = fields.pop("$defs")
@@ -156,6 +158,7 @@ def spec_schema() -> dict[str, Any]:
 
 
 def sides_schema() -> dict[str, Any]:
+    """Return the JSON Schema of the file that --sides names."""
     profile, fields = Profile.model_json_schema(), SideFields.model_json_schema()
     fields["properties"] |= {name: profile["properties"][name] for name in ("env", "files")} | {"<<": {}}
     side = {"anyOf": [{"$ref": "#/$defs/side"}, {"type": "null"}]}

@@ -20,6 +20,7 @@ def main(args: ListArgs, project: Project) -> int:
 
 
 def print_matrix(listing: Listing, chosen: ChosenTasks, results: PlanResults | None) -> None:
+    """Print a line for each chosen task. `results` is needed to show what would run."""
     width = max((len(spec.category) for spec in chosen.specs), default=0)
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     starts = {

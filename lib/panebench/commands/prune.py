@@ -39,7 +39,7 @@ def main(args: PruneArgs) -> int:
         baselines = own.union(*(find_baselines(other.project, other.store) for other in projects))
         old = find_old_items(store, cutoff, baselines)
         images, faults = _find_images(cutoff, uses.last_use_by_image(projects), old.kept_images)
-        _print_store(store, old, sorted(own))
+        _print_old_items(store, old, sorted(own))
         _print_images(images)
         if old.items and not has_store_lock:
             print("A run is using the store, so nothing in it is removed until that ends.")
@@ -93,7 +93,7 @@ def _remove(
     return faults
 
 
-def _print_store(store: Store, old: OldItems, baselines: Sequence[Path]) -> None:
+def _print_old_items(store: Store, old: OldItems, baselines: Sequence[Path]) -> None:
     here = Path.cwd()
     print(one_line(f"{store.root} keeps {counted(old.kept_trials, 'trial')}."))
     shown = [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in baselines]

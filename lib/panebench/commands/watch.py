@@ -146,6 +146,7 @@ def _print_picture(picture: Picture | None) -> None:
 
 
 def probe(args: ProbeArgs) -> int:
+    """Print which of a profile's patterns match a pane, once or at each change."""
     where = attachment_of(args) or Attachment()
     agents, models = args.agent or ("hack-house",), args.model or (DEFAULT_MODEL,)
     if len(agents) > 1 or len(models) > 1:

@@ -197,6 +197,7 @@ def list_dated_records(store: Store) -> list[Item]:
 
 
 def is_our_record(path: Path) -> bool:
+    """Return whether a file is a run record in a format that we can read, and that we wrote."""
     with suppress(UsageError):
         return read_record(path).format is not None
     return False
