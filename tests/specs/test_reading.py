@@ -1,6 +1,7 @@
 """Specs as people and their editors write them."""
 
 import codecs
+import re
 import resource
 import subprocess
 
@@ -227,18 +228,16 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(
 )
 
 
-@pytest.mark.parametrize(
-    ("text", "limit"),
-    [
-        (BOMB, "16 MiB"),
-        ("#" * (17 * 2**20), "16 MiB"),
-        ("[" * 100_000, "50 levels"),
-        ("- " * 100_000, "50 levels"),
-    ],
-    ids=["aliases", "size", "inline nesting", "block nesting"],
-)
-def test_input_past_a_limit_is_refused_by_name_in_little_memory(project, text, limit):
-    project.write("specs/big.yaml", text)
+@pytest.mark.rig
+def test_input_past_a_limit_is_refused_by_name_in_little_memory(project):
+    limits = {
+        "aliases": (BOMB, "16 MiB"),
+        "size": ("#" * (17 * 2**20), "16 MiB"),
+        "inline": ("[" * 100_000, "50 levels"),
+        "block": ("- " * 100_000, "50 levels"),
+    }
+    for name, (text, _) in limits.items():
+        project.write(f"specs/{name}.yaml", text)
     ran = subprocess.run(
         [BIN / "doit", "list"],
         cwd=project.folder,
@@ -246,4 +245,6 @@ def test_input_past_a_limit_is_refused_by_name_in_little_memory(project, text, l
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (512 * 2**20,) * 2),
     )
-    assert (ran.returncode, limit in ran.stderr) == (3, True)
+    assert ran.returncode == 3
+    for name, (_, limit) in limits.items():
+        assert re.search(rf"{name}\.yaml:\d+: .*{limit}", ran.stderr)

@@ -1,5 +1,6 @@
 """YAML files under the size limit that would take long to read."""
 
+import gc
 import signal
 import threading
 
@@ -33,6 +34,9 @@ def little_time(saved, monkeypatch):
     load_suite([saved(TASK)])
     load_agent(str(saved("idle: x")))
     monkeypatch.setattr(yaml_document, "MAX_CPU_SECONDS", 0.01)
+    gc.disable()  # a callback of the collector would swallow the limit's exception, until it is repeated
+    yield
+    gc.enable()
 
 
 def test_a_spec_with_too_many_values_is_refused_by_name(saved, monkeypatch):

@@ -123,10 +123,9 @@ def _check_tasks(tasks: Sequence[Task], key: str, variable: str) -> None:
     may_be_made_up = not keys.is_exported(key)  # then its checks may well expect the model to repeat it
     for task in tasks:
         if pattern.search(_spec_text(task) if may_be_made_up else str([task.prompts, task.vary])):
-            whose = (
-                f"the {variable} of a .env file, profile or side" if may_be_made_up else f"your {variable}"
-            )
-            advice = _IF_MADE_UP if may_be_made_up else "If it is made up, unset that variable."
+            whose, advice = f"your {variable}", "If it is made up, unset that variable."
+            if may_be_made_up:
+                whose, advice = f"the {variable} of a .env file, profile or side", _IF_MADE_UP
             raise UsageError(
                 f"task {task.id} holds {whose}. The model would get {keys.MASK} in its place, so the grade "
                 f"would be wrong. Take it out of the task. {advice}"

@@ -1,9 +1,9 @@
 """What the user asked for, once flags and configuration are read, and the filters that select tasks."""
 
+import fnmatch
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from panebench.decide.settings import DecideSettings
@@ -49,9 +49,7 @@ class Selection:
         """Return the known values that match a pattern. Raise for a pattern that matches none."""
         wanted: set[str] = set()
         for pattern in patterns:
-            found = (
-                {pattern} if pattern in known else {value for value in known if fnmatchcase(value, pattern)}
-            )
+            found = {pattern} if pattern in known else set(fnmatch.filter(known, pattern))
             if not found:
                 listed = f" There are: {', '.join(sorted(known)) or 'none'}." if len(known) <= 20 else ""
                 hint = self._suggest(pattern, tasks) or did_you_mean(pattern, known) or listed

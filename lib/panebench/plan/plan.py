@@ -45,7 +45,7 @@ class Plan:
 
     def with_agents(self, agents: Mapping[str, Agent]) -> "Plan":
         """Return the plan with these agents, given by side, in place of the planned ones. No key changes."""
-        sides = {side.name: side.with_agent(agents.get(side.name, side.agent)) for side in self.request.sides}
+        sides = {one.name: replace(one, agent=agents.get(one.name, one.agent)) for one in self.request.sides}
         trials = tuple(replace(trial, side=sides[trial.side.name]) for trial in self.trials)
         return replace(self, request=replace(self.request, sides=tuple(sides.values())), trials=trials)
 

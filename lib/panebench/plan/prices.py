@@ -64,9 +64,8 @@ def cost_at(price: Price, tokens: Tokens) -> float:
 
 def with_costs(row: Row, whole: float | None, paid: float | None) -> Row:
     """Return the row with the cost of all its calls, and with that of the calls that it did not borrow."""
-    usage, borrowed = row.usage, row.borrowed
+    usage = row.usage and row.usage.model_copy(update={"cost": whole})
+    borrowed = row.borrowed
     if borrowed:
         borrowed = borrowed.model_copy(update={"paid": borrowed.paid.model_copy(update={"cost": paid})})
-    return row.model_copy(
-        update={"usage": usage and usage.model_copy(update={"cost": whole}), "borrowed": borrowed}
-    )
+    return row.model_copy(update={"usage": usage, "borrowed": borrowed})

@@ -4,7 +4,6 @@ Sides come from the flags, or from the file of --sides. There, a side's own fiel
 defaults, and those over the flags.
 """
 
-import dataclasses
 import json
 import math
 import os
@@ -49,11 +48,8 @@ class Side:
         """When the side's file or its agent last changed."""
         return max(self.edited, self.agent.last_edit)
 
-    def with_agent(self, agent: Agent) -> "Side":
-        return dataclasses.replace(self, agent=agent)
-
     def with_model(self, model: Model) -> "Side":
-        return dataclasses.replace(self, model=model)
+        return replace(self, model=model)
 
     def can_borrow_from(self, lender: "Side") -> bool:
         """Return whether this side may take the lender's replies: each reply is as likely on both."""
@@ -181,13 +177,9 @@ def read_sides(path: Path, default_model: str, options: Options, load: LoadAgent
         except UsageError as error:
             document.add_problem(nodes[name].key_start or 0, f"side {name}: {error}")
     document.raise_problems()
-    return sides if _count_servers(sides) <= 1 else [_without_default_key(side) for side in sides]
-
-
-def _count_servers(sides: Sequence[Side]) -> int:
-    """Count the hosts and ports that the sides ask. The local Ollama is one too."""
     endpoints = [side.model.endpoint for side in sides if not side.model.is_oracle]
-    return len({endpoint and urlsplit(endpoint.base).netloc for endpoint in endpoints})
+    servers = {endpoint and urlsplit(endpoint.base).netloc for endpoint in endpoints}  # None: Ollama
+    return sides if len(servers) <= 1 else [_without_default_key(side) for side in sides]
 
 
 def _without_default_key(side: Side) -> Side:

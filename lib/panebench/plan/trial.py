@@ -3,8 +3,7 @@
 The trial's key hashes all that can change its outcome. Its attempt's key leaves out the last checks.
 """
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from panebench.agents.agent import Agent
@@ -96,18 +95,16 @@ class Trial:
 
     def with_repeat(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
         """Return the same trial as another repeat, which has another key."""
-        parts = dataclasses.replace(self.parts, repeat=str(repeat), seed=str(seed or ""))
-        return dataclasses.replace(self, repeat=repeat, parts=parts, pair=pair)
+        parts = replace(self.parts, repeat=str(repeat), seed=str(seed or ""))
+        return replace(self, repeat=repeat, parts=parts, pair=pair)
 
     def with_loan(self, loan: Loan) -> "Trial":
         """Return the trial with borrowed replies. Its key names the lender, so it is reused only as such."""
         lender, replay = ("", loan.lender) if loan.is_replay else (loan.lender, "")
-        return dataclasses.replace(
-            self, parts=dataclasses.replace(self.parts, lender=lender, replay=replay), loan=loan
-        )
+        return replace(self, parts=replace(self.parts, lender=lender, replay=replay), loan=loan)
 
     def with_agent(self, agent: Agent) -> "Trial":
-        return dataclasses.replace(self, side=self.side.with_agent(agent))
+        return replace(self, side=replace(self.side, agent=agent))
 
     @cached_property
     def key(self) -> str | None:

@@ -7,7 +7,7 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -56,7 +56,9 @@ SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor 
 
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema({"type": ["number", "string"]})]
 Text = Annotated[str, AfterValidator(reject_nul), WithJsonSchema(SCALAR)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+_Item = TypeVar("_Item")
+_OneOrMany = Annotated[tuple[_Item, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+Texts = _OneOrMany[Text]
 
 
 _MAX_PATH_LENGTH = 4096
@@ -113,24 +115,14 @@ def _check_image_name(reference: str) -> str:
     return reference
 
 
-def _lower_if_text(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
 Image = Annotated[str, AfterValidator(_check_image_name)]
 Workdir = Annotated[str, AfterValidator(_check_workdir)]
 Label = Annotated[str, AfterValidator(_check_label), WithJsonSchema(SCALAR)]
-Paths = Annotated[
-    tuple[Annotated[str, AfterValidator(inner_path)], ...], BeforeValidator(as_list), one_or_many(SCALAR)
-]
-AnyPaths = Annotated[
-    tuple[Annotated[str, AfterValidator(_inner_or_absolute_path)], ...],
-    BeforeValidator(as_list),
-    one_or_many(SCALAR),
-]
 Name = Annotated[str, AfterValidator(_check_name), WithJsonSchema(SCALAR)]
-Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(_lower_if_text)]
-Labels = Annotated[tuple[Label, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(lambda tier: str(tier).lower())]
+Labels = _OneOrMany[Label]
+Paths = _OneOrMany[Annotated[str, AfterValidator(inner_path)]]
+AnyPaths = _OneOrMany[Annotated[str, AfterValidator(_inner_or_absolute_path)]]
 
 
 # Stored trials rely on these words and their order: a change needs a new GRADING in plan/trial.py.

@@ -142,11 +142,10 @@ def find_clashes(files: Overlay) -> Iterator[str]:
     if len(files) < 2:
         return
     kinds: dict[str, FileKind] = {}
+    copies = copied_sources(files.items())
+    entries = [(path, [(one.name, one.kind) for one in source.members]) for path, source in copies]
     texts = sorted(posixpath.normpath(path) for path, each in files.items() if isinstance(each, str))
-    layers = [
-        (path, [(m.name, m.kind) for m in source.members]) for path, source in copied_sources(files.items())
-    ]
-    for top, members in (*layers, *((path, [("", FileKind.FILE)]) for path in texts)):
+    for top, members in entries + [(path, [("", FileKind.FILE)]) for path in texts]:
         wanted = [(parent, FileKind.FOLDER) for parent in parent_paths(top)]
         wanted += [(f"{top}/{name}".removeprefix("./") if name else top, kind) for name, kind in members]
         for path, kind in wanted:

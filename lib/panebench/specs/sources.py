@@ -55,7 +55,7 @@ class Member(NamedTuple):
         return data
 
     def _stale_error(self, cause: str) -> TaskError:
-        return TaskError(f"{_format_path(self.origin)} {cause}. Run again to use it as it is now.")
+        return TaskError(f"{_relative(self.origin)} {cause}. Run again to use it as it is now.")
 
 
 @dataclass(frozen=True)
@@ -117,10 +117,10 @@ def read_source(path: Path) -> Source:
                 members.append(Member(name, FileKind.LINK, os.readlink(origin)))
             else:
                 raise ValueError(
-                    f"{_format_path(origin)} is a pipe, socket, device or circle of links. Remove it"
+                    f"{_relative(origin)} is a pipe, socket, device or circle of links. Remove it"
                 )
     except OSError as error:
-        raise ValueError(f"{_format_path(error.filename or path)} cannot be read: {error.strerror}") from None
+        raise ValueError(f"{_relative(error.filename or path)} cannot be read: {error.strerror}") from None
     if not path.is_relative_to(ownership.runtime_folder()):  # a revision's checkout is read only once
         digests.save(cache, stamps)
     return Source(digest([member[:3] for member in members]), path, tuple(members))
@@ -140,13 +140,12 @@ def _list_within_limits(top: Path) -> list[tuple[str, str, os.stat_result]]:
         size += info.st_size if stat.S_ISREG(info.st_mode) else 0
         if size > _MAX_BYTES or len(found) > _MAX_MEMBERS:
             limit = f"{_MAX_BYTES >> 20} MiB" if size > _MAX_BYTES else f"{_MAX_MEMBERS:,} files and folders"
-            raise ValueError(
-                f"{_format_path(top)} is over the limit of {limit}. Put large files in the image"
-            )
+            raise ValueError(f"{_relative(top)} is over the limit of {limit}. Put large files in the image")
         if stat.S_ISDIR(info.st_mode):
             waiting += [os.path.join(name, child) for child in sorted(os.listdir(path), reverse=True)]
     return found
 
 
-def _format_path(path: str | Path) -> str:
+def _relative(path: str | Path) -> str:
+    """Return the path from the current folder, as one line for a message."""
     return one_line(os.path.relpath(path))

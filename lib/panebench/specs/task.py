@@ -20,23 +20,8 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticKnownError
 
-from panebench.specs.fields import (
-    AnyPaths,
-    Image,
-    Label,
-    Labels,
-    Name,
-    Paths,
-    Seconds,
-    Strict,
-    Text,
-    Texts,
-    Tier,
-    Vary,
-    Workdir,
-    draw,
-    fill,
-)
+from panebench.specs import fields
+from panebench.specs.fields import AnyPaths, Seconds, Strict, Text, Texts, Vary, draw, fill
 from panebench.specs.files import TaskFiles, unwiped_paths
 from panebench.specs.harbor.files import BuildContext
 from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
@@ -64,12 +49,12 @@ class TaskImage:
 
 
 class Task(Strict):
-    id: Name = Field(description="Unique in the suite.")
-    category: Label = Field("", description="Default: the file's category.")
-    tier: Tier = "medium"
-    tags: Labels = ()
+    id: fields.Name = Field(description="Unique in the suite.")
+    category: fields.Label = Field("", description="Default: the file's category.")
+    tier: fields.Tier = "medium"
+    tags: fields.Labels = ()
     vary: Vary = Field({}, description="Fresh values per trial: {{name}} in the prompt, $name in snippets.")
-    wipe: Paths = Field((), description="Paths under the working directory, removed before the trial.")
+    wipe: fields.Paths = Field((), description="Paths under the working directory, removed before the trial.")
     install: Annotated[Text, AfterValidator(lambda text: text.rstrip("\n"))] = Field(
         "", description="A snippet that derives the task's image, once."
     )
@@ -96,8 +81,8 @@ class Task(Strict):
     incidental: AnyPaths = Field((), description="Paths that the solution writes and verify need not check.")
     timeout: Seconds = 300.0
     verify_timeout: Seconds = 30.0
-    workdir: Workdir = "/root"
-    image: Image | None = None
+    workdir: fields.Workdir = "/root"
+    image: fields.Image | None = None
 
     @field_validator("steps")
     @classmethod
@@ -139,13 +124,11 @@ class Task(Strict):
         lists: dict[tuple[str | int, ...], Verify] = {("verify",): self.verify}
         lists |= {("steps", number, "verify"): step.verify for number, step in enumerate(self.steps)}
         for place, items in lists.items():
-            for number, item in enumerate(items):
-                if isinstance(item, Check):
-                    for problem in item.find_problems(self.vary, uses_approval=self.uses_approval):
-                        cause = {"error": ValueError(problem)}
-                        yield InitErrorDetails(
-                            type="value_error", loc=(*place, number), input=item, ctx=cause
-                        )
+            checks = {(*place, number): item for number, item in enumerate(items) if isinstance(item, Check)}
+            for location, check in checks.items():
+                for problem in check.find_problems(self.vary, uses_approval=self.uses_approval):
+                    cause = {"error": ValueError(problem)}
+                    yield InitErrorDetails(type="value_error", loc=location, input=check, ctx=cause)
 
     def values(self, repeat: int) -> dict[str, str]:
         """Return the value that each name under `vary` has in that repeat."""
@@ -243,11 +226,10 @@ class Task(Strict):
     @property
     def missing_solution_reason(self) -> str | None:
         """Why the oracle and the audit cannot solve the task, if they cannot."""
-        if self.first_unsolved_step is None:
+        number = self.first_unsolved_step
+        if number is None:
             return None
-        return (
-            f"its step {self.first_unsolved_step + 1} has no solution" if self.steps else "it has no solution"
-        )
+        return f"its step {number + 1} has no solution" if self.steps else "it has no solution"
 
     @property
     def no_regrade_reason(self) -> str | None:
@@ -342,18 +324,18 @@ class _TaskWithoutImage(Task):
         return self.image_fault
 
 
-def _normalize_for_hash(fields: dict[str, Any]) -> dict[str, Any]:
+def _normalize_for_hash(data: dict[str, Any]) -> dict[str, Any]:
     """Drop the unhashed fields of steps, and the newline at the end of each snippet, which YAML's | adds."""
-    for name in fields.keys() & {"offline", "requires", "setup", "interrupt", "run"}:
-        fields[name] = fields[name].rstrip("\n")
-    if "verify" in fields:
-        fields["verify"] = [
+    for name in data.keys() & {"offline", "requires", "setup", "interrupt", "run"}:
+        data[name] = data[name].rstrip("\n")
+    if "verify" in data:
+        data["verify"] = [
             item.rstrip("\n") if isinstance(item, str) else _normalize_for_hash(item)
-            for item in fields["verify"]
+            for item in data["verify"]
         ]
-    if "steps" in fields:
-        fields["steps"] = [
+    if "steps" in data:
+        data["steps"] = [
             _normalize_for_hash({name: value for name, value in step.items() if name not in _UNHASHED_FIELDS})
-            for step in fields["steps"]
+            for step in data["steps"]
         ]
-    return fields
+    return data

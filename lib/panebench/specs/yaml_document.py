@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +28,6 @@ _MAX_OTHER_VALUES = 10_000  # in a profile or a sides file, one value can be a f
 MAX_CPU_SECONDS = 8
 MAX_PROBLEMS = 200
 _MAX_TAG_DIRECTIVES = 100  # the C parser compares each with all before it, and no signal can stop it
-_BLOCK = 4096
 _TOO_LARGE = "over the limit of 16 MiB a file, with aliases expanded. Split the file."
 _TOO_DEEP = f"over the limit of {_MAX_DEPTH} levels of nesting."
 _NO_BREAK_SPACE = "a no-break space (U+00A0) is no space to YAML. Type it again as a plain space."
@@ -86,15 +83,8 @@ class Document:
             cause = f"over the limit of {MAX_CPU_SECONDS} s of CPU time to read a file."
             raise self.fatal_error(0, f"{cause} Split the file, or shorten its longest values.") from None
 
-    @cached_property
-    def _first_lines(self) -> list[int]:
-        """The line on which each block of the source starts, so that `line` need not count from the top."""
-        starts = range(0, len(self.source), _BLOCK)
-        return list(accumulate((self.source.count("\n", at, at + _BLOCK) for at in starts), initial=1))
-
     def line(self, offset: int) -> int:
-        block = offset // _BLOCK
-        return self._first_lines[block] + self.source.count("\n", block * _BLOCK, offset)
+        return self.source.count("\n", 0, offset) + 1
 
     def location(self, offset: int) -> str:
         """Return FILE:LINE for an offset into the source."""
@@ -165,7 +155,8 @@ def _explain_syntax_error(document: Document, error: Exception) -> UsageError:
     offset = min(mark.index, len(document.source) - 1) if mark else 0
     if context and re.search("end of stream|expected ':'", problem):
         offset = context.index
-    text = document.source[document.source.rfind("\n", 0, offset) + 1 :].partition("\n")[0]
+    line_start = document.source.rfind("\n", 0, offset) + 1
+    text = document.source[line_start:].partition("\n")[0]
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in problem:
         cause = "a tab cannot indent or separate in YAML. Use spaces."
     elif odd := re.search(r"^[ -]*(?:\w+:)?\xa0", document.source[: offset + len(text)], re.MULTILINE):
@@ -174,19 +165,13 @@ def _explain_syntax_error(document: Document, error: Exception) -> UsageError:
         cause = "a Markdown code fence is not YAML. Remove the opening and the closing one."
     elif "mapping values are not allowed" in problem:
         cause = f'YAML reads ": " as the start of a field. Check the indentation. {QUOTE_IT}'
-    elif re.search("<block end>|expected '-' indicator", problem) and _is_first_on_line(
-        document.source, offset
-    ):
+    elif re.search("<block end>|expected '-' indicator", problem) and not text[: offset - line_start].strip():
         cause = "this line, or the one before it, is indented wrongly. A task's fields line up with its id."
     elif "escape" in problem:
         cause = f"a backslash in double quotes starts an escape ({problem}). {QUOTE_IT}"
     else:
         cause = f"not valid YAML: {problem}. Check the indentation and quotes. {QUOTE_IT}"
     return document.fatal_error(offset, cause)
-
-
-def _is_first_on_line(source: str, offset: int) -> bool:
-    return not source[source.rfind("\n", 0, offset) + 1 : offset].strip()
 
 
 @dataclass(slots=True)

@@ -180,6 +180,7 @@ class Config(Value):
         return self.steps or (StepConfig.model_construct(name=""),)
 
     def agent_user(self, step: StepConfig) -> str:
+        """Return the user that the agent runs as in that step. Empty means the image's."""
         return step.agent.user or self.agent.user
 
     def verifier_environment(self, step: StepConfig) -> Environment | None:
@@ -278,10 +279,8 @@ def resolve_env(table: Mapping[str, str]) -> ResolvedEnv:
 def _explain_unset(unset: list[str]) -> str:
     """Say what to do about the host's variables that a task needs and did not get."""
     if refused := [name for name in unset if name not in _allowed]:
-        return (
-            f"task.toml asks for your {' and '.join(refused)}. "
-            f"If you trust the task with that, give --pass-env {','.join(refused)}."
-        )
+        advice = f"If you trust the task with that, give --pass-env {','.join(refused)}."
+        return f"task.toml asks for your {' and '.join(refused)}. {advice}"
     if unset:
         return f"task.toml takes {' and '.join(unset)} from the host, where it is not set. Export it."
     return ""

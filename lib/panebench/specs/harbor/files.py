@@ -137,9 +137,7 @@ class FileTree(_LazyFolder):
         members: dict[str, Member] = {}
         for folder in self._folders:
             size, above = 0, folder
-            while len(above) > len(
-                self._task_folder
-            ):  # the folders between the task's and this one may be links too
+            while len(above) > len(self._task_folder):  # a folder on the way here may be a link too
                 if os.path.islink(above):
                     self._check_link(above, ())
                 above = os.path.dirname(above)
@@ -150,9 +148,8 @@ class FileTree(_LazyFolder):
                     cause = "it is over the limit of 512 MiB. Put large files in the image."
                     raise UsageError(f"{folder}: {cause}")
                 members[name] = self._read_member(name, path, status)
-        return _Contents(
-            digest([(name, one.mode, one.hash or False) for name, one in members.items()]), members
-        )
+        listing = [(name, one.mode, one.hash or False) for name, one in members.items()]
+        return _Contents(digest(listing), members)
 
     def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         """Yield the name in the tree and the path on disk of all that is under a folder."""

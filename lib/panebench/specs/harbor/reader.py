@@ -3,7 +3,8 @@
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile
 from os.path import exists, isdir, isfile
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,7 @@ _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _AGENT_TIMEOUT: float = Task.model_fields["timeout"].default
 _VERIFIER_TIMEOUT = 600.0
 _MAX_TEXT_BYTES = 2**20
-_COMPOSE = "docker-compose.yaml"
-_TRAJECTORY = "trajectory.json"
+_MISSING = "no such file. A Harbor task needs it."
 _DEFAULT_ARTIFACTS = "/logs/artifacts"
 _TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 
@@ -45,9 +45,8 @@ def read_task(folder: Path, memory: MemoryBudget | None = None) -> HarborTask:
     try:
         config = parse_config(_read_text(file), file)
         labels = _read_labels(config) | {"net": _has_network(config)}
-        return HarborTask(
-            id=name, **labels, **_TaskReader(place, config, memory or MemoryBudget()).read_fields()
-        )
+        fields = _TaskReader(place, config, memory or MemoryBudget()).read_fields()
+        return HarborTask(id=name, **labels, **fields)
     except ValidationError as error:
         cause = format_validation_error(error, place)
     except OSError as error:
@@ -55,10 +54,8 @@ def read_task(folder: Path, memory: MemoryBudget | None = None) -> HarborTask:
     except UsageError as error:
         cause = str(error)
     cause = cause.encode(errors="replace").decode()
-    prompt = f"(broken) {one_line(cause, 2000)}"
-    return HarborTask.model_validate(
-        {"id": _make_valid_id(name), "prompt": prompt, "verify": _TEST, "error": cause} | labels
-    )
+    fields = {"prompt": f"(broken) {one_line(cause, 2000)}", "verify": _TEST, "error": cause}
+    return HarborTask(id=_make_valid_id(name), **labels, **fields)
 
 
 def _make_valid_id(name: str) -> str:
@@ -69,7 +66,7 @@ def _make_valid_id(name: str) -> str:
 
 def _read_text(path: str) -> str:
     if not isfile(path):
-        raise UsageError(f"{path}: no such file. A Harbor task needs it.")
+        raise UsageError(f"{path}: {_MISSING}")
     if os.path.getsize(path) > _MAX_TEXT_BYTES:
         raise UsageError(f"{path}: it is over the limit of 1 MiB. Put large content under environment/.")
     try:
@@ -77,15 +74,6 @@ def _read_text(path: str) -> str:
             return file.read().removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise UsageError(f"{path}: this is not UTF-8 text. Save it as that.") from None
-
-
-def _without_canary(instruction: str) -> str:
-    """Drop the leading comments that mark an instruction as benchmark data."""
-    lines = instruction.split("\n")
-    start = next((n for n, line in enumerate(lines) if not _CANARY.fullmatch(line.strip())), len(lines))
-    while start < len(lines) and not lines[start].strip():
-        start += 1
-    return "\n".join(lines[start:])
 
 
 def _read_labels(config: Config) -> dict[str, Any]:
@@ -108,8 +96,13 @@ def _has_network(config: Config) -> bool:
     return {config.environment.network, *map(config.verifier_network, config.all_steps)} != {"no-network"}
 
 
-def _read_prompt(path: str) -> str:
-    if not (prompt := _without_canary(_read_text(path))):
+def _read_prompt(folder: str) -> str:
+    """Return a folder's instruction.md, less the leading comments that mark it as benchmark data."""
+    path = f"{folder}/instruction.md"
+    lines = _read_text(path).split("\n")
+    after_canary = dropwhile(lambda line: _CANARY.fullmatch(line.strip()), lines)
+    prompt = "\n".join(dropwhile(lambda line: not line.strip(), after_canary))
+    if not prompt:
         raise UsageError(f"{path}: it is empty. Write what the agent is to do.")
     return prompt
 
@@ -125,17 +118,13 @@ class _TaskReader:
     def read_fields(self) -> dict[str, Any]:
         """Return the fields of the `HarborTask`, but for its id, its labels and `net`."""
         config, own = self.config, self.config.environment
-        if unsupported := self._unsupported_features():
-            prompt = (
-                "(a task in several steps)" if config.steps else _read_prompt(f"{self.folder}/instruction.md")
-            )
+        if unsupported := config.unsupported_features() + self._unsupported_files():
+            prompt = "(a task in several steps)" if config.steps else _read_prompt(self.folder)
             return {"prompt": prompt, "verify": _TEST, "unsupported": unsupported}
-        container = self._container_config(own, own.network)
+        container = self._read_container(own, own.network)
         steps = [self._read_step(step) for step in config.all_steps]
         turns = [self._prompt_fields(*pair) for pair in zip(config.all_steps, steps, strict=True)]
-        fields = (
-            {"steps": turns, "timeout": max(one["timeout"] for one in turns)} if config.steps else turns[0]
-        )
+        fields = {"steps": turns, "timeout": max(t["timeout"] for t in turns)} if config.steps else turns[0]
         if own.workdir:
             fields["workdir"] = own.workdir
         return fields | {
@@ -149,40 +138,35 @@ class _TaskReader:
             "solution_env": resolve_env(config.solution.env),
         }
 
-    def _unsupported_features(self) -> list[str]:
-        """Name the features that panebench lacks, and that the task uses in its task.toml or by its files."""
-        config = self.config
-        separate = [step for step in config.all_steps if config.verifier_environment(step)]
-        folders = [
-            f"{self.folder}/environment",
-            *(f for step in separate for f in self._existing_folders(step, "tests")),
-        ]
-        files = {
-            "a Compose file": [f"{folder}/{_COMPOSE}" for folder in folders],
-            # Harbor loads it as the conversation so far, which the instruction then continues.
-            f"a {_TRAJECTORY}": [
-                f"{own}/{_TRAJECTORY}" for own in (self.folder, *map(self._step_folder, config.steps))
-            ],
-        }
-        return config.unsupported_features() + [
-            name for name, paths in files.items() if any(map(exists, paths))
-        ]
+    def _unsupported_files(self) -> list[str]:
+        """Name the task's files that ask for a feature which panebench lacks."""
+        images = [f"{self.folder}/environment"]
+        for step in filter(self.config.verifier_environment, self.config.all_steps):
+            images += self._subfolders(step, "tests")
+        found = []
+        if any(exists(f"{folder}/docker-compose.yaml") for folder in images):
+            found.append("a Compose file")
+        # Harbor loads it as the conversation so far, which the instruction then continues.
+        folders = [self.folder, *map(self._step_folder, self.config.steps)]
+        if any(exists(f"{folder}/trajectory.json") for folder in folders):
+            found.append("a trajectory.json")
+        return found
 
     def _step_folder(self, step: StepConfig) -> str:
         return f"{self.folder}/steps/{step.name}" if step.name else self.folder
 
-    def _existing_folders(self, step: StepConfig, name: str) -> list[str]:
+    def _subfolders(self, step: StepConfig, name: str) -> list[str]:
         """Return the task's subfolder of that name and then the step's, as far as they exist."""
-        paths = [f"{self.folder}/{name}", *([f"{self._step_folder(step)}/{name}"] if step.name else [])]
+        paths = dict.fromkeys((f"{self.folder}/{name}", f"{self._step_folder(step)}/{name}"))
         return [path for path in paths if isdir(path)]
 
-    def _tree(self, folders: list[str], script: str = "") -> FileTree:
+    def _file_tree(self, folders: list[str], script: str = "") -> FileTree:
         return FileTree(folders, self.folder, self.memory, script)
 
     def _prompt_fields(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
         """Return the fields that a Harbor step shares with a step of a YAML spec."""
         return {
-            "prompt": _read_prompt(f"{self._step_folder(step)}/instruction.md"),
+            "prompt": _read_prompt(self._step_folder(step)),
             "verify": _TEST,
             "timeout": step.agent.timeout_sec or self.config.agent.timeout_sec or _AGENT_TIMEOUT,
             "solution": _SOLVE if read.solution else "",
@@ -190,30 +174,26 @@ class _TaskReader:
 
     def _read_step(self, step: StepConfig) -> HarborStep:
         """Return a step's verifier, solution, input files, healthcheck and lowest rewards."""
-        solutions = [
-            path for path in self._existing_folders(step, "solution")[-1:] if isfile(f"{path}/solve.sh")
-        ]
-        has_inputs = step.name and isdir(f"{self._step_folder(step)}/workdir")
-        minimum = step.min_reward
+        solution = [path for path in self._subfolders(step, "solution")[-1:] if isfile(f"{path}/solve.sh")]
+        inputs, minimum = f"{self._step_folder(step)}/workdir", step.min_reward
         return HarborStep(
             self._read_verifier(step),
-            self._tree(solutions, "solve.sh") if solutions else None,
-            self._tree([f"{self._step_folder(step)}/workdir"]) if has_inputs else None,
+            self._file_tree(solution, "solve.sh") if solution else None,
+            self._file_tree([inputs]) if step.name and isdir(inputs) else None,
             step.healthcheck,
-            {} if minimum is None else minimum if isinstance(minimum, dict) else {"reward": minimum},
+            {"reward": minimum} if isinstance(minimum, float) else minimum or {},
         )
 
     def _read_verifier(self, step: StepConfig) -> VerifierConfig:
         """Return how a step's tests are run. What the step does not set is the task's."""
         config = self.config
-        environment = config.verifier_environment(step)
-        image = self._verifier_image_fields(step) if environment else {}
-        separate = (
-            self._container_config(environment, config.verifier_network(step), image) if environment else None
-        )
+        separate = own_image = None
+        if environment := config.verifier_environment(step):
+            own_image = self._find_verifier_image(step)
+            separate = self._read_container(environment, config.verifier_network(step), own_image)
         hooks = (*config.verifier.collect, *step.verifier.collect)
         return VerifierConfig(
-            None if image else self._read_tests(step),
+            None if own_image else self._read_tests(step),
             resolve_env(config.verifier.env | step.verifier.env),
             step.verifier.user or config.verifier.user,
             # Under Harbor a step does not inherit this one.
@@ -225,12 +205,10 @@ class _TaskReader:
 
     def _read_tests(self, step: StepConfig) -> FileTree:
         """Return the task's tests/ with the step's laid over it. Raise if neither has a test.sh."""
-        folders = self._existing_folders(step, "tests")
+        folders = self._subfolders(step, "tests")
         if not any(isfile(f"{folder}/test.sh") for folder in folders):
-            raise UsageError(
-                f"{self._step_folder(step)}/tests/test.sh: no such file. A Harbor task needs it."
-            )
-        return self._tree(folders, "test.sh")
+            raise UsageError(f"{self._step_folder(step)}/tests/test.sh: {_MISSING}")
+        return self._file_tree(folders, "test.sh")
 
     def _list_artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
         """Return what a step's separate verifier gets from the agent's container."""
@@ -241,37 +219,36 @@ class _TaskReader:
         is_listed = any(one.source.rstrip("/") == _DEFAULT_ARTIFACTS for one in ours)
         return tuple(ours if is_listed else [Artifact(source=_DEFAULT_ARTIFACTS), *ours])
 
-    def _verifier_image_fields(self, step: StepConfig) -> dict[str, Any]:
+    def _find_verifier_image(self, step: StepConfig) -> ContainerConfig | None:
         """Return a separate verifier's own image, if any: the step's first, and a name before a build."""
         of_step = [(step.verifier, self._step_folder(step))] if step.name else []
         for verifier, folder in [*of_step, (self.config.verifier, self.folder)]:
             if verifier.environment and verifier.environment.docker_image:
-                return {"image": verifier.environment.docker_image}
+                return ContainerConfig(verifier.environment.docker_image)
             if isfile(f"{folder}/tests/Dockerfile"):
-                return {"image": "tests/Dockerfile", "context": BuildContext(f"{folder}/tests")}
-        return {}
+                return ContainerConfig("tests/Dockerfile", BuildContext(f"{folder}/tests"))
+        return None
 
-    def _agent_image_fields(self) -> dict[str, Any]:
+    def _find_agent_image(self) -> ContainerConfig:
         """Return the agent's image by its name, with any input files, or else by its Dockerfile's folder."""
-        folder, reference = f"{self.folder}/environment", self.config.environment.docker_image
+        folder = f"{self.folder}/environment"
         has_dockerfile = isfile(f"{folder}/Dockerfile")
-        if reference:
+        if name := self.config.environment.docker_image:
             has_inputs = not has_dockerfile and isdir(folder)
-            return {"image": reference, "inputs": self._tree([folder]) if has_inputs else None}
-        if not has_dockerfile:
-            raise UsageError(
-                f"{self.folder}: it has no image. Add environment/Dockerfile, or set docker_image."
-            )
-        return {"image": "environment/Dockerfile", "context": BuildContext(folder)}
+            return ContainerConfig(name, inputs=self._file_tree([folder]) if has_inputs else None)
+        if has_dockerfile:
+            return ContainerConfig("environment/Dockerfile", BuildContext(folder))
+        raise UsageError(f"{self.folder}: it has no image. Add environment/Dockerfile, or set docker_image.")
 
-    def _container_config(
-        self, environment: Environment, network: str, image: dict[str, Any] | None = None
+    def _read_container(
+        self, environment: Environment, network: str, image: ContainerConfig | None = None
     ) -> ContainerConfig:
         """Return the container that an [environment] table describes. Without `image`, it has the agent's."""
-        if (workdir := environment.workdir) and not (workdir.startswith("/") and workdir.isprintable()):
+        workdir = environment.workdir
+        if workdir and not (workdir.startswith("/") and workdir.isprintable()):
             raise UsageError(f"{self.folder}/task.toml: workdir: it must be an absolute path.")
-        return ContainerConfig(
-            **(image or self._agent_image_fields()),
+        return replace(
+            image or self._find_agent_image(),
             workdir=workdir and posixpath.normpath(workdir),
             net=network != "no-network",
             cpus=environment.cpus,

@@ -41,6 +41,7 @@ class ContainerConfig:
         return TaskImage(self.image, context=self.context, uses_docker_names=True, fails_alone=True)
 
     def data_to_hash(self) -> list[object]:
+        """Return its settings as JSON data, for the task's hash."""
         folders = [folder and folder.digest for folder in (self.context, self.inputs)]
         return [
             self.image,
@@ -149,9 +150,10 @@ class HarborTask(Task):
         envs = (*self._trial_envs, self.solution_env)
         return {name: value for env in envs for name, value in env.from_host.items()}
 
-    # What follows overrides `Task`, which says what each is for.
+    # What follows overrides `Task`.
 
     def skip_reason(self, *, attached: bool = False) -> str | None:
+        """Return why the task is SKIP: it uses a feature that we lack, or the run is in attach mode."""
         unsupported = list(self.unsupported)
         names = (path.rpartition("/")[2] for tree in self._tests_and_solutions for path in tree.members)
         if ".harborignore" in names:
@@ -179,12 +181,14 @@ class HarborTask(Task):
 
     @property
     def no_regrade_reason(self) -> str | None:
+        """Why no attempt at the task can be graded again from its files, as far as the spec tells."""
         if self.downloads and not self.needs_network:
             return "its test.sh downloads"
         return super().no_regrade_reason
 
     @property
     def secrets(self) -> tuple[str, ...]:
+        """The values that it takes from the host, and that must reach no record."""
         # Anything shorter, such as 1 or yes, is no secret, and is found in any text.
         return tuple(value for value in self.host_variables.values() if len(value) >= 4)
 
@@ -227,6 +231,7 @@ class HarborTask(Task):
         return [verifier.separate.task_image for verifier in self.verifiers if verifier.separate]
 
     def with_verifier_image_ids(self, ids: Sequence[str | None]) -> Self:
+        """Return a copy in which each separate verifier knows the id of its image."""
         remaining = iter(ids)
         return self._with_verifiers(
             [replace(one, image_id=next(remaining)) if one.separate else one for one in self.verifiers]
@@ -269,4 +274,5 @@ class HarborTask(Task):
         return digest([*files, *self.solution_env.data_to_hash()])
 
     def without_last_checks(self) -> Self:
+        """Return a copy that lacks the last step's tests. Its hash is a part of an attempt's key."""
         return self._with_verifiers([*self.verifiers[:-1], VerifierConfig()])

@@ -9,7 +9,6 @@ import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -17,7 +16,6 @@ from panebench.errors import TaskError
 from panebench.sandbox import images, transfer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.sandbox.transfer import unpack
 from panebench.script import Script
 from panebench.specs.harbor.config import Artifact
 from panebench.specs.harbor.files import FileTree
@@ -25,6 +23,11 @@ from panebench.specs.harbor.task import ContainerConfig
 
 ROOT = "0"
 _PREPARE = Script(__file__, "folders.sh", "prepare.sh")
+_FIND = Script(__file__, "find_artifacts.sh")
+_MAKE_ROOM = Script(__file__, "folders.sh", "make_room.sh")
+_MAX_LINKS = 40  # as in Linux
+
+Collected = list[tuple[Artifact, tarfile.TarFile]]
 
 
 class ContainerSetup:
@@ -63,7 +66,7 @@ class ContainerSetup:
 
 def copy_in(tree: FileTree | None, container: Container, folder: str) -> None:
     if tree and tree.members:
-        unpack(tree.archive, container.name, folder)
+        transfer.unpack(tree.archive, container.name, folder)
 
 
 def require_success(outcome: Outcome) -> None:
@@ -71,52 +74,43 @@ def require_success(outcome: Outcome) -> None:
         raise TaskError(f"{outcome.snippet.name} failed: {outcome.explain()}")
 
 
-_FIND = Script(__file__, "find_artifacts.sh")
-_MAKE_ROOM = Script(__file__, "folders.sh", "make_room.sh")
-_MAX_LINKS = 40  # as in Linux
-
-
 class ArtifactError(TaskError):
     """A script that moves the artifacts failed. The agent's work can cause that."""
 
 
-@dataclass(frozen=True)
-class CollectedArtifact:
-    artifact: Artifact
-    archive: tarfile.TarFile
-
-
 def collect_artifacts(
     container: Container, artifacts: Sequence[Artifact], workdir: str, stack: ExitStack
-) -> list[CollectedArtifact]:
+) -> Collected:
     """Download each artifact that exists as a tar archive, which stays open as long as `stack`."""
     paths = [posixpath.join(workdir, artifact.source) for artifact in artifacts]
-    (found,) = container.run([Snippet("finding the artifacts", _FIND.given(*paths), 60)], "0")
+    (found,) = container.run([Snippet("finding the artifacts", _FIND.given(*paths), 60)], ROOT)
     _require_artifact_script(found)
     collected = []
     for artifact, path in zip(artifacts, found.output.split("\0"), strict=False):
         if path.startswith("/") and path != "/":
             file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             archive = stack.enter_context(transfer.download(container.name, path, file))
-            collected.append(CollectedArtifact(artifact, archive))
+            collected.append((artifact, archive))
     return collected
 
 
-def deliver_artifact(collected: CollectedArtifact, container: Container, workdir: str) -> None:
+def deliver_artifact(
+    artifact: Artifact, archive: tarfile.TarFile, container: Container, workdir: str
+) -> None:
     """Unpack an artifact in the verifier's container. A folder replaces what the image has there."""
-    path = posixpath.normpath(posixpath.join(workdir, collected.artifact.source))
-    members = safe_members(collected.archive.getmembers(), path, collected.artifact.exclude)
+    path = posixpath.normpath(posixpath.join(workdir, artifact.source))
+    members = safe_members(archive.getmembers(), path, artifact.exclude)
     top = members.pop("", None)
     if not top:
         return
     making = _MAKE_ROOM.given(path, "folder" if top.isdir() else "file")
-    (made,) = container.run([Snippet(f"making room for {path}", making, 60)], "0")
+    (made,) = container.run([Snippet(f"making room for {path}", making, 60)], ROOT)
     _require_artifact_script(made)
     if not top.isdir():
         path, name = posixpath.split(path)
         members = {} if made.output else {name: top}
     if members:
-        transfer.unpack(partial(_copy_members, members, collected.archive), container.name, path)
+        transfer.unpack(partial(_copy_members, members, archive), container.name, path)
 
 
 def _require_artifact_script(outcome: Outcome) -> None:

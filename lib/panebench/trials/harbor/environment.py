@@ -34,58 +34,48 @@ def _excerpt(outcome: Outcome, secrets: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class _ControlStep:
-    """The outcomes of one step of a control."""
-
-    number: int
-    set_up_failure: str
-    solved: Outcome | None  # None if no solution is run
-    tested: Rewarded
-
-
-@dataclass(frozen=True)
 class Control:
-    """Each public method runs one control, and returns why it failed, or nothing."""
+    """Runs controls. Each public method runs one, and returns why it failed, or nothing."""
 
     task: HarborTask
     image: str
     timeout: float  # the seconds that a step's solution gets
 
-    def reward_failure(self, numbers: Sequence[int]) -> str:
-        """Fail unless the tests of those steps can give a reward: above 0, if there is a solution."""
-        return self._first_failure(numbers, lambda ran: self._judge_downloads(ran) or self._judge_reward(ran))
+    def test_failure(self, numbers: Sequence[int], *, needs_reward: bool) -> str:
+        """Fail if the tests of those steps say that they could not download something.
 
-    def download_failure(self, numbers: Sequence[int]) -> str:
-        """Fail only if the tests of those steps say that they could not download something."""
-        return self._first_failure(numbers, self._judge_downloads)
-
-    def set_up_failure(self, number: int) -> str:
-        """Fail if that step cannot be set up after the ones before it."""
-        solves = self.can_solve(number - 1)
-        with self._fresh_container(solves=solves) as (steps, container):
-            for earlier in range(number):
-                self._run_step(steps, container, earlier, solves=solves)
-            if not steps.set_up_later_step(container, number):
-                return ""
-        return _SOLUTION_FAILS if solves else f"that fails with no agent at work too. {_NO_SOLUTION}"
-
-    def can_solve(self, number: int) -> bool:
-        """Return whether the solution can be run up to and including that step."""
-        unsolved = self.task.first_unsolved_step
-        return (unsolved is None or number < unsolved) and not self.task.solution_env.error
-
-    def _first_failure(self, numbers: Sequence[int], judge: Callable[[_ControlStep], str]) -> str:
-        """Run the steps up to the last of `numbers`. Return the first failure that `judge` finds in one."""
-        solves = self.can_solve(numbers[-1])
-        with self._fresh_container(solves=solves) as (steps, container):
+        With `needs_reward`, fail too unless they give a reward: above 0, if there is a solution.
+        """
+        solves = _can_solve(self.task, numbers[-1])
+        with self._start(solves=solves) as (steps, container):
             for number in range(numbers[-1] + 1):
-                ran = self._run_step(steps, container, number, solves=solves)
-                if number in numbers and (failure := judge(ran)):
+                set_up_failure = steps.set_up_later_step(container, number) if number else ""
+                solved = self._solve(steps, container, number) if solves else None
+                tested = steps.test(container, number)
+                if number not in numbers:
+                    continue
+                if line := find_failed_download(tested, self.task.secrets):
+                    who = "after the task's own solution" if solved else "with no agent at work"
+                    return f"{who}, test.sh cannot download what it needs: {line}"
+                if needs_reward and (failure := self._judge_reward(number, set_up_failure, solved, tested)):
                     return failure
         return ""
 
+    def set_up_failure(self, number: int) -> str:
+        """Fail if that step cannot be set up after the ones before it."""
+        solves = _can_solve(self.task, number - 1)
+        with self._start(solves=solves) as (steps, container):
+            for earlier in range(number):
+                if solves:
+                    self._solve(steps, container, earlier)
+                steps.test(container, earlier)
+                failure = steps.set_up_later_step(container, earlier + 1)
+        if not failure:
+            return ""
+        return _SOLUTION_FAILS if solves else f"that fails with no agent at work too. {_NO_SOLUTION}"
+
     @contextmanager
-    def _fresh_container(self, *, solves: bool) -> Iterator[tuple[TaskSteps, Container]]:
+    def _start(self, *, solves: bool) -> Iterator[tuple[TaskSteps, Container]]:
         """Start a container that is set up for the task's first step."""
         stopping.check()
         steps = TaskSteps(self.task, self.image, oracle=solves)
@@ -93,38 +83,30 @@ class Control:
             require_success(steps.prepare(container))
             yield steps, container
 
-    def _run_step(self, steps: TaskSteps, container: Container, number: int, *, solves: bool) -> _ControlStep:
-        """Set a step up, run its solution if `solves`, and run its tests."""
-        failure = steps.set_up_later_step(container, number) if number else ""
-        solved = None
-        if solves:
-            solution = Snippet("solve.sh", steps.solution_command(number), self.timeout, steps.workdir)
-            (solved,) = container.run([solution])
-        return _ControlStep(number, failure, solved, steps.test(container, number))
+    def _solve(self, steps: TaskSteps, container: Container, number: int) -> Outcome:
+        """Run that step's solve.sh."""
+        solution = Snippet("solve.sh", steps.solution_command(number), self.timeout, steps.workdir)
+        return container.run([solution])[0]
 
-    def _judge_downloads(self, ran: _ControlStep) -> str:
-        """Return a failure if the step's tests say that a download failed, or else nothing."""
-        line = find_failed_download(ran.tested, self.task.secrets)
-        if not line:
-            return ""
-        who = "after the task's own solution" if ran.solved else "with no agent at work"
-        return f"{who}, test.sh cannot download what it needs: {line}"
-
-    def _judge_reward(self, ran: _ControlStep) -> str:
+    def _judge_reward(self, step: int, set_up_failure: str, solved: Outcome | None, tested: Rewarded) -> str:
         """Return a failure if the step's tests gave no reward, or gave the solution 0, or else nothing."""
-        tested, secrets = ran.tested, self.task.secrets
-        if not ran.solved:
+        if not solved:
             if isinstance(tested, NoReward):
                 return f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
             return ""
-        if ran.set_up_failure:
-            return f"{_SOLUTION_FAILS} {redact(ran.set_up_failure, secrets)}"
-        if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(ran.number)):
+        if set_up_failure:
+            return f"{_SOLUTION_FAILS} {redact(set_up_failure, self.task.secrets)}"
+        if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(step)):
             return ""
-        failed = [tested] if ran.solved.ok else [ran.solved, tested]
-        return "\n".join(
-            [_SOLUTION_FAILS, *(f"{one.snippet.name}: {_excerpt(one, secrets)}" for one in failed)]
-        )
+        failed = [tested] if solved.ok else [solved, tested]
+        excerpts = [f"{one.snippet.name}: {_excerpt(one, self.task.secrets)}" for one in failed]
+        return "\n".join([_SOLUTION_FAILS, *excerpts])
+
+
+def _can_solve(task: HarborTask, number: int) -> bool:
+    """Return whether the solution can be run up to and including that step."""
+    unsolved = task.first_unsolved_step
+    return (unsolved is None or number < unsolved) and not task.solution_env.error
 
 
 class HarborEnvironment(TaskSteps):
@@ -150,9 +132,8 @@ class HarborEnvironment(TaskSteps):
         """Set up a later step. Raise `StepSetupError` if the agent's work prevents that."""
         if failure := self.set_up_later_step(container, number):
             if not self._has_failed:
-                if self._task.net and find_network_error(
-                    failure
-                ):  # the outage may be over before a control starts
+                # The outage may be over before a control starts.
+                if self._task.net and find_network_error(failure):
                     raise TaskError(failure)
                 self._require_control(failure, partial(self._control.set_up_failure, number))
             raise StepSetupError(failure)
@@ -165,11 +146,11 @@ class HarborEnvironment(TaskSteps):
         if isinstance(tested, NoReward):
             if not facts.has_failed:
                 failure = _excerpt(tested, task.secrets)
-                self._require_control(failure, partial(self._control.reward_failure, [step]))
+                self._require_control(failure, partial(self._control.test_failure, [step], needs_reward=True))
         # A trial with the network is followed by a control in any case.
         elif (line := find_failed_download(tested, task.secrets)) and (self._oracle or not task.net):
             failure = f"test.sh gave reward {tested.reward:g}, and could not download what it needs: {line}"
-            self._require_control(failure, partial(self._control.download_failure, [step]))
+            self._require_control(failure, partial(self._control.test_failure, [step], needs_reward=False))
         self._has_failed |= not tested.ok and task.counts_step(step)
         return tested
 
@@ -180,10 +161,9 @@ class HarborEnvironment(TaskSteps):
         fails only if the tests say that a download failed.
         """
         task = self._task
-        control, numbers = Control(task, self._image, timeout), range(len(task.harbor_steps))
-        if (task.net or task.downloads) and control.can_solve(numbers[-1]):
-            return control.reward_failure(numbers)
-        return control.download_failure(numbers)
+        numbers = range(len(task.harbor_steps))
+        needs_reward = (task.net or task.downloads) and _can_solve(task, numbers[-1])
+        return Control(task, self._image, timeout).test_failure(numbers, needs_reward=needs_reward)
 
     def _require_control(self, failure: str, control: Callable[[], str]) -> None:
         """Raise, unless the control passes and so shows that the agent's work caused the failure."""

@@ -13,7 +13,7 @@ from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import preparation
 from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in, require_success
-from panebench.trials.harbor.verifier import StepVerifier
+from panebench.trials.harbor.verifier import clear_tests, place_tests, run_tests
 from panebench.trials.judging import Rewarded
 
 _SOLUTION_ENV = "/solution/.panebench-env"
@@ -49,9 +49,7 @@ class TaskSteps:
         if outcome.ok and setup.user not in (ROOT, "root"):
             outcome = setup.run(container, setup.user, preparation.enter_workdir(self.workdir))
         if outcome.ok and task.healthcheck:
-            outcome = setup.run(
-                container, setup.image_user, _healthcheck_snippet(task.healthcheck, self.workdir)
-            )
+            outcome = setup.run(container, "", _healthcheck_snippet(task.healthcheck, self.workdir))
         if not outcome.ok:
             return outcome
         return self._set_up_step(container, task.harbor_steps[0]) or outcome
@@ -59,9 +57,7 @@ class TaskSteps:
     def set_up_later_step(self, container: Container, number: int) -> str:
         """Remove the tests of the step before, and set this one up. Return why that failed, or nothing."""
         earlier, step = self._task.harbor_steps[number - 1 : number + 1]
-        cleared = None
-        if not earlier.verifier.separate:
-            cleared = self._verifier(number - 1).clear_tests(container, self._setup)
+        cleared = None if earlier.verifier.separate else clear_tests(earlier, container, self._setup)
         failed = cleared if cleared and not cleared.ok else self._set_up_step(container, step)
         return f"{failed.snippet.name} of step {number + 1} failed: {failed.explain()}" if failed else ""
 
@@ -80,20 +76,17 @@ class TaskSteps:
             copy_in(step.solution, container, "/solution")
         return None
 
-    def _verifier(self, number: int) -> StepVerifier:
-        return StepVerifier(self._task.harbor_steps[number], self._setup)
-
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
         """Place a step's tests for a person to try. Return the paths placed, and the tests' variables."""
-        verifier = self._task.harbor_steps[number].verifier
-        if verifier.separate:
+        step = self._task.harbor_steps[number]
+        if step.verifier.separate:
             return [], {}
-        require_success(self._verifier(number).place_tests(container, self._setup))
-        return ["/tests"], verifier.env.values
+        require_success(place_tests(step, container, self._setup))
+        return ["/tests"], step.verifier.env.values
 
     def test(self, container: Container, number: int) -> Rewarded:
         """Run that step's tests, and return their reward."""
-        return self._verifier(number).verify(container)
+        return run_tests(self._task.harbor_steps[number], container, self._setup)
 
 
 def _healthcheck_snippet(check: Healthcheck, workdir: str) -> Snippet:

@@ -4,9 +4,8 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
 from shlex import quote
 
 from panebench.errors import RigError, TaskError
@@ -17,7 +16,7 @@ from panebench.script import Script
 from panebench.specs.harbor.task import HarborStep
 from panebench.text import one_line
 from panebench.trials.harbor import containers
-from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in, require_success
+from panebench.trials.harbor.containers import ROOT, ArtifactError, Collected, ContainerSetup
 from panebench.trials.judging import Rewarded
 from panebench.trials.redaction import redact
 
@@ -31,145 +30,121 @@ class NoReward(Rewarded):
     """The outcome of tests that gave no reward. If the agent is to blame, it scores 0 and ends the steps."""
 
 
-def _no_reward_outcome(cause: str, output: str = "") -> NoReward:
+def _no_reward(cause: str, output: str = "") -> NoReward:
     text = f"{cause.rstrip('.')}.\n{output}".strip()
     return NoReward(Snippet("test.sh", ""), 1, text, 0.0, goes_on=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class StepVerifier:
-    """Runs the tests of one step."""
-
-    step: HarborStep
-    agent_setup: ContainerSetup
-
-    def verify(self, container: Container) -> Rewarded:
-        """Run the tests. What the agent's work can cause is an outcome, and any other failure is raised."""
-        verifier = self.step.verifier
-        for hook in verifier.collect:  # as under Harbor, one that fails changes nothing
-            command = f"bash -c {quote(hook.command)}"
-            self.agent_setup.run(
-                container, hook.user, Snippet("collect", command, hook.timeout_sec, self.agent_setup.workdir)
-            )
-        if not verifier.separate:
-            return self._test_with_retry(container, self.agent_setup)
-        assert verifier.image_id
-        try:
-            with ExitStack() as stack:
-                collected = containers.collect_artifacts(
-                    container, verifier.artifacts, self.agent_setup.workdir, stack
-                )
-                return self._test_separately(collected, ContainerSetup(verifier.separate, verifier.image_id))
-        except containers.ArtifactError as error:
-            return _no_reward_outcome(str(error))
-
-    def _test_separately(
-        self, collected: Sequence[containers.CollectedArtifact], setup: ContainerSetup
-    ) -> Rewarded:
-        """Run the tests in a fresh container that gets only the artifacts."""
-        try:
-            with fresh_container(setup.sandbox) as container:
-                require_success(setup.prepare(container))
-
-                def deliver_and_test() -> Rewarded:
-                    for one in collected:
-                        containers.deliver_artifact(one, container, setup.workdir)
-                    return self._test_with_retry(container, setup)
-
-                return _no_reward_if_broken(
-                    container, "the verifier's container was wrecked", deliver_and_test
-                )
-        except containers.ArtifactError:
-            raise
-        except RigError as error:  # as it is, it could be taken for the agent breaking its own container
-            stopping.check()
-            raise TaskError(f"in the verifier's container, {error}") from None
-
-    def clear_tests(self, container: Container, setup: ContainerSetup) -> Outcome:
-        """Empty /logs/verifier, and /tests too unless the image provides it."""
-        script = _CLEAR.given("copied" if self.step.verifier.tests else "")
-        return _require_in_time(
-            setup.run(container, ROOT, Snippet("preparing /tests and /logs/verifier", script))
-        )
-
-    def place_tests(self, container: Container, setup: ContainerSetup) -> Outcome:
-        """Remove what the agent may have planted, and copy the tests to /tests."""
-        cleared = self.clear_tests(container, setup)
-        if cleared.ok:
-            copy_in(self.step.verifier.tests, container, "/tests")
-        return cleared
-
-    def _test_with_retry(self, container: Container, setup: ContainerSetup) -> Rewarded:
-        """Run the tests, and once more if they could not download their runner and so judged nothing.
-
-        The agent's code can print the same words. So only a test.sh that downloads is run again, and its
-        second reward counts only if those words are gone. Otherwise flaky work would get two tries.
-        """
-        first = self._place_and_test(container, setup)
-        may_download = setup.sandbox.network and self.step.verifier.could_download
-        if not (may_download and first.reward <= 0 and find_network_error(first.output)):
-            return first
-        stopping.sleep(_RETRY_PAUSE)
-        second = self._place_and_test(container, setup)
-        return first if find_network_error(second.output) else second
-
-    def _place_and_test(self, container: Container, setup: ContainerSetup) -> Rewarded:
-        placed = self.place_tests(container, setup)
-        if not placed.ok:
-            return _no_reward_outcome(f"{placed.snippet.name} failed: {placed.explain()}")
-        return _no_reward_if_broken(
-            container,
-            "the container was wrecked while test.sh ran",
-            partial(self._run_test_script, container, setup),
-        )
-
-    def _run_test_script(self, container: Container, setup: ContainerSetup) -> Rewarded:
-        """Run test.sh, which is in place, and return the reward that it wrote."""
-        verifier = self.step.verifier
-        # With -c, as Harbor does it: a #! line is followed, and a script without one is bash's.
-        script = Snippet(
-            "test.sh", "bash -c /tests/test.sh", verifier.timeout, setup.workdir, verifier.env.values
-        )
-        tested = setup.run(container, verifier.user, script)
-        if tested.status is None:
-            return _no_reward_outcome(f"test.sh did not finish in {script.timeout:g} s", tested.output)
-        # An exec of its own, since what test.sh left running still writes to the last one's output.
-        return self._read_outcome(tested, _require_in_time(setup.run(container, ROOT, _READ_REWARD)))
-
-    def _read_outcome(self, tested: Outcome, read: Outcome) -> Rewarded:
-        """Combine the outcomes of test.sh and of reading its reward file into the step's outcome."""
-        if not read.ok:
-            return _no_reward_outcome(f"the reward cannot be read: {read.explain()}", tested.output)
-        name, _, text = read.output.partition("\n")
-        if not name:
-            return _no_reward_outcome(
-                "test.sh left no reward.json or reward.txt in /logs/verifier", tested.output
-            )
-        try:
-            rewards = parse_rewards(name, text)
-            reward = main_reward(rewards)
-        except ValueError as error:
-            return _no_reward_outcome(f"/logs/verifier/{name} {error}", tested.output)
-        output = f"reward {reward:.15g}\n{tested.output}".strip()
-        goes_on = all(
-            key in rewards and rewards[key] >= minimum for key, minimum in self.step.min_rewards.items()
-        )
-        snippet = dataclasses.replace(tested.snippet, variables={})  # they may hold secrets
-        return Rewarded(snippet, int(reward != 1), output, reward, goes_on)
-
-
-def _no_reward_if_broken(container: Container, cause: str, test: Callable[[], Rewarded]) -> Rewarded:
-    """Return the result of `test`, or no reward if what ran in the container left it unable to answer."""
+def run_tests(step: HarborStep, container: Container, setup: ContainerSetup) -> Rewarded:
+    """Test the agent's container. What its work can cause is an outcome, and any other failure is raised."""
+    verifier = step.verifier
+    for hook in verifier.collect:  # as under Harbor, one that fails changes nothing
+        command = f"bash -c {quote(hook.command)}"
+        setup.run(container, hook.user, Snippet("collect", command, hook.timeout_sec, setup.workdir))
+    if not verifier.separate:
+        return _test_with_retry(step, container, setup)
+    assert verifier.image_id
     try:
-        return test()
+        with ExitStack() as stack:
+            collected = containers.collect_artifacts(container, verifier.artifacts, setup.workdir, stack)
+            return _test_separately(step, collected, ContainerSetup(verifier.separate, verifier.image_id))
+    except ArtifactError as error:
+        return _no_reward(str(error))
+
+
+def _test_separately(step: HarborStep, collected: Collected, setup: ContainerSetup) -> Rewarded:
+    """Run the tests in a fresh container that gets only the artifacts."""
+    try:
+        with fresh_container(setup.sandbox) as container:
+            containers.require_success(setup.prepare(container))
+            try:
+                for artifact, archive in collected:
+                    containers.deliver_artifact(artifact, archive, container, setup.workdir)
+                return _test_with_retry(step, container, setup)
+            except RigError as error:
+                return _no_reward_if_broken(container, error, "the verifier's container was wrecked")
+    except ArtifactError:
+        raise
+    except RigError as error:  # as it is, it could be taken for the agent breaking its own container
+        stopping.check()
+        raise TaskError(f"in the verifier's container, {error}") from None
+
+
+def clear_tests(step: HarborStep, container: Container, setup: ContainerSetup) -> Outcome:
+    """Empty /logs/verifier, and /tests too unless the image provides it."""
+    script = _CLEAR.given("copied" if step.verifier.tests else "")
+    return _run_own_script(Snippet("preparing /tests and /logs/verifier", script), container, setup)
+
+
+def place_tests(step: HarborStep, container: Container, setup: ContainerSetup) -> Outcome:
+    """Remove what the agent may have planted, and copy the tests to /tests."""
+    cleared = clear_tests(step, container, setup)
+    if cleared.ok:
+        containers.copy_in(step.verifier.tests, container, "/tests")
+    return cleared
+
+
+def _test_with_retry(step: HarborStep, container: Container, setup: ContainerSetup) -> Rewarded:
+    """Run the tests, and once more if they could not download their runner and so judged nothing.
+
+    The agent's code can print the same words. So only a test.sh that downloads is run again, and its
+    second reward counts only if those words are gone. Otherwise flaky work would get two tries.
+    """
+    first = _test_once(step, container, setup)
+    may_download = setup.sandbox.network and step.verifier.could_download
+    if not (may_download and first.reward <= 0 and find_network_error(first.output)):
+        return first
+    stopping.sleep(_RETRY_PAUSE)
+    second = _test_once(step, container, setup)
+    return first if find_network_error(second.output) else second
+
+
+def _test_once(step: HarborStep, container: Container, setup: ContainerSetup) -> Rewarded:
+    """Place the tests, run test.sh, and return the reward that it wrote."""
+    placed = place_tests(step, container, setup)
+    if not placed.ok:
+        return _no_reward(f"{placed.snippet.name} failed: {placed.explain()}")
+    config = step.verifier
+    # With -c, as Harbor does it: a #! line is followed, and a script without one is bash's.
+    script = Snippet("test.sh", "bash -c /tests/test.sh", config.timeout, setup.workdir, config.env.values)
+    try:
+        tested = setup.run(container, config.user, script)
+        if tested.status is None:
+            return _no_reward(f"test.sh did not finish in {script.timeout:g} s", tested.output)
+        # An exec of its own, since what test.sh left running still writes to the last one's output.
+        return _parse_outcome(step, tested, _run_own_script(_READ_REWARD, container, setup))
     except RigError as error:
-        if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
-            raise
-        return _no_reward_outcome(f"{cause}: {error}")
+        return _no_reward_if_broken(container, error, "the container was wrecked while test.sh ran")
 
 
-def _require_in_time(outcome: Outcome) -> Outcome:
-    """Return the outcome of a script of ours. Raise if it timed out, which is never the agent's failure."""
+def _parse_outcome(step: HarborStep, tested: Outcome, read: Outcome) -> Rewarded:
+    """Combine the outcomes of test.sh and of reading its reward file into the step's outcome."""
+    if not read.ok:
+        return _no_reward(f"the reward cannot be read: {read.explain()}", tested.output)
+    name, _, text = read.output.partition("\n")
+    if not name:
+        return _no_reward("test.sh left no reward.json or reward.txt in /logs/verifier", tested.output)
+    try:
+        rewards = parse_rewards(name, text)
+        reward = main_reward(rewards)
+    except ValueError as error:
+        return _no_reward(f"/logs/verifier/{name} {error}", tested.output)
+    output = f"reward {reward:.15g}\n{tested.output}".strip()
+    goes_on = all(key in rewards and rewards[key] >= minimum for key, minimum in step.min_rewards.items())
+    snippet = dataclasses.replace(tested.snippet, variables={})  # they may hold secrets
+    return Rewarded(snippet, int(reward != 1), output, reward, goes_on)
+
+
+def _no_reward_if_broken(container: Container, error: RigError, cause: str) -> NoReward:
+    """Return no reward if what ran in the container left it unable to answer. Raise any other error again."""
+    if isinstance(error, TaskError) or not container.is_broken_from_inside(error):
+        raise error
+    return _no_reward(f"{cause}: {error}")
+
+
+def _run_own_script(script: Snippet, container: Container, setup: ContainerSetup) -> Outcome:
+    """Run a script of ours as root. Raise if it times out, which is never the agent's failure."""
+    outcome = setup.run(container, ROOT, script)
     if outcome.status is None:
         raise TaskError(outcome.explain())
     return outcome
