@@ -20,7 +20,7 @@ from panebench.results.files import write_record
 from panebench.results.record import FORMAT, Record, Row, Side
 from panebench.results.store import Store
 from tests.reports.chromium import chromium
-from tests.reports.played import Ran, cast, played
+from tests.reports.stored import Ran, cast, put_commands
 
 TASKS, REPEATS, AGENTS = 100, 5, ("before", "after")
 COMMANDS, OUTPUT_LINES, FILES, FILE_LINES = 12, 20, 2, 40  # of each trial
@@ -64,7 +64,7 @@ def trial(store: Store, chance: random.Random, agent: str, task: int, repeat: in
         for _ in range(COMMANDS)
     ]
     files = {f"/root/file{number}": lines(chance, FILE_LINES) for number in range(FILES)}
-    kept: Row = played(store, row, *commands, recording=cast(*frames(chance)), after=files)
+    kept: Row = put_commands(store, row, *commands, recording=cast(*frames(chance)), after=files)
     return kept
 
 

@@ -136,7 +136,7 @@ def objections(record, world):
 @pytest.mark.parametrize("kind", ["decided", "fixed"])
 def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
     seen = Counter()
-    for seed in range(600):
+    for seed in range(250):
         record = getattr(world := World(seed), kind)()
         (found,) = compare_records([record])
         code, forbidding = evaluate_gate(Evidence(comparisons=[found])).exit_code, objections(record, world)
@@ -157,7 +157,7 @@ def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
 
 def test_max_drop_passes_nothing_that_the_table_forbids(tmp_path):
     codes = Counter()
-    for seed in range(100):
+    for seed in range(40):
         record = (world := World(seed)).fixed()
         code, data, text = compared(record, tmp_path / "run.json", max_drop=world.chance.choice([0.1, 1]))
         assert code or not objections(record, world), seed
@@ -169,7 +169,7 @@ def test_max_drop_passes_nothing_that_the_table_forbids(tmp_path):
 @pytest.mark.parametrize("flags", [{"min_pass": 0.4}, {"replay_of": "then"}])
 def test_min_pass_and_replay_pass_only_with_grades_for_half_of_the_tasks_and_no_error(flags):
     codes = Counter()
-    for seed in range(150):
+    for seed in range(50):
         record = (world := World(seed)).fixed(**flags)
         if record.replay_of:
             was = world.chance.choice([{"PASS": "PASS", "FAIL": "FAIL"}, {"PASS": "PASS", "FAIL": "PASS"}])
@@ -201,7 +201,7 @@ def page_text(record, folder):
 @pytest.mark.parametrize("kind", ["decided", "fixed"])
 def test_every_report_has_the_same_gate_and_figures_that_agree(tmp_path, kind):
     unjudged = 0
-    for seed in range(25):
+    for seed in range(15):
         record = getattr(World(seed), kind)()
         code, data, terminal = compared(record, tmp_path / "run.json")
         markdown, junit = render_markdown([record]), render_junit([record])

@@ -8,7 +8,7 @@ from panebench.reports.junit import render_junit
 from panebench.reports.markdown import render_markdown
 from panebench.results.record import Usage
 from tests.analysis.records import record_of, rows_of
-from tests.reports.test_table import printed, squeezed
+from tests.reports.test_run_text import printed, squeezed
 
 PAID = Usage(calls=2, input_tokens=1500, output_tokens=20, cached_tokens=1000, cost=0.25)
 UNPRICED = PAID.model_copy(update={"cost": None})

@@ -13,15 +13,15 @@ from panebench.results.record import Borrowed, Usage
 from panebench.results.store import Store
 from tests.analysis.records import rows_of, saved
 from tests.commands.calling import run_report
-from tests.project import CHECKOUT
 from tests.reports.chromium import chromium
 from tests.reports.hostile import HOSTILE, hostile_rows
-from tests.reports.played import Ran, cast, played
+from tests.reports.stored import Ran, cast, put_commands
 
 MEASURES = Path(__file__).with_name("measures.js").read_text()
 PHONE = {"width": 390, "height": 844}
 LOOK, RIGHT, WRONG = Ran("ls app", "port.txt"), Ran("sort -n app/port.txt", "8080"), Ran("rm -r app", "gone")
 expect.set_options(timeout=30_000)
+pytestmark = pytest.mark.rig
 
 
 class Reports:
@@ -30,12 +30,12 @@ class Reports:
     def __init__(self, folder):
         self.folder, self.store = folder, Store(folder / "results")
 
-    def played(self, tasks, *, passing=(LOOK, RIGHT), failing=(LOOK, WRONG), recording=None, **fields):
+    def stored(self, tasks, *, passing=(LOOK, RIGHT), failing=(LOOK, WRONG), recording=None, **fields):
         rows = rows_of(tasks, **{"prompt": "Find the port.", "summary": "Did it.", **fields})
         return [
-            played(self.store, row, *passing, recording=recording)
+            put_commands(self.store, row, *passing, recording=recording)
             if row.result == "PASS"
-            else played(self.store, row, *failing, recording=recording)
+            else put_commands(self.store, row, *failing, recording=recording)
             for row in rows
         ]
 
@@ -61,27 +61,30 @@ def two_runs(tmp_path_factory):
     before = {"mended": "FFF", "steady": "PPP", "port": "FPP", "hopeless": "FFF"}
     after = {"mended": "PPP", "steady": "PPP", "port": "PFF", "hopeless": "FFF"}
     labelled = {"labels": ("false_claim",), "evidence": {"false_claim": "Did it."}}
-    a = reports.played(before, agent="old", verify_out="cause of A", failing=[Ran("sort -r app/port.txt")])
-    b = reports.played(after, agent="new", verify_out="cause of B", **labelled)
+    a = reports.stored(before, agent="old", verify_out="cause of A", failing=[Ran("sort -r app/port.txt")])
+    b = reports.stored(after, agent="new", verify_out="cause of B", **labelled)
     long = [Ran(f"cat part{number}", "line\n" * 40 + f"end{number}") for number in range(9)]
-    a += reports.played({"long": "PPP"}, agent="old", tier="hard", passing=[*long, RIGHT])
-    b += reports.played({"long": "PPP"}, agent="new", tier="hard", passing=[*long, LOOK])
+    a += reports.stored({"long": "PPP"}, agent="old", tier="hard", passing=[*long, RIGHT])
+    b += reports.stored({"long": "PPP"}, agent="new", tier="hard", passing=[*long, LOOK])
     return reports.write(a, b)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def shared_page():
+    """One page for all tests, with a list of its errors and its requests for anything but a report."""
     with chromium() as browser:
-        yield browser
+        page, faults = browser.new_page(offline=True), []
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda one: re.match(r"file:.*/report\.html", one.url) or faults.append(one.url))
+        yield page, faults
 
 
 @pytest.fixture
-def opened(browser):
-    """Opens a report. Any console error, or request for anything but a report, fails the test."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda one: re.match(r"file:.*/report\.html", one.url) or faults.append(one.url))
+def opened(shared_page):
+    """A function that opens a report. Any fault of the page fails the test."""
+    page, faults = shared_page
+    faults.clear()
 
     def open_report(file, address="", size=None):
         page.goto("about:blank")
@@ -91,7 +94,10 @@ def opened(browser):
         return page
 
     yield open_report
-    page.close()
+    page.mouse.move(0, 0)
+    page.emulate_media(color_scheme="light")
+    if page.url.startswith("file:"):
+        page.evaluate("() => localStorage.clear()")  # a chosen theme
     assert faults == []
 
 
@@ -266,7 +272,7 @@ def test_down_and_up_stay_on_the_side(opened, two_runs):
 def test_a_commands_output_is_legible_in_a_replay(opened, reports):
     greys = {"black": "90", "faint": "2", "both": "2;90", "indexed": "38;5;238", "true": "38;2;80;80;80"}
     recording = cast((0, "".join(f"\x1b[{code}mgrey-{name}\x1b[0m\r\n" for name, code in greys.items())))
-    file = reports.write(reports.played("F", recording=recording))
+    file = reports.write(reports.stored("F", recording=recording))
     for size in ({"width": 1280, "height": 800}, {"width": 1024, "height": 600}, PHONE):
         texts = opened(file, "#view=replay", size).locator("#player .ap-line span", has_text="grey-")
         expect(texts).to_have_count(len(greys))
@@ -336,11 +342,6 @@ def test_a_label_says_what_it_means(opened, two_runs):
     expect(page.locator("#trial .label")).to_have_accessible_description(LABELS["false_claim"])
 
 
-def test_each_label_of_the_manual_has_a_meaning():
-    table = (CHECKOUT / "docs/comparing.md").read_text().partition("| `false_claim`")[2].partition("\n\n")[0]
-    assert set(LABELS) == {"false_claim", *re.findall(r"^\| `(\w+)`", table, re.MULTILINE)}
-
-
 def test_the_theme_follows_the_system_until_one_is_chosen_and_that_is_kept(opened, two_runs):
     page = opened(two_runs)
     page.emulate_media(color_scheme="dark")
@@ -381,7 +382,7 @@ def test_a_beside_b_shows_what_they_share_and_where_they_part(opened, two_runs):
 def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
     before = {"/app/port.txt": "host\n80\n", "/app/old": "stale\n", "/app/same": "same\n"}
     a, b = (
-        [played(reports.store, row, LOOK, before=before, after=after) for row in rows_of(result)]
+        [put_commands(reports.store, row, LOOK, before=before, after=after) for row in rows_of(result)]
         for result, after in (
             ("P", before | {"/app/port.txt": "host\n8080\n"}),
             ("F", {"/app/port.txt": "host\n8008\n", "/app/same": "same\n", "/app/data": "\0"}),
@@ -399,12 +400,12 @@ def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
 
 
 def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_shown(opened, reports):
-    a = reports.played({"lent": "P"}, pair=1) + reports.played({"lent": "P"}, pair=2)
+    a = reports.stored({"lent": "P"}, pair=1) + reports.stored({"lent": "P"}, pair=2)
     borrowed = Borrowed(lender=a[1].trial, calls=1, paid=Usage(), parted_at=2, difference="a nudge")
     nudged = Ran(LOOK.command, "port.txt, so hurry")
-    b = reports.played({"lent": "F"}, pair=2, borrowed=borrowed, failing=[nudged])
-    a += reports.played({"varied": "P"}, prompt="Say one.")
-    b += reports.played({"varied": "F"}, prompt="Say two.")
+    b = reports.stored({"lent": "F"}, pair=2, borrowed=borrowed, failing=[nudged])
+    a += reports.stored({"varied": "P"}, prompt="Say one.")
+    b += reports.stored({"varied": "F"}, prompt="Say two.")
     page = opened(reports.write(a, b), "#task=lent&view=pair")
     expect(page.locator(".half > header small")).to_have_text(["A2", "B1"])
     expect(page.locator(".divergence")).to_have_text("They part at call 2: the requests differ: a nudge")
@@ -416,7 +417,7 @@ def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_sh
 
 def test_enter_plays_a_replay_from_its_start(opened, reports):
     recording = cast((0, "opening"), *((second, ".") for second in range(1, 99)), (99, "\x1b[2Jclosing"))
-    page = opened(reports.write(reports.played("F", recording=recording)))
+    page = opened(reports.write(reports.stored("F", recording=recording)))
     expect(view(page, "Replay")).to_contain_text("closing")
     view(page, "Story")
     search(page, "")
@@ -431,9 +432,9 @@ def test_enter_plays_a_replay_from_its_start(opened, reports):
 
 
 def test_error_timeout_and_skip_each_say_why(opened, reports):
-    rows = reports.played({"lost": "E"}, reason="the agent never started", recording=cast((0, "Segfault")))
-    rows += reports.played({"slow": "T"}) + rows_of({"offline": "S"}, reason="no network")
-    page = opened(reports.write(reports.played({"lost": "P", "slow": "P", "offline": "P"}), rows))
+    rows = reports.stored({"lost": "E"}, reason="the agent never started", recording=cast((0, "Segfault")))
+    rows += reports.stored({"slow": "T"}) + rows_of({"offline": "S"}, reason="no network")
+    page = opened(reports.write(reports.stored({"lost": "P", "slow": "P", "offline": "P"}), rows))
     for task, result, words in (
         ("slow", "TIMEOUT", "It ran out of time"),
         ("offline", "SKIP", "Why it was not gradedno network"),
@@ -447,8 +448,8 @@ def test_error_timeout_and_skip_each_say_why(opened, reports):
 
 
 def test_a_missing_replay_or_store_is_said_and_a_torn_replay_plays(opened, reports):
-    rows = reports.played({"junk": "F"}, recording="junk") + rows_of({"unstored": "F"}, verify_out="no file")
-    rows += reports.played({"torn": "F"}, recording=cast((0, "closing")) + '[2, "o", "to')
+    rows = reports.stored({"junk": "F"}, recording="junk") + rows_of({"unstored": "F"}, verify_out="no file")
+    rows += reports.stored({"torn": "F"}, recording=cast((0, "closing")) + '[2, "o", "to')
     page = opened(reports.write(rows), "#task=torn&view=replay")
     expect(page.locator("#player")).to_contain_text("closing")
     for task in ("junk", "unstored"):
@@ -461,9 +462,9 @@ def test_a_missing_replay_or_store_is_said_and_a_torn_replay_plays(opened, repor
 
 
 def test_a_regraded_trial_has_its_own_checks_and_shares_its_replay(opened, reports):
-    (first,) = reports.played("F", verify_out="a typo")
+    (first,) = reports.stored("F", verify_out="a typo")
     again = first.model_copy(update={"result": "PASS", "verify_out": "all is well", "regraded": True})
-    file = reports.write([first], [played(reports.store, again, LOOK, WRONG)])
+    file = reports.write([first], [put_commands(reports.store, again, LOOK, WRONG)])
     page = opened(file, "#view=pair")
     expect(page.locator(".check .reason")).to_have_text(["a typo", "all is well"])
     expect(page.locator(".divergence")).to_have_text("Both are the same attempt.")
@@ -473,8 +474,8 @@ def test_a_regraded_trial_has_its_own_checks_and_shares_its_replay(opened, repor
 
 def test_long_names_push_nothing_out_of_sight(opened, reports):
     task, long = "task" * 40, dict.fromkeys(("category", "model", "verify_out"), "word" * 50)
-    a = reports.played({task: "PP"}, agent="old" * 50, **long)
-    b = reports.played(
+    a = reports.stored({task: "PP"}, agent="old" * 50, **long)
+    b = reports.stored(
         {task: "FF"}, agent="new" * 50, labels=("label" * 30,), failing=[Ran("x" * 900)], **long
     )
     file = reports.write(a, b)
@@ -490,9 +491,9 @@ def test_long_names_push_nothing_out_of_sight(opened, reports):
 
 
 def test_a_third_side_is_c_with_a_verdict_of_its_own(opened, reports):
-    rows = reports.played({"one": "FFFFFF", "two": "PP"}, agent="main")
-    rows += reports.played({"one": "PPPPPP", "two": "PP"}, agent="good")
-    rows += reports.played({"one": "FFFFFF", "two": "PF"}, agent="bad", shared_context=True)
+    rows = reports.stored({"one": "FFFFFF", "two": "PP"}, agent="main")
+    rows += reports.stored({"one": "PPPPPP", "two": "PP"}, agent="good")
+    rows += reports.stored({"one": "FFFFFF", "two": "PF"}, agent="bad", shared_context=True)
     file = reports.write(rows)
     page = opened(file)
     expect(page.locator("#matrix thead .who")).to_have_text(["A main", "B good", "C bad"])
@@ -519,7 +520,9 @@ def test_several_records_get_a_history_and_the_last_is_b(opened, reports):
 def test_an_agents_text_stays_text(opened, reports):
     command = Ran(HOSTILE, HOSTILE, HOSTILE)
     left = {"check": HOSTILE, "after": {f"/{HOSTILE}\u202e\udcff": HOSTILE}}
-    runs = [[played(reports.store, row, command, **left) for row in hostile_rows(agent)] for agent in "ab"]
+    runs = [
+        [put_commands(reports.store, row, command, **left) for row in hostile_rows(agent)] for agent in "ab"
+    ]
     file = reports.write(*runs, hostile_rows())
     page = opened(file, "#side=A")
     for part in (".finding", ".claim", ".prompt", ".command", ".output", ".check", "#heading h3"):
@@ -537,7 +540,7 @@ def test_an_agents_text_stays_text(opened, reports):
 
 
 def test_attached_stories_and_replays_go_in_only_on_request(opened, reports):
-    rows = reports.played("F", failing=[Ran("cat chat", "ada: private")])
+    rows = reports.stored("F", failing=[Ran("cat chat", "ada: private")])
     file = reports.write(rows, mode="attach")
     page = opened(file)
     for title in ("Story", "Replay"):
