@@ -12,7 +12,6 @@ from pathlib import Path
 from panebench.agents.agent import Agent, load_agent
 from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
-from panebench.decide.settings import DecideSettings
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import DEFAULT_MODEL, Model, launch_default
@@ -98,7 +97,7 @@ def make_request(
     if attachment:
         _check_attach_mode(options, sides)
     if options.deciding:
-        _check_decide(options.deciding, sides, narrowed)
+        options.deciding.check(len(sides), selects_trials=bool(narrowed))
     recording = None
     if options.replay:
         sides, recording = _read_recording(options.replay, sides)
@@ -145,18 +144,6 @@ def _find_warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached:
             f"Harbor tasks get their defaults in place of your {' and '.join(withheld)}. "
             f"If you trust them with that, give --pass-env {','.join(withheld)}."
         )
-
-
-def _check_decide(rules: DecideSettings, sides: Sequence[Side], narrowed: Collection[str]) -> None:
-    """Raise if --decide cannot work with these sides, or with single trials selected."""
-    if len(sides) < 2:
-        raise UsageError(
-            "--decide needs two sides or more: --agent mine.yaml@main,mine.yaml, or --sides FILE."
-        )
-    if rules.max_trials < len(sides):
-        raise UsageError(f"--max-trials {rules.max_trials} is too few for one trial of each side.")
-    if narrowed:
-        raise UsageError("--decide draws the trials of whole tasks. Name a task without a colon.")
 
 
 def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
