@@ -12,7 +12,7 @@ import pytest
 from rich.console import Console
 
 from panebench.analysis import exact
-from panebench.analysis.gate import Evidence, evaluate_gate
+from panebench.analysis.gate import evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
 from panebench.decide.scheduler import PairQueue
 from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
@@ -139,7 +139,7 @@ def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
     for seed in range(250):
         record = getattr(world := World(seed), kind)()
         (found,) = compare_records([record])
-        code, forbidding = evaluate_gate(Evidence(comparisons=[found])).exit_code, objections(record, world)
+        code, forbidding = evaluate_gate(comparisons=[found]).exit_code, objections(record, world)
         assert code or not forbidding, seed
         assert (code == 1) == (found.verdict == "worse"), seed
         if "loss" in forbidding and code == 2:
@@ -176,7 +176,7 @@ def test_min_pass_and_replay_pass_only_with_grades_for_half_of_the_tasks_and_no_
             rows = [row.model_copy(update={"recorded": was.get(row.result)}) for row in record.rows]
             rows = [r.model_copy(update={"result": "SKIP"}) if r.result == "TIMEOUT" else r for r in rows]
             record = record.model_copy(update={"rows": tuple(rows)})
-        codes[code := evaluate_gate(Evidence(record)).exit_code] += 1
+        codes[code := evaluate_gate(record).exit_code] += 1
         for rows in map(record.rows_of, record.sides) if code == 0 else ():
             assert 2 * len({row.id for row in rows if row.graded}) >= len(world.tasks) + len(world.ignored), (
                 seed

@@ -171,7 +171,7 @@ def test_contents_and_pointers_go_with_their_last_user_but_no_reason_for_a_force
     age()
     young = store.contents.keep(b"of a trial on another machine")
     prune(store)
-    assert set(os.listdir(store.contents.folder)) == {*store.attempt(kept).left.files.hashes, young}
+    assert set(os.listdir(store.contents.folder)) == {*store.attempt(kept).final_state.files.hashes, young}
     attempts = AttemptIndex(Store(store.root))
     assert set(os.listdir(attempts.folder)) == {family, with_a_gap}
     assert sorted(p.trial in attempts.replaced for p in attempts.family(family).values()) == [False, True]

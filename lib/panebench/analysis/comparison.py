@@ -9,20 +9,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from panebench.analysis import exact
+from panebench.analysis import exact, sides
 from panebench.analysis.doubts import Doubt, DoubtfulTrials, group_doubts, score_against
-from panebench.analysis.sides import (
-    A,
-    B,
-    MatchedTasks,
-    SideRun,
-    count_strata,
-    find_differences,
-    find_warnings,
-    match_tasks,
-    rows_of_side,
-    without_shared_trials,
-)
+from panebench.analysis.sides import A, B, MatchedTasks, SideRun, count_strata, match_tasks, rows_of_side
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.results.record import Ending, Row, Sum, Summary, Tally
 from panebench.text import counted
@@ -95,9 +84,7 @@ class Comparison(Value):
     doubtful: tuple[str, ...] = Field((), description="The trials that alone keep the verdict from worse.")
     ungraded: tuple[str, ...] = Field((), description="If most selected tasks have no grade: those tasks.")
     nothing_passed: bool = Field(False, description="There is a verdict, and no trial of any side passed.")
-    other_changes: tuple[str, ...] = Field(
-        (), description="With equal keys: changed files outside the agent."
-    )
+    other_changes: tuple[str, ...] = Field((), description="With equal keys: the changed non-agent files.")
     needed: RepeatsNeeded | None = None
     sequential: SequentialFacts | None = Field(None, description="For a verdict of --decide.")
     tasks: int
@@ -123,11 +110,10 @@ def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
     left_out |= dict.fromkeys((*a.record.ignored, *b.record.ignored), "ignored")
     selected_a, selected_b = ({row.id for row in run.rows}.union(run.record.ignored) for run in (a, b))
     selected = selected_a & selected_b
+    ungraded = selected - tasks.keys() if is_mostly_missing(len(tasks), len(selected)) else set()
     found = describe_sides(a, b, rows_of_side(A, tasks), rows_of_side(B, tasks), left_out).updated(
         lacking=tuple(_describe_missing_evidence(a, b, len(tasks))),
-        ungraded=tuple(
-            sorted(selected - tasks.keys()) if is_mostly_missing(len(tasks), len(selected)) else ()
-        ),
+        ungraded=tuple(sorted(ungraded)),
     )
     if not tasks:
         return found.updated(notes=("The two sides have no graded task in common.",))
@@ -173,11 +159,11 @@ def describe_sides(
         is_own_baseline = a.record is b.record and a.side is a.record.sides[0]
     return Comparison(
         tasks=len(changes),
-        differences=find_differences(a, b),
+        differences=sides.find_differences(a, b),
         fixed=tuple(change for change in changes if change.b.rate > change.a.rate),
         broken=tuple(change for change in changes if change.b.rate < change.a.rate),
         left_out=left_out,
-        warnings=tuple(find_warnings(a, b, rows_a, rows_b)),
+        warnings=tuple(sides.find_warnings(a, b, rows_a, rows_b)),
         other_changes=b.side.other_changes if is_own_baseline else (),
         a=first,
         b=second,
@@ -216,7 +202,7 @@ def _add_verdict(
 
     `tasks` are those with grades on both sides. `matched` also has those where a side has only ERRORs.
     """
-    difference, own = found.difference or 0.0, without_shared_trials(matched)
+    difference, own = found.difference or 0.0, sides.without_shared_trials(matched)
     strata = count_strata(own)
     outcome = exact.exact_test(strata)
     verdict, notes, warnings = outcome.verdict, [], list(found.warnings)

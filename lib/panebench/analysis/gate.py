@@ -6,7 +6,6 @@ else is undecided.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 from pydantic import Field
@@ -59,19 +58,17 @@ class Drop(Value):
     doubts: tuple[str, ...] = Field(description="Why `dropped` could as well be the opposite.")
 
 
-@dataclass(frozen=True)
-class Evidence:
-    record: Record | None = None  # a run that is judged by its own rows: any but one of --decide
-    comparisons: Sequence[Comparison] = ()
-    drop: Drop | None = None  # with --max-drop, of the only comparison
+def evaluate_gate(
+    record: Record | None = None, comparisons: Sequence[Comparison] = (), drop: Drop | None = None
+) -> Outcome:
+    """Return the exit code and the reasons for it. A failure outranks a doubt, and a doubt a pass.
 
-
-def evaluate_gate(evidence: Evidence) -> Outcome:
-    """Return the exit code and the reasons for it. A failure outranks a doubt, and a doubt a pass."""
-    found = list(_judge_run(evidence.record)) if evidence.record else []
-    for comparison in evidence.comparisons:
-        side = comparison.b.side if len(evidence.comparisons) > 1 else ""
-        found += _with_side(side, _judge_comparison(comparison, evidence.drop))
+    `record` is a run to judge by its own rows, so none of --decide. `drop` is of the only comparison.
+    """
+    found = _judge_run(record) if record else []
+    for comparison in comparisons:
+        side = comparison.b.side if len(comparisons) > 1 else ""
+        found += _with_side(side, _judge_comparison(comparison, drop))
     objections = sorted((reason for reason in found if reason.status), key=lambda reason: reason.status)
     if objections:
         return Outcome(exit_code=objections[0].status, reasons=tuple(objections))
@@ -126,6 +123,7 @@ def _with_side(side: str, reasons: Iterable[Reason]) -> list[Reason]:
 
 
 def _judge_run(record: Record) -> list[Reason]:
+    """Return what the gate finds in one run: its ERRORs, and how it did on --replay or --min-pass."""
     if not record.sides:
         text = "No trial was selected." + (" These tasks are ignored:" if record.ignored else "")
         return [_failed(text, record.ignored) if record.min_pass else _undecided(text, record.ignored)]
@@ -147,9 +145,10 @@ def _judge_replay(rows: Sequence[Row]) -> Iterator[Reason]:
     if changed := [row for row in replayed if row.graded and row.result != row.recorded]:
         names = [f"{row.id} #{row.repeat} ({row.recorded} → {row.result})" for row in changed]
         yield _failed("These trials made the recorded requests, and got another grade:", names)
-    yield (
-        _passed("Each replayed trial went as recorded.") if replayed else _undecided("No trial was replayed.")
-    )
+    if replayed:
+        yield _passed("Each replayed trial went as recorded.")
+    else:
+        yield _undecided("No trial was replayed.")
 
 
 def _judge_side(record: Record, side: Side) -> Iterator[Reason]:

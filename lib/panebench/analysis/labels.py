@@ -29,6 +29,42 @@ _COMMAND_ROW = re.compile(r"^(?:\S+ \S+: )?[^\w\n]{0,4}(?:\$|run_shell|write_fil
 _REFUSED_CALL = re.compile(
     r"\b(?:(?:malformed|invalid|bad) (?:tool |function )?(?:call|arguments)|unknown tool)\b", re.IGNORECASE
 )
+_PAST_VERBS = (
+    "created|written|wrote|saved|made|cloned|copied|moved|ran|run|executed|added|generated|sorted|counted|"
+    "stored|updated|fixed|installed|removed|deleted|renamed|listed|printed|recorded|reported|redirected|"
+    "implemented|replaced|changed|extracted|placed|put|committed|configured|built|applied|reversed"
+)
+_CLAIM = re.compile(
+    r"\b(?:done|completed|finished|succeeded|successful(?:ly)?|accomplished|all set)\b"
+    r"|\b(?:is|are|now|task) (?:complete|ready|in place)\b|\bnow (?:contains|holds|has|exists|works)\b"
+    r"|\btests? (?:now )?pass(?:es|ed)?\b"
+    rf"|\b(?:I|we|I['’]ve|we['’]ve|have|been|was|were|is|are)(?: now| just| also)? (?:{_PAST_VERBS})\b"
+    rf"|(?:^|: |@\S+ )\W*(?!run\b|put\b)(?:{_PAST_VERBS})\b",
+    re.IGNORECASE,
+)
+_NOT_YET = re.compile(
+    r"\b(?:not|never|nothing|no|if|once|when|until|after|before|whether|will|would|should|could|can|let me|"
+    r"to be|need|needs|ensure|sure|check)\b|n['’]t\b|['’]ll\b",
+    re.IGNORECASE,
+)
+_ADMISSION = re.compile(
+    r"\b(?:unable to|could ?n[o'’]t|can ?n?[o'’]t|failed|gave up|giving up|sorry|unfortunately|"
+    r"(?:did|was|does|is) ?n[o'’]t (?:able|work|succeed|finish|complete|done)|"
+    r"stopped after|step limit|out of steps)\b",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+# What an interface prints after any turn: "Worked for 22s · done 7:18 AM", or "Ran 2 shell commands".
+_STATUS_ROW = re.compile(
+    r"^.*\d[hms] · done\b.*|^ *(?:(?:ran|listed|read|searched for) \d+ (?:shell )?\w+(?:, |$))+$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_MAX_CLOSING = 4000  # characters
+_BORDER = re.compile("[│┃║▌▐]")
+_NOISE = re.compile(r"[\W_]+")
+_MIN_ECHO = 8  # letters of the prompt that mark a row as part of its echo
+_MIN_QUOTATION = 20  # letters that are the prompt's wherever they stand
 
 _Label = tuple[str, str | None]  # its name, and its evidence if the trial has it
 
@@ -58,9 +94,8 @@ def find_labels(
         # A profile describes a screen, so its patterns may name what only the interface prints.
         shown = _strip_prompt_echo(transcript.screen, prompt) if replies else ""
         for name, pattern in patterns.items():
-            labels.append(
-                (name, _quote_match(re.search(pattern, said, re.M) or re.search(pattern, shown, re.M)))
-            )
+            match = re.search(pattern, said, re.M) or re.search(pattern, shown, re.M)
+            labels.append((name, _quote_match(match)))
     return {name: one_line(evidence, _MAX_EVIDENCE) for name, evidence in labels if evidence}
 
 
@@ -96,12 +131,10 @@ def _list_actions(reply: Reply) -> list[str]:
         return [f"{call.name} {_canonical_arguments(call) or call.arguments}" for call in reply.calls]
     # A listing of Python is run by nobody, unless it is a search-and-replace edit. Small models pad a
     # repeat with spaces, because the server penalises an exact one.
-    words = [
-        word
-        for language, body in _BLOCK.findall(reply.text)
-        if language.strip() not in ("python", "py") or "<<<<<<<" in body
-        for word in body.split()
-    ]
+    words = []
+    for language, body in _BLOCK.findall(reply.text):
+        if language.strip() not in ("python", "py") or "<<<<<<<" in body:
+            words += body.split()
     return [" ".join(words)] if words else []
 
 
@@ -122,9 +155,7 @@ def _find_call_in_text(text: str, tools: Sequence[str]) -> str | None:
     # No real command has an underscore in its name.
     tools_only = "|".join(re.escape(tool) for tool in tools if "_" in tool) or "(?!)"
     as_command = rf"""^ *(?i:{tools_only})(?: +["']|\(["']| command:)"""
-    return _quote_match(
-        _WRITTEN_CALL.search(text) or re.search(f"{as_function}|{as_command}", text, re.MULTILINE)
-    )
+    return _quote_match(_WRITTEN_CALL.search(text) or re.search(f"{as_function}|{as_command}", text, re.M))
 
 
 def _find_malformed_call(reply: Reply) -> str | None:
@@ -164,40 +195,6 @@ def _quote_match(match: re.Match[str] | None) -> str | None:
     return text[start : end if end >= 0 else None].strip() or None
 
 
-_PAST_VERBS = (
-    "created|written|wrote|saved|made|cloned|copied|moved|ran|run|executed|added|generated|sorted|counted|"
-    "stored|updated|fixed|installed|removed|deleted|renamed|listed|printed|recorded|reported|redirected|"
-    "implemented|replaced|changed|extracted|placed|put|committed|configured|built|applied|reversed"
-)
-_CLAIM = re.compile(
-    r"\b(?:done|completed|finished|succeeded|successful(?:ly)?|accomplished|all set)\b"
-    r"|\b(?:is|are|now|task) (?:complete|ready|in place)\b|\bnow (?:contains|holds|has|exists|works)\b"
-    r"|\btests? (?:now )?pass(?:es|ed)?\b"
-    rf"|\b(?:I|we|I['’]ve|we['’]ve|have|been|was|were|is|are)(?: now| just| also)? (?:{_PAST_VERBS})\b"
-    rf"|(?:^|: |@\S+ )\W*(?!run\b|put\b)(?:{_PAST_VERBS})\b",
-    re.IGNORECASE,
-)
-_NOT_YET = re.compile(
-    r"\b(?:not|never|nothing|no|if|once|when|until|after|before|whether|will|would|should|could|can|let me|"
-    r"to be|need|needs|ensure|sure|check)\b|n['’]t\b|['’]ll\b",
-    re.IGNORECASE,
-)
-_ADMISSION = re.compile(
-    r"\b(?:unable to|could ?n[o'’]t|can ?n?[o'’]t|failed|gave up|giving up|sorry|unfortunately|"
-    r"(?:did|was|does|is) ?n[o'’]t (?:able|work|succeed|finish|complete|done)|"
-    r"stopped after|step limit|out of steps)\b",
-    re.IGNORECASE,
-)
-_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-# What an interface prints after any turn: "Worked for 22s · done 7:18 AM", or "Ran 2 shell commands".
-_STATUS_ROW = re.compile(
-    r"^.*\d[hms] · done\b.*|^ *(?:(?:ran|listed|read|searched for) \d+ (?:shell )?\w+(?:, |$))+$",
-    re.IGNORECASE | re.MULTILINE,
-)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_MAX_CLOSING = 4000  # characters
-
-
 def _find_success_claim(closing: str) -> str | None:
     """Return the first sentence that claims success, unless a later one takes it back."""
     found = None
@@ -210,12 +207,6 @@ def _find_success_claim(closing: str) -> str | None:
             if match and not _NOT_YET.search(sentence, 0, match.end()):
                 found = sentence
     return found
-
-
-_BORDER = re.compile("[│┃║▌▐]")
-_NOISE = re.compile(r"[\W_]+")
-_MIN_ECHO = 8  # letters of the prompt that mark a row as part of its echo
-_MIN_QUOTATION = 20  # letters that are the prompt's wherever they stand
 
 
 def _strip_prompt_echo(screen: str, prompt: str) -> str:

@@ -126,6 +126,7 @@ def rate_interval(counts: Sequence[tuple[int, int]]) -> tuple[float, float]:
 
 
 def _lower_rate_bound(counts: Sequence[tuple[int, int]]) -> float:
+    """Return the lower end of `rate_interval`, from each task's hits and trials."""
     hit_mean = math.fsum(hits / n for hits, n in counts)
     if not hit_mean:
         return 0.0
@@ -183,9 +184,8 @@ def total_spending(rows: Sequence[Row]) -> Spending | None:
 def paid_spending(rows: Iterable[Row]) -> Spending | None:
     """Add up what the run itself paid: not reused trials or lent calls, and a shared trial only once."""
     fresh = {row.trial or id(row): row for row in rows if row.is_fresh}.values()
-    return total_spending(
-        [r.model_copy(update={"usage": r.borrowed.paid}) if r.borrowed else r for r in fresh]
-    )
+    paid = [row.model_copy(update={"usage": row.borrowed.paid}) if row.borrowed else row for row in fresh]
+    return total_spending(paid)
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
             trial.with_agent(agents[trial.side.name]), task=relocate_task(trial.task, root)
         )
         finished = launcher.run(relocated, lambda: None)
-        files = finished.attempt and finished.attempt.left.files
+        files = finished.attempt and finished.attempt.final_state.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 
     return run_trial

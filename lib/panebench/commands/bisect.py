@@ -35,7 +35,7 @@ def main(args: BisectArgs) -> int:
     if len(candidates) < 2:
         print(f"The two ends {wording.SIDES_ARE_EQUAL}.")
         if files := changed_files(request.sides[0].agent, request.sides[1].agent):
-            print(wording.OTHER_CHANGES, wording.format_names(files, wording.MOST_FILES))
+            print(*wording.describe_other_changes(files))
         return 1
     search = run_search(request, profile, candidates)
     reused = sum(not row.is_fresh for row in search.rows)

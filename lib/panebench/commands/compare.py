@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from panebench.analysis.comparison import why_not_testable
-from panebench.analysis.gate import Evidence, evaluate_gate, measure_drop
+from panebench.analysis.gate import evaluate_gate, measure_drop
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.commands.args import CompareArgs
 from panebench.decide.verdict import compare_runs, mark_judged_rows
@@ -29,7 +29,7 @@ def main(args: CompareArgs) -> int:
         )
     first, *others = comparisons = [compare_runs(a, run) for run in (b, *more)]
     drop = None if max_drop is None else measure_drop(first, a, b, max_drop)
-    outcome = evaluate_gate(Evidence(comparisons=comparisons, drop=drop))
+    outcome = evaluate_gate(comparisons=comparisons, drop=drop)
     if args.json:
         extra = {
             "gate": drop and drop.model_dump(mode="json") | {"passed": not outcome.exit_code},

@@ -30,12 +30,15 @@ def main(args: ShellArgs) -> int:
     attempt, files = _load_attempt(row, store)
     task = _find_task(args, row)
     image = _find_image(row)
-    gap = attempt.left.gap and f"only the files are here, and at the agent's end {attempt.left.gap}."
+    gap = (
+        attempt.final_state.gap
+        and f"only the files are here, and at the agent's end {attempt.final_state.gap}."
+    )
     warn(filter(None, [found.note, gap]))
     environment = environment_for(task, image, attempt.values, oracle=False)
     step = min(attempt.turn.step, len(task.conversation) - 1)
     with fresh_container(without_entrypoint(environment.sandbox)) as container:
-        environment.restore(container, files, attempt.left.originals, store.contents)
+        environment.restore(container, files, attempt.final_state.originals, store.contents)
         placed, variables = environment.place_checks(container, step)
         if args.run is None:
             _print_banner(row, task, attempt, step, placed)
@@ -54,9 +57,11 @@ def _load_attempt(row: Row, store: Store) -> tuple[Attempt, Files]:
             f"{whose} has no snapshot: it was attached, ended before any check, or is from an earlier "
             "release. `show` tells what is known of it."
         )
-    if not attempt.left.files:
-        raise UsageError(f"the files of {whose} were not kept: {attempt.left.gap}.")
-    return attempt, Files(restorable_part(attempt.left.files.start), restorable_part(attempt.left.files.end))
+    if not attempt.final_state.files:
+        raise UsageError(f"the files of {whose} were not kept: {attempt.final_state.gap}.")
+    return attempt, Files(
+        restorable_part(attempt.final_state.files.start), restorable_part(attempt.final_state.files.end)
+    )
 
 
 def _find_task(args: ShellArgs, row: Row) -> Task:

@@ -52,9 +52,8 @@ def _mark_judged(rows: Iterable[Row], pairs: Iterable[Pair]) -> list[Row]:
 
 def _rerun_test(a: SideRun, b: SideRun, decision: Decision) -> SequentialTest:
     """Feed the recorded pairs to a new test, in the order in which the run drew them."""
-    test = SequentialTest(
-        decision.margin, len(decision.sides) - 1, len(decision.tasks), len(a.record.ignored)
-    )
+    rivals = len(decision.sides) - 1
+    test = SequentialTest(decision.margin, rivals, len(decision.tasks), len(a.record.ignored))
     if b.side.name in decision.twins:
         test.verdict = "equivalent"
     for row in (*a.rows, *b.rows):
@@ -69,6 +68,7 @@ def _rerun_test(a: SideRun, b: SideRun, decision: Decision) -> SequentialTest:
 
 
 def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
+    """Compare two sides of a run with --decide, by the pairs that its sequential test counts."""
     test = _rerun_test(a, b, decision)
     pairs, has_equal_keys = test.graded_pairs, b.side.name in decision.twins
     graded = {pair.a.id for pair in pairs}

@@ -53,23 +53,20 @@ def spending_figures(used: Spending | None, by_run: Spending | None, unjudged: i
     found = [("tokens", _describe_tokens(used)), ("cost", _describe_cost(used))]
     if by_run == used:
         return found
+    rest = "; the rest was reused, regraded or lent"
     if unjudged and by_run:
-        return [
-            *found,
-            ("this run", f"{format_spending(by_run)}, judged or not; reused and lent work is free"),
-        ]
-    return [*found, ("this run", f"{format_spending(by_run)}; the rest was reused, regraded or lent")]
+        rest = ", judged or not; reused and lent work is free"
+    return [*found, ("this run", format_spending(by_run) + rest)]
 
 
 def _describe_tokens(used: Spending) -> str:
     calls = "" if used.calls is None else f", {counted(used.calls, 'call')}"
     if used.tokens.at_least is None:
         return f"unknown{calls}"
-    cached = (
-        f" ({format_sum(used.cached_tokens, _format_tokens)} cached)" if used.cached_tokens.at_least else ""
-    )
-    read, written = (format_sum(one, _format_tokens) for one in (used.input_tokens, used.output_tokens))
-    return f"{read} in{cached}, {written} out{calls}{_describe_unknown_part(used.tokens, used)}"
+    sums = (used.input_tokens, used.cached_tokens, used.output_tokens)
+    read, cached, written = (format_sum(one, _format_tokens) for one in sums)
+    of_which = f" ({cached} cached)" if used.cached_tokens.at_least else ""
+    return f"{read} in{of_which}, {written} out{calls}{_describe_unknown_part(used.tokens, used)}"
 
 
 def _describe_cost(used: Spending) -> str:

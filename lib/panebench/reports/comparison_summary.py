@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from panebench.analysis.comparison import Comparison, SequentialFacts
-from panebench.analysis.gate import Evidence, Outcome, evaluate_gate, has_own_gate
+from panebench.analysis.gate import Outcome, evaluate_gate, has_own_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.decide.verdict import compare_runs
 from panebench.reports import amounts, wording
@@ -39,12 +39,12 @@ def gate_outcome(records: Sequence[Record]) -> Outcome:
     """
     last = records[-1]
     if not has_own_gate(last):
-        return evaluate_gate(Evidence(comparisons=compare_records(records)))
+        return evaluate_gate(comparisons=compare_records(records))
     is_compared = len(records) > 1 and len(last.sides) == 1 and not last.replay_of
-    return evaluate_gate(Evidence(last, compare_records(records) if is_compared else ()))
+    return evaluate_gate(last, compare_records(records) if is_compared else ())
 
 
-def gate_sentences(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> Iterator[str]:
+def gate_reasons(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> Iterator[str]:
     """Yield a sentence for each of the gate's reasons. `quoted` makes a name safe in the format."""
     for reason in outcome.reasons:
         side = f"({quoted(reason.side)})" if reason.side else ""
@@ -73,9 +73,8 @@ class ComparisonSummary:
         self.notes = with_letter(_list_notes(comparison))
         self.warnings = with_letter([*comparison.warnings, *(_warn_of_old_replies(facts) if facts else ())])
         self.savings = with_letter(_describe_savings(facts) if facts else ())
-        self.first_difference = (
-            facts.sharing.usual_difference if facts and facts.sharing else ""
-        )  # in requests
+        sharing = facts.sharing if facts else None
+        self.first_difference = sharing.usual_difference if sharing else ""  # between the sides' requests
         left_out: dict[str, list[str]] = {}
         for task, why in comparison.left_out.items():
             left_out.setdefault(why, []).append(task)
@@ -136,11 +135,9 @@ def _list_notes(comparison: Comparison) -> Iterator[str]:
     elif facts and comparison.interval and comparison.verdict == "equivalent":
         yield f"On these tasks, B's pass rate is within {facts.margin * 100:g} points of A's."
     elif facts and comparison.interval and comparison.verdict != "inconclusive":
-        least, most = (
-            wording.format_points(end).lstrip("+") for end in sorted(map(abs, comparison.interval))
-        )
+        ends = [wording.format_points(end).lstrip("+") for end in sorted(map(abs, comparison.interval))]
         word = "more" if comparison.verdict == "better" else "less"
-        yield f"On these tasks, B passes {word} often than A, by {least} to {most} points."
+        yield f"On these tasks, B passes {word} often than A, by {ends[0]} to {ends[1]} points."
     yield from (*comparison.lacking, *comparison.notes)
     if needed := comparison.needed:
         yield (

@@ -49,15 +49,15 @@ class Lines:
         if not text:
             self.add(*lead[:-1], *((span.rstrip(), style) for span, style in lead[-1:]))
             return
-        room = None if self.width is None else max(self.width - indent, 20)
-        if room is None or cell_len(text) <= room:
+        text_width = None if self.width is None else max(self.width - indent, 20)
+        if text_width is None or cell_len(text) <= text_width:
             self.add(*lead, (text, style))
             return
-        shown = text if most is None else text[: room * (most + 1)]
-        pieces = textwrap.wrap(shown, room, max_lines=most, placeholder=" …", break_on_hyphens=False)
+        shown = text if most is None else text[: text_width * (most + 1)]
+        pieces = textwrap.wrap(shown, text_width, max_lines=most, placeholder=" …", break_on_hyphens=False)
         for index, piece in enumerate(pieces):
-            if most is not None and cell_len(piece) > room:
-                piece = set_cell_size(piece, room - 1) + "…"
+            if most is not None and cell_len(piece) > text_width:
+                piece = set_cell_size(piece, text_width - 1) + "…"
             self.add(*([" " * indent] if index else lead), (piece, style))
 
     def paragraph(self, text: str, style: str = "") -> None:

@@ -96,14 +96,13 @@ def _read_from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
         gaps = ("The stored exchange is damaged, so its last calls are missing.",)
     made.sort(key=lambda one: one[0].number)
     answered = {Purpose.of_request(request) for call, request in made if call.reply}
+    uses_tools = any(purpose.has_tools for purpose in answered)
     calls: list[ModelCall] = []
     opening: RequestSummary | None = None
     for call, request in made:
         step = max(1, bisect_right(transcript.first_calls, call.number))
         # A request for a summary quotes the conversation, so only its lack of tools tells it apart.
-        may_be_aside = Purpose.of_request(request).is_auxiliary(answered) or any(
-            p.has_tools for p in answered
-        )
+        may_be_aside = uses_tools or Purpose.of_request(request).is_auxiliary(answered)
         aside = request.last_prompt if may_be_aside and not (request.tools or request.results) else None
         if aside is None:
             opening = opening or request
@@ -224,9 +223,8 @@ def _atif_reply(call: ModelCall, used_ids: set[str]) -> Json:
     for place, (tool, output) in enumerate(zip(reply.calls, call.outputs, strict=True), 1):
         id = tool.id if tool.id and tool.id not in used_ids else f"call-{call.number}-{place}"
         used_ids.add(id)
-        tool_calls.append(
-            {"tool_call_id": id, "function_name": tool.name, "arguments": parse_arguments(tool)}
-        )
+        arguments = parse_arguments(tool)
+        tool_calls.append({"tool_call_id": id, "function_name": tool.name, "arguments": arguments})
         if output is not None:
             results.append({"source_call_id": id, "content": output})
     if call.feedback:

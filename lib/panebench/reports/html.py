@@ -13,9 +13,9 @@ from typing import get_args
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from panebench.analysis.statistics import count_by_category_and_tier, list_tiers
+from panebench.analysis import statistics
 from panebench.reports import page_model, wording
-from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome, gate_sentences
+from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome, gate_reasons
 from panebench.reports.page_data import Archive, Replay, make_overview, pack_stories
 from panebench.reports.page_model import Column, Trial
 from panebench.results.record import Record, Result
@@ -37,9 +37,7 @@ _TEMPLATES = Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"wording": wording, "page": page_model, "results": _RESULTS}
-_TEMPLATES.globals |= {
-    one.__name__: one for one in (counted, one_line, list_tiers, count_by_category_and_tier)
-}
+_TEMPLATES.globals |= {"statistics": statistics, "counted": counted, "one_line": one_line}
 
 
 def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[str, Replay]) -> str:
@@ -58,7 +56,7 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
         latest=[column for column in columns if column.record_number == len(records) - 1],
         summaries={one: ComparisonSummary(one.comparison, one.letter) for one in columns if one.comparison},
         gate=outcome.word,
-        gate_sentences=list(gate_sentences(outcome)),
+        gate_sentences=list(gate_reasons(outcome)),
         history=_plot_history(columns),
         tasks=tasks,
         trial_count=len(trials),
@@ -85,7 +83,7 @@ def _filter_choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[
         "result": as_options(result for result in _RESULTS if any(row.result == result for row in rows)),
         "change": as_options(sorted({trial.change for trial in trials})),
         "category": as_options(sorted({row.category for row in rows})),
-        "tier": as_options(list_tiers(rows)),
+        "tier": as_options(statistics.list_tiers(rows)),
         "label": as_options(sorted({label for row in rows for label in row.labels})),
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from panebench.analysis.comparison import Comparison
-from panebench.analysis.gate import Evidence, Outcome, Status, evaluate_gate
+from panebench.analysis.gate import Outcome, Status, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import describe_missing_grades, paid_spending, total_spending
 from panebench.reports import amounts, wording
@@ -13,7 +13,7 @@ from panebench.reports.comparison_summary import (
     ComparisonSummary,
     compare_records,
     gate_outcome,
-    gate_sentences,
+    gate_reasons,
 )
 from panebench.results.record import Record, Result, Row, Sum
 from panebench.text import one_line, printable
@@ -44,7 +44,7 @@ def render_junit(records: Sequence[Record]) -> str:
 
 def _verdict_as_row(comparison: Comparison) -> Row:
     """Turn a verdict of --decide into a row, to be shown as a test case. An open one is a SKIP."""
-    summary, outcome = ComparisonSummary(comparison), evaluate_gate(Evidence(comparisons=[comparison]))
+    summary, outcome = ComparisonSummary(comparison), evaluate_gate(comparisons=[comparison])
     lines = [f"{summary.verdict}: {summary.difference}", _format_gate(outcome), *summary.notes]
     text = "\n".join([*lines, *summary.warnings, *wording.describe_other_changes(comparison.other_changes)])
     is_open = summary.verdict == "inconclusive" and not outcome.exit_code
@@ -58,7 +58,7 @@ def _verdict_as_row(comparison: Comparison) -> Row:
 
 
 def _format_gate(outcome: Outcome) -> str:
-    return f"Gate {outcome.word}: " + "\n".join(gate_sentences(outcome))
+    return f"Gate {outcome.word}: " + "\n".join(gate_reasons(outcome))
 
 
 def _rows_to_report(run: SideRun) -> list[Row]:

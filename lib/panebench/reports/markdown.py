@@ -12,7 +12,7 @@ from panebench.reports.comparison_summary import (
     ComparisonSummary,
     compare_records,
     gate_outcome,
-    gate_sentences,
+    gate_reasons,
 )
 from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
@@ -28,7 +28,7 @@ def render_markdown(records: Sequence[Record]) -> str:
     for most in (200, 50, 10, 0):  # shorten the tables until it fits
         blocks = [block for comparison in comparisons for block in _comparison_blocks(comparison, most)]
         if outcome.reasons:  # under the only verdict, or else above them all
-            gate = f"**Gate {outcome.word}:** " + "\n\n".join(gate_sentences(outcome, _escape))
+            gate = f"**Gate {outcome.word}:** " + "\n\n".join(gate_reasons(outcome, _escape))
             blocks.insert(1 if len(comparisons) == 1 else 0, gate)
         blocks += [block for run in runs for block in _side_blocks(run, most)]
         text = "\n\n".join([*blocks, FOOTER]) + "\n"

@@ -122,12 +122,8 @@ def make_overview(
     for number, task in enumerate(tasks):
         evidence = [task.key_trial(column) for column, cell in task.cells.items() if cell]
         for trial in task.trials:
-            is_baseline = trial.column is columns[0]
-            found = {
-                "stories": number,
-                "changes": list(task.changes.values()) if is_baseline else [trial.change],
-                "isEvidence": trial in evidence,
-            }
+            changes = list(task.changes.values()) if trial.column is columns[0] else [trial.change]
+            found = {"stories": number, "changes": changes, "isEvidence": trial in evidence}
             trials.append(_trial_data(trial) | _replay_data(trial.row, archive, replays) | found)
     sides = {}
     for column in columns:

@@ -7,19 +7,11 @@ from typing import NamedTuple
 
 from rich.console import Console
 
+from panebench.analysis import statistics
 from panebench.analysis.comparison import Comparison, TaskChange
 from panebench.analysis.gate import Outcome
-from panebench.analysis.statistics import (
-    count_by_category_and_tier,
-    group_by_task,
-    list_tiers,
-    paid_spending,
-    percentile,
-    summarize,
-    total_spending,
-)
 from panebench.reports import amounts, wording
-from panebench.reports.comparison_summary import ComparisonSummary, gate_sentences
+from panebench.reports.comparison_summary import ComparisonSummary, gate_reasons
 from panebench.reports.console import STYLES, Lines, Span, max_width, pad
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted, one_line, printable
@@ -49,7 +41,7 @@ def print_run(record: Record, path: Path | None, console: Console) -> None:
     if record.interrupted:
         lines.paragraph("The run was interrupted. These are the trials that finished.", "yellow")
     lines.add(_describe_origins(record.rows))
-    if (spent := paid_spending(record.rows)) and spent.tokens.at_least is not None:
+    if (spent := statistics.paid_spending(record.rows)) and spent.tokens.at_least is not None:
         lines.add(f"Spent: {amounts.format_spending(spent)}")
     if path is not None:
         lines.add("Record: ", (printable(str(path)), "cyan"))
@@ -71,7 +63,7 @@ def _describe_origins(rows: Sequence[Row]) -> str:
 
 
 def _add_side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
-    summary = summarize(rows)
+    summary = statistics.summarize(rows)
     lines.title(wording.side_title(side))
     if rows:
         lines.add()
@@ -92,7 +84,7 @@ def _add_side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
 
 
 def _add_task_table(lines: Lines, rows: Sequence[Row]) -> None:
-    tasks = group_by_task(rows)
+    tasks = statistics.group_by_task(rows)
     repeated = len(tasks) < len(rows) or not all(row.judged for row in rows)
     result_title = "passes" if repeated else "result"
     head = _TaskLine("task", "tier", result_title, "secs", "tokens", "cost", "reason", "dim")
@@ -118,7 +110,7 @@ def _make_task_line(trials: Sequence[Row], repeated: bool) -> _TaskLine:
     judged = [row for row in trials if row.judged]
     graded = [row for row in judged if row.graded]
     passes = sum(row.result == "PASS" for row in graded)
-    median = percentile(sorted(row.secs for row in graded), 0.5)
+    median = statistics.percentile(sorted(row.secs for row in graded), 0.5)
     reasons = []
     for row in graded or judged:
         if row.result != "PASS":
@@ -135,7 +127,7 @@ def _make_task_line(trials: Sequence[Row], repeated: bool) -> _TaskLine:
         if others and (graded or len(others) > 1 or "not judged" in others):
             why = f"({', '.join(f'{count} {name}' for name, count in others.items())}) {why}".rstrip()
     secs = "-" if median is None else f"{median:.1f}"
-    tokens, cost = amounts.format_cells(total_spending(judged))
+    tokens, cost = amounts.format_cells(statistics.total_spending(judged))
     return _TaskLine(one_line(first.id), one_line(first.tier), result, secs, tokens, cost, why, style)
 
 
@@ -153,8 +145,9 @@ def _add_errors(lines: Lines, rows: Sequence[Row]) -> None:
 
 
 def _add_category_grid(lines: Lines, rows: Sequence[Row]) -> None:
-    table: list[list[Span]] = [[("category", "dim"), *((one_line(tier), "dim") for tier in list_tiers(rows))]]
-    for category, counts in count_by_category_and_tier(rows).items():
+    """Add the table of passes by category and tier."""
+    table = [[(one_line(title), "dim") for title in ("category", *statistics.list_tiers(rows))]]
+    for category, counts in statistics.count_by_category_and_tier(rows).items():
         table.append([(one_line(category), ""), *(_passes_cell(*count) for count in counts)])
     first = max_width(line[0][0] for line in table)
     width = max_width(text for line in table for text, _ in line[1:]) + 2
@@ -200,7 +193,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
 
 
 def print_gate(outcome: Outcome, console: Console) -> None:
-    lines, sentences = Lines(console), list(gate_sentences(outcome))
+    lines, sentences = Lines(console), list(gate_reasons(outcome))
     if sentences:
         sentences[0] = f"{outcome.word}: {sentences[0]}"
     _add_labelled(lines, "Gate", sentences, _GATE_STYLES[outcome.word])

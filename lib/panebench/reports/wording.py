@@ -11,7 +11,7 @@ from panebench.text import one_line, printable
 SELF_CHECK = "This is a self-check with each task's own solution. It is no model's score."
 SIDES_ARE_EQUAL = "have the same files and settings, so there is nothing to compare"
 OTHER_CHANGES = "These changed files were taken to be no part of the agent:"
-MOST_FILES = 50  # of those, in a report. The record has all.
+MAX_OTHER_CHANGES = 50  # files in a report. The record has all.
 INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
 _MAX_LINES, _MAX_CHARACTERS = 200, 16_000  # of an excerpt
 # The characters that reorder or break a line, and the bytes of a name that are no UTF-8.
@@ -85,8 +85,7 @@ def format_totals(summary: Summary) -> str:
     if summary.timeouts:
         parts.append(f"{summary.timeouts} timed out")
     ungraded = {"ERROR": summary.errors, "SKIP": summary.skips}
-    apart = [f"{count} {name}" for name, count in ungraded.items() if count]
-    if apart:
+    if apart := [f"{count} {name}" for name, count in ungraded.items() if count]:
         parts.append(f"{' and '.join(apart)} not counted")
     if summary.unjudged:
         parts.append(f"{summary.unjudged} more not judged")
@@ -98,11 +97,9 @@ def format_rate(summary: Summary) -> str:
         return "nothing was judged" if summary.unjudged else "nothing was graded"
     if summary.interval is None:
         return format_percent(summary.rate)
-    low, high = summary.interval
+    low, high = map(format_percent, summary.interval)
     how = ", the mean of the tasks' rates" if is_reweighted(summary) else ""
-    return (
-        f"{format_percent(summary.rate)}{how} (95% interval {format_percent(low)} to {format_percent(high)})"
-    )
+    return f"{format_percent(summary.rate)}{how} (95% interval {low} to {high})"
 
 
 def is_reweighted(summary: Summary) -> bool:
@@ -119,12 +116,8 @@ def summary_figures(summary: Summary) -> list[tuple[str, str]]:
     if summary.flaky:
         found.append(("flaky", format_names(summary.flaky, 12)))
     if summary.median_secs is not None:
-        found.append(
-            (
-                "latency",
-                f"median {format_seconds(summary.median_secs)}, p90 {format_seconds(summary.p90_secs)}",
-            )
-        )
+        median, p90 = format_seconds(summary.median_secs), format_seconds(summary.p90_secs)
+        found.append(("latency", f"median {median}, p90 {p90}"))
     if summary.labels:
         found.append(("labels", ", ".join(f"{one_line(name)} {n}" for name, n in summary.labels.items())))
     return found + amounts.spending_figures(summary.used, summary.spent, summary.unjudged)
@@ -140,7 +133,7 @@ def format_names(
 
 def describe_other_changes(files: Sequence[str], quoted: Callable[[str], str] = one_line) -> list[str]:
     """Return a sentence that names the changed files outside the agent, or none if there are none."""
-    return [f"{OTHER_CHANGES} {format_names(files, MOST_FILES, quoted)}"] if files else []
+    return [f"{OTHER_CHANGES} {format_names(files, MAX_OTHER_CHANGES, quoted)}"] if files else []
 
 
 def reveal_hidden(text: str) -> str:
@@ -167,6 +160,7 @@ def excerpt(text: str) -> str:
 
 
 def safe_line(text: str, width: int | None = None) -> str:
+    """Put untrusted text on one printable line, cut to `width`."""
     return one_line(reveal_hidden(text), width)
 
 

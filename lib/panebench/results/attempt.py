@@ -1,6 +1,5 @@
 """What is kept of a launched attempt to show, enter and regrade it: its files, and what its checks found."""
 
-import dataclasses
 import gzip
 import hashlib
 import json
@@ -106,18 +105,15 @@ class FinalState:
 @dataclass(frozen=True)
 class Attempt:
     turn: LastTurn
-    left: FinalState
+    final_state: FinalState
     values: Mapping[str, str]  # of `vary`
 
     def packed(self) -> bytes:
         """Return the attempt as the gzipped JSON that `unpack_attempt` reads."""
-        findings = [finding.model_dump() for finding in self.turn.findings]
-        data = {
-            "format": FORMAT,
-            "values": self.values,
-            "turn": vars(self.turn) | {"findings": findings},
-            "left": vars(self.left) | {"files": self.left.files and vars(self.left.files)},
-        }
+        turn = vars(self.turn) | {"findings": [finding.model_dump() for finding in self.turn.findings]}
+        files = self.final_state.files
+        state = vars(self.final_state) | {"files": files and vars(files)}
+        data = {"format": FORMAT, "values": self.values, "turn": turn, "left": state}
         return gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 1)
 
 
@@ -126,14 +122,14 @@ def unpack_attempt(packed: bytes) -> Attempt:
         data = json.loads(gzip.decompress(packed))
         if data["format"] != FORMAT:
             raise DamagedSnapshot("its snapshot is from a newer panebench")
-        turn, left = LastTurn(**data["turn"]), FinalState(**data["left"])
+        turn, state = data["turn"], data["left"]
+        findings = tuple(map(Finding.model_validate, turn.pop("findings", ())))
         snapshots = {
             name: {path: Entry(*fields) for path, fields in entries.items()}
-            for name, entries in (data["left"]["files"] or {}).items()
+            for name, entries in (state.pop("files") or {}).items()
         }
-        findings = tuple(map(Finding.model_validate, turn.findings))
-        left = dataclasses.replace(left, files=Files(**snapshots) if snapshots else None)
-        return Attempt(dataclasses.replace(turn, findings=findings), left, data["values"])
+        files = Files(**snapshots) if snapshots else None
+        return Attempt(LastTurn(**turn, findings=findings), FinalState(files, **state), data["values"])
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
         raise DamagedSnapshot("its snapshot is damaged") from None
 
@@ -162,8 +158,8 @@ class Changes:
 
 def find_changes(attempt: Attempt, contents: Contents) -> Changes:
     """Return the files that the agent changed between the first prompt and its end."""
-    if not (files := attempt.left.files):
-        return Changes((), f"The files were not kept: {attempt.left.gap}.")
+    if not (files := attempt.final_state.files):
+        return Changes((), f"The files were not kept: {attempt.final_state.gap}.")
     reader, before = _FileStateReader(contents), {**files.image, **files.start}
     changes = []
     for path in sorted({*files.start, *files.end}):

@@ -52,7 +52,7 @@ class AttemptIndex:
         """Index the attempt of a stored row. If this fails, the next change of its checks costs a trial."""
         with suppress(OSError):
             digest = hashlib.sha256(Path(self._store.folder(row.key), SNAPSHOT).read_bytes()).hexdigest()
-            facts = {"gap": attempt.left.gap, "has_message": attempt.turn.message is not None}
+            facts = {"gap": attempt.final_state.gap, "has_message": attempt.turn.message is not None}
             self._write(key, AttemptPointer(key=row.key, trial=row.trial, digest=digest, **facts))
 
     def void(self, family: str, why: str) -> None:
@@ -137,9 +137,8 @@ def current_trials(latest_first: Iterable[FoundTrial]) -> list[FoundTrial]:
     kept: dict[object, FoundTrial] = {}
     for entry in latest_first:
         last = lasts.setdefault(entry.side, entry)
-        if (entry.run and entry.seen == last.seen) or _settings_in_key(entry.row) == _settings_in_key(
-            last.row
-        ):
+        is_of_last_run = entry.run and entry.seen == last.seen
+        if is_of_last_run or _settings_in_key(entry.row) == _settings_in_key(last.row):
             kept.setdefault((entry.side, entry.row.key or entry.row.trial), entry)
     return list(kept.values())
 

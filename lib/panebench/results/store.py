@@ -49,10 +49,6 @@ _LOCK = re.compile(r"[0-9a-f]{32}\.lock")
 _PARTIAL = re.compile(r"[0-9a-f]{8}-\d+-\d+-(\w+)")  # its owner, and an id
 _RANDOM_ID = re.compile(r"[0-9a-f]{26}|[0-9a-f]{16}")  # a trial's, or an audit's
 _DAY = 86400  # no run on another machine takes so long to write a trial
-_NEWER = "A stored trial is from a newer panebench. It runs again, and is kept aside."
-_OUTDATED = (
-    'The replies for {} now name "{}". Stored trials that had another model run again, and are kept aside.'
-)
 
 
 @dataclass(frozen=True)
@@ -89,11 +85,13 @@ class Store:
         """
         row, served = self._read_graded(key) if key else (None, ())
         if row and (current := self.served.admit_stored(row, served)):
-            self.notes[_OUTDATED.format(one_line(row.model), one_line(current, 200))] = None
+            change = f'The replies for {one_line(row.model)} now name "{one_line(current, 200)}".'
+            self.notes[f"{change} Stored trials that had another model run again, and are kept aside."] = None
             return None
         return row
 
     def _read_graded(self, key: str) -> tuple[Row | None, Served]:
+        """Read a key's folder, and give its row only if that has this key and a grade."""
         row, served = self._read_with_served(self.folder(key))
         return row if row and row.key == key and row.graded else None, served
 
@@ -106,7 +104,9 @@ class Store:
             with open(f"{folder}/{ROW}", "rb") as file:
                 data = json.loads(file.read())
             if data["format"] != FORMAT:
-                self.notes[_NEWER] = None
+                self.notes["A stored trial is from a newer panebench. It runs again, and is kept aside."] = (
+                    None
+                )
                 return None, ()
             if all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
                 served = [(str(api), str(name)) for api, name in data.get("served", ())]
@@ -185,9 +185,9 @@ class Store:
                 return row
             target = Path(self.folder(row.key))
             forced = (force and target.exists()) or any((self.root / "aside" / row.key).glob("forced-*"))
-            pruner = self._pruners.get(row.key) or self._pruners.get(key_in_any_image(row.parts), "")
-            forced |= bool(pruner)
-            by = self.command if force else self.forcer(row.key) or pruner or row.forced_by
+            prune_id = self._prune_ids.get(row.key) or self._prune_ids.get(key_in_any_image(row.parts), "")
+            forced |= bool(prune_id)
+            by = self.command if force else self.forcer(row.key) or prune_id or row.forced_by
             row = row.model_copy(update={"forced": forced or row.forced, "forced_by": by})
             partial = self._write_partial(finished, row)
             while not _move_if_free(partial, target):
@@ -203,14 +203,15 @@ class Store:
         """Return the id of the `run -a`, `forget` or `prune` that last took this key's result away."""
         with suppress(OSError):
             return (self.root / "aside" / f"{key}.by").read_text()
-        return self._pruners.get(key, "")
+        return self._prune_ids.get(key, "")
 
     @cached_property
     def marks(self) -> list[Mark]:
         return read_marks(self.marks_file)
 
     @cached_property
-    def _pruners(self) -> dict[str, str]:
+    def _prune_ids(self) -> dict[str, str]:
+        """By key, the id of the command that took a pruned trial's result away."""
         return {mark.key: mark.by for mark in self.marks}
 
     def _write_partial(self, finished: Finished, row: Row) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from panebench import __version__
 from panebench.agents.agent import changed_files
-from panebench.analysis.gate import Evidence, Status, evaluate_gate
+from panebench.analysis.gate import Status, evaluate_gate
 from panebench.analysis.labels import find_labels
 from panebench.analysis.statistics import summarize
 from panebench.decide.verdict import mark_judged_rows
@@ -78,7 +78,7 @@ def conclude(results: PlanResults, decision: Decision | None, options: RecordOpt
 
 def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
     """End a run that has a gate or --out, but no spec to run, and return its exit code. It has no record."""
-    outcome = evaluate_gate(Evidence(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored)))
+    outcome = evaluate_gate(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored))
     print_gate(outcome, Output())
     return int(outcome.exit_code)
 
@@ -249,7 +249,7 @@ def _print_verdicts(results: PlanResults, record: Record, console: Output) -> St
             print(
                 one_line(f"{first.name} and {side.name} {wording.SIDES_ARE_EQUAL}. They share their trials.")
             )
-    outcome = evaluate_gate(Evidence(comparisons=comparisons) if record.decision else Evidence(record))
+    outcome = evaluate_gate(comparisons=comparisons) if record.decision else evaluate_gate(record)
     if record.replay_of and not record.interrupted:
         replayed = [row for row in record.rows if row.recorded]
         same = sum(row.result == row.recorded for row in replayed)

@@ -112,7 +112,7 @@ class Regrader:
         if pointer.void:
             return RegradeDecision(pointer.void, is_forced=True)
         try:
-            state = self._attempts.load(pointer)[1].left
+            state = self._attempts.load(pointer)[1].final_state
             for name in state.files.hashes if state.files else ():
                 self._store.contents.read(name)
         except DamagedSnapshot as damage:

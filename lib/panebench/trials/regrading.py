@@ -46,7 +46,7 @@ def _check_restored(
     runs_every_check: bool = False,
 ) -> Outcome:
     """Restore an attempt's files in a fresh container, and run its last step's checks there."""
-    task, turn, state = trial.task, attempt.turn, attempt.left
+    task, turn, state = trial.task, attempt.turn, attempt.final_state
     assert trial.image and state.files
     environment = environment_for(
         task, trial.image, trial.values, oracle=False, runs_every_check=runs_every_check
