@@ -59,6 +59,7 @@ def task(number):
 class Player(ScriptedApis):
     """Plays right, claim, outage or silence to each task. The last two strike after a first command.
 
+    `case` is one of those for all tasks, or a dict of them by the tasks' numbers.
     The outage begins once `together` trials have come that far. `seen` has, for each task's id, the most
     copies of its whole prompt in one request, and `models` has every model that was asked for.
     """
@@ -68,12 +69,13 @@ class Player(ScriptedApis):
         self._agent, self._silence = agent, silence
         self._outage = threading.Barrier(together, timeout=300)
         first = [] if agent == "aider" else ["ls"]  # aider asks the model once for each prompt
+        self._case = case
         self._steps = {
             "right": [RIGHT],
             "claim": [],
             "outage": [*first, "outage"],
             "silence": [*first, "silence", RIGHT],
-        }[case]
+        }
         self._left = {}
         self.seen, self.models = Counter(), set()
 
@@ -84,7 +86,8 @@ class Player(ScriptedApis):
             return closing(self._agent)
         own = task(job[1])
         self.seen[own["id"]] = max(self.seen[own["id"]], body.count(json.dumps(own["prompt"])[1:-1]))
-        steps = self._left.setdefault(own["id"], list(self._steps))
+        case = self._case if isinstance(self._case, str) else self._case[int(job[1])]
+        steps = self._left.setdefault(own["id"], list(self._steps[case]))
         step = steps.pop(0) if steps else None
         if step == "outage":
             with suppress(threading.BrokenBarrierError):  # one that never came must not save the others

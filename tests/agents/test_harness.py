@@ -22,7 +22,7 @@ from panebench.results.record import FORMAT, Record
 from tests.project import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("in_project")
-ON_TREES = settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+ON_TREES = settings(max_examples=60, suppress_health_check=list(HealthCheck))
 
 
 @pytest.fixture
@@ -210,7 +210,7 @@ def test_the_users_file_in_the_store_counts_for_an_agent_that_can_read_it():
     assert (names(runs_in="host"), names()) == ({"results/prompt.md"}, set())
 
 
-def test_all_that_is_mounted_counts_but_papers_profiles_the_suite_and_what_is_left_out():
+def test_all_that_is_mounted_counts_but_documents_profiles_the_suite_and_what_is_left_out():
     write("agent.py", "helper.py", "lib/README.md", "README.md", "specs/a.yaml", "data/big")
     write("settings.yaml", text="idle: 5\ncolour: red\n")
     write("other.yaml", text="extends: mine.yaml\n")
@@ -226,7 +226,7 @@ def test_which_folder_is_mounted_where_counts():
     assert len({key("**/*.py", mount=mount) for mount in mounts}) == len(mounts)
 
 
-def test_a_paper_that_a_link_leads_to_counts():
+def test_a_readme_that_a_link_leads_to_counts():
     write("agent.py", "README.md")
     os.symlink("README.md", "AGENTS.md")
     before = key("agent.py", mount=[".:/a"])
@@ -279,7 +279,7 @@ def test_a_host_agent_whose_files_are_not_named_is_in_doubt(harness, fields, wor
     assert (words in doubt, bool(doubt)) == (True, bool(words))
 
 
-def test_the_check_passes_over_litter_and_names_what_changed():
+def test_the_check_passes_over_ignored_names_and_names_what_changed():
     write("src/a", "src/empty/.DS_Store")
     harness = agent("src").harness
     before = harness.check()

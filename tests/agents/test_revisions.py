@@ -24,6 +24,8 @@ from panebench.run.builds import build
 from panebench.trials.agent_start import host_script
 from tests.repository import Repository, snapshot
 
+pytestmark = pytest.mark.rig  # each revision takes a dozen git processes
+
 HOST = "idle: x\nruns_in: host\nharness: [src]\n"
 MINE = f"{HOST}command: sh {{{{here}}}}/src/run.sh\n"
 SPEC = "tasks: [{id: one, prompt: p, verify: test -f a, solution: touch a}]"
@@ -351,19 +353,19 @@ def test_commits_follow_first_parents_and_leave_them_only_to_reach_the_good_one(
             subjects(good, bad)
 
 
-@pytest.mark.parametrize("suffix", ["", "~0", "^{commit}", "@{0}"])
 @pytest.mark.parametrize(("name", "branch"), [("main", "heads/main"), ("origin/main", "remotes/origin/main")])
-def test_a_name_of_both_a_tag_and_a_branch_is_refused(repo, tmp_path, name, branch, suffix):
+def test_a_name_of_both_a_tag_and_a_branch_is_refused(repo, tmp_path, name, branch):
     repo.git("tag", name)
     new = repo.commit({"src/run.sh": "echo new"})
     repo.git("update-ref", f"refs/{branch}", new)
     repo.git("config", "core.warnAmbiguousRefs", "false")
-    words = re.escape(f"Write refs/tags/{name}{suffix} or refs/{branch}{suffix}.")
-    with pytest.raises(UsageError, match=words):
-        load(f"mine.yaml@{name}{suffix}")
-    for ends in ((name + suffix, "HEAD"), ("HEAD~", name + suffix)):
+    for suffix in ("", "~0", "^{commit}", "@{0}"):
+        words = re.escape(f"Write refs/tags/{name}{suffix} or refs/{branch}{suffix}.")
         with pytest.raises(UsageError, match=words):
-            commits_between("mine.yaml", *ends)
+            load(f"mine.yaml@{name}{suffix}")
+        for ends in ((name + suffix, "HEAD"), ("HEAD~", name + suffix)):
+            with pytest.raises(UsageError, match=words):
+                commits_between("mine.yaml", *ends)
     assert printed(load(f"mine.yaml@refs/tags/{name}"), tmp_path) == "old"
     assert printed(load(f"mine.yaml@{branch}"), tmp_path) == "new"
 

@@ -13,18 +13,16 @@ from tests.agents.dialects import CLAIM, FENCES, TOOLS, Player, task
 
 
 @pytest.mark.rig
-@pytest.mark.parametrize(("case", "result"), [("right", "PASS"), ("claim", "FAIL"), ("outage", "ERROR")])
-def test_a_real_agent_is_graded_by_what_it_did(project, case, result):
-    project.spec(task(1))
-    with Player("codex", case) as model:
-        ran = project.finish(project.start("run", "--agent", "codex", *model.flags), limit=1200)
-    (row,) = ran.rows
-    assert row["result"] == result, ran.out
-    assert model.seen == {"greet-1": 1}
-    if case == "outage":
-        assert "the model server failed" in row["reason"]
-    else:
-        assert row["summary"] == CLAIM
+def test_a_real_agent_is_graded_by_what_it_did(project):
+    cases = {1: "right", 2: "claim", 3: "outage"}  # the last ends the server
+    project.spec(*map(task, cases))
+    with Player("codex", cases) as model:
+        ran = project.finish(project.start("run", "--agent", "codex", "-n", "1", *model.flags), limit=1200)
+    assert ran.results == {"greet-1": "PASS", "greet-2": "FAIL", "greet-3": "ERROR"}, ran.out
+    assert model.seen == dict.fromkeys(ran.results, 1)
+    right, claim, outage = ran.rows
+    assert right["summary"] == claim["summary"] == CLAIM
+    assert "the model server failed" in outage["reason"]
 
 
 @pytest.mark.parametrize("name", [*FENCES, *TOOLS])

@@ -3,7 +3,7 @@
 import pytest
 
 from panebench.results.attempt import Contents
-from panebench.sandbox import snapshot
+from panebench.sandbox import layer, snapshot
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.layer import EngineDiff, restore
@@ -44,13 +44,9 @@ def run(container, text):
     return outcome.output
 
 
-@pytest.fixture(params=["overlay", "listed"])
-def reader(request, container):
-    return (
-        Overlay.find(container.init.pid)
-        if request.param == "overlay"
-        else EngineDiff(container, DEFAULT_IMAGE)
-    )
+@pytest.fixture
+def readers(container):
+    return Overlay.find(container.init.pid), EngineDiff(container, DEFAULT_IMAGE)
 
 
 @pytest.fixture
@@ -58,33 +54,35 @@ def contents(tmp_path):
     return Contents(tmp_path / "contents")
 
 
-def test_every_kind_of_change_is_restored_at_once_or_in_two_stages(container, reader, contents):
+def test_every_kind_of_change_is_restored_at_once_or_in_two_stages(container, readers, contents):
     run(container, SET_UP)
-    start, _ = reader.changes(contents.keep)
+    starts = [reader.changes(contents.keep)[0] for reader in readers]
     run(container, WORK)
-    end, _ = reader.changes(contents.keep)
-    assert all(entry.is_restorable for entry in end.values())
+    ends = [reader.changes(contents.keep)[0] for reader in readers]
     live = run(container, STATE)
-    for stages in ([end], [start, changes_since(start, end)]):
-        with fresh_container(Sandbox(DEFAULT_IMAGE)) as fresh:
-            for stage in stages:
-                restore(fresh, stage, contents.read)
-            assert set(run(fresh, STATE).splitlines()) ^ set(live.splitlines()) == set()
-    originals = reader.originals({p: end[p] for p in ("/etc/issue", "/root/empty")}, contents.keep)
-    assert list(originals) == ["/etc/issue"]
-    assert contents.read(originals["/etc/issue"].content).startswith(b"Debian")
+    for reader, start, end in zip(readers, starts, ends, strict=True):
+        assert all(entry.is_restorable for entry in end.values())
+        for stages in ([end], [start, changes_since(start, end)]):
+            with fresh_container(Sandbox(DEFAULT_IMAGE)) as fresh:
+                for stage in stages:
+                    restore(fresh, stage, contents.read)
+                assert set(run(fresh, STATE).splitlines()) ^ set(live.splitlines()) == set(), reader
+        originals = reader.originals({p: end[p] for p in ("/etc/issue", "/root/empty")}, contents.keep)
+        assert list(originals) == ["/etc/issue"]
+        assert contents.read(originals["/etc/issue"].content).startswith(b"Debian")
 
 
-def test_what_a_snapshot_cannot_hold_is_marked(container, reader, contents):
-    _, before = reader.changes(contents.keep)
+def test_what_a_snapshot_cannot_hold_is_marked(container, readers, contents):
+    earlier = [reader.changes(contents.keep)[1] for reader in readers]
     run(
         container,
         """python3 -c 'import os, socket; socket.socket(socket.AF_UNIX).bind("s"); open("x", "w")
 os.setxattr("x", "user.a", b"1")'; echo 1.2.3.4 a >> /etc/hosts; touch /dev/shm/a""",
     )
-    entries, times = reader.changes(contents.keep)
-    assert [path for path, entry in entries.items() if not entry.is_restorable] == ["/root/s", "/root/x"]
-    assert {path for path in times if times[path] != before[path]} == {"/etc/hosts", "/dev/shm"}
+    for reader, before in zip(readers, earlier, strict=True):
+        entries, times = reader.changes(contents.keep)
+        assert [path for path, entry in entries.items() if not entry.is_restorable] == ["/root/s", "/root/x"]
+        assert {path for path in times if times[path] != before[path]} == {"/etc/hosts", "/dev/shm"}
 
 
 def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
@@ -95,14 +93,18 @@ def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
         assert snapshots.take_end(None).gap == gap
 
 
-def test_too_much_is_refused_before_any_of_it_is_kept(container, reader, contents, monkeypatch):
+def test_too_much_is_refused_before_any_of_it_is_kept(container, readers, contents, monkeypatch):
+    for limit in ("MAX_BYTES", "MAX_ENTRIES"):  # there they only set where tar's output is cut off
+        monkeypatch.setattr(layer, limit, 100)
     run(container, "echo small > a; truncate -s 5G huge")
-    with pytest.raises(SnapshotError, match="more than 256 MiB"):
-        reader.changes(contents.keep)
+    for reader in readers:
+        with pytest.raises(SnapshotError, match="more than 256 MiB"):
+            reader.changes(contents.keep)
     run(container, "rm huge; touch $(seq 60)")
     monkeypatch.setattr(snapshot, "MAX_ENTRIES", 50)
-    with pytest.raises(SnapshotError, match="more than 50 files"):
-        reader.changes(contents.keep)
+    for reader in readers:
+        with pytest.raises(SnapshotError, match="more than 50 files"):
+            reader.changes(contents.keep)
     assert not contents.folder.exists()
 
 

@@ -7,11 +7,19 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.host.processes import all_processes
-from panebench.sandbox.container import Container, new_name
+from panebench.sandbox.container import Container, Sandbox, fresh_container, new_name
+from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import KEPT_BYTES, NotStarted, Snippet
 from tests.project import wait_for
 
 pytestmark = pytest.mark.rig
+
+
+@pytest.fixture(scope="module")
+def container():
+    """One for all these tests, so each must leave it fit for the others."""
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
+        yield container
 
 
 def run(container, *texts, **fields):
@@ -58,7 +66,7 @@ def test_output_keeps_its_first_and_last_32_kib(container):
 
 def test_a_hung_snippet_is_ended_with_its_children_but_not_an_earlier_service(container):
     run(container, "(while echo tick; do sleep 0.1; done; touch /died) & sleep 1001 &")
-    (outcome,) = run(container, "setsid sleep 1002 & env -i sleep 1003 & sleep 1004", timeout=2)
+    (outcome,) = run(container, "setsid sleep 1002 & env -i sleep 1003 & sleep 1004", timeout=1)
     assert outcome.status is None
     assert [line for line in commands_in(container) if line.startswith("sleep 100")] == ["sleep 1001"]
     assert run(container, "test ! -e /died")[0].ok
@@ -66,9 +74,9 @@ def test_a_hung_snippet_is_ended_with_its_children_but_not_an_earlier_service(co
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_killed_exec_is_the_rigs_fault_and_leaves_no_process(container, number):
-    begun = Path(f"/proc/{container.state().pid}/root/begun")
+    begun = Path(f"/proc/{container.state().pid}/root/begun-{number}")
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(run, container, "touch /begun; sleep 1005")
+        running = pool.submit(run, container, f"touch /begun-{number}; sleep 1005")
         wait_for(begun.exists)
         for process in all_processes():
             if process.parent == os.getpid() and container.name in process.command:
@@ -79,11 +87,12 @@ def test_a_killed_exec_is_the_rigs_fault_and_leaves_no_process(container, number
     assert "sleep 1005" not in commands_in(container)
 
 
-def test_a_snippet_that_could_not_be_read_does_not_pass(container):
+def test_a_snippet_that_could_not_be_read_does_not_pass():
     # The cat that reads the snippet fails, as under the OOM killer, and the one that relays output works.
     failing = '#!/bin/sh\n[ -z "$PANEBENCH_SNIPPET" ] || exit 9\nexec /bin/cat\n'
-    run(container, f"printf %s '{failing}' > /usr/local/bin/cat; chmod +x /usr/local/bin/cat")
-    assert run(container, "false")[0].status == 9
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as spoilt:
+        run(spoilt, f"printf %s '{failing}' > /usr/local/bin/cat; chmod +x /usr/local/bin/cat")
+        assert run(spoilt, "false")[0].status == 9
 
 
 def test_a_failure_on_a_full_disk_is_the_rigs_fault(container):
@@ -91,6 +100,7 @@ def test_a_failure_on_a_full_disk_is_the_rigs_fault(container):
     with pytest.raises(RigError, match="disk is full") as caught:
         run(container, "cat /dev/zero > filler", workdir="/dev/shm")
     assert not container.is_broken_from_inside(caught.value)
+    assert run(container, "rm /dev/shm/filler")[0].ok
 
 
 def test_a_missing_container_is_not_a_failed_snippet():

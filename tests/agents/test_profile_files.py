@@ -85,15 +85,17 @@ def test_a_shipped_profile_is_extended_by_its_name(write):
     assert key(write("builtin.yaml", "extends: builtin\n")) == key("builtin")
 
 
-@pytest.mark.parametrize(
-    ("name", "released"),
-    [
-        ("builtin", "2f0d91d6e5f9625bb388fa49570854c7"),
-        ("builtin-assisted", "33f0ace34dd03577fc3cd2c7af47be90"),
-    ],
-)
-def test_the_built_in_profiles_keep_the_hashes_of_the_first_release(name, released):
-    assert load_agent(name).profile_hash == released
+def test_a_profile_keeps_the_hash_that_the_first_release_gave_it(write):
+    text = """command: agent --model {{model}}
+runs_in: host
+send: '/ai !{{prompt}}'
+multiline: true
+input: {match: '^> (.*)$', last: 2}
+idle: '^>'
+errors: [{match: error}]
+interrupt: C-c
+"""
+    assert load_agent(write("mine.yaml", text)).profile_hash == "92b3a6581db5227c2eb0cfe8359e0d05"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from panebench.run.builds import build
 from tests.project import CHECKOUT
 from tests.repository import Repository
 
-HOST = {"runs_in": "host", "command": "python3 {{here}}/main.py"}
+HOST = {"runs_in": "host", "command": "interpreter {{here}}/main.py"}  # a real Python would be started
 BUILT = {"build": "mkdir -p out; cp *.py out; date +%N | tee out/at > program", "mount": "out:/app"}
 MOUNTED = {"mount": ".:/app"}
 
@@ -41,7 +41,7 @@ def key(revision=""):
     return agent.files_hash
 
 
-@pytest.mark.parametrize(
+FOR_EACH_CHANGE = pytest.mark.parametrize(
     ("fields", "source", "path", "counts"),
     [
         (HOST, "", "bot/tools.py", True),
@@ -65,12 +65,29 @@ def key(revision=""):
         (MOUNTED, "import common", "common/a.py", False),
     ],
 )
-def test_a_changed_file_enters_the_key_or_is_listed(repo, fields, source, path, counts):
+
+
+def commit_agent(repo, fields, source, path):
     repo.commit(files(fields, source) | {path: "old", "pyproject.toml": 'readme = "README.md"'})
+
+
+@FOR_EACH_CHANGE
+def test_a_changed_file_enters_the_key_if_the_agent_can_use_it(repo, fields, source, path, counts):
+    commit_agent(repo, fields, source, path)
     before = key()
     repo.write({path: "new"})
-    assert (key("@main"), key() != before) == (before, counts)
-    assert changed_files(load("@main"), load()) == [path]
+    assert (key() != before) == counts
+
+
+@pytest.mark.rig  # each revision takes a dozen git processes
+@FOR_EACH_CHANGE
+def test_a_revision_counts_the_same_files_and_lists_the_changed_one(repo, fields, source, path, counts):
+    commit_agent(repo, fields, source, path)
+    before = key()
+    repo.write({path: "new"})
+    old, new = load("@main"), load()
+    assert (old.files_hash, new.files_hash != before) == (before, counts)
+    assert (changed_files(old, new), old.doubt, new.doubt) == ([path], "", "")
     repo.commit()
     assert key("@main") == key()
 
@@ -122,7 +139,7 @@ def test_an_untracked_file_counts_unless_it_looks_like_an_output(repo, fields, p
         ),
     ],
 )
-def test_a_paper_counts_however_code_names_it_and_not_for_prose(repo, path, mentions, others):
+def test_a_document_counts_however_code_names_it_and_not_for_prose(repo, path, mentions, others):
     repo.commit(files(HOST) | {path: ""})
     for source in (*mentions, *others):
         repo.write({"bot/main.py": source})

@@ -13,6 +13,8 @@ from panebench.run.builds import build
 from tests.agents.test_revisions import key, printed
 from tests.repository import Repository
 
+pytestmark = pytest.mark.rig
+
 # As the editable installs of setuptools do, it maps a name to a folder.
 FINDER = """import importlib.util, sys
 class Finder:
@@ -86,10 +88,10 @@ def install(tmp_path, monkeypatch):
 def test_each_side_runs_its_own_code(install, tmp_path, style, fields):
     install.commit(**fields)
     install.add(style)
-    old = load_agent("bot.yaml@main")
-    assert key(old) == key(load_agent("bot.yaml"))
+    old, current = load_agent("bot.yaml@main"), load_agent("bot.yaml")
+    assert key(old) == key(current)
     install.repo.write({"src/bot/words.py": "TEXT = 'edited'"})
-    assert (printed(old, tmp_path), printed(load_agent("bot.yaml"), tmp_path)) == ("old", "edited")
+    assert (printed(old, tmp_path), printed(current, tmp_path)) == ("old", "edited")
 
 
 def test_a_revision_has_the_modules_that_were_removed_since_and_not_those_that_were_added(install, tmp_path):
