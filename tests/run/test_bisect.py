@@ -1,5 +1,16 @@
+from types import SimpleNamespace
+
+import pytest
+
+from panebench.agents.git import Commit
+from panebench.decide.settings import DecideSettings
+from panebench.errors import RigError, UsageError
+from panebench.results.record import Row
+from panebench.run.bisect import Search, find_candidates
+from tests.analysis.records import RESULTS
 from tests.project import task
 from tests.repository import Repository
+from tests.run.simulation import bisect_once, finish_search
 from tests.small_agent import install, writes_it_as_text
 
 PROFILE = """
@@ -40,3 +51,84 @@ def test_it_finds_the_commit_past_one_that_does_not_build_and_an_outage_blames_n
     model.stop()
     outage = project(*flags, "--seed", 1)
     assert (outage.code, "got worse" in outage.out) == (2, False)
+
+
+def search_of(letters, outage_from=10**6, **settings):
+    """Search candidates that each always give the result of their letter. X does not build."""
+    probes = []
+
+    def row_for(probe):
+        assert probe not in probes
+        probes.append(probe)
+        return Row(id="t", result=RESULTS["E" if len(probes) > outage_from else letters[probe.candidate]])
+
+    state = Search([*map(str, range(len(letters)))], ["t"], DecideSettings(**settings))
+    return state, lambda: finish_search(state, row_for, lambda at: letters[at] == "X")
+
+
+@pytest.mark.parametrize(
+    ("letters", "gap", "skips"),
+    [("PF", (0, 1), []), ("PPPPPFFF", (4, 5), []), ("PPXXFF", (1, 4), [2, 3]), ("PPPEFFF", (2, 4), [3])],
+)
+def test_it_finds_the_drop_or_the_range_that_holds_it(letters, gap, skips):
+    search, run = search_of(letters)
+    assert (run()[:2], sorted(search.skipped)) == (gap, skips)
+
+
+@pytest.mark.parametrize("letters", ["PFP", "FFP"])
+def test_ends_of_which_the_bad_one_is_no_worse_blame_none(letters):
+    assert search_of(letters)[1]() is None
+
+
+@pytest.mark.parametrize("outage_from", [3, 15])
+def test_an_outage_blames_and_skips_no_commit(outage_from):
+    search, run = search_of("PPPPPPPPFFFFFFFF", outage_from)
+    with pytest.raises(RigError, match="no commit is blamed"):
+        run()
+    assert search.skipped == {}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "gap", "left_out"),
+    [
+        ({"t": "PPPPPPFF", "u": "SSSFFFFF", "v": "SSSFFFFF"}, (5, 6), {"u", "v"}),
+        ({"t": "PPPPPSFF"}, (4, 6), set()),
+    ],
+)
+def test_commits_are_weighed_on_the_same_tasks(tasks, gap, left_out):
+    def row_for(probe):
+        return Row(id=probe.task, result=RESULTS[tasks[probe.task][probe.candidate]])
+
+    for seed in range(10):
+        search = Search(list("01234567"), list(tasks), DecideSettings(seed=seed))
+        assert (finish_search(search, row_for)[:2], search.left_out.keys()) == (gap, left_out)
+
+
+def test_it_ends_at_once_when_no_task_is_left():
+    with pytest.raises(RigError, match="every task is SKIP"):
+        search_of("SPF")[1]()
+
+
+def test_it_stops_at_max_trials():
+    search, run = search_of("PPPPPPPPFFFFFFFF", max_trials=16)
+    assert (run(), len(search.rows)) == (None, 16)
+
+
+def test_it_is_right_despite_noise():
+    assert sum(bisect_once(seed, 16, lambda _: False)[0] for seed in range(40)) >= 38
+
+
+def test_equal_keys_are_one_candidate_and_what_was_undone_is_none():
+    def load(commit):
+        if commit.subject == "?":
+            raise UsageError("no profile")
+        hashes = {"profile_hash": "", "approval_hash": "", "files_hash": commit.subject}
+        return SimpleNamespace(doubt="", profile=SimpleNamespace(portable=""), **hashes)
+
+    found = find_candidates([Commit(str(at), files) for at, files in enumerate("aabcb?d")], load)
+    assert [(one.first.hash, one.last.hash, one.load_error) for one in found] == [
+        ("0", "1", ""),
+        ("2", "4", ""),
+        ("5", "5", "no profile"),
+        ("6", "6", ""),
+    ]

@@ -81,3 +81,11 @@ def test_bisect_blames_no_commit_if_an_end_does_not_build(project, model, broken
         repository.git("tag", end)
     ran = project("bisect", "good..bad", "--agent", "mine.yaml", *model.flags)
     assert (ran.code, "both ends must build" in ran.err, project.trials) == (2, True, [])
+
+
+def test_a_terminal_gets_a_live_view_of_the_bar_or_the_intervals(project, model):
+    project.env |= {"TTY_COMPATIBLE": "1", "TERM": "xterm", "NO_COLOR": "1"}
+    project.outcomes = {"a": "PASS"}
+    assert " 1/2, about 0:" in project("run", *BOTH, *model.flags).out
+    ran = project("run", *BOTH, *model.flags, "--decide", "--no-share", "--max-trials", 4)
+    assert "rescuer: " in ran.out and "1 trial run so far" in ran.out

@@ -12,7 +12,7 @@ from doit.exceptions import InvalidDodoFile
 from panebench.commands.args import SuiteArgs
 from panebench.commands.entry import exit_code_of, start
 from panebench.commands.parsing import parse
-from panebench.engine import record_spec_calls
+from panebench.engine import SPECS_MARKER
 from panebench.engine.config import command_settings, with_doit_cfg
 from panebench.engine.project import DOIT_COMMANDS, LoadCommand, LoadOptions, Project
 from panebench.engine.selection import placeholder_tasks, spec_task_names
@@ -32,14 +32,14 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
     def load_tasks(self, cmd: Any, pos_args: Sequence[str]) -> list[Any]:
         """Return the project's own tasks. For a command that is not ours, add a placeholder for each spec."""
         self.cmd_names = list(DOIT_COMMANDS)
-        if isinstance(cmd, LoadCommand):
-            return list(super().load_tasks(cmd, pos_args))
-        with record_spec_calls() as calls:
-            own = super().load_tasks(cmd, pos_args)
+        tasks = list(super().load_tasks(cmd, pos_args))
+        own = [task for task in tasks if task.meta is not SPECS_MARKER]
+        if isinstance(cmd, LoadCommand) or len(own) == len(tasks):
+            return tasks
         try:
             args = parse("list", [], command_settings(self.config, self.load_doit_config(), "list"))
             assert isinstance(args, SuiteArgs)
-            specs = load_suite(args.suite).tasks if calls else ()
+            specs = load_suite(args.suite).tasks
         except UsageError as error:
             raise InvalidDodoFile(str(error)) from None
         return [*own, *placeholder_tasks(spec_task_names(specs, {task.name for task in own}).values())]

@@ -18,7 +18,7 @@ from doit.cmdparse import CmdParseError
 from doit.dependency import DatabaseException, DbmDB, JsonDB, SqliteDB
 from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
 
-from panebench.engine import record_spec_calls, task_trials
+from panebench.engine import SPECS_MARKER, task_trials
 from panebench.engine.config import Config, command_settings, read_config
 from panebench.errors import PanebenchError, RigError, UsageError
 from panebench.host import stopping
@@ -61,13 +61,13 @@ class Project:
             doit_cmd.set_var(*variable.split("=", 1))
         loader.cmd_names = list(DOIT_COMMANDS)  # a task may have the name of a command that only we add
         sections = {**config, "GLOBAL": command_settings(config, {}, options.command)}
-        with _explain_dodo_errors(), record_spec_calls() as calls:
+        with _explain_dodo_errors():
             command = LoadCommand(task_loader=loader, config=sections)
             command.execute_tasks = options.may_run
             command.parse_execute([*options.flags, "--", *options.tasks])
             self.doit_config: Mapping[str, Any] = loader.load_doit_config()
-        self.own: Mapping[str, Any] = {task.name: task for task in command.task_list}
-        self.has_specs = bool(calls)
+        self.own: Mapping[str, Any] = {t.name: t for t in command.task_list if t.meta is not SPECS_MARKER}
+        self.has_specs = any(task.meta is SPECS_MARKER for task in command.task_list)
         self.dependencies = command.dep_manager
         self.database: Database = command.dep_manager.backend
 
@@ -94,6 +94,7 @@ def dodo_name(config: Config) -> str:
 
 
 def uses_panebench(dodo: Path) -> bool:
+    """Return whether a dodo.py seems to import our specs, without running it."""
     text = dodo.read_bytes()
     return b"panebench" in text and b"task_trials" in text
 
@@ -164,6 +165,7 @@ class Database:
         return self._backend_for(task).get(task, key)
 
     def in_(self, task: str) -> bool:
+        """Return whether the database has anything on this task."""
         return bool(self._backend_for(task).in_(task))
 
     def set(self, task: str, key: str, value: Any) -> None:
@@ -195,6 +197,7 @@ class Database:
         return self._file_backend()
 
     def _file_backend(self) -> Any:
+        """Return the project's own backend, and open it if it is closed."""
         self._opened = self._opened or self._open()
         return self._opened
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from doit.cmdparse import CmdOption
 from doit.control import TaskControl
-from doit.exceptions import InvalidCommand
+from doit.exceptions import InvalidCommand, TaskError
 from doit.task import dict_to_task
 
-from panebench.engine import ALL_SPECS, IMPORT_LINE, failing_action
+from panebench.engine import ALL_SPECS, IMPORT_LINE
 from panebench.engine.project import Project, explain_doit_errors
 from panebench.errors import UsageError
 from panebench.plan.options import Selection
@@ -109,8 +109,8 @@ def spec_task_names(specs: Iterable[Task], taken: Collection[str]) -> dict[str, 
 
 def placeholder_tasks(names: Iterable[str]) -> list[Any]:
     """Make doit tasks that can only be selected, so that keys are made just for the selected specs."""
-    fail = failing_action("its trials were not planned. Name it in task_dep, or give it to `doit run`.")
-    return [dict_to_task({"name": name, "actions": [fail]}) for name in names]
+    cause = "its trials were not planned. Name it in task_dep, or give it to `doit run`."
+    return [dict_to_task({"name": name, "actions": [lambda: TaskError(cause)]}) for name in names]
 
 
 def group_task(name: str, members: Iterable[str]) -> Any:
@@ -170,6 +170,7 @@ class _Chooser:
         return tasks
 
     def _means_all_specs(self, word: str) -> bool:
+        """Return whether the word is `trials`, and no spec has that id."""
         return word == ALL_SPECS and word not in self._ids and self._project.has_specs
 
     def _select_word(self, word: str) -> Iterator[tuple[str, str]]:

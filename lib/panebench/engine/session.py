@@ -146,6 +146,7 @@ class DoitSession:
                 raise error
 
     def _make_runner(self, reporter: Any, at_once: int, *, continues: bool, forks: bool = False) -> Any:
+        """Make one of doit's runners: serial, or with `at_once` threads or forked processes."""
         arguments = (self._dependencies, reporter, continues, self.always, self._stream)
         if at_once == 1:
             return Runner(*arguments)
@@ -202,6 +203,7 @@ class ProjectSession(DoitSession):
 
     @contextmanager
     def _use_reporter_streams(self) -> Iterator[None]:
+        """Send the block's output to the streams that the reporter chose, which may capture it."""
         with redirect_stdout(self._reporter_out), redirect_stderr(self._reporter_err):
             yield
 
@@ -211,6 +213,7 @@ class ProjectSession(DoitSession):
         return not stopping.requested() and (self.continues or not self.exit_code)
 
     def add_exit_code(self, exit_code: int) -> None:
+        """Raise the session's exit code to this one, if that is higher."""
         self.exit_code = max(self.exit_code, exit_code)
 
     def run_own_tasks(self, names: Sequence[str]) -> None:
@@ -259,6 +262,7 @@ class ProjectSession(DoitSession):
 def open_session(
     project: Project, chosen: ChosenTasks, options: Mapping[str, Any]
 ) -> Iterator[ProjectSession]:
+    """Yield a session for `doit run`. On exit, run the tasks' teardowns and finish the report."""
     with ExitStack() as stack:
         session = ProjectSession(project, chosen, options, stack)
         try:

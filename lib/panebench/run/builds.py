@@ -89,12 +89,10 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
         return
     before = [(harness, harness.check()) for harness in agent.build.sources]
     say(f"building {agent.name}")
-    checkout = agent.checkout
-    environment = (
-        git.environment() | pythonpath_with_hook(checkout, {})
-        if checkout
-        else keys.environment_without_keys()
-    )
+    if agent.checkout:
+        environment = git.environment() | pythonpath_with_hook(agent.checkout, {})
+    else:
+        environment = keys.environment_without_keys()
     _run_snippet(agent.name, agent.build, environment)
     for harness, stamps in before:
         _check_sources_unchanged(agent.name, agent.build.folder, harness, stamps)
@@ -189,6 +187,7 @@ def _kill_process_group(process: subprocess.Popen[bytes]) -> None:
 
 
 def _format_output_tail(output: IO[bytes]) -> str:
+    """Return a sentence that quotes the last lines of a build's output."""
     output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
     lines = output.read().decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
     shown = "".join(f"\n  {printable(line)}" for line in lines)

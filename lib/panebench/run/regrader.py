@@ -8,11 +8,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Self
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
@@ -43,7 +42,7 @@ class RegradeDecision:
         return f"would run again{how}, with no regrade: {self.why_not}"
 
 
-class Regrader:
+class Regrader(AbstractContextManager["Regrader"]):
     def __init__(self, store: Store, *, always: bool = False, tries_solutions: bool = True) -> None:
         """Make a regrader. Unless it `tries_solutions`, it starts nothing, and may promise too much."""
         self._store, self._always, self._tries_solutions = store, always, tries_solutions
@@ -56,9 +55,6 @@ class Regrader:
         self._lock = threading.Lock()
         self._cores = len(os.sched_getaffinity(0))
         self._removers = ThreadPoolExecutor(self._cores)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         """Wait until the containers of the regrades are removed."""

@@ -104,6 +104,8 @@ def open_runner(request: Request, doit: DoitSession, progress: Progress) -> Iter
 
 
 class Runner:
+    """Owns a run's plan, its results and its trials in flight. Call `set_up` before an agent has to run."""
+
     def __init__(self, request: Request, doit: DoitSession, progress: Progress, stack: ExitStack) -> None:
         """Plan the request. Whatever the runner starts is released when `stack` is closed."""
         self._doit, self._progress, self._stack = doit, progress, stack
@@ -129,7 +131,8 @@ class Runner:
     def find_row(self, trial: Trial, *, looks_again: bool = False) -> Row | None:
         """Return the trial's result from this run, or else from the store, which is asked once for a key."""
         if trial.key not in self._rows and (looks_again or trial.key not in self._not_stored):
-            if row := None if self._doit.always else self.store.reusable(trial.key):
+            row = None if self._doit.always else self.store.reusable(trial.key)
+            if row:
                 self._rows.setdefault(trial.key, row.model_copy(update={"cached": True}))
             else:
                 self._not_stored.add(trial.key)
@@ -149,7 +152,7 @@ class Runner:
 
     @property
     def ending(self) -> Ending | None:
-        """Return whether the budget or faults are ending the run early, or None."""
+        """Return why the run is ending early, if its budget or a fault has ended it."""
         return self._executor.ending if self._executor else None
 
     def check_usage(self) -> None:
@@ -158,6 +161,7 @@ class Runner:
             raise self._executor.usage_error
 
     def results(self) -> PlanResults:
+        """Return the plan with a copy of the results so far."""
         return PlanResults(self.plan, self.store, dict(self._rows))
 
     def set_up(self) -> None:
@@ -183,7 +187,7 @@ class Runner:
         return self._build_agents(self._make_plan(plan.request))
 
     def _may_attempt(self, plan: Plan) -> list[Trial]:
-        """Return the trials for which set-up must provide. A run that draws its trials may draw any."""
+        """Return the trials for which an agent may have to run. A run that draws its trials may draw any."""
         if not plan.request.options.deciding:
             return list(filter(self.needs_attempt, self.without_results(plan.trials)))
         identical = {side.name for _, side in plan.identical_sides()}
