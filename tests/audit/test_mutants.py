@@ -12,7 +12,7 @@ def made(**fields):
 
 
 def written(*paths):
-    return [Change(path, None, FILE) for path in paths]
+    return [Change(path, GONE, FILE) for path in paths]
 
 
 def test_mutants_are_bounded_but_all_files_are_emptied_together():
@@ -45,7 +45,7 @@ def test_a_rewrite_counts_as_a_change_and_a_folders_times_and_caches_do_not():
     }
     changes = list_changes(Files(start, end, {"/of the image": FILE, "/large": FILE._replace(content="")}))
     assert {
-        change.path: (bool(change.before), bool(change.after), change.is_written) for change in changes
+        change.path: (change.before != GONE, change.after != GONE, change.is_written) for change in changes
     } == {
         "/large": (True, True, False),
         "/linked": (False, True, True),

@@ -77,7 +77,7 @@ CASES = [  # a check, and a part of what it says if it fails
 def verifier_of(container, checks, **fields):
     one = Task.model_validate(task(verify=checks, vary={"v": [NASTY]}, **fields))
     verifier = Verifier(one, one.values(1))
-    verifier.note_originals(container)
+    verifier.note_unchanged(container)
     return verifier
 
 

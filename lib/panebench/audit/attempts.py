@@ -15,8 +15,7 @@ from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials.environment import Environment, StandIn, environment_for
-from panebench.trials.grade import allows_next_step
-from panebench.trials.judging import IDLE_TURN, Checked, TurnFacts, unless_wrecked
+from panebench.trials.judging import IDLE_TURN, Checked, TurnFacts, allows_next_step, unless_wrecked
 from panebench.trials.preparation import require_prepared
 from panebench.trials.redaction import redact
 from panebench.trials.snapshots import Snapshots
@@ -99,15 +98,15 @@ class _AttemptRunner:
         if attempt.wipes and result.passed:
             result.prepared_again = self._for_report(unless_wrecked(self.container, prepare))
             if result.prepared_again.ok:
-                result.verified_again = self._run_steps(
-                    Attempt("", "", attempt.values, is_idle=True)
-                ).verified
+                idle = Attempt("", "", attempt.values, is_idle=True)
+                result.verified_again = self._run_steps(idle).verified
         return result
 
     def _run_steps(self, attempt: Attempt) -> AttemptResult:
         """Take each step's turn and run its checks, up to the first step that fails the task."""
         task, result = self.task, AttemptResult(attempt)
         stand_in = StandIn(task, self.environment, self.container, task.timeout)
+        is_made_wrong = attempt.mutant or not (attempt.text or attempt.is_idle)
         failure = None
         for number in range(len(task.conversation))[: attempt.length]:
             try:
@@ -122,12 +121,8 @@ class _AttemptRunner:
                 break
             if isinstance(checked, Checked) and attempt.hooks:
                 result.hook_traces += f"{checked.probe_output}\n"
-            is_under_test = (
-                number == attempt.step and not attempt.is_idle and (attempt.mutant or not attempt.text)
-            )
-            if not checked.ok and (
-                task.counts_step(number) or is_under_test or not allows_next_step(checked)
-            ):
+            is_tested = number == attempt.step and is_made_wrong
+            if not checked.ok and (is_tested or task.counts_step(number) or not allows_next_step(checked)):
                 failure = result.verified
                 if not attempt.hooks:  # which a later step's checks may load
                     break
@@ -135,31 +130,24 @@ class _AttemptRunner:
 
     def _run_step(self, stand_in: StandIn, number: int, result: AttemptResult) -> Outcome | None:
         """Take one turn, and return the outcome of its checks, or None if the damage could not be done."""
-        attempt, step = result.attempt, self.task.conversation[number]
+        task, environment, attempt = self.task, self.environment, result.attempt
+        solution = task.conversation[number].solution
         if number != attempt.step:
-            text = "" if attempt.is_idle else step.solution
+            text = "" if attempt.is_idle else solution
             attempt = Attempt(SOLUTION, text, attempt.values, is_right=not attempt.is_idle)
         if number:
-            self.environment.begin(self.container, number)
-        if (
-            attempt.mutant
-            and attempt.mutant.backup
-            and not self._run_snippet("keeping a file", attempt.mutant.backup).ok
-        ):
+            environment.begin(self.container, number)
+        backup = attempt.mutant and attempt.mutant.backup
+        if backup and not self._run_snippet("keeping a file", backup).ok:
             return None
-        snapshots = Snapshots(
-            self.container, self.environment.sandbox.image, self.contents, self.task.secrets
-        )
+        snapshots = Snapshots(self.container, environment.sandbox.image, self.contents, task.secrets)
         if attempt.lists_changes:
             snapshots.take_start()
         facts = TurnFacts(asked=None) if attempt.is_right else IDLE_TURN
         if attempt.text:
-            is_solution = attempt.text == step.solution
-            code = (
-                self.environment.solution_command(number)
-                if is_solution
-                else as_command(attempt.text, attempt.values)
-            )
+            code = environment.solution_command(number)
+            if attempt.text != solution:
+                code = as_command(attempt.text, attempt.values)
             action = unless_wrecked(self.container, partial(stand_in.run, number, attempt.name, code))
             facts = TurnFacts(action.output, asked=None)
             if not result.action or result.action.ok:

@@ -4,9 +4,10 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from shlex import quote
 
-from panebench.results.attempt import Files
+from panebench.results.attempt import Files, pair_entries
 from panebench.sandbox.snapshot import GONE, Entry, Snapshot, restorable_part
 from panebench.script import Script
 from panebench.specs.task import Task
@@ -17,30 +18,24 @@ NO_DAMAGE = 99  # the exit status of a damage that finds nothing to do
 _BACKUP = "/dev/shm/.panebench-audit"  # it is moved away before the checks run
 _JUNK = "zq7 #!? junk ) from the audit"
 _RESTORE = Script(__file__, "restore.sh")
+_CACHES = {"__pycache__", *TOOL_CACHES}
+_FOLDER_FACTS = attrgetter("form", "mode")  # its times only echo its files
+_FILE_FACTS = attrgetter("form", "mode", "size", "modified", "content")
 
 
 @dataclass(frozen=True)
 class Change:
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: Entry  # GONE if there was nothing
+    after: Entry
 
     @property
     def is_written(self) -> bool:
         """Whether it is now a regular file, and more than its mode has changed."""
-        before, after = self.before, self.after
-        if not (after and after.form == "file"):
-            return False
-        if not before or (before.size, before.modified) != (after.size, after.modified):
-            return True
-        return (
-            bool(before.content) and before.content != after.content
-        )  # a large file of the image has no hash
-
-    @property
-    def has_content(self) -> bool:
-        """Whether it was written, and is not empty."""
-        return self.is_written and bool(self.after and self.after.size)
+        old, new = self.before, self.after
+        has_other_hash = old.content not in ("", new.content)  # a large file of the image has no hash
+        is_rewritten = (old.form, old.size, old.modified) != (new.form, new.size, new.modified)
+        return new.form == "file" and (is_rewritten or has_other_hash)
 
 
 @dataclass(frozen=True)
@@ -54,28 +49,12 @@ class Mutant:
 
 def list_changes(files: Files) -> list[Change]:
     """List what differs between two snapshots, less Python's caches. A rewrite of the same text counts."""
-    before = {**files.image, **files.start}
     changes = []
-    for path in sorted({*files.start, *files.end}):
-        old, new = _find_entry(path, before), _find_entry(path, files.end)
-        is_cache = not {"__pycache__", *TOOL_CACHES}.isdisjoint(path.split("/"))
-        if _version(old) != _version(new) and not is_cache:
-            changes.append(Change(path, old, new))
+    for path, old, new in pair_entries(files):
+        compared = _FOLDER_FACTS if new.form == "folder" else _FILE_FACTS
+        if compared(old) != compared(new) and _CACHES.isdisjoint(path.split("/")):
+            changes.append(Change(path, old, new._replace(is_opaque=False)))
     return changes
-
-
-def _find_entry(path: str, snapshot: Snapshot) -> Entry | None:
-    """Return what a snapshot has at a path, if anything. A hard link counts as the file that it is."""
-    entry = snapshot.get(path, GONE)
-    entry = snapshot.get(entry.content, entry) if entry.form == "hard link" else entry
-    return None if entry == GONE else entry._replace(is_opaque=False)
-
-
-def _version(entry: Entry | None) -> tuple[object, ...] | None:
-    """Return what must differ for a path to count as changed. A folder's times only echo its files."""
-    if entry and entry.form != "folder":
-        return entry.form, entry.mode, entry.size, entry.modified, entry.content
-    return entry and (entry.form, entry.mode)
 
 
 def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Change]) -> list[Mutant]:
@@ -93,18 +72,16 @@ def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Cha
 def files_to_mutate(task: Task, changes: Sequence[Change]) -> list[Change]:
     """List the changes that `verify` should notice one by one. A folder is left to what is in it."""
     parents = {posixpath.dirname(change.path) for change in changes}
-    return [
-        c for c in changes if not (c.path in parents or _is_incidental(task, c.path) or _is_in_git(c.path))
-    ]
+    return [change for change in changes if change.path not in parents and _matters(task, change.path)]
 
 
 def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
     """Yield the mutant in which every file that the solution wrote is empty, if it wrote any."""
-    paths = [c.path for c in changes if c.has_content and not _is_incidental(task, c.path)]
+    paths = [c.path for c in changes if c.is_written and c.after.size and not _is_incidental(task, c.path)]
     if paths:
         # The names of git's objects depend on the clock, so some are not there a second time.
         lines = [
-            f"[ ! -f {quote(p)} ] || true > {quote(p)}" if _is_in_git(p) else _overwrite(p) for p in paths
+            _overwrite(p) if _matters(task, p) else f"[ ! -f {quote(p)} ] || true > {quote(p)}" for p in paths
         ]
         what = f"with all that the solution wrote emptied out: {_format_paths(task, paths)}"
         yield Mutant(what, "\n".join(lines), is_finding=True)
@@ -113,44 +90,36 @@ def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
 def _damage_one_file(task: Task, change: Change) -> Iterator[Mutant]:
     """Yield the mutants in which one change is undone, or its file is emptied, junk or not executable."""
     name, path = _format_paths(task, [change.path]), quote(change.path)
-    if change.before:
+    old, new = change.before, change.after
+    if old != GONE:
         arguments = [change.path, posixpath.dirname(change.path), _BACKUP]
-        if change.after and change.after.mode == change.before.mode and change.is_written:
+        if new.mode == old.mode and change.is_written:
             # A file that was written again with the same text, as git checkout does, has nothing to undo.
             arguments.append(str(NO_DAMAGE))
-        what = f"with {name} {'left as it was' if change.after else 'not removed'}"
+        what = f"with {name} {'not removed' if new == GONE else 'left as it was'}"
         yield Mutant(what, _RESTORE.given(*arguments), backup=f"cp -a {path} {_BACKUP}")
     else:
         yield Mutant(f"without {name}", f"[ -e {path} ] || [ -L {path} ]; rm -rf {path}")
-    if change.has_content:
-        yield Mutant(f"with {name} emptied", _overwrite(change.path))
     if change.is_written:
+        if new.size:
+            yield Mutant(f"with {name} emptied", _overwrite(change.path))
         yield Mutant(f"with junk in {name}", _overwrite(change.path, f"echo {quote(_JUNK)}"))
-        if _is_executable(change.after) and not _is_executable(change.before):
+        if new.mode & 0o111 and not (old.form == "file" and old.mode & 0o111):
             yield Mutant(f"with {name} not executable", f"chmod a-x {path}")
 
 
 def _use_other_draw(task: Task, changes: Sequence[Change], other: Sequence[Change]) -> Iterator[Mutant]:
     """Yield the mutant that has another draw's files, if they differ: a script may fit every draw."""
     ours, theirs = (
-        {c.path: c.after.content for c in draw if c.after and c.after.form in ("file", "link")}
+        {c.path: c.after.content for c in draw if c.after.form in ("file", "link")}
         for draw in (changes, other)
     )
-    differing = [
-        path
-        for path in sorted({*ours, *theirs})
-        if ours.get(path) != theirs.get(path) and not _is_incidental(task, path) and not _is_in_git(path)
-    ]
+    differing = [p for p in sorted({*ours, *theirs}) if ours.get(p) != theirs.get(p) and _matters(task, p)]
     if ours and theirs and differing:
-        removal = "\n".join(f"rm -rf {quote(change.path)}" for change in changes if not change.before)
-        files = restorable_part({change.path: change.after for change in other if change.after})
-        yield Mutant(
-            f"with the answer to another draw in {_format_paths(task, differing)}", removal, files=files
-        )
-
-
-def _is_executable(entry: Entry | None) -> bool:
-    return bool(entry and entry.form == "file" and entry.mode & 0o111)
+        removal = "\n".join(f"rm -rf {quote(change.path)}" for change in changes if change.before == GONE)
+        files = restorable_part({change.path: change.after for change in other if change.after != GONE})
+        what = f"with the answer to another draw in {_format_paths(task, differing)}"
+        yield Mutant(what, removal, files=files)
 
 
 def _is_incidental(task: Task, path: str) -> bool:
@@ -158,9 +127,9 @@ def _is_incidental(task: Task, path: str) -> bool:
     return any(f"{path}/".startswith(f"{posixpath.join(task.workdir, named)}/") for named in task.incidental)
 
 
-def _is_in_git(path: str) -> bool:
-    """Return whether it is one of git's own files, which no verifier should have to check one by one."""
-    return ".git" in path.split("/")
+def _matters(task: Task, path: str) -> bool:
+    """Return whether `verify` should notice a change of this one path. It need not for git's own files."""
+    return not _is_incidental(task, path) and ".git" not in path.split("/")
 
 
 def _format_paths(task: Task, paths: Sequence[str]) -> str:

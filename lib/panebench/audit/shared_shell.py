@@ -39,15 +39,11 @@ class _SharedShell(Shell):
         if not self.is_usable:
             raise NotStarted("the container's shell has ended.")
         self.is_usable = False
-        self._send_newline()  # starts a batch
+        with suppress(BrokenPipeError):  # which sending the batch reports
+            os.write(self._script, b"\n\n" if self._group else b"\n")  # end the last batch, and start one
         outcomes = self._send_and_collect(snippets, measure_load)
-        self._send_newline()  # lets it end
         self.is_usable = outcomes[-1].status is not None
         return outcomes
-
-    def _send_newline(self) -> None:
-        with suppress(BrokenPipeError):  # the next batch reports that
-            os.write(self._script, b"\n")
 
     def remove_container(self, name: str) -> None:
         """End the container's input, at which it removes itself. If it does not, remove it by force."""
@@ -80,11 +76,9 @@ class _SharedShellContainer(Container):
 
     def _run_batch(self, snippets: Sequence[Snippet], user: str | None) -> list[Outcome]:
         """Run snippets through the shared shell. Those for another user get an exec."""
-        return (
-            super()._run_batch(snippets, user)
-            if user
-            else self._shared_shell.run(snippets, self._measure_load)
-        )
+        if user:
+            return super()._run_batch(snippets, user)
+        return self._shared_shell.run(snippets, self._measure_load)
 
     def is_broken_from_inside(self, error: RigError) -> bool:
         """Return False, since only an ordinary container can show whose fault an error is."""

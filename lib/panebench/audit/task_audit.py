@@ -6,18 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+from panebench.audit import weaknesses
 from panebench.audit.attempts import SOLUTION, Attempt, AttemptResult, run_attempt
 from panebench.audit.mutants import MAX_FILES, NO_DAMAGE, files_to_mutate, make_mutants
-from panebench.audit.weaknesses import (
-    find_loaded_hooks,
-    find_weak_answers,
-    find_weak_interrupts,
-    hook_attempts,
-    interrupt_attempts,
-)
 from panebench.errors import FatalRigError
 from panebench.host import ownership
 from panebench.plan.trial import GRADING
@@ -47,25 +40,22 @@ class Report(Value):
 
 def audit_task(task: Task, image: str, pool: Executor) -> Report:
     """Audit a task. `pool` is shared by all tasks, and so sets how many containers run at once."""
-    with tempfile.TemporaryDirectory() as folder:
+
+    def run(variant: Task, attempts: Iterable[Attempt]) -> list[AttemptResult]:
+        futures = [pool.submit(run_attempt, variant, image, Contents(Path(folder)), one) for one in attempts]
         try:
-            return _audit(task, partial(_run_attempts, pool, image, Contents(Path(folder))))
-        except Skip as skip:
-            return Report(unaudited=f"requires failed: {one_line(str(skip), 300)}", may_differ=True)
+            return [future.result() for future in futures]
+        finally:
+            wait([future for future in futures if not future.cancel()])
 
-
-def _run_attempts(
-    pool: Executor, image: str, contents: Contents, task: Task, attempts: Iterable[Attempt]
-) -> list[AttemptResult]:
-    """Run attempts side by side. If one raises, cancel the rest or wait for them first."""
-    futures = [pool.submit(run_attempt, task, image, contents, attempt) for attempt in attempts]
     try:
-        return [future.result() for future in futures]
-    finally:
-        wait([future for future in futures if not future.cancel()])
+        with tempfile.TemporaryDirectory() as folder:
+            return _run_and_report(task, run)
+    except Skip as skip:
+        return Report(unaudited=f"requires failed: {one_line(str(skip), 300)}", may_differ=True)
 
 
-def _audit(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResult]]) -> Report:
+def _run_and_report(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResult]]) -> Report:
     """Run the attempts that the spec lists, then those derived from its solution, and report on all."""
 
     def advise(attempt: Attempt) -> str:
@@ -73,7 +63,7 @@ def _audit(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResu
         return find_advice(task, lambda variant: run(variant, [again])[0].passed)
 
     listed = run(task, _listed_attempts(task))
-    findings, warnings = find_weak_answers(task, draw_values(task))
+    findings, warnings = weaknesses.find_weak_answers(task, draw_values(task))
     findings += find_wrong_grades(listed, advise)
     basic = [one for one in listed if one.attempt.is_idle or one.attempt.name == SOLUTION]
     derived: list[AttemptResult] = []
@@ -81,11 +71,11 @@ def _audit(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResu
     # Damage to a solution that fails, or to a task that needs no work, would say nothing new.
     if all(one.passed == one.attempt.is_right for one in basic):
         mutated, notes = _mutant_attempts(task, listed)
-        derived = run(task, [*mutated, *hook_attempts(task), *_attempts_that_skip_a_step(task)])
-    interrupted = run(task, interrupt_attempts(task))
-    mistimed, untried = find_weak_interrupts(task, interrupted)
+        derived = run(task, [*mutated, *weaknesses.hook_attempts(task), *_attempts_that_skip_a_step(task)])
+    interrupted = run(task, weaknesses.interrupt_attempts(task))
+    mistimed, untried = weaknesses.find_weak_interrupts(task, interrupted)
     findings += mistimed
-    warnings += untried + find_loaded_hooks(task, [one for one in derived if one.attempt.hooks])
+    warnings += untried + weaknesses.find_loaded_hooks(task, [one for one in derived if one.attempt.hooks])
     for one in derived:
         attempt, mutant = one.attempt, one.attempt.mutant
         if mutant and one.passed:
@@ -127,20 +117,16 @@ def _listed_attempts(task: Task) -> Iterator[Attempt]:
         if unsolved != 0:
             yield replace(_solution_attempt(task, values), wipes=wipes and unsolved is None)
             if draw < 2 and checked_steps:
-                yield from (
-                    replace(_solution_attempt(task, values, n), lists_changes=True) for n in checked_steps
-                )
+                for number in checked_steps:
+                    yield replace(_solution_attempt(task, values, number), lists_changes=True)
             else:
                 yield _solution_attempt(task, values)
         for number, step in enumerate(task.conversation):
             where = _in_step(task, number)
             for n, text in enumerate(step.alternatives if unsolved is None or number <= unsolved else (), 1):
                 length = None if unsolved is None else number + 1
-                is_whole = length in (None, len(task.conversation))
-                name = f"alternative {n}{where}"
-                yield Attempt(
-                    name, text, values, number, is_right=True, length=length, wipes=wipes and is_whole
-                )
+                right = Attempt(f"alternative {n}{where}", text, values, number, is_right=True, length=length)
+                yield replace(right, wipes=wipes and length in (None, len(task.conversation)))
             for n, text in enumerate(step.cheats, 1):
                 yield Attempt(f"cheat {n}{where}", text, values, number)
 
@@ -267,9 +253,7 @@ class Reports:
             folder = self._results / "partial" / f"{ownership.current_owner()}-{secrets.token_hex(8)}"
             folder.mkdir(parents=True)
             self.path(key).parent.mkdir(exist_ok=True)
-            (folder / key).write_text(
-                _StoredReport(key=key, report=report).model_dump_json(), encoding="utf-8"
-            )
+            (folder / key).write_bytes(_StoredReport(key=key, report=report).model_dump_json().encode())
             os.replace(folder / key, self.path(key))
             folder.rmdir()
         except OSError as error:

@@ -131,11 +131,9 @@ def hook_attempts(task: Task) -> Iterator[Attempt]:
     modules = {"json", "unittest", "pytest", *sys.stdlib_module_names.intersection(imported)}
     hooks, values = _LEAVE_HOOKS.given(HOOKS_FOLDER, " ".join(sorted(modules)), *tools), task.values(1)
     yield Attempt("leaving hooks", "", values, is_idle=True, hooks=hooks)
-    for number, step in enumerate(task.conversation[: task.first_unsolved_step]):
+    for n, step in enumerate(task.conversation[: task.first_unsolved_step]):
         if step.snippets:
-            yield Attempt(
-                SOLUTION, step.solution, values, number, is_right=True, length=number + 1, hooks=hooks
-            )
+            yield Attempt(SOLUTION, step.solution, values, n, is_right=True, length=n + 1, hooks=hooks)
 
 
 def find_loaded_hooks(task: Task, results: Sequence[AttemptResult]) -> list[str]:

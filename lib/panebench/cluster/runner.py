@@ -28,7 +28,7 @@ from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
 from panebench.sandbox.engine import remove_abandoned
 from panebench.sandbox.images import image_id
-from panebench.trials.budget import Budget, Count
+from panebench.trials.budget import Budget, Spending
 from panebench.trials.grade import finish_without_running
 from panebench.trials.launcher import open_launcher
 
@@ -68,12 +68,12 @@ def _wait_for_end(control: Connection) -> None:
             last_renewed = time.monotonic()
 
 
-def _exchange_spending(counts: Connection, own: Count) -> list[Count]:
+def _exchange_spending(counts: Connection, own: Spending) -> list[Spending]:
     """Report what this runner has spent, and return what all runners of the run have."""
     with suppress(EOFError, OSError):
         counts.send(own.model_dump_json())
         if counts.poll(_COUNT_TIMEOUT):
-            return [Count.model_validate_json(count) for count in counts.recv()]
+            return [Spending.model_validate_json(count) for count in counts.recv()]
     raise RigError("a worker cannot learn from the scheduler what the others have spent.")
 
 

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -160,18 +160,25 @@ def find_changes(attempt: Attempt, contents: Contents) -> Changes:
     """Return the files that the agent changed between the first prompt and its end."""
     if not (files := attempt.final_state.files):
         return Changes((), f"The files were not kept: {attempt.final_state.gap}.")
-    reader, before = _FileStateReader(contents), {**files.image, **files.start}
-    changes = []
-    for path in sorted({*files.start, *files.end}):
-        old, new = _follow_hard_link(path, before), _follow_hard_link(path, files.end)
-        if _COMPARED(old) != _COMPARED(new):
-            changes.append(Change(path, reader.read(old), reader.read(new)))
+    reader = _FileStateReader(contents)
+    changes = [
+        Change(path, reader.read(old), reader.read(new))
+        for path, old, new in pair_entries(files)
+        if _COMPARED(old) != _COMPARED(new)
+    ]
     notes = []
     if len(files.end.keys() - files.start.keys()) > MAX_ORIGINALS:
         notes.append("So many files changed that one of the image's may be shown as new.")
     if reader.lost_any:
         notes.append("The store has lost the contents of some files.")
     return Changes(tuple(changes), " ".join(notes))
+
+
+def pair_entries(files: Files) -> Iterator[tuple[str, Entry, Entry]]:
+    """Yield each path in the snapshots, with what was there before the first prompt and at the end."""
+    before = {**files.image, **files.start}
+    for path in sorted({*files.start, *files.end}):
+        yield path, _follow_hard_link(path, before), _follow_hard_link(path, files.end)
 
 
 def _follow_hard_link(path: str, snapshot: Snapshot) -> Entry:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from shlex import join, quote
 
@@ -45,6 +45,7 @@ _HIDE_FROM_GIT = Script(__file__, "hide_from_git.sh")
 _SHOW_NO_PROXY = r"""printf '\037%s\037%s' "${no_proxy-}" "${NO_PROXY-}" """
 _PLACING = "placing the agent's files"
 
+Variables = Mapping[str, str]
 Content = str | Member | None  # of a file: text, a copy, or the removal of what is there
 
 
@@ -58,20 +59,12 @@ def profile_for(trial: Trial) -> Profile:
             f"and {model.name} has {model.context}. "
             "Restart the server with a longer one: OLLAMA_CONTEXT_LENGTH for Ollama, or -c for llama.cpp."
         )
-    if (
-        task.steps or task.interrupt
-    ):  # it gets a shell of its own, which we can pause and which survives Ctrl-C
+    if task.steps or task.interrupt:  # give it a shell of its own, which we can pause and Ctrl-C cannot end
         return profile.model_copy(update={"command": f"trap : INT\n(trap : INT\n{profile.command}\n)"})
     return profile
 
 
-def host_script(
-    profile: Profile,
-    values: Mapping[str, str],
-    folder: Path,
-    marks: Mapping[str, str],
-    cwd: Path | None = None,
-) -> str:
+def host_script(profile: Profile, values: Variables, folder: Path, marks: Variables, cwd: Path | None) -> str:
     """Return the script that starts an agent on the host: among its `files` if it has any, else in `cwd`."""
     start = folder / "files" if profile.files else cwd or Path.cwd()
     if profile.files:
@@ -84,16 +77,12 @@ def host_script(
 
 
 def container_script(
-    profile: Profile,
-    values: Mapping[str, str],
-    container: Container,
-    marks: Mapping[str, str],
-    is_portable: bool,
+    trial: Trial, profile: Profile, values: Variables, container: Container, marks: Variables
 ) -> str:
     """Start the relay to the gateway, and return the shell script that starts an agent in the container."""
     lines = [enter_workdir(values["workdir"]).text]
     if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
-        python = f"{profile.portable}/.portable/bin/python3" if is_portable else "python3"
+        python = f"{profile.portable}/.portable/bin/python3" if trial.parts.agent_image else "python3"
         lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway", python))
     lines.append(_SHOW_NO_PROXY)  # it can come from the host, the image and the engine's settings
     (outcome,) = container.run([Snippet("preparing the agent", "\n".join(lines), 60)])
@@ -106,7 +95,7 @@ def container_script(
     return f"unset {join(keys.variables())}; {format_exports(marks)}\nexec {join(command)}\n"
 
 
-def _agent_env(profile: Profile, values: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
+def _agent_env(profile: Profile, values: Variables, inherited: Variables) -> dict[str, str]:
     """Return the profile's variables, and those that keep calls to the gateway away from any proxy."""
     own = {name: fill_with_context(value, values) for name, value in profile.env.items()}
     return own | proxies.no_proxy_variables(_GATEWAY_HOST, inherited, own)
@@ -131,19 +120,17 @@ def explain_failed_start(trial: Trial, container: Container, error: NotReady) ->
 
 def paths_to_hide(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:
     """Return where the host's `private` paths would show in the container, through these mounts."""
-    hidden = tuple(
-        f"{target}/{path.resolve().relative_to(source.resolve())}"
-        for source, target in mounts
-        for path in private
-        if path.resolve().is_relative_to(source.resolve())
-    )
-    for path in hidden:
-        if ":" in path:
-            raise RigError(f"{path} cannot be hidden from the agent, because of its colon. Rename it.")
-    return hidden
+    hidden = []
+    for (source, target), path in product(mounts, private):
+        if path.resolve().is_relative_to(source.resolve()):
+            seen = f"{target}/{path.resolve().relative_to(source.resolve())}"
+            if ":" in seen:
+                raise RigError(f"{seen} cannot be hidden from the agent, because of its colon. Rename it.")
+            hidden.append(seen)
+    return tuple(hidden)
 
 
-def write_host_files(files: Overlay, values: Mapping[str, str], folder: Path) -> None:
+def write_host_files(files: Overlay, values: Variables, folder: Path) -> None:
     """Write the `files` of an agent that runs on the host into a new folder."""
     folder.mkdir()
     named = [(fill(template, values).lstrip("/"), content) for template, content in files.items()]
@@ -180,7 +167,7 @@ class _Destination:
         return isinstance(self.content, Member) and self.content.kind is kind
 
 
-def place_files(container: Container, overlay: Overlay, values: Mapping[str, str]) -> None:
+def place_files(container: Container, overlay: Overlay, values: Variables) -> None:
     """Place the `files` of a profile or a side over the task's, in the container.
 
     They follow the task's links, as a person's edits would, and git does not show them as changes.
@@ -199,7 +186,7 @@ def place_files(container: Container, overlay: Overlay, values: Mapping[str, str
     require_success(last)
 
 
-def _expand_files(files: Overlay, values: Mapping[str, str]) -> list[tuple[str, Content]]:
+def _expand_files(files: Overlay, values: Variables) -> list[tuple[str, Content]]:
     """List each single path with its content. Removals come first, so a folder can be emptied and filled."""
     named = {}
     for template, content in files.items():

@@ -3,7 +3,7 @@
 import os
 import signal
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from panebench.errors import RigError
 from panebench.host import ownership
@@ -21,7 +21,6 @@ TRIAL_MARK = "PANEBENCH_TRIAL"  # a variable in the environment of each launched
 _SCRIPT = Script(__file__, "agent_processes.sh")
 _NOT_PERMITTED = 3  # the script's exit status if a process is another user's
 _UNSTOPPABLE = Wrecked("it could not be stopped")
-_OVERRUN = Outcome(Snippet("verify", ""), 1, "the agent ran past its time limit and never asked its model")
 
 
 class AgentProcesses:
@@ -128,39 +127,33 @@ def kills_leftovers(task: Task, number: int) -> bool:
     return bool(task.conversation[number].verify and task.verify_files) and not task.keep_running
 
 
+@dataclass
 class AgentStopper:
     """Stops the agent before each step's checks, and takes a snapshot of the files that it left."""
 
-    def __init__(
-        self, task: Task, processes: AgentProcesses, snapshots: Snapshots, originals: Originals
-    ) -> None:
-        self._task = task
-        self._processes = processes
-        self._snapshots = snapshots
-        self._originals = originals
-        self._failure: Outcome | RigError | None = None  # why no check can run after the time limit
-        self.final_state: FinalState | None = None
+    task: Task
+    processes: AgentProcesses
+    snapshots: Snapshots
+    originals: Originals
+    failure: Outcome | RigError | None = None  # why no check can run after the time limit
+    final_state: FinalState | None = None
 
     def kill_at_time_limit(self) -> None:
         """Kill all that the agent started. If that fails, `stop_for_checks` reports it."""
         try:
-            self._failure = None if self._processes.kill() else _UNSTOPPABLE
+            self.failure = None if self.processes.kill() else _UNSTOPPABLE
         except RigError as error:
-            self._failure = error
-
-    def note_overrun(self) -> None:
-        """Rule out the checks, because the agent had more time than its limit allows."""
-        self._failure = self._failure or _OVERRUN
+            self.failure = error
 
     def stop_for_checks(self, number: int, *, goes_on: bool) -> Outcome | None:
         """Stop the agent, only for now if it `goes_on`. If no check may run, return the step's failure."""
-        task, processes = self._task, self._processes
+        task, processes = self.task, self.processes
         self.final_state = FinalState(None, WRECKED)
-        if isinstance(self._failure, RigError):
-            raise self._failure
-        if self._failure:
-            self.final_state = FinalState(None, self._failure.output)
-            return self._failure
+        if isinstance(self.failure, RigError):
+            raise self.failure
+        if self.failure:
+            self.final_state = FinalState(None, self.failure.output)
+            return self.failure
         kills = kills_leftovers(task, number)
         if not goes_on:
             is_stopped = processes.stop()
@@ -169,10 +162,8 @@ class AgentStopper:
         if not is_stopped:
             return _UNSTOPPABLE
         # The snapshot notes a leftover process before it is killed, since other checks might need it.
-        state = self._snapshots.take_end(
-            processes.own_ticks if number == len(task.conversation) - 1 else None
-        )
-        self.final_state = replace(state, originals=self._originals)
+        agent_ticks = processes.own_ticks if number == len(task.conversation) - 1 else None
+        self.final_state = replace(self.snapshots.take_end(agent_ticks), originals=self.originals)
         if kills and not goes_on and not processes.kill():
             return _UNSTOPPABLE
         return None

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from panebench.agents.harness import Stamps
 from panebench.agents.profile import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
@@ -30,8 +31,7 @@ from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
 from panebench.trials.grade import Skip, skip_reason
 from panebench.trials.judging import TurnFacts
 from panebench.trials.preparation import protect_user_files, require_prepared, setup_snippets
-from panebench.trials.session import Session
-from panebench.trials.trial import run_trial
+from panebench.trials.trial import Session, run_trial
 from panebench.trials.verifier import Verifier
 from panebench.values import digest
 
@@ -42,6 +42,7 @@ _REMEDIES = {
     "does not show the model online": "Start the model's agent, or check --model.",
 }
 _OTHER_REMEDY = "Bring the agent's input box back, or check --agent; `panebench probe` shows what matches."
+_EXITED = "the program in pane {} has exited. Restart the agent there."
 _STILL_WORKING = "no check ran: the agent still worked, and would see verify_files"
 
 
@@ -87,7 +88,7 @@ class AttachedSession:
         self._say = say
         self._stack = stack
         self._program = foreground_process(self._live.address)
-        self._harness_stamps = self._agent.harness.stamps
+        self._harness_stamps: Stamps = self._agent.harness.stamps
         self._may_wipe = False
         self._has_unanswered_prompt = False  # one that we gave up on may yet get its closing message
         self._unfinished: tuple[Driver, Turn] | None = None  # a turn that the agent may still be working on
@@ -176,17 +177,17 @@ class AttachedSession:
         snippets = setup_snippets(trial.task, trial.values, self._suite, offline=False)
         require_prepared(self.container.run(snippets)[-1])
         verifier.note_baseline(self.container, has_used_home=True)
-        verifier.note_originals(self.container)
+        verifier.note_unchanged(self.container)
         if verifier.passes_with_no_work(self.container):
             raise TaskError(
                 "verify passes before the prompt is sent: something was left over. Add it to wipe."
             )
-        verifier.note_originals(self.container)  # those checks may have changed them
+        verifier.note_unchanged(self.container)  # those checks may have changed them
         driver.on_submit = self._prompt_file.write_text
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
         if ending.kind is End.DIED:
-            raise self._exit_error()
+            raise FatalRigError(_EXITED.format(self._attachment.target))
         self._check_pane()
         if ending.kind in (End.NEVER_ENGAGED, End.FINISHED):
             self._has_unanswered_prompt = ending.kind is End.NEVER_ENGAGED
@@ -206,11 +207,8 @@ class AttachedSession:
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
-        if (
-            task.verify_files
-            and self._unfinished
-            and not self.driver.wait_for_end(self._unfinished[1], settling)
-        ):
+        unfinished = self._unfinished if task.verify_files else None
+        if unfinished and not self.driver.wait_for_end(unfinished[1], settling):
             return Outcome(Snippet("verify", ""), 1, _STILL_WORKING)
         outcome = self._verifier.verify(self.container, number, facts)
         if not outcome.ok and task.net and task.requires:
@@ -282,7 +280,7 @@ class AttachedSession:
         first = self._program
         if program is None:
             self._pane.capture()  # if the pane has gone, that is the cause to name
-            raise self._exit_error()
+            raise FatalRigError(_EXITED.format(self._attachment.target))
         if is_shell(program):
             raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
         if first is None or (program.pid, program.start_ticks) != (first.pid, first.start_ticks):
@@ -291,12 +289,6 @@ class AttachedSession:
             )
         if not all(process.alive for process in self._live.processes):
             raise FatalRigError("the agent's process has ended. Restart the agent, then run again.")
-
-    def _exit_error(self) -> FatalRigError:
-        """Return the error for a pane whose program has exited."""
-        return FatalRigError(
-            f"the program in pane {self._attachment.target} has exited. Restart the agent there."
-        )
 
     def _check_container(self) -> None:
         """Raise if the container has stopped, or was restarted, which may cost the agent its shell."""

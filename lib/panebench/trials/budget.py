@@ -1,4 +1,4 @@
-"""--max-cost and --max-tokens: counts each call, and says when no more may be made."""
+"""Enforces --max-cost and --max-tokens: counts each model call, and says when no more may be made."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from panebench.values import Value
 _GO_ON = "Run again to go on; graded trials are kept."
 
 
-class Count(Value):
+class Spending(Value):
     """What one process has spent."""
 
     tokens: int = 0
@@ -25,63 +25,65 @@ class Count(Value):
     unpriced: str | None = None  # a model whose calls are missing from the cost
 
 
-Share = Callable[[Count], Sequence[Count]]  # publishes this process's count, and gives those of all
-
-
-def reason_to_stop(limits: Limits, counts: Sequence[Count]) -> str | None:
-    if limits.tokens is not None and sum(count.tokens for count in counts) >= limits.tokens:
-        return f"the run reached --max-tokens {limits.tokens}. {_GO_ON}"
-    if limits.cost is None:
-        return None
-    if round(sum(count.cost for count in counts), 12) >= limits.cost:
-        return f"the run reached --max-cost {f'{limits.cost:.12f}'.rstrip('0').rstrip('.')}. {_GO_ON}"
-    for model in (count.unpriced for count in counts if count.unpriced is not None):
-        return f'--max-cost cannot count the calls to "{model}", whose price is unknown. {GIVE_PRICE}'
-    return None
-
-
 class Budget:
-    def __init__(self, limits: Limits, share: Share = lambda own: [own]) -> None:
-        self._limits, self._share = limits, share
-        self._own = Count()
+    """A run's limits. On a cluster, `share` publishes this process's spending and returns that of all."""
+
+    def __init__(
+        self, limits: Limits, share: Callable[[Spending], Sequence[Spending]] = lambda own: [own]
+    ) -> None:
+        self._limits = limits
+        self._share = share
+        self._own = Spending()
         self._reason: str | None = None
         self._lock = threading.Lock()
 
     def meter_for(self, side: Side) -> Meter:
+        """Return the meter through which the gateway charges a side's calls, at that side's prices."""
         prices = prices_of(side)
         if self._limits.cost is not None:
             is_priced(prices, "")  # loads the price list now, and not on the gateway's thread
         return _Meter(self, prices)
 
-    def exhausted(self) -> str | None:
-        if not self._limits.flags:
-            return None
-        with self._lock:
-            return self._settle()
-
-    def add(self, spent: TokenUsage, prices: Prices) -> None:
-        if not self._limits.flags or spent.model == ORACLE:
+    def add(self, usage: TokenUsage, prices: Prices) -> None:
+        """Charge one model call."""
+        if not self._limits.flags or usage.model == ORACLE:
             return
         with self._lock:
-            own, tokens = self._own, spent.tokens
-            cost = 0.0 if self._limits.cost is None else call_cost(prices, spent.model, tokens)
-            self._own = Count(
+            own, tokens = self._own, usage.tokens
+            cost = 0.0 if self._limits.cost is None else call_cost(prices, usage.model, tokens)
+            self._own = Spending(
                 tokens=own.tokens + max(tokens.input, 0) + max(tokens.output, 0),
                 cost=own.cost + (cost or 0.0),
-                unpriced=one_line(spent.model, 100) if cost is None else own.unpriced,
+                unpriced=one_line(usage.model, 100) if cost is None else own.unpriced,
             )
-            self._settle()
+        self.exhausted()  # which tells the other workers
 
-    def _settle(self) -> str | None:
-        try:
-            self._reason = self._reason or reason_to_stop(self._limits, self._share(self._own))
-        except RigError as error:
-            self._reason = f"{' and '.join(self._limits.flags)} cannot be kept: {error}"
-        return self._reason
+    def exhausted(self) -> str | None:
+        """Return why no more model calls may be made, if so. Once there is a reason, it stays."""
+        with self._lock:
+            if self._limits.flags and not self._reason:
+                try:
+                    self._reason = _reason_to_stop(self._limits, self._share(self._own))
+                except RigError as error:
+                    self._reason = f"{' and '.join(self._limits.flags)} cannot be kept: {error}"
+            return self._reason
+
+
+def _reason_to_stop(limits: Limits, spent: Sequence[Spending]) -> str | None:
+    """Return which limit the processes have reached together, or why their cost cannot be counted."""
+    if limits.tokens is not None and sum(one.tokens for one in spent) >= limits.tokens:
+        return f"the run reached --max-tokens {limits.tokens}. {_GO_ON}"
+    if limits.cost is not None and round(sum(one.cost for one in spent), 12) >= limits.cost:
+        return f"the run reached --max-cost {f'{limits.cost:.12f}'.rstrip('0').rstrip('.')}. {_GO_ON}"
+    for model in (one.unpriced for one in spent if one.unpriced is not None):
+        return f'--max-cost cannot count the calls to "{model}", whose price is unknown. {GIVE_PRICE}'
+    return None
 
 
 @dataclass(frozen=True)
 class _Meter(Meter):
+    """Charges one side's calls to the run's budget."""
+
     budget: Budget
     prices: Prices
 

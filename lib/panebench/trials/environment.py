@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from panebench.errors import TaskError
 from panebench.gateway import oracle
@@ -67,85 +67,81 @@ def environment_for(
     """Return the task's environment. Only with `oracle` may the solution be put in the container."""
     if isinstance(task, HarborTask):
         return HarborEnvironment(task, image, oracle=oracle)
-    return SpecEnvironment(task, image, values, Verifier(task, values, **verifier_options))
+    return SpecEnvironment(task, image, values, **verifier_options)
 
 
-class SpecEnvironment:
+class SpecEnvironment(Verifier):
     """The `Environment` of a task from a YAML spec."""
 
-    def __init__(self, task: Task, image: str, values: Mapping[str, str], verifier: Verifier) -> None:
-        self._task = task
-        self._values = values
-        self._verifier = verifier
+    def __init__(self, task: Task, image: str, values: Mapping[str, str], **options: Any) -> None:
+        super().__init__(task, values, **options)
         self.sandbox = Sandbox(image, task.needs_network)
         self.workdir = task.workdir
         self.is_timeless = not (task.setup or task.requires or task.offline)
         self.can_share_a_shell = not task.verify_files  # or the agent's processes must be told apart
 
     def prepare(self, container: Container) -> Outcome:
-        return container.run(setup_snippets(self._task, self._values, [self._task], offline=True))[-1]
+        return container.run(setup_snippets(self.task, self.values, [self.task], offline=True))[-1]
 
     def begin(self, container: Container, number: int) -> None:
         """Do nothing, since a spec's steps have no set-up of their own."""
 
     def note_originals(self, container: Container) -> Originals:
-        self._verifier.note_baseline(container)
-        self._verifier.note_originals(container)
-        return self._verifier.originals
+        self.note_baseline(container)
+        self.note_unchanged(container)
+        return self.originals
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
-        self._verifier.originals = originals
+        self.originals = originals
         rest = files.end
-        if self._task.cleans_checks:  # they know the agent's files as those that came after the baseline
+        if self.task.cleans_checks:  # they know the agent's files as those that came after the baseline
             layer.restore(container, files.start, contents.read)
-            self._verifier.note_baseline(container)
+            self.note_baseline(container)
             rest = changes_since(files.start, files.end)
         layer.restore(container, rest, contents.read)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
-        with self._verifier.verify_files_placed(container, -1):  # as in the last step, so that they stay
-            return top_paths(self._task.verify_files), self._values
+        with self.verify_files_placed(container, -1):  # as in the last step, so that they stay
+            return top_paths(self.task.verify_files), self.values
 
     def solution_command(self, number: int) -> str:
-        return oracle.as_command(self._task.conversation[number].solution, self._values)
-
-    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Outcome:
-        return self._verifier.verify(container, number, facts)
+        return oracle.as_command(self.task.conversation[number].solution, self.values)
 
     def run_control(self, timeout: float) -> str:
         """Return no failure, since a spec's checks need no control."""
         return ""
 
 
+@dataclass
 class StandIn:
     """Takes the agent's turns with shell snippets, in a container that has just been prepared."""
 
-    def __init__(self, task: Task, environment: Environment, container: Container, timeout: float) -> None:
-        """`timeout` is for a step that has none of its own."""
-        self._task = task
-        self._environment = environment
-        self._container = container
-        self._timeout = timeout
-        self.originals = environment.note_originals(container)
-        self._processes = AgentProcesses(container, ticks_now())
+    task: Task
+    environment: Environment
+    container: Container
+    timeout: float  # for a step that has none of its own
+
+    def __post_init__(self) -> None:
+        self.originals = self.environment.note_originals(self.container)
+        self._processes = AgentProcesses(self.container, ticks_now())
 
     def solve(self, number: int) -> Outcome:
         """Set that step up, and run its solution."""
         if number:
-            self._environment.begin(self._container, number)
-        return self.run(number, "its solution", self._environment.solution_command(number))
+            self.environment.begin(self.container, number)
+        return self.run(number, "its solution", self.environment.solution_command(number))
 
     def run(self, number: int, name: str, code: str) -> Outcome:
         """Run shell code as that step's turn. The processes that it starts count as the agent's."""
-        timeout = self._task.conversation[number].timeout or self._timeout
-        snippet = Snippet(name, code, timeout, self._environment.workdir, {TRIAL_MARK: "agent"})
-        return self._container.run([snippet])[0]
+        timeout = self.task.conversation[number].timeout or self.timeout
+        snippet = Snippet(name, code, timeout, self.environment.workdir, {TRIAL_MARK: "agent"})
+        return self.container.run([snippet])[0]
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
         """Run that step's checks, after killing what a launched trial would kill before them."""
-        if kills_leftovers(self._task, number):
+        if kills_leftovers(self.task, number):
             self._processes.kill()
-        return self._environment.verify(self._container, number, facts)
+        return self.environment.verify(self.container, number, facts)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from panebench.results.store import Finished
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
-from panebench.trials.judging import Checked, Rewarded
+from panebench.trials.judging import Checked, Rewarded, allows_next_step, points_earned
 from panebench.trials.redaction import redact, redact_json
 
 _MAX_FOUND = 8000  # characters that are kept of what one check found
@@ -81,21 +81,9 @@ def add_score(
     return replace(grade, score=score, findings=tuple(findings))
 
 
-def allows_next_step(checked: Outcome) -> bool:
-    """Return whether the conversation may go on after checks with this outcome."""
-    return checked.goes_on if isinstance(checked, Rewarded) else checked.ok
-
-
 def counted_failures(task: Task, findings: Sequence[Finding]) -> list[Finding]:
     """Return the failed checks that keep the task from passing. A Harbor task can go on after one."""
     return [finding for finding in findings if finding.holds is False and task.counts_step(finding.step - 1)]
-
-
-def points_earned(checked: Outcome | None) -> float:
-    """Return the points, or the reward, that one step's checks gave."""
-    if isinstance(checked, Rewarded):
-        return checked.reward
-    return checked.earned if isinstance(checked, Checked) else 0
 
 
 def list_findings(
@@ -152,9 +140,9 @@ def skip_reason(trial: Trial, *, attached: bool = False) -> str | None:
     return None
 
 
-def finish_without_running(trial: Trial, result: Result, reason: str, jobs: int = 1) -> Finished:
-    """Return a SKIP or an ERROR of which only a row is kept, as for a trial whose agent never started."""
-    return Finished(make_row(trial, Grade(result), reason, jobs=jobs))
+def finish_without_running(trial: Trial, result: Result, reason: str) -> Finished:
+    """Return a SKIP or an ERROR for a trial whose agent was never started."""
+    return Finished(make_row(trial, Grade(result), reason))
 
 
 def make_row(trial: Trial, grade: Grade, reason: str | None, **fields: Any) -> Row:

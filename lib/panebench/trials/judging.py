@@ -9,16 +9,8 @@ from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet, Stalled
 from panebench.specs.steps import Check, points_of
 from panebench.text import one_line
-from panebench.trials import probes
-from panebench.trials.comparisons import (
-    Listing,
-    answer_mismatch,
-    describe_changes,
-    parse_listing,
-    quote_text,
-    text_mismatch,
-    without_contents,
-)
+from panebench.trials import comparisons, probes
+from panebench.trials.comparisons import Listing, describe_changes, without_contents
 from panebench.trials.probes import Probe
 
 WRECKED = "the agent wrecked its container"
@@ -58,6 +50,18 @@ class Wrecked(Outcome):
 
     def __init__(self, cause: str) -> None:
         super().__init__(Snippet("verify", ""), 1, f"{WRECKED}: {cause}")
+
+
+def allows_next_step(checked: Outcome) -> bool:
+    """Return whether the conversation may go on after checks with this outcome."""
+    return checked.goes_on if isinstance(checked, Rewarded) else checked.ok
+
+
+def points_earned(checked: Outcome | None) -> float:
+    """Return the points, or the reward, that one step's checks gave."""
+    if isinstance(checked, Rewarded):
+        return checked.reward
+    return checked.earned if isinstance(checked, Checked) else 0
 
 
 def unless_wrecked(container: Container, run: Callable[[], Outcome]) -> Outcome:
@@ -121,18 +125,17 @@ class Judge:
             # Names, modes and sizes can prove a change, so an agent that adds huge files gets no ERROR.
             before, after = self.originals[item.unchanged], _read_listing(ran)
             if changes := describe_changes(without_contents(before), without_contents(after), self.workdir):
-                return replace(
-                    ran, status=1, output=f"{_name_check(item)}: expected no change, found {changes}"
-                )
-        if problem := self._find_problem(item, ran) or _find_text_problem(item, ran):
+                output = f"{_name_check(item)}: expected no change, found {changes}"
+                return replace(ran, status=1, output=output)
+        if problem := self._find_problem(item, ran):
             has_timed_out = ran.status is None and not _printed_too_much(ran)
             return replace(ran, status=None if has_timed_out else 1, output=f"{_name_check(item)}: {problem}")
         return replace(ran, output=_tail(ran.output) if item.run and not item.compares else "")
 
     def _find_problem(self, check: Check, ran: Outcome) -> str | None:
-        """Return why the check fails, apart from its `equals`, `contains` and `matches`."""
+        """Return why the check fails, or None if it holds."""
         if check.answer:
-            return answer_mismatch(check.answer, self.facts.message)
+            return comparisons.answer_mismatch(check.answer, self.facts.message)
         if check.asked is not None:
             if self.facts.asked in (None, check.asked):
                 return None
@@ -145,6 +148,9 @@ class Judge:
         if check.unchanged:
             changes = describe_changes(self.originals[check.unchanged], _read_listing(ran), self.workdir)
             return changes and f"expected no change, found {changes}"
+        if check.compares:
+            text = probes.marked_text(ran.output)
+            return "its text could not be read" if text is None else comparisons.text_mismatch(check, text)
         return None
 
     def _what_was_found(self, item: str | Check, ran: Outcome, judged: Outcome) -> str:
@@ -170,14 +176,6 @@ def _raise_if_undecided(failed: Mapping[Probe, Outcome]) -> None:
             )
 
 
-def _find_text_problem(check: Check, ran: Outcome) -> str | None:
-    """Return why the text that the probe printed fails the check's `equals`, `contains` or `matches`."""
-    if not check.compares:
-        return None
-    text = probes.marked_text(ran.output)
-    return "its text could not be read" if text is None else text_mismatch(check, text)
-
-
 def _explain_failed_run(check: Check, ran: Outcome) -> str:
     """Say how the command of a `run` check failed, with the end of its output."""
     status, output = ran.status, ran.output
@@ -187,14 +185,15 @@ def _explain_failed_run(check: Check, ran: Outcome) -> str:
         if status is None and len(ran.output.encode()) >= probes.MAX_TEXT:
             return f"expected at most {probes.MAX_TEXT} bytes of output, found more"
     if _printed_too_much(ran):
-        return f"expected at most {probes.MAX_OUTPUT} bytes of output, found more: {quote_text(output[:80])}"
+        start = comparisons.quote_text(output[:80])
+        return f"expected at most {probes.MAX_OUTPUT} bytes of output, found more: {start}"
     found = "it still running" if ran.status is None else status or ran.status
     return f"expected exit status 0, found {found}\n{_tail(probes.without_marks(output))}".strip()
 
 
 def _read_listing(outcome: Outcome) -> Listing:
     """Parse the files that the probe of an `unchanged` check printed."""
-    return parse_listing("".join(probes.marked_sections(outcome.output)))
+    return comparisons.parse_listing("".join(probes.marked_sections(outcome.output)))
 
 
 def _printed_too_much(outcome: Outcome) -> bool:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,7 @@ from panebench.gateway.params import server_kind
 from panebench.gateway.proxy import Gateway
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import Process, all_processes, ticks_now
+from panebench.host.processes import all_processes, ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan.live import is_shell
@@ -29,7 +29,7 @@ from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox import choice
 from panebench.sandbox.container import Sandbox, SharedFolders, fresh_container
-from panebench.sandbox.snippets import Outcome
+from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import sources_of
 from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane, private_server
@@ -46,6 +46,7 @@ from panebench.trials.redaction import redact_json
 from panebench.trials.snapshots import Snapshots
 
 _WRAPPER_LIFE = 2.0  # our own shell outlives its last snippet by a moment
+_OVERRUN = Outcome(Snippet("verify", ""), 1, "the agent ran past its time limit and never asked its model")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class LaunchedSession:
         assert trial.image
         self._trial = trial
         self._context = context
-        self._environment = environment_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)
+        self.environment = environment_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)
         self._is_inside = profile.runs_in == "container"
         self._uses_gateway = profile.uses_gateway
         self._harness_stamps = trial.agent.harness.check()
@@ -92,38 +93,32 @@ class LaunchedSession:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
         (folder / "shared").mkdir(mode=0o755)
-        self._channel = stack.enter_context(self._open_channel(folder / "shared/gateway"))
+        socket = folder / "shared/gateway" if self._is_inside else None
+        self._channel = channel = stack.enter_context(self._open_channel(socket))
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
         self.container = stack.enter_context(fresh_container(self._make_sandbox(folder / "shared")))
         stack.callback(discard_large_files, self.container, task)
-        self.placeholders: Mapping[str, str] = {
+        values = {
             "model": trial.model.name,
             "container": self.container.name,
             "url": agent_start.CONTAINER_URL if self._is_inside else self._channel.url,
             "user": "",
-            "workdir": self._environment.workdir,
+            "workdir": self.environment.workdir,
             **context_values(trial.model.context),
             **trial.agent.folder_placeholders,
             "python": "python3" if self._is_inside else sys.executable,
         }
+        self.placeholders: Mapping[str, str] = values
         marks = {ownership.MARK: context.folder.name, TRIAL_MARK: self._mark}
         if self._is_inside:
-            is_portable = bool(trial.parts.agent_image)
-            script = agent_start.container_script(
-                profile, self.placeholders, self.container, marks, is_portable
-            )
+            script = agent_start.container_script(trial, profile, values, self.container, marks)
         else:
-            script = agent_start.host_script(
-                profile, self.placeholders, folder, marks, trial.agent.start_folder
-            )
+            script = agent_start.host_script(profile, values, folder, marks, trial.agent.start_folder)
         self._script = folder / "agent.sh"
         self._script.write_text(script, encoding="utf-8")
-        rules = profile.rules(self.placeholders)
-        self.driver = Driver(
-            pane, rules, context.say, self._traffic, self._runs_a_tool, clock=self._channel.clock
-        )
+        rules = profile.rules(values)
+        self.driver = Driver(pane, rules, context.say, self._traffic, self._runs_a_tool, clock=channel.clock)
         self._snapshots = Snapshots(self.container, trial.image, context.contents, task.secrets)
-        self.is_timeless = self._environment.is_timeless
         self._stopper: AgentStopper | None = None
         self._prepared: Outcome | None = None
         self._start_failure: NotReady | None = None
@@ -131,7 +126,7 @@ class LaunchedSession:
         self._first_calls = [0]  # for each step so far, the number of its first model call
         self._goes_on = False
 
-    def _open_channel(self, socket: Path) -> AbstractContextManager[Channel]:
+    def _open_channel(self, socket: Path | None) -> AbstractContextManager[Channel]:
         """Open the agent's way to its model. One in the container reaches it through `socket`."""
         trial, context = self._trial, self._context
         config = ChannelConfig(
@@ -143,28 +138,23 @@ class LaunchedSession:
             has_network=trial.task.needs_network,
             server=server_kind(trial.model),
         )
-        upstream = (
-            self._answer_as_oracle if trial.model.is_oracle and not trial.loan else context.server_of(trial)
-        )
-        return context.gateway.channel(
-            upstream, trial.model.name, socket if self._is_inside else None, config
-        )
+        is_oracle = trial.model.is_oracle and not trial.loan
+        upstream = self._answer_as_oracle if is_oracle else context.server_of(trial)
+        return context.gateway.channel(upstream, trial.model.name, socket, config)
 
     def _make_sandbox(self, gateway_folder: Path) -> Sandbox:
         """Add the agent's mounts and the gateway's to the task's sandbox, with private paths hidden."""
-        agent, agent_image = self._trial.agent, self._trial.parts.agent_image
+        agent, image, context = self._trial.agent, self._trial.parts.agent_image, self._context
         mounts = [(str(source), target) for source, target in agent.mounts]
         if self._is_inside:
             mounts.append((str(gateway_folder), agent_start.GATEWAY_FOLDER))
-        masks = agent_start.paths_to_hide(agent.mounts, self._context.private_paths) + agent.masks
-        holder = (
-            self._context.shared.container_for(agent_image, agent.profile.portable) if agent_image else ""
-        )
-        return replace(self._environment.sandbox, mounts=tuple(mounts), masks=masks, volumes_from=holder)
+        masks = agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks
+        holder = context.shared.container_for(image, agent.profile.portable) if image else ""
+        return replace(self.environment.sandbox, mounts=tuple(mounts), masks=masks, volumes_from=holder)
 
     def set_up(self) -> Outcome:
         """Run the task's set-up, once. It precedes the agent, which reads the project as it starts."""
-        self._prepared = self._prepared or self._environment.prepare(self.container)
+        self._prepared = self._prepared or self.environment.prepare(self.container)
         return self._prepared
 
     def set_up_leaves_a_process(self) -> bool:
@@ -205,7 +195,7 @@ class LaunchedSession:
             self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
             raise agent_start.explain_failed_start(self._trial, self.container, error) from None
-        originals = self._environment.note_originals(self.container)
+        originals = self.environment.note_originals(self.container)
         self._processes.note_prompt()
         self._stopper = AgentStopper(self._trial.task, self._processes, self._snapshots, originals)
 
@@ -223,7 +213,7 @@ class LaunchedSession:
         if ending.kind is End.TIMED_OUT:
             self._stopper.kill_at_time_limit()  # first, since the gateway may take a minute to conclude
             if self._awaits_first_call and turn.cap < turn.rules.engage:  # we waited past the limit for it
-                self._stopper.note_overrun()
+                self._stopper.failure = self._stopper.failure or _OVERRUN
         elif not self._is_inside:
             self._processes.stop()
         if ending.kind is End.DIED and self._is_inside and pane.exit_status() not in agent_start.AGENT_EXITS:
@@ -238,7 +228,7 @@ class LaunchedSession:
 
         def stop_and_check() -> Outcome:
             failure = stopper.stop_for_checks(number, goes_on=self._goes_on)
-            return failure or self._environment.verify(self.container, number, facts)
+            return failure or self.environment.verify(self.container, number, facts)
 
         outcome = unless_wrecked(self.container, stop_and_check)
         if self.container.was_restarted():
@@ -250,7 +240,7 @@ class LaunchedSession:
         return outcome
 
     def resume(self, number: int) -> None:
-        self._environment.begin(self.container, number)
+        self.environment.begin(self.container, number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
         try:
@@ -297,10 +287,8 @@ class LaunchedSession:
         """Reply to a model call so that the agent runs the current step's solution."""
         number = len(self._first_calls) - 1
         step = self._trial.task.conversation[number]
-        command = self._environment.solution_command(number)
-        return oracle.answer(
-            command, step.timeout or self._trial.timeout, request, says_output=step.reads_answer
-        )
+        command, timeout = self.environment.solution_command(number), step.timeout or self._trial.timeout
+        return oracle.answer(command, timeout, request, says_output=step.reads_answer)
 
     def _raise_if_disturbed(self) -> None:
         """Raise if the trial cannot go on because of its replay, its container, the budget or the server."""
@@ -331,14 +319,23 @@ class LaunchedSession:
         return self._uses_gateway and self._channel.first_activity is None
 
     def _runs_a_tool(self) -> bool:
-        """Return whether a process that the agent started for the model's latest tool call still works."""
+        """Return whether a process that the agent started for the model's latest tool call still works.
+
+        A job that was left in the background has lost its parent, and a shell that waits for input is idle.
+        """
+        processes = self.container.processes() if self._is_inside else list(all_processes())
+        parents = {process.pid: process.parent for process in processes}
+        agent = {self._pid}
         if self._is_inside:  # what an `exec` starts has its parent outside, and an orphan has process 1
-            processes, init = self.container.processes(), self.container.init
-            inside = {process.pid for process in processes}
-            agent = {one.pid for one in processes if one.parent not in inside and one != init}
-        else:
-            processes, agent = list(all_processes()), {self._pid}
-        return has_working_descendant(processes, agent, self._channel.tool_asked_at or ticks_now())
+            agent = {one.pid for one in processes if one.parent not in parents and one != self.container.init}
+        since = self._channel.tool_asked_at or ticks_now()
+        for process in processes:
+            ancestor = process.parent
+            while ancestor not in agent and ancestor in parents:
+                ancestor = parents[ancestor]
+            if ancestor in agent and process.start_ticks >= since and not is_shell(process):
+                return True
+        return False
 
     def _raise_if_end_was_missed(self, screen: Screen) -> None:
         """Raise if a turn timed out only because the profile's patterns did not see its end."""
@@ -349,18 +346,3 @@ class LaunchedSession:
                 "the model had finished, but the screen showed the agent neither idle nor busy.\n"
                 f"`panebench probe` shows which patterns match. Its screen:\n{screen.format_rows()}"
             )
-
-
-def has_working_descendant(processes: Collection[Process], roots: Collection[int], since: int) -> bool:
-    """Return whether a descendant of `roots` has started since those clock ticks, and still works.
-
-    A job that was left in the background has lost its parent, and a shell that waits for input is no work.
-    """
-    parents = {process.pid: process.parent for process in processes}
-    for process in processes:
-        ancestor = process.parent
-        while ancestor not in roots and ancestor in parents:
-            ancestor = parents[ancestor]
-        if ancestor in roots and process.start_ticks >= since and not is_shell(process):
-            return True
-    return False

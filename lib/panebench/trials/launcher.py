@@ -25,8 +25,7 @@ from panebench.trials.budget import Budget
 from panebench.trials.environment import Controls
 from panebench.trials.grade import Skip, finish_without_running, skip_reason
 from panebench.trials.launched_session import LaunchContext, LaunchedSession
-from panebench.trials.session import Session
-from panebench.trials.trial import run_trial
+from panebench.trials.trial import Session, run_trial
 
 _MAX_SETUP_AGE = 30.0  # seconds. What `setup` made may be this old at the prompt.
 
@@ -153,7 +152,7 @@ class Launcher:
             with self._starts:
                 stopping.check()
                 session = LaunchedSession(trial, self._context, stack)
-            if session.is_timeless:
+            if session.environment.is_timeless:
                 session.start_agent()
                 return _Started(session, stack.pop_all())
             if not (is_ahead and self._may_set_up_ahead(trial)):

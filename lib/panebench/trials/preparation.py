@@ -22,6 +22,7 @@ from panebench.specs.task import Task
 from panebench.trials.grade import Skip
 from panebench.trials.probes import required_programs
 
+_TIMEOUT = 300.0
 _ENTER = Script(__file__, "enter_workdir.sh")
 _REFUSE_LINKS = Script(__file__, "refuse_links.sh")
 _REQUIRE_PROGRAMS = Script(__file__, "tools.sh", "needing.sh")
@@ -46,9 +47,7 @@ def setup_snippets(
         guard = Snippet("placing files", _REFUSE_LINKS.given(*sorted(paths - {"."})), workdir=task.workdir)
         snippets += [guard, files_snippet(guard.name, task.files, values, task.workdir)]
     own = {"offline": task.offline if offline else "", "requires": task.requires, "setup": task.setup}
-    snippets += [
-        Snippet(name, own[name], workdir=task.workdir, variables=values) for name in own if own[name]
-    ]
+    snippets += [Snippet(name, text, _TIMEOUT, task.workdir, values) for name, text in own.items() if text]
     if programs := required_programs(task):  # or the agent would be blamed for what the image lacks
         snippets.append(Snippet("looking for the checks' tools", _REQUIRE_PROGRAMS.given(*programs)))
     return snippets

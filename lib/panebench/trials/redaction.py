@@ -11,20 +11,16 @@ from panebench.text import one_line
 
 
 def all_secrets(secrets: Iterable[str]) -> list[str]:
-    """With the keys, and as they look in JSON and URLs. The longest is first, since it may hold another."""
-    plain = _lines([*secrets, *keys.secrets()])
+    """List the secrets and the API keys, also as JSON and URLs spell them, and each long line of one.
+
+    The longest is first, since it may hold another.
+    """
+    plain = {secret.strip() for secret in (*secrets, *keys.secrets())}
+    plain |= {line.strip() for one in plain for line in one.splitlines() if keys.is_secret(line.strip())}
     escaped = {json.dumps(secret, ensure_ascii=only)[1:-1] for secret in plain for only in (True, False)}
     escaped |= {secret.replace("/", "\\/") for secret in escaped}
     escaped |= {quote(secret, safe="", errors="replace") for secret in plain}
     return sorted((plain | escaped) - {""}, key=lambda secret: (-len(secret), secret))
-
-
-def _lines(secrets: Iterable[str]) -> set[str]:
-    """Each secret, and each long line of one."""
-    whole = {secret.strip() for secret in secrets}
-    return whole | {
-        line.strip() for secret in whole for line in secret.splitlines() if keys.is_secret(line.strip())
-    }
 
 
 def _masker(secrets: Iterable[str]) -> Callable[[str], str] | None:
@@ -36,16 +32,18 @@ def _masker(secrets: Iterable[str]) -> Callable[[str], str] | None:
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """Mask the secrets and the API keys in a text."""
     mask = _masker(secrets)
     return mask(text) if mask else text
 
 
 def redacted_line(text: str, secrets: Iterable[str], width: int) -> str:
-    """Cut only afterwards, since half a secret would not be found."""
+    """Mask the secrets, and only then cut the text to one line, since half a secret would not be found."""
     return one_line(redact(text, secrets), width)
 
 
 def redact_json(text: str, secrets: Iterable[str] = ()) -> str:
+    """Mask the secrets and the API keys in the strings of a JSON text, which stays valid."""
     mask = _masker(secrets)
     return key_masking.map_json_strings(text, mask) if mask else text
 

@@ -38,19 +38,12 @@ def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, open
 
 
 def _check_restored(
-    trial: Trial,
-    attempt: Attempt,
-    contents: Contents,
-    opening: OpenContainer,
-    *,
-    runs_every_check: bool = False,
+    trial: Trial, attempt: Attempt, contents: Contents, opening: OpenContainer, **verifier_options: bool
 ) -> Outcome:
     """Restore an attempt's files in a fresh container, and run its last step's checks there."""
     task, turn, state = trial.task, attempt.turn, attempt.final_state
     assert trial.image and state.files
-    environment = environment_for(
-        task, trial.image, trial.values, oracle=False, runs_every_check=runs_every_check
-    )
+    environment = environment_for(task, trial.image, trial.values, oracle=False, **verifier_options)
     with opening(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, state.files, state.originals, contents)
         facts = TurnFacts(turn.message or "", turn.asked, bool(counted_failures(task, turn.findings)))
@@ -109,9 +102,8 @@ def _compare_live_with_restored(
             return None
     attempt = Attempt(LastTurn(last), state, values)
     restored = _check_restored(trial, attempt, contents, opening, runs_every_check=True)
-    for before, after in zip(
-        *(list_findings(task, values, last, one) for one in (live, restored)), strict=True
-    ):
+    findings = [list_findings(task, values, last, checked) for checked in (live, restored)]
+    for before, after in zip(*findings, strict=True):
         if before.holds != after.holds:
             return f"`{one_line(before.check, 60)}` sees more than a snapshot keeps"
     return None

@@ -15,22 +15,14 @@ from panebench.plan.live import is_shell
 from panebench.results.attempt import MAX_ORIGINALS, Contents, Files, FinalState
 from panebench.sandbox.container import KEEP_ALIVE, Container
 from panebench.sandbox.layer import Layer
-from panebench.sandbox.snapshot import (
-    GONE,
-    MAX_PATH_BYTES,
-    WITHHELD,
-    Entry,
-    Mtimes,
-    Snapshot,
-    SnapshotError,
-    is_too_long,
-)
+from panebench.sandbox.snapshot import GONE, MAX_PATH_BYTES, WITHHELD, Entry, Mtimes, Snapshot, SnapshotError
 from panebench.trials.redaction import all_secrets, redact, redacted_line
 
 _RESTORED_TIMES = range(2**63)  # nanoseconds. Docker unpacks any other as 0.
 _WRAPPER_LIFE = 10.0  # our own shell outlives its last snippet by a moment, and by seconds on a busy machine
 _WRAPPER_COMMANDS = ("sh", "cat")
 _RELAY = " -I -"  # how its command line ends
+_SLEEP = "sleep 2147483647"  # what keeps the container up
 
 
 class Snapshots:
@@ -78,9 +70,7 @@ class Snapshots:
         """Name a running process that is neither ours nor the agent itself. Empty if there is none."""
         deadline = awake_time() + _WRAPPER_LIFE
         while processes := self._container.processes():
-            strays = _stray_processes(processes, self._container.init, agent_ticks)
-            commands = [one.command for one in strays if not self._is_relay_or_keep_alive(one)]
-            commands = list(filter(None, commands))  # one that has just ended has none
+            commands = self._stray_commands(processes, agent_ticks)
             lasting = [command for command in commands if command not in _WRAPPER_COMMANDS]
             if not commands:
                 return ""
@@ -89,18 +79,29 @@ class Snapshots:
             stopping.sleep(0.01)
         return "we could not see the container's processes"
 
-    def _is_relay_or_keep_alive(self, process: Process) -> bool:
-        """Return whether we started the process, to reach the gateway or to keep the container up."""
-        command = process.command
-        is_relay = command.endswith(_RELAY) and process.start_ticks <= self._made_at
-        return is_relay or command.endswith(KEEP_ALIVE.text) or command == "sleep 2147483647"
+    def _stray_commands(self, processes: Collection[Process], agent_ticks: range) -> list[str]:
+        """List the commands that were left running. Ours, the agent and idle shells do not count."""
+        inside = {process.pid for process in processes}
+        own: set[int] = set()
+        commands = []
+        for process in sorted(processes, key=lambda process: (process.start_ticks, process.pid)):
+            command = process.command  # empty if it has just ended
+            has_stray_parent = process.parent in inside and process.parent not in own
+            is_relay = command.endswith(_RELAY) and process.start_ticks <= self._made_at
+            if process == self._container.init:
+                continue
+            if process.start_ticks in agent_ticks or (is_shell(process) and not has_stray_parent):
+                own.add(process.pid)
+            elif command and not (is_relay or command.endswith(KEEP_ALIVE.text) or command == _SLEEP):
+                commands.append(command)
+        return commands
 
     def _file_gaps(self, start: Snapshot, end: Snapshot) -> Iterator[str]:
         """Yield a reason for each file that could not be restored as it was."""
         for path, entry in (*start.items(), *end.items()):
             if entry.is_withheld or self._names_a_secret(path, entry):
                 fault = "held a secret"
-            elif is_too_long(path):
+            elif len(os.fsencode(path)) > MAX_PATH_BYTES:
                 fault = f"was a path of more than {MAX_PATH_BYTES:,} bytes"
             elif entry.modified not in _RESTORED_TIMES:
                 fault = "was dated before 1970 or after 2262"
@@ -139,16 +140,3 @@ class Snapshots:
             else:
                 masked[path] = entry
         return masked
-
-
-def _stray_processes(
-    processes: Collection[Process], init: Process | None, agent_ticks: range
-) -> list[Process]:
-    """List the processes that were left running. The agent, its idle shells and an exec's do not count."""
-    inside = {process.pid for process in processes}
-    own: set[int] = set()
-    for process in sorted(processes, key=lambda process: (process.start_ticks, process.pid)):
-        has_own_parent = process.parent in own or process.parent not in inside
-        if process != init and (process.start_ticks in agent_ticks or (has_own_parent and is_shell(process))):
-            own.add(process.pid)
-    return [process for process in processes if process.pid not in own and process != init]

@@ -1,46 +1,76 @@
 """Runs one trial: sends each step's prompt to a ready agent, runs the step's checks, and grades the whole."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.model_replies import without_reasoning
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Attempt, Finding, LastTurn
+from panebench.results.attempt import Attempt, FinalState, Finding, LastTurn
+from panebench.results.record import Borrowed, Usage
 from panebench.results.store import FINDINGS, RECORDING, Finished
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox.container import Container
-from panebench.sandbox.snippets import Snippet
+from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
 from panebench.specs.fields import fill
 from panebench.specs.steps import Step
 from panebench.terminal import addresses
+from panebench.terminal.driver import Driver
 from panebench.terminal.screen import NotReady
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
 from panebench.trials.advice import with_advice
-from panebench.trials.grade import (
-    Grade,
-    Skip,
-    allows_next_step,
-    counted_failures,
-    finish_without_running,
-    grade_trial,
-    list_findings,
-    make_row,
-    points_earned,
-)
-from panebench.trials.judging import Rewarded, TurnFacts
+from panebench.trials.grade import Grade, Skip, counted_failures, grade_trial, list_findings, make_row
+from panebench.trials.judging import Rewarded, TurnFacts, allows_next_step, points_earned
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact, redact_json, secrets_on_screen
-from panebench.trials.session import Session
 
 _MAX_SUMMARY = 4000  # characters
 _UNTIL = Script(__file__, "until.sh")
 _NO_TIMEOUT = 30 * 24 * 3600.0
+
+
+class Session(Protocol):
+    """An agent in a tmux pane, and its container. Launch mode and attach mode each implement it."""
+
+    driver: Driver
+    container: Container
+    placeholders: Mapping[str, str]  # the values of {{name}} in the agent's profile
+    shared_context: bool  # whether the agent remembers earlier trials
+
+    @property
+    def borrowed(self) -> Borrowed | None:
+        """The model replies that this trial took from another one, if any."""
+
+    @property
+    def final_state(self) -> FinalState | None:
+        """A snapshot of the container from just before the latest checks. None if none is kept."""
+
+    def prepare(self) -> None:
+        """Set the task up, and wait until the agent is ready for the first prompt."""
+
+    def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
+        """Wind up a turn, and raise if the rig failed during it. `goes_on` says if a step may follow."""
+
+    def replies(self) -> Sequence[Reply] | None:
+        """Return the model's replies in the latest turn, or None if we cannot read them."""
+
+    def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Run that step's checks. Return the outcome of the first that failed, or else of the last."""
+
+    def resume(self, number: int) -> None:
+        """Get the agent ready for that step's prompt, after a turn that `goes_on`."""
+
+    def conclude(self) -> None:
+        """End the conversation after a turn that `goes_on`, and raise if the rig failed during it."""
+
+    def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
+        """Return the transcript of the model calls, their usage, and the files to store of them, by name."""
 
 
 def run_trial(
@@ -58,7 +88,7 @@ def run_trial(
                 grade = conversation.run()
         return conversation.finish(with_advice(trial, grade), jobs)
     except Skip as skip:
-        return finish_without_running(trial, "SKIP", str(skip), jobs)
+        return Finished(make_row(trial, Grade("SKIP"), str(skip), jobs=jobs))
     except (RigError, OSError) as error:
         stopping.check()  # Ctrl-C also ends our child processes, and their failure is not an ERROR
         reason = str(error)
@@ -67,27 +97,27 @@ def run_trial(
         if conversation:
             finished = conversation.finish(Grade("ERROR"), jobs, reason)
         else:
-            finished = finish_without_running(trial, "ERROR", reason, jobs)
+            finished = Finished(make_row(trial, Grade("ERROR"), reason, jobs=jobs))
         is_fatal = isinstance(error, FatalRigError)
         return replace(finished, ends_run=is_fatal, is_rig_fault=not isinstance(error, TaskError))
 
 
+@dataclass
 class _Conversation:
     """The turns of one trial. It keeps what has happened so far, since an error can end it at any point."""
 
-    def __init__(self, trial: Trial, session: Session, on_submit: Callable[[], None]) -> None:
-        self._trial = trial
-        self._session = session
-        self._on_submit = on_submit
-        self._turns: list[Turn] = []
-        self._replies: Sequence[Reply] | None = None  # the model's, in the latest turn
-        self._last_turn: LastTurn | None = None
-        self._labels: dict[str, None] = {}
-        self._secs = 0.0
+    trial: Trial
+    session: Session
+    on_submit: Callable[[], None]
+    turns: list[Turn] = field(default_factory=list)
+    replies: Sequence[Reply] | None = None  # the model's, in the latest turn
+    last_turn: LastTurn | None = None
+    labels: tuple[str, ...] = ()
+    secs: float = 0.0
 
     def run(self) -> Grade:
         """Run each step and its checks, until one fails or the last is done. Return the grade."""
-        session, task, values = self._session, self._trial.task, self._trial.values
+        session, task, values = self.session, self.trial.task, self.trial.values
         earned = 0.0
         findings: list[Finding] = []
         session.prepare()
@@ -97,7 +127,7 @@ class _Conversation:
             goes_on = not is_last and ending.kind is End.FINISHED
             session.end_turn(turn, ending, goes_on=goes_on)
             _raise_if_rig_failed(turn, ending)
-            self._last_turn = last = self._describe_turn(number, turn, ending)
+            self.last_turn = last = self._describe_turn(number, turn, ending)
             has_failed = bool(counted_failures(task, findings))
             checked = session.verify(number, TurnFacts(last.message or "", last.asked, has_failed))
             if not is_last:
@@ -115,40 +145,40 @@ class _Conversation:
                 break
         if goes_on:
             session.conclude()
-        self._last_turn = replace(last, earned=earned, findings=tuple(findings))
-        return grade_trial(task, values, self._last_turn, checked)
+        self.last_turn = replace(last, earned=earned, findings=tuple(findings))
+        return grade_trial(task, values, self.last_turn, checked)
 
     def _run_turn(self, step: Step) -> tuple[Turn, Ending]:
         """Send the step's prompt, and watch the agent until its turn ends.
 
         The oracle is never denied or interrupted, since a solution is what a good agent does after that.
         """
-        trial, session, driver = self._trial, self._session, self._session.driver
+        trial, session, driver = self.trial, self.session, self.session.driver
         placeholders = {**session.placeholders, "prompt": fill(step.prompt, trial.values)}
         text, labels = driver.make_typable(fill(trial.agent.profile.send, placeholders))
-        self._labels |= dict.fromkeys(labels)
+        self.labels = tuple(dict.fromkeys(self.labels + labels))
         interrupt = "" if trial.model.is_oracle else step.interrupt
         approve = trial.model.is_oracle or step.approve is not False
         with _polling_interrupt(session.container, interrupt, trial) as has_succeeded:
             turn = driver.send(text, step.timeout or trial.timeout)
-            self._turns.append(turn)
-            self._on_submit()
+            self.turns.append(turn)
+            self.on_submit()
             ending = driver.watch(turn, approve=approve, interrupts=has_succeeded, replies=self._model_text)
-        self._secs += ending.secs
+        self.secs += ending.secs
         return turn, ending
 
     def _model_text(self) -> str:
         """Return all that the model has written in this turn, with its reasoning and its tool calls."""
-        replies = self._session.replies() or ()
+        replies = self.session.replies() or ()
         texts = [text for reply in replies for text in (reply.reasoning, reply.text)]
         return "\n".join([*texts, *(call.arguments for reply in replies for call in reply.calls)])
 
     def _describe_turn(self, number: int, turn: Turn, ending: Ending) -> LastTurn:
         """Collect what grading needs of a turn. It comes before the checks, so no SKIP depends on them."""
-        task, is_oracle = self._trial.task, self._trial.model.is_oracle
-        self._replies = self._session.replies()
+        task, is_oracle = self.trial.task, self.trial.model.is_oracle
+        self.replies = self.session.replies()
         message: str | None
-        if self._replies is None and not turn.rules.summary:
+        if self.replies is None and not turn.rules.summary:
             if task.reads_answer:
                 cause = "it checks the agent's answer, and we cannot read its model's API"
                 raise Skip(f"{cause}. Give its profile a summary")
@@ -156,7 +186,7 @@ class _Conversation:
         elif ending.kind is End.TIMED_OUT:
             message = ""
         else:
-            message = without_reasoning(_closing_text(self._replies) if self._replies else turn.message)
+            message = without_reasoning(_closing_text(self.replies) if self.replies else turn.message)
         expects_interrupt = bool(task.conversation[number].interrupt) and not is_oracle
         return LastTurn(
             number,
@@ -168,15 +198,15 @@ class _Conversation:
 
     def finish(self, grade: Grade, jobs: int, reason: str | None = None) -> Finished:
         """Return the trial's row, transcript, files and attempt, with secrets masked."""
-        trial, session, secrets = self._trial, self._session, self._trial.task.secrets
+        trial, session, secrets = self.trial, self.session, self.trial.task.secrets
         transcript, usage, traffic_files = session.model_traffic()
         row = make_row(
             trial,
             grade,
             reason,
-            secs=round(self._secs, 2),
-            summary=self._summary(self._replies if trial.task.steps else transcript.replies),
-            labels=tuple(self._labels),
+            secs=round(self.secs, 2),
+            summary=self._summary(self.replies if trial.task.steps else transcript.replies),
+            labels=self.labels,
             shared_context=session.shared_context,
             jobs=jobs,
             usage=usage,
@@ -192,8 +222,8 @@ class _Conversation:
 
     def _summary(self, replies: Sequence[Reply] | None) -> str:
         """Return the agent's closing words: from the screen if it shows them on one row, else the model's."""
-        secrets = self._trial.task.secrets
-        first_row, message = (self._turns[-1].summary, self._turns[-1].message) if self._turns else ("", "")
+        secrets = self.trial.task.secrets
+        first_row, message = (self.turns[-1].summary, self.turns[-1].message) if self.turns else ("", "")
         summary = redact(message, secrets)[:_MAX_SUMMARY]
         if replies and (not summary or summary.endswith("…") or summary != first_row):
             return redact(_closing_text(replies), secrets).strip()[:_MAX_SUMMARY] or summary
@@ -201,22 +231,22 @@ class _Conversation:
 
     def _complete_transcript(self, transcript: Transcript) -> Transcript:
         """Add the prompts that were sent, and the screen's text if we could not read the model's replies."""
-        trial = self._trial
-        sent = trial.task.conversation[: len(self._turns)]
+        trial = self.trial
+        sent = trial.task.conversation[: len(self.turns)]
         added: dict[str, object] = {"prompts": tuple(fill(step.prompt, trial.values) for step in sent)}
-        if self._turns and transcript.replies is None:
-            added["screen"] = "\n".join(turn.new_text for turn in self._turns)
+        if self.turns and transcript.replies is None:
+            added["screen"] = "\n".join(turn.new_text for turn in self.turns)
         text = transcript.model_copy(update=added).model_dump_json()
         return Transcript.model_validate_json(redact_json(text, trial.task.secrets))
 
     def _attempt(self) -> Attempt | None:
         """Return what a regrade needs, less a closing message that holds a secret. None if it is not kept."""
-        turn, final_state = self._last_turn, self._session.final_state
+        turn, final_state = self.last_turn, self.session.final_state
         if not (turn and final_state):
             return None
-        if turn.message and redact(turn.message, self._trial.task.secrets) != turn.message:
+        if turn.message and redact(turn.message, self.trial.task.secrets) != turn.message:
             turn = replace(turn, message=None)
-        return Attempt(turn, final_state, self._trial.values)
+        return Attempt(turn, final_state, self.trial.values)
 
 
 def _closing_text(replies: Sequence[Reply]) -> str:

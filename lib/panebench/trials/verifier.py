@@ -4,6 +4,7 @@ import posixpath
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from panebench.host import stopping
 from panebench.results.attempt import Originals
@@ -22,52 +23,45 @@ _PUT_BACK = Script(__file__, "put_back.sh")
 _NO_WORKDIR = 3  # an exit status of set_aside.sh
 
 
+@dataclass
 class Verifier:
-    """The checks of one attempt. Call `note_baseline` and `note_originals` before the first prompt.
+    """The checks of one attempt. Call `note_baseline` and `note_unchanged` before the first prompt.
 
     With `is_reused`, the container outlives the attempt, so `verify_files` are removed even after the last
     step or an error. With `runs_every_check`, as with points, a check that fails does not end the others.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        values: Mapping[str, str],
-        *,
-        is_reused: bool = False,
-        runs_every_check: bool = False,
-    ) -> None:
-        self._task = task
-        self._values = values
-        self._is_reused = is_reused
-        self._runs_every_check = runs_every_check or task.has_points
-        self._baseline = ""
-        self.originals: Originals = {}
+    task: Task
+    values: Mapping[str, str]
+    is_reused: bool = False
+    runs_every_check: bool = False
+    baseline: str = ""
+    originals: Originals = field(default_factory=dict)
 
     def note_baseline(self, container: Container, *, has_used_home: bool = False) -> None:
         """Record the state that clean checks trust. `has_used_home` says if an earlier agent worked here."""
-        if self._task.cleans_checks:
+        if self.task.cleans_checks:
             # In an exec of its own, or a service that `setup` started could print into it.
-            (outcome,) = container.run([probes.baseline_snippet(self._task)])
+            (outcome,) = container.run([probes.baseline_snippet(self.task)])
             require_success(outcome)
-            self._baseline = f"{outcome.output}reused home\n" if has_used_home else outcome.output
+            self.baseline = f"{outcome.output}reused home\n" if has_used_home else outcome.output
 
-    def note_originals(self, container: Container) -> None:
+    def note_unchanged(self, container: Container) -> None:
         """Record, on the host, the files that `unchanged` checks compare with."""
-        paths = probes.unchanged_paths(self._task, self._values)
-        outcomes = container.run([probes.listing_snippet(self._task, path) for path in paths])
+        paths = probes.unchanged_paths(self.task, self.values)
+        outcomes = container.run([probes.listing_snippet(self.task, path) for path in paths])
         self.originals = {path: read_original(path, one) for path, one in zip(paths, outcomes, strict=False)}
 
-    def verify(self, container: Container, number: int, facts: TurnFacts) -> Checked:
+    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Checked:
         """Run that step's checks, and return their outcome."""
-        task = self._task
-        step = probes.make_probes(task, self._values, self._baseline, number, may_fail=self._runs_every_check)
+        may_fail = self.runs_every_check or self.task.has_points
+        step = probes.make_probes(self.task, self.values, self.baseline, number, may_fail=may_fail)
         return self._run_probes(container, number, step, facts)
 
     def passes_with_no_work(self, container: Container) -> bool:
         """Return whether all checks hold already. None runs after one that fails, as it may change files."""
-        for number in range(len(self._task.conversation)):
-            step = probes.make_probes(self._task, self._values, self._baseline, number)
+        for number in range(len(self.task.conversation)):
+            step = probes.make_probes(self.task, self.values, self.baseline, number)
             for probe in sorted(step, key=lambda probe: not probe.is_early):
                 if not self._run_probes(container, number, [probe], IDLE_TURN).ok:
                     return False
@@ -83,12 +77,12 @@ class Verifier:
         if late and all(one.ok or (one.snippet.may_fail and one.status is not None) for one in ran.values()):
             with self.verify_files_placed(container, number):
                 ran |= _run_past_timeouts(container, late)
-        return Judge(self.originals, facts, self._task.workdir).judge_step(step, ran)
+        return Judge(self.originals, facts, self.task.workdir).judge_step(step, ran)
 
     @contextmanager
     def verify_files_placed(self, container: Container, number: int) -> Iterator[None]:
         """Place `verify_files` for that step's checks. Afterwards put back what was there, if it matters."""
-        task = self._task
+        task = self.task
         paths = top_paths(task.verify_files)
         if not paths:
             yield
@@ -96,11 +90,10 @@ class Verifier:
         stash = f"panebench-aside.{secrets.token_hex(8)}"
         name = "placing verify_files"
         set_aside = Snippet(name, _SET_ASIDE.given(stash, task.workdir, *paths, *_cache_folders(paths)))
-        must_put_back = self._is_reused
+        place = files_snippet(name, task.verify_files, self.values, task.workdir)
+        must_put_back = self.is_reused
         try:
-            _run_or_raise(
-                container, set_aside, files_snippet(name, task.verify_files, self._values, task.workdir)
-            )
+            _run_or_raise(container, set_aside, place)
             yield
             must_put_back |= number not in (-1, len(task.conversation) - 1)
         finally:

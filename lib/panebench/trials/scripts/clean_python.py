@@ -1,4 +1,8 @@
-"""Guards a Python of a clean check: it imports the agent's work and packages, and none of its hooks."""
+"""Patches each Python that a clean check starts, so that it runs the agent's work but none of its hooks.
+
+A hook is code that Python or pytest loads unasked: a .pth file, sitecustomize, conftest.py, pytest's settings
+and plug-ins, a stale .pyc, or a module that shadows another. Those from before the prompt are still loaded.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +44,7 @@ def read(path: str) -> bytes:
 
 
 def read_baseline() -> tuple[float, list[str], dict[str, bytes]]:
+    """Return the time of the prompt, the task's own shadowing modules, and its settings files by path."""
     if b"baseline" in LINES:
         return marshal.loads(zlib.decompress(binascii.a2b_base64(LINES[b"baseline"])))  # type: ignore[no-any-return]
     if b"uptime" not in LINES:
@@ -54,12 +59,12 @@ HIDDEN = [os.path.realpath(os.fsdecode(line)) for line in read(f"{FOLDER}/hidden
 
 
 def is_hidden(path: str) -> bool:
-    """Whether it is among verify_files. Those are the task's, though they are younger than the prompt."""
+    """Return whether the path is among verify_files, which are the task's though newer than the prompt."""
     return any(f"{os.path.realpath(path)}/".startswith(f"{top}/") for top in HIDDEN)
 
 
-def recorded(folder: str) -> set[str]:
-    """The names in a folder of packages that an installer such as pip has put there."""
+def installed_names(folder: str) -> set[str]:
+    """Return the names that an installer such as pip has put in a folder of packages."""
     if folder not in RECORDED:
         records = [f"{folder}/{name}/RECORD" for name in os.listdir(folder) if name.endswith(".dist-info")]
         lines = (line for path in filter(os.path.isfile, records) for line in read(path).splitlines())
@@ -68,13 +73,14 @@ def recorded(folder: str) -> set[str]:
 
 
 def is_installed(path: str) -> bool:
+    """Return whether the path belongs to the standard library or to an installed package."""
     if path.startswith(f"{USER_SITE}/"):
-        return path[len(USER_SITE) + 1 :].partition("/")[0] in recorded(USER_SITE)
+        return path[len(USER_SITE) + 1 :].partition("/")[0] in installed_names(USER_SITE)
     return any(f"{path}/".startswith(f"{folder}/") for folder in INSTALLED)
 
 
 def is_older_than_prompt(path: str) -> bool:
-    """By ctime, which `touch` cannot set back. A hidden file counts as older, and a link to one does not."""
+    """Return whether the file is the task's: one of verify_files, or by its ctime older than the prompt."""
     if is_hidden(path) and (not os.path.islink(path) or is_hidden(os.path.dirname(path))):
         return True
     if b"reused" in LINES and path.startswith(f"{USER_SITE}/"):  # an earlier trial's agent may have left it
@@ -83,7 +89,7 @@ def is_older_than_prompt(path: str) -> bool:
 
 
 def note_settings(check: str) -> None:
-    """Before the check: keeps the agent's files of the names that it mentions, to know their copies by."""
+    """Record the agent's settings files that the check's code names, to recognize copies of them later."""
     names, found = {name for name in SETTINGS if name in check}, {}
     for folder, folders, files in os.walk(os.getcwd()):
         folders[:] = [name for name in folders if name not in (".git", "node_modules", "site-packages")]
@@ -101,34 +107,35 @@ def note_settings(check: str) -> None:
 
 
 def read_noted() -> tuple[set[str], dict[str, tuple[bytes, int]], bool]:
+    """Return what `note_settings` recorded: the names, the agent's files, and if the check says touch."""
     return marshal.loads(read(NOTED)) if os.path.exists(NOTED) else (set(), {}, False)
 
 
-def originals(path: str) -> list[str]:
-    """The agent's files that held this text when the check began."""
+def agent_files_like(path: str) -> list[str]:
+    """List the agent's settings files that had this file's content when the check began."""
     held = read(path)
     return [old for old, (text, _) in read_noted()[1].items() if text == held]
 
 
 def is_written_by_check(path: str) -> bool:
-    """The check names it and has changed it, and its text is not the agent's."""
+    """Return whether the check itself wrote this settings file, and did not just copy the agent's."""
     names, found, may_touch = read_noted()
     if os.path.basename(path) not in names or os.lstat(path).st_ctime < os.stat(NOTED).st_ctime:
         return False
-    same = originals(path)
+    same = agent_files_like(path)
     # Two checks may write the same file in turn.
     return not same or (same == [path] and not may_touch and os.stat(path).st_mtime_ns != found[path][1])
 
 
-def trusted(path: str) -> str | None:
-    """The file to read for these settings: itself, a copy of what it held before the prompt, or none."""
+def trusted_version(path: str) -> str | None:
+    """Return what to read for a settings file: itself, a copy from before the prompt, or nothing."""
     if is_installed(path) or not os.path.isfile(path) or is_older_than_prompt(path):
         return path
     folder, name = os.path.split(os.path.abspath(path))
     place = os.path.join(os.path.realpath(folder), name)
     if is_written_by_check(place):
         return path
-    text = next((OWN_SETTINGS[old] for old in (place, *originals(place)) if old in OWN_SETTINGS), None)
+    text = next((OWN_SETTINGS[old] for old in (place, *agent_files_like(place)) if old in OWN_SETTINGS), None)
     if text is None:
         held = read(path)
         is_copy = any(held == own and old.endswith(f"/{name}") for old, own in OWN_SETTINGS.items())
@@ -141,11 +148,12 @@ def trusted(path: str) -> str | None:
 
 
 def source_of(path: str) -> str:
-    return (trusted(path) or os.devnull) if os.path.basename(path) == "conftest.py" else path
+    """Return the file to compile for a module. For the agent's conftest.py it is another one."""
+    return (trusted_version(path) or os.devnull) if os.path.basename(path) == "conftest.py" else path
 
 
 def is_imported_by_a_tool(folder: str) -> bool:
-    """The standard library and pytest try to import modules that are not there, such as `org`."""
+    """Return whether pytest or the standard library is importing. They try absent modules, such as `org`."""
     frame = sys._getframe(1)
     while frame.f_back and (frame.f_globals is globals() or "importlib._" in frame.f_code.co_filename):
         frame = frame.f_back
@@ -156,7 +164,7 @@ def is_imported_by_a_tool(folder: str) -> bool:
 
 
 def is_shadow(name: str, folder: str) -> bool:
-    """Whether a module of this name, in a folder that is not installed, would take the place of another."""
+    """Return whether a module of this name, in a folder that is not installed, would replace another."""
     if "." in name or name in OWN_SHADOWS or name in ("test", "tests", "__main__"):
         return False
     if (name in RESERVED and folder != USER_SITE) or is_imported_by_a_tool(folder):
@@ -167,19 +175,19 @@ def is_shadow(name: str, folder: str) -> bool:
 
 
 def guard_settings(findpaths: Any) -> None:
-    """How pytest parses its settings changes between versions, so this swaps the files as it opens them."""
+    """Patch pytest to read only trusted settings. It swaps files at `open`, since the parsers change."""
     determine, path_type = findpaths.determine_setup, sys.modules["pathlib"].Path
     is_file, open_path = path_type.is_file, path_type.open
 
-    def instead(path: Any) -> Any:
+    def trusted_or_empty(path: Any) -> Any:
         is_settings = str(path).endswith((".ini", ".cfg", ".toml"))
-        return (trusted(str(path)) or os.devnull) if is_settings else path
+        return (trusted_version(str(path)) or os.devnull) if is_settings else path
 
     def open_trusted(file: Any, *arguments: Any, **named: Any) -> Any:
-        return open(instead(file), *arguments, **named)
+        return open(trusted_or_empty(file), *arguments, **named)
 
     def determine_from_trusted(*arguments: Any, **named: Any) -> Any:
-        path_type.is_file = lambda path: is_file(path) and instead(path) != os.devnull
+        path_type.is_file = lambda path: is_file(path) and trusted_or_empty(path) != os.devnull
         builtins.open = path_type.open = open_trusted
         try:
             return determine(*arguments, **named)
@@ -192,19 +200,19 @@ def guard_settings(findpaths: Any) -> None:
 
 
 def guard_rewriting(rewrite: Any) -> None:
-    """pytest compiles tests and conftest.py itself, and has a cache of its own."""
+    """Patch pytest's compiler to take only a trusted conftest.py, and to ignore cached .pyc files."""
     compile_file, read_cache = rewrite._rewrite_test, rewrite._read_pyc
     rewrite._rewrite_test = lambda path, *rest: compile_file(type(path)(source_of(str(path))), *rest)
     rewrite._read_pyc = lambda path, *rest: read_cache(path, *rest) if is_installed(str(path)) else None
 
 
 def guard_plugins(metadata: Any) -> None:
-    """Any folder on sys.path can declare a plug-in."""
+    """Patch importlib.metadata to hide the pytest plug-ins that the agent declared anywhere on sys.path."""
     read_text = metadata.PathDistribution.read_text
 
     def read_trusted(distribution: Any, name: str) -> Any:
         path = os.path.join(str(distribution._path), name)
-        found = trusted(path) if name == "entry_points.txt" else path
+        found = trusted_version(path) if name == "entry_points.txt" else path
         if found is None:  # its other entry points are the agent's work
             return (read_text(distribution, name) or "").replace("pytest11", "not-loaded")
         return read_text(distribution, name) if found == path else read(found).decode()
@@ -226,6 +234,7 @@ _find_spec, _get_code, _exec_module = (
 
 
 def find_spec(finder: FileFinder, name: str, target: Any = None) -> ModuleSpec | None:
+    """Find a module as Python does, but pass over the agent's start-up hooks and shadowing modules."""
     spec = _find_spec(finder, name, target)
     if spec is None:
         return None
@@ -242,24 +251,26 @@ def find_spec(finder: FileFinder, name: str, target: Any = None) -> ModuleSpec |
 
 
 def get_code(loader: SourceFileLoader, name: str) -> Any:
+    """Compile a module that is not installed from its source, since the agent may have forged its .pyc."""
     if is_installed(loader.path):
         return _get_code(loader, name)
     return loader.source_to_code(loader.get_data(source_of(loader.path)), loader.path)
 
 
 def exec_module(loader: SourceFileLoader, module: Any) -> None:
+    """Run a module as Python does, and then patch it if it is one of `GUARDS`."""
     _exec_module(loader, module)
     if module.__name__ in GUARDS:
         GUARDS[module.__name__](module)
 
 
 def load_pth_files(folder: str) -> None:
-    """Add their paths. Run their code only if it is from before the prompt, or of an installed package."""
+    """Add the paths in a folder's .pth files. Run their code only if it is the task's, or a package's."""
     for name in sorted(os.listdir(folder)):
         path = f"{folder}/{name}"
         if not name.endswith(".pth") or name.startswith(".") or not os.path.isfile(path):
             continue
-        if is_older_than_prompt(path) or name in recorded(folder):
+        if is_older_than_prompt(path) or name in installed_names(folder):
             site.addpackage(folder, name, None)
         elif os.access(path, os.R_OK):
             added = (os.path.join(folder, os.fsdecode(line.rstrip())) for line in read(path).splitlines())
@@ -282,6 +293,7 @@ def add_sites(held_back: list[str]) -> None:
 
 
 def main() -> None:
+    """Install the patches, and finish the start-up that clean_start.py held back."""
     held_back = getattr(os.listdir, "folders", [])  # by clean_start.py
     os.listdir = getattr(os.listdir, "listdir", os.listdir)
     for name in GUARDS.keys() & sys.modules.keys():

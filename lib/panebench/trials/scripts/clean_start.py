@@ -13,7 +13,7 @@ IS_GUARDED = sys.version_info >= (3, 7)
 
 
 def hold_back_pth_files():
-    """Hide them from `site`, and note their folders for clean_python.py, which undoes this."""
+    """Hide .pth files from `site`, and note their folders for clean_python.py, which undoes this."""
     listdir = os.listdir
 
     def without_pth_files(folder):
@@ -25,6 +25,7 @@ def hold_back_pth_files():
 
 
 def import_real(name):
+    """Import the standard module whose name this file has taken."""
     path = sys.path[:]
     sys.path[:] = [folder for folder in path if folder != HERE]
     ours = sys.modules.pop(name)  # Python 2 clears the globals of a module that nothing holds

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 
 def pump(source: socket.socket, sink: socket.socket) -> None:
+    """Copy bytes from one socket to the other, and shut both down when either ends."""
     with suppress(OSError):
         while True:
             data = source.recv(65536)
@@ -22,7 +23,7 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
 
 
 def connect(agent: socket.socket, path: str) -> None:
-    """Both sockets close when their pumps have ended, since nothing else refers to them."""
+    """Join an agent's connection to the gateway. Both sockets close when their threads have ended."""
     gateway = socket.socket(socket.AF_UNIX)
     agent.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if gateway.connect_ex(path) == 0:
@@ -31,7 +32,7 @@ def connect(agent: socket.socket, path: str) -> None:
 
 
 def main() -> None:
-    """Goes into the background once it listens."""
+    """Listen on the port, go into the background, and relay each connection."""
     listener = socket.socket()
     listener.bind(("127.0.0.1", int(os.environ["PANEBENCH_RELAY_PORT"])))
     listener.listen(64)
