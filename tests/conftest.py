@@ -36,7 +36,7 @@ def is_slow(test):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item):
     """Hold a quick test and its fixtures to the rule for quick tests."""
-    with nullcontext() if is_slow(item) or "QUICK_GUARD" not in os.environ else forbidding_slow_programs():
+    with nullcontext() if is_slow(item) else forbidding_slow_programs():
         return (yield)
 
 

@@ -36,8 +36,8 @@ def test_outcomes_are_scripted_and_a_stop_does_not_outlast_its_command(project):
 
 def test_a_command_leaves_no_key_and_no_dodo_module_behind(project, model):
     project.spec(task())
-    project.env["MY_KEY"] = "sk-0123456789abcdef"
-    assert project("list", *model.flags, "--key-env", "MY_KEY").code == 0
-    assert "MY_KEY" not in [*keys.variables(), *os.environ]
+    project.env["ONE_COMMANDS_KEY"] = "sk-0123456789abcdef"
+    assert project("list", *model.flags, "--key-env", "ONE_COMMANDS_KEY").code == 0
+    assert "ONE_COMMANDS_KEY" not in [*keys.variables(), *os.environ]
     project.write("dodo.py", "def task_mine():\n    return {'actions': ['echo ran'], 'verbosity': 2}")
     assert "ran\n" in project("run", "mine").out
