@@ -18,11 +18,13 @@ def sequences(*flags):
     return ran.returncode, *map(int, counts.groups())
 
 
+@pytest.mark.rig
 def test_after_any_act_a_run_shows_what_an_empty_store_gives():
     code, reused, stale = sequences("--count", "3")
     assert (code, reused > 0, stale) == (0, True, 0)
 
 
+@pytest.mark.rig
 def test_a_key_that_leaves_out_the_modes_is_caught():
     code, _, stale = sequences("--count", "1", "--fault", "modes")
     assert (code, stale > 0) == (1, True)

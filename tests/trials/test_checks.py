@@ -178,7 +178,7 @@ def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
         ("a.c", "abc", False),
         ("two words", "two\nwords", True),
         ("x", "", False),
-        (AnswerPattern(matches="(?i)^no\\b"), "No, it is not.", True),
+        pytest.param(AnswerPattern(matches="(?i)^no\\b"), "No, it is not.", True, marks=pytest.mark.rig),
         (AnswerPattern(matches="\\A(?!.*sorry)"), "", False),
     ],
 )
@@ -226,6 +226,7 @@ def test_bytecode_that_python_renews_is_no_change(tmp_path):
     assert "a.pyc removed" in verifier.verify(HostShell(), 0, IDLE_TURN).output
 
 
+@pytest.mark.rig
 def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
     def run_tests(*flags):
         subprocess.run(
@@ -247,6 +248,7 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
     assert fresh.verify(HostShell(), 0, IDLE_TURN).output.endswith("found my.pytest_cache added")
 
 
+@pytest.mark.rig
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):
     monkeypatch.setattr(comparisons, "_SEARCH_SECS", 0.1)
     assert "gave up" in text_mismatch(Check(file="a", matches="(a+)+$"), "a" * 100 + "b")
