@@ -105,7 +105,7 @@ def test_a_key_is_masked_in_what_we_print(project):
 
 def test_a_key_is_masked_in_the_log_of_the_set_up(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    monkeypatch.setattr(setup_log, "log_path", lambda: tmp_path / "log")
+    monkeypatch.setattr(setup_log, "log_file", lambda _: tmp_path / "log")
     (tmp_path / ".env").write_text(f"A={KEY}\n")
     assert not run_logged("building", ["cat", str(tmp_path / ".env"), "no-such-file"])
     assert "A=[key]" in capfd.readouterr().err and "A=[key]" in (tmp_path / "log").read_text()

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from panebench.errors import RigError
-from panebench.host import setup_log
 from panebench.host.processes import Process
 from panebench.host.setup_log import run_logged
 from tests.project import wait_for
@@ -24,9 +23,7 @@ with stopping.on_signals(at_once=sys.argv[1] == "True"):
 @pytest.fixture(autouse=True)
 def logs(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    setup_log.log_path.cache_clear()
-    yield tmp_path / "panebench/logs"
-    setup_log.log_path.cache_clear()
+    return tmp_path / "panebench/logs"
 
 
 def test_a_step_shows_one_line_though_sys_stderr_is_no_file_and_its_output_is_kept(capfd, monkeypatch, logs):

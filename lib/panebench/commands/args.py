@@ -49,6 +49,7 @@ class Args:
     project_flags: Names = ()  # those of doit's flags that say where the project is
     variables: Names = ()  # each as name=value, for doit's get_var
     task_arguments: Mapping[str, Names] = field(default_factory=dict)  # for a project's own tasks
+    debug: bool = flag(False, "", "log each engine call, tmux command, model call and scheduling decision")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from panebench.engine.config import doit_setting_names, find_settings, setting_l
 from panebench.engine.project import LoadOptions, Project, load_project
 from panebench.engine.selection import split_task_arguments
 from panebench.errors import PanebenchError
-from panebench.host import keys, stopping
+from panebench.host import debug_log, keys, stopping
 from panebench.sandbox import choice
 from panebench.specs.harbor.config import allow_host_variables
 from panebench.text import printable
@@ -50,6 +51,7 @@ def exit_code_of(command: Callable[[], int]) -> int:
         return getattr(error, "exit_code", 2)
     except Exception:
         traceback.print_exc()  # our own bug, which must not pass for a gate's 1 or bad usage's 3
+        print("This is a bug in panebench. For a log of what led to it, run with --debug.", file=sys.stderr)
         return 2
 
 
@@ -111,7 +113,8 @@ def _call_command(args: Args, project: Project | None = None) -> int:
         choice.choose(engine)
     command = COMMANDS[args.name]
     function = _load(command.shared_module, args.name) if command.shared_module else _load(args.name, "main")
-    return function(args, project) if command.extends_doit else function(args)
+    with debug_log.enabled() if args.debug else nullcontext():
+        return function(args, project) if command.extends_doit else function(args)
 
 
 def _load(module: str, name: str) -> Callable[..., int]:

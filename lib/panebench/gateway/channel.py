@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ from panebench.models.key_masking import without_keys
 from panebench.results.transcript import Loan
 from panebench.text import one_line
 
+_log = logging.getLogger(__name__)
 _RELAY_PATH = "/panebench-relay"  # a container's relay holds a request to it open for as long as it lives
 _RELAY_DIED = "the relay from the container to the gateway died, so the agent could not reach its model."
 _SUSPENDED = "the agent gave up a call to its model while the run was suspended."
@@ -132,6 +134,7 @@ class Channel:
         number = self.calls_made
         self.calls_made += 1
         start, start_ticks = self.clock(), ticks_now()
+        _log.debug("call %d: %s %s", number, incoming.method, path.partition("?")[0])
         if number == 0:
             self._first_call_at = start
         try:
@@ -177,6 +180,7 @@ class Channel:
         """Log a call that has ended, and see whether it makes the trial an ERROR."""
         secs = max(0.0, self.clock() - start)
         facts = self.call_log.add_call(number, call, start - self._first_call_at, secs)
+        _log.debug("call %d: %s, HTTP %s, %.2f s", number, facts.outcome.name, call.response.status, secs)
         self.unserved.add_call(number, call.request, call.response.status, facts)
         if call.request.generates and not self.call_log.is_auxiliary(facts):
             self.tool_asked_at = start_ticks if _asks_for_tool(call) else None

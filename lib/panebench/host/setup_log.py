@@ -1,32 +1,25 @@
 """Runs the long steps of the set-up with their output in a log file, so the terminal gets one line each."""
 
+import logging
 import os
 import re
 import signal
-import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import IO, Any
 
 import sh
-from platformdirs import user_cache_path
 
 from panebench.errors import RigError
 from panebench.host import keys, stopping
+from panebench.host.debug_log import log_file
 from panebench.text import one_line, printable, without_passwords
 
+_log = logging.getLogger(__name__)
 _STDERR = 2  # not sys.stderr, which doit's JSON reporter replaces with a buffer in memory
 _SHOWN_LINES = 25
 _SHOWN_BYTES = 16 * 2**10
 _ESCAPE = re.compile(r"\x1b\[[?\d;]*[A-Za-z]")
-
-
-@cache
-def log_path() -> Path:
-    """Return the log's path. `./run` starts the same file, since it becomes this process."""
-    return user_cache_path("panebench") / f"logs/setup-{time.strftime('%Y%m%d')}-{os.getpid()}.log"
 
 
 def run_logged(step: str, command: Sequence[str], *, may_fail: bool = False) -> bool:
@@ -34,8 +27,8 @@ def run_logged(step: str, command: Sequence[str], *, may_fail: bool = False) -> 
 
     The user sees `step`, unless it is empty, and the end of the output only if it fails and may not.
     """
-    path = log_path()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # an address in a log may hold a password
+    _log.debug("%s", list(command))
+    path = log_file("setup")  # `./run` starts the same file, since it becomes this process
     if not path.exists():
         _print(f"The set-up's log: {path}")
     if step:
@@ -106,7 +99,7 @@ def _print_last_lines(log: IO[bytes], start: int) -> None:
     log.seek(max(start, log.seek(0, os.SEEK_END) - _SHOWN_BYTES))
     text = _ESCAPE.sub("", log.read().decode(errors="replace").replace("\x1b[1G", "\n"))
     lines = [line.rstrip() for line in text.splitlines() if line.strip()][-_SHOWN_LINES:]
-    _print("\n".join([*(f"  {line}" for line in lines), f"The whole log: {log_path()}"]))
+    _print("\n".join([*(f"  {line}" for line in lines), f"The whole log: {log.name}"]))
 
 
 def _print(text: str) -> None:

@@ -84,6 +84,9 @@ class Trial:
         """The name of its doit subtask."""
         return self.side.trial_name(self.repeat)
 
+    def __str__(self) -> str:
+        return f"{self.task.id}:{self.name}"
+
     @property
     def images(self) -> list[str]:
         """The ids of all the images that it needs, as far as they are known."""

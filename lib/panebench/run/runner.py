@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.session import DoitSession, Job, ProjectSession
 from panebench.errors import RigError
-from panebench.host import ownership, stopping
+from panebench.host import debug_log, ownership, stopping
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import Plan, PlanResults, make_plan
 from panebench.plan.request import Request
@@ -77,6 +77,7 @@ def _run_until_decided(
     """Run pairs of trials until each side has a verdict. Set nothing up if the stored trials give those."""
     scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always)
     while trial := scheduler.next_trial():
+        _log.debug("PairScheduler chose %s, to look for in the store", trial)
         if runner.can_regrade(trial):
             runner.run(FixedScheduler([trial]))
             stopping.check()
@@ -215,6 +216,8 @@ class Runner:
             while True:
                 has_room = len(in_flight) < self.jobs and not stopping.requested()
                 trial = scheduler.next_trial() if has_room else None
+                if has_room:
+                    _log.debug("%s chose %s", type(scheduler).__name__, trial or "no trial")
                 if trial and self.find_row(trial):
                     self._report(trial, scheduler)
                 elif trial:
@@ -230,15 +233,15 @@ class Runner:
         """Hand a trial to doit on one of the pool's threads, and tell the executor which ones will follow."""
         if self._executor:
             self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
-        _log.debug("The scheduler starts %s:%s, whose key is %s.", trial.task.id, trial.name, trial.key)
         self._progress.show_intervals()
         folder, run = self.store.folder(str(trial.key)), partial(self._run_trial, trial)
-        return pool.submit(self._doit.run_trial, trial, folder, run, is_regrade=self.can_regrade(trial))
+        run_task = debug_log.for_trial(str(trial))(self._doit.run_trial)
+        return pool.submit(run_task, trial, folder, run, is_regrade=self.can_regrade(trial))
 
     def _report(self, trial: Trial, scheduler: Scheduler) -> None:
         """Give the scheduler a trial's result. A trial that a signal interrupted has none."""
         if row := self._rows.get(trial.key):
-            _log.debug("The scheduler gets %s for %s:%s.", row.result, trial.task.id, trial.name)
+            _log.debug("%s is %s%s", trial, row.result, ", reused" if row.cached else "")
             scheduler.add_result(trial, row, is_cut_off=row.result == "ERROR" and bool(self.ending))
 
     def _run_trial(self, trial: Trial) -> Row | None:

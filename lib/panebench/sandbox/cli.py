@@ -1,6 +1,7 @@
 """Runs the container engine's command-line program, and turns its failures into one-line errors."""
 
 import json
+import logging
 import re
 import resource
 import shutil
@@ -16,6 +17,7 @@ from panebench.host import keys, proxies
 from panebench.sandbox.choice import name
 from panebench.text import one_line
 
+_log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 ATTEMPTS = 4
@@ -56,6 +58,7 @@ def with_retries(query: Callable[[], T]) -> T:
 def start(*arguments: str, **options: Any) -> Any:
     """Run the engine with these options of the `sh` library, and return the command, whatever its status."""
     program, *flags = command_line()
+    _log.debug("%s", [name(), *arguments])
     defaults: dict[str, Any] = {
         "_tty_out": False,
         "_decode_errors": "replace",

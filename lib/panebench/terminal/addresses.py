@@ -7,6 +7,7 @@ be written only costs that view, so no error there reaches a trial.
 Planning a run imports this module, so it calls tmux without libtmux, which is slow to load.
 """
 
+import logging
 import secrets
 import shutil
 import subprocess
@@ -21,6 +22,7 @@ from panebench.host import ownership
 from panebench.text import one_line
 from panebench.values import Value
 
+_log = logging.getLogger(__name__)
 ANSWER_LIMIT = 20.0  # seconds, for any command of tmux
 _REGISTRY_SUFFIX = "-board"
 _RUN_FILE = "run.json"
@@ -100,6 +102,7 @@ def _query(socket: str | None, *arguments: str) -> list[str]:
     """Run tmux commands, and return the lines that they print, without empty ones at the end."""
     check_tmux_installed()
     command = ["tmux", "-u", *(("-S", socket) if socket else ()), *arguments]
+    _log.debug("%s", command)
     try:
         done = subprocess.run(command, capture_output=True, timeout=ANSWER_LIMIT)
     except subprocess.TimeoutExpired:

@@ -3,6 +3,7 @@
 Commands that act go through libtmux. A control-mode client hears the pane's output and captures it.
 """
 
+import logging
 import os
 import queue
 import re
@@ -28,6 +29,7 @@ from panebench.terminal.addresses import ANSWER_LIMIT, Address, PaneLost, check_
 from panebench.terminal.recording import Recording
 from panebench.terminal.screen import Screen
 
+_log = logging.getLogger(__name__)
 _SIZE = ("-x", "120", "-y", "36")
 _CONFIG = Path(__file__).with_name("tmux.conf")
 _OCTAL = re.compile(rb"\\([0-7]{3})")
@@ -166,6 +168,7 @@ class Tmux:
 
     def __call__(self, *arguments: str) -> list[str]:
         """Run tmux commands, which a lone ";" separates, and return the lines that they print."""
+        _log.debug("%s", ["tmux", *arguments])
         # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
         answer = stopping.run_in_background(lambda: self._server.cmd("-u", *arguments))
         try:
@@ -270,6 +273,7 @@ class ControlClient:
     def run(self, *commands: str) -> list[list[str]]:
         """Run tmux commands, and return the lines that each prints."""
         assert self._process.stdin
+        _log.debug("tmux -C %s", " ; ".join(commands))
         try:
             self._process.stdin.write("".join(f"{command}\n" for command in commands).encode())
             self._process.stdin.flush()

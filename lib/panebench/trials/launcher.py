@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.gateway.proxy import Gateway
-from panebench.host import stopping
+from panebench.host import debug_log, stopping
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
 from panebench.plan.trial import Trial
@@ -123,7 +124,7 @@ class Launcher:
             raise Skip(reason)
         with self._lock:
             self._taken.add(trial.key)
-            started = self._ahead.pop(trial.key, None) or self._starters.submit(self._start_session, trial)
+            started = self._ahead.pop(trial.key, None) or self._start_soon(trial)
         try:
             if not self._ahead:
                 self._start_ahead()
@@ -131,7 +132,7 @@ class Launcher:
             self._load_model(trial)
             if started.result().expires < time.time():
                 self._remove(started)
-                started = self._starters.submit(self._start_session, trial)
+                started = self._start_soon(trial)
             yield started.result().session
             started.result().session.check_replay(is_over=True)
             self._controls.after(trial)
@@ -144,7 +145,12 @@ class Launcher:
             while self._upcoming and len(self._ahead) < self._max_ahead:
                 trial = self._upcoming.popleft()
                 if trial.key not in self._taken and trial.key not in self._ahead:
-                    self._ahead[trial.key] = self._starters.submit(self._start_session, trial, is_ahead=True)
+                    self._ahead[trial.key] = self._start_soon(trial, is_ahead=True)
+
+    def _start_soon(self, trial: Trial, *, is_ahead: bool = False) -> Future[_Started]:
+        """Start a trial's session on another thread."""
+        start = debug_log.for_trial(str(trial))(self._start_session)
+        return self._starters.submit(start, trial, is_ahead=is_ahead)
 
     def _start_session(self, trial: Trial, *, is_ahead: bool = False) -> _Started:
         """Start a session, with its set-up and its agent if waiting for the trial cannot make them stale."""
@@ -194,4 +200,4 @@ class Launcher:
                 self._removals.release()
 
         self._removals.acquire()
-        self._removers.submit(remove)
+        self._removers.submit(copy_context().run, remove)
