@@ -27,7 +27,6 @@ class Owner:
         self._mine, self._mounted, self._harness = folder / "mine", "v1", chance.choice(HARNESSES)
         self._flags: dict[str, object] = {}
         self._saved: list[Path] = []
-        (folder / "specs").mkdir(parents=True)
         verify = "cat seen; grep -q '^[0-7]' seen"
         specs = [{"id": f"t{number}", "prompt": "Go.", "verify": verify} for number in range(tasks)]
         (folder / "specs/suite.yaml").write_text(json.dumps({"tasks": specs}))
