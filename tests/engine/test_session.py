@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.project import task
 
 AGENT = """
@@ -14,10 +12,6 @@ command: sh /opt/agent/agent.sh
 idle: '^ready>'
 busy: '^working$'
 """
-SOURCE = """while printf 'ready> ' && read -r line; do
-    clear; echo working; sleep 0.3; {}; clear
-done
-""".replace("clear", r"printf '\033[2J\033[H'")
 
 
 def test_a_task_that_depends_on_a_spec_runs_after_it_and_only_that_spec_runs(mixed):
@@ -83,20 +77,21 @@ def test_a_teardown_waits_for_the_trials_also_with_n(mixed):
     assert (mixed.folder / "seen").read_text().split() == [mixed.stored()[0].name]
 
 
-@pytest.mark.rig
 def test_an_edit_builds_and_reruns_and_going_back_runs_nothing(project, model):
     project.spec(task())
     project.write("agent/mine.yaml", AGENT)
 
-    def run(work):
-        project.write("agent/src/agent.sh", SOURCE.format(work))
+    project.outcomes = lambda trial: (trial.agent.mounts[0][0] / "agent.sh").read_text()  # what was built
+
+    def run(source):
+        project.write("agent/src/agent.sh", source)
         ran = project("--agent", "agent/mine.yaml", *model.flags)
         builds = len((project.folder / "agent/builds.log").read_text().split())
         return ran.results["one"], ran.fresh, builds
 
-    assert run('eval "$line"') == ("PASS", ["one"], 1)
-    assert run("true") == ("FAIL", ["one"], 2)
-    assert run('eval "$line"') == ("PASS", [], 2)
+    assert run("PASS") == ("PASS", ["one"], 1)
+    assert run("FAIL") == ("FAIL", ["one"], 2)
+    assert run("PASS") == ("PASS", [], 2)
 
 
 def test_a_build_that_fails_runs_and_stores_nothing(project, model):

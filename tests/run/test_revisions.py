@@ -2,12 +2,15 @@
 
 import pytest
 
-from tests.engine.test_session import SOURCE
 from tests.project import leftovers_of, task
 from tests.repository import Repository, snapshot
 
 pytestmark = pytest.mark.rig
 
+SOURCE = """while printf 'ready> ' && read -r line; do
+    clear; echo working; sleep 0.3; {}; clear
+done
+""".replace("clear", r"printf '\033[2J\033[H'")
 # The suite is among its files, so only a mask can hide the revision's copy.
 AGENT = """
 build: mkdir -p out && cp src/agent.sh out/

@@ -66,6 +66,7 @@ def request_for(args: PlanArgs, chosen: ChosenTasks) -> Request:
 
 def read_stored_results(request: Request, *, always: bool = False) -> PlanResults:
     """Plan a request without starting anything, and return the rows that a run would reuse."""
-    plan, store = make_plan(request, strict=False), Store(request.options.results)
+    plan = make_plan(request, strict=False)
+    store = Store(request.options.results)
     rows = () if always else filter(None, (store.reusable(trial.key) for trial in plan.trials))
     return PlanResults(plan, store, {row.key: row.model_copy(update={"cached": True}) for row in rows})

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from panebench.analysis.statistics import estimate_spending
 from panebench.commands.args import RunArgs
 from panebench.commands.choosing import read_stored_results, request_for
-from panebench.commands.list import print_matrix
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.doit_commands import Listing
 from panebench.engine.project import Project
@@ -27,7 +26,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
     listing = Listing(project, (), status=not args.decide)
     listed = dataclasses.replace(chosen, own=chosen.needed)
     if not chosen.specs:
-        print_matrix(listing, listed, None)
+        listing.print(listed, None)
         return 0
     request = request_for(args, chosen.without_ignored() if args.decide else chosen)
     print(describe_run(request))
@@ -38,7 +37,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
     regraded = list(filter(regrader.can_regrade, lacking))
     attempted = one_per_key(trial for trial in lacking if not regrader.can_regrade(trial))
     check_request(results.plan.request, attempted)
-    print_matrix(listing, listed, None if args.decide else results)
+    listing.print(listed, None if args.decide else results)
     if args.decide:
         _print_stored_pairs(args, results, len(chosen.ignored))
         if tasks := sorted({trial.task.id for trial in regraded}):

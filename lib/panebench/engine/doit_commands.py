@@ -1,7 +1,8 @@
 """Runs doit's own commands, such as `list` and `forget`, on tasks that we have already loaded."""
 
+import shutil
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,36 +94,33 @@ class Listing(DoitCommand):
         self._sorts_all = "--sort=name" in flags or project.settings("list").get("sort") == "name"
         self.needs_plan: bool = status or self.options["subtasks"] or self.options["list_deps"]
 
-    def print(
-        self, chosen: ChosenTasks, results: PlanResults | None, docs: Mapping[str, str], columns: int
-    ) -> None:
-        """Print the chosen tasks. `docs` has each spec's description by id, which is cut to fit `columns`."""
-        options, tasks = self.options, dict(chosen.tasks)
+    def print(self, chosen: ChosenTasks, results: PlanResults | None) -> None:
+        """Print a line for each chosen task. `results` is needed for --status, --all and --deps."""
+        options = self.options
+        tasks = dict(chosen.tasks)
         agent_files: dict[str, None] = {}
         if results:
             planned = make_spec_tasks(chosen.names, results, with_trials=options["subtasks"])
             tasks.update((task.name, task) for task in planned)
             for agent in results.plan.request.agents.values():
                 agent_files |= dict.fromkeys(agent.keyed_files.contents)
-        files: dict[str, Iterable[str]] = {}
+        files = self.command.files = {}
         for spec, name in zip(chosen.specs, chosen.spec_names, strict=True):
             files[name] = [str(chosen.suite.sources[spec.id]), *agent_files]
             if results and options["subtasks"]:
                 for trial in results.plan.by_task[spec.id]:
                     tasks[f"{name}:{trial.name}"].doc = one_line(trial.description)
-                    files[f"{name}:{trial.name}"] = ()
+                    files[f"{name}:{trial.name}"] = []
         names = [*files, *self._own_task_names(chosen)]
         width = max(map(len, names), default=0)
-        status = "{status} " if options["status"] else ""
-        for spec, name in zip(chosen.specs, chosen.spec_names, strict=True):
-            room = columns - width - (4 if status else 2) - len(docs[spec.id])
-            tasks[name].doc = docs[spec.id] + one_line(spec.outline[:2000], max(20, min(300, room)))
-        line = "{name}" if options["quiet"] else f"{{name:<{width}}}  {{doc}}"
-        options["template"] = options["template"] or status + line
+        for name, doc in _describe_specs(chosen, indent=width + (4 if options["status"] else 2)):
+            tasks[name].doc = doc
+        if not options["template"]:
+            line = "{name}" if options["quiet"] else f"{{name:<{width}}}  {{doc}}"
+            options["template"] = f"{{status}} {line}" if options["status"] else line
         _check_template(options["template"], has_status=options["status"])
         options["private"] = True
         options["sort"] = "name" if self._sorts_all else "definition"
-        self.command.files = files
         if names:
             self.execute(tasks, names)
 
@@ -134,6 +132,15 @@ class Listing(DoitCommand):
                 subtasks = subtasks_iter(chosen.tasks, chosen.tasks[name]) if self.options["subtasks"] else ()
                 names |= dict.fromkeys([name, *(subtask.name for subtask in subtasks)])
         return sorted(names) if self.options["sort"] == "name" else list(names)
+
+
+def _describe_specs(chosen: ChosenTasks, indent: int) -> Iterator[tuple[str, str]]:
+    """Yield each spec's task name, with its category, tier and as much of its prompt as fits in the line."""
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
+    width = max((len(spec.category) for spec in chosen.specs), default=0)
+    for spec, name in zip(chosen.specs, chosen.spec_names, strict=True):
+        start = f"{spec.category:<{width}}  {spec.tier:<6}  {'net' if spec.net else '-':<3}  "
+        yield name, start + one_line(spec.outline[:2000], max(20, min(300, columns - indent - len(start))))
 
 
 def _check_template(template: str, *, has_status: bool) -> None:

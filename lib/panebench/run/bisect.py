@@ -82,7 +82,8 @@ def find_candidates(commits: Sequence[Commit], load_agent: Callable[[Commit], Ag
 
 def run_search(request: Request, profile: str, candidates: Sequence[Candidate]) -> "Search":
     """Run trials of the candidates until the drop is found or cannot be, and return the finished search."""
-    options, progress = request.options, Progress()
+    options = request.options
+    progress = Progress()
     assert options.deciding
     seeds = [candidate.identity for candidate in candidates]
     search = Search(seeds, [task.id for task in request.tasks], options.deciding, options.jobs or 1)

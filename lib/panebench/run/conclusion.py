@@ -48,7 +48,9 @@ class RecordOptions:
 def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
     """Write the run's record, print its table, its verdicts and its gate, and return its exit code."""
     record = _make_record(results, decision, options)
-    store, out, console = results.store, options.out, Output()
+    store = results.store
+    out = options.out
+    console = Output()
     note_trial_use(store, record.rows)
     why_kept = why_not_overwrite(out, record) if out else None
     path = _dated_path(store) if out is None or why_kept else out
@@ -130,16 +132,17 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
 
 def _row_for_record(trial: Trial, results: PlanResults) -> Row:
     """Return the trial's row, with its labels and all that is not in its key taken from today's files."""
-    row, task, prompt = results.rows[trial.key], trial.task, trial.prompt
+    row = results.rows[trial.key]
+    prompt = trial.prompt
     evidence = {name: _RIG_LABELS[name] for name in row.labels if name in _RIG_LABELS}
     if row.graded:
         transcript = results.store.transcript(row.key)
         evidence |= find_labels(row.result, prompt, row.summary, transcript, trial.agent.profile.labels)
     return row.model_copy(
         update={
-            "category": task.category,
-            "tier": task.tier,
-            "tags": task.tags,
+            "category": trial.task.category,
+            "tier": trial.task.tier,
+            "tags": trial.task.tags,
             "agent": trial.agent.name,
             "side": trial.side.name,
             "pair": trial.pair,

@@ -79,33 +79,32 @@ class Setup:
 
     def start_executor(self, plan: Plan, trials: Sequence[Trial], store: Store) -> tuple[Executor, int]:
         """Start the executor for these trials. Return it, and how many trials it may be given at once."""
-        request, say, stack = plan.request, self._progress.say, self._stack
+        request = plan.request
+        say = self._progress.say
         if request.attachment:
-            attached = stack.enter_context(attach_to_agent(plan, say))
+            attached = self._stack.enter_context(attach_to_agent(plan, say))
             if plan.live and plan.live.doubt:
                 say(f"Nothing is reused, and these results never will be: {plan.live.doubt}.")
             return attached, 1
         if self._cluster:
-            cluster = stack.enter_context(self._cluster.open_cluster(request, trials, say))
+            cluster = self._stack.enter_context(self._cluster.open_cluster(request, trials, say))
             return cluster, cluster.jobs
-        stack.callback(stopping.run_in_background(partial(remove_dead_runs, store)).exception)
+        self._stack.callback(stopping.run_in_background(partial(remove_dead_runs, store)).exception)
         store.root.mkdir(parents=True, exist_ok=True)  # a mount can hide only what exists
-        jobs, budget, hidden = (
-            request.options.jobs or 1,
-            Budget(request.options.limits),
-            request.private_paths,
-        )
+        jobs = request.options.jobs or 1
+        budget = Budget(request.options.limits)
+        hidden = request.private_paths
         launcher = open_launcher(
             jobs, self._folder, self.server, hidden, store.contents, say, budget, self._progress.throttled
         )
-        return stack.enter_context(launcher), jobs
+        return self._stack.enter_context(launcher), jobs
 
 
 class CheckedExecutor:
     """Wraps an executor: adds the cost to each attempt, and decides after each whether the run can go on."""
 
     def __init__(self, inner: Executor, store: Store, *, continues: bool) -> None:
-        """With `continues`, which is --continue, no number of faults in a row ends the run."""
+        """Wrap `inner`. With `continues`, which is --continue, faults in a row do not end the run."""
         self.inner, self._store, self._continues = inner, store, continues
         self.ending: Ending | None = None  # set once no more attempts may be made
         self.stop_reason = ""

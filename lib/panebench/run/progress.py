@@ -142,7 +142,8 @@ class Progress:
 
     def _render(self) -> RenderableType:
         """Return the live view: a line for each running trial, and then the bar or the intervals."""
-        now, lines = time.monotonic(), []
+        now = time.monotonic()
+        lines = []
         with self._lock:
             for trial, label in self._labels.items():
                 if self._throttled_since:

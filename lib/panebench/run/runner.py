@@ -234,7 +234,8 @@ class Runner:
         if self._executor:
             self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
         self._progress.show_intervals()
-        folder, run = self.store.folder(str(trial.key)), partial(self._run_trial, trial)
+        folder = self.store.folder(str(trial.key))
+        run = partial(self._run_trial, trial)
         run_task = debug_log.for_trial(str(trial))(self._doit.run_trial)
         return pool.submit(run_task, trial, folder, run, is_regrade=self.can_regrade(trial))
 
