@@ -18,7 +18,7 @@ function split(stories, calls) {
     const cut = talk.findIndex(({ move }) => calls[side] !== null && move?.call >= calls[side]);
     return talk.slice(0, cut < 0 ? talk.length : cut).filter(isTalk);
   });
-  // What made the divergence request differ, a prompt or what the model was told, belongs to each side.
+  // What made the first unlike request differ, a prompt or what the model was told, belongs to each side.
   const [a, b] = earlier.map((entries) => entries.at(-1));
   const isToldApart = a?.move && b?.move && toldBack(a.move) !== toldBack(b.move);
   const isOwn = (entry) => (entry?.move ? isToldApart : a?.prompt !== b?.prompt);
