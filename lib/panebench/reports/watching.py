@@ -1,7 +1,5 @@
 """What `watch` draws: a pane's picture, fitted to another terminal."""
 
-from collections.abc import Sequence
-
 from rich.ansi import AnsiDecoder
 from rich.text import Span, Text
 
@@ -10,24 +8,20 @@ from panebench.text import printable
 
 
 def styled_rows(picture: Picture) -> list[Text]:
-    """Return the pane's rows with only their colours, and without the empty ones at the end."""
+    """Return the pane's rows with colours but no links, and without the empty ones at the end."""
     decoder = AnsiDecoder()  # one for all, since a colour lasts into the next row
-    rows = [_without_links_and_controls(decoder.decode_line(row)) for row in picture.rows]
+    rows = []
+    for row in map(decoder.decode_line, picture.rows):
+        spans = [Span(a, b, st if isinstance(st, str) else st.update_link()) for a, b, st in row.spans]
+        rows.append(Text(printable(row.plain), spans=spans))
     while rows and not rows[-1].plain.strip():
         rows.pop()
     return rows
 
 
-def _without_links_and_controls(row: Text) -> Text:
-    spans = [
-        Span(a, b, style if isinstance(style, str) else style.update_link()) for a, b, style in row.spans
-    ]
-    return Text(printable(row.plain), spans=spans)
-
-
 def render_frame(heading: str, keys: str, picture: Picture | None, width: int, height: int) -> Text:
     """Return a line with the heading and the keys, and below it the pane's last rows that fit."""
-    rows: Sequence[Text] = styled_rows(picture) if picture else ()
+    rows = styled_rows(picture) if picture else []
     max_rows = max(height - 1, 1)
     if picture and (len(rows) > max_rows or any(row.cell_len > width for row in rows)):
         keys = f"cut from {picture.width}x{picture.height} · {keys}"
