@@ -57,7 +57,7 @@ class FakeContainer:
         self._unshare.stdout.readline()
 
     def _make_root(self):
-        for name in ("root", "tmp", "proc", "dev", "etc/stubs"):
+        for name in ("root", "tmp", "proc", "dev/shm", "etc/stubs"):
             (self.root / name).mkdir(parents=True)
         (self.root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
         (stubs := self._folder / "stubs").mkdir()

@@ -12,9 +12,9 @@ from tests import tmux_builds
 
 TESTS = (
     "tests/terminal",
-    "tests/trials/test_starting.py::test_a_crash_in_the_turn_is_a_fail",
+    "tests/trials/test_agent_start.py::test_an_agent_in_the_container_is_shut_in_watched_and_stopped_for_verify",
     "tests/trials/test_proxies.py::test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway",
-    "tests/trials/test_attach_builtin.py",
+    "tests/trials/test_attached_session_builtin.py",
 )
 
 

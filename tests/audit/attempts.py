@@ -9,12 +9,13 @@ from panebench.audit.attempts import run_attempt
 from panebench.gateway.oracle import as_command
 from panebench.results.attempt import Contents
 from panebench.sandbox.images import DEFAULT_IMAGE
+from panebench.specs.task import Task
 from panebench.trials.environment import StandIn, environment_for
 from panebench.trials.judging import IDLE_TURN, TurnFacts
 
 
 def run_all(task, attempts):
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(9) as pool:
         return list(pool.map(partial(run_attempt, task, DEFAULT_IMAGE, Contents(Path(folder))), attempts))
 
 
@@ -27,3 +28,7 @@ def attempt(container, task, text):
         0, "action", as_command(text, task.values(1))
     )
     return action, environment.verify(container, 0, TurnFacts(action.output, None) if text else IDLE_TURN)
+
+
+def conversation(*steps, **fields):
+    return Task.model_validate({"id": "t", "steps": [{"prompt": "p"} | step for step in steps]} | fields)

@@ -29,7 +29,8 @@ def test_right_answers_pass_and_wrong_ones_fail(task):
 
 
 @pytest.mark.rig
-def test_the_audit_is_clean_on_a_script_task_and_a_plain_one(project):
-    ran = project("audit", "--suite", CHECKOUT / "specs", "code-easy", "shell-easy")
+@pytest.mark.parametrize(("id", "kind"), [("code-easy", "project"), ("shell-easy", "fake_project")])
+def test_the_audit_is_clean_on_a_script_task_and_a_plain_one(request, id, kind):
+    ran = request.getfixturevalue(kind)("audit", "--suite", CHECKOUT / "specs", id)
     assert ran.code == 0, ran.out + ran.err
-    assert "2 tasks, 0 reused: 0 findings, 0 warnings." in ran.out
+    assert "1 task, 0 reused: 0 findings, 0 warnings." in ran.out

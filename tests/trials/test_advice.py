@@ -39,7 +39,8 @@ def test_only_the_settings_that_are_needed_are_named(passes, named):
 
 
 @pytest.mark.rig
-def test_the_oracles_failure_names_the_setting_with_which_it_passes(project):
+def test_the_oracles_failure_names_the_setting_with_which_it_passes(fake_project):
+    project = fake_project
     project.spec(
         task("alias", **ALIAS),
         task("service", **SERVICE),
@@ -55,8 +56,8 @@ def test_the_oracles_failure_names_the_setting_with_which_it_passes(project):
 
 
 @pytest.mark.rig
-def test_the_audits_finding_names_it_too(project):
-    project.spec(task("alias", **ALIAS))
-    ran = project("audit")
+def test_the_audits_finding_names_it_too(fake_project):
+    fake_project.spec(task("alias", **ALIAS))
+    ran = fake_project("audit")
     assert ran.code == 1
     assert "Set clean_checks: false" in ran.out

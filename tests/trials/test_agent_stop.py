@@ -63,10 +63,16 @@ def test_a_process_that_the_agent_started_as_root_ends_too():
 
 @AGENTS
 @pytest.mark.rig
-def test_work_after_the_time_limit_earns_nothing_and_work_before_it_counts(project, model, agent):
+def test_late_work_earns_nothing_and_a_leftover_process_sees_verify_files_only_if_kept(project, model, agent):
     install(project.folder)
     waits = "until [ -f checking ]; do sleep 0.02; done; touch late.txt"
-    verify = "touch checking; sleep 1; test -f {}.txt"
+    verify = "touch checking; sleep 0.5; test -f {}.txt"
+    hidden = {"verify_files": {"hidden": "42"}, "setup": f"sleep 901 {QUIET}"}
+    copied = "sleep 0.5; cmp hidden one.txt"
+    steps = [
+        {"prompt": SPY, "verify": "sleep 0.5; test ! -e one.txt; ! pgrep -f 'cp hi[d]den'"},
+        {"prompt": "touch two.txt", "verify": ["test -f two.txt", "pgrep -fx 'sleep 901'"]},
+    ]
     project.spec(
         task(
             "late",
@@ -75,22 +81,7 @@ def test_work_after_the_time_limit_earns_nothing_and_work_before_it_counts(proje
             keep_running=True,
             timeout=3,
         ),
-        task("early", prompt="touch early.txt; sleep 900", verify=verify.format("early"), timeout=8),
-    )
-    assert project("run", "--agent", agent, *model.flags).results == {"late": "TIMEOUT", "early": "PASS"}
-
-
-@AGENTS
-@pytest.mark.rig
-def test_a_leftover_process_never_sees_verify_files_unless_the_task_keeps_it(project, model, agent):
-    install(project.folder)
-    hidden = {"verify_files": {"hidden": "42"}, "setup": f"sleep 901 {QUIET}"}
-    copied = "sleep 1; cmp hidden one.txt"
-    steps = [
-        {"prompt": SPY, "verify": "sleep 1; test ! -e one.txt; ! pgrep -f 'cp hi[d]den'"},
-        {"prompt": "touch two.txt", "verify": ["test -f two.txt", "pgrep -fx 'sleep 901'"]},
-    ]
-    project.spec(
+        task("early", prompt="touch early.txt; sleep 900", verify=verify.format("early"), timeout=5),
         task("ended", prompt=SPY, verify=copied, **hidden),
         task(
             "kept",
@@ -102,8 +93,9 @@ def test_a_leftover_process_never_sees_verify_files_unless_the_task_keeps_it(pro
         task("service", prompt=f"sleep 911 {QUIET}", verify="pgrep -fx 'sleep 911'"),
         {"id": "steps", "steps": steps, **hidden},
     )
-    results = project("run", "--agent", agent, *model.flags).results
-    assert results == {"ended": "FAIL", "kept": "PASS", "service": "PASS", "steps": "PASS"}
+    results = project("run", "--agent", agent, *model.flags, "-n", 3).results
+    passed = dict.fromkeys(("early", "kept", "service", "steps"), "PASS")
+    assert results == passed | {"late": "TIMEOUT", "ended": "FAIL"}
 
 
 def test_pausing_an_agent_on_the_host_spares_its_podman_which_may_hold_a_lock(tmp_path):

@@ -5,6 +5,7 @@ Those calls would be most of an audit's time. All batches of snippets go through
 """
 
 import os
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -39,6 +40,7 @@ class _SharedShell(Shell):
         if not self.is_usable:
             raise NotStarted("the container's shell has ended.")
         self.is_usable = False
+        self._marker = secrets.token_hex(16)  # the last batch prints its own once more as it ends
         with suppress(BrokenPipeError):  # which sending the batch reports
             os.write(self._script, b"\n\n" if self._group else b"\n")  # end the last batch, and start one
         outcomes = self._send_and_collect(snippets, measure_load)

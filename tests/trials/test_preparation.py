@@ -118,7 +118,8 @@ def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_erro
     assert len(tags) == 2
 
 
-def test_the_audit_has_the_files_and_hides_the_tests(project, real):
+def test_the_audit_has_the_files_and_hides_the_tests(fake_project, real):
+    project = fake_project  # in the folder of `project`, which has the fixtures
     project.spec(real | {"cheats": "mkdir app/tests; echo true > app/tests/check; chmod +x app/tests/check"})
     ran = project("audit")
     assert (ran.code, "0 findings" in ran.out) == (0, True), ran.out + ran.err

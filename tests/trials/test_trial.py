@@ -67,8 +67,7 @@ def rows_of(ran):
     return {row["id"]: (row["result"], row["failed_step"], row["score"]) for row in ran.rows}
 
 
-@pytest.mark.rig
-def test_a_launched_agent_holds_a_conversation(project, model):
+def test_a_conversation_goes_on_until_a_step_fails(project, model):
     model.script = script
     hidden = talk(
         "hidden",
@@ -77,6 +76,23 @@ def test_a_launched_agent_holds_a_conversation(project, model):
         verify_files={"t/x": "secret"},
         workdir="/work",
     )
+    late = talk("late", step("sleep 60", timeout=0.3), step("touch never", {"file": "never"}))
+    broken = talk("broken", step("say hello"), step("break", {"absent": "a"}))
+    project.spec(STALE, hidden, late, broken)
+    ran = project("run", *model.flags, "-n", 4)
+    assert rows_of(ran) == {
+        "stale": ("FAIL", 2, None),
+        "hidden": ("PASS", None, None),
+        "late": ("TIMEOUT", 1, None),
+        "broken": ("ERROR", None, None),
+    }, ran.out
+    assert ran.rows[0]["verify_out"] == 'step 2 of 2: answer: expected 42 as the last number, found "no idea"'
+    assert "touch never" not in map(prompt_of, model.requests)
+
+
+@pytest.mark.rig
+def test_a_launched_agent_is_asked_denied_and_interrupted(project, model):
+    model.script = script
     scored = talk(
         "scored",
         step("touch a", {"file": "a", "points": 3}),
@@ -84,29 +100,19 @@ def test_a_launched_agent_holds_a_conversation(project, model):
         step("touch never", {"file": "never", "points": 3}),
     )
     pondering = talk("pondering", step("ponder", interrupt="sleep 1"), step("say fine", {"answer": "fine"}))
-    late = talk("late", step("sleep 60", timeout=1), step("touch never", {"file": "never"}))
-    broken = talk("broken", step("say hello"), step("break", {"absent": "a"}))
-    project.spec(WHOLE, STALE, hidden, scored, pondering, late, broken)
-    ran = project("run", *model.flags)
-    assert rows_of(ran) == {
-        "whole": ("PASS", None, None),
-        "stale": ("FAIL", 2, None),
-        "hidden": ("PASS", None, None),
-        "scored": ("FAIL", 2, 0.5),
-        "pondering": ("PASS", None, None),
-        "late": ("TIMEOUT", 1, None),
-        "broken": ("ERROR", None, None),
-    }, ran.out
-    assert ran.rows[1]["verify_out"] == 'step 2 of 2: answer: expected 42 as the last number, found "no idea"'
+    project.spec(WHOLE, scored, pondering)
+    ran = project("run", *model.flags, "-n", 2)
+    assert list(rows_of(ran).values()) == [("PASS", None, None), ("FAIL", 2, 0.5), ("PASS", None, None)], (
+        ran.out
+    )
     assert ["approval" in row["parts"] for row in ran.rows[:2]] == [True, False]
     assert "score 0.5: step 2 of 3: c: expected a file" in ran.out
-    assert "never interrupted" in ran.rows[3]["verify_out"]
+    assert "never interrupted" in ran.rows[1]["verify_out"]
     assert "touch never" not in map(prompt_of, model.requests)
     cast = (project.folder / "results/trials" / ran.rows[0]["key"] / "pane.cast").read_text()
     assert cast.index("rm port.txt") < cast.index("recall")
 
 
-@pytest.mark.rig
 def test_the_oracle_plays_each_steps_solution(project):
     project.spec(WHOLE, STALE)
     ran = project("run", "--model", "oracle")

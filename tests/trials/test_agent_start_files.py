@@ -2,6 +2,7 @@
 
 import pytest
 
+from panebench.audit.shared_shell import shared_shell_container
 from panebench.errors import TaskError
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
@@ -14,6 +15,12 @@ from tests.small_agent import install
 REPOSITORY = "git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm one --allow-empty"
 
 
+@pytest.fixture(scope="module")
+def container():
+    with shared_shell_container(Sandbox(DEFAULT_IMAGE)) as container:
+        yield container
+
+
 @pytest.fixture
 def after(container):
     """Sets /app up, places the files, and gives what a command then prints there."""
@@ -24,6 +31,7 @@ def after(container):
         return outcome.output
 
     def after(setup, files, command):
+        run("rm -rf /app ~/.config/git")
         run(setup)
         place_files(container, files, {"workdir": "/app"})
         return run(command)
@@ -134,5 +142,5 @@ def test_a_side_has_its_files_after_setup_in_or_out_of_the_container_and_no_chec
             clean_checks=True,
         )
     )
-    rows = project("run", "--sides", "sides.yaml", *model.flags).rows
+    rows = project("run", "--sides", "sides.yaml", *model.flags, "-n", 3).rows
     assert {row["side"]: row["result"] for row in rows} == {"plain": "FAIL", "inside": "PASS", "host": "PASS"}
