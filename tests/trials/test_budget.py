@@ -1,7 +1,6 @@
 from panebench.errors import RigError
 from panebench.gateway.call_log import TokenUsage
-from panebench.plan.options import Limits, Price
-from panebench.plan.prices import Prices
+from panebench.plan.options import Limits, Price, Prices
 from panebench.results.transcript import Tokens
 from panebench.trials.budget import Budget
 

@@ -12,7 +12,6 @@ from panebench.engine.doit_commands import Listing
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.plan.plan import PlanResults
-from panebench.plan.prices import prices_of
 from panebench.plan.trial import Trial
 from panebench.reports.amounts import format_estimate
 from panebench.run.executors import check_request
@@ -69,7 +68,7 @@ def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> No
 def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:
     """Print what these trials would cost, if the store has earlier ones of the same agents and models."""
     kinds = [(trial.task.id, trial.agent.name, trial.model.name) for trial in trials]
-    prices = {(side.agent.name, side.model.name): prices_of(side) for side in results.plan.request.sides}
+    prices = {(side.agent.name, side.model.name): side.prices for side in results.plan.request.sides}
     earlier = (
         prices[row.agent, row.model].repriced(row)
         for row in results.store.rows()

@@ -21,7 +21,7 @@ from panebench.agents.profile_files import ProfileFile, read_layer, shipped_name
 from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import Model
-from panebench.plan.options import Options, Price
+from panebench.plan.options import Options, Price, Prices
 from panebench.specs.fields import Strict, Text
 from panebench.specs.yaml_document import Document, Node, read_document
 from panebench.specs.yaml_validation import has_value, validate_fields
@@ -47,6 +47,13 @@ class Side:
     def last_edit(self) -> float:
         """When the side's file or its agent last changed."""
         return max(self.edited, self.agent.last_edit)
+
+    @property
+    def prices(self) -> Prices:
+        """Its prices. A local model has no listed price, though hosts charge for models of the same name."""
+        server = self.model.endpoint
+        is_local = server is None or server.is_local or self.model.has_digest
+        return Prices(server.base if server and not is_local else None, self.price)
 
     def with_model(self, model: Model) -> "Side":
         return replace(self, model=model)

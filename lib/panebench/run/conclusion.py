@@ -17,7 +17,6 @@ from panebench.decide.verdict import mark_judged_rows
 from panebench.errors import UsageError
 from panebench.host import stopping
 from panebench.plan.plan import PlanResults
-from panebench.plan.prices import prices_of
 from panebench.plan.trial import Trial
 from panebench.reports import wording
 from panebench.reports.comparison_summary import compare_records
@@ -92,7 +91,7 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
     identical = decision.twins if decision else [side.name for _, side in plan.identical_sides()]
     sides, rows = [], []
     for side in request.sides:
-        prices = prices_of(side)
+        prices = side.prices
         rows += [prices.repriced(_row_for_record(t, results)) for t in trials if t.side.name == side.name]
         other_changes = changed_files(request.sides[0].agent, side.agent) if side.name in identical else ()
         sides.append(

@@ -18,7 +18,6 @@ from panebench.gateway.params import server_kind, why_always_ignored
 from panebench.host import ownership, stopping
 from panebench.models.endpoint import Endpoint
 from panebench.plan.plan import Plan
-from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.pruning.removal import remove_dead_runs
@@ -130,7 +129,7 @@ class CheckedExecutor:
                 self.end_run("faults")
             elif self._faults_in_a_row >= _MAX_FAULTS_IN_A_ROW and not self._continues:
                 self.end_run("faults", f"the run ended after {_MAX_FAULTS_IN_A_ROW} ERRORs in a row.")
-        row = with_listed_cost(prices_of(trial.side), finished.row, finished.transcript)
+        row = with_listed_cost(trial.side.prices, finished.row, finished.transcript)
         return dataclasses.replace(finished, row=row)
 
     def end_run(self, ending: Ending, reason: str = "the run ended early.") -> None:

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from panebench.analysis.statistics import paid_spending
 from panebench.decide.sequential_test import SequentialTest
-from panebench.plan.prices import prices_of
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.reports import amounts, wording
@@ -101,7 +100,7 @@ class Progress:
         if not row:
             return
         if self._tests and row.is_fresh:
-            self._fresh.append(prices_of(trial.side).repriced(row))
+            self._fresh.append(trial.side.prices.repriced(row))
         result = (f"{row.result:<8}", STYLES[row.result])
         line = Text.assemble(f"[{count}] ", result, f"{label}  {row.secs:.1f} s")
         if row.regraded and not row.cached:

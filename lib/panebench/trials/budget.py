@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from panebench.errors import RigError
 from panebench.gateway.call_log import Meter, TokenUsage
 from panebench.models.endpoint import ORACLE
-from panebench.plan.options import Limits
-from panebench.plan.prices import Prices, prices_of
+from panebench.plan.options import Limits, Prices
 from panebench.plan.sides import Side
 from panebench.text import one_line
 from panebench.trials.price_list import GIVE_PRICE, call_cost, is_priced
@@ -39,7 +38,7 @@ class Budget:
 
     def meter_for(self, side: Side) -> Meter:
         """Return the meter through which the gateway charges a side's calls, at that side's prices."""
-        prices = prices_of(side)
+        prices = side.prices
         if self._limits.cost is not None:
             is_priced(prices, "")  # loads the price list now, and not on the gateway's thread
         return _Meter(self, prices)

@@ -10,8 +10,7 @@ import genai_prices
 
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
-from panebench.plan.options import Limits
-from panebench.plan.prices import Prices, clamp_tokens, cost_at, prices_of, with_costs
+from panebench.plan.options import Limits, Prices, clamp_tokens, cost_at, with_costs
 from panebench.plan.trial import Trial
 from panebench.results.record import Row, Usage
 from panebench.results.transcript import Tokens, Transcript
@@ -34,7 +33,7 @@ def check_priced(limits: Limits, trials: Sequence[Trial]) -> None:
     if not limits.cost:
         return
     for side in {trial.side.name: trial.side for trial in trials}.values():
-        if not (side.model.is_oracle or is_priced(prices_of(side), side.model.name)):
+        if not (side.model.is_oracle or is_priced(side.prices, side.model.name)):
             raise UsageError(f"--max-cost: the price of {one_line(side.model.name)} is unknown. {GIVE_PRICE}")
 
 

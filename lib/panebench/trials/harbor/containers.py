@@ -69,11 +69,6 @@ def copy_in(tree: FileTree | None, container: Container, folder: str) -> None:
         transfer.unpack(tree.archive, container.name, folder)
 
 
-def require_success(outcome: Outcome) -> None:
-    if not outcome.ok:
-        raise TaskError(f"{outcome.snippet.name} failed: {outcome.explain()}")
-
-
 class ArtifactError(TaskError):
     """A script that moves the artifacts failed. The agent's work can cause that."""
 

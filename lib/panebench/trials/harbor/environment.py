@@ -16,11 +16,10 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.harbor.task import HarborTask
-from panebench.trials.harbor.containers import require_success
 from panebench.trials.harbor.steps import TaskSteps
 from panebench.trials.harbor.verifier import NoReward, find_failed_download, find_network_error
 from panebench.trials.judging import IDLE_TURN, Rewarded, TurnFacts
-from panebench.trials.preparation import StepSetupError
+from panebench.trials.preparation import StepSetupError, require_success
 from panebench.trials.redaction import redact
 
 _SOLUTION_FAILS = "the task's own solution does not pass here. `--model oracle` runs it."

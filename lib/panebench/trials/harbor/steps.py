@@ -12,9 +12,10 @@ from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import preparation
-from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in, require_success
+from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in
 from panebench.trials.harbor.verifier import clear_tests, place_tests, run_tests
 from panebench.trials.judging import Rewarded
+from panebench.trials.preparation import require_success
 
 _SOLUTION_ENV = "/solution/.panebench-env"
 _HEALTHCHECK = Script(__file__, "healthcheck.sh")

@@ -18,6 +18,7 @@ from panebench.text import one_line
 from panebench.trials.harbor import containers
 from panebench.trials.harbor.containers import ROOT, ArtifactError, Collected, ContainerSetup
 from panebench.trials.judging import Rewarded
+from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redact
 
 _CLEAR = Script(__file__, "folders.sh", "clear_tests.sh")
@@ -56,7 +57,7 @@ def _test_separately(step: HarborStep, collected: Collected, setup: ContainerSet
     """Run the tests in a fresh container that gets only the artifacts."""
     try:
         with fresh_container(setup.sandbox) as container:
-            containers.require_success(setup.prepare(container))
+            require_success(setup.prepare(container))
             try:
                 for artifact, archive in collected:
                     containers.deliver_artifact(artifact, archive, container, setup.workdir)

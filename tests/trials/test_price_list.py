@@ -4,8 +4,7 @@ from genai_prices import calc_price
 
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model
-from panebench.plan.options import Price
-from panebench.plan.prices import Prices, prices_of
+from panebench.plan.options import Price, Prices
 from panebench.plan.sides import Side
 from panebench.results.record import Row, Usage
 from panebench.results.transcript import Tokens, Transcript
@@ -80,9 +79,9 @@ def test_a_write_to_the_one_hour_cache_costs_more():
 def test_a_model_on_loopback_has_no_listed_price_even_in_a_stored_row(host):
     stored = with_listed_cost(HOSTED, ROW, Transcript(spent=[("gpt-4o", CALL)] * 2))
     model = Model("gpt-4o", "url:x", endpoint=Endpoint(f"http://{host}:8080/v1"))
-    prices = prices_of(Side("a", None, model))
+    prices = Side("a", None, model).prices
     assert (call_cost(prices, "gpt-4o", CALL), prices.repriced(stored).usage.cost) == (None, None)
-    assert prices_of(Side("a", None, model, price=Price(1, 10))).repriced(stored).usage.cost == 0.004
+    assert Side("a", None, model, price=Price(1, 10)).prices.repriced(stored).usage.cost == 0.004
 
 
 @pytest.mark.parametrize(("cached", "cost"), [(None, 0.004), (0.1, 0.00265), (0, 0.0025)])
