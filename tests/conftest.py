@@ -1,16 +1,20 @@
+import gc
 import os
 import signal
+import tempfile
 from contextlib import ExitStack, closing, nullcontext
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from panebench.host import ownership
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from tests.fake_engine import FakeEngine
 from tests.in_process import InProcessProject
 from tests.private_images import private_storage
-from tests.project import Project
+from tests.project import Project, scratch_folder
 from tests.quick_guard import forbidding_slow_programs
 from tests.scripted_model import ScriptedModel
 
@@ -41,6 +45,32 @@ def pytest_runtest_setup(item):
 
 
 pytest_runtest_call = pytest_runtest_setup
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector away from what the tests import, or it takes a twentieth of their time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path_factory):
+    """A quick test's folder is in memory, and goes when it ends.
+
+    A checkout of a revision links to all that lies beside the folders above it, which in /tmp can be much.
+    """
+    if is_slow(request.node):
+        yield tmp_path_factory.mktemp("slow")
+        return
+    folder = Path(tempfile.mkdtemp(prefix="panebench-test-", dir=scratch_folder()))
+    (folder / "test").mkdir()
+    yield folder / "test"
+    ownership.remove_tree(folder)
 
 
 @pytest.fixture

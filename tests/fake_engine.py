@@ -21,6 +21,7 @@ from panebench.host import ownership
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.overlay import Overlay
+from tests.project import scratch_folder
 
 _PATH = "/etc/stubs:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives")
@@ -144,7 +145,7 @@ class FakeEngine:
         self.calls = []
         self.containers = {}
         self._background = []
-        self._folder = Path(tempfile.mkdtemp(prefix="fake-engine-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="fake-engine-", dir=scratch_folder()))
 
     @contextmanager
     def in_place_of_podman(self):

@@ -127,7 +127,9 @@ class InProcessProject(Project):
             ownership.runtime_folder: lambda: self._machine / "run",
             all_processes: lambda: iter(()),
         }
-        _replace(replacements)
+        modules = _our_modules()
+        for real, fake in replacements.items():
+            _replace(real.__name__, real, fake, modules)
         try:
             with (
                 self.engine.in_place_of_podman(),
@@ -136,7 +138,9 @@ class InProcessProject(Project):
             ):
                 yield
         finally:
-            _replace({fake: real for real, fake in replacements.items()})
+            modules = _our_modules()  # with those that the command has loaded
+            for real, fake in replacements.items():
+                _replace(real.__name__, fake, real, modules)
 
     def _run_trial(self, trial, *arguments, **options):
         self.trials.append(trial)
@@ -162,12 +166,11 @@ def _our_modules():
     return [module for name, module in list(sys.modules.items()) if name.startswith("panebench.")]
 
 
-def _replace(replacements):
-    """Replace objects under whatever name and in whichever module panebench has them."""
-    by_id = {id(old): new for old, new in replacements.items()}
-    for names in map(vars, _our_modules()):
-        if not by_id.keys().isdisjoint(map(id, names.values())):
-            names.update({name: by_id[id(value)] for name, value in names.items() if id(value) in by_id})
+def _replace(name, old, new, modules):
+    """Replace an object in each module that has defined or imported it."""
+    for module in modules:
+        if vars(module).get(name) is old:
+            setattr(module, name, new)
 
 
 @cache
@@ -199,7 +202,7 @@ def _as_new_process(argv, folder, env):
         with (
             chdir(folder),
             patch.dict(os.environ, env, clear=True),
-            patch.multiple(sys, argv=argv, path=sys.path.copy(), dont_write_bytecode=True),
+            patch.multiple(sys, argv=argv, path=sys.path.copy()),
             _finalizing(),
             patch.object(doit.plugin, "entry_points", _entry_points),
         ):
@@ -230,7 +233,8 @@ def _forget_modules_under(folder, names):
     """Have dodo.py, and what it imports from the project, loaded anew by the next command."""
     for name in names:
         if (getattr(sys.modules[name], "__dict__", {}).get("__file__") or "").startswith(f"{folder}/"):
-            del sys.modules[name]
+            # Python would miss an edit within the same second that keeps the file's size.
+            Path(sys.modules.pop(name).__cached__).unlink(missing_ok=True)
     for path in [path for path in sys.path_importer_cache if path.startswith(f"{folder}/")]:
         del sys.path_importer_cache[path]
 

@@ -8,7 +8,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +30,15 @@ def task(id="one", **fields):
         "verify": f"test -f {id}.txt",
         "solution": f"touch {id}.txt",
     } | fields
+
+
+def scratch_folder():
+    """Return a folder for temporary files: in memory if programs may run from there, and it has room."""
+    with suppress(OSError):
+        memory = os.statvfs("/dev/shm")
+        if not memory.f_flag & os.ST_NOEXEC and memory.f_bavail * memory.f_frsize > 2**30:
+            return "/dev/shm"
+    return tempfile.gettempdir()
 
 
 def wait_for(condition, limit=90):

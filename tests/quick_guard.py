@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from tests.project import scratch_folder
+
 _SLOW_PROGRAM = re.compile(r"python[\d.]*|podman|docker|dockerd|tmux|chromium|node")  # node is Playwright's
 _WRAPPERS = ("sh", "bash", "env")
 
@@ -28,7 +30,7 @@ def slow_program(arguments, path):
         first_line = file.readline(200)
         if first_line.startswith(b"#!") and b"python" in first_line:
             return "Python"
-        if first_line.startswith(b"#!") and program.startswith(("/tmp/", tempfile.gettempdir())):
+        if first_line.startswith(b"#!") and program.startswith(("/tmp/", scratch_folder())):
             return None
     return name if _SLOW_PROGRAM.fullmatch(name) else None
 
