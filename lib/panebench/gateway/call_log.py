@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -47,6 +48,7 @@ class CallLog:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._writer = ExchangeWriter(self._file, redact)
         self._closed_exchange = b""
+        self._file_lock = threading.RLock()  # a trial reads the exchange while another thread closes it
         self._calls: dict[int, CallFacts] = {}  # by number
         self._last_requests: dict[Purpose | None, tuple[int, bytes]] = {}
         self._served: dict[int, tuple[str, str]] = {}  # by number: the API, and the model in the reply
@@ -161,8 +163,9 @@ class CallLog:
         self._calls[number] = dataclasses.replace(self._calls[number], overflow=sign)
 
     def close(self) -> None:
-        self._closed_exchange = self.exchange
-        self._file.close()
+        with self._file_lock:
+            self._closed_exchange = self.exchange
+            self._file.close()
 
     @property
     def calls(self) -> list[CallFacts]:
@@ -180,10 +183,11 @@ class CallLog:
     @property
     def exchange(self) -> bytes:
         """All requests and replies, in the format in which they are stored."""
-        if self._file.closed:
-            return self._closed_exchange
-        self._file.seek(0)
-        return self._file.read()
+        with self._file_lock:
+            if self._file.closed:
+                return self._closed_exchange
+            self._file.seek(0)
+            return self._file.read()
 
     @property
     def last_request(self) -> bytes:
