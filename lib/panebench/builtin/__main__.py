@@ -17,13 +17,13 @@ def run_agent(
 ) -> None:
     """Show the agent's screen until the user quits. `url` is that of a gateway on loopback."""
     chat, sandbox = Chat(url, model), Container(container)
+
+    def make_loop(screen: Interface) -> Loop:
+        return Loop(chat, sandbox, workdir, screen.show, nudge, rescue, screen.confirm if ask else None)
+
     sandbox.prestart_shell()
     try:
-        Interface(
-            model,
-            container,
-            lambda show, allows: Loop(chat, sandbox, workdir, show, nudge, rescue, allows if ask else None),
-        ).run()
+        Interface(model, container, make_loop).run()
     finally:
         sandbox.close_spare_shell()
 

@@ -16,6 +16,7 @@ from panebench.model_replies import is_own_mistake, refuses_tools, without_reaso
 Message = dict[str, Any]
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_HEADERS = {"Content-Type": "application/json"}
 _TOOL_TOKENS = 1024
 _TEXT_TOKENS = 384  # a model too small for tools is apt to ramble
 _REASONING_TOKENS = (8192, 32768)
@@ -159,25 +160,23 @@ class Chat:
     def _post(self, request: Message) -> tuple[int, str]:
         """Send a request, and return the status and the body. A request to stop cancels it."""
         connection = http.client.HTTPConnection(self._gateway.netloc, timeout=3600)
+
+        def send() -> tuple[int, str]:
+            with closing(connection):
+                path = f"{self._gateway.path}/chat/completions"
+                connection.request("POST", path, json.dumps(request).encode(), _HEADERS)
+                response = connection.getresponse()
+                return response.status, response.read().decode(errors="replace")
+
         try:
-            return stopping.call_interruptibly(
-                lambda: self._send_request(connection, json.dumps(request).encode())
-            )
+            return stopping.call_interruptibly(send)
+        except (OSError, http.client.HTTPException) as error:
+            raise RigError(f"the gateway does not answer: {error}") from None
         except stopping.Interrupted:
             with suppress(OSError):  # or the model would go on with a reply that nobody reads
                 if sock := connection.sock:
                     sock.shutdown(socket.SHUT_RDWR)
             raise
-
-    def _send_request(self, connection: http.client.HTTPConnection, body: bytes) -> tuple[int, str]:
-        try:
-            with closing(connection):
-                path = f"{self._gateway.path}/chat/completions"
-                connection.request("POST", path, body, {"Content-Type": "application/json"})
-                response = connection.getresponse()
-                return response.status, response.read().decode(errors="replace")
-        except (OSError, http.client.HTTPException) as error:
-            raise RigError(f"the gateway does not answer: {error}") from None
 
 
 def _server_text(body: str) -> str:

@@ -11,7 +11,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, VSplit, Window
 from prompt_toolkit.utils import get_cwidth
 
@@ -49,14 +49,9 @@ def _shorten(lines: list[str], most: int) -> list[str]:
 
 
 class Interface:
-    def __init__(
-        self,
-        model: str,
-        container: str,
-        make_loop: Callable[[Callable[[str, str], None], Callable[[str], bool]], Loop],
-    ) -> None:
+    def __init__(self, model: str, container: str, make_loop: Callable[["Interface"], Loop]) -> None:
         self._model = model
-        self._loop = make_loop(self.show, self._confirm)
+        self._loop = make_loop(self)
         self._question: tuple[str, Future[bool]] | None = None  # the tool, and the answer
         self._questions = 0
         self._entries: deque[tuple[str, str]] = deque(maxlen=100)
@@ -96,7 +91,7 @@ class Interface:
         self._entries.append((label, printable(shown).strip("\n")))
         self._app.invalidate()
 
-    def _confirm(self, tool: str) -> bool:
+    def confirm(self, tool: str) -> bool:
         """Ask the user whether a tool may run, and wait for y or n."""
         answer: Future[bool] = Future()
         self._questions += 1
@@ -140,38 +135,31 @@ class Interface:
 
     def _make_key_bindings(self) -> KeyBindings:
         keys = KeyBindings()
-
-        @keys.add("enter")
-        def _submit(_: KeyPressEvent) -> None:
-            if not self._busy and (text := self._input.text.lstrip()):
-                self._input.reset()
-                self._handle_input(text)
-
-        @keys.add("y", filter=Condition(lambda: self._question is not None))
-        @keys.add("n", filter=Condition(lambda: self._question is not None))
-        def _answer_question(event: KeyPressEvent) -> None:
-            if question := self._question:
-                self._question = None
-                question[1].set_result(event.data == "y")
-
-        @keys.add("c-u")
-        def _clear_input(_: KeyPressEvent) -> None:
-            self._input.reset()
-
-        @keys.add("c-c")
-        def _stop_task(_: KeyPressEvent) -> None:
-            if self._busy:
-                stopping.request()
-            self._input.reset()
-
-        @keys.add("c-d")
-        def _quit(_: KeyPressEvent) -> None:
-            self._app.exit()
-
+        is_asking = Condition(lambda: self._question is not None)
+        keys.add("y", filter=is_asking)(lambda _: self._answer_question(True))
+        keys.add("n", filter=is_asking)(lambda _: self._answer_question(False))
+        keys.add("enter")(lambda _: self._submit_input())
+        keys.add("c-u")(lambda _: self._input.reset())
+        keys.add("c-c")(lambda _: self._stop_task())
+        keys.add("c-d")(lambda _: self._app.exit())
         return keys
 
-    def _handle_input(self, text: str) -> None:
-        """Act on a submitted text: clear the history, or start its task on a thread."""
+    def _answer_question(self, is_allowed: bool) -> None:
+        if question := self._question:
+            self._question = None
+            question[1].set_result(is_allowed)
+
+    def _stop_task(self) -> None:
+        if self._busy:
+            stopping.request()
+        self._input.reset()
+
+    def _submit_input(self) -> None:
+        """Act on the text in the input box: clear the history, or start its task on a thread."""
+        text = self._input.text.lstrip()
+        if self._busy or not text:
+            return
+        self._input.reset()
         if text.strip() == "/clear":
             self._loop.history.clear()
             self.show("note", "The conversation is forgotten.")

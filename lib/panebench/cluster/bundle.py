@@ -31,17 +31,11 @@ _SOURCES = ".panebench-sources"  # the folder on the worker for the files that `
 
 
 @dataclass(frozen=True)
-class Entry:
-    mode: int
-    data: bytes  # of a link, its target
-
-
-@dataclass(frozen=True)
 class Bundle:
     """All that a worker needs for a run but the trials. Its paths are those of the user's machine."""
 
     agents: Mapping[str, Agent]  # by side
-    entries: Mapping[Path, Entry]
+    entries: Mapping[Path, tuple[int, bytes]]  # each file's mode, and its content or its link's target
     images: tuple[str, ...]
     models: tuple[Model, ...]
     private_paths: tuple[Path, ...]
@@ -63,16 +57,16 @@ class Bundle:
         for folder in (self.cwd, *folders):
             self.worker_path(folder, root).mkdir(parents=True, exist_ok=True)
         # Links last, so that nothing is written through one.
-        for path, entry in sorted(self.entries.items(), key=lambda item: stat.S_ISLNK(item[1].mode)):
+        for path, (mode, data) in sorted(self.entries.items(), key=lambda item: stat.S_ISLNK(item[1][0])):
             target = self.worker_path(path, root)
             target.parent.mkdir(parents=True, exist_ok=True)
-            if stat.S_ISDIR(entry.mode):
+            if stat.S_ISDIR(mode):
                 target.mkdir(exist_ok=True)
-            elif not stat.S_ISLNK(entry.mode):
-                target.write_bytes(entry.data)
-                target.chmod(entry.mode & 0o777)
+            elif not stat.S_ISLNK(mode):
+                target.write_bytes(data)
+                target.chmod(mode & 0o777)
             elif not os.path.lexists(target):
-                target.symlink_to(os.fsdecode(entry.data))
+                target.symlink_to(os.fsdecode(data))
         (root / _SOURCES).mkdir(parents=True)
         for name, data in self.sources.items():
             (root / _SOURCES / name).write_bytes(data)
@@ -82,7 +76,7 @@ class Bundle:
         """Point an agent at the worker's copy of its files, and check that they match its key."""
         harness = agent.harness.moved(lambda path: self.worker_path(path, root))
         for path in agent.harness.files:
-            is_sent = path in self.entries and stat.S_ISREG(self.entries[path].mode)
+            is_sent = path in self.entries and stat.S_ISREG(self.entries[path][0])
             copied = harness.contents.get(str(self.worker_path(path, root)))
             if (is_sent or path.is_relative_to(self.package)) and copied != agent.harness.contents[str(path)]:
                 raise RigError(f"its copy of the harness of {agent.name} is not the one that was hashed.")
@@ -137,7 +131,9 @@ def pack(request: Request, trials: Sequence[Trial]) -> bytes:
     return check_no_key(pickle.dumps(bundle), "an agent's profile, or --url,")
 
 
-def _read_agent_files(agents: Collection[Agent], private_paths: Sequence[Path]) -> dict[Path, Entry]:
+def _read_agent_files(
+    agents: Collection[Agent], private_paths: Sequence[Path]
+) -> dict[Path, tuple[int, bytes]]:
     """Read the agents' mounted folders and harness files. panebench's own files are on the worker already."""
     folders = dict.fromkeys(folder for agent in agents for folder in _folders_to_send(agent))
     found = dict(_walk(folders, private_paths))
@@ -159,7 +155,7 @@ def _read_agent_files(agents: Collection[Agent], private_paths: Sequence[Path]) 
         data = path.read_bytes() if stat.S_ISREG(info.st_mode) else b""
         if stat.S_ISLNK(info.st_mode):
             data = os.fsencode(os.readlink(path))
-        entries[path] = Entry(info.st_mode, check_no_key(data, str(path)))
+        entries[path] = (info.st_mode, check_no_key(data, str(path)))
     return entries
 
 

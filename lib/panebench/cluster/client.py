@@ -48,11 +48,9 @@ class Member:
 
 class WorkerPool:
     def __init__(self, client: Any, bundle: bytes, say: Callable[[str], None]) -> None:
-        self._client, self._bundle, self._say = client, bundle, say
-        self._code_hash = worker.code_hash()
-        self._spending_key = (
-            f"panebench-{secrets.token_hex(8)}"  # where the scheduler keeps what each has spent
-        )
+        self._client, self._say = client, say
+        spending_key = f"panebench-{secrets.token_hex(8)}"  # in the scheduler's metadata
+        self._join_arguments = (worker.code_hash(), bundle, spending_key)
         self._members: dict[str, Member] = {}
         self._renewers: list[Future[None]] = []
         self._changed = threading.Condition()
@@ -117,11 +115,11 @@ class WorkerPool:
             return True
 
     def _refuse(self, member: Member, reason: str) -> None:
-        with self._changed:
-            if member.state in ("fit", "joining"):
-                member.state = "refused"
-                self._say(f"Refused {member.name}: {one_line(reason, 500)}")
-                self._changed.notify_all()
+        """Stop using a worker that is unfit. The caller holds the lock."""
+        if member.state in ("fit", "joining"):
+            member.state = "refused"
+            self._say(f"Refused {member.name}: {one_line(reason, 500)}")
+            self._changed.notify_all()
 
     def _in_state(self, *states: str) -> list[Member]:
         return [member for member in self._members.values() if member.state in states]
@@ -162,17 +160,14 @@ class WorkerPool:
                     self._members[address] = member = Member(address, threads, name)
                     self._renewers.append(stopping.run_in_background(partial(self._join_and_renew, member)))
 
-    def _run_on_worker(self, member: Member, function: Callable[..., Any], *arguments: object) -> Any:
-        return self._client.run(function, member.runner_id, *arguments, workers=[member.address])[
-            member.address
-        ]
+    def _call_worker(self, member: Member, function: Callable[..., Any], *arguments: object) -> Any:
+        answers = self._client.run(function, member.runner_id, *arguments, workers=[member.address])
+        return answers[member.address]
 
     def _join_and_renew(self, member: Member) -> None:
         """Have a worker start this run's runner, and renew that runner's lease until the run ends."""
         try:
-            name, refusal = self._run_on_worker(
-                member, worker.join, self._code_hash, self._bundle, self._spending_key
-            )
+            name, refusal = self._call_worker(member, worker.join, *self._join_arguments)
         except OSError:
             return self.mark_lost(member)
         except Exception as error:
@@ -190,11 +185,11 @@ class WorkerPool:
                 self._changed.notify_all()
         with suppress(Exception):
             while not self._closed.wait(_RENEW_SECONDS) and member.state == "fit":
-                if not self._run_on_worker(member, worker.renew):
+                if not self._call_worker(member, worker.renew):
                     break
                 member.last_seen = time.monotonic()
             self.mark_lost(member)
-            self._run_on_worker(member, worker.leave)
+            self._call_worker(member, worker.leave)
         return self.mark_lost(member)
 
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -84,7 +84,11 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
         raise RigError(f"it has no {' and no '.join(lacking)}. Install that there.")
     stack.enter_context(keep_images_from_prune())
     engine.check()
-    _check_images(bundle.images)
+    if missing := [image for image in bundle.images if not image_id(image)]:
+        raise RigError(
+            f"it does not have the image {missing[0][:12]}, and one built again is another image. "
+            "Copy yours: `images save FILE` with this run's flags, then `images load FILE` there."
+        )
     note_image_use(bundle.images, None)
     root = folder / "files"
     agents = bundle.unpack(root)
@@ -102,23 +106,12 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     )
 
     def run_trial(trial: Trial) -> Finished:
-        relocated = dataclasses.replace(
-            trial.with_agent(agents[trial.side.name]), task=relocate_task(trial.task, root)
-        )
-        finished = launcher.run(relocated, lambda: None)
+        trial = dataclasses.replace(trial, task=relocate_task(trial.task, root))
+        finished = launcher.run(trial.with_agent(agents[trial.side.name]), lambda: None)
         files = finished.attempt and finished.attempt.final_state.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 
     return run_trial
-
-
-def _check_images(images: Sequence[str]) -> None:
-    for image in images:
-        if not image_id(image):
-            raise RigError(
-                f"it does not have the image {image[:12]}, and one built again is another image. "
-                "Copy yours: `images save FILE` with this run's flags, then `images load FILE` there."
-            )
 
 
 def _check_model(model: Model) -> None:

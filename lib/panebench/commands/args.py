@@ -7,6 +7,7 @@ the order of the fields.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import dataclass_transform
 
 from panebench.commands import flags
 from panebench.commands.flags import flag, parse_count, parse_path, parse_rate
@@ -38,8 +39,13 @@ _MAX_TRIALS = flag(1000, "N", "stop there, with no verdict [1000]", parse_count)
 _SEED = flag(0, "N", "another seed shares no trial with this one [0]", flags.parse_seed)
 
 
-@dataclass(frozen=True)
-class Args:
+@dataclass_transform(frozen_default=True)
+class _FrozenDataclass:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+
+
+class Args(_FrozenDataclass):
     """What every command gets. A flag that is declared here is one that every command takes."""
 
     name: str  # of the command
@@ -52,14 +58,12 @@ class Args:
     debug: bool = flag(False, "", "log each engine call, tmux command, model call and scheduling decision")
 
 
-@dataclass(frozen=True)
 class SuiteArgs(Args):
     suite: tuple[Path, ...] = flag(
         (Path("specs"),), "PATH,..", "spec files, Harbor tasks, or folders of them [specs]", parse_path
     )
 
 
-@dataclass(frozen=True)
 class SelectionArgs(SuiteArgs):
     only: Names = flag((), "ID,..", "only these tasks; * is a wildcard")
     tier: Names = flag((), "TIER,..", "only these tiers: easy, medium, hard")
@@ -71,7 +75,6 @@ class SelectionArgs(SuiteArgs):
     )
 
 
-@dataclass(frozen=True)
 class ModelArgs(SelectionArgs):
     model: Names = _MODEL
     url: str | None = _URL
@@ -80,7 +83,6 @@ class ModelArgs(SelectionArgs):
     agent: Names = _AGENT
 
 
-@dataclass(frozen=True)
 class PlanArgs(ModelArgs):
     """The flags from which the trials of a run, and their keys, can be worked out."""
 
@@ -106,7 +108,6 @@ class PlanArgs(ModelArgs):
     results: Path = _RESULTS
 
 
-@dataclass(frozen=True)
 class RunArgs(PlanArgs):
     always: bool = _ALWAYS
     dry_run: bool = flag(False, "", "print what would run; start and write nothing")
@@ -129,7 +130,6 @@ class RunArgs(PlanArgs):
     )
 
 
-@dataclass(frozen=True)
 class BisectArgs(ModelArgs):
     harness: Names = _HARNESS
     timeout: float | None = _TIMEOUT
@@ -142,29 +142,24 @@ class BisectArgs(ModelArgs):
     seed: int = _SEED
 
 
-@dataclass(frozen=True)
 class ListArgs(PlanArgs):
     status: bool = flag(False, "", "mark what would run", short="-s")
 
 
-@dataclass(frozen=True)
 class TrialArgs(PlanArgs):
     """The flags that pick one stored trial."""
 
     repeat: int | None = flag(None, "N", "only that repeat of the task", parse_count, is_configurable=False)
 
 
-@dataclass(frozen=True)
 class ShowArgs(TrialArgs):
     atif: bool = flag(False, "", "print it in Harbor's trajectory format", is_configurable=False)
 
 
-@dataclass(frozen=True)
 class ShellArgs(TrialArgs):
     run: str | None = flag(None, "SNIPPET", "run this there, and exit as it does", is_configurable=False)
 
 
-@dataclass(frozen=True)
 class AuditArgs(SelectionArgs):
     image: str | None = _IMAGE
     engine: str | None = _ENGINE
@@ -173,13 +168,11 @@ class AuditArgs(SelectionArgs):
     always: bool = _ALWAYS
 
 
-@dataclass(frozen=True)
 class CleanArgs(SuiteArgs):
     engine: str | None = _ENGINE
     results: Path = _RESULTS
 
 
-@dataclass(frozen=True)
 class PruneArgs(Args):
     days: float = flag(30.0, "N", "what was used in so many days stays [30]", flags.parse_days)
     yes: bool = flag(False, "", "remove them", is_configurable=False)
@@ -187,19 +180,16 @@ class PruneArgs(Args):
     results: Path = _RESULTS
 
 
-@dataclass(frozen=True)
 class WatchArgs(Args):
     results: Path = _RESULTS
     key_env: str | None = _KEY_ENV
 
 
-@dataclass(frozen=True)
 class CompareArgs(Args):
     json: bool = flag(False, "", "print JSON")
     max_drop: float | None = flag(None, "RATE", "exit 1 if the pass rate fell by more", parse_rate)
 
 
-@dataclass(frozen=True)
 class ReportArgs(Args):
     html: Path | None = flag(None, "FILE", "one page that works offline, with replays", parse_path)
     markdown: Path | None = flag(None, "FILE", "fit for a pull request", parse_path)
@@ -208,12 +198,10 @@ class ReportArgs(Args):
     results: Path = _RESULTS
 
 
-@dataclass(frozen=True)
 class InitArgs(Args):
     suite: Names = flag(("core",), "NAME,..", "the suites to copy: core, extended, conversation [core]")
 
 
-@dataclass(frozen=True)
 class ProbeArgs(Args):
     agent: Names = _AGENT
     model: Names = _MODEL
@@ -224,7 +212,6 @@ class ProbeArgs(Args):
     once: bool = flag(False, "", "print one look and end")
 
 
-@dataclass(frozen=True)
 class AgentArgs(Args):
     model: str = flag(DEFAULT_MODEL, "NAME", "the model [qwen2.5:3b]")
     container: str | None = flag(None, "NAME", "the running container that its tools act in")

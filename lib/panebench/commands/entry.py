@@ -12,16 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from panebench import __version__
-from panebench.commands import parsing
+from panebench.commands import parsing, settings
 from panebench.commands.args import Args, ModelArgs, SelectionArgs
 from panebench.commands.options import warn
 from panebench.commands.registry import COMMANDS
-from panebench.commands.settings import (
-    drop_foreign_key_env,
-    find_unused_settings,
-    find_unused_variables,
-    warnings_for,
-)
 from panebench.engine.config import doit_setting_names, find_settings, setting_layers
 from panebench.engine.project import LoadOptions, Project, load_project
 from panebench.engine.selection import split_task_arguments
@@ -93,16 +87,16 @@ def start(
     project = open_project(LoadOptions(name, project_flags, variables, tasks, name == "run" or may_be_task))
     if may_be_task and name in project.own:
         name, words = "run", task_words
-    settings = list(find_settings(folder, project.doit_config))
-    unused = find_unused_settings(settings, doit_setting_names(), project.parameter_names())
-    warn(warnings_for(name, [*unused, *find_unused_variables(os.environ)]))
+    written = list(find_settings(folder, project.doit_config))
+    unused = settings.find_unused_settings(written, doit_setting_names(), project.parameter_names())
+    warn(settings.warnings_for(name, [*unused, *settings.find_unused_variables(os.environ)]))
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
         words, task_arguments = split_task_arguments(words, project.own, parsing.TAKES_VALUE)
     args = parsing.parse(name, words, project.settings(name))
     args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
     if isinstance(args, ModelArgs):
-        args = drop_foreign_key_env(args, setting_layers(settings, name))
+        args = settings.drop_foreign_key_env(args, setting_layers(written, name))
     allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())
     return _call_command(args, project)
 
@@ -114,10 +108,9 @@ def _call_command(args: Args, project: Project | None = None) -> int:
     command = COMMANDS[args.name]
     function = _load(command.shared_module, args.name) if command.shared_module else _load(args.name, "main")
     with debug_log.enabled() if args.debug else nullcontext():
-        return function(args, project) if command.extends_doit else function(args)
+        return int(function(args, project) if command.extends_doit else function(args))
 
 
-def _load(module: str, name: str) -> Callable[..., int]:
+def _load(module: str, name: str) -> Any:
     """Import a function from a command's module only now, so that no command waits for another's imports."""
-    function: Callable[..., int] = getattr(import_module(f"panebench.commands.{module}"), name)
-    return function
+    return getattr(import_module(f"panebench.commands.{module}"), name)

@@ -13,7 +13,7 @@ from panebench.engine.doit_commands import other_commands, show_help
 from panebench.engine.project import Project
 from panebench.errors import PanebenchError, UsageError, did_you_mean
 from panebench.specs.suite import load_suite
-from panebench.specs.task import TIERS, Task
+from panebench.specs.task import TIERS
 
 
 def main(args: Args, project: Project) -> int:
@@ -81,26 +81,13 @@ def _list_candidates(before: Sequence[str], word: str) -> Iterable[str]:
 
 def _list_flag_values(flag: str, before: Sequence[str]) -> Iterable[str]:
     """Return the values to offer after a flag that has no fixed choices."""
-    match flag:
-        case "tier":
-            return TIERS
-        case "agent":
-            return shipped_names()
-        case "model":
-            return ["oracle"]
-        case "only":
-            return [task.id for task in _load_tasks(before)]
-        case "category":
-            return [task.category for task in _load_tasks(before)]
-        case "tag":
-            return [tag for task in _load_tasks(before) for tag in task.tags]
-    return ()
-
-
-def _load_tasks(before: Sequence[str]) -> Sequence[Task]:
-    """Return the tasks of the suite that the words name, or none if it cannot be read."""
-    named = [path for flag, value in pairwise(before) if flag == "--suite" for path in value.split(",")]
+    if flag not in ("only", "category", "tag"):
+        return {"tier": TIERS, "agent": shipped_names(), "model": ["oracle"]}.get(flag, ())
+    named = [path for word, value in pairwise(before) if word == "--suite" for path in value.split(",")]
     try:
-        return load_suite([Path(path) for path in named or ["specs"]]).tasks
+        tasks = load_suite([Path(path) for path in named or ["specs"]]).tasks
     except (PanebenchError, OSError):
         return ()
+    if flag == "tag":
+        return [tag for task in tasks for tag in task.tags]
+    return [task.id if flag == "only" else task.category for task in tasks]

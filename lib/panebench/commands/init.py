@@ -44,9 +44,8 @@ def main(args: InitArgs) -> int:
     is_theirs = dodo.is_file() and not uses_panebench(dodo)
     files = {dodo: DODO, folder / "doit.cfg": CONFIG, folder / ".gitignore": _IGNORED, **specs}
     additions = [_dodo_instructions(dodo)] if is_theirs else []
-    if not _has_our_commands(config) and (
-        reason := _why_not_write_config(folder, config, is_theirs=is_theirs)
-    ):
+    is_configured = str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
+    if not is_configured and (reason := _why_not_write_config(folder, config, is_theirs=is_theirs)):
         lines = CONFIG.partition("\n")[2].rstrip()
         additions.append(f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}")
         del files[folder / "doit.cfg"]
@@ -99,11 +98,6 @@ def _dodo_instructions(dodo: Path) -> str:
         f"Add this line to {dodo}:\n\n{IMPORT_LINE}{alias}  # noqa: F401\n\n"
         "A bare `doit` then runs the specs too, unless DOIT_CONFIG has default_tasks."
     )
-
-
-def _has_our_commands(config: Config) -> bool:
-    """Return whether doit's configuration already hands `run` to panebench."""
-    return str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
 
 
 def _why_not_write_config(folder: Path, config: Config, *, is_theirs: bool) -> str | None:

@@ -39,8 +39,7 @@ def main(args: PruneArgs) -> int:
         baselines = own.union(*(find_baselines(other.project, other.store) for other in projects))
         old = find_old_items(store, cutoff, baselines)
         images, faults = _find_images(cutoff, uses.last_use_by_image(projects), old.kept_images)
-        _print_old_items(store, old, sorted(own))
-        _print_images(images)
+        _print_old_items(store, old, images, sorted(own))
         if old.items and not has_store_lock:
             print("A run is using the store, so nothing in it is removed until that ends.")
         if images and not has_image_lock:
@@ -93,25 +92,18 @@ def _remove(
     return faults
 
 
-def _print_old_items(store: Store, old: OldItems, baselines: Sequence[Path]) -> None:
+def _print_old_items(store: Store, old: OldItems, images: list[OldImage], baselines: list[Path]) -> None:
     here = Path.cwd()
     print(one_line(f"{store.root} keeps {counted(old.kept_trials, 'trial')}."))
     shown = [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in baselines]
     _print_list(f"Spared, with all that they name: {counted(len(shown), 'baseline')}", shown)
     tasks = Counter(trial.task or "(damaged)" for trial in old.trials)
-    _print_list(
-        f"{counted(len(old.trials), 'old trial')}, {_format_size(old.trials)}",
-        [f"{task}: {count}" for task, count in tasks.most_common()],
-    )
-    _print_list(
-        f"{counted(len(old.records), 'old record')}, {_format_size(old.records)}",
-        [record.path.name for record in old.records],
-    )
+    per_task = [f"{task}: {count}" for task, count in tasks.most_common()]
+    _print_list(f"{counted(len(old.trials), 'old trial')}, {_format_size(old.trials)}", per_task)
+    names = [record.path.name for record in old.records]
+    _print_list(f"{counted(len(old.records), 'old record')}, {_format_size(old.records)}", names)
     if rest := [*old.contents, *old.pointers]:
         print(f"{counted(len(rest), 'file')} that no kept snapshot uses, {_format_size(rest)}")
-
-
-def _print_images(images: Sequence[OldImage]) -> None:
     lines = []
     for one in sorted(images, key=lambda one: -one.size):
         day = time.strftime("%F", time.localtime(one.last_used))

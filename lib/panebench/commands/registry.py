@@ -97,7 +97,7 @@ _IN_HELP_ORDER = (
         "run the tasks and trials that are not up to date, then print the selection",
     ),
     Command("list", "[ID...]", args.ListArgs, "show the matrix of tasks"),
-    Command("info", "ID...", args.PlanArgs, "say why a task would run"),
+    Command("info", "ID...", args.PlanArgs, "say why a task would run", "doit_commands"),
     Command("forget", "[ID...]", args.PlanArgs, "make tasks run again, ignored ones too", "doit_commands"),
     Command("ignore", "ID...", args.SuiteArgs, "skip tasks until they are forgotten", "doit_commands"),
     Command(
@@ -133,7 +133,11 @@ _IN_HELP_ORDER = (
         "tell what happened in a trial: its prompts, replies, commands, files and checks",
     ),
     Command(
-        "shell", "ID", args.ShellArgs, "enter a fresh container with the files as a trial's agent left them"
+        "shell",
+        "ID",
+        args.ShellArgs,
+        "enter a fresh container with the files as a trial's agent left them",
+        "show",
     ),
     Command("watch", "[ID...]", args.WatchArgs, "look at the running trial, and then at the next"),
     Command("compare", "A B", args.CompareArgs, "compare two run records"),

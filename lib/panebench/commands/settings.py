@@ -81,20 +81,17 @@ def find_unused_settings(
 
 
 def find_unused_variables(environment: Mapping[str, str]) -> Iterator[UnusedSetting]:
-    """Yield the environment variables that look like misspellings of ours."""
+    """Yield the variables that look like misspellings of ours. Without our prefix, only a gate counts."""
+    gates = {_VARIABLES[name]: name for name in _GATES}
     for variable in sorted(environment.keys() - _VARIABLES.values()):
-        if environment[variable] and (meant := _guess_from_variable(variable.upper())):
+        if variable.upper().startswith(_PREFIX):
+            meant = _closest_setting(variable.upper())
+        else:
+            close = difflib.get_close_matches(variable.upper(), gates, 1, _CLOSE_SIMILARITY)
+            meant = gates[close[0]] if close else None
+        if meant and environment[variable]:
             message = f"the variable {variable} has no effect. Did you mean {_VARIABLES[meant]}?"
             yield UnusedSetting(one_line(message), meant in _GATES)
-
-
-def _guess_from_variable(variable: str) -> str | None:
-    """Return the setting that a misspelt variable may mean. Without our prefix, only a gate counts."""
-    if variable.startswith(_PREFIX):
-        return _closest_setting(variable)
-    by_variable = {_VARIABLES[name]: name for name in _GATES}
-    close = difflib.get_close_matches(variable, by_variable, 1, _CLOSE_SIMILARITY)
-    return by_variable[close[0]] if close else None
 
 
 def _is_in_other_tools_table(setting: Setting) -> bool:
@@ -162,12 +159,9 @@ def drop_foreign_key_env(args: ModelArgs, configured: Iterable[Mapping[str, obje
     exported = {"url": os.environ.get("PANEBENCH_URL"), "key_env": os.environ.get("PANEBENCH_KEY_ENV")}
     typed = {"url": args.url if "url" in args.typed else None}
     layers: list[Mapping[str, object]] = [typed, exported, *configured]
-    stated = [(_text_or_none(layer.get("url")), _text_or_none(layer.get("key_env"))) for layer in layers]
+    stripped = [{k: v.strip() for k, v in layer.items() if isinstance(v, str)} for layer in layers]
+    stated = [(texts.get("url"), texts.get("key_env")) for texts in stripped]
     if not any(key_env for _, key_env in stated):
         return args
     keys.hide_variable(args.key_env)  # it holds a key all the same
     return dataclasses.replace(args, key_env=choose_key_env(stated))
-
-
-def _text_or_none(value: object) -> str | None:
-    return value.strip() if isinstance(value, str) else None

@@ -1,16 +1,18 @@
-"""`show`: finds the stored trial that an ID means, and prints it as a story or as a trajectory."""
+"""The commands for one stored trial: `show` prints its story, and `shell` opens a shell in its files."""
 
 import dataclasses
 import json
 import re
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from panebench.commands.args import ShowArgs, TrialArgs
+from panebench.commands.args import ShellArgs, ShowArgs, TrialArgs
 from panebench.commands.options import options_of, warn
-from panebench.errors import UsageError, did_you_mean
+from panebench.errors import RigError, UsageError, did_you_mean
+from panebench.host.user_terminal import run_interactive
 from panebench.plan.options import Selection
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
@@ -19,11 +21,20 @@ from panebench.reports.console import Lines, Output
 from panebench.reports.dialogue import load_dialogue, to_atif
 from panebench.reports.story import load_story
 from panebench.reports.trial_text import add_other_trials, add_story
+from panebench.results.attempt import Attempt, Files
 from panebench.results.lookup import SAMPLING_PARTS, FoundTrial, current_trials, find_trials
 from panebench.results.record import Row
 from panebench.results.store import Store
+from panebench.sandbox.container import fresh_container
+from panebench.sandbox.images import image_id
+from panebench.sandbox.snapshot import restorable_part
+from panebench.script import Script
 from panebench.specs.suite import load_suite
-from panebench.text import one_line
+from panebench.specs.task import Task
+from panebench.text import one_line, printable
+from panebench.trials.environment import environment_for
+from panebench.trials.grade import list_findings
+from panebench.trials.regrading import without_entrypoint
 
 _TRIAL_ID = re.compile(r"[0-9a-f]{8,26}")  # an id, or its start
 _SIDE_FLAGS = {
@@ -42,6 +53,7 @@ class Match:
 
 
 def main(args: ShowArgs) -> int:
+    """Print a stored trial as a story, or with --atif as a trajectory."""
     found = find_trial(args)
     row, store = found.row, found.store
     warn(filter(None, [found.note]))
@@ -93,12 +105,9 @@ def _parse_id(word: str, store: Store) -> tuple[str, Callable[[Row], bool]]:
                 raise UsageError(f"{len(trials)} trials' ids start with {word}. Give more of it.")
             return found[0].row.id, lambda row: row.trial in trials
     task, _, name = word.partition(":")
-    return task, lambda row: not name or _has_name(row, name)
-
-
-def _has_name(row: Row, name: str) -> bool:
-    """Return whether a trial has this name in `list --all`, such as mine/2. A part of the name fits too."""
-    return {*map(unquote, name.split("/"))} <= {row.side, row.agent, row.model, str(row.repeat)}
+    # NAME is as `list --all` gives it, such as mine/2, or a part of that.
+    parts = set(map(unquote, name.split("/"))) if name else set()
+    return task, lambda row: parts <= {row.side, row.agent, row.model, str(row.repeat)}
 
 
 def _filter_by_side_flags(
@@ -158,3 +167,53 @@ def _not_found_error(args: TrialArgs, word: str) -> UsageError:
         return UsageError(one_line(f"{args.results} has no trial of {word}. Run it first. {elsewhere}"))
     hint = did_you_mean(word, {*tasks, *(row.id for row in Store(args.results).rows())}) or f" {elsewhere}"
     return UsageError(one_line(f'{args.results} has no task or trial "{word}".{hint}'))
+
+
+def shell(args: ShellArgs) -> int:
+    """Open a fresh container with a trial's files as the agent left them. The store is not changed."""
+    found = find_trial(args)
+    row, store = found.row, found.store
+    whose = f"the trial {row.trial} of {one_line(row.id)}"
+    if not (attempt := store.attempt(row)):
+        raise UsageError(
+            f"{whose} has no snapshot: it was attached, ended before any check, or is from an earlier "
+            "release. `show` tells what is known of it."
+        )
+    state = attempt.final_state
+    if not state.files:
+        raise UsageError(f"the files of {whose} were not kept: {state.gap}.")
+    files = Files(restorable_part(state.files.start), restorable_part(state.files.end))
+    task = next((task for task in load_suite(args.suite).tasks if task.id == row.id), None)
+    if task is None:
+        raise UsageError(f"the suite has no task {one_line(row.id)}. Name the one that has it with --suite.")
+    image = row.parts.get("image", "")
+    if not image_id(image):
+        short_id = one_line(image[:12])
+        raise RigError(f"the trial's image, {short_id}, is not on this machine. Run the task again.")
+    gap = state.gap and f"only the files are here, and at the agent's end {state.gap}."
+    warn(filter(None, [found.note, gap]))
+    environment = environment_for(task, image, attempt.values, oracle=False)
+    step = min(attempt.turn.step, len(task.conversation) - 1)
+    with fresh_container(without_entrypoint(environment.sandbox)) as container:
+        environment.restore(container, files, state.originals, store.contents)
+        placed, variables = environment.place_checks(container, step)
+        if args.run is None:
+            _print_banner(row, task, attempt, step, placed)
+        snippet = [] if args.run is None else [args.run]
+        program = ["sh", "-c", Script(__file__, "visit.sh").text, "sh", environment.workdir, *snippet]
+        has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        command = container.terminal_command(program, variables, None, has_terminal=has_terminal)
+        return run_interactive(command)
+
+
+def _print_banner(row: Row, task: Task, attempt: Attempt, step: int, placed: list[str]) -> None:
+    """Tell the user which trial this is, which files and variables are there, and what the checks are."""
+    trial = f"{row.id}, {row.result}, trial {row.trial}"
+    lines = [f"{trial}: the files as the agent left them. `exit` discards them."]
+    if placed:
+        lines.append(f"For the checks, these are placed too: {', '.join(placed)}")
+    if attempt.values:
+        lines.append(f"Set: {', '.join(attempt.values)}")
+    lines.append("The checks:")
+    lines += [f"  {one_line(one.check, 200)}" for one in list_findings(task, attempt.values, step, None)]
+    print(printable("\n".join(lines)), file=sys.stderr)

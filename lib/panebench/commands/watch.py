@@ -101,19 +101,16 @@ class _Follower:
             self.picture = replace(picture, rows=tuple(redact("\n".join(picture.rows)).split("\n")))
 
 
-def _trial_title(trial: RunningTrial) -> str:
-    return one_line(f"{trial.task}, {trial.description}")
-
-
 def _format_heading(follower: _Follower) -> str:
     trial, running = follower.trial, follower.running
     if trial is None:
         return "waiting for a trial to start"
+    title = one_line(f"{trial.task}, {trial.description}")
     if trial not in running:
-        return f"ended · {_trial_title(trial)}"
+        return f"ended · {title}"
     minutes, seconds = divmod(max(0, int(time.time() - trial.since)), 60)
     place = f"{running.index(trial) + 1} of {len(running)} · " if len(running) > 1 else ""
-    return f"{place}{minutes}:{seconds:02} · {_trial_title(trial)}"
+    return f"{place}{minutes}:{seconds:02} · {title}"
 
 
 def _watch_full_screen(follower: _Follower, console: Console) -> None:
@@ -135,7 +132,7 @@ def _watch_as_log(follower: _Follower) -> None:
         follower.refresh()
         if follower.trial and follower.trial != trial:
             _print_picture(picture)
-            print(_trial_title(follower.trial))
+            print(one_line(f"{follower.trial.task}, {follower.trial.description}"))
         stopping.sleep(_WATCH_INTERVAL)
     _print_picture(follower.picture)
 

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +64,7 @@ def find_old_items(store: Store, cutoff: float, baselines: Collection[Path]) -> 
     return OldItems(
         records,
         old,
-        _unused_contents(filter(is_old, inventory.list_contents(store)), kept),
+        _unused_contents(list(filter(is_old, inventory.list_contents(store))), kept),
         list(filter(is_old, _unused_pointers(store, needed & {trial.trial for trial in kept}))),
         len(kept),
         frozenset(filter(IMAGE_ID.fullmatch, needed)),
@@ -72,16 +72,13 @@ def find_old_items(store: Store, cutoff: float, baselines: Collection[Path]) -> 
     )
 
 
-def _unused_contents(contents: Iterable[Item], kept: Sequence[StoredTrial]) -> list[Item]:
+def _unused_contents(contents: list[Item], kept: Sequence[StoredTrial]) -> list[Item]:
     """Return those of the stored contents that the snapshot of no kept trial refers to."""
-    unused = {item.path.name: item for item in contents}
-    for trial in kept if unused else ():
-        try:
-            for name in inventory.contents_used_by(trial):
-                unused.pop(name, None)
-        except OSError:  # the unreadable snapshot may use any of them
-            return []
-    return list(unused.values())
+    try:
+        used = {name for trial in kept if contents for name in inventory.contents_used_by(trial)}
+    except OSError:  # the unreadable snapshot may use any of them
+        return []
+    return [item for item in contents if item.path.name not in used]
 
 
 def _unused_pointers(store: Store, kept: Collection[str]) -> list[Item]:
@@ -180,43 +177,30 @@ def find_old_images(
 
     What a kept image was made from stays too, since we find a derived image by the id of its base.
     """
-    lineage = _Lineage(images)
+    by_layers: dict[tuple[str, ...], list[ImageInfo]] = defaultdict(list)
+    for image in images:
+        by_layers[image.layers].append(image)
 
-    def last_used(image: ImageInfo) -> float:
-        return max(image.created, uses.get(image.id, 0))
-
-    def is_old(image: ImageInfo) -> bool:
-        is_ours = bool(image.tags) and all(map(_PRUNABLE_TAG.fullmatch, image.tags))
-        return is_ours and last_used(image) < cutoff and image.id not in wanted
-
-    def spares_base(image: ImageInfo) -> bool:
-        return any(base.id in wanted and not base.tags for base in lineage.bases(image))
-
-    kept = [image for image in images if (image.tags or image.id in wanted) and not is_old(image)]
-    needed = {base.id for image in kept for base in lineage.bases(image)}
-    old = [image for image in images if is_old(image) and image.id not in needed]
-    old.sort(key=lambda image: (len(image.layers), image.created), reverse=True)
-    return [OldImage(image, lineage.own_size(image), last_used(image), spares_base(image)) for image in old]
-
-
-class _Lineage:
-    """Tells which image was made from which by their layers, since a loaded image has no parent."""
-
-    def __init__(self, images: Sequence[ImageInfo]) -> None:
-        self._by_layers: dict[tuple[str, ...], list[ImageInfo]] = defaultdict(list)
-        for image in images:
-            self._by_layers[image.layers].append(image)
-
-    def bases(self, image: ImageInfo) -> Iterator[ImageInfo]:
-        """Yield every image that this one was made from, directly or not."""
+    def find_bases(image: ImageInfo) -> Iterator[ImageInfo]:
+        """Yield every image that this one was made from, by their layers: a loaded image has no parent."""
         for count in range(1, len(image.layers) + 1):
-            for other in self._by_layers.get(image.layers[:count], ()):
+            for other in by_layers.get(image.layers[:count], ()):
                 if other is not image and (count < len(image.layers) or other.created <= image.created):
                     yield other
 
-    def own_size(self, image: ImageInfo) -> int:
-        """Return the bytes that an image adds to its largest tagged base."""
-        return max(0, image.size - max((base.size for base in self.bases(image) if base.tags), default=0))
+    old = []
+    needed: set[str] = set()
+    for image in sorted(images, key=lambda image: (len(image.layers), image.created), reverse=True):
+        bases = list(find_bases(image))
+        last_used = max(image.created, uses.get(image.id, 0))
+        is_ours = image.tags and all(map(_PRUNABLE_TAG.fullmatch, image.tags))
+        if is_ours and last_used < cutoff and image.id not in wanted:
+            size = max(0, image.size - max((base.size for base in bases if base.tags), default=0))
+            spares_base = any(base.id in wanted and not base.tags for base in bases)
+            old.append(OldImage(image, size, last_used, spares_base))
+        elif image.tags or image.id in wanted:
+            needed.update(base.id for base in bases)
+    return [one for one in old if one.image.id not in needed]
 
 
 def remove_dead_runs(store: Store) -> tuple[int, int, int]:
