@@ -6,7 +6,7 @@ from rich.console import Console
 
 from panebench.reports.console import Lines
 from panebench.reports.dialogue import load_dialogue, to_atif
-from panebench.reports.story import Check, find_divergence, load_story
+from panebench.reports.story import find_divergence, load_story
 from panebench.reports.trial_text import add_story
 from panebench.reports.wording import excerpt
 from panebench.results.attempt import Finding, Findings
@@ -119,10 +119,7 @@ def test_each_step_has_its_prompt_its_calls_and_its_checks(story):
         [(1, "")],
         [(2, "")],
     ]
-    assert [step.checks for step in found.steps] == [
-        (Check("true", True, ""),),
-        (Check("x", False, "no"),),
-    ]
+    assert [step.checks for step in found.steps] == [findings[:1], findings[1:]]
 
 
 def test_arguments_of_any_shape_are_shown(story):
@@ -186,7 +183,8 @@ def test_a_damaged_exchange_gives_its_first_calls(story):
 
 def test_a_trial_that_the_store_lacks_has_what_its_row_has(store):
     found = load_story(Row(id="one", result="FAIL", prompt="Go.", verify_out="no"), store)
-    assert (found.steps[0].prompt, found.steps[0].checks) == ("Go.", (Check("verify", False, "no"),))
+    check = Finding(step=1, check="verify", holds=False, found="no")
+    assert (found.steps[0].prompt, found.steps[0].checks) == ("Go.", (check,))
     assert found.gaps == ("The store does not hold this trial.",)
 
 
@@ -200,22 +198,24 @@ def test_the_first_releases_trials_have_their_commands_and_results():
 
 
 @pytest.mark.parametrize(
-    ("other", "cause", "calls"),
+    ("other", "difference", "calls"),
     [
-        (listing(last=Reply(text="No.")), "reply", (2, 2)),
-        (listing("b.txt"), "output", (1, 1)),
-        ((*listing(), (asking(GO), DONE)), "end", (None, 3)),
-        (((asking(user("Stop.")), DONE),), "prompt", (1, 1)),
+        (listing(last=Reply(text="No.")), "the model's replies differ", (2, 2)),
+        (listing("b.txt"), "the same reply had another outcome", (1, 1)),
+        ((*listing(), (asking(GO), DONE)), "one goes on where the other has ended", (None, 3)),
+        (((asking(user("Stop.")), DONE),), "the prompts differ", (1, 1)),
     ],
 )
-def test_two_stories_part_at_their_first_difference(story, other, cause, calls):
+def test_two_stories_part_at_their_first_difference(story, other, difference, calls):
     at = find_divergence(story(*listing()), story(*other))
-    assert (at.cause, at.calls) == (cause, calls)
+    assert (at.difference, at.calls) == (difference, calls)
 
 
 def test_stories_part_even_where_the_difference_is_cut(story):
     a, b = (story(*listing("x" * 10**5 + letter + "x" * 10**5)) for letter in "ab")
-    assert outputs(a) == outputs(b) and find_divergence(a, b).cause == "output"
+    assert (
+        outputs(a) == outputs(b) and find_divergence(a, b).difference == "the same reply had another outcome"
+    )
 
 
 def test_a_borrower_parts_where_its_loan_ended(story):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from panebench.results.attempt import find_changes
+from panebench.reports.story import load_story
 from panebench.results.record import Row
 from panebench.results.store import Store
 from tests import portable_agent, small_agent
@@ -37,10 +37,10 @@ def test_only_the_edited_task_is_regraded_and_no_server_is_asked(project, model,
     first = run()
     assert how(first) == ["edit FAIL run", "other PASS run"]
     store = Store(project.folder / "results")
-    changes = find_changes(store.attempt(Row(**first.rows[0])), store.contents).files
-    assert [(c.path, c.before.text, c.after and c.after.text) for c in changes if "/root" in c.path] == [
-        ("/root/f", "a\n", "a\nb\n"),
-        ("/root/k", "k\n", None),
+    diffs = load_story(Row(**first.rows[0]), store).files
+    assert [(one.path, one.kind, one.hunks[0].lines) for one in diffs if "/root" in one.path] == [
+        ("/root/f", "changed", ((" ", "a"), ("+", "b"))),
+        ("/root/k", "deleted", (("-", "k"),)),
     ]
 
     mended = {"verify": [{"file": "f", "equals": "a\nb"}, {"run": "sh t", "points": 3}, {"answer": "Done"}]}

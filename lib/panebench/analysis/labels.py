@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from os.path import commonprefix
 
 from panebench.results.record import GRADES, Result
 from panebench.results.transcript import Call, Reply, Transcript
 from panebench.text import one_line
+from panebench.values import parse_json
 
 _MAX_EVIDENCE = 160  # characters
 
@@ -140,10 +142,7 @@ def _list_actions(reply: Reply) -> list[str]:
 
 def _canonical_arguments(call: Call) -> str | None:
     """Return the arguments as JSON with sorted keys, or None if they are no JSON object."""
-    try:
-        arguments = json.loads(call.arguments or "{}")
-    except (ValueError, RecursionError):
-        return None
+    arguments = parse_json(call.arguments or "{}")
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False) if isinstance(arguments, dict) else None
 
 
@@ -224,12 +223,12 @@ def _strip_prompt_echo(screen: str, prompt: str) -> str:
     complete = False
     for row, following in zip(rows, [*rows[1:], ""], strict=False):
         letters = _NOISE.sub("", row)
-        shared = _common_prefix_length(letters, wanted[position:])
+        shared = len(commonprefix([letters, wanted[position:]]))  # noqa: RUF071
         start = (letters + _NOISE.sub("", following)).find(wanted[:_MIN_ECHO])
         if 0 < position < len(wanted) and shared >= min(_MIN_ECHO, len(letters), len(wanted) - position):
             position += shared  # the echo goes on
         elif 0 <= start < len(letters):  # an echo begins in this row
-            position = _common_prefix_length(letters[start:], wanted)
+            position = len(commonprefix([letters[start:], wanted]))  # noqa: RUF071
             if complete:  # a reply that quotes the prompt keeps its own words
                 places = [index for index, character in enumerate(row) if not _NOISE.match(character)]
                 kept.append(row[: places[start]])
@@ -239,8 +238,3 @@ def _strip_prompt_echo(screen: str, prompt: str) -> str:
             kept.append(row)
         complete = complete or position == len(wanted)
     return "\n".join(kept)
-
-
-def _common_prefix_length(one: str, other: str) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))

@@ -237,11 +237,8 @@ class Reports:
 
     def get(self, key: str) -> Report | None:
         """Return the stored report, or None if it is missing or damaged."""
-        try:
-            stored = _StoredReport.model_validate_json(self.path(key).read_bytes())
-        except (OSError, ValueError):
-            return None
-        return stored.report if stored.key == key and stored.report.checks else None
+        stored = _StoredReport.try_read(self.path(key))
+        return stored.report if stored and stored.key == key and stored.report.checks else None
 
     def put(self, key: str, report: Report) -> None:
         """Store a report atomically. One that may be chance only removes the earlier report."""

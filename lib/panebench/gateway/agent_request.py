@@ -11,8 +11,9 @@ from aiohttp import web
 
 from panebench.gateway.apis import find_api
 from panebench.gateway.apis.api import Json, RequestSummary, omit_keys
-from panebench.gateway.call import Request, Route, parse_json
+from panebench.gateway.call import Request, Route
 from panebench.text import one_line
+from panebench.values import parse_json
 
 _EMBEDDING = re.compile(r"embeddings|api/embed(dings)?|(v1beta/)?models/[\w.-]+:(e|batchE)mbedContents?")
 _LOOKUP = {

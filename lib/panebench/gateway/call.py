@@ -11,7 +11,7 @@ from panebench.gateway.apis.api import Api, Json, ParsedReply, RequestSummary
 from panebench.gateway.server_errors import ServerError
 from panebench.host.clock import awake_time
 from panebench.results.transcript import Chunks, Tokens
-from panebench.values import digest
+from panebench.values import digest, parse_json
 
 Relay = Callable[[str, bytes], Awaitable[None]]  # sends the agent more of a stream, with its content type
 
@@ -194,11 +194,3 @@ class ReplyDecoder:
                 self._reply.add_event(event)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
             raise MalformedReply(source.strip()[:200].decode(errors="replace")) from None
-
-
-def parse_json(data: bytes | bytearray | str) -> Any:
-    """Return the value of JSON text, or None if it is not JSON."""
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return None

@@ -20,12 +20,13 @@ from panebench.errors import RigError
 from panebench.gateway.apis import find_api
 from panebench.gateway.apis.api import as_dict
 from panebench.gateway.blame import Purpose
-from panebench.gateway.call import CallState, MalformedReply, RefusalEvidence, Request, Response, parse_json
+from panebench.gateway.call import CallState, MalformedReply, RefusalEvidence, Request, Response
 from panebench.gateway.matching import Matcher, Swaps, whole_word_pattern
 from panebench.gateway.server_errors import ErrorKind, ServerError
 from panebench.host.clock import awake_time
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Chunks, Loan, StoredCall, read_exchange
+from panebench.values import parse_json
 
 GRACE = 5.0  # seconds: two equal agents do not give up a call at the very same moment
 _DATA_PREFIX = re.compile(rb"^data: ?")

@@ -12,7 +12,7 @@ import aiohttp
 
 from panebench.gateway.apis import messages, ollama, responses
 from panebench.gateway.apis.api import as_dict, pick_keys
-from panebench.gateway.call import MalformedReply, Relay, Request, Response, Route, parse_json
+from panebench.gateway.call import MalformedReply, Relay, Request, Response, Route
 from panebench.gateway.server_errors import LOOPED, ErrorKind, ServerError, classify_error
 from panebench.host.clock import awake_time
 from panebench.models import client
@@ -20,6 +20,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.key_masking import StreamRedactor
 from panebench.models.ollama import find_loaded_model
 from panebench.text import one_line
+from panebench.values import parse_json
 
 MAX_REPLY_BYTES = 64 * 2**20
 PROBE_TIMEOUT = 60.0

@@ -214,10 +214,7 @@ def list_pointers(store: Store) -> Iterator[tuple[Item, AttemptPointer | None]]:
     """Yield each file of the index of attempts with its pointer, which is None if it is damaged."""
     for path in AttemptIndex(store).folder.glob("*/*"):
         if _POINTER.fullmatch(path.relative_to(store.root).as_posix()):
-            pointer = None
-            if os.path.isfile(path):
-                with suppress(OSError, ValueError):
-                    pointer = AttemptPointer.model_validate_json(path.read_bytes())
+            pointer = AttemptPointer.try_read(path) if os.path.isfile(path) else None
             yield _file_item(store.root, path), pointer
 
 

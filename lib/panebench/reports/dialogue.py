@@ -16,7 +16,7 @@ from panebench.gateway.apis.api import Message, RequestSummary
 from panebench.gateway.apis.chat import parse_message
 from panebench.gateway.blame import Purpose
 from panebench.results.record import Row
-from panebench.results.store import EXCHANGE, MESSAGES, read_transcript
+from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
 from panebench.results.transcript import (
     Call,
     Reply,
@@ -71,7 +71,7 @@ def load_dialogue(row: Row, folder: Path | None) -> Dialogue:
     if folder is None:
         gaps = ("The store does not hold this trial.",) if row.graded else ()
         return Dialogue((row.prompt,), gaps=gaps)
-    transcript = read_transcript(folder)
+    transcript = Transcript.try_read(folder / TRANSCRIPT) or Transcript()
     found = _read_from_exchange(folder / EXCHANGE, transcript)
     found = found or _read_from_last_request(folder / MESSAGES, transcript)
     prompts = transcript.prompts or ((row.prompt,) if row.prompt else found.prompts)

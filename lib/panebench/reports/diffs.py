@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from operator import attrgetter
+from os.path import commonprefix
 from typing import Literal
 
 from panebench.reports.wording import reveal_hidden, safe_name
-from panebench.results.attempt import Change, Changes, FileState
+from panebench.results.attempt import MAX_ORIGINALS, Contents, DamagedSnapshot, Files, pair_entries
+from panebench.sandbox.snapshot import MAX_ORIGINAL_BYTES, Entry
 from panebench.text import counted
 
 MAX_FILES, MAX_LINES, _MAX_FILE_LINES, _MAX_COLUMNS = 200, 3000, 400, 1000
@@ -15,7 +18,10 @@ _MAX_COMPARED = 2000  # lines between the first and the last that differ: diffli
 _CONTEXT = 3
 _TOOL_FOLDER = re.compile(r"(.*?/(?:\.[^/]+|__pycache__|node_modules|site-packages))/", re.DOTALL)
 _MAX_TOOL_CHANGES = 10  # changes in such a folder, as .git or an agent's own, before it gets just one line
-Kind = Literal["added", "deleted", "changed"]
+_MAX_TEXT_BYTES = 32 * 2**20  # of all files
+_COMPARED = attrgetter("form", "mode", "uid", "gid", "size", "content")  # to touch a file is no change
+_Change = tuple[str, Entry, Entry]  # a path, with what was there before and after
+_Texts = dict[Entry, str]  # lacks the files that are binary, very large or not kept
 Sign = Literal[" ", "+", "-", "\\"]  # the last starts a remark on the line before, as in `diff`
 
 
@@ -28,68 +34,89 @@ class Hunk:
 @dataclass(frozen=True)
 class FileDiff:
     path: str
-    kind: Kind
+    kind: Literal["added", "deleted", "changed"]
     note: str = ""  # what the hunks cannot say: a folder, a link, a mode, binary content
     hunks: tuple[Hunk, ...] = ()
     cut_lines: int = 0  # that follow the hunks
 
 
-def make_diffs(changes: Changes) -> tuple[tuple[FileDiff, ...], str]:
-    """Return the diffs, and what they leave out. Tools' folders come last, so that they crowd nothing out."""
-    by_folder: dict[str, list[Change]] = {"": []}
-    parents = {change.path.rpartition("/")[0] for change in changes.files}
-    for change in changes.files:
-        if change.before or change.path not in parents:  # a new folder shows in the files that it holds
-            folder = _TOOL_FOLDER.match(change.path)
-            by_folder.setdefault(folder[1] if folder else "", []).append(change)
-    crowded = {path: len(held) for path, held in by_folder.items() if path and len(held) > _MAX_TOOL_CHANGES}
-    listed = [change for folder, held in by_folder.items() if folder not in crowded for change in held]
+def make_diffs(files: Files, contents: Contents) -> tuple[tuple[FileDiff, ...], str]:
+    """Return the diffs of what the agent changed after the first prompt, and a note on what they lack."""
+    changes = [(path, a, b) for path, a, b in pair_entries(files) if _COMPARED(a) != _COMPARED(b)]
+    texts, has_lost = _read_texts(changes, contents)
+    listed, crowded = _set_tool_folders_apart(changes)
     diffs, lines_left = [], MAX_LINES
     for change in listed[:MAX_FILES]:
-        diffs.append(_diff_file(change, min(lines_left, _MAX_FILE_LINES)))
+        diffs.append(_diff_file(*change, texts, min(lines_left, _MAX_FILE_LINES)))
         lines_left -= sum(len(hunk.lines) for hunk in diffs[-1].hunks)
-    more = len(listed) - len(diffs) + sum(list(crowded.values())[MAX_FILES:])
-    for path, count in list(crowded.items())[:MAX_FILES]:
+    for path, count in crowded[:MAX_FILES]:
         diffs.append(FileDiff(safe_name(path), "changed", f"a folder with {count:,} changes, not shown"))
-    cut = f"Not shown: {counted(more, 'more changed file')}." if more else ""
-    return tuple(diffs), reveal_hidden(f"{changes.note} {cut}".strip())
+    notes = []
+    if len(files.end.keys() - files.start.keys()) > MAX_ORIGINALS:
+        notes.append("So many files changed that one of the image's may be shown as new.")
+    if has_lost:
+        notes.append("The store has lost the contents of some files.")
+    if more := len(listed[MAX_FILES:]) + sum(count for _, count in crowded[MAX_FILES:]):
+        notes.append(f"Not shown: {counted(more, 'more changed file')}.")
+    return tuple(diffs), " ".join(notes)
 
 
-def _diff_file(change: Change, lines_left: int) -> FileDiff:
+def _read_texts(changes: Sequence[_Change], contents: Contents) -> tuple[_Texts, bool]:
+    """Read the changed text files, up to a limit on their size. Also return whether any content is lost."""
+    texts, bytes_left, has_lost = {}, _MAX_TEXT_BYTES, False
+    for entry in (entry for _, *both in changes for entry in both):
+        if entry.form == "file" and entry.content and entry.size <= min(MAX_ORIGINAL_BYTES, bytes_left):
+            bytes_left -= entry.size
+            try:
+                if b"\0" not in (data := contents.read(entry.content)):
+                    texts[entry] = data.decode(errors="replace")
+            except DamagedSnapshot:
+                has_lost = True
+    return texts, has_lost
+
+
+def _set_tool_folders_apart(changes: Sequence[_Change]) -> tuple[list[_Change], list[tuple[str, int]]]:
+    """Return the changes to list, those in tools' folders last, and such folders with too many to list."""
+    by_folder: dict[str, list[_Change]] = {"": []}
+    parents = {path.rpartition("/")[0] for path, _, _ in changes}
+    for path, before, after in changes:
+        if before.form != "gone" or path not in parents:  # a new folder shows in the files that it holds
+            folder = _TOOL_FOLDER.match(path)
+            by_folder.setdefault(folder[1] if folder else "", []).append((path, before, after))
+    crowded = {path: len(held) for path, held in by_folder.items() if path and len(held) > _MAX_TOOL_CHANGES}
+    listed = [change for folder, held in by_folder.items() if folder not in crowded for change in held]
+    return listed, list(crowded.items())
+
+
+def _diff_file(path: str, before: Entry, after: Entry, texts: _Texts, lines_left: int) -> FileDiff:
     """Return one file's diff, cut after so many lines."""
-    before, after = change.before, change.after
-    old, new = (state.text if state and state.form == "file" else "" for state in (before, after))
+    old, new = (texts.get(entry) if entry.form == "file" else "" for entry in (before, after))
     hunks, cut = [], 0
     for header, lines in () if old is None or new is None else _find_hunks(old, new):
         if shown := lines[:lines_left]:
             hunks.append(Hunk(header, tuple((sign, _printable_line(line)) for sign, line in shown)))
         lines_left -= len(shown)
         cut += len(lines) - len(shown)
-    kind: Kind = "changed" if before and after else "added" if after else "deleted"
-    note = _describe_change(before, after, has_lines=bool(hunks or cut))
-    return FileDiff(safe_name(change.path), kind, note, tuple(hunks), cut)
-
-
-def _describe_change(before: FileState | None, after: FileState | None, *, has_lines: bool) -> str:
-    """Say what a diff's lines cannot: a change of a file's kind or mode, or that it is binary or empty."""
-    if not (before and after):
-        state = before or after
-        return _describe_file(state) if state else ""
-    was, now = (_describe_file(state, has_mode=False) for state in (before, after))
-    notes = [f"{was or 'a text file'} → {now or 'a text file'}" if was != now else now]
-    if before.mode != after.mode and before.form == after.form:
+    if before.form == "gone":
+        return FileDiff(safe_name(path), "added", _describe_file(after, new), tuple(hunks), cut)
+    if after.form == "gone":
+        return FileDiff(safe_name(path), "deleted", _describe_file(before, old), tuple(hunks), cut)
+    was, now = _describe_file(before, old, has_mode=False), _describe_file(after, new, has_mode=False)
+    notes = [now if was == now else f"{was or 'a text file'} → {now or 'a text file'}"]
+    if before.mode != after.mode and (before.form == after.form or was == now):
         notes.append(f"mode {before.mode & 0o7777:o} → {after.mode & 0o7777:o}")
-    return ", ".join(filter(None, notes)) or ("" if has_lines else "the same text")
+    note = ", ".join(filter(None, notes)) or ("" if hunks or cut else "the same text")
+    return FileDiff(safe_name(path), "changed", note, tuple(hunks), cut)
 
 
-def _describe_file(state: FileState, *, has_mode: bool = True) -> str:
+def _describe_file(entry: Entry, text: str | None, *, has_mode: bool = True) -> str:
     """Say what is special about a file, which is nothing for one of plain text."""
-    if state.form == "link":
-        return f"a link to {safe_name(state.link)}"
-    if state.form != "file":
-        return "a folder" if state.form == "folder" else "a special file"
-    content = f"{state.size:,} bytes, not shown" if state.text is None else "" if state.text else "empty"
-    return ", ".join(filter(None, [content, "executable" if has_mode and state.mode & 0o111 else ""]))
+    if entry.form == "link":
+        return f"a link to {safe_name(entry.content)}"
+    if entry.form != "file":
+        return "a folder" if entry.form == "folder" else "a special file"
+    content = f"{entry.size:,} bytes, not shown" if text is None else "" if text else "empty"
+    return ", ".join(filter(None, [content, "executable" if has_mode and entry.mode & 0o111 else ""]))
 
 
 def _printable_line(line: str) -> str:
@@ -100,8 +127,8 @@ def _printable_line(line: str) -> str:
 def _find_hunks(before: str, after: str) -> Iterator[tuple[str, list[tuple[Sign, str]]]]:
     """Yield the header and the lines of each hunk of the unified diff of two texts."""
     old, new = (re.findall("[^\n]*\n|[^\n]+", text) for text in (before, after))  # only a newline ends a line
-    start = max(0, _common_prefix_length(old, new) - _CONTEXT)
-    end = max(0, _common_prefix_length(old[start:][::-1], new[start:][::-1]) - _CONTEXT)
+    start = max(0, len(commonprefix([old, new])) - _CONTEXT)  # noqa: RUF071
+    end = max(0, len(commonprefix([old[start:][::-1], new[start:][::-1]])) - _CONTEXT)  # noqa: RUF071
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     groups: Sequence[Sequence[tuple[str, int, int, int, int]]] = [[("replace", 0, len(old), 0, len(new))]]
     if old == new:
@@ -120,12 +147,8 @@ def _find_hunks(before: str, after: str) -> Iterator[tuple[str, list[tuple[Sign,
         yield f"@@ -{removed} +{added} @@", lines
 
 
-def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))
-
-
 def _with_sign(sign: Sign, lines: Sequence[str]) -> list[tuple[Sign, str]]:
+    """Put the sign before each line, and add `diff`'s remark if the last has no newline."""
     signed = [(sign, line.removesuffix("\n")) for line in lines]
     if lines and not lines[-1].endswith("\n"):
         signed.append(("\\", " No newline at end of file"))

@@ -6,9 +6,8 @@ import json
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
@@ -18,12 +17,14 @@ from panebench.reports.wording import excerpt
 from panebench.results.record import Record, Row
 from panebench.results.store import Store
 from panebench.text import one_line
+from panebench.values import parse_json
 
 WITHHELD = (
     "An attached trial's story and replay can show other people's chat. --attached-replays puts them in."
 )
 _MAX_RECORDING_BYTES = 8 << 20  # bytes of one recording; a flood of output must not sink the page
 _MAX_CELLS = 1000  # columns or rows
+_NOT_IN_THE_PAGE = ("row", "reply_hash", "outputs_hash", "step")  # fields of a story and its parts
 
 
 @dataclass(frozen=True)
@@ -90,21 +91,14 @@ def collect_replays(records: Sequence[Record], archive: Archive) -> dict[str, Re
 def _clean_recording(data: bytes) -> bytes | None:
     """Keep only an asciicast's size and intact events. Its header may name a command or an environment."""
     first, *lines = data.decode(errors="replace").split("\n")
-    header = _parse_json_line(first)
+    header = parse_json(first)
     if not isinstance(header, dict) or header.get("version") != 2:
         return None
     size = {name: header.get(name) for name in ("width", "height")}
     if not all(isinstance(cells, int) and 0 < cells <= _MAX_CELLS for cells in size.values()):
         return None
-    events = [line for line in lines if _is_playable_event(_parse_json_line(line))]
+    events = [line for line in lines if _is_playable_event(parse_json(line))]
     return "\n".join([json.dumps({"version": 2, **size}), *events, ""]).encode() if events else None
-
-
-def _parse_json_line(line: str) -> object:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _is_playable_event(event: object) -> bool:
@@ -198,6 +192,6 @@ def pack_stories(task: Task, archive: Archive) -> str:
     return base64.b64encode(zlib.compress(json.dumps(by_name, default=_story_fields).encode())).decode()
 
 
-def _story_fields(part: Any) -> dict[str, object]:
-    """Turn a story or a part of one into JSON, without its hashes and its row, which is unsafe to show."""
-    return {one.name: getattr(part, one.name) for one in fields(part) if one.repr and one.name != "row"}
+def _story_fields(part: object) -> dict[str, object]:
+    """Turn a story or a part of one into JSON, without its row, which is unsafe to show."""
+    return {name: value for name, value in vars(part).items() if name not in _NOT_IN_THE_PAGE}

@@ -6,16 +6,16 @@ Markup is left as it is, so a page must still escape it.
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal
 
 from panebench.model_replies import without_reasoning
 from panebench.reports.dialogue import ModelCall, load_dialogue, parse_arguments
 from panebench.reports.diffs import FileDiff, make_diffs
-from panebench.reports.wording import excerpt, safe_line, safe_name
-from panebench.results.attempt import Changes, DamagedSnapshot, Finding, find_changes
+from panebench.reports.wording import excerpt, reveal_hidden, safe_line, safe_name
+from panebench.results.attempt import DamagedSnapshot, Finding
 from panebench.results.record import Row
 from panebench.results.store import RECORDING, Store
 from panebench.results.transcript import Call
@@ -50,15 +50,8 @@ class Move:
     aside: str | None = None  # what was asked, in a line, if the call is on the side, as for a title
     is_lent: bool = False
     # Of the uncut texts, so that two moves can be told apart by what the excerpts leave out.
-    reply_hash: str = field(default="", repr=False)
-    outputs_hash: str = field(default="", repr=False)
-
-
-@dataclass(frozen=True)
-class Check:
-    check: str
-    holds: bool | None  # None: it did not run
-    found: str
+    reply_hash: str = ""
+    outputs_hash: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,7 +59,7 @@ class Step:
     number: int  # counted from 1
     prompt: str  # empty if it is not known
     moves: tuple[Move, ...] = ()
-    checks: tuple[Check, ...] = ()
+    checks: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,7 +81,6 @@ class Story:
 class Divergence:
     """Where two stories first differ."""
 
-    cause: Literal["prompt", "request", "reply", "output", "end"]
     calls: tuple[int | None, int | None]  # the `Move.call` in each. None: that story has ended.
     difference: str  # in a phrase
 
@@ -97,19 +89,19 @@ def load_story(row: Row, store: Store) -> Story:
     """Put together a trial's story from whatever the store has of it."""
     folder = store.folder_of(row)
     dialogue = load_dialogue(row, folder)
-    findings = store.findings(row)
+    findings: Sequence[Finding] | None = store.findings(row)
     if findings is None:  # an older store has only what the deciding check said
         passed = row.result == "PASS"
         only = Finding(step=len(dialogue.prompts), check="verify", holds=passed, found=row.verify_out)
         findings = (only,) if row.graded else ()
     last_step = max([len(dialogue.prompts), *(one.step for one in findings if one.holds is not None)])
+    findings = [f.model_copy(update={"check": excerpt(f.check), "found": excerpt(f.found)}) for f in findings]
     steps = []
     for number, prompt in zip_longest(range(1, last_step + 1), dialogue.prompts):
         moves = [_make_move(call, row) for call in dialogue.calls if call.step == number]
-        checks = [Check(excerpt(f.check), f.holds, excerpt(f.found)) for f in findings if f.step == number]
+        checks = [finding for finding in findings if finding.step == number]
         steps.append(Step(number, excerpt(prompt or ""), tuple(moves), tuple(checks)))
-    changes = _load_changes(row, store)
-    files, files_note = make_diffs(changes) if changes else (None, "")
+    files, files_note = _load_diffs(row, store)
     screen = ""
     if folder and row.result == "ERROR":
         with suppress(OSError):
@@ -117,12 +109,17 @@ def load_story(row: Row, store: Store) -> Story:
     return Story(row, tuple(steps), files, files_note, excerpt(dialogue.screen), screen, dialogue.gaps)
 
 
-def _load_changes(row: Row, store: Store) -> Changes | None:
+def _load_diffs(row: Row, store: Store) -> tuple[tuple[FileDiff, ...] | None, str]:
+    """Return the diffs of the trial's files, or None if it has no snapshot, and a note on what they lack."""
     try:
         attempt = store.attempt(row)
     except DamagedSnapshot as damage:
-        return Changes((), f"The files are not known: {damage}.")
-    return find_changes(attempt, store.contents) if attempt else None
+        return (), f"The files are not known: {damage}."
+    if not attempt:
+        return None, ""
+    if files := attempt.final_state.files:
+        return make_diffs(files, store.contents)
+    return (), reveal_hidden(f"The files were not kept: {attempt.final_state.gap}.")
 
 
 def _make_move(call: ModelCall, row: Row) -> Move:
@@ -170,7 +167,7 @@ def find_divergence(a: Story, b: Story) -> Divergence | None:
         loan = one.row.borrowed
         if loan and loan.lender == other.row.trial and loan.parted_at:
             at_a, at_b = (next((m.call for m in s.moves if m.call >= loan.parted_at), None) for s in (a, b))
-            return Divergence("request", (at_a, at_b), f"the requests differ: {safe_line(loan.difference)}")
+            return Divergence((at_a, at_b), f"the requests differ: {safe_line(loan.difference)}")
     moves_a, moves_b = (
         [(step.prompt, move) for step in story.steps for move in step.moves if move.aside is None]
         for story in (a, b)
@@ -178,11 +175,11 @@ def find_divergence(a: Story, b: Story) -> Divergence | None:
     for (prompt_a, x), (prompt_b, y) in zip_longest(moves_a, moves_b, fillvalue=("", None)):
         calls = x.call if x else None, y.call if y else None
         if x is None or y is None:
-            return Divergence("end", calls, "one goes on where the other has ended")
+            return Divergence(calls, "one goes on where the other has ended")
         if prompt_a and prompt_b and prompt_a != prompt_b:
-            return Divergence("prompt", calls, "the prompts differ")
+            return Divergence(calls, "the prompts differ")
         if x.reply_hash != y.reply_hash:
-            return Divergence("reply", calls, "the model's replies differ")
+            return Divergence(calls, "the model's replies differ")
         if x.outputs_hash != y.outputs_hash:
-            return Divergence("output", calls, "the same reply had another outcome")
+            return Divergence(calls, "the same reply had another outcome")
     return None

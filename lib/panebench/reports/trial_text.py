@@ -6,8 +6,9 @@ from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.console import STYLES, Lines
 from panebench.reports.diffs import FileDiff
-from panebench.reports.story import Action, Check, Divergence, Move, Step, Story, find_divergence
+from panebench.reports.story import Action, Divergence, Move, Step, Story, find_divergence
 from panebench.reports.wording import excerpt, safe_line
+from panebench.results.attempt import Finding
 from panebench.results.record import Row
 from panebench.text import counted
 
@@ -150,7 +151,7 @@ def _add_files(lines: Lines, files: Sequence[FileDiff], note: str) -> None:
     _add_labelled(lines, "note", note, wraps=True)
 
 
-def _add_checks(lines: Lines, checks: Sequence[Check]) -> None:
+def _add_checks(lines: Lines, checks: Sequence[Finding]) -> None:
     if checks:
         lines.title("Checks")
     for check in checks:

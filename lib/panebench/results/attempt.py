@@ -8,13 +8,11 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
-from typing import Literal
 
 from panebench.errors import RigError
 from panebench.results.files import write_atomically
-from panebench.sandbox.snapshot import GONE, MAX_ORIGINAL_BYTES, Entry, Snapshot
+from panebench.sandbox.snapshot import GONE, Entry, Snapshot
 from panebench.values import Value
 
 FORMAT = 1
@@ -22,8 +20,6 @@ MAX_ORIGINALS = 2000  # paths that are looked up in the image
 Originals = Mapping[str, Mapping[str, Mapping[str, str]]]  # by the path that `unchanged` names, its listing
 NAME = re.compile(r"[0-9a-f]{64}")
 HALF_WRITTEN = re.compile(rf"{NAME.pattern}\.[0-9a-f]{{16}}")
-_MAX_TEXT_BYTES = 32 * 2**20  # of all files
-_COMPARED = attrgetter("form", "mode", "uid", "gid", "size", "content")  # to touch a file is no change
 
 
 class Finding(Value):
@@ -134,46 +130,6 @@ def unpack_attempt(packed: bytes) -> Attempt:
         raise DamagedSnapshot("its snapshot is damaged") from None
 
 
-@dataclass(frozen=True)
-class FileState:
-    form: Literal["file", "folder", "link", "other"]
-    mode: int
-    size: int
-    text: str | None = None  # None if it is binary, very large or not kept
-    link: str = ""
-
-
-@dataclass(frozen=True)
-class Change:
-    path: str
-    before: FileState | None
-    after: FileState | None
-
-
-@dataclass(frozen=True)
-class Changes:
-    files: tuple[Change, ...]
-    note: str = ""  # what is missing
-
-
-def find_changes(attempt: Attempt, contents: Contents) -> Changes:
-    """Return the files that the agent changed between the first prompt and its end."""
-    if not (files := attempt.final_state.files):
-        return Changes((), f"The files were not kept: {attempt.final_state.gap}.")
-    reader = _FileStateReader(contents)
-    changes = [
-        Change(path, reader.read(old), reader.read(new))
-        for path, old, new in pair_entries(files)
-        if _COMPARED(old) != _COMPARED(new)
-    ]
-    notes = []
-    if len(files.end.keys() - files.start.keys()) > MAX_ORIGINALS:
-        notes.append("So many files changed that one of the image's may be shown as new.")
-    if reader.lost_any:
-        notes.append("The store has lost the contents of some files.")
-    return Changes(tuple(changes), " ".join(notes))
-
-
 def pair_entries(files: Files) -> Iterator[tuple[str, Entry, Entry]]:
     """Yield each path in the snapshots, with what was there before the first prompt and at the end."""
     before = {**files.image, **files.start}
@@ -184,33 +140,3 @@ def pair_entries(files: Files) -> Iterator[tuple[str, Entry, Entry]]:
 def _follow_hard_link(path: str, snapshot: Snapshot) -> Entry:
     entry = snapshot.get(path, GONE)
     return snapshot.get(entry.content, entry) if entry.form == "hard link" else entry
-
-
-class _FileStateReader:
-    """Turns entries of a snapshot into `FileState`s, with a limited amount of text in all."""
-
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
-        self._bytes_left = _MAX_TEXT_BYTES
-        self.lost_any = False
-
-    def read(self, entry: Entry) -> FileState | None:
-        match entry.form:
-            case "gone":
-                return None
-            case "file":
-                return FileState("file", entry.mode, entry.size, self._read_text(entry))
-            case "link":
-                return FileState("link", entry.mode, 0, link=entry.content)
-        return FileState("folder" if entry.form == "folder" else "other", entry.mode, 0)
-
-    def _read_text(self, entry: Entry) -> str | None:
-        if not entry.content or entry.size > min(MAX_ORIGINAL_BYTES, self._bytes_left):
-            return None
-        self._bytes_left -= entry.size
-        try:
-            data = self._contents.read(entry.content)
-        except DamagedSnapshot:
-            self.lost_any = True
-            return None
-        return None if b"\0" in data else data.decode(errors="replace")

@@ -42,11 +42,8 @@ class AttemptIndex:
 
     def family(self, name: str) -> dict[str, AttemptPointer]:
         """Return the attempts of one task on one side, by their draw."""
-        pointers = {}
-        for path in (self.folder / name).glob("*.json"):
-            with suppress(OSError, ValueError):
-                pointers[path.stem] = AttemptPointer.model_validate_json(path.read_bytes())
-        return pointers
+        paths = (self.folder / name).glob("*.json")
+        return {path.stem: pointer for path in paths if (pointer := AttemptPointer.try_read(path))}
 
     def note(self, key: AttemptKey, row: Row, attempt: Attempt) -> None:
         """Index the attempt of a stored row. If this fails, the next change of its checks costs a trial."""

@@ -100,25 +100,23 @@ class Store:
 
     def _read_with_served(self, folder: str | Path) -> tuple[Row | None, Served]:
         """Return a folder's row, unless it is damaged or newer, and the models that its replies named."""
+        problem = "damaged"
         try:
             with open(f"{folder}/{ROW}", "rb") as file:
                 data = json.loads(file.read())
             if data["format"] != FORMAT:
-                self.notes["A stored trial is from a newer panebench. It runs again, and is kept aside."] = (
-                    None
-                )
-                return None, ()
-            if all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
+                problem = "from a newer panebench"
+            elif all(os.stat(f"{folder}/{name}").st_size == size for name, size in data["sizes"].items()):
                 served = [(str(api), str(name)) for api, name in data.get("served", ())]
                 return Row.model_validate(data["row"]), served
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             if not os.path.lexists(folder):
                 return None, ()
-        self.notes["A stored trial is damaged. It runs again, and is kept aside."] = None
+        self.notes[f"A stored trial is {problem}. It runs again, and is kept aside."] = None
         return None, ()
 
     def transcript(self, key: str) -> Transcript:
-        return read_transcript(self.folder(key))
+        return Transcript.try_read(Path(self.folder(key), TRANSCRIPT)) or Transcript()
 
     def rows(self) -> Iterator[Row]:
         """Yield the current graded trial of each key."""
@@ -150,10 +148,9 @@ class Store:
 
     def findings(self, row: Row) -> tuple[Finding, ...] | None:
         """Return what the trial's checks found, or None if that is not kept."""
-        with suppress(OSError, ValueError):
-            if folder := self.folder_of(row):
-                return Findings.model_validate_json((folder / FINDINGS).read_bytes()).findings
-        return None
+        folder = self.folder_of(row)
+        kept = Findings.try_read(folder / FINDINGS) if folder else None
+        return kept.findings if kept else None
 
     def attempt(self, row: Row) -> Attempt | None:
         """Return the trial's attempt, or None if it is not kept. Raises `DamagedSnapshot`."""
@@ -266,15 +263,6 @@ class Store:
                     shutil.rmtree(path)  # which refuses a file or a link
                     removed += 1
         return removed
-
-
-def read_transcript(folder: str | Path) -> Transcript:
-    """Return the transcript in a trial's folder, or an empty one if that cannot be read."""
-    try:
-        with open(f"{folder}/{TRANSCRIPT}", "rb") as file:
-            return Transcript.model_validate_json(file.read())
-    except (OSError, ValueError):
-        return Transcript()
 
 
 def _move_if_free(source: Path, target: Path) -> bool:

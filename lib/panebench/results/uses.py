@@ -60,12 +60,12 @@ def note_image_use(images: Iterable[str], store: Path | None) -> None:
     with suppress(OSError, RigError, ValueError):
         uses = Uses(project=Path.cwd(), store=store and store.resolve())
         with locked((path := uses.file).with_suffix(".lock")):
-            earlier = (_read_uses(path) or uses).images
+            earlier = (Uses.try_read(path) or uses).images
             replace_file(path, uses.model_copy(update={"images": earlier | times}).model_dump_json())
 
 
 def load_uses() -> list[Uses]:
-    return list(filter(None, map(_read_uses, sorted(uses_folder().glob("*.json")))))
+    return list(filter(None, map(Uses.try_read, sorted(uses_folder().glob("*.json")))))
 
 
 def last_use_by_image(projects: Iterable[Uses]) -> dict[str, float]:
@@ -79,9 +79,3 @@ def forget_removed_projects(projects: Iterable[Uses], cutoff: float) -> None:
         is_lost = not any(map(os.path.lexists, (uses.project, uses.store or uses.project)))
         if is_lost and all(used < cutoff for used in uses.images.values()):
             uses.file.unlink(missing_ok=True)
-
-
-def _read_uses(path: Path) -> Uses | None:
-    with suppress(OSError, ValueError):
-        return Uses.model_validate_json(path.read_bytes())
-    return None
