@@ -81,6 +81,7 @@ class Agent:
 
     @property
     def folder_placeholders(self) -> dict[str, str]:
+        """Return the value of {{here}}, and of the like for each other folder."""
         return {name: str(folder) for name, folder in self.folders.items()}
 
     @property

@@ -35,10 +35,8 @@ def find_doubt(
 
     def is_named_or_excluded(path: str) -> bool:
         slash = "" if os.path.isfile(path) else "/"
-        is_excluded = any(
-            one.spec.match_file(os.path.relpath(path, one.folder) + slash) for one in exclusions
-        )
-        return is_excluded or _is_in_harness(path, harness)
+        matches = (one.spec.match_file(os.path.relpath(path, one.folder) + slash) for one in exclusions)
+        return any(matches) or _is_in_harness(path, harness)
 
     if profile.build and len([mount for mount in mounts if not _is_in_harness(str(mount), harness)]) > 1:
         for path in map(str, mounts):

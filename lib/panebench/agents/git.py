@@ -208,6 +208,7 @@ class Repository:
         return {row[0]: (row[1].split(), row[2]) for row in rows if len(row) == 3}
 
     def _shallow_hint(self) -> str:
+        """Return a sentence of advice for an error message, if this is a shallow clone."""
         is_shallow = self._query("rev-parse", "--is-shallow-repository") == "true"
         return " It is a shallow clone: fetch the rest, as with git fetch --unshallow." if is_shallow else ""
 

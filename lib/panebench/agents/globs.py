@@ -101,6 +101,7 @@ def parse_globs(patterns: Sequence[Pattern]) -> list[Glob]:
 
 
 def parse_exclusions(patterns: Iterable[Pattern]) -> tuple[Exclusion, ...]:
+    """Gather the `!` patterns, into one exclusion for each folder."""
     lines: dict[Path, list[str]] = {}
     for folder, text in filter(_is_exclusion, patterns):
         lines.setdefault(folder, []).extend(_gitignore_lines(folder, text))

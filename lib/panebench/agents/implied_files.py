@@ -112,9 +112,8 @@ class ImpliedFiles:
             # A key holds the way from the profile to the root of a relative glob, and not to an absolute one.
             is_above = self._tree.original(self._home).is_relative_to(self._tree.original(root))
             text = "." if is_above else str(root)
-            globs.append(
-                Glob(text, self._home, root, EVERYTHING, exclusions, root in self._mounts, frozenset(only))
-            )
+            is_mount = root in self._mounts
+            globs.append(Glob(text, self._home, root, EVERYTHING, exclusions, is_mount, frozenset(only)))
         return self._tree.scan(globs, named.skipped) if paths else named
 
     def _find_profiles(self, top: Path) -> Iterator[Path]:
@@ -242,10 +241,8 @@ class _MentionSearch:
     def search_files(self, paths: Iterable[str]) -> None:
         """Search each of the files once, except for dependencies and manifests."""
         for path in paths:
-            is_skipped = (
-                path in self._searched or _DEPENDENCY.search(path) or os.path.basename(path) in MANIFESTS
-            )
-            if self.unmentioned and not is_skipped:
+            is_skipped = _DEPENDENCY.search(path) or os.path.basename(path) in MANIFESTS
+            if self.unmentioned and not is_skipped and path not in self._searched:
                 self._searched.add(path)
                 with suppress(OSError), open(path, "rb") as file:
                     self.search_text(os.fsdecode(file.read(_MAX_BYTES_SEARCHED)))

@@ -88,9 +88,8 @@ class RevisionCheck:
     def _find_in_commands(self) -> Iterator[str]:
         """Find the working tree's full paths in what runs on the host. In a container they lead to mounts."""
         start = fill(self.profile.start_text, self.merged.folder_placeholders) if self.on_host else ""
-        for path in filter(
-            self.checkout.is_in_working_tree, self._full_paths(f"{self.profile.build}\n{start}")
-        ):
+        paths = self._full_paths(f"{self.profile.build}\n{start}")
+        for path in filter(self.checkout.is_in_working_tree, paths):
             yield f"its profile names {path}, which is the working tree's, not the revision's. {_USE_HERE}"
 
     def _full_paths(self, text: str) -> list[str]:

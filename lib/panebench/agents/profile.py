@@ -117,6 +117,7 @@ def _check_name(name: str) -> str:
 
 
 def _check_build(snippet: str) -> str:
+    """Refuse any placeholder in `build` but {{here}}, and drop its last newlines."""
     for name in PLACEHOLDER.findall(snippet):
         if name in PLACEHOLDERS and name != "here":
             raise ValueError(f"one build serves every trial, so it has no {{{{{name}}}}}, only {{{{here}}}}")

@@ -52,6 +52,7 @@ class MergedProfile:
 
     @property
     def folder_placeholders(self) -> dict[str, str]:
+        """Return the value of {{here}}, and of the like for each other folder."""
         return {name: str(folder) for name, folder in self.folders.items()}
 
     @property
@@ -71,6 +72,7 @@ class MergedProfile:
         )
 
     def error(self, field: str, cause: str) -> UsageError:
+        """Return an error that names the file and line of that field."""
         return UsageError(self.stated_in[field].format_problem(field, cause))
 
 

@@ -81,6 +81,7 @@ class Tree:
         return text
 
     def with_mirrors(self, paths: Sequence[Path]) -> list[Path]:
+        """Return the working tree's paths together with this tree's versions of them."""
         return list(dict.fromkeys([*paths, *map(self.mirror, paths)]))
 
     def make_cwd(self) -> None:
@@ -115,9 +116,9 @@ class Checkout(Tree):
         self.top = self.repository.top  # of the working tree
         self.commit = self.repository.resolve(revision)
         try:
-            self.links, self.missing = self.repository.write(
-                self.commit, self.mirror(self.top), root.with_name("index")
-            )
+            index = root.with_name("index")
+            # `missing` has the submodules and LFS files that are not here, each with the cause.
+            self.links, self.missing = self.repository.write(self.commit, self.mirror(self.top), index)
             self._link_surroundings((self.top.parent, Path.cwd(), path.parent))
         except GitError as error:
             raise UsageError(f"commit {self.commit[:12]} cannot be checked out. {error}") from None

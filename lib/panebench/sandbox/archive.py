@@ -113,6 +113,7 @@ def _remove_partials(folder: Path) -> None:
 
 
 def _write_archive(file: io.BufferedIOBase, images: Images) -> None:
+    """Write the header and the engine's tar file, and then fill in the checksum."""
     file.write(_HEADER + bytes(_DIGEST_BYTES) + json.dumps(images).encode() + b"\n")
     file.flush()
     start = file.tell()

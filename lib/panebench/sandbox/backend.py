@@ -151,9 +151,8 @@ class Podman(Backend):
         return ["--format=docker"]
 
     def list_containers(self, label: str) -> list[LabelledContainer]:
-        listed = cli.with_retries(
-            lambda: cli.call_json("ps", "--all", f"--filter=label={label}", "--format=json")
-        )
+        arguments = ("ps", "--all", f"--filter=label={label}", "--format=json")
+        listed = cli.with_retries(lambda: cli.call_json(*arguments))
         return [
             LabelledContainer(one["Id"], one["Names"][0], one["Labels"][label], one["State"], one["Created"])
             for one in listed
@@ -201,12 +200,10 @@ class Docker(Backend):
 
     @cached_property
     def caps(self) -> SupportedCaps:
-        memory, pids, cpu = (
-            bool(self._info.get(name)) for name in ("MemoryLimit", "PidsLimit", "CpuCfsQuota")
-        )
-        return SupportedCaps(
-            memory, pids, cpu, self._info.get("NCPU"), "its daemon has no such cgroup controller"
-        )
+        supported = (bool(self._info.get(name)) for name in ("MemoryLimit", "PidsLimit", "CpuCfsQuota"))
+        memory, processes, cpu = supported
+        cause = "its daemon has no such cgroup controller"
+        return SupportedCaps(memory, processes, cpu, self._info.get("NCPU"), cause)
 
     def check_can_mount(self, folder: Path) -> None:
         daemon = self._info.get("Name")  # raises if it does not answer
@@ -224,10 +221,8 @@ class Docker(Backend):
 
     def proxy_flags(self, *, has_network: bool) -> list[str]:
         # A bare name takes the client's value, so it is in no process list. With none, it is unset.
-        names = (
-            [name for name in proxies.SETTINGS if name in os.environ] if has_network else proxies.VARIABLES
-        )
-        return [f"--env={name}" for name in names]
+        given = [name for name in proxies.SETTINGS if name in os.environ]
+        return [f"--env={name}" for name in (given if has_network else proxies.VARIABLES)]
 
     def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
         # The client adds the settings of its config.json, except for the names that it is given.

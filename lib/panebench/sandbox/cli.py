@@ -101,9 +101,8 @@ def needs_runc() -> bool:
 def environment(*, has_network: bool = True) -> dict[str, str]:
     """Return the engine's environment. It would pass proxy settings on, so those need `has_network`."""
     hidden = () if has_network else proxies.SETTINGS
-    return {
-        variable: text for variable, text in keys.environment_without_keys().items() if variable not in hidden
-    }
+    variables = keys.environment_without_keys()
+    return {variable: text for variable, text in variables.items() if variable not in hidden}
 
 
 def limit_flags() -> list[str]:

@@ -189,6 +189,7 @@ class Container:
             raise RigError("the container was paused from outside.")
 
     def _measure_load(self) -> Load | None:
+        """Measure how much CPU its processes want and get, for the time limit of a snippet."""
         self.check_not_paused()
         processes = self.processes()
         return measure_load(processes, self._cpus) if processes else None

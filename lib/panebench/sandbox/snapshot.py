@@ -47,6 +47,7 @@ class Entry(NamedTuple):
 
     @property
     def is_withheld(self) -> bool:
+        """Return whether this is a file whose content was not stored, since it holds a secret."""
         return self.form == "file" and self.content == WITHHELD
 
 
