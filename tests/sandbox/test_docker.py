@@ -72,9 +72,22 @@ def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
     assert (ran.record["engine"], ran.rows[0]["parts"]["engine"], len(image)) == ("docker", "docker", 64)
 
 
-def test_a_trial_is_regraded_and_entered_and_does_not_stand_in_for_one_on_podman(docker, project, model):
+def kill_a_run(docker, project):
+    """Kill a run in the middle of its trial, and return its pid."""
+    project.spec(task(solution="sleep 1000"))
+    killed = project.start("run", "--model", "oracle")
+    (name,) = wait_for(lambda: containers_of(killed.pid))
+    wait_for(lambda: "sleep 1000" in docker.run("top", name).stdout)
+    killed.kill()
+    killed.communicate()
+    return killed.pid
+
+
+def test_a_run_sweeps_up_and_its_trial_is_regraded_entered_and_not_reused_on_podman(docker, project, model):
+    killed = kill_a_run(docker, project)
     project.spec(task(verify="test -f other.txt"))
     assert project("run", *model.flags).results == {"one": "FAIL"}
+    assert leftovers_of(killed) == []
     project.spec(task())
     asked = len(model.requests)
     (row,) = project("run", *model.flags).rows
@@ -83,18 +96,6 @@ def test_a_trial_is_regraded_and_entered_and_does_not_stand_in_for_one_on_podman
     project.env["PATH"] += ":/usr/bin:/usr/local/bin"
     assert "(engine: docker → podman)" in project("info", "one", *model.flags).out
     assert project("run", *model.flags, "--engine", "docker").fresh == []
-
-
-def test_a_killed_run_leaves_nothing_after_the_next(docker, project):
-    project.spec(task(solution="sleep 1000"))
-    killed = project.start("run", "--model", "oracle")
-    (name,) = wait_for(lambda: containers_of(killed.pid))
-    wait_for(lambda: "sleep 1000" in docker.run("top", name).stdout)
-    killed.kill()
-    killed.communicate()
-    project.spec(task())
-    assert project("run", "--model", "oracle").results == {"one": "PASS"}
-    assert leftovers_of(killed.pid) == []
 
 
 @pytest.mark.parametrize("act", ["rm --force", "stop --time=0", "restart --time=0"])
