@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 from panebench.analysis.statistics import (
-    estimate_spending,
     paid_spending,
     rate_interval,
     summarize,
     total_spending,
 )
+from panebench.reports.amounts import describe_estimate
 from panebench.results.record import Sum, Usage
 from tests.analysis.records import rows_of
 
@@ -102,7 +102,9 @@ def test_an_estimate_rests_on_the_same_task_agent_and_model():
         *rows_of({"a": "P", "b": "P"}, usage=PAID, model="other"),
         *rows_of({"b": "P"}, usage=PAID, agent="other"),
     ]
-    found = estimate_spending([("a", "builtin", "m")] * 3 + [("b", "builtin", "m")], earlier)
-    assert (found.trials, found.uncovered, found.earlier) == (3, 1, 2)
-    assert (found.tokens.total, found.cost.total, found.secs) == (660, 1.5, 9)
-    assert estimate_spending([("b", "builtin", "m")], earlier) is None
+    found = describe_estimate([("a", "builtin", "m")] * 3 + [("b", "builtin", "m")], earlier)
+    assert found == (
+        "Estimate for 3 trials, from 2 earlier trials: 660 tokens, $1.50, 9 s of agent time. "
+        "It leaves out 1 trial with no earlier one."
+    )
+    assert describe_estimate([("b", "builtin", "m")], earlier) is None

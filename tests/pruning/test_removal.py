@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from panebench.analysis.doubts import SecondTries
+from panebench.analysis.doubts import find_oldest_graded, is_second_try
 from panebench.errors import RigError, UsageError
 from panebench.pruning.inventory import find_baselines, find_own_baselines
 from panebench.pruning.removal import find_old_items, remove_old_items
@@ -120,7 +120,7 @@ def test_a_kept_trial_keeps_its_lenders_and_its_other_grades(store):
 
 
 def second_tries(rows):
-    retried = SecondTries(rows)
+    retried = [row for row in rows if is_second_try(row, find_oldest_graded(rows))]
     return [row for row in rows if row in retried]
 
 

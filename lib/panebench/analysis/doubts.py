@@ -25,25 +25,6 @@ class Doubt(Enum):
     OTHER_N = auto()  # it timed out under another -n than the other side ran with
 
 
-# For each doubt, how a verdict of --decide names such a trial, and the rest of that sentence.
-_DECIDE_WORDS = {
-    Doubt.ERROR: ("ERROR", ". Mend their cause, and run again."),
-    Doubt.SECOND_TRY: ("trial", " that got a second try, while others were kept. Run with another --seed."),
-    Doubt.OUTWAITED: ("trial", " of B that waited on for a reply that A gave up. Run with --no-share."),
-    Doubt.COLD_CACHE: (
-        "TIMEOUT",
-        " of B after it parted from A, where the server's prompt cache is cold. Run with --no-share.",
-    ),
-    Doubt.OTHER_N: ("TIMEOUT", " at another -n than the other side's trial. Run with another --seed."),
-}
-
-
-def describe_for_decide(doubt: Doubt, count: int) -> str:
-    """Name so many doubtful trials of --decide, and say what to do about them."""
-    noun, rest = _DECIDE_WORDS[doubt]
-    return counted(count, noun) + rest
-
-
 def _describe_for_fixed_run(doubt: Doubt, side: int, rows: Sequence[Row], others: Sequence[Row]) -> str:
     """Say that a verdict rests on these doubtful `rows`, and what to do. `others` are the other side's."""
     name = SIDE_NAMES[side]
@@ -62,44 +43,33 @@ def _describe_for_fixed_run(doubt: Doubt, side: int, rows: Sequence[Row], others
     )
 
 
-class SecondTries:
-    """Finds the trials of one side that were run again while older ones were kept.
+def find_oldest_graded(rows: Iterable[Row]) -> Row | None:
+    return min((row for row in rows if row.graded), key=lambda row: row.finished, default=None)
 
-    Whoever does that has seen the results. The side's oldest graded trial tells which rerun, if any, was of
-    the whole side.
+
+def is_second_try(row: Row, oldest: Row | None) -> bool:
+    """Return whether the trial was run again, by someone who had seen the results and kept older ones.
+
+    `oldest` is the side's oldest graded trial. If that is fresh or of the same rerun, none was kept.
     """
-
-    def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self._oldest: Row | None = None
-        self._kept_rerun: str | bool | None = None  # what made the oldest trial. None if that is fresh.
-        for row in rows:
-            self.add(row)
-
-    def add(self, row: Row) -> bool:
-        """Take in a trial, and return whether that may change which of the earlier ones are second tries."""
-        before = self._kept_rerun
-        if row.graded and (self._oldest is None or row.finished < self._oldest.finished):
-            self._oldest = row
-            self._kept_rerun = None if row.is_fresh else row.forced_by or row.forced
-        return self._kept_rerun != before
-
-    def __contains__(self, row: Row) -> bool:
-        # An older row says that it was forced, but not by which command.
-        return row.forced and row.graded and self._kept_rerun not in (None, row.forced_by or row.forced)
+    if not (row.forced and row.graded) or oldest is None or oldest.is_fresh:
+        return False
+    # An older row says that it was forced, but not by which command.
+    return (row.forced_by or row.forced) != (oldest.forced_by or oldest.forced)
 
 
 def find_doubts(
-    rows: Sequence[Row], others: Sequence[Row], second_tries: SecondTries
+    rows: Sequence[Row], others: Sequence[Row], oldest: Row | None
 ) -> Iterator[tuple[Doubt, Row]]:
     """Yield each doubt about one side's trials of one task, a trial's main doubt first.
 
-    `others` are the other side's trials of that task.
+    `others` are the other side's trials of that task. `oldest` is this side's oldest graded trial.
     """
     for row in rows:
         borrowed = row.borrowed
         if row.result == "ERROR":
             yield Doubt.ERROR, row
-        if row in second_tries:
+        if is_second_try(row, oldest):
             yield Doubt.SECOND_TRY, row
         if borrowed and borrowed.outwaited and row.result != "PASS":
             yield Doubt.OUTWAITED, row
@@ -150,10 +120,8 @@ def group_doubts(tasks: MatchedTasks) -> Iterator[DoubtfulTrials]:
     """Yield the doubtful trials of two sides of a fixed number of trials, by side and doubt."""
     own = without_shared_trials(tasks)
     for side in (A, B):
-        second_tries, others = SecondTries(rows_of_side(side, tasks)), rows_of_side(1 - side, own)
-        found = [
-            one for rows in own.values() for one in find_doubts(rows[side], rows[1 - side], second_tries)
-        ]
+        oldest, others = find_oldest_graded(rows_of_side(side, tasks)), rows_of_side(1 - side, own)
+        found = [one for rows in own.values() for one in find_doubts(rows[side], rows[1 - side], oldest)]
         for doubt in (Doubt.OTHER_N, Doubt.SECOND_TRY, Doubt.ERROR):  # a fixed run borrows no replies
             if rows := [row for kind, row in found if kind is doubt]:
                 yield DoubtfulTrials(doubt, side, rows, _describe_for_fixed_run(doubt, side, rows, others))

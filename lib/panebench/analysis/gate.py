@@ -75,13 +75,6 @@ def evaluate_gate(
     return Outcome(exit_code=Status.PASSED, reasons=tuple(found))
 
 
-def has_own_gate(record: Record) -> bool:
-    """Return whether the run had --min-pass or --replay, and its record holds what that gate needs."""
-    if record.replay_of:
-        return all(row.recorded for row in record.rows if row.graded)
-    return bool(record.min_pass)
-
-
 def measure_drop(comparison: Comparison, a: SideRun, b: SideRun, max_drop: float) -> Drop:
     """Find out whether B's pass rate is more than `max_drop` below A's, and whether that is in doubt."""
     dropped = comparison.difference is not None and -comparison.difference > max_drop

@@ -1,10 +1,9 @@
 """The figures of one side's trials: pass rate and its interval, missing grades, tokens and cost."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import fmean
 
 from panebench.analysis.exact import ALPHA
 from panebench.models.endpoint import ORACLE
@@ -12,7 +11,7 @@ from panebench.results.record import Row, Spending, Sum, Summary, Tally, Usage
 from panebench.text import counted
 
 _ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)  # for pass@k and pass^k
-TrialKind = tuple[str, str, str]  # a task's id, an agent and a model
+_STEPS = 2**44  # into which the search for a quantile divides the range from 0 to 1
 
 
 def summarize(rows: Sequence[Row]) -> Summary:
@@ -134,17 +133,11 @@ def _lower_rate_bound(counts: Sequence[tuple[int, int]]) -> float:
     heaviest = 1 / min(n for _, n in counts)
     miss_mean = math.fsum((n - hits) / n for hits, n in counts) + heaviest
     miss_variance = math.fsum((n - hits) / n**2 for hits, n in counts) + heaviest**2
-    share = _beta_quantile(ALPHA / 2, hit_mean**2 / hit_variance, miss_mean**2 / miss_variance)
+    a, b = hit_mean**2 / hit_variance, miss_mean**2 / miss_variance
+    below = bisect_left(range(1, _STEPS), ALPHA / 2, key=lambda step: _beta_cdf(step / _STEPS, a, b))
+    share = (below + 0.5) / _STEPS  # the beta distribution's quantile
     scaled = share * hit_variance / hit_mean
     return scaled / (scaled + (1 - share) * miss_variance / miss_mean)
-
-
-def _beta_quantile(probability: float, a: float, b: float) -> float:
-    low, high = 0.0, 1.0
-    for _ in range(44):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _beta_cdf(middle, a, b) < probability else (low, middle)
-    return (low + high) / 2
 
 
 def _beta_cdf(x: float, a: float, b: float) -> float:
@@ -161,7 +154,8 @@ def _beta_cdf(x: float, a: float, b: float) -> float:
     return math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) * total / a
 
 
-def _sum_with_unknowns(parts: Sequence[float | None]) -> Sum:
+def sum_with_unknowns(parts: Sequence[float | None]) -> Sum:
+    """Add up the parts, of which None is one that is unknown."""
     known = [part for part in parts if part is not None]
     at_least = round(sum(known), 12) if known else None
     unknown = len(parts) - len(known)
@@ -177,7 +171,7 @@ def total_spending(rows: Sequence[Row]) -> Spending | None:
     if not used:
         return None
     names = ("tokens", "input_tokens", "output_tokens", "cached_tokens", "cost")
-    sums = {name: _sum_with_unknowns([getattr(usage, name) for usage in used]) for name in names}
+    sums = {name: sum_with_unknowns([getattr(usage, name) for usage in used]) for name in names}
     return Spending(trials=len(used), calls=sum(usage.calls for usage in used) if seen else None, **sums)
 
 
@@ -186,42 +180,3 @@ def paid_spending(rows: Iterable[Row]) -> Spending | None:
     fresh = {row.trial or id(row): row for row in rows if row.is_fresh}.values()
     paid = [row.model_copy(update={"usage": row.borrowed.paid}) if row.borrowed else row for row in fresh]
     return total_spending(paid)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    trials: int  # the upcoming trials that it covers
-    uncovered: int
-    earlier: int  # the trials that it rests on
-    tokens: Sum | None  # None for the oracle alone
-    cost: Sum | None
-    secs: float
-
-
-def estimate_spending(upcoming: Sequence[TrialKind], earlier: Iterable[Row]) -> Estimate | None:
-    """Estimate each upcoming trial as the mean of the earlier ones of its task, agent and model."""
-    wanted = Counter(upcoming)
-    alike: dict[TrialKind, list[Row]] = {}
-    for row in earlier:
-        if (kind := (row.id, row.agent, row.model)) in wanted:
-            alike.setdefault(kind, []).append(row)
-    if not alike:
-        return None
-
-    def sum_of_means(figure: str) -> Sum | None:
-        means = {}
-        for kind, rows in alike.items():
-            known = [value for row in rows if (value := getattr(row.usage, figure, None)) is not None]
-            if rows[0].model != ORACLE:
-                means[kind] = fmean(known) if known else None
-        return _sum_with_unknowns([means[kind] for kind in upcoming if kind in means]) if means else None
-
-    covered = sum(wanted[kind] for kind in alike)
-    return Estimate(
-        trials=covered,
-        uncovered=len(upcoming) - covered,
-        earlier=sum(map(len, alike.values())),
-        tokens=sum_of_means("tokens"),
-        cost=sum_of_means("cost"),
-        secs=math.fsum(wanted[kind] * fmean(row.secs for row in rows) for kind, rows in alike.items()),
-    )

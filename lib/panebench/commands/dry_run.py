@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
-from panebench.analysis.statistics import estimate_spending
 from panebench.commands.args import RunArgs
 from panebench.commands.choosing import read_stored_results, request_for
 from panebench.decide.scheduler import PairScheduler
@@ -13,7 +12,7 @@ from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
-from panebench.reports.amounts import format_estimate
+from panebench.reports.amounts import describe_estimate
 from panebench.run.executors import check_request
 from panebench.run.progress import describe_run
 from panebench.run.regrader import Regrader
@@ -74,8 +73,8 @@ def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:
         for row in results.store.rows()
         if (row.agent, row.model) in prices and "replay" not in row.parts
     )
-    if kinds and not results.plan.request.recording and (estimate := estimate_spending(kinds, earlier)):
-        print(format_estimate(estimate))
+    if kinds and not results.plan.request.recording and (estimate := describe_estimate(kinds, earlier)):
+        print(estimate)
 
 
 def _print_reasons(trials: Sequence[Trial], regrader: Regrader | None) -> None:

@@ -10,11 +10,10 @@ sequence. See Waudby-Smith and Ramdas, "Estimating means of bounded random varia
 
 import math
 from collections import Counter
-from functools import lru_cache
 from typing import NamedTuple
 
 from panebench.analysis.comparison import Verdict
-from panebench.analysis.doubts import Doubt, SecondTries, find_doubts
+from panebench.analysis.doubts import Doubt, find_doubts, find_oldest_graded
 from panebench.analysis.exact import ALPHA
 from panebench.analysis.statistics import is_mostly_missing
 from panebench.results.record import Row
@@ -50,22 +49,13 @@ class Scores(NamedTuple):
 
 def exceeds(scores: Scores, mean: float, risk: float) -> bool:
     """Return whether the scores prove that their true mean is above `mean`, with this risk of being wrong."""
-    losses, ties, wins = scores
-    if wins - losses <= mean * (losses + ties + wins):
+    if scores.wins - scores.losses <= mean * sum(scores):
         return False
     capital = 0.0
-    for weight, loss, tie, win in _log_payoffs(mean):
-        capital += weight * math.exp(min(losses * loss + ties * tie + wins * win, 700))
+    for share, weight in _GAMBLERS:
+        loss, tie, win = (math.log1p(share * (score - mean) / (1 + mean)) for score in (-1, 0, 1))
+        capital += weight * math.exp(min(scores.losses * loss + scores.ties * tie + scores.wins * win, 700))
     return capital * risk >= 1
-
-
-@lru_cache(8)
-def _log_payoffs(mean: float) -> list[tuple[float, ...]]:
-    """Return each gambler's weight, and the logarithm of what each score multiplies its capital by."""
-    return [
-        (weight, *(math.log1p(share * (score - mean) / (1 + mean)) for score in (-1, 0, 1)))
-        for share, weight in _GAMBLERS
-    ]
 
 
 def lower_bound(scores: Scores, risk: float) -> float:
@@ -127,8 +117,9 @@ class SequentialTest:
             self.skip(a if a.result == "SKIP" else b)
         else:
             self.pairs.append(Pair(a, b))
-            if self._second_tries_a.add(a) or self._second_tries_b.add(b):
-                self._recount()
+            sides = ((a, self._oldest_a), (b, self._oldest_b))
+            if any(row.graded and (not oldest or row.finished < oldest.finished) for row, oldest in sides):
+                self._recount()  # the oldest trials decide which others are second tries
             else:
                 self._count(a, b)
             self._check_for_breakage(a, b)
@@ -201,8 +192,8 @@ class SequentialTest:
 
     def _recount(self) -> None:
         """Score all pairs afresh."""
-        self._second_tries_a = SecondTries(pair.a for pair in self.pairs)
-        self._second_tries_b = SecondTries(pair.b for pair in self.pairs)
+        self._oldest_a = find_oldest_graded(pair.a for pair in self.pairs)
+        self._oldest_b = find_oldest_graded(pair.b for pair in self.pairs)
         self.scores = Scores()  # of the graded pairs, as they stand
         self._worst_case = self._best_case = Scores()  # for B, whichever way the doubtful trials had gone
         self.doubts: Counter[Doubt] = Counter()
@@ -212,8 +203,8 @@ class SequentialTest:
 
     def _count(self, a: Row, b: Row) -> None:
         """Add one pair to the scores and the doubts."""
-        doubt_a = next((doubt for doubt, _ in find_doubts([a], [b], self._second_tries_a)), None)
-        doubt_b = next((doubt for doubt, _ in find_doubts([b], [a], self._second_tries_b)), None)
+        doubt_a = next((doubt for doubt, _ in find_doubts([a], [b], self._oldest_a)), None)
+        doubt_b = next((doubt for doubt, _ in find_doubts([b], [a], self._oldest_b)), None)
         if doubt_a is Doubt.SECOND_TRY and b.borrowed:  # A's new replies were a second try for B too
             doubt_b = doubt_a
         a_passed, b_passed = a.result == "PASS", b.result == "PASS"

@@ -3,27 +3,31 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from panebench.analysis.comparison import (
-    Comparison,
-    SequentialFacts,
-    Sharing,
-    compare_fixed_runs,
-    describe_sides,
-    has_no_pass,
-    name_trials,
-)
-from panebench.analysis.doubts import Doubt, describe_for_decide
+from panebench.analysis import comparison
+from panebench.analysis.comparison import Comparison, SequentialFacts, Sharing
+from panebench.analysis.doubts import Doubt
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import is_mostly_missing, total_spending
 from panebench.decide.sequential_test import Pair, SequentialTest
 from panebench.results.record import Decision, Record, Row
-from panebench.text import one_line
+from panebench.text import counted, one_line
 
 _ENDINGS = {
     "max_trials": "It reached --max-trials {max_trials}. Raise that to go on from here.",
     "budget": "It reached its budget. Run again to go on from here.",
     "interrupted": "It was interrupted. Run again to go on from here.",
     "faults": "It ended after ERRORs. Mend their cause, and run again to go on from here.",
+}
+# For each doubt, how a verdict names such a trial, and the rest of that sentence.
+_DOUBT_WORDS = {
+    Doubt.ERROR: ("ERROR", ". Mend their cause, and run again."),
+    Doubt.SECOND_TRY: ("trial", " that got a second try, while others were kept. Run with another --seed."),
+    Doubt.OUTWAITED: ("trial", " of B that waited on for a reply that A gave up. Run with --no-share."),
+    Doubt.COLD_CACHE: (
+        "TIMEOUT",
+        " of B after it parted from A, where the server's prompt cache is cold. Run with --no-share.",
+    ),
+    Doubt.OTHER_N: ("TIMEOUT", " at another -n than the other side's trial. Run with another --seed."),
 }
 
 
@@ -32,7 +36,7 @@ def compare_runs(a: SideRun, b: SideRun) -> Comparison:
     decision = a.record.decision
     if decision and decision == b.record.decision and a.side.name == decision.sides[0] != b.side.name:
         return _compare_pairs(a, b, decision)
-    return compare_fixed_runs(a, b)
+    return comparison.compare_fixed_runs(a, b)
 
 
 def mark_judged_rows(record: Record) -> Record:
@@ -75,8 +79,9 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
     left_out = {pair.a.id: "an ERROR in each pair" for pair in test.pairs if pair.a.id not in graded}
     left_out |= {task: f"SKIP on {row.side}" for task, row in test.skipped.items()}
     left_out |= dict.fromkeys(a.record.ignored, "ignored")
-    found = describe_sides(a, b, _mark_judged(a.rows, pairs), _mark_judged(b.rows, pairs), left_out)
-    nothing_passed = bool(pairs) and has_no_pass(found, a, b)
+    rows_a, rows_b = _mark_judged(a.rows, pairs), _mark_judged(b.rows, pairs)
+    found = comparison.describe_sides(a, b, rows_a, rows_b, left_out)
+    nothing_passed = bool(pairs) and comparison.has_no_pass(found, a, b)
     verdict = "inconclusive" if nothing_passed else test.verdict or "inconclusive"
     hides_a_loss = verdict == "inconclusive" and test.verdict_without_doubts == "worse"
     # The drawn tasks are a fair sample, so a proven verdict also holds for those that were never drawn.
@@ -89,7 +94,7 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
         difference=test.scores.mean if pairs else None,
         interval=(low, high) if pairs else None,
         notes=tuple(_explain_missing_verdict(test, decision)),
-        doubtful=name_trials(test.doubtful) if hides_a_loss else (),
+        doubtful=comparison.name_trials(test.doubtful) if hides_a_loss else (),
         ungraded=tuple(task for task in selected if task not in graded) if lacks_grades else (),
         sequential=SequentialFacts(
             pairs=len(test.pairs),
@@ -118,7 +123,8 @@ def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterat
     if would := test.verdict_without_doubts:
         yield f"As the grades stand it would be {would}, but not with each of these scored against that."
     for doubt, count in test.doubts.items():
-        yield f"{'It rests on' if would else 'The interval is wider for'} {describe_for_decide(doubt, count)}"
+        noun, rest = _DOUBT_WORDS[doubt]
+        yield f"{'It rests on' if would else 'The interval is wider for'} {counted(count, noun)}{rest}"
     if not test.verdict:
         yield ending or "Every task is left out."
 
@@ -146,6 +152,7 @@ def _summarize_sharing(borrowers: Sequence[Row]) -> Sharing | None:
 
 
 def _with_only_lent_usage(row: Row) -> Row:
+    """Return the row with the usage of just its borrowed calls: all of it, less what it paid for."""
     assert row.borrowed
     paid = row.borrowed.paid
     lent = {name: value and value - (getattr(paid, name) or 0) for name, value in row.usage or ()}

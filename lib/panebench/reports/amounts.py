@@ -1,10 +1,13 @@
 """Tokens and dollars in words. What is unknown says so, and so does a sum that lacks a part."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 
-from panebench.analysis.statistics import Estimate
-from panebench.results.record import Spending, Sum
+from panebench.analysis.statistics import sum_with_unknowns
+from panebench.models.endpoint import ORACLE
+from panebench.results.record import Row, Spending, Sum
 from panebench.text import counted
 
 
@@ -35,6 +38,7 @@ def format_cells(used: Spending | None) -> tuple[str, str]:
 
 
 def format_tokens_and_cost(tokens: Sum, cost: Sum) -> list[str]:
+    """Return the tokens and the cost as two phrases, such as "1,200 tokens" and "at least $0.25"."""
     count = format_sum(tokens, _format_tokens, "at least ")
     return [
         "tokens unknown" if tokens.at_least is None else f"{count} tokens",
@@ -76,6 +80,7 @@ def _describe_cost(used: Spending) -> str:
 
 
 def _describe_unknown_part(found: Sum, used: Spending) -> str:
+    """Say for how many trials a figure is unknown, if it is known for others."""
     is_partial = found.unknown and found.at_least is not None
     return f" (unknown for {found.unknown} of {counted(used.trials, 'trial')})" if is_partial else ""
 
@@ -91,12 +96,32 @@ def compared_figures(used: Spending | None) -> dict[str, str]:
     return {"tokens": tokens, "tokens a trial": mean_tokens, "cost": cost, "cost a trial": mean_cost}
 
 
-def format_estimate(found: Estimate) -> str:
-    time = f"{found.secs:.0f} s" if found.secs < 120 else f"{found.secs / 60:,.0f} min"
-    parts = format_tokens_and_cost(found.tokens, found.cost) if found.tokens and found.cost else []
-    left_out = counted(found.uncovered, "trial")
-    rest = f" It leaves out {left_out} with no earlier one." if found.uncovered else ""
-    return (
-        f"Estimate for {counted(found.trials, 'trial')}, from {counted(found.earlier, 'earlier trial')}: "
-        f"{', '.join([*parts, f'{time} of agent time'])}.{rest}"
-    )
+def describe_estimate(upcoming: Sequence[tuple[str, str, str]], earlier: Iterable[Row]) -> str | None:
+    """Estimate what upcoming trials will spend, from the means of earlier ones. Return None if none is alike.
+
+    An upcoming trial is given as its task's id, its agent and its model.
+    """
+    alike: dict[tuple[str, str, str], list[Row]] = {}
+    wanted = Counter(upcoming)
+    for row in earlier:
+        if (kind := (row.id, row.agent, row.model)) in wanted:
+            alike.setdefault(kind, []).append(row)
+    if not alike:
+        return None
+    paid = [(task, agent, model) for task, agent, model in alike if model != ORACLE]
+
+    def sum_of_means(figure: str) -> Sum:
+        means = []
+        for kind in paid:
+            known = [value for row in alike[kind] if (value := getattr(row.usage, figure, None)) is not None]
+            means += [fmean(known) if known else None] * wanted[kind]
+        return sum_with_unknowns(means)
+
+    parts = format_tokens_and_cost(sum_of_means("tokens"), sum_of_means("cost")) if paid else []
+    secs = math.fsum(wanted[kind] * fmean(row.secs for row in rows) for kind, rows in alike.items())
+    parts.append(f"{secs:.0f} s of agent time" if secs < 120 else f"{secs / 60:,.0f} min of agent time")
+    covered, basis = sum(wanted[kind] for kind in alike), sum(map(len, alike.values()))
+    lead = f"Estimate for {counted(covered, 'trial')}, from {counted(basis, 'earlier trial')}"
+    left_out = len(upcoming) - covered
+    rest = f" It leaves out {counted(left_out, 'trial')} with no earlier one." if left_out else ""
+    return f"{lead}: {', '.join(parts)}.{rest}"

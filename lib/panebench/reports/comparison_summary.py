@@ -1,10 +1,10 @@
 """The comparisons and the gate that a report of some records shows, in the words that all formats share."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from panebench.analysis.comparison import Comparison, SequentialFacts
-from panebench.analysis.gate import Outcome, evaluate_gate, has_own_gate
+from panebench.analysis.gate import Outcome, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.decide.verdict import compare_runs
 from panebench.reports import amounts, wording
@@ -12,7 +12,6 @@ from panebench.results.record import Record, Summary
 from panebench.text import counted, one_line
 
 _SIDE_B = re.compile(r"(?<![^ ])B(?=[ ',.]|$)")
-_MAX_NAMES = 20  # in one sentence of the gate
 
 
 def compare_records(records: Sequence[Record]) -> list[Comparison]:
@@ -38,18 +37,12 @@ def gate_outcome(records: Sequence[Record]) -> Outcome:
     A run with --min-pass that is set against an earlier record must pass both.
     """
     last = records[-1]
-    if not has_own_gate(last):
+    # A replay's gate can be worked out again only if its rows hold the recorded grades.
+    has_own_gate = all(row.recorded for row in last.rows if row.graded) if last.replay_of else last.min_pass
+    if not has_own_gate:
         return evaluate_gate(comparisons=compare_records(records))
     is_compared = len(records) > 1 and len(last.sides) == 1 and not last.replay_of
     return evaluate_gate(last, compare_records(records) if is_compared else ())
-
-
-def gate_reasons(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> Iterator[str]:
-    """Yield a sentence for each of the gate's reasons. `quoted` makes a name safe in the format."""
-    for reason in outcome.reasons:
-        side = f"({quoted(reason.side)})" if reason.side else ""
-        names = wording.format_names(reason.names, _MAX_NAMES, quoted)
-        yield " ".join(filter(None, (side, reason.text, names)))
 
 
 class ComparisonSummary:
@@ -71,7 +64,7 @@ class ComparisonSummary:
         self.differences = [(one_line(what), one_line(how)) for what, how in comparison.differences.items()]
         self.figures = _compare_figures(comparison) if comparison.tasks else []
         self.notes = with_letter(_list_notes(comparison))
-        self.warnings = with_letter([*comparison.warnings, *(_warn_of_old_replies(facts) if facts else ())])
+        self.warnings = with_letter(_list_warnings(comparison))
         self.savings = with_letter(_describe_savings(facts) if facts else ())
         sharing = facts.sharing if facts else None
         self.first_difference = sharing.usual_difference if sharing else ""  # between the sides' requests
@@ -150,6 +143,16 @@ def _list_notes(comparison: Comparison) -> Iterator[str]:
         yield "The oracle's side is a self-check. It is no model's score."
 
 
+def _list_warnings(comparison: Comparison) -> Iterator[str]:
+    yield from comparison.warnings
+    facts = comparison.sequential
+    if facts and facts.sharing and facts.sharing.older:
+        yield (
+            f"{facts.sharing.older} of the {counted(facts.graded_pairs, 'pair')} rest on replies that are "
+            "older than B's files, and may have shaped its change. Another --seed gives fresh ones."
+        )
+
+
 def _describe_savings(facts: SequentialFacts) -> Iterator[str]:
     """Yield what --decide saved by reusing trials and by lending A's replies to B."""
     if facts.reused:
@@ -167,11 +170,3 @@ def _describe_savings(facts: SequentialFacts) -> Iterator[str]:
         yield f"They parted in {sharing.parted} of {pairs}, most often at call {sharing.usual_call}, with:"
     else:
         yield "B made no request that A had not made."
-
-
-def _warn_of_old_replies(facts: SequentialFacts) -> Iterator[str]:
-    if facts.sharing and facts.sharing.older:
-        yield (
-            f"{facts.sharing.older} of the {counted(facts.graded_pairs, 'pair')} rest on replies that are "
-            "older than B's files, and may have shaped its change. Another --seed gives fresh ones."
-        )

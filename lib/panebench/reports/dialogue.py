@@ -17,15 +17,7 @@ from panebench.gateway.apis.chat import parse_message
 from panebench.gateway.blame import Purpose
 from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
-from panebench.results.transcript import (
-    Call,
-    Reply,
-    StoredCall,
-    Tokens,
-    ToolResult,
-    Transcript,
-    read_exchange,
-)
+from panebench.results.transcript import Reply, StoredCall, Tokens, ToolResult, Transcript, read_exchange
 from panebench.values import objects
 
 _NO_REPLY = Reply()  # of a call that got none
@@ -55,15 +47,6 @@ class Dialogue:
     instructions: str = ""  # the system prompt
     screen: str = ""  # what appeared in the pane, where the model's traffic is unknown
     gaps: tuple[str, ...] = ()  # what is missing, in sentences
-
-
-def parse_arguments(call: Call) -> dict[str, object]:
-    """Return a tool call's arguments. What is no JSON object stands under "raw", and NaN stays text."""
-    try:
-        values = json.loads(call.arguments or "{}", parse_constant=str)
-    except (ValueError, RecursionError):
-        values = None
-    return values if isinstance(values, dict) else {"raw": call.arguments}
 
 
 def load_dialogue(row: Row, folder: Path | None) -> Dialogue:
@@ -223,7 +206,7 @@ def _atif_reply(call: ModelCall, used_ids: set[str]) -> Json:
     for place, (tool, output) in enumerate(zip(reply.calls, call.outputs, strict=True), 1):
         id = tool.id if tool.id and tool.id not in used_ids else f"call-{call.number}-{place}"
         used_ids.add(id)
-        arguments = parse_arguments(tool)
+        arguments = tool.parse_arguments()
         tool_calls.append({"tool_call_id": id, "function_name": tool.name, "arguments": arguments})
         if output is not None:
             results.append({"source_call_id": id, "content": output})

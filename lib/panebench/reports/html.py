@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.resources import files
 from typing import get_args
 
@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from panebench.analysis import statistics
 from panebench.reports import page_model, wording
-from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome, gate_reasons
+from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome
 from panebench.reports.page_data import Archive, Replay, make_overview, pack_stories
 from panebench.reports.page_model import Column, Trial
 from panebench.results.record import Record, Result
@@ -26,6 +26,7 @@ _STYLES = ("base", "verdict", "sides", "matrix", "trial", "story", "replay")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 _MAX_TICKS = 5
+_EPOCH = datetime.fromtimestamp(0, UTC)  # where a record with an unreadable time is plotted
 _SHIFT = 3  # percent of the history plot's width between two lines' points of one record
 
 _TEMPLATES = Environment(
@@ -56,7 +57,7 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
         latest=[column for column in columns if column.record_number == len(records) - 1],
         summaries={one: ComparisonSummary(one.comparison, one.letter) for one in columns if one.comparison},
         gate=outcome.word,
-        gate_sentences=list(gate_reasons(outcome)),
+        gate_sentences=list(wording.describe_gate(outcome)),
         history=_plot_history(columns),
         tasks=tasks,
         trial_count=len(trials),
@@ -88,37 +89,27 @@ def _filter_choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[
     }
 
 
-@dataclass(frozen=True)
-class _Point:
-    """One side's pass rate and its interval, placed in percent of the plot from its top left."""
-
-    x: float
-    y: float
-    top: float
-    bottom: float
-    column: Column
-
-
 def _plot_history(columns: Sequence[Column]) -> dict[str, object] | None:
-    """Lay out the plot of several records in order of time, with a line for each agent and model."""
-    times = {column.record_number: column.run.record.ts for column in columns}
-    if len(times) < 2:
+    """Lay out the plot of several records in order of time, with a line for each agent and model.
+
+    A point is a column, and a tick a time. Each comes after its place in percent of the plot's width.
+    """
+    by_record: dict[int, list[Column]] = {}
+    for column in columns:
+        by_record.setdefault(column.record_number, []).append(column)
+    if len(by_record) < 2:
         return None
-    parsed = {number: wording.parse_time(ts) for number, ts in times.items()}
-    order = sorted(times, key=lambda number: time.timestamp() if (time := parsed[number]) else 0.0)
-    places = {number: 100 * (index + 0.5) / len(order) for index, number in enumerate(order)}
-    lines: dict[str, list[_Point]] = {}
-    for number in order:
-        together = [column for column in columns if column.record_number == number]
-        for index, column in enumerate(together):
-            if (rate := column.summary.rate) is not None:
-                x = round(places[number] + _SHIFT * (index - (len(together) - 1) / 2), 2)
-                low, high = column.summary.interval or (rate, rate)
-                y, top, bottom = (round(100 * (1 - share), 2) for share in (rate, high, low))
-                lines.setdefault(column.description, []).append(_Point(x, y, top, bottom, column))
-    ticked = order[:: math.ceil(len(order) / _MAX_TICKS)]
-    ticks = [(round(places[number], 2), wording.format_time(times[number])) for number in ticked]
-    return {"lines": list(lines.values()), "ticks": ticks}
+    ordered = sorted(by_record.values(), key=lambda one: wording.parse_time(one[0].run.record.ts) or _EPOCH)
+    lines: dict[str, list[tuple[float, Column]]] = {}
+    ticks = []
+    for number, sides in enumerate(ordered):
+        middle = 100 * (number + 0.5) / len(ordered)
+        ticks.append((round(middle, 2), sides[0].time))
+        for index, column in enumerate(sides):
+            if column.summary.rate is not None:
+                x = round(middle + _SHIFT * (index - (len(sides) - 1) / 2), 2)
+                lines.setdefault(column.description, []).append((x, column))
+    return {"lines": list(lines.values()), "ticks": ticks[:: math.ceil(len(ticks) / _MAX_TICKS)]}
 
 
 def _bundle_script(entry: str) -> str:

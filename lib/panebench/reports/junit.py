@@ -9,12 +9,7 @@ from panebench.analysis.gate import Outcome, Status, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import describe_missing_grades, paid_spending, total_spending
 from panebench.reports import amounts, wording
-from panebench.reports.comparison_summary import (
-    ComparisonSummary,
-    compare_records,
-    gate_outcome,
-    gate_reasons,
-)
+from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.results.record import Record, Result, Row, Sum
 from panebench.text import one_line, printable
 
@@ -58,7 +53,7 @@ def _verdict_as_row(comparison: Comparison) -> Row:
 
 
 def _format_gate(outcome: Outcome) -> str:
-    return f"Gate {outcome.word}: " + "\n".join(gate_reasons(outcome))
+    return f"Gate {outcome.word}: " + "\n".join(wording.describe_gate(outcome))
 
 
 def _rows_to_report(run: SideRun) -> list[Row]:

@@ -8,12 +8,7 @@ from panebench.analysis.comparison import Comparison
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import group_by_task, summarize, total_spending
 from panebench.reports import amounts, wording
-from panebench.reports.comparison_summary import (
-    ComparisonSummary,
-    compare_records,
-    gate_outcome,
-    gate_reasons,
-)
+from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
 
@@ -28,7 +23,7 @@ def render_markdown(records: Sequence[Record]) -> str:
     for most in (200, 50, 10, 0):  # shorten the tables until it fits
         blocks = [block for comparison in comparisons for block in _comparison_blocks(comparison, most)]
         if outcome.reasons:  # under the only verdict, or else above them all
-            gate = f"**Gate {outcome.word}:** " + "\n\n".join(gate_reasons(outcome, _escape))
+            gate = f"**Gate {outcome.word}:** " + "\n\n".join(wording.describe_gate(outcome, _escape))
             blocks.insert(1 if len(comparisons) == 1 else 0, gate)
         blocks += [block for run in runs for block in _side_blocks(run, most)]
         text = "\n\n".join([*blocks, FOOTER]) + "\n"

@@ -7,7 +7,6 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
@@ -34,17 +33,15 @@ class Archive:
     stores: Sequence[Store]  # at least one
     withheld: frozenset[str]  # ids of trials
 
-    def recording(self, row: Row) -> Path | None:
-        return None if row.trial in self.withheld else self._store_of(row).recording(row)
-
     def story(self, row: Row) -> Story:
         if row.trial not in self.withheld:
-            return load_story(row, self._store_of(row))
+            return load_story(row, self.store_of(row))
         # No store holds a trial with no name, so this is what the row alone gives.
         nameless = row.model_copy(update={"key": "", "trial": ""})
         return replace(load_story(nameless, self.stores[0]), gaps=(WITHHELD,))
 
-    def _store_of(self, row: Row) -> Store:
+    def store_of(self, row: Row) -> Store:
+        """Return the first store that holds the trial, or else the last."""
         *earlier, last = self.stores
         return next((store for store in earlier if store.folder_of(row)), last)
 
@@ -75,7 +72,9 @@ def collect_replays(records: Sequence[Record], archive: Archive) -> dict[str, Re
     """Return each trial's compressed recording by its id, which a reused or regraded row shares."""
     replays: dict[str, Replay] = {}
     for row in (row for record in records for row in record.rows):
-        if row.trial in replays or (path := archive.recording(row)) is None:
+        if row.trial in replays or row.trial in archive.withheld:
+            continue
+        if not (path := archive.store_of(row).recording(row)):
             continue
         try:
             with path.open("rb") as file:

@@ -114,10 +114,6 @@ class Task:
         return [trial for cell in self.cells.values() for trial in cell]
 
     @property
-    def first_row(self) -> Row:
-        return self.trials[0].row
-
-    @property
     def changes(self) -> dict[Column, str]:
         """The columns in which the task is "broken" or "fixed"."""
         return {column: cell[0].change for column, cell in self.cells.items() if cell and cell[0].change}

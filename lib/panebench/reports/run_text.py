@@ -11,7 +11,7 @@ from panebench.analysis import statistics
 from panebench.analysis.comparison import Comparison, TaskChange
 from panebench.analysis.gate import Outcome
 from panebench.reports import amounts, wording
-from panebench.reports.comparison_summary import ComparisonSummary, gate_reasons
+from panebench.reports.comparison_summary import ComparisonSummary
 from panebench.reports.console import STYLES, Lines, Span, max_width, pad
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted, one_line, printable
@@ -193,7 +193,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
 
 
 def print_gate(outcome: Outcome, console: Console) -> None:
-    lines, sentences = Lines(console), list(gate_reasons(outcome))
+    lines, sentences = Lines(console), list(wording.describe_gate(outcome))
     if sentences:
         sentences[0] = f"{outcome.word}: {sentences[0]}"
     _add_labelled(lines, "Gate", sentences, _GATE_STYLES[outcome.word])

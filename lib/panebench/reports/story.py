@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from panebench.model_replies import without_reasoning
-from panebench.reports.dialogue import ModelCall, load_dialogue, parse_arguments
+from panebench.reports.dialogue import ModelCall, load_dialogue
 from panebench.reports.diffs import FileDiff, make_diffs
 from panebench.reports.wording import excerpt, reveal_hidden, safe_line, safe_name
 from panebench.results.attempt import DamagedSnapshot, Finding
@@ -136,14 +136,14 @@ def _make_move(call: ModelCall, row: Row) -> Move:
         excerpt(call.fault),
         None if call.aside is None else safe_line(call.aside[:1000], 100),
         is_lent=bool(borrowed and call.number < (borrowed.parted_at or call.number + 1)),
-        reply_hash=digest([text.strip(), [(one.name, parse_arguments(one)) for one in reply.calls]]),
+        reply_hash=digest([text.strip(), [(one.name, one.parse_arguments()) for one in reply.calls]]),
         outputs_hash=digest([call.outputs, call.feedback]),
     )
 
 
 def _make_action(call: Call, output: str | None) -> Action:
     """Cut a tool call down to excerpts, with its shell command, if any, set apart."""
-    values = parse_arguments(call)
+    values = call.parse_arguments()
     command = next((values.pop(one) for one in _COMMAND_ARGUMENTS if values.get(one)), "")
     if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
         command = command[2]

@@ -1,9 +1,10 @@
 """Figures in words, and excerpts of an agent's text that are safe to show. All formats share them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from panebench.analysis.gate import Outcome
 from panebench.reports import amounts
 from panebench.results.record import Record, Row, Side, Summary
 from panebench.text import one_line, printable
@@ -129,6 +130,14 @@ def format_names(
     """List the first `most` names, each made safe by `quoted`, and count the rest."""
     shown = ", ".join(map(quoted, names[:most]))
     return shown if most is None or len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def describe_gate(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> Iterator[str]:
+    """Yield a sentence for each of the gate's reasons. `quoted` makes a name safe in the format."""
+    for reason in outcome.reasons:
+        side = f"({quoted(reason.side)})" if reason.side else ""
+        names = format_names(reason.names, 20, quoted)
+        yield " ".join(filter(None, (side, reason.text, names)))
 
 
 def describe_other_changes(files: Sequence[str], quoted: Callable[[str], str] = one_line) -> list[str]:

@@ -23,6 +23,14 @@ class Call(Value):
     arguments: str  # as the model wrote them, which may not be JSON
     id: str = ""
 
+    def parse_arguments(self) -> dict[str, object]:
+        """Return the arguments by name. What is no JSON object stands under "raw", and NaN stays text."""
+        try:
+            values = json.loads(self.arguments or "{}", parse_constant=str)
+        except (ValueError, RecursionError):
+            values = None
+        return values if isinstance(values, dict) else {"raw": self.arguments}
+
 
 class ToolResult(Value):
     id: str = ""  # of its call, where the API has one
