@@ -61,6 +61,10 @@ def test_filters_combine(suite, arguments, ids):
         (["run", "--only", ""], "empty"),
         (["run", "b", "--no-net"], "no task is selected"),
         (["run", "--repeats", "0"], "1 or more"),
+        (["run", "--seed", "1"], "--seed needs --decide"),
+        (["run", "--decide", "--repeats", "2"], "Leave out --repeats"),
+        (["run", "--decide", "--min-pass", "1"], "biases the pass rate"),
+        (["run", "--decide", "--replay", "a.json"], "Leave out --decide"),
         (["run", "--min-pass", "80"], "0 to 1"),
         (["run", "--harness", "nothing/*.py"], "matches no file"),
         (["run", "--agent", "biltin"], 'Did you mean "builtin"?'),
@@ -145,11 +149,12 @@ def test_help_and_version(project):
         ("--agent builtin-", "builtin-assisted"),
         ("schema ", "profile record sides spec"),
         ("audit -n 2 sh", "shout"),
+        ("list --tag ", "loud"),
         ("run --suite nowhere sh", ""),
     ],
 )
 def test_a_word_is_completed(project, typed, offered):
-    project.spec(task("shout"))
+    project.spec(task("shout", tags=["loud"]))
     assert project("--complete", *typed.split(" "), program="panebench").out.split() == offered.split()
 
 

@@ -55,7 +55,7 @@ class _Follower:
     """Follows one trial of a store's runs until it ends, and then the one that started last."""
 
     def __init__(self, store: Path, patterns: Sequence[str]) -> None:
-        self._store, self._named_patterns = store, patterns or ("*",)
+        self._store, self._patterns = store, patterns or ("*",)
         self._owners: set[str] = set()
         self.running: list[RunningTrial] = []
         self.trial: RunningTrial | None = None  # it may have ended
@@ -87,9 +87,7 @@ class _Follower:
         ours = [entry for entry in list_runs() if entry.run.store == self._store]
         self._owners |= {entry.owner for entry in ours}
         trials = (trial for entry in ours for trial in entry.trials)
-        wanted = (
-            one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._named_patterns)
-        )
+        wanted = (one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._patterns))
         self.running = running = sorted(wanted, key=lambda one: one.since)
         if not running:
             return
