@@ -9,6 +9,7 @@ from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
 from panebench.plan.trial import GRADING, attempt_key
 from panebench.sandbox.images import ImageIndex
+from tests.harbor_folder import harbor_task
 from tests.project import task
 
 SETTINGS = [{}, {"clean_checks": False}, {"keep_running": True}]
@@ -45,6 +46,18 @@ def test_an_attempt_from_an_earlier_grading_is_not_found(trial_of):
     trial = trial_of(task())
     earlier = replace(trial, parts=replace(trial.parts, grading=str(GRADING - 1)))
     assert attempt_key(earlier).family != attempt_key(trial).family
+
+
+def test_the_last_verifiers_image_is_in_the_trials_key_and_not_in_the_attempts(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(ImageIndex, "image_id", lambda self, name: name)
+    trials = []
+    for text in ("FROM a", "FROM b"):
+        config = "[verifier]\nenvironment_mode = 'separate'"
+        harbor_task(project.folder / "specs/one", config, {"tests/Dockerfile": text})
+        trials += make_plan(read_request(Options(models=("oracle",))), strict=False).trials
+    assert trials[0].key != trials[1].key
+    assert attempt_key(trials[0]) == attempt_key(trials[1]) is not None
 
 
 def test_podman_is_in_the_key(trial_of):

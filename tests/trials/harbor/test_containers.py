@@ -41,7 +41,7 @@ def test_exclude_matches_as_tars_does():
 
 
 @pytest.mark.rig
-def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(project, model):
+def test_a_separate_verifier_sees_only_the_artifacts(project):
     work = "mkdir -p /out; echo a | tee /out/a /out/b.log /alone /unlisted /logs/artifacts/c; "
     work += "ln -s /tests/test.sh /out/peek; ls /tests > /out/saw; ln -s /out/a /out/to-a; "
     work += "mkdir /out/d; touch /out/d/e; chmod 500 /out/d; chmod 4777 /out/a; chmod 400 /alone"
@@ -50,20 +50,25 @@ def test_a_separate_verifier_sees_only_the_artifacts_and_a_new_one_regrades(proj
     listing = "echo $(ls -d /out/* /alone /absent /unlisted /hooked /logs/artifacts/* 2>&-) $(cat /out/saw)\n"
     listing += "echo $(stat -c %a /out/a /out/d /alone) $(cat /out/to-a /out/d/e)\n"
     dockerfile = f"FROM {DEFAULT_IMAGE}\nCOPY . /tests/\nCOPY Dockerfile /out/{secrets.token_hex(8)}\n"
-    files = {"instruction.md": work, "solution/solve.sh": work, "tests/Dockerfile": dockerfile}
+    test = listing + rewarding("grep -q a /hooked")
+    files = {"solution/solve.sh": work, "tests/Dockerfile": dockerfile, "tests/test.sh": test}
     folder = with_top(harbor_task(project.folder / "specs/apart", config, files), top)
-    rows, built = [], []
+    built = context_tag(BuildContext(folder / "tests"), image_id)
     try:
-        for condition in ("false", "grep -q a /hooked"):
-            (folder / "tests/test.sh").write_text(listing + rewarding(condition))
-            built.append(context_tag(BuildContext(folder / "tests"), image_id))
-            rows += project("run", *model.flags).rows
-        assert rows[1]["parts"]["verifier image"] == image_id(built[1])
+        (row,) = project("run", "--model", "oracle").rows
+        assert row["parts"]["verifier image"] == image_id(built)
     finally:
-        cli.start("rmi", *built)
+        cli.start("rmi", built)
     seen = "/alone /hooked /logs/artifacts/c /out/a /out/d /out/saw /out/to-a\n777 500 400 a"
-    assert [(row["result"], row["verify_out"], row["regraded"]) for row in rows] == [
-        ("FAIL", f"reward 0\n{seen}", False),
-        ("PASS", f"reward 1\n{seen}", True),
-    ]
+    assert (row["result"], row["verify_out"]) == ("PASS", f"reward 1\n{seen}")
+
+
+def test_a_new_separate_verifier_regrades_the_stored_artifacts(project, model):
+    folder = harbor_task(project.folder / "specs/apart", "[verifier]\nenvironment_mode = 'separate'")
+    with_top(folder, 'artifacts = ["/tmp/done"]')
+    rows = []
+    for condition in ("false", "[ -f /tmp/done ]"):
+        (folder / "tests/test.sh").write_text(rewarding(condition))
+        rows += project("run", *model.flags).rows
+    assert [(row["result"], row["regraded"]) for row in rows] == [("FAIL", False), ("PASS", True)]
     assert len(model.requests) == 2
