@@ -7,8 +7,8 @@ import pytest
 
 from panebench.commands import watch
 from panebench.commands.args import WatchArgs
+from panebench.commands.watch import render_frame
 from panebench.errors import RigError
-from panebench.reports.watching import render_frame
 from panebench.terminal.addresses import Picture, list_runs
 from panebench.terminal.pane import Tmux
 from tests import small_agent

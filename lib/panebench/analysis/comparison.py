@@ -246,7 +246,7 @@ def _add_verdict(
 
 
 def _advise_repeats(
-    strata: list[exact.Stratum], tested: list[exact.Stratum], outcome: exact.Outcome
+    strata: list[exact.Stratum], tested: list[exact.Stratum], outcome: exact.Significance
 ) -> RepeatsNeeded:
     """Work out how many repeats a fresh run needs. `tested` is the part of `strata` that gave `outcome`."""
     measured = abs(exact.mean_difference(strata))

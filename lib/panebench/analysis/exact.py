@@ -28,7 +28,7 @@ class Stratum(NamedTuple):
         return passes * (trials - passes) / (trials * (trials - 1))
 
 
-class Outcome(NamedTuple):
+class Significance(NamedTuple):
     verdict: Literal["better", "worse", "inconclusive"]
     p: float
 
@@ -44,7 +44,7 @@ def mean_difference(strata: Sequence[Stratum]) -> float:
     return round(total / len(strata), 12) + 0.0
 
 
-def exact_test(strata: Sequence[Stratum]) -> Outcome:
+def exact_test(strata: Sequence[Stratum]) -> Significance:
     """Run Fisher's exact test, stratified by task.
 
     If the sides are alike, B's share of a task's passes is hypergeometric. B's total is the sum of those,
@@ -53,15 +53,15 @@ def exact_test(strata: Sequence[Stratum]) -> Outcome:
     margins = Counter((s.passes_a + s.passes_b, s.trials_a, s.trials_b) for s in strata)
     null = _Distribution(0, [1.0])
     for margin, tasks in margins.items():
-        null = _convolve(null, _convolve_with_itself(_hypergeometric(*margin), tasks))
+        null = _convolve(null, _sum_of_copies(_hypergeometric(*margin), tasks))
     seen = sum(stratum.passes_b for stratum in strata)
     chance = null.chances[seen - null.first] if 0 <= seen - null.first < len(null.chances) else 0.0
     as_rare = math.fsum(other for other in null.chances if other <= chance * (1 + 1e-9))
     p = max(float(f"{as_rare / math.fsum(null.chances):.12g}"), _SMALLEST_P)
     if p >= ALPHA:
-        return Outcome("inconclusive", p)
+        return Significance("inconclusive", p)
     excess = seen - math.fsum(tasks * passes * b / (a + b) for (passes, a, b), tasks in margins.items())
-    return Outcome("better" if excess > 0 else "worse", p)
+    return Significance("better" if excess > 0 else "worse", p)
 
 
 def can_be_significant(strata: Sequence[Stratum]) -> bool:
@@ -71,7 +71,7 @@ def can_be_significant(strata: Sequence[Stratum]) -> bool:
     return exact_test([Stratum(0, s.trials_a, s.trials_b, s.trials_b) for s in strata]).p < ALPHA
 
 
-def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Outcome) -> tuple[float, float]:
+def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Significance) -> tuple[float, float]:
     """Return a 95% interval for the difference over `tasks` tasks. Those not in `strata` have none.
 
     It is a score interval with a continuity correction. Its variance is that of the stratified test. On
@@ -133,10 +133,11 @@ def _convolve(left: _Distribution, right: _Distribution) -> _Distribution:
     return _without_negligible_tails(left.first + right.first, sums)
 
 
-def _convolve_with_itself(single: _Distribution, count: int) -> _Distribution:
+def _sum_of_copies(single: _Distribution, count: int) -> _Distribution:
+    """Return the distribution of the sum of `count` independent counts that are each like `single`."""
     if count == 1:
         return single
-    half = _convolve_with_itself(single, count // 2)
+    half = _sum_of_copies(single, count // 2)
     return _convolve(_convolve(half, half), single) if count % 2 else _convolve(half, half)
 
 

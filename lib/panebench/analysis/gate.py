@@ -68,7 +68,7 @@ def evaluate_gate(
     found = _judge_run(record) if record else []
     for comparison in comparisons:
         side = comparison.b.side if len(comparisons) > 1 else ""
-        found += _with_side(side, _judge_comparison(comparison, drop))
+        found += _name_the_side(side, _judge_comparison(comparison, drop))
     objections = sorted((reason for reason in found if reason.status), key=lambda reason: reason.status)
     if objections:
         return Outcome(exit_code=objections[0].status, reasons=tuple(objections))
@@ -111,7 +111,7 @@ def _undecided(text: str, names: Iterable[str] = ()) -> Reason:
     return Reason(status=Status.UNDECIDED, text=text, names=tuple(names))
 
 
-def _with_side(side: str, reasons: Iterable[Reason]) -> list[Reason]:
+def _name_the_side(side: str, reasons: Iterable[Reason]) -> list[Reason]:
     return [reason.model_copy(update={"side": side}) for reason in reasons]
 
 
@@ -127,7 +127,7 @@ def _judge_run(record: Record) -> list[Reason]:
         found.append(_undecided(f"It has {counted(len(errors), 'ERROR')}, in:", dict.fromkeys(errors)))
     if (record.min_pass or record.replay_of) and not any(reason.status for reason in found):
         for side in record.sides:
-            found += _with_side(side.name if len(record.sides) > 1 else "", _judge_side(record, side))
+            found += _name_the_side(side.name if len(record.sides) > 1 else "", _judge_side(record, side))
     return found
 
 

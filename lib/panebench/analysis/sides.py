@@ -54,6 +54,7 @@ def rows_of_side(side: int, tasks: MatchedTasks) -> list[Row]:
 
 
 def without_shared_trials(tasks: MatchedTasks) -> MatchedTasks:
+    """Drop the trials that are on both sides, as when one record reuses those of the other."""
     own = {}
     for task, (a, b) in tasks.items():
         shared = ({row.trial for row in a} & {row.trial for row in b}) - {""}

@@ -11,7 +11,7 @@ from panebench.reports.console import Lines, Output
 from panebench.reports.html import render_html
 from panebench.reports.junit import render_junit
 from panebench.reports.markdown import FOOTER, render_markdown
-from panebench.reports.page_data import WITHHELD, Archive, attached_trials, collect_replays, without_screens
+from panebench.reports.page_data import WITHHELD, Archive, collect_replays, without_screens
 from panebench.results.files import holds_data, read_record, replace_file, split_reference, try_read_record
 from panebench.results.store import Store
 from panebench.text import counted, printable
@@ -37,7 +37,8 @@ def main(args: ReportArgs) -> int:
     if args.html:
         # A record most often lies in its own store.
         stores = [Store(root) for root in dict.fromkeys([args.results, *(path.parent for path in paths)])]
-        archive = Archive(stores, withheld=frozenset() if args.attached_replays else attached_trials(records))
+        attached = {row.trial for one in records if one.mode == "attach" for row in one.rows if row.trial}
+        archive = Archive(stores, withheld=frozenset(() if args.attached_replays else attached))
         replays = collect_replays(records, archive)
         replace_file(args.html, render_html(records, archive, replays))
         lines.add("HTML: ", (printable(str(args.html)), "cyan"), f", with {counted(len(replays), 'replay')}")

@@ -10,8 +10,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from rich.ansi import AnsiDecoder
 from rich.console import Console
 from rich.live import Live
+from rich.text import Span, Text
 
 from panebench.agents.agent import load_agent
 from panebench.commands.args import ProbeArgs, WatchArgs
@@ -22,11 +24,10 @@ from panebench.host.user_terminal import key_reader
 from panebench.models.model import DEFAULT_MODEL
 from panebench.plan.options import Attachment
 from panebench.reports.console import Output
-from panebench.reports.watching import render_frame, styled_rows
 from panebench.terminal.addresses import Picture, RunningTrial, find_pane, list_runs, take_picture
 from panebench.terminal.pane import Pane
 from panebench.terminal.screen import Pattern, Screen, ScreenRules
-from panebench.text import counted, one_line
+from panebench.text import counted, one_line, printable
 from panebench.trials.redaction import redact, redacted_line
 
 _WATCH_INTERVAL = 0.1
@@ -136,8 +137,32 @@ def _watch_as_log(follower: _Follower) -> None:
 
 
 def _print_picture(picture: Picture | None) -> None:
-    for row in styled_rows(picture) if picture else ():
+    for row in _styled_rows(picture) if picture else ():
         print(f"  │ {row.plain}".rstrip())
+
+
+def _styled_rows(picture: Picture) -> list[Text]:
+    """Return the pane's rows with colours but no links, and without the empty ones at the end."""
+    decoder = AnsiDecoder()  # one for all, since a colour lasts into the next row
+    rows = []
+    for row in map(decoder.decode_line, picture.rows):
+        spans = [Span(a, b, st if isinstance(st, str) else st.update_link()) for a, b, st in row.spans]
+        rows.append(Text(printable(row.plain), spans=spans))
+    while rows and not rows[-1].plain.strip():
+        rows.pop()
+    return rows
+
+
+def render_frame(heading: str, keys: str, picture: Picture | None, width: int, height: int) -> Text:
+    """Return a line with the heading and the keys, and below it the pane's last rows that fit."""
+    rows = _styled_rows(picture) if picture else []
+    max_rows = max(height - 1, 1)
+    if picture and (len(rows) > max_rows or any(row.cell_len > width for row in rows)):
+        keys = f"cut from {picture.width}x{picture.height} · {keys}"
+    top = Text(f" {heading}", "reverse")
+    top.truncate(max(width - len(keys) - 3, width // 2), overflow="ellipsis", pad=True)
+    top.append(f"  {keys} ")
+    return Text("\n", no_wrap=True, overflow="crop").join([top, *rows[-max_rows:]])
 
 
 def probe(args: ProbeArgs) -> int:

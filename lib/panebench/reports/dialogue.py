@@ -154,6 +154,7 @@ def _read_from_last_request(path: Path, transcript: Transcript) -> Dialogue:
 
 
 def _is_same_reply(message: Message, reply: Reply) -> bool:
+    """Return whether a message that a request repeats is this reply of the model."""
     if reply.calls:
         return [call.name for call in message.calls] == [call.name for call in reply.calls]
     return "".join(message.texts).strip() in reply.text  # an agent may leave the reasoning out

@@ -46,10 +46,6 @@ class Archive:
         return next((store for store in earlier if store.folder_of(row)), last)
 
 
-def attached_trials(records: Sequence[Record]) -> frozenset[str]:
-    return frozenset(row.trial for one in records if one.mode == "attach" for row in one.rows if row.trial)
-
-
 def without_screens(record: Record) -> Record:
     """Cut each attached ERROR's reason to its first line, since the rest may quote the live pane."""
     if record.mode != "attach":
@@ -117,7 +113,7 @@ def make_overview(
         for trial in task.trials:
             changes = list(task.changes.values()) if trial.column is columns[0] else [trial.change]
             found = {"stories": number, "changes": changes, "isEvidence": trial in evidence}
-            trials.append(_trial_data(trial) | _replay_data(trial.row, archive, replays) | found)
+            trials.append(_summarize_trial(trial) | _replay_data(trial.row, archive, replays) | found)
     sides = {}
     for column in columns:
         names = {"name": column.title, "description": f"{column.description}, {column.time}"}
@@ -125,7 +121,7 @@ def make_overview(
     return {"sides": sides, "trials": trials}
 
 
-def _trial_data(trial: Trial) -> dict[str, object]:
+def _summarize_trial(trial: Trial) -> dict[str, object]:
     row = trial.row
     labels = [(name, excerpt(row.evidence.get(name, ""))) for name in row.labels]
     flags = {
@@ -171,6 +167,7 @@ def _list_facts(row: Row) -> Iterator[str]:
 
 
 def _replay_data(row: Row, archive: Archive, replays: Mapping[str, Replay]) -> dict[str, object]:
+    """Return the number of the trial's replay in the page, and a note if it is cut or missing."""
     if replay := replays.get(row.trial):
         cut = "The recording was too long, and this is its start."
         return {"replay": replay.number, "replayNote": cut if replay.is_cut else ""}

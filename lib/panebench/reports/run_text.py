@@ -63,6 +63,7 @@ def _describe_origins(rows: Sequence[Row]) -> str:
 
 
 def _add_side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
+    """Add one side's table of tasks, its ERRORs and its figures."""
     summary = statistics.summarize(rows)
     lines.title(wording.side_title(side))
     if rows:

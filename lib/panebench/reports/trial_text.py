@@ -107,6 +107,7 @@ def _add_step(lines: Lines, step: Step, marks: Mapping[int | None, str], step_co
 
 
 def _add_move(lines: Lines, move: Move) -> None:
+    """Add one model call: the reply, its tool calls, and what the agent answered."""
     if move.aside is not None:
         _add_labelled(lines, "asked", move.aside, "dim")
         _add_labelled(lines, "says", safe_line(move.text or move.fault, 200), "dim", wraps=True)

@@ -136,7 +136,7 @@ def describe_gate(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> 
     """Yield a sentence for each of the gate's reasons. `quoted` makes a name safe in the format."""
     for reason in outcome.reasons:
         side = f"({quoted(reason.side)})" if reason.side else ""
-        names = format_names(reason.names, 20, quoted)
+        names = format_names(reason.names, most=20, quoted=quoted)
         yield " ".join(filter(None, (side, reason.text, names)))
 
 

@@ -141,4 +141,5 @@ def current_trials(latest_first: Iterable[FoundTrial]) -> list[FoundTrial]:
 
 
 def _settings_in_key(row: Row) -> dict[str, str]:
+    """Return the parts of the row's key that all trials of its task and side have in common."""
     return {name: value for name, value in row.parts.items() if name not in SAMPLING_PARTS}

@@ -256,7 +256,8 @@ class Store:
         removed = 0
         for path in (self.root / "partial").glob("*"):
             with suppress(OSError):
-                if _is_our_lock_file(path):
+                found = path.lstat()
+                if _LOCK.fullmatch(path.name) and stat.S_ISREG(found.st_mode) and not found.st_size:
                     with locked(path, wait=False):  # to release it is to remove it
                         continue
                 if _is_abandoned(path):
@@ -275,11 +276,6 @@ def _move_if_free(source: Path, target: Path) -> bool:
             return False
         raise
     return True
-
-
-def _is_our_lock_file(path: Path) -> bool:
-    found = path.lstat()
-    return bool(_LOCK.fullmatch(path.name)) and stat.S_ISREG(found.st_mode) and not found.st_size
 
 
 def _is_abandoned(path: Path) -> bool:

@@ -55,6 +55,7 @@ def note_trial_use(store: Store, rows: Sequence[Row]) -> None:
 
 
 def note_image_use(images: Iterable[str], store: Path | None) -> None:
+    """Record that this project has used these images now."""
     if not (times := dict.fromkeys(filter(IMAGE_ID.fullmatch, images), time.time())):
         return
     with suppress(OSError, RigError, ValueError):
