@@ -2,7 +2,7 @@
 
 import pytest
 
-from panebench.sandbox import backend
+from panebench.sandbox import engine
 from panebench.sandbox.backend import Docker, Podman, SupportedCaps, read_podman_caps
 from panebench.sandbox.cli import describe_failure
 from panebench.sandbox.container import Sandbox
@@ -84,6 +84,7 @@ def test_a_newer_clients_words_are_understood_too(said, told):
 def test_passt_is_wanted_by_podman_5_without_root(tmp_path, monkeypatch, uid, version, has_pasta, wished):
     (tmp_path / "pasta").touch(0o755 if has_pasta else 0o644)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(backend.os, "geteuid", lambda: uid)
+    monkeypatch.setenv("PANEBENCH_ENGINE", "podman")
+    monkeypatch.setattr(engine.os, "geteuid", lambda: uid)
     monkeypatch.setattr(Podman, "version", lambda _: f"podman version {version}")
-    assert list(Podman().missing_packages()) == wished
+    assert list(engine.missing_packages()) == wished

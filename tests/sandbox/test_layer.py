@@ -94,8 +94,7 @@ def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
 
 
 def test_too_much_is_refused_before_any_of_it_is_kept(container, readers, contents, monkeypatch):
-    for limit in ("MAX_BYTES", "MAX_ENTRIES"):  # there they only set where tar's output is cut off
-        monkeypatch.setattr(layer, limit, 100)
+    monkeypatch.setattr(layer, "_MAX_TAR_BYTES", 2**20)  # the huge file's header is enough
     run(container, "echo small > a; truncate -s 5G huge")
     for reader in readers:
         with pytest.raises(SnapshotError, match="more than 256 MiB"):

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import posixpath
-import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -53,14 +52,6 @@ class Backend(ABC):
     commit_flags: Sequence[str] = ()
     save_flags: Sequence[str] = ()
     cp_chown_flag: str | None = None  # gives copied files and their new parents to the container's user
-
-    def helper_programs(self) -> list[str]:
-        """List the other programs without which it starts no container on this machine."""
-        return []
-
-    def missing_packages(self) -> dict[str, str]:
-        """Return the packages that it lacks for some tasks, and what goes wrong without each."""
-        return {}
 
     def check_can_mount(self, folder: Path) -> None:  # noqa: B027
         """Raise unless a container could mount this new folder. An engine with no daemon always can."""
@@ -112,18 +103,6 @@ class Podman(Backend):
     @cached_property
     def caps(self) -> SupportedCaps:
         return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
-
-    def helper_programs(self) -> list[str]:
-        return ["runc"] if cli.needs_runc() else []
-
-    def missing_packages(self) -> dict[str, str]:
-        if (
-            os.geteuid() == 0
-            or shutil.which("pasta")
-            or not re.search(r"version ([5-9]|\d\d)\.", self.version())
-        ):
-            return {}
-        return {"passt": "without root or passt, a task with the network cannot start"}
 
     def uncap_flags(self) -> list[str]:
         return [] if self.caps.processes else ["--pids-limit=0"]

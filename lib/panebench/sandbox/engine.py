@@ -1,13 +1,17 @@
 """Looks after the engine as a whole: whether it works here, and the containers that dead runs left in it."""
 
+import os
+import re
 import shutil
 import time
 
 from panebench.host import ownership
 from panebench.host.processes import all_processes
-from panebench.sandbox import choice
+from panebench.sandbox import choice, cli
 from panebench.sandbox.backend import LabelledContainer, backend
 from panebench.sandbox.container import OWNER_LABEL, remove
+
+_PODMAN_5_OR_LATER = re.compile(r"version ([5-9]|\d\d)\.")
 
 
 def is_installed() -> bool:
@@ -16,12 +20,15 @@ def is_installed() -> bool:
 
 def programs() -> list[str]:
     """List the programs that the engine needs on this machine, its own first."""
-    return [choice.name(), *backend().helper_programs()]
+    return [choice.name(), "runc"] if cli.needs_runc() else [choice.name()]
 
 
 def missing_packages() -> dict[str, str]:
     """Return the packages that the engine lacks for some tasks, and what goes wrong without each."""
-    return backend().missing_packages()
+    is_rootless_podman = choice.name() == "podman" and os.geteuid() != 0
+    if is_rootless_podman and not shutil.which("pasta") and _PODMAN_5_OR_LATER.search(backend().version()):
+        return {"passt": "without root or passt, a task with the network cannot start"}
+    return {}
 
 
 def check() -> None:

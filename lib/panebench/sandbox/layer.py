@@ -13,25 +13,10 @@ from functools import cached_property, partial
 from shlex import quote
 
 from panebench.errors import RigError
-from panebench.sandbox import cli, transfer
+from panebench.sandbox import cli, snapshot, transfer
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.sandbox.overlay import Overlay
-from panebench.sandbox.snapshot import (
-    ENGINE_MOUNTS,
-    GONE,
-    MAX_BYTES,
-    MAX_ENTRIES,
-    MAX_ORIGINAL_BYTES,
-    WRITABLE_MOUNTS,
-    Entry,
-    Form,
-    Mtimes,
-    SizeCounter,
-    Snapshot,
-    SnapshotError,
-    StoreContent,
-    is_user_attribute,
-)
+from panebench.sandbox.snapshot import Entry, Form, Mtimes, SizeCounter, Snapshot, SnapshotError, StoreContent
 from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
 
@@ -46,6 +31,7 @@ _TYPES: dict[Form, bytes] = {
 }
 _PACK = Script(__file__, "pack.sh")
 _AS_OLD_AS_THE_CONTAINER = "/etc/hostname"
+_MAX_TAR_BYTES = snapshot.MAX_BYTES + 8192 * snapshot.MAX_ENTRIES  # with room for the headers
 _XATTR = "SCHILY.xattr."
 _FORMS = {kind: form for form, kind in _TYPES.items()}
 
@@ -88,16 +74,18 @@ class EngineDiff:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         kinds = self._list_changes()
         self._added = {path for path, kind in kinds.items() if kind == "A"}
-        packed = _read_with_tar(self._container, list(kinds), store, MAX_BYTES, WRITABLE_MOUNTS)
+        packed = _read_with_tar(
+            self._container, list(kinds), store, snapshot.MAX_BYTES, snapshot.WRITABLE_MOUNTS
+        )
         entries: dict[str, Entry] = {}
         for path, kind in kinds.items():
             if entries.get(posixpath.dirname(path), Entry("folder")).form != "folder":
                 continue
             if not (entry := packed.get(path)):  # tar passes over a socket, and a name that the list garbled
-                entry = GONE if kind == "D" else Entry("special")
+                entry = snapshot.GONE if kind == "D" else Entry("special")
             # podman lists a folder that was removed and made again as deleted.
             entries[path] = entry._replace(is_opaque=kind == "D" and entry.form == "folder")
-        return entries, {path: packed[path].modified for path in WRITABLE_MOUNTS if path in packed}
+        return entries, {path: packed[path].modified for path in snapshot.WRITABLE_MOUNTS if path in packed}
 
     def _list_changes(self) -> dict[str, str]:
         """Map each changed path to "A" for added, "C" for changed or "D" for deleted."""
@@ -111,7 +99,7 @@ class EngineDiff:
                 raise SnapshotError("a deleted file's name was no UTF-8")
             kinds[line[2:]] = line[0]
         kinds = dict.fromkeys(self._find_touched(), "C") | kinds
-        mounted = tuple(f"{path}/" for path in ENGINE_MOUNTS)
+        mounted = tuple(f"{path}/" for path in snapshot.ENGINE_MOUNTS)
         kinds = {path: kind for path, kind in kinds.items() if not f"{path}/".startswith(mounted)}
         return dict(sorted(kinds.items(), key=lambda item: item[0].split("/")))
 
@@ -125,7 +113,9 @@ class EngineDiff:
         found = {path: entry for path, entry in changed.items() if path not in self._added}
         if wanted := [path for path, entry in found.items() if entry.form != "folder"]:
             with fresh_container(Sandbox(self._image)) as pristine:
-                packed = _read_with_tar(pristine, wanted, store, MAX_ORIGINAL_BYTES, WRITABLE_MOUNTS[:1])
+                packed = _read_with_tar(
+                    pristine, wanted, store, snapshot.MAX_ORIGINAL_BYTES, snapshot.WRITABLE_MOUNTS[:1]
+                )
             found |= {path: packed.get(path, Entry("special")) for path in wanted}
         return found
 
@@ -142,7 +132,7 @@ def _read_with_tar(
     members = []
     counter = SizeCounter()
     with tempfile.TemporaryFile() as file:
-        cli.start(*command, str(MAX_BYTES + 8192 * MAX_ENTRIES), _in=names, _out=file, _timeout=120)
+        cli.start(*command, str(_MAX_TAR_BYTES), _in=names, _out=file, _timeout=120)
         file.seek(0)
         with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
@@ -169,18 +159,18 @@ def _tar_entry(member: tarfile.TarInfo, archive: tarfile.TarFile, store: StoreCo
         changed,
         member.size,
         store(file.read()) if store and file else member.linkname,
-        has_attributes=any(map(is_user_attribute, attributes)),
+        has_attributes=any(map(snapshot.is_user_attribute, attributes)),
     )
 
 
-def restore(container: Container, snapshot: Snapshot, read: Callable[[str], bytes]) -> None:
+def restore(container: Container, changes: Snapshot, read: Callable[[str], bytes]) -> None:
     """Apply a snapshot to a container. `read` returns a file's content, given its hash."""
-    words = " ".join(f"{_wanted_kind(entry)} {_quote_path(path)}" for path, entry in snapshot.items())
+    words = " ".join(f"{_wanted_kind(entry)} {_quote_path(path)}" for path, entry in changes.items())
     (made,) = container.run([Snippet("removing files", f"set -- {words}\n{_MAKE_WAY.text}")], user="0")
     if not made.ok:
         raise RigError(f"the snapshot cannot be restored: {made.explain()}")
-    if any(entry.form in _TYPES for entry in snapshot.values()):  # podman refuses an empty archive
-        transfer.unpack(partial(_write_archive, snapshot, read), container.name)
+    if any(entry.form in _TYPES for entry in changes.values()):  # podman refuses an empty archive
+        transfer.unpack(partial(_write_archive, changes, read), container.name)
 
 
 def _wanted_kind(entry: Entry) -> str:
@@ -195,9 +185,9 @@ def _quote_path(path: str) -> str:
     return _NOT_UTF8.sub(lambda byte: f"'\"$(printf '\\{ord(byte[0]) - 0xDC00:o}')\"'", quote(path))
 
 
-def _write_archive(snapshot: Snapshot, read: Callable[[str], bytes], archive: tarfile.TarFile) -> None:
+def _write_archive(changes: Snapshot, read: Callable[[str], bytes], archive: tarfile.TarFile) -> None:
     archive.format = tarfile.PAX_FORMAT  # for fractions of a second
-    for path, entry in snapshot.items():
+    for path, entry in changes.items():
         if entry.form in _TYPES:
             data = read(entry.content) if entry.form == "file" else b""
             archive.addfile(_tar_header(path, entry, len(data)), io.BytesIO(data))

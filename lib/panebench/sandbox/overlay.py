@@ -13,20 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from panebench.sandbox.snapshot import (
-    ENGINE_MOUNTS,
-    GONE,
-    MAX_ORIGINAL_BYTES,
-    WRITABLE_MOUNTS,
-    Entry,
-    Form,
-    Mtimes,
-    SizeCounter,
-    Snapshot,
-    SnapshotError,
-    StoreContent,
-    is_user_attribute,
-)
+from panebench.sandbox import snapshot
+from panebench.sandbox.snapshot import Entry, Form, Mtimes, SizeCounter, Snapshot, SnapshotError, StoreContent
 
 _MAX_DEPTH = 200
 _FORMS: dict[int, Form] = {
@@ -79,7 +67,7 @@ class Overlay:
 
     def _read_mtimes(self) -> Mtimes:
         times = {}
-        for path in WRITABLE_MOUNTS:
+        for path in snapshot.WRITABLE_MOUNTS:
             with suppress(FileNotFoundError, NotADirectoryError):
                 times[path] = os.lstat(f"/proc/{self._pid}/root{path}").st_mtime_ns
         return times
@@ -94,7 +82,7 @@ class Overlay:
             inside = {}
             with os.scandir(folder) as names:
                 for name in names:
-                    if f"{path}/{name.name}" not in ENGINE_MOUNTS:
+                    if f"{path}/{name.name}" not in snapshot.ENGINE_MOUNTS:
                         found = inside[f"{path}/{name.name}"] = name.stat(follow_symlinks=False)
                         counter.add(found.st_size if stat.S_ISREG(found.st_mode) else 0)
             for child, found in sorted(inside.items()):
@@ -105,7 +93,7 @@ class Overlay:
     def _make_entry(self, place: str, found: os.stat_result) -> Entry:
         """Describe what is at a path of the host, without reading a file's content."""
         if stat.S_ISCHR(found.st_mode) and not found.st_rdev:
-            return GONE
+            return snapshot.GONE
         form = _FORMS.get(stat.S_IFMT(found.st_mode), "special")
         names = os.listxattr(place, follow_symlinks=False)
         if {f"{self._prefix}metacopy", f"{self._prefix}redirect"} & set(names):
@@ -121,7 +109,7 @@ class Overlay:
             found.st_size if form == "file" else 0,
             os.readlink(place) if form == "link" else "",
             opaque in names and os.getxattr(place, opaque, follow_symlinks=False) == b"y",
-            any(map(is_user_attribute, names)),
+            any(map(snapshot.is_user_attribute, names)),
         )
 
     def originals(self, paths: Iterable[str], store: StoreContent) -> Snapshot:
@@ -145,9 +133,9 @@ class Overlay:
         found = {}
         for path in paths:
             for lower, entry in versions(path)[:1]:
-                if entry.form == "file" and entry.size <= MAX_ORIGINAL_BYTES:
+                if entry.form == "file" and entry.size <= snapshot.MAX_ORIGINAL_BYTES:
                     entry = entry._replace(content=store(_read_file(lower + path, None, entry.size)))
-                if entry != GONE:
+                if entry != snapshot.GONE:
                     found[path] = entry
         return found
 
