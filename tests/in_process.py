@@ -35,6 +35,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, chdir, contextmanager
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 import doit.__main__
@@ -45,13 +46,14 @@ import panebench.__main__
 from panebench.gateway import forwarding, upstream
 from panebench.host import ownership, stopping
 from panebench.host.processes import all_processes
+from panebench.specs.shell import find_syntax_errors
 from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane, private_server
 from panebench.trials.grade import finish_without_running
 from panebench.trials.trial import run_trial
 from tests.fake_engine import FakeEngine
 from tests.fake_terminal import FakeDriver, FakePane, fake_server
-from tests.project import Project
+from tests.project import Project, scratch_folder
 
 FAULT = "fault"  # an ERROR that is the fault of panebench or the machine; three in a row end the run
 FATAL = "fatal"  # one that ends the run at once
@@ -59,6 +61,7 @@ STOP = "stop"  # Ctrl-C during the trial
 
 _MAINS = {"doit": doit.__main__.main, "panebench": panebench.__main__.main}
 _VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "DOCKER_HOST")  # all that a command inherits
+_syntax_errors = cache(find_syntax_errors)  # each call starts a shell
 _entry_points = cache(importlib.metadata.entry_points)  # a third of a command's time, for doit's plugins
 _STUB = '#!/bin/sh\necho "$0 does not run in a quick test. Mark it as slow." >&2\nexit 125\n'
 
@@ -70,7 +73,7 @@ class InProcessProject(Project):
         self.trials = []
         self.engine = FakeEngine()
         # Not under tmp_path, since it holds sockets, whose paths must be short.
-        self._machine = Path(tempfile.mkdtemp(prefix="panebench-test-", dir="/tmp"))
+        self._machine = Path(tempfile.mkdtemp(prefix="panebench-test-", dir=scratch_folder()))
         for name in ("bin", "run"):
             (self._machine / name).mkdir(mode=0o700)
         for name in ("podman", "runc", "tmux"):  # so that they count as installed
@@ -82,7 +85,10 @@ class InProcessProject(Project):
 
     def __call__(self, *arguments, program="doit"):
         with ExitStack() as stack:
-            out, err = (stack.enter_context(tempfile.TemporaryFile("a+", errors="replace")) for _ in range(2))
+            out, err = (
+                stack.enter_context(tempfile.TemporaryFile("a+", errors="replace", dir=self._machine))
+                for _ in range(2)
+            )
             with (
                 _as_new_process([program, *map(str, arguments)], self.folder, self.env),
                 _redirected(out, err),
@@ -126,6 +132,7 @@ class InProcessProject(Project):
             # What other runs on this machine have left is out of reach.
             ownership.runtime_folder: lambda: self._machine / "run",
             all_processes: lambda: iter(()),
+            find_syntax_errors: lambda snippets, most=1: dict(_syntax_errors(tuple(snippets), most)),
         }
         modules = _our_modules()
         for real, fake in replacements.items():
@@ -163,7 +170,12 @@ class InProcessProject(Project):
 
 
 def _our_modules():
-    return [module for name, module in list(sys.modules.items()) if name.startswith("panebench.")]
+    modules = [panebench]
+    for package in modules:  # a package has each of its loaded modules as an attribute
+        if hasattr(package, "__path__"):
+            inside = (value for value in vars(package).values() if isinstance(value, ModuleType))
+            modules += [module for module in inside if module.__name__.startswith(f"{package.__name__}.")]
+    return modules
 
 
 def _replace(name, old, new, modules):

@@ -8,10 +8,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from panebench.host import ownership
@@ -32,13 +32,14 @@ def task(id="one", **fields):
     } | fields
 
 
+@cache
 def scratch_folder():
-    """Return a folder for temporary files: in memory if programs may run from there, and it has room."""
+    """Return a short path for temporary files: in memory, if that has room and runs programs."""
     with suppress(OSError):
         memory = os.statvfs("/dev/shm")
         if not memory.f_flag & os.ST_NOEXEC and memory.f_bavail * memory.f_frsize > 2**30:
             return "/dev/shm"
-    return tempfile.gettempdir()
+    return "/tmp"
 
 
 def wait_for(condition, limit=90):

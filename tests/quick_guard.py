@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -14,7 +13,7 @@ from tests.project import scratch_folder
 _SLOW_PROGRAM = re.compile(r"python[\d.]*|podman|docker|dockerd|tmux|chromium|node")  # node is Playwright's
 _WRAPPERS = ("sh", "bash", "env")
 
-_reports = None  # while a quick test runs, the file to which it and its forks write what they start
+_started = None  # while a quick test runs, the slow programs that it has tried to start
 
 
 def slow_program(arguments, path):
@@ -36,13 +35,16 @@ def slow_program(arguments, path):
 
 
 def _audit(event, details):
-    """The `sh` library forks and then calls exec, so this hook may be running in the child."""
-    if _reports is None or event not in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
+    if _started is None:
         return
-    program, arguments, env = details[0], details[1], details[-1] or os.environ
-    words = [os.fsdecode(word) for word in [program, *arguments[1:]]]
-    if found := slow_program(words, env.get("PATH")):
-        os.write(_reports.fileno(), f"{found}\n".encode())
+    if event in ("subprocess.Popen", "os.posix_spawn"):
+        command, env = [details[0], *details[1][1:]], details[-1]
+    elif event == "os.fork" and (caller := sys._getframe(1)).f_globals["__name__"] == "sh":
+        command, env = caller.f_locals["cmd"], None  # a failure at its exec would stay in the child
+    else:
+        return
+    if found := slow_program([*map(os.fsdecode, command)], (env or os.environ).get("PATH")):
+        _started.append(found)
         pytest.fail(_advice(found))
 
 
@@ -56,16 +58,15 @@ def _advice(program):
 @contextmanager
 def forbidding_slow_programs():
     """Fail at the end too, since the code under test may have caught the first failure."""
-    global _reports
-    with tempfile.TemporaryFile("a+") as _reports:
-        try:
-            yield
-            _reports.seek(0)
-            found = _reports.readline().strip()
-        finally:
-            _reports = None
+    global _started
+    before = _started
+    _started = found = []
+    try:
+        yield
+    finally:
+        _started = before
     if found:
-        pytest.fail(_advice(found), pytrace=False)
+        pytest.fail(_advice(found[0]), pytrace=False)
 
 
 sys.addaudithook(_audit)
