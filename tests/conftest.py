@@ -2,7 +2,7 @@ import gc
 import os
 import signal
 import tempfile
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -89,12 +89,19 @@ def model():
 
 
 @pytest.fixture
+def fake_engine():
+    """Stands in for podman, for a quick test that calls the code under a command."""
+    with closing(FakeEngine()) as engine, engine.in_place_of_podman():
+        yield engine
+
+
+@pytest.fixture
 def container(request):
     """A real container in a slow test, and one of the fake engine in any other."""
-    with ExitStack() as stack:
-        if not is_slow(request.node):
-            stack.enter_context(stack.enter_context(closing(FakeEngine())).in_place_of_podman())
-        yield stack.enter_context(fresh_container(Sandbox(DEFAULT_IMAGE)))
+    if not is_slow(request.node):
+        request.getfixturevalue("fake_engine")
+    with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
+        yield container
 
 
 @pytest.fixture

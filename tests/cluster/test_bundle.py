@@ -107,6 +107,7 @@ def built_bundle(project, monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["mount: out:/app\ncommand: x", "runs_in: host\ncommand: x {{here}}/out"])
+@pytest.mark.usefixtures("fake_engine")
 def test_each_side_takes_its_own_outputs_to_the_worker(built_bundle, tmp_path, how):
     agents = built_bundle(how, {"a", "b"}).unpack(tmp_path / "worker")
     outputs = {name: a.mounts[0][0] if a.mounts else a.folders["here"] / "out" for name, a in agents.items()}
@@ -114,6 +115,7 @@ def test_each_side_takes_its_own_outputs_to_the_worker(built_bundle, tmp_path, h
     assert all(agent.harness.check() for agent in agents.values())
 
 
+@pytest.mark.usefixtures("fake_engine")
 def test_a_built_host_agent_that_a_worker_would_not_find_is_refused(bundle_of):
     bundle_of("runs_in: host\ncommand: mine\nbuild: make install")
     request = read_request(Options(models=("oracle",), agents=("mine.yaml",)))

@@ -99,6 +99,7 @@ def test_too_many_sides_are_refused_before_any_is_loaded(request_of):
         request_of(json.dumps({"sides": {f"s{n}": {"agent": "no-such.yaml"} for n in range(501)}}))
 
 
+@pytest.mark.usefixtures("fake_engine")
 def test_what_a_side_changes_is_in_its_key_and_decides_whether_it_borrows(request_of, model):
     model.digest = "a" * 64
     sides = {
@@ -121,6 +122,7 @@ def test_what_a_side_changes_is_in_its_key_and_decides_whether_it_borrows(reques
     assert [side.name for side in others if side.can_borrow_from(first)] == ["same", "env", "files"]
 
 
+@pytest.mark.usefixtures("fake_engine")
 def test_another_seed_shares_no_key_and_no_values(request_of, project):
     project.spec(task(vary={"n": {"min": 1, "max": 10**9}}))
     (trial,) = make_plan(request_of("sides: {a: }", models=("oracle",)), strict=False).trials
