@@ -112,13 +112,6 @@ def fake_project(tmp_path):
 
 
 @pytest.fixture
-def fake_engine():
-    """The fake engine in podman's place, for such a test that runs no command."""
-    with closing(FakeEngine()) as engine, engine.in_place_of_podman():
-        yield engine
-
-
-@pytest.fixture
 def storage(project):
     """The project's commands get an engine with no image in it."""
     with private_storage() as storage:
