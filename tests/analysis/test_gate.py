@@ -150,6 +150,8 @@ def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
             assert {*world.ignored, *world.skips} <= set(found.ungraded), seed
         if found.verdict in ("better", "equivalent") and not (world.skips or world.ignored or world.errors):
             assert code == 0 or found.sequential.ending != "decided", seed
+        if (facts := found.sequential) and found.verdict == "inconclusive":
+            assert code == 2 or not (facts.errors or facts.ending == "budget"), seed
         seen.update((name, code) for name in forbidding or [found.verdict])
     cases = [("loss", 1), ("loss", 2), ("ungraded", 2), ("nothing passed", 2), ("better", 0)]
     assert all(seen[case] >= 5 for case in cases), seen
@@ -185,6 +187,19 @@ def test_min_pass_and_replay_pass_only_with_grades_for_half_of_the_tasks_and_no_
         assert f"**Gate {WORDS[code]}:**" in render_markdown([record]), seed
         assert junit_word(render_junit([record])) == WORDS[code], seed
     assert len(codes) == 3
+
+
+@pytest.mark.parametrize(
+    ("letters", "flags", "code"),
+    [
+        ("PF", {"min_pass": 0.5}, 0),
+        ("PF", {"min_pass": 0.51}, 1),
+        ("PP", {"replay_of": "then"}, 0),
+        ("PS", {"replay_of": "then"}, 1),
+    ],
+)
+def test_a_low_pass_rate_or_a_trial_that_left_the_recording_fails(letters, flags, code):
+    assert evaluate_gate(record_of(rows_of([letters], recorded="PASS"), **flags)).exit_code == code
 
 
 def junit_word(text):
