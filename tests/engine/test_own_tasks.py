@@ -27,6 +27,11 @@ def test_an_own_task_runs_once_and_touches_no_spec(mixed, program):
     assert not (mixed.folder / "results").exists()
 
 
+def test_debug_needs_no_specs(project):
+    project.write("dodo.py", "def task_mine(): return {'actions': ['true']}")
+    assert project("run", "mine", "--debug").code == 0
+
+
 def test_forget_info_and_clean_work_on_an_own_task(mixed):
     mixed.write("in.txt", "1")
     mixed.add("def task_copy(): return {'actions': ['cp in.txt out.txt'], 'file_dep': ['in.txt']}")

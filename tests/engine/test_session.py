@@ -12,6 +12,16 @@ command: sh /opt/agent/agent.sh
 idle: '^ready>'
 busy: '^working$'
 """
+SQLITE_REPORTER = """
+import sqlite3, doit.reporter
+class Reporter(doit.reporter.ConsoleReporter):
+    def initialize(self, tasks, selected):
+        self.database = sqlite3.connect(":memory:")
+    def execute_task(self, task):
+        self.write(self.database.execute("select ? || ' '", [task.name]).fetchone()[0])
+    get_status = add_success = execute_task
+DOIT_CONFIG = {"reporter": Reporter}
+"""
 
 
 def test_a_task_that_depends_on_a_spec_runs_after_it_and_only_that_spec_runs(mixed):
@@ -43,6 +53,13 @@ def test_to_the_json_reporter_a_fail_succeeds_and_an_error_fails(mixed):
         "after": "fail",
     }.items() <= outcomes().items()
     assert {"a:1": "up-to-date", "a": "up-to-date", "b:1": "fail"}.items() <= outcomes().items()
+
+
+def test_a_reporter_of_the_projects_own_is_called_on_the_thread_that_made_it(mixed):
+    mixed.add(SQLITE_REPORTER)
+    mixed.outcomes = {"a": "PASS", "b": "PASS"}
+    ran = mixed("a", "b", "-n", "2")
+    assert (ran.code, ran.out.count("@attempt:a:1 ")) == (0, 3), ran.err
 
 
 def test_verbosity_2_shows_what_the_checks_said(mixed):

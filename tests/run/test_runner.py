@@ -5,9 +5,18 @@ import threading
 
 import pytest
 
-from tests.project import task
+from tests.project import task, wait_for
 from tests.repository import Repository
 from tests.small_agent import BOTH, install
+
+INTERRUPTING_REPORTER = """
+import signal, doit.reporter
+class Reporter(doit.reporter.ZeroReporter):
+    def get_status(self, task):
+        if task.name == "a":
+            signal.raise_signal(signal.SIGINT)
+DOIT_CONFIG = {"reporter": Reporter}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +98,29 @@ def test_a_terminal_gets_a_live_view_of_the_bar_or_the_intervals(project, model)
     assert " 1/2, about 0:" in project("run", *BOTH, *model.flags).out
     ran = project("run", *BOTH, *model.flags, "--decide", "--no-share", "--max-trials", 4)
     assert "rescuer: " in ran.out and "1 trial run so far" in ran.out
+
+
+def test_after_an_exception_in_one_trial_the_running_one_is_kept_and_reported(project, model):
+    project.spec(task("a"), task("b"))
+    both_run = threading.Barrier(2)
+
+    def outcome(trial):
+        both_run.wait(60)
+        if trial.task.id == "b":
+            return OSError("it broke")
+        wait_for(lambda: len(list(project.folder.glob("results/partial/*.lock"))) == 1)
+        return "PASS"
+
+    project.outcomes = outcome
+    ran = project("run", *model.flags, "-n", 2, "-r", "json")
+    assert (ran.code, "it broke" in ran.err, len(project.stored())) == (2, True, 1)
+    assert (reported(ran)["a:1"], reported(ran)["b:1"], project.leftovers()) == ("success", "fail", [])
+
+
+@pytest.mark.parametrize("flags", [(), ("--decide", "--no-share", "--max-trials", 2)])
+def test_ctrl_c_after_the_last_trial_does_not_cost_the_record(project, model, flags):
+    dodo = (project.folder / "dodo.py").read_text()
+    project.write("dodo.py", dodo + INTERRUPTING_REPORTER)
+    project.outcomes = {"a": "PASS"}
+    ran = project("run", *BOTH, *model.flags, *flags)
+    assert (ran.code, "Record: " in ran.err) == (130, True)

@@ -14,7 +14,7 @@ from panebench.plan.request import Request, make_request
 from panebench.results.store import Store
 from panebench.specs.suite import Suite, load_suite
 
-_FLAGS_WITHOUT_SPECS = {"always", "process", "status", "dry_run"}  # they apply to a project's own tasks too
+_FLAGS_WITHOUT_SPECS = {"always", "process", "status", "dry_run", "debug"}  # they apply to own tasks too
 
 
 def is_filtered(args: SuiteArgs) -> bool:

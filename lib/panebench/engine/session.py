@@ -6,14 +6,15 @@ So keys can be made after the project's first tasks, and the record can be writt
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from doit.action import BaseAction, PythonAction
-from doit.control import TaskDispatcher
+from doit.control import ExecNode, TaskDispatcher
 from doit.dependency import Dependency
 from doit.exceptions import TaskError
 from doit.loader import generate_tasks
@@ -38,7 +39,6 @@ class Job:
     work: Callable[[], object]  # a text that it returns is its output, and a doit `TaskError` fails it
     target: str | None = None
     is_up_to_date: bool = False  # doit runs it all the same if the target is missing
-    depends_on: tuple[str, ...] = ()
 
 
 class _Action(BaseAction):  # type: ignore[misc]
@@ -73,7 +73,6 @@ def _make_tasks(group: str, jobs: Iterable[Job], *, is_up_to_date: bool = False)
                 "actions": [_Action(job.work)],
                 "targets": [job.target] if job.target else [],
                 "uptodate": [job.is_up_to_date],
-                "task_dep": list(job.depends_on),
             }
 
     return list(generate_tasks(group, describe()))
@@ -113,37 +112,60 @@ class DoitSession:
         self._tasks: dict[str, Any] = {}
         self._targets: dict[str, str] = {}
         self._nodes: dict[str, Any] = {}  # doit's record of each task that it has handled
+        self._running: dict[Future[Any], tuple[Any, str]] = {}  # each trial's node, and its grade's name
         self._dependencies = Dependency(MemoryBackend, "")
         self._job_reporter = ZeroReporter(None, {})
         self._stream = Stream(0)
 
     def run_jobs(self, group: str, jobs: Iterable[Job], at_once: int = 1) -> None:
         """Run the jobs that are not up to date, as subtasks of `group`. Raise the first one's exception."""
-        self._run_subtasks(_make_tasks(group, jobs)[1:], at_once, continues=False)
-
-    def run_trial(
-        self, trial: Trial, folder: str, run: Callable[[], Row | None], *, is_regrade: bool
-    ) -> None:
-        """Run a trial as two tasks: its attempt, which a regrade skips, and its grade.
-
-        Both call `run`, which must do the work only once, and return None if it was interrupted.
-        Several threads may call this at once.
-        """
-        spec = self._names.get(trial.task.id, trial.task.id)
-        _, attempt = _make_tasks("@attempt", [Job(f"{spec}:{trial.name}", run, is_up_to_date=is_regrade)])
-        job = Job(trial.name, lambda: _doit_result(run()), folder, depends_on=(attempt.name,))
-        self._run_subtasks([attempt, _make_tasks(spec, [job])[1]], 1, continues=True)
-
-    def _run_subtasks(self, tasks: Sequence[Any], at_once: int, *, continues: bool) -> None:
-        """Add tasks of ours to the session and run them, even if earlier ones had their names."""
-        for task in tasks:
-            self._tasks[task.name] = task
-            self._nodes.pop(task.name, None)
-        runner = self._make_runner(self._job_reporter, at_once, continues=continues)
+        tasks = _make_tasks(group, jobs)[1:]
+        self._add_tasks(tasks)
+        runner = self._make_runner(self._job_reporter, at_once, continues=False)
         self._dispatch(runner, [task.name for task in tasks])
         for task in tasks:
             if error := task.actions[0].raised:
                 raise error
+
+    def start_trial(
+        self, trial: Trial, folder: str, run: Callable[[], Row | None], pool: Executor, *, is_regrade: bool
+    ) -> Future[Any]:
+        """Start a trial as two tasks: its attempt, which a regrade skips, and its grade.
+
+        The first that is not skipped calls `run` in the pool. Nothing else leaves the calling thread, since
+        a reporter may be bound to that. Give the returned future to `finish_trial`.
+        """
+        run, spec = cache(run), self._names.get(trial.task.id, trial.task.id)
+        _, attempt = _make_tasks("@attempt", [Job(f"{spec}:{trial.name}", run, is_up_to_date=is_regrade)])
+        _, grade = _make_tasks(spec, [Job(trial.name, lambda: _doit_result(run()), folder)])
+        grade.task_dep.append(attempt.name)
+        self._add_tasks([attempt, grade])
+        for task in (attempt, grade):
+            node = self._nodes[task.name] = ExecNode(task, None)
+            if self._trial_runner.select_task(node, self._tasks):
+                break
+        self._job_reporter.execute_task(task)
+        future = pool.submit(task.execute, self._stream)
+        self._running[future] = node, grade.name
+        return future
+
+    def finish_trial(self, future: Future[Any]) -> Exception | None:
+        """Wait for a started trial and report its tasks. Return the exception that it raised, if any."""
+        node, grade = self._running.pop(future)
+        self._trial_runner.process_task_result(node, future.result())
+        self._dispatch(self._trial_runner, [grade])
+        action: _Action = node.task.actions[0]
+        return action.raised
+
+    @property
+    def _trial_runner(self) -> Any:
+        return self._make_runner(self._job_reporter, 1, continues=True)
+
+    def _add_tasks(self, tasks: Iterable[Any]) -> None:
+        """Add tasks of ours to the session, as yet to be run even if earlier ones had their names."""
+        for task in tasks:
+            self._tasks[task.name] = task
+            self._nodes.pop(task.name, None)
 
     def _make_runner(self, reporter: Any, at_once: int, *, continues: bool, forks: bool = False) -> Any:
         """Make one of doit's runners: serial, or with `at_once` threads or forked processes."""
@@ -240,7 +262,7 @@ class ProjectSession(DoitSession):
         self._tasks.update((task.name, task) for task in tasks)
         trials = {f"{self._names[trial.task.id]}:{trial.name}": trial for trial in results.plan.trials}
         specs = [self._names[spec] for spec in results.plan.by_task]
-        self._dispatch(self._make_runner(self._job_reporter, 1, continues=True), [*trials, *specs])
+        self._dispatch(self._trial_runner, [*trials, *specs])
         if not self._chosen.own:
             return
         for name, trial in trials.items():  # for getargs and result_dep
@@ -255,6 +277,8 @@ class ProjectSession(DoitSession):
         with self._use_reporter_streams():
             self._teardown_runner.teardown()
             if reports:
+                for future in list(self._running):  # an exception has ended the run
+                    self.finish_trial(future)
                 self._reporter.complete_run()
 
 

@@ -91,6 +91,7 @@ def run_search(request: Request, profile: str, candidates: Sequence[Candidate]) 
         request, sides=(_side_at_commit(request, profile, candidates[0].first),)
     )
     with (
+        stopping.on_signals(at_once=False),
         progress.live(),
         keep_images_from_prune(),
         shared_lock(options.results),

@@ -7,11 +7,11 @@ and only when an agent has to run.
 import dataclasses
 import logging
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.session import DoitSession, Job, ProjectSession
@@ -88,8 +88,9 @@ def _run_until_decided(
         scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always, jobs=runner.jobs)
         with stopping.on_signals(at_once=False), progress.live(tests=scheduler.tests):
             runner.run(scheduler)
-    # An ERROR fails its spec's doit task, and so those that depend on it, unless the verdicts hold anyway.
-    doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
+    with stopping.on_signals(at_once=False):
+        # An ERROR fails its spec's doit task, and those that depend on it, unless the verdicts hold anyway.
+        doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
     return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
 
 
@@ -211,7 +212,7 @@ class Runner:
 
     def run(self, scheduler: Scheduler) -> None:
         """Run the scheduler's trials, `jobs` at a time, until it has no more or a signal stops the run."""
-        in_flight: dict[Future[None], Trial] = {}
+        in_flight: dict[Future[Any], Trial] = {}
         with stopping.on_signals(at_once=False), ThreadPoolExecutor(self.jobs) as pool:
             while True:
                 has_room = len(in_flight) < self.jobs and not stopping.requested()
@@ -223,21 +224,21 @@ class Runner:
                 elif trial:
                     in_flight[self._start(trial, scheduler, pool)] = trial
                 elif in_flight:
-                    ended = next(as_completed(in_flight))
-                    ended.result()
-                    self._report(in_flight.pop(ended), scheduler)
+                    for ended in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                        if error := self._doit.finish_trial(ended):
+                            raise error
+                        self._report(in_flight.pop(ended), scheduler)
                 else:
                     return
 
-    def _start(self, trial: Trial, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[None]:
-        """Hand a trial to doit on one of the pool's threads, and tell the executor which ones will follow."""
+    def _start(self, trial: Trial, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[Any]:
+        """Have doit start a trial in the pool, and tell the executor which ones will follow."""
         if self._executor:
             self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
         self._progress.show_intervals()
         folder = self.store.folder(str(trial.key))
-        run = partial(self._run_trial, trial)
-        run_task = debug_log.for_trial(str(trial))(self._doit.run_trial)
-        return pool.submit(run_task, trial, folder, run, is_regrade=self.can_regrade(trial))
+        run = debug_log.for_trial(str(trial))(partial(self._run_trial, trial))
+        return self._doit.start_trial(trial, folder, run, pool, is_regrade=self.can_regrade(trial))
 
     def _report(self, trial: Trial, scheduler: Scheduler) -> None:
         """Give the scheduler a trial's result. A trial that a signal interrupted has none."""
@@ -246,9 +247,9 @@ class Runner:
             scheduler.add_result(trial, row, is_cut_off=row.result == "ERROR" and bool(self.ending))
 
     def _run_trial(self, trial: Trial) -> Row | None:
-        """Give a trial its result, unless it has one, and return that. Return None if it is interrupted."""
-        if trial.key in self._rows or stopping.requested():
-            return self._rows.get(trial.key)
+        """Give a trial its result, and return that. Return None if it is interrupted."""
+        if stopping.requested():
+            return None
         if self._executor and self._executor.ending and not self._regrader.can_regrade(trial):
             return self._add_error(trial, f"not run: {self._executor.stop_reason}")
         self._progress.started(trial, self.plan.request.options.repeats)
