@@ -12,7 +12,7 @@ from panebench.host.locks import locked
 
 
 def provide(program, version):
-    """A folder for PATH that holds that program alone. With no version, the newest is looked up each time."""
+    """Return a folder for PATH with only that program. With no version, the newest is looked up."""
     home = user_cache_path("panebench-tests", ensure_exists=True) / f"{program}-{version or 'newest'}"
     link = home / "path" / program
     with locked(home.with_name(f"{home.name}.lock")):

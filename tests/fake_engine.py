@@ -87,7 +87,7 @@ class FakeContainer:
         return subprocess.Popen([*enter, *command], env=env, start_new_session=True, **streams)
 
     def host_path(self, path):
-        """Return where a mounted path is on the host. Only the fake agent looks at the mounts."""
+        """Return where a mounted path is on the host. Nothing is really mounted in the container."""
         target = max((target for target in self.mounts if path.startswith(f"{target}/")), key=len)
         return Path(self.mounts[target] + path.removeprefix(target))
 

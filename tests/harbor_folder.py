@@ -8,7 +8,7 @@ def rewarding(condition):
 
 
 def harbor_task(folder, config="", files=None, *, image=DEFAULT_IMAGE):
-    """`config` starts inside [environment]. A file whose text is None is left out."""
+    """Write a task. `config` starts inside [environment]. A file whose text is None is left out."""
     head = "[environment]\n" + (f'docker_image = "{image}"\n' if image else "")
     if "network_mode" not in config and "allow_internet" not in config:
         head += 'network_mode = "no-network"\n'
@@ -26,7 +26,7 @@ def harbor_task(folder, config="", files=None, *, image=DEFAULT_IMAGE):
 
 
 def stepped_task(folder, steps, top="", files=None):
-    """Each step is its command, its test.sh, and more lines for its table. `top` leads task.toml."""
+    """Write a task whose steps are each a command, a test.sh and more TOML. `top` leads task.toml."""
     config, own = "", {"instruction.md": None, "solution/solve.sh": None, "tests/test.sh": None}
     for number, (command, test, *lines) in enumerate(steps, 1):
         config += "\n".join(["[[steps]]", f'name = "s{number}"', *lines, ""])
@@ -36,6 +36,6 @@ def stepped_task(folder, steps, top="", files=None):
 
 
 def with_top(folder, top):
-    """For the keys of task.toml that stand before any table."""
+    """Add keys to task.toml that must stand before any table."""
     (folder / "task.toml").write_text(f"{top}\n{(folder / 'task.toml').read_text()}")
     return folder

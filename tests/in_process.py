@@ -15,7 +15,7 @@ and it takes a few:
 
 An outcome is a result, `FAULT`, `FATAL`, `STOP`, a dict of a row's fields, or an exception to raise.
 `project.trials` lists the trials that were started, and `project.engine` has the images and the calls.
-A model's script can call `project.interrupt()`, which is Ctrl-C.
+A model's script can call `project.interrupt()`, which is Ctrl-C. The gateway retries without waiting.
 
 A slow test is needed for `start`, a terminal, another agent, `interrupt` in a task, attach mode, a cluster,
 Docker, building an image, and Python in a snippet, which `clean_checks` uses.

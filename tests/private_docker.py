@@ -27,7 +27,7 @@ def _home():
 
 
 def _programs():
-    """A PATH on which they are."""
+    """Return a PATH that has Docker's programs, and unpack them first if they are missing."""
     root = _home() / "programs"
     if not (shutil.which("dockerd") or root.exists()):
         with tempfile.TemporaryDirectory(dir=_home()) as folder:
@@ -68,7 +68,7 @@ class Docker:
 
 @contextmanager
 def _serving(folder, programs, *command):
-    """It ends with us, even if we are killed."""
+    """Run a daemon, which ends with this process even if that is killed."""
     with (folder / "log").open("a") as log:
         tied = ["env", f"PATH={programs}", "setpriv", "--pdeathsig=TERM"]
         process = subprocess.Popen([*_SUDO, *tied, *map(str, command)], stdout=log, stderr=log)
@@ -79,7 +79,7 @@ def _serving(folder, programs, *command):
         process.wait(120)
 
 
-def _settings(folder):
+def _write_settings(folder):
     containerd = f"""version = 2
 root = "{_home()}/containerd"
 state = "{folder}/state"
@@ -103,14 +103,14 @@ grpc.address = "{folder}/containerd.sock"
 
 @contextmanager
 def private_docker():
-    """It has podman's sandbox image, which it keeps for the next time. So one runs at a time."""
+    """Start the daemon with podman's sandbox image. It keeps its images, so only one runs at a time."""
     _home().mkdir(exist_ok=True)
     with locked(_home() / "lock"), ExitStack() as stack:
         folder, programs = Path(tempfile.mkdtemp(prefix="docker-", dir="/tmp")), _programs()
         stack.callback(subprocess.run, [*_SUDO, "rm", "-rf", "--one-file-system", folder])
         kept = folder / "exec/netns/default"  # a mount that the daemon leaves
         stack.callback(subprocess.run, [*_SUDO, "umount", kept], capture_output=True)
-        _settings(folder)
+        _write_settings(folder)
         docker = Docker(folder, programs)
         stack.enter_context(_serving(folder, programs, "containerd", f"--config={folder}/containerd.toml"))
         command = ("unshare", "--net", "dockerd", f"--config-file={folder}/daemon.json")

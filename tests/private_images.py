@@ -37,7 +37,7 @@ class Storage:
         return ran.stdout.strip()
 
     def images(self):
-        """By tag, the id."""
+        """Map each image's tag to its id."""
         lines = self("images", "--no-trunc", "--format={{.Repository}}:{{.Tag}} {{.ID}}").splitlines()
         return dict(line.replace("sha256:", "").split() for line in lines)
 

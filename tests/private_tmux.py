@@ -1,4 +1,4 @@
-"""A tmux server that plays the user's, on a socket of its own."""
+"""A tmux server that stands in for the user's, on a socket of its own."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ class PrivateTmux:
         ).stdout
 
     def window(self, *command, index=2, name="house", size=(100, 30)):
-        """Run a command in a new window, which is not the current one. Gives its target."""
+        """Run a command in a new window, which is not the current one. Return its target."""
         self("set-option", "-g", "default-size", "{}x{}".format(*size))
         self("set-option", "-t", "hh-house", "default-size", "{}x{}".format(*size))
         self("new-window", "-d", "-t", f"hh-house:{index}", "-n", name, *command)

@@ -23,7 +23,7 @@ BIN = Path(sys.executable).parent
 
 
 def task(id="one", **fields):
-    """A task that the oracle solves, and so does the scripted model that `obeys`."""
+    """Return a task that the oracle solves, and so does the scripted model that `obeys`."""
     return {
         "id": id,
         "prompt": f"touch {id}.txt",
@@ -53,12 +53,12 @@ def wait_for(condition, limit=90):
 
 
 def containers_of(pid):
-    """The names of the containers that the run with this pid made."""
+    """List the names of the containers that the run with this pid made."""
     return [entry.name for entry in list_owned() if f"-{pid}-" in entry.value]
 
 
 def leftovers_of(pid):
-    """Containers, folders and processes (tmux servers among them) of the run with this pid."""
+    """List the containers, folders and processes, tmux servers among them, of the run with this pid."""
     owner = f"{ownership.current_owner().split('-')[0]}-{pid}-"
     found = containers_of(pid) + [path.name for path in ownership.runtime_folder().glob(f"{owner}*")]
     for process in all_processes():
@@ -142,7 +142,7 @@ class Project:
         return self.finish(self.start(*arguments, program=program))
 
     def stored(self):
-        """The graded trials' folders."""
+        """List the folders of the graded trials."""
         return sorted((self.folder / "results/trials").glob("*"))
 
     def close(self):

@@ -30,6 +30,6 @@ class Repository:
 
 
 def snapshot(folder):
-    """Times too, so that a lock file that came and went shows."""
+    """Describe every file, with times, so that a lock file that came and went shows."""
     infos = {str(path.relative_to(folder)): path.lstat() for path in (folder, *folder.rglob("*"))}
     return {name: (info.st_mode, info.st_size, info.st_ino, info.st_ctime_ns) for name, info in infos.items()}

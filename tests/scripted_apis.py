@@ -33,7 +33,7 @@ class Request(dict):
 
     @property
     def is_probe(self):
-        """It asks for the shortest reply that its API allows."""
+        """Whether it asks for the shortest reply that its API allows."""
         return 16 in (self.get("max_output_tokens"), self.get("max_completion_tokens")) or 1 in (
             self.get("max_tokens"),
             self.get("generationConfig", {}).get("maxOutputTokens"),
@@ -54,7 +54,7 @@ class ScriptedApis(ScriptedModel):
 
 
 def rendered(request, said):
-    """The content type, and the body in the parts that a server would send one by one."""
+    """Return the content type, and the body in the parts that a server would send one by one."""
     whole, stream = FORMS[request.api]
     if not request.streams:
         return "application/json", [json.dumps(whole(request, said))]

@@ -1,4 +1,4 @@
-"""A model server on loopback whose replies a test writes. It is the only part that tests stand in for."""
+"""A model server on loopback whose replies a test writes."""
 
 import json
 import socket
@@ -25,7 +25,7 @@ def claims_success(request):
 
 
 def obeys(request):
-    """Runs the prompt as a shell command, so a task's prompt says what its agent does."""
+    """Run the prompt as a shell command, so a task's prompt says what its agent does."""
     if request["messages"][-1]["role"] == "tool":
         return say("Done.")
     return call("run_shell", command=prompt_of(request))

@@ -14,7 +14,7 @@ def install(folder):
 
 
 def writes_it_as_text(request):
-    """Only the rescuer passes."""
+    """Write the command as text and not as a tool call, so that only the rescuer passes."""
     return say("Done." if request["messages"][-1]["role"] == "tool" else f"$ {prompt_of(request)}")
 
 
