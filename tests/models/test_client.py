@@ -1,8 +1,11 @@
 """Where a call goes and with which headers, and our own requests to a server."""
 
 import json
+import socket
 import threading
 import time
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -202,3 +205,34 @@ def test_a_remote_server_gets_the_netrc_login_and_only_a_plain_proxy(
     (headers,) = proxy.headers if proxy_scheme == "http" else model.headers
     assert headers["Authorization"] == login
     assert headers.get("Proxy-Authorization") == (login if proxy_scheme == "http" else None)
+
+
+def test_no_proxy_keeps_the_key_for_an_ipv6_address_from_the_proxy(model, monkeypatch):
+    host = "::ffff:127.0.0.1"
+    monkeypatch.setenv("no_proxy", host)
+    monkeypatch.setattr(Endpoint, "is_local", False)
+    model.script = lambda request: (200, "")
+    server = Endpoint(f"{model.url.replace('127.0.0.1', f'[{host}]')}/v1", "a-made-up-key")
+    with ScriptedModel(model.script) as proxy, suppress(Unreachable):  # the machine may lack IPv6
+        monkeypatch.setenv("http_proxy", proxy.url)
+        client.request(server, "/v1/chat/completions", {})
+    assert proxy.headers == []
+
+
+def test_a_server_that_answers_on_its_second_address_is_reachable(model, monkeypatch):
+    clock, connect = SimpleNamespace(monotonic=lambda: 0), socket.create_connection
+
+    def connect_late(*arguments):
+        clock.monotonic = lambda: 11
+        return connect(*arguments)
+
+    monkeypatch.setattr(client, "time", clock)
+    monkeypatch.setattr(socket, "create_connection", connect_late)
+    model.script = lambda request: (200, "fine")
+    assert client.request(Endpoint.at(model.url), "/v1/chat/completions", {}, timeout=10) == (200, "fine")
+
+
+def test_a_path_that_is_not_ascii_is_quoted(model):
+    model.script = lambda request: lambda http: http.reply(200, http.path)
+    server = Endpoint.at(f"{model.url}/é%20/v1")
+    assert client.request(server, "/v1/chat/completions", {}) == (200, "/%C3%A9%20/v1/chat/completions")

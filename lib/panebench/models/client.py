@@ -10,6 +10,7 @@ import json
 import netrc
 import os
 import re
+import string
 import time
 import urllib.request
 from base64 import b64encode
@@ -44,8 +45,9 @@ class Unreachable(RigError):
 
 def request(server: Endpoint, path: str, payload: object = None, timeout: float = 10) -> tuple[int, str]:
     """Send a GET, or a POST if there is a payload. Return the status, and the body with keys masked."""
-    deadline = time.monotonic() + timeout
     with _open(server, path, payload, timeout) as response:
+        # Connecting may have used up a whole timeout, on an IPv6 address that leads nowhere.
+        deadline = time.monotonic() + timeout
         body = bytearray()
         while len(body) < _MAX_BYTES and (data := _read_more(response)):
             body += data
@@ -82,18 +84,18 @@ def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Itera
     """Send a request and yield its response, whatever the status. Any failure raises `Unreachable`."""
     path = path.removeprefix("/v1/").removeprefix("/")
     body = None if payload is None else json.dumps(payload).encode()
-    url = build_url(server, path, body or b"")
+    url = quote(build_url(server, path, body or b""), safe=string.punctuation)
     if query := build_query(server, {}):
         url += f"?{urlencode(query)}"
     headers = build_headers(server, path, {"content-type": "application/json"})
     # This opener has no handler for redirects, which would carry the key to another host.
     opener = urllib.request.OpenerDirector()
     if not server.is_local:
-        # Like aiohttp, ignore a proxy that takes only TLS, and take passwords from .netrc.
+        # Like aiohttp: ignore a proxy that takes only TLS, match no_proxy by the bare host, and read .netrc.
         proxy = urllib.request.getproxies().get(urlsplit(url).scheme, "")
-        if proxy and not proxy.startswith("https:"):
+        if proxy and not proxy.startswith("https:") and not urllib.request.proxy_bypass(_hostname(server)):
             opener.add_handler(urllib.request.ProxyHandler())
-            if not urllib.request.proxy_bypass(urlsplit(url).netloc):
+            if not urllib.request.proxy_bypass(urlsplit(url).netloc):  # urllib also heeds host:port
                 headers |= _netrc_header("proxy-authorization", proxy)
         headers = _netrc_header("authorization", url) | headers
     opener.add_handler(urllib.request.HTTPHandler())
