@@ -36,7 +36,7 @@ class ProfileFile:
 
     def format_problem(self, field: str, cause: str) -> str:
         """Return the cause, after the file and line of that field."""
-        return f"{self.document.location(_key_offset(self.fields[field]))}: {cause}"
+        return f"{self.document.location(self.fields[field].field_start)}: {cause}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _find_extended(documents: list[Document]) -> Path | None:
     node = _top_fields(document).get("extends")
     if node is None or not has_value(node):
         return None
-    offset = _key_offset(node)
+    offset = node.field_start
     if not isinstance(node.value, str):
         raise document.fatal_error(offset, '"extends" takes one name or file.')
     try:
@@ -148,11 +148,6 @@ def _top_fields(document: Document) -> dict[str, Node]:
     return {name: node for name, node in fields.items() if not name.startswith("x-")}
 
 
-def _key_offset(node: Node) -> int:
-    """Return where in its file a field starts, for the line number of an error."""
-    return node.start if node.key_start is None else node.key_start
-
-
 def _validate(
     document: Document, fields: Mapping[str, Node], defaults: Mapping[str, str], what: str = "this profile"
 ) -> Profile | None:
@@ -161,13 +156,13 @@ def _validate(
     if not profile:
         return None
     snippets = {name: fields.get(name) for name in ("install", "build", "command")}
-    if "approval" in fields and isinstance(fields["approval"].value, dict):
-        snippets["approval.command"] = fields["approval"].value.get("command")
+    if "approval" in fields:
+        snippets["approval.command"] = fields["approval"].fields.get("command")
     with document.within_time_limit():
         for name, node in snippets.items():
             if not (node and isinstance(node.value, str)):
                 continue
-            text, start = node.value, _key_offset(node)
+            text, start = node.value, node.field_start
             if name == "command" and not text.strip():  # else we would type into the user's live pane
                 document.add_problem(start, '"command" is empty. Write one, or remove the field to attach.')
             elif problem := find_flaw(text, is_check=False):
@@ -179,8 +174,7 @@ def _validate(
 
 def _with_removals(profile: Profile, files: Node) -> Profile:
     """Turn each entry of `files` that is an unquoted `null` into None, which takes that file away."""
-    assert isinstance(files.value, dict)
-    removed = [path for path, node in files.value.items() if not node.style and node.value in _NULLS]
+    removed = [path for path, node in files.fields.items() if not node.style and node.value in _NULLS]
     return profile.model_copy(update={"files": profile.files | dict.fromkeys(removed)})
 
 

@@ -76,10 +76,6 @@ class FileHashes:
         """Return the hash of a file's content, from the cache if its stamp is there."""
         return self._known.get(stamp) or self._read_and_hash(path)
 
-    def is_cached(self, stamp: Stamp) -> bool:
-        """Return whether this stamp has a hash, so that a file which still has the stamp is unchanged."""
-        return stamp in self._known
-
     def _read_and_hash(self, path: str) -> str:
         now = time.time_ns()
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # it may have become a FIFO meanwhile

@@ -9,14 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    PlainSerializer,
-    PlainValidator,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from panebench.durations import seconds
 from panebench.values import Value
@@ -27,7 +20,7 @@ PLACEHOLDER = re.compile(r"\{\{ ?([A-Za-z_]\w*) ?\}\}")
 class Strict(Value):
     """A value that people type, in which an unknown field is a mistake."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = Value.model_config | {"extra": "forbid"}
 
 
 def fill(template: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
@@ -38,6 +31,7 @@ def fill(template: str, values: Mapping[str, str], escape: Callable[[str], str] 
 
 
 def as_list(value: Any) -> Any:
+    """Wrap a single value in a list, for a field that takes one or many."""
     return value if isinstance(value, list | tuple) else [value]
 
 

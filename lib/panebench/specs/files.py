@@ -6,7 +6,7 @@ This module validates them, orders them for placing, and tells the files that sp
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,15 +47,10 @@ def _parse_content(value: Any, info: ValidationInfo) -> str | Source:
     return document.sources[path]
 
 
-def _dump_content(content: str | Source) -> Any:
-    """Return a file's content as a hash takes it: a source stands there by its digest."""
-    return content if isinstance(content, str) else {"from": content.digest}
-
-
 Content = Annotated[
     str | Source,
     GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(_parse_content)),
-    PlainSerializer(_dump_content, return_type=Any),
+    PlainSerializer(lambda one: one if isinstance(one, str) else {"from": one.digest}, return_type=Any),
     WithJsonSchema({"anyOf": [SCALAR, _FROM_SCHEMA]}),
 ]
 
@@ -121,22 +116,6 @@ def parent_paths(path: str) -> list[str]:
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
 
-def unwiped_paths(wipe: Collection[str], *tables: Files) -> list[str]:
-    """Return the outermost paths of these files that are not under `wipe`."""
-    paths = (path for files in tables for path in top_paths(files))
-    return [path for path in paths if not any(each in wipe for each in (path, *parent_paths(path)))]
-
-
-def find_exposed_files(files: Files, hidden: Files) -> list[str]:
-    """Warn of each source of `verify_files` that `files` copies too. That may be meant, to undo edits."""
-    return [
-        f'the agent can read "{path}" of verify_files, since "{shown}" of files copies it too.'
-        for path, source in copied_sources(hidden.items())
-        for shown, other in copied_sources(files.items())
-        if source.path.is_relative_to(other.path) or other.path.is_relative_to(source.path)
-    ]
-
-
 def find_clashes(files: Overlay) -> Iterator[str]:
     """Yield why a path cannot be placed among the others. None may lead through a link, or replace one."""
     if len(files) < 2:
@@ -164,7 +143,7 @@ _FROM_KEY = re.compile(rb"""\bfrom["']?\s*:""")
 def without_fixtures(files: Sequence[Path]) -> list[Path]:
     """Drop the files that are a task's data and no spec: another names them, or their folder, in `from`."""
     copied = {path for file in files if file.suffix != ".toml" for path in _paths_copied_by(file)}
-    if not copied:
+    if not copied:  # as in a large set of Harbor tasks, whose real paths are slow to find
         return list(files)
     return [file for file in files if copied.isdisjoint(map(os.path.realpath, (file, file.parent)))]
 
@@ -176,23 +155,15 @@ def _paths_copied_by(file: Path) -> set[str]:
         if is_readable and _FROM_KEY.search(file.read_bytes().replace(b"\0", b"")):  # UTF-16 has NULs
             document = read_document(file, MAX_SPEC_VALUES)
             with document.within_time_limit():
-                named = {
-                    os.path.realpath(file.parent / text) for text in set(_find_from_paths(document.root))
-                }
+                named = {os.path.realpath(file.parent / text) for text in _find_from_paths(document.root)}
             return named - {os.path.realpath(file), os.path.realpath(file.parent)}
     return set()
 
 
-def _find_from_paths(root: Node) -> Iterator[str]:
-    """Yield the PATH of each `{from: PATH}` in a spec."""
-    top = _fields_of(root)
-    listed = top["tasks"].value if "tasks" in top else []
-    for task in (top.get("defaults"), *(listed if isinstance(listed, list) else ())):
-        for table in (_fields_of(_fields_of(task).get(name)) for name in ("files", "verify_files")):
-            for node in filter(None, (_fields_of(content).get("from") for content in table.values())):
-                if isinstance(node.value, str) and "\0" not in node.value:
-                    yield node.value
-
-
-def _fields_of(node: Node | None) -> dict[str, Node]:
-    return node.value if node and isinstance(node.value, dict) else {}
+def _find_from_paths(root: Node) -> set[str]:
+    """Return the PATH of each `{from: PATH}` in a spec."""
+    listed = root.fields["tasks"].value if "tasks" in root.fields else []
+    tasks = [root.fields.get("defaults"), *(listed if isinstance(listed, list) else ())]
+    tables = [task.fields.get(name) for task in tasks if task for name in ("files", "verify_files")]
+    paths = [content.fields.get("from") for table in tables if table for content in table.fields.values()]
+    return {path.value for path in paths if path and isinstance(path.value, str) and "\0" not in path.value}

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from panebench.errors import TaskError
 from panebench.host import ownership
 from panebench.host.cpu_limit import uncounted
-from panebench.host.file_hashes import RECORD, FileHashes, Stamp, cache_path, file_stamp
+from panebench.host.file_hashes import RECORD, FileHashes, cache_path, file_stamp
 from panebench.text import one_line
 from panebench.values import digest
 
@@ -36,7 +37,6 @@ class Member(NamedTuple):
     content: str = ""  # a file's hash, or a link's text
     origin: str = ""  # where a file is read
     size: int = 0
-    stamp: Stamp | None = None  # while a file has it, it needs no second hashing
 
     @property
     def mode(self) -> int:
@@ -47,15 +47,13 @@ class Member(NamedTuple):
         try:
             with open(os.open(self.origin, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 data = file.read(self.size + 1) or b""
-                is_untouched = file_stamp(os.fstat(file.fileno())) == self.stamp
         except OSError as error:
-            raise self._stale_error(f"can no longer be read ({error.strerror})") from None
-        if not (is_untouched or hashlib.sha256(data).hexdigest().startswith(self.content)):
-            raise self._stale_error("changed during the run")
-        return data
-
-    def _stale_error(self, cause: str) -> TaskError:
-        return TaskError(f"{_relative(self.origin)} {cause}. Run again to use it as it is now.")
+            cause = f"can no longer be read ({error.strerror})"
+        else:
+            if hashlib.sha256(data).hexdigest().startswith(self.content):
+                return data
+            cause = "changed during the run"
+        raise TaskError(f"{_relative(self.origin)} {cause}. Run again to use it as it is now.")
 
 
 @dataclass(frozen=True)
@@ -78,9 +76,7 @@ class Source:
 
     def stored_in(self, folder: Path) -> "Source":
         """Return the same source, to be read from a folder that holds each file under its hash."""
-        members = (
-            m._replace(origin=f"{folder}/{m.content}", stamp=None) if m.origin else m for m in self.members
-        )
+        members = (m._replace(origin=f"{folder}/{m.content}") if m.origin else m for m in self.members)
         return replace(self, members=tuple(members))
 
 
@@ -105,20 +101,17 @@ def read_source(path: Path) -> Source:
     try:
         for name, origin, info in _list_within_limits(path):
             if stat.S_ISREG(info.st_mode):
-                stamp = file_stamp(info)
-                stamps.append(stamp)
+                stamps.append(file_stamp(info))
                 kind = FileKind.PROGRAM if info.st_mode & stat.S_IXUSR else FileKind.FILE
-                content = digests.hash_file(origin, stamp).removeprefix(RECORD)
-                trusted = stamp if digests.is_cached(stamp) else None
-                members.append(Member(name, kind, content, origin, info.st_size, trusted))
+                content = digests.hash_file(origin, stamps[-1]).removeprefix(RECORD)
+                members.append(Member(name, kind, content, origin, info.st_size))
             elif stat.S_ISDIR(info.st_mode):
                 members.append(Member(name, FileKind.FOLDER))
             elif stat.S_ISLNK(info.st_mode) and name:
                 members.append(Member(name, FileKind.LINK, os.readlink(origin)))
             else:
-                raise ValueError(
-                    f"{_relative(origin)} is a pipe, socket, device or circle of links. Remove it"
-                )
+                kinds = "a pipe, socket, device or circle of links"
+                raise ValueError(f"{_relative(origin)} is {kinds}. Remove it")
     except OSError as error:
         raise ValueError(f"{_relative(error.filename or path)} cannot be read: {error.strerror}") from None
     if not path.is_relative_to(ownership.runtime_folder()):  # a revision's checkout is read only once
@@ -127,23 +120,27 @@ def read_source(path: Path) -> Source:
 
 
 def _list_within_limits(top: Path) -> list[tuple[str, str, os.stat_result]]:
-    """List the name, path and status of `top` and of all under it, and follow no link.
-
-    It reads no file, so that too large a folder is refused at once.
-    """
-    found, size, waiting = [], 0, [""]
-    while waiting:
-        name = waiting.pop()
-        path = f"{top}/{name}" if name else str(top)  # text, since a `Path` is slower to make than to stat
-        info = os.lstat(path)
+    """List what `walk` finds. It reads no file, so that too large a folder is refused at once."""
+    found, size = [], 0
+    for name, path, info in walk(str(top)):
         found.append((name, path, info))
         size += info.st_size if stat.S_ISREG(info.st_mode) else 0
         if size > _MAX_BYTES or len(found) > _MAX_MEMBERS:
             limit = f"{_MAX_BYTES >> 20} MiB" if size > _MAX_BYTES else f"{_MAX_MEMBERS:,} files and folders"
             raise ValueError(f"{_relative(top)} is over the limit of {limit}. Put large files in the image")
+    return found
+
+
+def walk(top: str) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Yield the name under `top`, the path and the status of `top` and all in it, sorted. Follow no link."""
+    waiting = [""]
+    while waiting:
+        name = waiting.pop()
+        path = os.path.join(top, name) if name else top
+        info = os.lstat(path)
+        yield name, path, info
         if stat.S_ISDIR(info.st_mode):
             waiting += [os.path.join(name, child) for child in sorted(os.listdir(path), reverse=True)]
-    return found
 
 
 def _relative(path: str | Path) -> str:

@@ -8,29 +8,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidatorFunctionWrapHandler,
-    WithJsonSchema,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, WrapValidator, model_validator
 from pydantic_core import PydanticKnownError
 
 from panebench.errors import did_you_mean
-from panebench.specs.fields import (
-    PLACEHOLDER,
-    SCALAR,
-    Seconds,
-    Strict,
-    Text,
-    Texts,
-    as_list,
-    fill,
-    reject_nul,
-)
+from panebench.specs import fields
+from panebench.specs.fields import PLACEHOLDER, SCALAR, Seconds, Strict, Text, Texts, as_list, fill
 from panebench.specs.shell import fill_snippet
 
 _CHECK_KINDS = ("file", "absent", "unchanged", "run", "answer", "asked")
@@ -71,9 +54,9 @@ def _reject_wildcard(path: str) -> str:
 def _text_or(model: type[Strict]) -> WrapValidator:
     """Return a validator for text or that model. A plain union would report each mistake twice."""
 
-    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    def validate(value: Any, _handler: object) -> Any:
         if isinstance(value, str):
-            return reject_nul(value)
+            return fields.reject_nul(value)
         # `grep a: b` is a snippet that YAML has taken for a field.
         if isinstance(value, model) or (isinstance(value, dict) and any(map(str.isidentifier, value))):
             return model.model_validate(value)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.files import find_exposed_files, without_fixtures
+from panebench.specs.files import copied_sources, without_fixtures
 from panebench.specs.harbor.files import MemoryBudget
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.shell import find_flaw, find_syntax_errors
@@ -20,17 +20,8 @@ from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
 _HARBOR_FILE = "task.toml"
-SNIPPETS = (
-    "install",
-    "offline",
-    "requires",
-    "setup",
-    "verify",
-    "solution",
-    "alternatives",
-    "cheats",
-    "interrupt",
-)
+_SETUP_SNIPPETS = ("install", "offline", "requires", "setup")
+SNIPPETS = (*_SETUP_SNIPPETS, "verify", "solution", "alternatives", "cheats", "interrupt")
 _CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
 _TEXT_KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
 _TEXT_KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
@@ -48,25 +39,14 @@ class Suite:
 def load_suite(paths: Sequence[Path]) -> Suite:
     """Load the tasks of these spec files, Harbor tasks and folders of either. Raise with all problems."""
     reader = _SuiteReader()
-    seen: set[str] = set()
     for path in paths:
         try:
-            files = _find_spec_files(path)
+            for file in _find_spec_files(path):
+                reader.read(file)
         except UsageError as error:
             reader.problems.append(str(error))
-            continue
         except OSError as error:
             reader.problems.append(f"{path}: it cannot be read: {error.strerror}.")
-            continue
-        for file in files:
-            real = os.path.realpath(file)
-            if real in seen:
-                continue
-            seen.add(real)
-            if file.name == _HARBOR_FILE:
-                reader.read_harbor(file.parent)
-            else:
-                reader.read_yaml(file)
     return reader.finish()
 
 
@@ -74,10 +54,8 @@ def _find_spec_files(path: Path) -> list[Path]:
     """Return the YAML specs and the task.toml files that a path of --suite stands for."""
     if not path.exists():
         above = [folder for folder in Path.cwd().parents if os.path.exists(folder / "dodo.py")]
-        advice = (
-            f"change to {above[0]}" if above else "change to your project, or start one with `panebench init`"
-        )
-        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or {advice}.")
+        project = above[0] if above else "your project, or start one with `panebench init`"
+        raise UsageError(f"{path}: no such file or folder. Name one with --suite, or change to {project}.")
     if not path.is_dir():
         return [path]
     # Editors and macOS leave hidden files such as .#shell.yaml and ._shell.yaml.
@@ -98,6 +76,7 @@ class _SuiteReader:
 
     def __init__(self) -> None:
         self.problems: list[str] = []
+        self._seen: set[str] = set()
         self._documents: list[Document] = []
         self._tasks: list[Task] = []
         self._yaml_ids: dict[str, tuple[Document, int]] = {}
@@ -106,19 +85,26 @@ class _SuiteReader:
         self._warnings: list[str] = []
         self._snippets: dict[str, list[tuple[Document, int, str]]] = defaultdict(list)  # their places
 
-    def read_yaml(self, path: Path) -> None:
+    def read(self, path: Path) -> None:
+        """Add the tasks of a YAML spec or of a task.toml, unless that file was read already."""
+        if (real := os.path.realpath(path)) in self._seen:
+            return
+        self._seen.add(real)
+        if path.name == _HARBOR_FILE:
+            self._add_harbor_task(path.parent)
+            return
         try:
             document = read_document(path, MAX_SPEC_VALUES)
             with document.within_time_limit():
                 for node, fields in _task_entries(document):
-                    self._add_task(document, node, fields)
+                    self._add_yaml_task(document, node, fields)
         except UsageError as error:
             self.problems += str(error).split("\n")
             return
         self._documents.append(document)
         document.root = Node("", 0, 0)  # frees the tree, which is many times the size of its tasks
 
-    def read_harbor(self, folder: Path) -> None:
+    def _add_harbor_task(self, folder: Path) -> None:
         task = read_task(folder, self._memory)
         other = self._harbor_folders.setdefault(task.id, folder)
         if other != folder:
@@ -127,7 +113,7 @@ class _SuiteReader:
             self._warnings.append(f"{folder}: this task is given your {', '.join(task.host_variables)}.")
         self._tasks.append(task)
 
-    def _add_task(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
+    def _add_yaml_task(self, document: Document, node: Node, fields: dict[str, Node]) -> None:
         """Validate one task of a YAML spec, and keep it with its warnings, or else note its problems."""
         named = fields.get("id")
         what = "this task"
@@ -135,9 +121,8 @@ class _SuiteReader:
             what = f"task {one_line(named.value, 60)}"
             if named.value in self._yaml_ids:
                 other, offset = self._yaml_ids[named.value]
-                document.add_problem(
-                    named.start, f"{what} is also defined at {other.location(offset)}. Rename one."
-                )
+                cause = f"{what} is also defined at {other.location(offset)}. Rename one."
+                document.add_problem(named.start, cause)
             self._yaml_ids.setdefault(named.value, (document, named.start))
         known = len(document.problems)
         task = validate_fields(document, node, fields, Task, _TEXT_KINDS, what)
@@ -145,9 +130,7 @@ class _SuiteReader:
             self._check_snippets(document, fields, what)
         if task:
             self._tasks.append(task)
-            for warning in find_exposed_files(task.files, task.verify_files):
-                document.warnings.append(f"{document.location(fields['verify_files'].start)}: {warning}")
-            for name, warning in _find_placeholder_mistakes(task):
+            for name, warning in _find_warnings(task):
                 document.warnings.append(f"{document.location(fields[name].start)}: {warning}")
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
@@ -156,7 +139,7 @@ class _SuiteReader:
             if not (node := fields.get(name)) or not has_value(node):
                 continue
             for given in node.value if isinstance(node.value, list) else [node]:
-                item = given.value.get("run", given) if isinstance(given.value, dict) else given
+                item = given.fields.get("run", given)
                 if not isinstance(item.value, str):
                     continue
                 if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt")):
@@ -165,8 +148,7 @@ class _SuiteReader:
                     self._snippets[item.value].append((document, item.start, f'"{name}" in {what}'))
         if (steps := fields.get("steps")) and isinstance(steps.value, list):
             for number, step in enumerate(steps.value, 1):
-                if isinstance(step.value, dict):
-                    self._check_snippets(document, step.value, f"step {number} of {what}")
+                self._check_snippets(document, step.fields, f"step {number} of {what}")
 
     def finish(self) -> Suite:
         """Check what needs all the files, and return the suite, or raise with its problems."""
@@ -199,7 +181,7 @@ def _task_entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
             hint = did_you_mean(name, _FILE_FIELDS) or " A spec file has category, defaults and tasks."
             if name in Task.model_fields:
                 hint = " It is a field of a task: indent it to line up with that task's id."
-            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
+            document.add_problem(node.field_start, f'unknown field "{one_line(name, 60)}".{hint}')
     category = top.get("category")
     defaults = {"category": category if category and category.value else Node(document.path.stem, 0, 0, "'")}
     if (given := top.get("defaults")) and isinstance(given.value, dict):
@@ -210,7 +192,7 @@ def _task_entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
     if tasks is None or not isinstance(tasks.value, list):
         if tasks or not document.problems:
             cause = '"tasks" must be a list, in which each task starts with "- id:".'
-            document.add_problem((tasks.key_start or 0) if tasks else 0, cause)
+            document.add_problem(tasks.field_start if tasks else 0, cause)
         return
     for node in tasks.value:
         if isinstance(node.value, dict):
@@ -219,8 +201,14 @@ def _task_entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:
             document.add_problem(node.start, "a task must have the fields id, prompt and verify.")
 
 
-def _find_placeholder_mistakes(task: Task) -> Iterator[tuple[str, str]]:
-    """Yield a field and a warning for each placeholder that looks meant as a value, and stays text."""
+def _find_warnings(task: Task) -> Iterator[tuple[str, str]]:
+    """Yield a field and a warning for each hidden file that is exposed, and each placeholder left as text."""
+    for path, hidden in copied_sources(task.verify_files.items()):
+        for shown, other in copied_sources(task.files.items()):
+            # That may be meant, to undo the agent's edits.
+            if hidden.path.is_relative_to(other.path) or other.path.is_relative_to(hidden.path):
+                cause = f'"{shown}" of files copies it too'
+                yield "verify_files", f'the agent can read "{path}" of verify_files, since {cause}.'
     prompt, field_name = "\n".join(task.prompts), "steps" if task.steps else "prompt"
     for name in PLACEHOLDER.findall(prompt):
         if name not in task.vary and (hint := did_you_mean(name, task.vary)):

@@ -5,24 +5,16 @@ no caller needs to know which kind it has. (`Task` has no docstring, as that wou
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    ValidatorFunctionWrapHandler,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import InitErrorDetails, PydanticKnownError
 
 from panebench.specs import fields
 from panebench.specs.fields import AnyPaths, Seconds, Strict, Text, Texts, Vary, draw, fill
-from panebench.specs.files import TaskFiles, unwiped_paths
+from panebench.specs.files import TaskFiles, parent_paths, top_paths
 from panebench.specs.harbor.files import BuildContext
 from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
 from panebench.text import counted
@@ -93,9 +85,7 @@ class Task(Strict):
 
     @field_validator("prompt", "verify", mode="wrap")
     @classmethod
-    def _require_unless_steps(
-        cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo
-    ) -> Any:
+    def _require_unless_steps(cls, value: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
         """Report the field as missing if it is not given and the task has no steps."""
         if value != cls.model_fields[str(info.field_name)].default:
             return handler(value)
@@ -138,15 +128,12 @@ class Task(Strict):
     def conversation(self) -> tuple[Step, ...]:
         """The task's steps, or its one prompt as a step. The task's own `verify` follows the last step's."""
         steps = self.steps or (Step.model_construct(**{name: getattr(self, name) for name in _STEP_FIELDS}),)
-        return tuple(
-            step.model_copy(
-                update={
-                    "verify": step.verify + (self.verify if number == len(steps) else ()),
-                    "approve": self.approve if step.approve is None else step.approve,
-                }
-            )
-            for number, step in enumerate(steps, 1)
-        )
+        conversation = []
+        for number, step in enumerate(steps, 1):
+            verify = step.verify + (self.verify if number == len(steps) else ())
+            approve = self.approve if step.approve is None else step.approve
+            conversation.append(step.model_copy(update={"verify": verify, "approve": approve}))
+        return tuple(conversation)
 
     @property
     def prompts(self) -> list[str]:
@@ -210,8 +197,9 @@ class Task(Strict):
         """Return why the task is SKIP, as far as that is known without running it."""
         if attached and (self.image or self.install):
             return "it needs an image of its own, and a live agent has its container"
-        if attached and (paths := unwiped_paths(self.wipe, self.files, self.verify_files)):
-            return f"its files could replace yours, and wipe does not list {', '.join(paths[:5])}"
+        paths = [*top_paths(self.files), *top_paths(self.verify_files)] if attached else []
+        if unwiped := [path for path in paths if {path, *parent_paths(path)}.isdisjoint(self.wipe)]:
+            return f"its files could replace yours, and wipe does not list {', '.join(unwiped[:5])}"
         return None
 
     @property

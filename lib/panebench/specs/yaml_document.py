@@ -4,7 +4,7 @@ We build the tree from parser events because the loaders retype scalars, accept 
 and cannot be stopped at a depth or at the size that aliases expand to.
 """
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,13 +34,6 @@ _NO_BREAK_SPACE = "a no-break space (U+00A0) is no space to YAML. Type it again 
 _SLOW_PARSER_LIMIT = 64 * 2**10
 _HARMLESS_TAGS = ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 QUOTE_IT = "Put the text in single quotes, or on lines of its own after |."
-
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -55,6 +48,16 @@ class Node:
     key_start: int | None = None
     size: int = 0  # in characters, with aliases expanded
     depth: int = 0  # of the nesting inside it
+
+    @property
+    def fields(self) -> "dict[str, Node]":
+        """Its entries if it is a mapping, and else none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def field_start(self) -> int:
+        """The offset of its key, or else of itself, which gives the line of a problem."""
+        return self.start if self.key_start is None else self.key_start
 
 
 @dataclass
@@ -132,11 +135,8 @@ def read_document(path: Path, max_values: int = _MAX_OTHER_VALUES) -> Document:
 
 def _decode(path: Path, data: bytes) -> str:
     """Decode a file as UTF-8, -16 or -32, with plain newlines. Raise for characters that YAML forbids."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))  # YAML has JSON's rules for this
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
@@ -174,64 +174,55 @@ def _explain_syntax_error(document: Document, error: Exception) -> UsageError:
     return document.fatal_error(offset, cause)
 
 
-@dataclass(slots=True)
-class _OpenCollection:
-    """A list or mapping whose end the parser has not reached yet."""
-
-    node: Node
-    anchor: str | None
-    children: list[Node]
-    size_before: int
-
-
 def _build_tree(document: Document, stream: Iterator[Any], max_values: int) -> Document:
     """Build the document's nodes from the parser's events, within the limits on size and depth."""
     anchors: dict[str, Node] = {}
-    roots: list[Node] = []
-    stack: list[_OpenCollection] = []
     size = count = 0
-    for event in stream:
-        kind, start = type(event), event.start_mark.index
-        if kind is events.ScalarEvent:
-            _reject_unknown_tag(document, event)
-            node = Node(event.value, start, event.end_mark.index, event.style or "")
-            node.size = len(event.value) + 1
-            size += node.size
-            if event.anchor:
-                anchors[event.anchor] = node
-        elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
-            if len(stack) >= _MAX_DEPTH:
-                raise document.fatal_error(start, _TOO_DEEP)
-            _reject_unknown_tag(document, event)
-            node = Node([], start, start, "[" if event.flow_style else "")
-            stack.append(_OpenCollection(node, event.anchor, [], size))
-            size += 1
-            continue
-        elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
-            ended = stack.pop()
-            node, children = ended.node, ended.children
-            node.value = children if kind is events.SequenceEndEvent else _build_mapping(document, children)
-            node.end, node.size = event.end_mark.index, size - ended.size_before
-            node.depth = 1 + max((child.depth for child in children), default=0)
-            if ended.anchor:
-                anchors[ended.anchor] = node
-        elif kind is events.AliasEvent:
+
+    def read_node(event: Any, level: int) -> Node:
+        """Return the value that starts with this event, inside `level` lists and mappings."""
+        nonlocal size, count
+        start, size_before = event.start_mark.index, size
+        if isinstance(event, events.AliasEvent):
             if event.anchor not in anchors:
                 cause = f"YAML reads *{event.anchor} as an alias, and no anchor above has that name."
                 raise document.fatal_error(start, f"{cause} {QUOTE_IT}")
             node = anchors[event.anchor]
-            size += node.size
-            if len(stack) + node.depth > _MAX_DEPTH:
-                raise document.fatal_error(start, _TOO_DEEP)
         else:
-            continue
+            if event.tag is not None and str(event.tag) not in _HARMLESS_TAGS:
+                document.add_problem(start, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}')
+            if isinstance(event, events.ScalarEvent):
+                node = Node(event.value, start, event.end_mark.index, event.style or "")
+                node.size = len(event.value) + 1
+            else:
+                node = read_collection(event, level)
+            if event.anchor:
+                anchors[event.anchor] = node
+        size = size_before + node.size
+        count += 1
+        if level + node.depth > _MAX_DEPTH:
+            raise document.fatal_error(start, _TOO_DEEP)
         if size > MAX_BYTES:
             raise document.fatal_error(start, _TOO_LARGE)
-        count += 1
         if count > max_values:
             cause = f"over the limit of {max_values:,} keys and values a file. Split it."
             raise document.fatal_error(start, cause)
-        (stack[-1].children if stack else roots).append(node)
+        return node
+
+    def read_collection(event: Any, level: int) -> Node:
+        """Return the list or mapping that starts with this event."""
+        if level >= _MAX_DEPTH:
+            raise document.fatal_error(event.start_mark.index, _TOO_DEEP)
+        children = []
+        while not isinstance(inner := next(stream), events.CollectionEndEvent):
+            children.append(read_node(inner, level + 1))
+        value = _build_mapping(document, children) if isinstance(inner, events.MappingEndEvent) else children
+        node = Node(value, event.start_mark.index, inner.end_mark.index, "[" if event.flow_style else "")
+        node.size = 1 + sum(child.size for child in children)
+        node.depth = 1 + max((child.depth for child in children), default=0)
+        return node
+
+    roots = [read_node(event, 0) for event in stream if isinstance(event, events.NodeEvent)]
     roots = [root for root in roots if root.value != ""]
     if len(roots) > 1:
         raise document.fatal_error(roots[1].start, "a second YAML document. Put each in a file of its own.")
@@ -240,22 +231,14 @@ def _build_tree(document: Document, stream: Iterator[Any], max_values: int) -> D
     return document
 
 
-def _reject_unknown_tag(document: Document, event: Any) -> None:
-    if event.tag is not None and str(event.tag) not in _HARMLESS_TAGS:
-        document.add_problem(
-            event.start_mark.index, f'YAML reads a leading "!" as a tag and drops it. {QUOTE_IT}'
-        )
-
-
 def _build_mapping(document: Document, children: list[Node]) -> dict[str, Node]:
     """Pair a mapping's keys with its values, apply its `<<` merges, and note keys that are given twice."""
     own: dict[str, Node] = {}
     merged: list[dict[str, Node]] = []  # the first wins
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
-            document.add_problem(
-                key.start, f"YAML reads these braces or brackets as a field name. {QUOTE_IT}"
-            )
+            cause = f"YAML reads these braces or brackets as a field name. {QUOTE_IT}"
+            document.add_problem(key.start, cause)
         elif "\xa0" in key.value:
             document.add_problem(key.start, _NO_BREAK_SPACE)
         elif key.value == "<<" and not key.style:
@@ -265,10 +248,9 @@ def _build_mapping(document: Document, children: list[Node]) -> dict[str, Node]:
                 else:
                     document.add_problem(key.start, "<< takes the alias of a mapping, or a list of them.")
         elif key.value in own:
-            first = document.line(own[key.value].key_start or 0)
-            document.add_problem(
-                key.start, f'"{key.value}" is given twice, here and on line {first}. Keep one.'
-            )
+            first = document.line(own[key.value].field_start)
+            cause = f'"{key.value}" is given twice, here and on line {first}. Keep one.'
+            document.add_problem(key.start, cause)
         else:
             if value.key_start is not None:  # an alias: the node is shared, its key is not
                 value = Node(value.value, value.start, value.end, value.style)

@@ -33,9 +33,7 @@ _SURPRISING_ESCAPES = {
     "v": "a vertical tab",
     "r": "a carriage return",
     "0": "a NUL",
-    "N": "a line break",
-    "L": "a line break",
-    "P": "a line break",
+    **dict.fromkeys("NLP", "a line break"),
     "_": "a no-break space",
 }
 _COMMENT = re.compile(r"[ \t]+#(.?)")
@@ -81,10 +79,8 @@ def _check_text(document: Document, node: Node, text: str, kind: TextKind) -> No
         else:
             document.warnings.append(f"{document.location(node.end)}: {cause}")
     if kind in (TextKind.SNIPPET, TextKind.PATTERN) and _has_folded_lines(node, typed, text):
-        way = "Use | to keep them apart, or write one line."
-        document.add_problem(
-            node.start, f"YAML joins these lines into one, which changes their meaning. {way}"
-        )
+        cause = "YAML joins these lines into one, which changes their meaning."
+        document.add_problem(node.start, f"{cause} Use | to keep them apart, or write one line.")
 
 
 def _has_folded_lines(node: Node, typed: str, text: str) -> bool:
@@ -141,9 +137,8 @@ def validate_fields(
             value = model.model_validate({**defaults, **data} if defaults else data, context=document)
         except ValidationError as error:
             for detail in _distinct_errors(error, model):
-                document.add_problem(
-                    _error_offset(node, fields, detail), _describe_error(detail, model, what)
-                )
+                offset = _error_offset(node, fields, detail)
+                document.add_problem(offset, _describe_error(detail, model, what))
             return None
     return value if len(document.problems) == known else None
 
@@ -173,7 +168,7 @@ def _error_offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) 
         else:
             break
         children = node.value
-    return node.start if node.key_start is None else node.key_start
+    return node.field_start
 
 
 def _sibling_fields(model: type[BaseModel], detail: ErrorDetails) -> list[str]:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from panebench.errors import TaskError, UsageError
+from panebench.specs.sources import walk
 from panebench.values import digest
 
 _MAX_TREE_BYTES = 512 * 2**20
@@ -30,13 +31,6 @@ class MemoryBudget:
     """How much of a suite's files is held in memory. The rest stays on disk, and is checked when used."""
 
     free_bytes: int = 64 * 2**20
-
-    def reserve(self, size: int) -> bool:
-        """Take that many bytes from the budget if it has them, and return whether it did."""
-        if size > self.free_bytes:
-            return False
-        self.free_bytes -= size
-        return True
 
 
 class Member(NamedTuple):
@@ -110,14 +104,14 @@ class _LazyFolder:
         return {"_contents": _Contents(self.digest, members, self._contents.bases, self.error)}
 
 
+@dataclass(eq=False, repr=False)
 class FileTree(_LazyFolder):
-    """Folders laid over each other, to be copied into a container.
+    """Folders laid over each other, to be copied into a container."""
 
-    Links are followed, but not out of the task's folder. `script` is made executable.
-    """
-
-    def __init__(self, folders: Sequence[str], task: str, memory: MemoryBudget, script: str = "") -> None:
-        self._folders, self._task_folder, self._memory, self._script = folders, task, memory, script
+    folders: Sequence[str]
+    task_folder: str  # links are followed, but not out of it
+    memory: MemoryBudget
+    script: str = ""  # the name of a file that is made executable
 
     @property
     def members(self) -> dict[str, Member]:
@@ -135,9 +129,9 @@ class FileTree(_LazyFolder):
     def _load(self) -> _Contents:
         """Read and hash the folders' files. A later folder's file replaces an earlier one's."""
         members: dict[str, Member] = {}
-        for folder in self._folders:
+        for folder in self.folders:
             size, above = 0, folder
-            while len(above) > len(self._task_folder):  # a folder on the way here may be a link too
+            while len(above) > len(self.task_folder):  # a folder on the way here may be a link too
                 if os.path.islink(above):
                     self._check_link(above, ())
                 above = os.path.dirname(above)
@@ -153,17 +147,18 @@ class FileTree(_LazyFolder):
 
     def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         """Yield the name in the tree and the path on disk of all that is under a folder."""
-        for entry in _sorted_entries(folder):
-            if entry.is_symlink():
-                self._check_link(entry.path, (*above, folder))
-            yield prefix + entry.name, entry.path
-            if entry.is_dir():
-                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, folder))
+        for name in sorted(os.listdir(folder)):
+            path = os.path.join(folder, name)
+            if os.path.islink(path):
+                self._check_link(path, (*above, folder))
+            yield prefix + name, path
+            if os.path.isdir(path):
+                yield from self._walk(path, f"{prefix}{name}/", (*above, folder))
 
     def _check_link(self, path: str, above: Sequence[str]) -> None:
         """Raise if a link leads out of the task's folder, or to one of the folders `above` it."""
         real = os.path.realpath(path)
-        if not Path(real).is_relative_to(os.path.realpath(self._task_folder)):
+        if not Path(real).is_relative_to(os.path.realpath(self.task_folder)):
             raise UsageError(f"{path}: this link leads out of the task's folder. Put a copy in its place.")
         if real in map(os.path.realpath, above):
             raise UsageError(f"{path}: this link leads to a folder that holds it. Remove it.")
@@ -175,22 +170,18 @@ class FileTree(_LazyFolder):
         if not stat.S_ISREG(status.st_mode):
             raise UsageError(f"{path}: this is no file or folder, so it cannot be copied. Remove it.")
         # Only the executable bit survives git, so the rest must not be in a key.
-        mode = 0o755 if status.st_mode & stat.S_IXUSR or name == self._script else 0o644
-        if name != self._script and not self._memory.reserve(status.st_size):
-            return Member(mode, _hash_file(path), os.path.abspath(path))
-        with open(path, "rb", buffering=0) as file:
-            data = file.read()
+        mode = 0o755 if status.st_mode & stat.S_IXUSR or name == self.script else 0o644
+        if name != self.script:
+            if status.st_size > self.memory.free_bytes:
+                return Member(mode, _hash_file(path), os.path.abspath(path))
+            self.memory.free_bytes -= status.st_size
+        data = Path(path).read_bytes()
         return Member(mode, hashlib.sha256(data).hexdigest(), data)
 
 
 def _hash_file(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _sorted_entries(folder: str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        return sorted(entries, key=lambda entry: entry.name)
 
 
 class BuildContext(_LazyFolder):
@@ -205,21 +196,13 @@ class BuildContext(_LazyFolder):
         return self._contents.bases
 
     def _load(self) -> _Contents:
+        """Hash the name, the mode, and the content or link target of all that is in the folder."""
         dockerfile = (self.folder / "Dockerfile").read_text("utf-8", errors="replace")
-        return _Contents(digest(list(_list_for_hash(str(self.folder), ""))), bases=bases_of(dockerfile))
-
-
-def _list_for_hash(folder: str, prefix: str) -> Iterator[tuple[str, int, str]]:
-    """Yield the name, mode and hash, or link target, of all that is under a folder."""
-    for entry in _sorted_entries(folder):
-        status, content = entry.stat(follow_symlinks=False), ""
-        if stat.S_ISLNK(status.st_mode):
-            content = os.readlink(entry.path)
-        elif stat.S_ISREG(status.st_mode):
-            content = _hash_file(entry.path)
-        yield prefix + entry.name, status.st_mode, content
-        if stat.S_ISDIR(status.st_mode):
-            yield from _list_for_hash(entry.path, f"{prefix}{entry.name}/")
+        listing = []
+        for name, path, status in walk(f"{self.folder}/"):  # the folder itself may be a link
+            content = _hash_file(path) if stat.S_ISREG(status.st_mode) else ""
+            listing.append((name, status.st_mode, os.readlink(path) if os.path.islink(path) else content))
+        return _Contents(digest(listing[1:]), bases=bases_of(dockerfile))
 
 
 def bases_of(dockerfile: str) -> tuple[str, ...]:
