@@ -86,7 +86,7 @@ def test_an_interrupted_install_leaves_nothing(project, model):
     process.send_signal(signal.SIGINT)
     assert project.finish(process).code == 130
     assert leftovers_of(process.pid) == []
-    assert ImageNeed(DEFAULT_IMAGE, install).resolve(image_id) is None
+    assert ImageNeed(DEFAULT_IMAGE, install=install).resolve(image_id) is None
 
 
 def test_pips_environment_overrides_its_file(home, monkeypatch):

@@ -107,7 +107,8 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
 
     def run_trial(trial: Trial) -> Finished:
         trial = dataclasses.replace(trial, task=relocate_task(trial.task, root))
-        finished = launcher.run(trial.with_agent(agents[trial.side.name]), lambda: None)
+        side = dataclasses.replace(trial.side, agent=agents[trial.side.name])
+        finished = launcher.run(dataclasses.replace(trial, side=side), lambda: None)
         files = finished.attempt and finished.attempt.final_state.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 

@@ -32,18 +32,13 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class ImageNeed:
-    """An image that a trial needs: a base, and the snippets that install things on it."""
+class ImageNeed(TaskImage):
+    """An image that a trial needs: the task's, and what is installed on that for the agent."""
 
-    base: str
-    install: str = ""  # the agent's snippet
+    install: str = ""  # the agent's snippet, which comes after the task's
     agent: str = ""
     portable: str = ""  # the agent's folder, if this image only provides that to other images
-    context: BuildContext | None = None  # what the base is built from
-    task_install: str = ""  # the task's snippet, which comes before the agent's
     task: str = field(default="", compare=False)  # tasks with one snippet share an image
-    uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
-    fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
 
     @property
     def layers(self) -> list[Layer]:
@@ -74,15 +69,15 @@ def context_tag(context: BuildContext, image_id: FindImageId) -> str:
 def image_needs(task: Task, run_image: str | None, agent: Agent | None = None) -> list[ImageNeed]:
     """Return all the images that a trial needs, first that of its own container."""
     needs = [image_need(task, run_image, agent), portable_need(task, run_image, agent)]
-    return [*filter(None, needs), *map(_as_need, task.verifier_images)]
+    return [*filter(None, needs), *(ImageNeed(**vars(image)) for image in task.verifier_images)]
 
 
 def image_need(task: Task, run_image: str | None, agent: Agent | None = None) -> ImageNeed:
     """Return the image of a trial's own container: the task's, with the agent installed if it must be."""
-    need = replace(_as_need(task.own_image, run_image), task=task.id)
+    image = replace(task.own_image, base=task.image or run_image or DEFAULT_IMAGE)
     if agent and agent.profile.install and not portable_need(task, run_image, agent):
-        return replace(need, install=agent.profile.install, agent=agent.name)
-    return need
+        return ImageNeed(**vars(image), task=task.id, install=agent.profile.install, agent=agent.name)
+    return ImageNeed(**vars(image), task=task.id)
 
 
 def portable_need(task: Task, run_image: str | None, agent: Agent | None) -> ImageNeed | None:
@@ -90,19 +85,10 @@ def portable_need(task: Task, run_image: str | None, agent: Agent | None) -> Ima
     is_plain = (task.image or run_image or DEFAULT_IMAGE) == DEFAULT_IMAGE and not task.install
     if is_plain or not (agent and agent.profile.portable):
         return None
-    return ImageNeed(DEFAULT_IMAGE, agent.profile.install, agent.name, agent.profile.portable)
+    profile = agent.profile
+    return ImageNeed(DEFAULT_IMAGE, install=profile.install, agent=agent.name, portable=profile.portable)
 
 
 def with_verifier_images(task: Task, resolve: Callable[[ImageNeed], str | None]) -> Task:
     """Return the task with the ids of the images that its checks run in."""
-    return task.with_verifier_image_ids([resolve(_as_need(image)) for image in task.verifier_images])
-
-
-def _as_need(image: TaskImage, run_image: str | None = None) -> ImageNeed:
-    return ImageNeed(
-        image.name or run_image or DEFAULT_IMAGE,
-        context=image.context,
-        task_install=image.install,
-        uses_docker_names=image.uses_docker_names,
-        fails_alone=image.fails_alone,
-    )
+    return task.with_verifier_image_ids([resolve(ImageNeed(**vars(one))) for one in task.verifier_images])

@@ -38,26 +38,23 @@ def foreground_process(address: Address) -> Process | None:
 
 
 def is_shell(process: Process) -> bool:
+    """Return whether the process is an interactive shell, and so runs no script."""
     return bool(_SHELL.fullmatch(process.command))
 
 
 def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> LiveAgent:
     """Find the agent's pane, container and processes. Raise if it started before its files last changed."""
     address = find_pane(attachment.tmux_socket, attachment.target)
-    state = Container(attachment.container).state()
+    name = attachment.container
+    state = Container(name).state()
     if state is None:
         raise RigError(
-            f"there is no container {attachment.container} in {choice.name()}. "
+            f"there is no container {name} in {choice.name()}. "
             "Start it, or name it with --container, or its engine with --engine."
         )
     if not state.running:
-        raise RigError(
-            f"the container {attachment.container} is not running. Start it with `{choice.name()} start`."
-        )
-    found = [
-        _find_candidates(address, agent, {"model": model, "container": attachment.container})
-        for model in models
-    ]
+        raise RigError(f"the container {name} is not running. Start it with `{choice.name()} start`.")
+    found = [_find_candidates(address, agent, {"model": model, "container": name}) for model in models]
     processes = tuple(candidates[0] for candidates in found if len(candidates) == 1)
     code, doubt = None, ""
     # A profile that launches names the files that it would launch, which need not be the live ones.

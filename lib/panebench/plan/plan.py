@@ -2,10 +2,12 @@
 
 import json
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
+from itertools import product
 from pathlib import Path
 
 from panebench.agents.agent import Agent
@@ -17,7 +19,6 @@ from panebench.plan.live import LiveAgent, find_live
 from panebench.plan.request import Recording, Request
 from panebench.plan.sides import Side
 from panebench.plan.trial import GRADING, KeyParts, Trial, format_timeouts
-from panebench.results import record
 from panebench.results.record import Row
 from panebench.results.store import Store
 from panebench.results.transcript import Loan
@@ -81,11 +82,23 @@ def make_plan(request: Request, *, strict: bool, server: Endpoint | None = None)
         except RigError:
             if strict:
                 raise
-    maker = _TrialMaker(request, live)
-    trials = [maker.make_trial(*slot) for slot in _narrow(_order_slots(request), request.narrowed)]
+    _check_trial_patterns(request)
+    index = ImageIndex()
+    missing_images = []
+
+    @cache
+    def find_image(need: ImageNeed) -> str | None:
+        """Return the image's id, or note that it is missing."""
+        with suppress(RigError):  # no engine yet: set-up will say so
+            if image_id := need.resolve(index.image_id):
+                return image_id
+        missing_images.append(need)
+        return None
+
+    trials = list(_make_trials(request, live, find_image))
     if request.recording:
         trials = list(_replay_trials(trials, request.recording, request.options.results))
-    return Plan(request, tuple(trials), maker.missing_images, live)
+    return Plan(request, tuple(trials), tuple(missing_images), live)
 
 
 def _identify_model(request: Request, server: Endpoint | None, model: Model) -> Model:
@@ -99,114 +112,82 @@ def _identify_model(request: Request, server: Endpoint | None, model: Model) -> 
     return ContextLengths(request.options.results).with_context(model)
 
 
-_Slot = tuple[Task, int, Side]  # a trial that has no key yet: its task, repeat and side
-
-
-def _order_slots(request: Request) -> list[_Slot]:
-    """List all trials in the order to run them.
+def _order_trials(request: Request) -> Iterator[tuple[Task, int, Side]]:
+    """Yield the task, repeat and side of each selected trial, in the order to run them.
 
     Those of one model come together, so that its weights load once. Its sides take turns to go first.
     """
     by_model: dict[Model, list[Side]] = {}
     for side in request.sides:
         by_model.setdefault(side.model, []).append(side)
-    return [
-        (task, repeat, side)
-        for sides in by_model.values()
-        for repeat in range(1, request.options.repeats + 1)
-        for number, task in enumerate(request.tasks)
-        for side in (sides if (number + repeat) % 2 else reversed(sides))
-    ]
+    repeats = range(1, request.options.repeats + 1)
+    for sides, repeat, (number, task) in product(by_model.values(), repeats, enumerate(request.tasks)):
+        patterns = request.narrowed.get(task.id, ["*"])
+        for side in sides if (number + repeat) % 2 else reversed(sides):
+            if any(fnmatchcase(side.trial_name(repeat), pattern) for pattern in patterns):
+                yield task, repeat, side
 
 
-def _narrow(slots: list[_Slot], patterns: Mapping[str, Collection[str]]) -> list[_Slot]:
-    """Of a task that has patterns, keep the trials that match one. Raise if a pattern matches none."""
-    for task_id, wanted in patterns.items():
-        names = [side.trial_name(repeat) for task, repeat, side in slots if task.id == task_id]
-        for pattern in wanted:
-            if names and not any(fnmatchcase(name, pattern) for name in names):
-                raise UsageError(
-                    f'{task_id} has no trial "{pattern}". `list --all {task_id}` shows those it has.'
-                )
-    return [
-        (task, repeat, side)
-        for task, repeat, side in slots
-        if task.id not in patterns
-        or any(fnmatchcase(side.trial_name(repeat), one) for one in patterns[task.id])
-    ]
+def _check_trial_patterns(request: Request) -> None:
+    """Raise if a pattern for a task's trials, as in `git-easy:3`, matches none."""
+    for task in request.tasks:
+        for pattern in request.narrowed.get(task.id, ()):
+            trials = product(request.sides, range(1, request.options.repeats + 1))
+            if not any(fnmatchcase(side.trial_name(repeat), pattern) for side, repeat in trials):
+                advice = f"`list --all {task.id}` shows those it has."
+                raise UsageError(f'{task.id} has no trial "{pattern}". {advice}')
 
 
-class _TrialMaker:
-    """Gives the trials of one request their keys, and notes which images are missing."""
-
-    def __init__(self, request: Request, live: LiveAgent | None) -> None:
-        self._request, self._live = request, live
-        self._index = ImageIndex()
-        self._image_ids: dict[ImageNeed, str | None] = {}
-        self._task_hashes = {task.id: task.content_hash() for task in request.tasks}
-        # Where we cannot tell what an agent runs, a random part keeps its trials from being reused.
-        self._random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
-        self._live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
-        servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
-        self._has_several_servers = len(servers) > 1
-
-    @property
-    def missing_images(self) -> tuple[ImageNeed, ...]:
-        return tuple(need for need, image_id in self._image_ids.items() if not image_id)
-
-    def make_trial(self, task: Task, repeat: int, side: Side) -> Trial:
-        options, attached = self._request.options, bool(self._request.attachment)
+def _make_trials(
+    request: Request, live: LiveAgent | None, find_image: Callable[[ImageNeed], str | None]
+) -> Iterator[Trial]:
+    """Yield each selected trial with the parts of its key."""
+    options, attached = request.options, bool(request.attachment)
+    task_hashes = {task.id: task.content_hash() for task in request.tasks}
+    # Where we cannot tell what an agent runs, a random part keeps its trials from being reused.
+    random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
+    live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
+    servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
+    for task, repeat, side in _order_trials(request):
         agent, model = side.agent, side.model
         if options.timeout:  # it caps each step
             task = task.without_step_timeouts()
         timeout = options.timeout or task.timeout
         will_not_run = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
-        image = self._live.image if self._live else None
-        agent_image: str | None = ""
-        verifier_image: str | None = ""
-        if not (attached or will_not_run):
-            image = self._find_image(image_need(task, options.image, agent))
-            task = with_verifier_images(task, self._find_image)
-            verifier_image = task.verifier_image_ids
-            if portable := portable_need(task, options.image, agent):
-                agent_image = self._find_image(portable)
+        needs_images = not (attached or will_not_run)
+        image = live.image if live else None
+        if needs_images:
+            image = find_image(image_need(task, options.image, agent))
+            task = with_verifier_images(task, find_image)
+        portable = portable_need(task, options.image, agent) if needs_images else None
         may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
         # Weights that are not pinned are named by their server already.
-        names_server = self._has_several_servers and model.is_pinned and not model.is_oracle
+        names_server = len(servers) > 1 and model.is_pinned and not model.is_oracle
         parts = KeyParts(
-            mode=self._request.mode,
+            mode=request.mode,
             grading=str(GRADING),
             profile=agent.profile_hash,
             harness=agent.files_hash,
-            task=self._task_hashes[task.id],
+            task=task_hashes[task.id],
             timeouts=format_timeouts(task, timeout),
             model=model.name,
             weights=model.weights,
             image="none" if will_not_run else image,
             repeat=str(repeat),
             context=None if model.context is None else str(model.context or ""),
-            live=self._live_code if attached else "",
-            run="" if attached else self._random_parts.get(side.name, ""),
+            live=live_code if attached else "",
+            run="" if attached else random_parts.get(side.name, ""),
             solution=task.solution_hash() if model.is_oracle else "",
             own_image=(task.image or "") if attached else "",
-            agent_image=agent_image,
-            verifier_image=verifier_image,
+            agent_image=find_image(portable) if portable else "",
+            verifier_image=task.verifier_image_ids if needs_images else "",
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
             server=digest(_server_address(model)) if names_server else "",
             engine=choice.name(),
             checks=task.check_settings,
         )
-        return Trial(task, repeat, side, timeout, image, parts)
-
-    def _find_image(self, need: ImageNeed) -> str | None:
-        """Return the image's id, or None if it does not exist yet."""
-        if need not in self._image_ids:
-            try:
-                self._image_ids[need] = need.resolve(self._index.image_id)
-            except RigError:  # no engine yet: set-up will say so
-                self._image_ids[need] = None
-        return self._image_ids[need]
+        yield Trial(task, repeat, side, timeout, image, parts)
 
 
 def _server_address(model: Model) -> str:
@@ -216,12 +197,8 @@ def _server_address(model: Model) -> str:
 def _replay_trials(firsts: Sequence[Trial], recording: Recording, results: Path) -> Iterator[Trial]:
     """Yield a trial for each recorded one, with its replies. `firsts` has a trial for each task and side."""
     stores = [Store(root) for root in dict.fromkeys((results, recording.path.parent))]
-    by_task: dict[tuple[str, str], list[record.Row]] = {}
-    for side, rows in recording.rows.items():
-        for row in rows:
-            by_task.setdefault((side, row.id), []).append(row)
     for first in firsts:
-        rows = by_task.get((first.side.name, first.task.id), [])
+        rows = recording.rows.get((first.side.name, first.task.id), [])
         if not rows:
             yield _as_skipped(first, "the record has no trial of this task")
         for row in rows:
@@ -240,7 +217,7 @@ def _as_skipped(trial: Trial, reason: str) -> Trial:
     return replace(trial, parts=replace(trial.parts, replay="none"), skip_reason=reason)
 
 
-def _read_exchange(row: record.Row, stores: Sequence[Store], recording: Recording) -> bytes:
+def _read_exchange(row: Row, stores: Sequence[Store], recording: Recording) -> bytes:
     """Return a recorded trial's requests and replies, from the first store that has them."""
     for store in stores:
         if (exchange := store.exchange(row)) is not None:

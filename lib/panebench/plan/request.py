@@ -14,12 +14,12 @@ from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
-from panebench.models.model import DEFAULT_MODEL, Model, launch_default
+from panebench.models.model import Model
 from panebench.plan.api_keys import protect_api_keys
 from panebench.plan.options import Attachment, Options
-from panebench.plan.sides import LoadAgent, Side, cross_sides, read_sides
-from panebench.results import record
+from panebench.plan.sides import Side, read_sides, sides_from_flags
 from panebench.results.files import read_record, split_reference
+from panebench.results.record import Row
 from panebench.specs.files import sources_of
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -32,7 +32,7 @@ class Recording:
 
     path: Path
     ts: str
-    rows: Mapping[str, Sequence[record.Row]]  # by the side that replays them
+    rows: Mapping[tuple[str, str], Sequence[Row]]  # by the side that replays them, and their task
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Request:
     """All that a plan is made from."""
 
     options: Options
-    suite: tuple[Task, ...]
+    suite: Sequence[Task]
     tasks: tuple[Task, ...]  # those selected
     narrowed: Mapping[str, Collection[str]]  # by id, patterns for a task's trials if not all are selected
     sides: tuple[Side, ...]  # the first is the baseline
@@ -87,10 +87,7 @@ def make_request(
 ) -> Request:
     """Load the sides, check that the options fit them, and return the request for these tasks."""
     load = partial(load_side_agent, options, suite)
-    if options.sides:
-        sides = read_sides(options.sides, launch_default(), options, load)
-    else:
-        sides = _sides_from_flags(options, load)
+    sides = read_sides(options.sides, options, load) if options.sides else sides_from_flags(options, load)
     key_warnings = protect_api_keys(sides, tasks, suite)
     is_live = any(not side.agent.profile.command for side in sides)
     attachment = options.attachment or (Attachment() if is_live else None)
@@ -101,12 +98,9 @@ def make_request(
     recording = None
     if options.replay:
         sides, recording = _read_recording(options.replay, sides)
-    warnings = tuple(
-        dict.fromkeys([*_find_warnings(sides, tasks, is_attached=bool(attachment)), *key_warnings])
-    )
-    return Request(
-        options, tuple(suite), tuple(tasks), narrowed, tuple(sides), attachment, warnings, recording
-    )
+    warnings = [*_find_warnings(sides, tasks, is_attached=bool(attachment)), *key_warnings]
+    distinct = tuple(dict.fromkeys(warnings))
+    return Request(options, suite, tuple(tasks), narrowed, tuple(sides), attachment, distinct, recording)
 
 
 def load_side_agent(
@@ -115,22 +109,6 @@ def load_side_agent(
     """Load an agent, with a side's fields over its profile, and with the suite and the store kept from it."""
     *specs, store = private_paths(options, suite)
     return load_agent(reference, options.harness, RunFiles(tuple(specs), store), over)
-
-
-def _sides_from_flags(options: Options, load: LoadAgent) -> list[Side]:
-    """Return a side for each pair of --agent and --model. Report the problems of all the agents at once."""
-    problems, agents = [], []
-    for reference in options.agents or ("hack-house" if options.attachment else "builtin",):
-        try:
-            agents.append(load(reference, ()))
-        except UsageError as error:
-            problems.append(str(error))
-    if problems:
-        raise UsageError("\n".join(problems))
-    if options.model_id and len(set(options.models) - {ORACLE}) > 1:
-        raise UsageError("--model-id names one model's weights. Run the models one at a time.")
-    is_live = options.attachment or any(not agent.profile.command for agent in agents)
-    return list(cross_sides(agents, DEFAULT_MODEL if is_live else launch_default(), options))
 
 
 def _find_warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached: bool) -> Iterator[str]:
@@ -149,13 +127,11 @@ def _find_warnings(sides: Sequence[Side], tasks: Sequence[Task], *, is_attached:
 def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
     """Raise for an option that cannot be used with a live agent."""
     limits = " and ".join(options.limits.flags)
+    no_pairs = "a pair needs two agents that we start afresh, and a live one is one agent with one memory"
+    own_model = "a live agent talks to its own model"
     conflicts: list[tuple[object, str]] = [
-        (
-            options.deciding,
-            "a pair needs two agents that we start afresh, and a live one is one agent with one memory. "
-            "Leave out --decide",
-        ),
-        (options.replay, "a live agent talks to its own model, so we cannot replay one. Leave out --replay"),
+        (options.deciding, f"{no_pairs}. Leave out --decide"),
+        (options.replay, f"{own_model}, so we cannot replay one. Leave out --replay"),
         (options.sides, "a live agent has its own settings. Leave out --sides"),
         (len({side.agent.name for side in sides}) > 1, "one live pane shows one agent. Give one --agent"),
         (sides[0].agent.checkout, "a live agent runs the files that it was started with. Leave out @REV"),
@@ -163,10 +139,7 @@ def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
         (options.cluster is not None, "a live agent is on this machine. Leave out --cluster"),
         (options.image is not None, "a live agent has its own container. Leave out --image"),
         (limits, f"we see no model calls to count. Leave out {limits}"),
-        (
-            ORACLE in options.models,
-            "a live agent talks to its own model, so it cannot use the oracle. Launch it",
-        ),
+        (ORACLE in options.models, f"{own_model}, so it cannot use the oracle. Launch it"),
     ]
     for applies, reason in conflicts:
         if applies:
@@ -179,7 +152,8 @@ def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], 
     if found.mode == "attach":
         raise UsageError(f"--replay {reference}: we saw no model's replies in attach mode.")
     by_name = {found.name_of(recorded): recorded for recorded in found.sides}
-    replaying, rows = [], {}
+    replaying = []
+    by_task: dict[tuple[str, str], list[Row]] = {}
     for side in sides:
         if len(by_name) > 1 and side.name not in by_name:
             raise UsageError(
@@ -187,8 +161,10 @@ def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], 
                 f"Name one as RECORD:SIDE: {one_line(', '.join(by_name))}."
             )
         recorded = by_name.get(side.name, found.sides[0])
-        rows[side.name] = [row for row in found.rows_of(recorded) if row.pair != 0]
-        contexts = (row.parts.get("context", "") for row in rows[side.name])
+        rows = [row for row in found.rows_of(recorded) if row.pair != 0]
+        for row in rows:
+            by_task.setdefault((side.name, row.id), []).append(row)
+        contexts = (row.parts.get("context", "") for row in rows)
         context = int(next(filter(str.isdecimal, contexts), 0))
         replaying.append(side.with_model(Model(recorded.model, recorded.weights or "url:unknown", context)))
-    return replaying, Recording(split_reference(reference)[0], found.ts, rows)
+    return replaying, Recording(split_reference(reference)[0], found.ts, by_task)

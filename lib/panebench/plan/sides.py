@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,12 +20,14 @@ from panebench.agents.agent import Agent
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
 from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
-from panebench.models.model import Model
+from panebench.models.model import DEFAULT_MODEL, Model, launch_default
 from panebench.plan.options import Options, Price, Prices
 from panebench.specs.fields import Strict, Text
 from panebench.specs.yaml_document import Document, Node, read_document
 from panebench.specs.yaml_validation import has_value, validate_fields
 from panebench.text import one_line
+
+LoadAgent = Callable[[str, Sequence[ProfileFile]], Agent]
 
 
 @dataclass(frozen=True)
@@ -73,24 +75,35 @@ def _name_prefix(name: str, among: int) -> str:
     return f"{as_task_name(name)}/" if among > 1 else ""
 
 
-def cross_sides(agents: Sequence[Agent], default_model: str, options: Options) -> Iterator[Side]:
-    """Yield a side for each pair of --agent and --model."""
+def sides_from_flags(options: Options, load: LoadAgent) -> list[Side]:
+    """Return a side for each pair of --agent and --model. Report the problems of all the agents at once."""
+    problems, agents = [], []
+    for reference in options.agents or ("hack-house" if options.attachment else "builtin",):
+        try:
+            agents.append(load(reference, ()))
+        except UsageError as error:
+            problems.append(str(error))
+    if problems:
+        raise UsageError("\n".join(problems))
+    if options.model_id and len(set(options.models) - {ORACLE}) > 1:
+        raise UsageError("--model-id names one model's weights. Run the models one at a time.")
     if len({agent.name for agent in agents}) < len(agents):
-        raise UsageError(
-            'two profiles have the same name, which is what their rows go by. Give one another "name".'
+        advice = 'Give one another "name".'
+        raise UsageError(f"two profiles have the same name, which is what their rows go by. {advice}")
+    is_live = options.attachment or any(not agent.profile.command for agent in agents)
+    models = options.models or (DEFAULT_MODEL if is_live else launch_default(),)
+    return [
+        Side(
+            f"{agent.name}/{name}" if len(models) > 1 else agent.name,
+            agent,
+            Model(name, endpoint=options.endpoint, model_id=options.model_id),
+            _name_prefix(agent.name, len(agents)) + _name_prefix(name, len(models)),
+            price=options.price,
+            has_default_model=not options.models,
         )
-    models = options.models or (default_model,)
-    for name in models:
-        model = Model(name, endpoint=options.endpoint, model_id=options.model_id)
-        for agent in agents:
-            yield Side(
-                f"{agent.name}/{name}" if len(models) > 1 else agent.name,
-                agent,
-                model,
-                _name_prefix(agent.name, len(agents)) + _name_prefix(name, len(models)),
-                price=options.price,
-                has_default_model=not options.models,
-            )
+        for name in models
+        for agent in agents
+    ]
 
 
 _TOP_FIELDS = ("defaults", "sides")
@@ -99,8 +112,6 @@ _PROFILE_FIELDS = ("env", "files")
 _RESERVED_PARAMS = ("model", "stream", "messages", "input", "contents")
 _JSON_CONSTANTS: dict[str, JsonValue] = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
-
-LoadAgent = Callable[[str, Sequence[ProfileFile]], Agent]
 
 
 def _strip_nonempty(text: str) -> str:
@@ -154,15 +165,10 @@ class SideFields(Strict):
     )
 
 
-@dataclass(frozen=True)
-class _Layer:
-    """The fields of one side, or the file's defaults."""
-
-    fields: SideFields
-    profile: ProfileFile | None  # its `env` and `files`
+_Layer = tuple[SideFields, ProfileFile | None]  # a side or the defaults, with `env` and `files` apart
 
 
-def read_sides(path: Path, default_model: str, options: Options, load: LoadAgent) -> list[Side]:
+def read_sides(path: Path, options: Options, load: LoadAgent) -> list[Side]:
     """Read the file of --sides. Raise with all its problems at once."""
     document = read_document(path)
     top = document.root.value
@@ -171,18 +177,19 @@ def read_sides(path: Path, default_model: str, options: Options, load: LoadAgent
     for name, node in top.items():
         if name not in _TOP_FIELDS and not name.startswith("x-"):
             hint = did_you_mean(name, _TOP_FIELDS) or ' A sides file has "defaults" and "sides".'
-            document.add_problem(node.key_start or 0, f'unknown field "{one_line(name, 60)}".{hint}')
+            document.add_problem(node.field_start, f'unknown field "{one_line(name, 60)}".{hint}')
     defaults = _read_layer(document, top.get("defaults", Node("", 0, 0)), "the defaults")
-    nodes = dict(_side_nodes(document, top.get("sides")))
+    nodes = _side_nodes(document, top.get("sides"))
     layers = {name: _read_layer(document, node, f"side {name}") for name, node in nodes.items()}
     document.raise_problems()
     sides = []
     for name, own in layers.items():
         assert own and defaults
         try:
-            sides.append(_make_side(name, len(layers), [own, defaults], path, default_model, options, load))
+            side = _make_side(name, [own, defaults], path, options, load)
+            sides.append(replace(side, prefix=_name_prefix(name, len(layers))))
         except UsageError as error:
-            document.add_problem(nodes[name].key_start or 0, f"side {name}: {error}")
+            document.add_problem(nodes[name].field_start, f"side {name}: {error}")
     document.raise_problems()
     endpoints = [side.model.endpoint for side in sides if not side.model.is_oracle]
     servers = {endpoint and urlsplit(endpoint.base).netloc for endpoint in endpoints}  # None: Ollama
@@ -197,34 +204,33 @@ def _without_default_key(side: Side) -> Side:
     return side.with_model(replace(side.model, endpoint=endpoint))
 
 
-def _side_nodes(document: Document, sides: Node | None) -> Iterator[tuple[str, Node]]:
-    """Yield the name and the node of each side that has a valid name."""
-    if not (sides and sides.value and isinstance(sides.value, dict)):
+def _side_nodes(document: Document, sides: Node | None) -> dict[str, Node]:
+    """Return each side's node by its name, and note the names that are not valid."""
+    if not (sides and sides.fields):
         cause = '"sides" needs a name for each side, as in "now: {}". The first is the baseline.'
-        raise document.fatal_error((sides.key_start or 0) if sides else 0, cause)
+        raise document.fatal_error(sides.field_start if sides else 0, cause)
     if len(sides.value) > _MAX_SIDES:
         cause = f"there are {len(sides.value):,} sides, and the limit is {_MAX_SIDES}. Split the file."
-        raise document.fatal_error(sides.key_start or 0, cause)
-    for name, node in sides.value.items():
-        if re.fullmatch(r"\w[\w.+@-]{0,63}", name):
-            yield name, node
-        else:
+        raise document.fatal_error(sides.field_start, cause)
+    for name, node in sides.fields.items():
+        if not re.fullmatch(r"\w[\w.+@-]{0,63}", name):
             cause = f'"{one_line(name, 60)}" is no name. Use up to 64 letters, digits and . _ + @ -'
-            document.add_problem(node.key_start or 0, cause)
+            document.add_problem(node.field_start, cause)
+    return sides.fields
 
 
 def _read_layer(document: Document, node: Node, what: str) -> _Layer | None:
     """Validate the fields of a side or of the defaults. Return None if they have problems."""
-    nodes = node.value if has_value(node) else {}
-    if not isinstance(nodes, dict):
-        document.add_problem(node.key_start or 0, f"{what} must hold fields, such as {{agent: mine.yaml}}.")
+    nodes = node.fields
+    if has_value(node) and not isinstance(node.value, dict):
+        document.add_problem(node.field_start, f"{what} must hold fields, such as {{agent: mine.yaml}}.")
         return None
     own = {name: child for name, child in nodes.items() if name not in _PROFILE_FIELDS}
     fields = validate_fields(document, node, own, SideFields, {}, what)
     of_profile = read_layer(document, {name: nodes[name] for name in _PROFILE_FIELDS if name in nodes}, what)
     if fields and fields.params:
         fields = fields.model_copy(update={"params": _as_json(nodes["params"])})
-    return _Layer(fields, of_profile) if fields else None
+    return (fields, of_profile) if fields else None
 
 
 def _as_json(node: Node) -> JsonValue:
@@ -233,42 +239,28 @@ def _as_json(node: Node) -> JsonValue:
         return {name: _as_json(child) for name, child in node.value.items()}
     if isinstance(node.value, list):
         return [_as_json(child) for child in node.value]
-    if node.style or not (node.value.lower() in _JSON_CONSTANTS or _NUMBER.fullmatch(node.value)):
-        return node.value
-    if node.value.lower() in _JSON_CONSTANTS:
-        return _JSON_CONSTANTS[node.value.lower()]
-    return int(node.value) if node.value.lstrip("+-").isdecimal() else float(node.value)
+    if not node.style and _NUMBER.fullmatch(node.value):
+        return int(node.value) if node.value.lstrip("+-").isdecimal() else float(node.value)
+    return node.value if node.style else _JSON_CONSTANTS.get(node.value.lower(), node.value)
 
 
-def _make_side(
-    name: str,
-    among: int,
-    layers: Sequence[_Layer],
-    path: Path,
-    default_model: str,
-    options: Options,
-    load: LoadAgent,
-) -> Side:
-    """Make a side from its own fields, then the defaults, then the flags. `among` counts the sides."""
-
-    def stated(field: str) -> Any:
-        return next(filter(None, (getattr(layer.fields, field) for layer in layers)), None)
-
-    reference = stated("agent")
+def _make_side(name: str, layers: Sequence[_Layer], path: Path, options: Options, load: LoadAgent) -> Side:
+    """Make a side of the file at `path` from its own fields, then the defaults, then the flags."""
+    (own, _), (defaults, _) = layers
+    reference = own.agent or defaults.agent
     if reference and reference not in shipped_names():
         reference = os.path.join(os.path.dirname(path), os.path.expanduser(reference))
-    price = stated("price")
-    model = stated("model") or _only_flag_value(options.models, "model")
-    endpoint = _choose_endpoint([layer.fields for layer in layers], options, is_oracle=model == ORACLE)
-    params = {name: value for layer in reversed(layers) for name, value in layer.fields.params.items()}
-    over = [layer.profile for layer in layers if layer.profile]
+    price = own.price or defaults.price
+    model = own.model or defaults.model or _only_flag_value(options.models, "model")
+    model_id = own.model_id or defaults.model_id or options.model_id
+    endpoint = _find_server(own, defaults, options, model or "")
+    over = [profile for _, profile in layers if profile]
     return Side(
         name,
         load(reference or _only_flag_value(options.agents, "agent") or "builtin", over),
-        Model(model or default_model, endpoint=endpoint, model_id=stated("model_id") or options.model_id),
-        _name_prefix(name, among),
-        json.loads(json.dumps(params, sort_keys=True)),
-        Price(*price) if price else options.price,
+        Model(model or launch_default(), endpoint=endpoint, model_id=model_id),
+        params=json.loads(json.dumps(defaults.params | own.params, sort_keys=True)),
+        price=Price(*price) if price else options.price,
         has_default_model=not model,
         edited=path.stat().st_mtime,
     )
@@ -281,16 +273,16 @@ def _only_flag_value(given: Sequence[str], field: str) -> str | None:
     return given[0] if given else None
 
 
-def _choose_endpoint(layers: Sequence[SideFields], options: Options, *, is_oracle: bool) -> Endpoint | None:
+def _find_server(own: SideFields, defaults: SideFields, options: Options, model: str) -> Endpoint | None:
     """Return a side's server with its API key. A key that is named beside one server goes to no other."""
-    flags = (options.endpoint.address if options.endpoint else None, options.key_env)
-    stated = [*((layer.url, layer.key_env) for layer in layers), flags]
-    if not (url := next((url for url, _ in stated if url), None)):
-        if layers[0].key_env:
+    flag_url = options.endpoint.address if options.endpoint else None
+    if not (url := own.url or defaults.url or flag_url):
+        if own.key_env:
             raise UsageError('"key_env" needs a "url": the local Ollama takes no key.')
         return None
-    variable = choose_key_env(stated, layers[-1].url)  # --key-env with no --url is for the defaults' server
+    stated = [(own.url, own.key_env), (defaults.url, defaults.key_env), (flag_url, options.key_env)]
+    variable = choose_key_env(stated, defaults.url)  # --key-env with no --url is for the defaults' server
     try:
-        return Endpoint.at(url, variable, needs_key=options.needs_keys and not is_oracle)
+        return Endpoint.at(url, variable, needs_key=options.needs_keys and model != ORACLE)
     except UsageError as error:
         raise UsageError(str(error).replace("--key-env", '"key_env"')) from None

@@ -106,9 +106,6 @@ class Trial:
         lender, replay = ("", loan.lender) if loan.is_replay else (loan.lender, "")
         return replace(self, parts=replace(self.parts, lender=lender, replay=replay), loan=loan)
 
-    def with_agent(self, agent: Agent) -> "Trial":
-        return replace(self, side=replace(self.side, agent=agent))
-
     @cached_property
     def key(self) -> str | None:
         """The hash of its parts, or None while one of them is unknown."""

@@ -33,9 +33,9 @@ _UNHASHED_FIELDS = {
 class TaskImage:
     """An image that a task asks for, before any agent is installed in it."""
 
-    name: str | None  # None: the run's image
-    install: str = ""  # a snippet that derives the image from the named one
-    context: BuildContext | None = None  # the folder that the named image is built from
+    base: str  # empty: the run's image
+    task_install: str = ""  # a snippet that derives the image from the base
+    context: BuildContext | None = None  # the folder that the base is built from
     uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
     fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
 
@@ -259,7 +259,7 @@ class Task(Strict):
     @property
     def own_image(self) -> TaskImage:
         """The image of the agent's container."""
-        return TaskImage(self.image, self.install, fails_alone=bool(self.install))
+        return TaskImage(self.image or "", self.install, fails_alone=bool(self.install))
 
     @property
     def verifier_images(self) -> list[TaskImage]:

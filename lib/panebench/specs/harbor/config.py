@@ -1,29 +1,18 @@
-"""Parses Harbor's task.toml as Harbor does, so unknown fields are ignored, and fills in its env tables.
+"""The tables of Harbor's task.toml, whose unknown fields are ignored, and how its env tables are filled in.
 
 A task gets only those variables of the host's that the user allows.
 """
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    FiniteFloat,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
-from panebench.errors import UsageError
 from panebench.specs.fields import Image, Text
-from panebench.text import one_line
 from panebench.values import Value
 
 MAIN_SERVICE = "main"
@@ -179,10 +168,6 @@ class Config(Value):
         """Its steps. A task without [[steps]] has one, with no name, which overrides nothing."""
         return self.steps or (StepConfig.model_construct(name=""),)
 
-    def agent_user(self, step: StepConfig) -> str:
-        """Return the user that the agent runs as in that step. Empty means the image's."""
-        return step.agent.user or self.agent.user
-
     def verifier_environment(self, step: StepConfig) -> Environment | None:
         """Return the environment of a step's separate verifier, or None if it shares the agent's."""
         if (step.verifier.mode or self.verifier.mode) != "separate":
@@ -190,6 +175,7 @@ class Config(Value):
         return step.verifier.environment or self.verifier.environment or self.environment
 
     def verifier_network(self, step: StepConfig) -> _Network:
+        """Return the network mode under which a step's tests run."""
         environment = self.verifier_environment(step) or self.environment
         return step.verifier.network_mode or self.verifier.network_mode or environment.network
 
@@ -198,38 +184,20 @@ class Config(Value):
         own, steps = self.environment, self.all_steps
         environments = [own, *filter(None, map(self.verifier_environment, steps))]
         agent_networks = {step.agent.network_mode or self.agent.network_mode or own.network for step in steps}
-        agent_networks |= {
-            self.verifier_network(step) for step in steps if not self.verifier_environment(step)
-        }
-        agent_networks.add(own.network)
+        shared = [step for step in steps if not self.verifier_environment(step)]
+        agent_networks |= {own.network, *map(self.verifier_network, shared)}
+        agent_users = {step.agent.user or self.agent.user for step in steps}
         features = {
             "GPUs": any(each.gpus for each in environments),
             "a TPU": any(each.tpu for each in environments),
             "Windows": any(each.os == "windows" for each in environments),
             "a network allow-list": "allowlist" in {*agent_networks, *map(self.verifier_network, steps)},
             "a network_mode that changes between phases": len(agent_networks - {"allowlist"}) > 1,
-            "an agent's user that changes between steps": len(set(map(self.agent_user, steps))) > 1,
+            "an agent's user that changes between steps": len(agent_users) > 1,
             "MCP servers": own.mcp_servers,
             "a skills_dir": own.skills_dir,
         }
         return [name for name, used in features.items() if used]
-
-
-def parse_config(text: str, place: str) -> Config:
-    try:
-        return Config.model_validate(tomllib.loads(text))
-    except ValidationError as error:
-        raise UsageError(format_validation_error(error, place)) from None
-    except (ValueError, RecursionError) as error:  # a number that is too long gives no TOMLDecodeError
-        raise UsageError(f"{place}: this is not valid TOML: {one_line(str(error), 200)}.") from None
-
-
-def format_validation_error(error: ValidationError, place: str) -> str:
-    lines = []
-    for found in error.errors():
-        name, message = ".".join(map(str, found["loc"])), found["msg"].removeprefix("Value error, ")
-        lines.append(one_line(f"{place}: {name}: {message}."))
-    return "\n".join(lines)
 
 
 _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
@@ -254,6 +222,7 @@ class ResolvedEnv:
     error: str = ""  # what to do about `unset`
 
     def data_to_hash(self) -> list[object]:
+        """Return its values and its unset names as JSON data, for the task's hash."""
         return [self.values, self.unset]
 
 

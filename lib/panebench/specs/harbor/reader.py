@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import tomllib
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 from os.path import exists, isdir, isfile
@@ -12,16 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from panebench.errors import UsageError
-from panebench.specs.harbor.config import (
-    MAIN_SERVICE,
-    Artifact,
-    Config,
-    Environment,
-    StepConfig,
-    format_validation_error,
-    parse_config,
-    resolve_env,
-)
+from panebench.specs.harbor.config import MAIN_SERVICE, Artifact, Config, Environment, StepConfig, resolve_env
 from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, describe_read_error
 from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, VerifierConfig
 from panebench.specs.task import TIERS, Task
@@ -40,15 +32,15 @@ _TEST, _SOLVE = "/tests/test.sh", "/solution/solve.sh"
 def read_task(folder: Path, memory: MemoryBudget | None = None) -> HarborTask:
     """Read a Harbor task's folder. One that cannot be read becomes a task that is ERROR, and says why."""
     place = str(folder)  # paths are text here, since pathlib would take a third of the time of a large set
-    name, file = os.path.basename(os.path.abspath(place)), f"{place}/task.toml"
+    name = os.path.basename(os.path.abspath(place))
     labels: dict[str, Any] = {"category": "harbor"}
     try:
-        config = parse_config(_read_text(file), file)
-        labels = _read_labels(config) | {"net": _has_network(config)}
+        config = _read_config(f"{place}/task.toml")
+        labels = _read_labels(config)
         fields = _TaskReader(place, config, memory or MemoryBudget()).read_fields()
         return HarborTask(id=name, **labels, **fields)
     except ValidationError as error:
-        cause = format_validation_error(error, place)
+        cause = _format_validation_error(error, place)
     except OSError as error:
         cause = describe_read_error(error, folder)
     except UsageError as error:
@@ -56,6 +48,23 @@ def read_task(folder: Path, memory: MemoryBudget | None = None) -> HarborTask:
     cause = cause.encode(errors="replace").decode()
     fields = {"prompt": f"(broken) {one_line(cause, 2000)}", "verify": _TEST, "error": cause}
     return HarborTask(id=_make_valid_id(name), **labels, **fields)
+
+
+def _read_config(path: str) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(_read_text(path)))
+    except ValidationError as error:
+        raise UsageError(_format_validation_error(error, path)) from None
+    except (ValueError, RecursionError) as error:  # a number that is too long gives no TOMLDecodeError
+        raise UsageError(f"{path}: this is not valid TOML: {one_line(str(error), 200)}.") from None
+
+
+def _format_validation_error(error: ValidationError, place: str) -> str:
+    lines = []
+    for found in error.errors():
+        name, message = ".".join(map(str, found["loc"])), found["msg"].removeprefix("Value error, ")
+        lines.append(one_line(f"{place}: {name}: {message}."))
+    return "\n".join(lines)
 
 
 def _make_valid_id(name: str) -> str:
@@ -70,30 +79,26 @@ def _read_text(path: str) -> str:
     if os.path.getsize(path) > _MAX_TEXT_BYTES:
         raise UsageError(f"{path}: it is over the limit of 1 MiB. Put large content under environment/.")
     try:
-        with open(path, encoding="utf-8") as file:
-            return file.read().removeprefix("\ufeff")
+        return Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{path}: this is not UTF-8 text. Save it as that.") from None
 
 
 def _read_labels(config: Config) -> dict[str, Any]:
-    """Return the category, tier and tags. [metadata] is free-form, so bad values are mended or dropped."""
+    """Return the fields that filters select by. [metadata] is free-form, so bad values are dropped."""
 
     def label(value: object) -> str:
         return one_line(value.replace(",", " ")) if isinstance(value, str) else ""
 
     metadata = config.metadata
     tags, tier = metadata.get("tags"), label(metadata.get("difficulty")).lower()
+    networks = {config.environment.network, *map(config.verifier_network, config.all_steps)}
     return {
+        "net": networks != {"no-network"},
         "category": label(metadata.get("category")) or "harbor",
         "tier": tier if tier in TIERS else "medium",
         "tags": [label(tag) for tag in tags if label(tag)] if isinstance(tags, list) else [],
     }
-
-
-def _has_network(config: Config) -> bool:
-    """Return whether the agent or any verifier gets the network."""
-    return {config.environment.network, *map(config.verifier_network, config.all_steps)} != {"no-network"}
 
 
 def _read_prompt(folder: str) -> str:
@@ -116,7 +121,7 @@ class _TaskReader:
     memory: MemoryBudget
 
     def read_fields(self) -> dict[str, Any]:
-        """Return the fields of the `HarborTask`, but for its id, its labels and `net`."""
+        """Return the fields of the `HarborTask`, but for its id and its labels."""
         config, own = self.config, self.config.environment
         if unsupported := config.unsupported_features() + self._unsupported_files():
             prompt = "(a task in several steps)" if config.steps else _read_prompt(self.folder)
@@ -133,7 +138,7 @@ class _TaskReader:
             "harbor_steps": steps,
             "only_last_counts": bool(config.steps) and config.multi_step_reward_strategy == "final",
             "verify_timeout": steps[-1].verifier.timeout,
-            "agent_user": config.agent_user(config.all_steps[0]),
+            "agent_user": config.all_steps[0].agent.user or config.agent.user,
             "healthcheck": own.healthcheck,
             "solution_env": resolve_env(config.solution.env),
         }

@@ -43,15 +43,8 @@ class ContainerConfig:
     def data_to_hash(self) -> list[object]:
         """Return its settings as JSON data, for the task's hash."""
         folders = [folder and folder.digest for folder in (self.context, self.inputs)]
-        return [
-            self.image,
-            folders,
-            self.workdir,
-            self.net,
-            self.cpus,
-            self.memory_mb,
-            self.env.data_to_hash(),
-        ]
+        resources = [self.net, self.cpus, self.memory_mb]
+        return [self.image, folders, self.workdir, *resources, self.env.data_to_hash()]
 
 
 @dataclass(frozen=True)
@@ -233,9 +226,8 @@ class HarborTask(Task):
     def with_verifier_image_ids(self, ids: Sequence[str | None]) -> Self:
         """Return a copy in which each separate verifier knows the id of its image."""
         remaining = iter(ids)
-        return self._with_verifiers(
-            [replace(one, image_id=next(remaining)) if one.separate else one for one in self.verifiers]
-        )
+        known = [replace(one, image_id=next(remaining)) if one.separate else one for one in self.verifiers]
+        return self._with_verifiers(known)
 
     @property
     def verifier_image_ids(self) -> str | None:

@@ -5,12 +5,12 @@ dropped: it could lead the tests to their own expected output.
 """
 
 import posixpath
-import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import partial
+from tarfile import TarFile, TarInfo
 
 from panebench.errors import TaskError
 from panebench.sandbox import images, transfer
@@ -27,7 +27,7 @@ _FIND = Script(__file__, "find_artifacts.sh")
 _MAKE_ROOM = Script(__file__, "folders.sh", "make_room.sh")
 _MAX_LINKS = 40  # as in Linux
 
-Collected = list[tuple[Artifact, tarfile.TarFile]]
+Collected = list[tuple[Artifact, TarFile]]
 
 
 class ContainerSetup:
@@ -65,6 +65,7 @@ class ContainerSetup:
 
 
 def copy_in(tree: FileTree | None, container: Container, folder: str) -> None:
+    """Copy the tree's files, if it has any, into that folder of the container."""
     if tree and tree.members:
         transfer.unpack(tree.archive, container.name, folder)
 
@@ -78,10 +79,9 @@ def collect_artifacts(
 ) -> Collected:
     """Download each artifact that exists as a tar archive, which stays open as long as `stack`."""
     paths = [posixpath.join(workdir, artifact.source) for artifact in artifacts]
-    (found,) = container.run([Snippet("finding the artifacts", _FIND.given(*paths), 60)], ROOT)
-    _require_artifact_script(found)
+    found = _run_artifact_script(container, "finding the artifacts", _FIND.given(*paths))
     collected = []
-    for artifact, path in zip(artifacts, found.output.split("\0"), strict=False):
+    for artifact, path in zip(artifacts, found.split("\0"), strict=False):
         if path.startswith("/") and path != "/":
             file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             archive = stack.enter_context(transfer.download(container.name, path, file))
@@ -89,9 +89,7 @@ def collect_artifacts(
     return collected
 
 
-def deliver_artifact(
-    artifact: Artifact, archive: tarfile.TarFile, container: Container, workdir: str
-) -> None:
+def deliver_artifact(artifact: Artifact, archive: TarFile, container: Container, workdir: str) -> None:
     """Unpack an artifact in the verifier's container. A folder replaces what the image has there."""
     path = posixpath.normpath(posixpath.join(workdir, artifact.source))
     members = safe_members(archive.getmembers(), path, artifact.exclude)
@@ -99,28 +97,27 @@ def deliver_artifact(
     if not top:
         return
     making = _MAKE_ROOM.given(path, "folder" if top.isdir() else "file")
-    (made,) = container.run([Snippet(f"making room for {path}", making, 60)], ROOT)
-    _require_artifact_script(made)
+    is_taken = _run_artifact_script(container, f"making room for {path}", making)
     if not top.isdir():
         path, name = posixpath.split(path)
-        members = {} if made.output else {name: top}
+        members = {} if is_taken else {name: top}
     if members:
         transfer.unpack(partial(_copy_members, members, archive), container.name, path)
 
 
-def _require_artifact_script(outcome: Outcome) -> None:
-    """Raise if a script that moves artifacts failed. Running out of time is never the agent's doing."""
+def _run_artifact_script(container: Container, name: str, script: str) -> str:
+    """Run a script as root, and return its output. Running out of time is never the agent's doing."""
+    (outcome,) = container.run([Snippet(name, script, 60)], ROOT)
     if not outcome.ok:
         kind = TaskError if outcome.status is None else ArtifactError
-        raise kind(f"{outcome.snippet.name} failed: {outcome.explain()}")
+        raise kind(f"{name} failed: {outcome.explain()}")
+    return outcome.output
 
 
-def _copy_members(
-    members: Mapping[str, tarfile.TarInfo], source: tarfile.TarFile, target: tarfile.TarFile
-) -> None:
+def _copy_members(members: Mapping[str, TarInfo], source: TarFile, target: TarFile) -> None:
     """Copy members from one archive to another under new names, owned by root and with no set-id bits."""
     for name, member in members.items():
-        header = tarfile.TarInfo(name)
+        header = TarInfo(name)
         header.mtime, header.linkname = int(member.mtime), member.linkname
         header.mode = member.mode & 0o1777  # the tests may ask about it
         if member.isreg():
@@ -130,9 +127,7 @@ def _copy_members(
         target.addfile(header, source.extractfile(member) if member.isreg() else None)
 
 
-def safe_members(
-    members: Sequence[tarfile.TarInfo], path: str, exclude: Sequence[str]
-) -> dict[str, tarfile.TarInfo]:
+def safe_members(members: Sequence[TarInfo], path: str, exclude: Sequence[str]) -> dict[str, TarInfo]:
     """Return the members that are safe to unpack at `path`, by their paths inside the artifact.
 
     Devices, excluded paths and links that lead out are dropped. A hard link becomes a copy.
@@ -141,7 +136,7 @@ def safe_members(
     def inner(name: str) -> str:
         return posixpath.normpath(name).lstrip("/").partition("/")[2]
 
-    found: dict[str, tarfile.TarInfo] = {}
+    found: dict[str, TarInfo] = {}
     for member in members:
         found[inner(member.name)] = found.get(inner(member.linkname), member) if member.islnk() else member
     links = {name: member.linkname for name, member in found.items() if member.issym()}

@@ -22,15 +22,9 @@ from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
 from panebench.trials import preparation
+from panebench.trials.harbor import verifier
 from panebench.trials.harbor.containers import ROOT, ContainerSetup, copy_in
-from panebench.trials.harbor.verifier import (
-    NoReward,
-    clear_tests,
-    find_failed_download,
-    find_network_error,
-    place_tests,
-    run_tests,
-)
+from panebench.trials.harbor.verifier import NoReward, find_failed_download, find_network_error
 from panebench.trials.judging import IDLE_TURN, Rewarded, TurnFacts
 from panebench.trials.preparation import StepSetupError, require_success
 from panebench.trials.redaction import redact
@@ -54,9 +48,8 @@ class TaskSteps:
         self.sandbox, self.workdir = self._setup.sandbox, self._setup.workdir
         first = task.harbor_steps[0]
         self.can_share_a_shell = False
-        self.is_timeless = not (
-            task.healthcheck or self.sandbox.entrypoint or first.inputs or first.healthcheck
-        )
+        runs_own_code = task.healthcheck or self.sandbox.entrypoint or first.inputs or first.healthcheck
+        self.is_timeless = not runs_own_code
 
     def solution_command(self, number: int) -> str:
         """Return the shell command that runs that step's solve.sh."""
@@ -80,7 +73,7 @@ class TaskSteps:
     def set_up_later_step(self, container: Container, number: int) -> str:
         """Remove the tests of the step before, and set this one up. Return why that failed, or nothing."""
         earlier, step = self._task.harbor_steps[number - 1 : number + 1]
-        cleared = None if earlier.verifier.separate else clear_tests(earlier, container, self._setup)
+        cleared = None if earlier.verifier.separate else verifier.clear_tests(earlier, container, self._setup)
         failed = cleared if cleared and not cleared.ok else self._set_up_step(container, step)
         return f"{failed.snippet.name} of step {number + 1} failed: {failed.explain()}" if failed else ""
 
@@ -104,21 +97,24 @@ class TaskSteps:
         step = self._task.harbor_steps[number]
         if step.verifier.separate:
             return [], {}
-        require_success(place_tests(step, container, self._setup))
+        require_success(verifier.place_tests(step, container, self._setup))
         return ["/tests"], step.verifier.env.values
+
+    def solve(self, container: Container, number: int, timeout: float) -> Outcome:
+        """Run that step's solve.sh."""
+        return container.run([Snippet("solve.sh", self.solution_command(number), timeout, self.workdir)])[0]
 
     def test(self, container: Container, number: int) -> Rewarded:
         """Run that step's tests, and return their reward."""
-        return run_tests(self._task.harbor_steps[number], container, self._setup)
+        return verifier.run_tests(self._task.harbor_steps[number], container, self._setup)
 
 
 def _healthcheck_snippet(check: Healthcheck, workdir: str) -> Snippet:
     """Return a snippet that repeats the check's command until it succeeds or its retries are used up."""
     retries, period = max(1, check.retries), math.ceil(check.start_period_sec)
     timeout, interval = f"{check.timeout_sec:g}", f"{check.interval_sec:g}"
-    script = _HEALTHCHECK.given(
-        check.command, retries, timeout, interval, period, f"{check.start_interval_sec:g}"
-    )
+    start_interval = f"{check.start_interval_sec:g}"
+    script = _HEALTHCHECK.given(check.command, retries, timeout, interval, period, start_interval)
     tries = (retries + 1) * (check.timeout_sec + check.interval_sec)
     return Snippet("the healthcheck", script, period + check.start_interval_sec + tries + 60, workdir)
 
@@ -138,15 +134,15 @@ class Control:
     timeout: float  # the seconds that a step's solution gets
 
     def test_failure(self, numbers: Sequence[int], *, needs_reward: bool) -> str:
-        """Fail if the tests of those steps say that they could not download something.
+        """Run a control that fails if the tests of those steps say that they could not download something.
 
-        With `needs_reward`, fail too unless they give a reward: above 0, if there is a solution.
+        With `needs_reward`, it also fails unless they give a reward: above 0, if there is a solution.
         """
         solves = _can_solve(self.task, numbers[-1])
         with self._start(solves=solves) as (steps, container):
             for number in range(numbers[-1] + 1):
                 set_up_failure = steps.set_up_later_step(container, number) if number else ""
-                solved = self._solve(steps, container, number) if solves else None
+                solved = steps.solve(container, number, self.timeout) if solves else None
                 tested = steps.test(container, number)
                 if number not in numbers:
                     continue
@@ -158,12 +154,12 @@ class Control:
         return ""
 
     def set_up_failure(self, number: int) -> str:
-        """Fail if that step cannot be set up after the ones before it."""
+        """Run a control that fails if that step cannot be set up after the ones before it."""
         solves = _can_solve(self.task, number - 1)
         with self._start(solves=solves) as (steps, container):
             for earlier in range(number):
                 if solves:
-                    self._solve(steps, container, earlier)
+                    steps.solve(container, earlier, self.timeout)
                 steps.test(container, earlier)
                 failure = steps.set_up_later_step(container, earlier + 1)
         if not failure:
@@ -178,11 +174,6 @@ class Control:
         with fresh_container(steps.sandbox) as container:
             require_success(steps.prepare(container))
             yield steps, container
-
-    def _solve(self, steps: TaskSteps, container: Container, number: int) -> Outcome:
-        """Run that step's solve.sh."""
-        solution = Snippet("solve.sh", steps.solution_command(number), self.timeout, steps.workdir)
-        return container.run([solution])[0]
 
     def _judge_reward(self, step: int, set_up_failure: str, solved: Outcome | None, tested: Rewarded) -> str:
         """Return a failure if the step's tests gave no reward, or gave the solution 0, or else nothing."""
