@@ -35,7 +35,7 @@ class ModelCall:
     step: int = 1
     feedback: str = ""  # what else the agent told the model next, in the same step
     fault: str = ""  # why the reply is missing or broken
-    aside: str | None = None  # what it was asked, if the call is no part of the conversation
+    aside: str | None = None  # what it was asked, if the call is on the side, as for a title
     model: str = ""
     tokens: Tokens | None = None
 

@@ -16,7 +16,7 @@ from panebench.reports.dialogue import ModelCall, load_dialogue
 from panebench.reports.diffs import FileDiff, make_diffs
 from panebench.reports.wording import excerpt, reveal_hidden, safe_line, safe_name
 from panebench.results.attempt import DamagedSnapshot, Finding
-from panebench.results.record import Row
+from panebench.results.record import Borrowed, Row
 from panebench.results.store import RECORDING, Store
 from panebench.results.transcript import Call
 from panebench.terminal.recording import last_screen
@@ -27,31 +27,38 @@ _REASONING_TAG = re.compile(r"</?(?:think|thinking|thought)>", re.IGNORECASE)
 _SHELLS = (["bash", "-lc"], ["bash", "-c"], ["sh", "-c"])
 
 
-@dataclass(frozen=True)
 class Action:
-    """One tool call."""
+    """One tool call, cut down to excerpts, with its shell command, if any, set apart from its arguments."""
 
-    tool: str
-    command: str  # the shell command, if it is one
-    arguments: tuple[tuple[str, str], ...]  # the others. Those that are no JSON object are named "raw".
-    output: str | None  # None: the model was never told it
+    def __init__(self, call: Call, output: str | None) -> None:
+        values = call.parse_arguments()
+        command = next((values.pop(one) for one in _COMMAND_ARGUMENTS if values.get(one)), "")
+        if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
+            command = command[2]
+        self.tool = safe_name(call.name[:200])
+        self.command = _excerpt_argument(command)
+        self.arguments = tuple((safe_name(key[:200]), _excerpt_argument(one)) for key, one in values.items())
+        self.output = None if output is None else excerpt(output)  # None: the model was never told it
 
 
-@dataclass(frozen=True)
 class Move:
-    """One call to the model, and what the agent did with the reply."""
+    """One call to the model and what the agent did with the reply, cut down to excerpts."""
 
-    call: int  # counted from 1, over the whole trial
-    reasoning: str = ""
-    text: str = ""
-    actions: tuple[Action, ...] = ()
-    feedback: str = ""  # what else the agent told the model next. With no tools, a command's output is here.
-    fault: str = ""  # why the reply is missing or broken
-    aside: str | None = None  # what was asked, in a line, if the call is on the side, as for a title
-    is_lent: bool = False
-    # Of the uncut texts, so that two moves can be told apart by what the excerpts leave out.
-    reply_hash: str = ""
-    outputs_hash: str = ""
+    def __init__(self, call: ModelCall, borrowed: Borrowed | None) -> None:
+        reply = call.reply
+        text = without_reasoning(reply.text)
+        inline_reasoning = _REASONING_TAG.sub("", reply.text.replace(text, "", 1))
+        self.call = call.number
+        self.reasoning = excerpt((reply.reasoning + inline_reasoning).strip())
+        self.text = excerpt(text.strip())
+        self.actions = tuple(map(Action, reply.calls, call.outputs))
+        self.feedback = excerpt(call.feedback)  # with no tools, a command's output is here
+        self.fault = excerpt(call.fault)
+        self.aside = None if call.aside is None else safe_line(call.aside[:1000], 100)
+        self.is_lent = bool(borrowed and call.number < (borrowed.parted_at or call.number + 1))
+        # Of the uncut texts, so that two moves can be told apart by what the excerpts leave out.
+        self.reply_hash = digest([text.strip(), [(one.name, one.parse_arguments()) for one in reply.calls]])
+        self.outputs_hash = digest([call.outputs, call.feedback])
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ def load_story(row: Row, store: Store) -> Story:
     findings = [f.model_copy(update={"check": excerpt(f.check), "found": excerpt(f.found)}) for f in findings]
     steps = []
     for number, prompt in zip_longest(range(1, last_step + 1), dialogue.prompts):
-        moves = [_make_move(call, row) for call in dialogue.calls if call.step == number]
+        moves = [Move(call, row.borrowed) for call in dialogue.calls if call.step == number]
         checks = [finding for finding in findings if finding.step == number]
         steps.append(Step(number, excerpt(prompt or ""), tuple(moves), tuple(checks)))
     files, files_note = _load_diffs(row, store)
@@ -122,41 +129,8 @@ def _load_diffs(row: Row, store: Store) -> tuple[tuple[FileDiff, ...] | None, st
     return (), reveal_hidden(f"The files were not kept: {attempt.final_state.gap}.")
 
 
-def _make_move(call: ModelCall, row: Row) -> Move:
-    """Cut a model call down to excerpts, with any reasoning in its text set apart."""
-    reply, borrowed = call.reply, row.borrowed
-    text = without_reasoning(reply.text)
-    inline = _REASONING_TAG.sub("", reply.text.replace(text, "", 1))
-    return Move(
-        call.number,
-        excerpt((reply.reasoning + inline).strip()),
-        excerpt(text.strip()),
-        tuple(map(_make_action, reply.calls, call.outputs)),
-        excerpt(call.feedback),
-        excerpt(call.fault),
-        None if call.aside is None else safe_line(call.aside[:1000], 100),
-        is_lent=bool(borrowed and call.number < (borrowed.parted_at or call.number + 1)),
-        reply_hash=digest([text.strip(), [(one.name, one.parse_arguments()) for one in reply.calls]]),
-        outputs_hash=digest([call.outputs, call.feedback]),
-    )
-
-
-def _make_action(call: Call, output: str | None) -> Action:
-    """Cut a tool call down to excerpts, with its shell command, if any, set apart."""
-    values = call.parse_arguments()
-    command = next((values.pop(one) for one in _COMMAND_ARGUMENTS if values.get(one)), "")
-    if isinstance(command, list) and len(command) == 3 and command[:2] in _SHELLS:
-        command = command[2]
-    return Action(
-        safe_name(call.name[:200]),
-        excerpt(_as_text(command)),
-        tuple((safe_name(key[:200]), excerpt(_as_text(value))) for key, value in values.items()),
-        None if output is None else excerpt(output),
-    )
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _excerpt_argument(value: object) -> str:
+    return excerpt(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def find_divergence(a: Story, b: Story) -> Divergence | None:
