@@ -4,13 +4,14 @@ import dataclasses
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from panebench.agents import isolation
 from panebench.agents.command_files import find_doubt
-from panebench.agents.globs import Glob, Pattern, is_ignored, parse_exclusions, parse_globs
+from panebench.agents.globs import Glob, is_ignored, parse_exclusions, parse_globs
 from panebench.agents.harness import Harness, RunFiles, escape_bytes
 from panebench.agents.implied_files import ImpliedFiles
 from panebench.agents.profile import Profile
@@ -30,7 +31,7 @@ class Build:
     snippet: str
     folder: Path
     sources: tuple[Harness, ...]  # the files that it must not change
-    mounts: tuple[Path, ...]  # the folders that must exist after it
+    mounts: Sequence[Path]  # the folders that must exist after it
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,9 @@ def load_agent(
     if revision is not None:
         with checked_out(file, revision, run_files.private) as checkout:
             merged = load_profile(checkout.profile, over)
+            if merged.profile.starts_in_cwd and checkout.contains(checkout.cwd):
+                with suppress(FileExistsError):
+                    checkout.cwd.mkdir(parents=True)  # the revision may lack it
             return _adapt_to_revision(_make_agent(merged, globs, run_files, checkout), merged, checkout)
     try:
         path = find_profile(reference)
@@ -114,13 +118,15 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
     """Find, check and hash the files of a profile, in the working tree or in a checkout."""
     profile = merged.profile
     mounts = tuple(_parse_mount(entry, merged.stated_in["mount"].folder, tree) for entry in profile.mount)
-    sources = tuple(source for source, _ in mounts)
+    sources = [source for source, _ in mounts]
     patterns = [(merged.harness_folder, tree.locate_pattern(text)) for text in profile.harness]
+    try:
+        parse_exclusions(patterns)  # so that an error in the profile's own names its file and line
+    except UsageError as error:
+        raise merged.error("harness", str(error)) from None
     patterns += [(tree.cwd, tree.locate_pattern(text)) for text in globs]
-    if profile.starts_in_cwd:
-        tree.make_cwd()
     implied = ImpliedFiles(merged, tree, patterns, sources, run_files)
-    named = tree.scan([*_parse_harness(merged, patterns), *implied.mount_globs()], run_files.written(profile))
+    named = tree.scan([*parse_globs(patterns), *implied.mount_globs()], run_files.written(profile))
     harness, keyed_files = implied.add_to(named)
     if isinstance(tree, Checkout):
         isolation.RevisionCheck(tree, merged, sources, named).run()
@@ -137,7 +143,7 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
         mounts,
         Build(profile.build, merged.stated_in["build"].folder, (named,), sources) if profile.build else None,
         merged.layout(tree.original),
-        merged.warnings,
+        tuple(warning for file in merged.files for warning in file.document.warnings),
         find_doubt(merged, sources, named, patterns, tree.cwd) or keyed_files.doubt,
         edited=max(file.document.path.stat().st_mtime for file in merged.files),
         side_paths=tuple(sorted(side_paths)) if profile.runs_in == "host" else (),
@@ -169,20 +175,10 @@ def _adapt_to_revision(agent: Agent, merged: MergedProfile, checkout: Checkout) 
     )
 
 
-def _parse_harness(merged: MergedProfile, patterns: Sequence[Pattern]) -> list[Glob]:
-    """Parse the harness patterns. An error in one of the profile's own names its file and line."""
-    try:
-        parse_exclusions(patterns[: len(merged.profile.harness)])
-    except UsageError as error:
-        raise merged.error("harness", str(error)) from None
-    return parse_globs(patterns)
-
-
 def _check_globs_match(merged: MergedProfile, harness: Harness) -> None:
     """Raise if a pattern matches no file. One pattern can give several globs, of which one must match."""
-    matched = {(glob.folder, glob.text) for glob in harness.globs if glob not in harness.unmatched}
-    for glob in harness.unmatched:
-        if (glob.folder, glob.text) not in matched:
+    for glob in harness.globs:
+        if (glob.folder, glob.text) not in harness.matched:
             cause = f'the harness glob "{glob.text}" matches no file under {glob.folder}.'
             if glob.text not in merged.profile.harness:
                 raise UsageError(cause)
@@ -208,10 +204,8 @@ def _check_mounts(merged: MergedProfile, mounts: Mounts, harness: Harness) -> No
         if not (source.is_dir() or merged.profile.build):
             raise merged.error("mount", f"the mount {source} is not a folder.")
         if not target.startswith("/") or not target.strip("/") or {":", ","} & set(f"{source}{target}"):
-            cause = (
-                f"mount takes FOLDER or FOLDER:/TARGET, with no other colon or comma, not {source}:{target}."
-            )
-            raise merged.error("mount", cause)
+            rule = "mount takes FOLDER or FOLDER:/TARGET, with no other colon or comma"
+            raise merged.error("mount", f"{rule}, not {source}:{target}.")
         if not (has_file or merged.profile.build):
             cause = f'no harness file is under the mount {source}. Name its files under "harness".'
             raise merged.error("mount", cause)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from panebench.agents.agent import Agent, Build
 from panebench.agents.harness import Harness
-from panebench.agents.revisions import mirror_path, realpath
+from panebench.agents.revisions import realpath
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership, stopping
 
@@ -39,9 +39,8 @@ def copy_for_build(agents: Sequence[Agent], build: Build, root: Path, private: S
         raise RigError(f"the files of {agents[0].name} cannot be copied for its build: {cause}.") from None
     for folder in folders:
         if not realpath(copy.mirror(folder)).is_relative_to(root.resolve()):
-            raise _cannot_copy_error(
-                agents[0], f"{folder} lies behind a link, which both builds would write through"
-            )
+            cause = f"{folder} lies behind a link, which both builds would write through"
+            raise _cannot_copy_error(agents[0], cause)
     moved = Build(build.snippet, copy.mirror(build.folder), sources, tuple(map(copy.mirror, build.mounts)))
     return [copy.move_agent(agent, moved) for agent in agents]
 
@@ -54,9 +53,8 @@ def _check_movable(agent: Agent, build: Build) -> None:
     text = f"{build.snippet}\n{agent.profile.start_text if on_host else ''}"
     for folder in built_folders(agent):
         if re.search(rf"(?<![\w.}}/-]){re.escape(str(folder))}(?![\w.-])", text):
-            raise _cannot_copy_error(
-                agent, f"its profile names {folder} in full, where it needs {{{{here}}}}"
-            )
+            cause = f"its profile names {folder} in full, where it needs {{{{here}}}}"
+            raise _cannot_copy_error(agent, cause)
 
 
 def _cannot_copy_error(agent: Agent, cause: str) -> UsageError:
@@ -76,7 +74,7 @@ class _Copy:
     runtime: Path  # holds the copy, so it is left out where a profile lies above it
 
     def mirror(self, path: Path) -> Path:
-        return mirror_path(path, self.root)
+        return self.root / path.relative_to(path.anchor)
 
     def move_agent(self, agent: Agent, build: Build) -> Agent:
         """Return the agent with this build, and with its folders or mounts in the copy."""

@@ -1,14 +1,9 @@
-"""Finds the files and programs that an agent's command names, and whether the agent's key covers them."""
+"""Finds the files that an agent's command names, and whether the agent's key covers them."""
 
 import os
 import re
-import shlex
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from panebench.agents.globs import Pattern, normalize, parse_exclusions
 from panebench.agents.harness import Harness, format_path
@@ -22,8 +17,6 @@ _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _PROGRAM = re.compile(
     r"\s*(?:exec +)?(?:(?:\{\{ ?python ?\}\}|python[\d.]*|(?:ba|da|z)?sh|node|perl|ruby) +(?:-\w+ +)*)?(\S+)"
 )
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
-_MAX_SCRIPT_BYTES = 2**16
 
 
 def find_doubt(
@@ -35,7 +28,7 @@ def find_doubt(
 
     def is_named_or_excluded(path: str) -> bool:
         slash = "" if os.path.isfile(path) else "/"
-        matches = (one.spec.match_file(os.path.relpath(path, one.folder) + slash) for one in exclusions)
+        matches = (spec.match_file(os.path.relpath(path, folder) + slash) for folder, spec in exclusions)
         return any(matches) or _is_in_harness(path, harness)
 
     if profile.build and len([mount for mount in mounts if not _is_in_harness(str(mount), harness)]) > 1:
@@ -95,43 +88,3 @@ def find_named_files(profile: Profile, folders: Mapping[str, Path], cwd: Path) -
             is_above = any(home.is_relative_to(path) for home in homes)
             if os.path.exists(path) and (is_at_home or is_script) and not is_above:
                 yield str(path)
-
-
-class Script(NamedTuple):
-    path: str
-    text: str
-
-
-class Python(NamedTuple):
-    path: str
-    options: str  # the letters of its options, such as "IB"
-
-
-def find_programs(command: str, cwd: Path, search_path: str, depth: int = 2) -> Iterator[Script | Python]:
-    """Yield the scripts and Pythons that a shell command names, and those that the scripts name in turn."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    words = []
-    with suppress(ValueError):  # a lone quote in a here-document
-        for word in lexer:
-            words.append(os.path.expanduser(os.path.expandvars(word)))
-    for at, word in enumerate(words):
-        path = str(cwd / word) if "/" in word else shutil.which(word, path=search_path) or str(cwd / word)
-        if not os.path.isfile(path):
-            continue
-        if _PYTHON.fullmatch(os.path.basename(path)):
-            options = takewhile(lambda each: re.fullmatch(r"-[A-Za-z]+", each), words[at + 1 :])
-            yield Python(path, "".join(options).replace("-", ""))
-        elif depth and (text := _read_script(path)):
-            yield Script(path, text)
-            first, _, rest = text.removeprefix("#!").partition("\n")
-            is_shell = not text.startswith("#!") or re.search(r"sh\b", first)
-            yield from find_programs(f"{first}\n{rest}" if is_shell else first, cwd, search_path, depth - 1)
-
-
-def _read_script(path: str) -> str:
-    """Return the start of a script's text, or "" if the file is no script."""
-    with suppress(OSError), open(path, "rb") as file:
-        text = os.fsdecode(file.read(_MAX_SCRIPT_BYTES)).partition("\0")[0]
-        return text if text.startswith("#!") or path.endswith(".sh") else ""
-    return ""

@@ -30,21 +30,14 @@ _SETTINGS = (
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}  # a partial clone fetches what it lacks
 # Where git looks for a short name. It takes the first that exists, so a tag hides a branch.
 _REF_RULES = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
-_LINK, _SUBMODULE = 0o120000, 0o160000
+_LINK, _SUBMODULE = "120000", "160000"  # modes in the index
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\n")
 _POINTER_SIZES = range(120, 200)
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(NamedTuple):
     hash: str
     subject: str
-
-
-class _IndexEntry(NamedTuple):
-    mode: int
-    hash: str
-    name: str
 
 
 class Listing(NamedTuple):
@@ -66,8 +59,8 @@ class Repository:
 
     @staticmethod
     def containing(path: Path) -> "Repository":
-        """Return the repository that holds a path, which need not exist any more."""
-        folder = next(folder for folder in path.parents if os.path.isdir(folder))
+        """Return the repository that holds a folder, which need not exist any more."""
+        folder = next(folder for folder in (path, *path.parents) if os.path.isdir(folder))
         try:
             top, git_dir = _git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
         except GitError as error:
@@ -83,13 +76,11 @@ class Repository:
         """Return the full hash of the commit that a revision names."""
         self._check_unambiguous(revision)
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
-        try:  # in two steps, since :/text would take the suffix for more text
+        with suppress(GitError):  # in two steps, since :/text would take the suffix for more text
             found = self._query(*verify, f"{self._query(*verify, revision)}^{{commit}}")
-        except GitError:
-            found = ""
-        if not found.isalnum():  # ^main gives ^HASH
-            raise UsageError(f'the repository {self.top} has no commit "{revision}".{self._shallow_hint()}')
-        return found
+            if found.isalnum():  # ^main gives ^HASH
+                return found
+        raise UsageError(f'the repository {self.top} has no commit "{revision}".{self._shallow_hint()}')
 
     def _check_unambiguous(self, revision: str) -> None:
         """Refuse a name that several refs have, also with a suffix such as `~2`."""
@@ -126,31 +117,29 @@ class Repository:
         _git(top, "checkout-index", "--all", **variables)  # `git archive` would obey export-ignore
         links: list[Path] = []
         missing: dict[Path, str] = {}
-        files = []
         entries = _read_index(top, **variables)
-        for entry in entries:
-            path = top / entry.name
-            if entry.mode == _LINK:
+        for mode, object_id, _, name in entries:
+            path = top / name
+            if mode == _LINK:
                 links.append(path)
-            elif entry.mode != _SUBMODULE:
-                files.append(entry.name)
-            elif submodule := self._find_submodule(entry):
-                more_links, more_missing = submodule.write(entry.hash, path, index)
+            elif mode != _SUBMODULE:
+                if not self._fill_lfs_file(path):
+                    missing[path] = "is a Git LFS file whose content has not been fetched"
+                _copy_mode(self.top / name, path)
+            elif submodule := self._find_submodule(name, object_id):
+                more_links, more_missing = submodule.write(object_id, path, index)
                 links += more_links
                 missing |= more_missing
             else:
-                missing[path] = f"is a submodule whose commit {entry.hash[:12]} has not been fetched"
-        for name in files:
-            if not self._fill_lfs_file(f"{top}/{name}"):
-                missing[top / name] = "is a Git LFS file whose content has not been fetched"
-        lowest = map(Path, {os.path.dirname(entry.name) for entry in entries})
-        for name in (*files, *{str(folder) for each in lowest for folder in (each, *each.parents)}):
-            _copy_mode(f"{self.top}/{name}", f"{top}/{name}")
+                missing[path] = f"is a submodule whose commit {object_id[:12]} has not been fetched"
+        lowest = map(Path, {os.path.dirname(name) for *_, name in entries})
+        for folder in {folder for each in lowest for folder in (each, *each.parents)}:
+            _copy_mode(self.top / folder, top / folder)
         return links, missing
 
-    def _fill_lfs_file(self, path: str) -> bool:
+    def _fill_lfs_file(self, path: Path) -> bool:
         """If the file is a Git LFS pointer, replace it with its content. Return False if we lack that."""
-        pointer = os.path.getsize(path) in _POINTER_SIZES and _LFS_POINTER.match(Path(path).read_bytes())
+        pointer = os.path.getsize(path) in _POINTER_SIZES and _LFS_POINTER.match(path.read_bytes())
         if not pointer:
             return True
         oid = pointer[1].decode()
@@ -168,13 +157,13 @@ class Repository:
     def list_files(self) -> Listing:
         """List its files, and those of each submodule that is checked out."""
         found = Listing(self.top, [], self.untracked_files())
-        for entry in _read_index(self.top):
-            if entry.mode != _SUBMODULE:
-                found.tracked.append(entry.name)
-            elif (marker := self.top / entry.name / ".git").exists():
-                inner = Repository.containing(marker).list_files()
-                found.tracked.extend(f"{entry.name}/{name}" for name in inner.tracked)
-                found.untracked.extend(f"{entry.name}/{name}" for name in inner.untracked)
+        for mode, _, _, name in _read_index(self.top):
+            if mode != _SUBMODULE:
+                found.tracked.append(name)
+            elif (self.top / name / ".git").exists():
+                inner = Repository.containing(self.top / name).list_files()
+                found.tracked.extend(f"{name}/{path}" for path in inner.tracked)
+                found.untracked.extend(f"{name}/{path}" for path in inner.untracked)
         return found
 
     def changed_files(self, *commits: str) -> list[str]:
@@ -185,20 +174,15 @@ class Repository:
             diff = ("diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", *commits, "--")
             return _git_names(self.top, *diff, GIT_INDEX_FILE=f"{folder}/index", GIT_OPTIONAL_LOCKS="0")
 
-    def _find_submodule(self, entry: _IndexEntry) -> "Repository | None":
-        """Return the repository of a submodule, if it has been fetched as far as the entry's commit."""
-        top = self.top / entry.name
-        for git_dir in (
-            top / ".git",
-            *(d / "modules" / entry.name for d in (self.git_dir, self._common_dir)),
-        ):
-            try:
+    def _find_submodule(self, name: str, commit: str) -> "Repository | None":
+        """Return the repository of a submodule, if it has been fetched as far as that commit."""
+        top = self.top / name
+        for git_dir in (top / ".git", self.git_dir / "modules" / name, self._common_dir / "modules" / name):
+            with suppress(GitError):
                 found = _git(self.git_dir, "rev-parse", "--resolve-git-dir", str(git_dir))
                 repository = Repository(top, Path(found))
-                repository._query("cat-file", "-e", entry.hash)
-            except GitError:
-                continue
-            return repository
+                repository._query("cat-file", "-e", commit)
+                return repository
         return None
 
     def _log(self, *selection: str) -> dict[str, tuple[list[str], str]]:
@@ -223,9 +207,9 @@ def environment() -> dict[str, str]:
     return {name: text for name, text in variables.items() if name not in REPOSITORY_VARIABLES}
 
 
-def _read_index(folder: Path, **variables: str) -> list[_IndexEntry]:
-    rows = (row.split("\t", 1) for row in _git_names(folder, "ls-files", "-sz", **variables))
-    return [_IndexEntry(int(head.split()[0], 8), head.split()[1], name) for head, name in rows]
+def _read_index(folder: Path, **variables: str) -> list[list[str]]:
+    """List the mode, hash, stage and name of each entry of the index."""
+    return [re.split("[ \t]", row, maxsplit=3) for row in _git_names(folder, "ls-files", "-sz", **variables)]
 
 
 def _git_names(folder: Path, *arguments: str, **variables: str) -> list[str]:
@@ -250,7 +234,7 @@ def _git(folder: Path, *arguments: str, **variables: str) -> str:
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
-def _copy_mode(source: str, target: str) -> None:
+def _copy_mode(source: Path, target: Path) -> None:
     """Copy the mode bits that git does not keep from the working tree's file, since they are in the key."""
     with suppress(OSError):
         wanted, mode = os.lstat(source).st_mode, os.lstat(target).st_mode

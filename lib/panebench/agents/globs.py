@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from glob import glob, has_magic
@@ -15,6 +16,7 @@ from pathspec import GitIgnoreSpec
 from panebench.errors import UsageError
 
 Pattern = tuple[Path, str]  # with the folder that it is relative to
+Exclusion = tuple[Path, GitIgnoreSpec]  # the `!` patterns of a folder, as a .gitignore in it
 Positions = frozenset[int]  # the indexes of a glob's parts that the next name may match
 
 IGNORED_NAMES = (
@@ -25,18 +27,6 @@ IGNORED_NAMES = (
 )
 is_ignored = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match
 EVERYTHING = ("**", "*")
-
-
-@dataclass(frozen=True)
-class Exclusion:
-    """The `!` patterns of one folder, as the lines of a .gitignore in it."""
-
-    folder: Path
-    lines: tuple[str, ...]
-
-    @cached_property
-    def spec(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self.lines)
 
 
 @dataclass(frozen=True)
@@ -67,6 +57,19 @@ class Glob:
         """Return the positions for the names directly in its root."""
         return _with_empty_matches(self.parts, frozenset([0]))
 
+    def advance(self, positions: Positions, name: str) -> Positions:
+        """Return the positions after a name. With len(parts) among them, the whole glob has matched.
+
+        A wildcard skips IGNORED_NAMES, unless it looks like one of them itself, as *~ does.
+        """
+        is_left_out = is_ignored(name)
+        reached = []
+        for at, part in enumerate(self.parts):
+            may_match = at in positions and not (is_left_out and has_magic(part) and not is_ignored(part))
+            if may_match and (part in EVERYTHING or fnmatch.fnmatchcase(name, part)):
+                reached.append(at if part == "**" else at + 1)
+        return _with_empty_matches(self.parts, frozenset(reached))
+
     def literal_names(self, positions: Positions) -> list[str] | None:
         """Return the only names that can match at these positions, or None if one has a wildcard."""
         parts = {self.parts[at] for at in positions if at < len(self.parts)}
@@ -84,7 +87,7 @@ class Glob:
 
     def moved(self, relocate: Callable[[Path], Path]) -> "Glob":
         """Return the glob with `relocate` applied to each of its paths."""
-        exclusions = tuple(Exclusion(relocate(each.folder), each.lines) for each in self.exclusions)
+        exclusions = tuple((relocate(folder), spec) for folder, spec in self.exclusions)
         folder, project, root = map(relocate, (self.folder, self.project, self.root))
         return replace(self, folder=folder, project=project, root=root, exclusions=exclusions)
 
@@ -105,7 +108,7 @@ def parse_exclusions(patterns: Iterable[Pattern]) -> tuple[Exclusion, ...]:
     lines: dict[Path, list[str]] = {}
     for folder, text in filter(_is_exclusion, patterns):
         lines.setdefault(folder, []).extend(_gitignore_lines(folder, text))
-    return tuple(Exclusion(folder, tuple(each)) for folder, each in lines.items())
+    return tuple((folder, GitIgnoreSpec.from_lines(each)) for folder, each in lines.items())
 
 
 def _is_exclusion(pattern: Pattern) -> bool:
@@ -119,12 +122,10 @@ def _gitignore_lines(folder: Path, pattern: str) -> list[str]:
     text = os.path.expanduser(pattern[1:])
     lines = [re.sub(r"^\./", "/", re.sub(r"^[!#]", r"\\\g<0>", text))]
     lines += [f"/{os.path.relpath(text, folder)}"] if text.startswith("/") else []
-    try:
+    with suppress(ValueError, re.error):
         if text.strip():
             GitIgnoreSpec.from_lines(lines)
             return lines
-    except (ValueError, re.error):
-        pass
     raise UsageError(f'the harness pattern "{pattern}" is not valid. Write one such as "!*.log" or "!docs".')
 
 
@@ -157,30 +158,3 @@ def _with_empty_matches(parts: tuple[str, ...], positions: Positions) -> Positio
     """Add the position after each "**", since that can match no folder at all."""
     more = positions | {at + 1 for at in positions if parts[at : at + 1] == ("**",)}
     return positions if more == positions else _with_empty_matches(parts, more)
-
-
-@cache
-def make_matcher(parts: tuple[str, ...], positions: Positions) -> Callable[[str], Positions]:
-    """Return a function that gives the positions after a name. With len(parts) among them, the glob matched.
-
-    A wildcard skips IGNORED_NAMES, unless it looks like one of them itself, as *~ does.
-    """
-    moves = [
-        (
-            None if part in EVERYTHING else re.compile(fnmatch.translate(part)).match,
-            not has_magic(part) or bool(is_ignored(part)),
-            _with_empty_matches(parts, frozenset([at if part == "**" else at + 1])),
-        )
-        for at, part in enumerate(parts)
-        if at in positions
-    ]
-
-    def step(name: str) -> Positions:
-        reached: Positions = frozenset()
-        is_left_out = is_ignored(name)
-        for matches, takes_ignored, then in moves:
-            if (takes_ignored or not is_left_out) and (matches is None or matches(name)):
-                reached |= then
-        return reached
-
-    return step

@@ -11,7 +11,7 @@ from functools import cached_property
 from operator import eq
 from pathlib import Path
 
-from panebench.agents.globs import Glob
+from panebench.agents.globs import Glob, Pattern
 from panebench.agents.profile import Profile
 from panebench.agents.walk import Entry, Mark, Walk, read_mark, real_prefix, significant_mode
 from panebench.errors import FatalRigError, TaskError
@@ -56,9 +56,9 @@ class Harness:
         self.stamps: dict[str, Entry] = {}
         self.contents: dict[str, str] = {}  # by path, the hash of each file's bytes
         self.implied: set[str] = set()  # the paths that count though no glob of the user's names them
-        self.unmatched: list[Glob] = []
+        self.matched: set[Pattern] = set()  # those that name a file, even one that is left out
         self.marks: dict[str, Mark] = {}  # while these stay the same, another scan would find the same
-        self._doubts: list[tuple[str, str]] = []
+        self.doubt = ""  # describes the first path that the scan could not look into
         self._latest_scan: Harness | None = None
         began = time.time_ns()
         prefixes = tuple(map(real_prefix, skipped))
@@ -79,10 +79,9 @@ class Harness:
     def _add_matches(self, glob: Glob, skipped: tuple[str, ...]) -> None:
         """Record and hash what the glob matches, unless an earlier glob has matched it."""
         walk = Walk(glob, skipped, self.contents if glob.is_implied else ())
-        self._doubts += walk.doubts
         self.marks = walk.marks | self.marks  # the first look at a path is the one that must still hold
-        if not (glob.is_implied or walk.has_file or Walk(replace(glob, exclusions=()), skipped).has_file):
-            self.unmatched.append(glob)
+        if glob.is_implied or walk.has_file or Walk(replace(glob, exclusions=()), skipped).has_file:
+            self.matched.add((glob.folder, glob.text))
         is_literal = bool(glob.literal_names(glob.start))
         for path, entry in walk.entries.items():
             if path in self.stamps:
@@ -94,7 +93,7 @@ class Harness:
                 except FileNotFoundError:
                     continue
                 except OSError:
-                    self._doubts.append((path, "cannot be read"))
+                    walk.doubts.append((path, "cannot be read"))
                     content = ""
                 if content.startswith(RECORD) and not is_literal:  # the --out of this run or an earlier one
                     continue
@@ -102,13 +101,9 @@ class Harness:
             self.stamps[path] = entry
             if glob.is_implied:
                 self.implied.add(path)
-
-    @property
-    def doubt(self) -> str:
-        """Describe the first path that the scan could not look into, if there is one."""
-        for path, cause in self._doubts:
-            return f'{format_path(path)} {cause}. Mend that, or leave it out with "!"'
-        return ""
+        if walk.doubts and not self.doubt:
+            path, cause = walk.doubts[0]
+            self.doubt = f'{format_path(path)} {cause}. Mend that, or leave it out with "!"'
 
     def current(self) -> "Harness":
         """Return a scan of the files as they are now. If none has changed, that costs a `stat` for each."""

@@ -9,9 +9,11 @@ from fnmatch import translate
 from pathlib import Path
 from typing import NamedTuple
 
+from pathspec import GitIgnoreSpec
+
 from panebench.agents.command_files import SCRIPT_SUFFIXES
 from panebench.agents.git import Listing
-from panebench.agents.globs import EVERYTHING, Exclusion, Glob, Pattern, normalize, parse_exclusions
+from panebench.agents.globs import EVERYTHING, Glob, Pattern, normalize, parse_exclusions
 from panebench.agents.harness import Harness, RunFiles
 from panebench.agents.profile_files import SHIPPED, MergedProfile, read_profile_files
 from panebench.agents.revisions import PACKAGE, Tree, realpath
@@ -40,6 +42,7 @@ _BEFORE_A_SUFFIX = (  # how a program picks files by their suffix
     r"""|(\bext|[eE]xtension|[sS]uffix|split|ends_?[wW]ith).{0,60}["']"""  # extension() == "md"
 )
 _MAX_BYTES_SEARCHED = 2**20
+_Spellings = list[tuple[str, re.Pattern[str]]]  # see `_mention_patterns`
 
 
 class _Candidate(NamedTuple):
@@ -55,12 +58,7 @@ class ImpliedFiles:
     """Looks for such files in an agent's mounts, and in the folders and repositories that it runs from."""
 
     def __init__(
-        self,
-        merged: MergedProfile,
-        tree: Tree,
-        patterns: Sequence[Pattern],
-        mounts: Sequence[Path],
-        run: RunFiles,
+        self, merged: MergedProfile, tree: Tree, patterns: list[Pattern], mounts: list[Path], run: RunFiles
     ) -> None:
         self._merged, self._profile, self._tree, self._patterns = merged, merged.profile, tree, patterns
         self._home = merged.harness_folder
@@ -81,22 +79,24 @@ class ImpliedFiles:
             for path in (*map(Path.resolve, self._suite), *self._find_profiles(real)):
                 if real in path.parents:
                     lines.append("/" + re.sub(r"([^\w/])", r"\\\1", str(path.relative_to(real))))
-            exclusions = (Exclusion(source, tuple(lines)), *parse_exclusions(self._patterns))
+            exclusions = ((source, GitIgnoreSpec.from_lines(lines)), *parse_exclusions(self._patterns))
             yield Glob(str(source), self._home, source, EVERYTHING, exclusions, is_mount=True)
 
     def add_to(self, named: Harness) -> tuple[Harness, Harness]:
         """Add the implied files. Return those that must not change during a run, and all those of the key."""
         waiting = [*self._find_in_mounts(), *self._find_on_host(self._host_folders(named))]
-        search = _MentionSearch({one.mention for one in waiting} - {""})
-        search.search_text(f"{self._profile.start_text}\n{self._profile.build}")
+        unmentioned = {name: _mention_patterns(name) for name in {one.mention for one in waiting} - {""}}
+        _drop_mentioned(unmentioned, f"{self._profile.start_text}\n{self._profile.build}")
+        searched: set[str] = set()
         taken: list[_Candidate] = []
         keyed = named
         while waiting:
-            search.search_files(keyed.contents)
-            if not (more := [one for one in waiting if one.mention not in search.unmentioned]):
+            _search_files(unmentioned, keyed.contents.keys() - searched)
+            searched.update(keyed.contents)
+            if not (more := [one for one in waiting if one.mention not in unmentioned]):
                 break
             taken += more
-            waiting = [one for one in waiting if one.mention in search.unmentioned]
+            waiting = [one for one in waiting if one.mention in unmentioned]
             keyed = self._scan_with(named, taken)
         watched = [one for one in taken if one.is_watched]
         return keyed if watched == taken else self._scan_with(named, watched), keyed
@@ -121,11 +121,8 @@ class ImpliedFiles:
         for folder in {folder.resolve() for folder in self._profile_folders}:
             for path in (*folder.glob("*.yaml"), *folder.glob("*.yml")) if folder.is_relative_to(top) else ():
                 with suppress(UsageError, OSError):
-                    if (
-                        path.is_file()
-                        and _PROFILE_FIELD.search(path.read_bytes())
-                        and read_profile_files(path)
-                    ):
+                    is_likely = path.is_file() and _PROFILE_FIELD.search(path.read_bytes())
+                    if is_likely and read_profile_files(path):
                         yield path
 
     def _find_in_mounts(self) -> Iterator[_Candidate]:
@@ -224,28 +221,20 @@ def _find_new_sources(listing: Listing, bases: Collection[str]) -> Iterator[str]
             yield path
 
 
-class _MentionSearch:
-    """Looks for file names in texts, and drops from `unmentioned` each name that it finds."""
+def _search_files(unmentioned: dict[str, _Spellings], paths: Iterable[str]) -> None:
+    """Remove the names that one of these files mentions. Dependencies and manifests do not count."""
+    for path in paths:
+        if unmentioned and not (_DEPENDENCY.search(path) or os.path.basename(path) in MANIFESTS):
+            with suppress(OSError), open(path, "rb") as file:
+                _drop_mentioned(unmentioned, os.fsdecode(file.read(_MAX_BYTES_SEARCHED)))
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.unmentioned = {name: _mention_patterns(name) for name in names}
-        self._searched: set[str] = set()
 
-    def search_text(self, text: str) -> None:
-        wanted = {pair for pairs in self.unmentioned.values() for pair in pairs}
-        found = {(word, pattern) for word, pattern in wanted if _is_mentioned(word, pattern, text)}
-        self.unmentioned = {
-            name: pairs for name, pairs in self.unmentioned.items() if found.isdisjoint(pairs)
-        }
-
-    def search_files(self, paths: Iterable[str]) -> None:
-        """Search each of the files once, except for dependencies and manifests."""
-        for path in paths:
-            is_skipped = _DEPENDENCY.search(path) or os.path.basename(path) in MANIFESTS
-            if self.unmentioned and not is_skipped and path not in self._searched:
-                self._searched.add(path)
-                with suppress(OSError), open(path, "rb") as file:
-                    self.search_text(os.fsdecode(file.read(_MAX_BYTES_SEARCHED)))
+def _drop_mentioned(unmentioned: dict[str, _Spellings], text: str) -> None:
+    """Remove the names that the text mentions."""
+    wanted = {pair for pairs in unmentioned.values() for pair in pairs}
+    found = {(word, pattern) for word, pattern in wanted if _is_mentioned(word, pattern, text)}
+    for name in [name for name, pairs in unmentioned.items() if not found.isdisjoint(pairs)]:
+        del unmentioned[name]
 
 
 def _is_mentioned(word: str, pattern: re.Pattern[str], text: str) -> bool:
@@ -258,7 +247,7 @@ def _is_mentioned(word: str, pattern: re.Pattern[str], text: str) -> bool:
     return bool(pattern.search(lines))
 
 
-def _mention_patterns(name: str) -> list[tuple[str, re.Pattern[str]]]:
+def _mention_patterns(name: str) -> _Spellings:
     """List the words by which a program can name that file, each with a pattern that finds it in use."""
     stem, suffix = os.path.splitext(name)
     module = stem if suffix in SCRIPT_SUFFIXES else name  # a module is imported without its suffix

@@ -7,6 +7,7 @@ import ast
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,12 +15,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import distributions
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, takewhile
 from pathlib import Path
-from shlex import quote
 from urllib.parse import unquote, urlsplit
 
-from panebench.agents.command_files import Python, find_named_files, find_programs
+from panebench.agents.command_files import find_named_files
 from panebench.agents.harness import Harness
 from panebench.agents.profile import Profile
 from panebench.agents.profile_files import MergedProfile
@@ -41,6 +41,8 @@ _OWN_PREFIX = re.compile(r"env\b|/bin/|activate|--target|--prefix|--root| -t ")
 _HOOK = Path(__file__).with_name("scripts") / "sitecustomize.py"
 _ASSIGNMENT = re.compile(r"(?<![\w-])PYTHONPATH=")
 _PRINT_PATH = "import sys; print(ascii(sys.path))"
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
+_MAX_SCRIPT_BYTES = 2**16
 _USE_HERE = "Use a relative path, or {{here}}."
 
 
@@ -52,19 +54,21 @@ class RevisionCheck:
         self.profile = merged.profile
         self.on_host = merged.profile.runs_in == "host"
         self.commands = "\n".join(merged.profile.commands)
+        self.values = {name: str(folder) for name, folder in merged.folders.items()}  # for {{here}}
         inherited = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
-        self.path_variable = fill(merged.profile.env.get("PATH", inherited), merged.folder_placeholders)
+        self.path_variable = fill(merged.profile.env.get("PATH", inherited), self.values)
 
     def run(self) -> None:
         """Raise for the first such way."""
         if not self.profile.command:
             raise UsageError('it has no "command", and a live agent runs the files that it was started with.')
+        command = fill(self.commands, self.values | {"python": sys.executable}, shlex.quote)
         for cause in chain(
             self._find_in_paths(),
             self._find_in_commands(),
             self._find_in_build() if self.profile.build else (),
             self._find_in_search_paths() if self.on_host else (),
-            self._find_in_programs() if self.on_host and not is_builtin(self.harness) else (),
+            self._find_in_programs(command) if self.on_host and not is_builtin(self.harness) else (),
             self._find_unfetched() if self.checkout.missing else (),
         ):
             raise UsageError(cause)
@@ -87,7 +91,7 @@ class RevisionCheck:
 
     def _find_in_commands(self) -> Iterator[str]:
         """Find the working tree's full paths in what runs on the host. In a container they lead to mounts."""
-        start = fill(self.profile.start_text, self.merged.folder_placeholders) if self.on_host else ""
+        start = fill(self.profile.start_text, self.values) if self.on_host else ""
         paths = self._full_paths(f"{self.profile.build}\n{start}")
         for path in filter(self.checkout.is_in_working_tree, paths):
             yield f"its profile names {path}, which is the working tree's, not the revision's. {_USE_HERE}"
@@ -135,15 +139,23 @@ class RevisionCheck:
         """Return whether the profile gives the agent its own value of that environment variable."""
         return name in self.profile.env or f"{name}=" in self.commands
 
-    def _find_in_programs(self) -> Iterator[str]:
-        """Find ways into the working tree in the scripts and the Pythons that the agent's command starts."""
-        command = fill(self.commands, self.merged.folder_placeholders | {"python": sys.executable}, quote)
-        for program in dict.fromkeys(find_programs(command, self.checkout.cwd, self.path_variable)):
-            if isinstance(program, Python):
-                yield from self._find_in_python(*program)
+    def _find_in_programs(self, command: str, depth: int = 2) -> Iterator[str]:
+        """Find ways into the working tree in the Pythons and scripts that a command or its scripts start."""
+        words = _split_words(command)
+        for at, word in enumerate(words):
+            on_path = "/" not in word and shutil.which(word, path=self.path_variable)
+            path = on_path or str(self.checkout.cwd / word)
+            if not os.path.isfile(path):
                 continue
-            for path in filter(self.checkout.has_own_version, self._full_paths(program.text)):
-                yield f"the script {program.path} names {path}, which is the working tree's. {_USE_HERE}"
+            if _PYTHON.fullmatch(os.path.basename(path)):
+                options = takewhile(lambda each: re.fullmatch(r"-[A-Za-z]+", each), words[at + 1 :])
+                yield from self._find_in_python(path, "".join(options))
+            elif depth and (text := _read_script(path)):
+                for named in filter(self.checkout.has_own_version, self._full_paths(text)):
+                    yield f"the script {path} names {named}, which is the working tree's. {_USE_HERE}"
+                first, _, rest = text.removeprefix("#!").partition("\n")
+                is_shell = not text.startswith("#!") or re.search(r"sh\b", first)
+                yield from self._find_in_programs(f"{first}\n{rest}" if is_shell else first, depth - 1)
 
     def _find_in_python(self, python: str, options: str) -> Iterator[str]:
         """Find the installs in a Python, started with these options, that the hook cannot redirect."""
@@ -215,7 +227,7 @@ def write_hook(checkout: Checkout) -> None:
     names = (name for name in (*listing.tracked, *listing.untracked) if name.endswith(".py"))
     modules = [Path(name) for name in names if "/site-packages/" not in name]
     own = {str(checkout.top / path) for module in modules for path in (module, *module.parents)}
-    folder = _hook_folder(checkout)
+    folder = checkout.hook_folder
     folder.mkdir()
     shutil.copy(_HOOK, folder)
     (folder / "paths").write_bytes(os.fsencode("\0".join([str(checkout.top), str(checkout.root), *own])))
@@ -224,14 +236,14 @@ def write_hook(checkout: Checkout) -> None:
 def pythonpath_with_hook(checkout: Checkout, variables: Mapping[str, str]) -> dict[str, str]:
     """Return PYTHONPATH with the hook before whatever `variables` or our environment put there."""
     rest = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-    return {"PYTHONPATH": ":".join(filter(None, (str(_hook_folder(checkout)), rest)))}
+    return {"PYTHONPATH": ":".join(filter(None, (str(checkout.hook_folder), rest)))}
 
 
 def profile_with_hook(checkout: Checkout, profile: Profile) -> Profile:
     """Return the profile with the hook on its PYTHONPATH, also where a command sets that variable."""
 
     def add_hook(command: str | None) -> str | None:
-        assignment = f"PYTHONPATH={quote(str(_hook_folder(checkout)))}:"
+        assignment = f"PYTHONPATH={shlex.quote(str(checkout.hook_folder))}:"
         return command and _ASSIGNMENT.sub(lambda _: assignment, command)
 
     env = profile.env | pythonpath_with_hook(checkout, profile.env)
@@ -241,8 +253,23 @@ def profile_with_hook(checkout: Checkout, profile: Profile) -> Profile:
     return profile.model_copy(update={"env": env, "command": add_hook(profile.command), "approval": approval})
 
 
-def _hook_folder(checkout: Checkout) -> Path:
-    return checkout.root.with_name("python")
+def _split_words(command: str) -> list[str]:
+    """Split a shell text into words, as far as it can be parsed, and expand ~ and variables in them."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = []
+    with suppress(ValueError):  # a lone quote in a here-document
+        for word in lexer:
+            words.append(os.path.expanduser(os.path.expandvars(word)))
+    return words
+
+
+def _read_script(path: str) -> str:
+    """Return the start of a script's text, or "" if the file is no script."""
+    with suppress(OSError), open(path, "rb") as file:
+        text = os.fsdecode(file.read(_MAX_SCRIPT_BYTES)).partition("\0")[0]
+        return text if text.startswith("#!") or path.endswith(".sh") else ""
+    return ""
 
 
 @cache

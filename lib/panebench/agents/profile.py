@@ -8,17 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, GetJson
 from pydantic.json_schema import JsonSchemaValue
 
 from panebench.errors import did_you_mean
-from panebench.specs.fields import (
-    PLACEHOLDER,
-    SCALAR,
-    Seconds,
-    Strict,
-    Text,
-    Texts,
-    as_list,
-    fill,
-    one_or_many,
-)
+from panebench.specs import fields
+from panebench.specs.fields import PLACEHOLDER, OneOrMany, Seconds, Strict, Text, Texts, as_list, fill
 from panebench.specs.files import Content, copied_sources, find_clashes
 from panebench.specs.yaml_validation import TextKind
 from panebench.terminal import screen
@@ -134,9 +125,10 @@ def _require_idle_or_extends(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
 
 
+_WITH_CONTEXT = _check_placeholders(*CONTEXT_PLACEHOLDERS)
 Template = Annotated[Text, _check_placeholders()]
 Regex = Annotated[str, _check_placeholders(MODEL_CUT), AfterValidator(_check_regex)]
-Keys = Annotated[tuple[str, ...], BeforeValidator(_parse_keys), one_or_many(SCALAR)]
+Keys = Annotated[tuple[str, ...], BeforeValidator(_parse_keys), fields.one_or_many(fields.SCALAR)]
 
 
 class Pattern(Strict):
@@ -163,9 +155,8 @@ class Pattern(Strict):
 
     def bind(self, values: Mapping[str, str]) -> screen.Pattern:
         """Compile the pattern with these values for its placeholders."""
-        return screen.Pattern(
-            compile_pattern(self.match or self.title or "", values), self.last, self.title is not None
-        )
+        regex = compile_pattern(self.match or self.title or "", values)
+        return screen.Pattern(regex, self.last, self.title is not None)
 
 
 class Error(Pattern):
@@ -192,11 +183,8 @@ class Profile(Strict):
     )
     command: Template | None = Field(None, description="Starts the agent. Without it, the profile attaches.")
     runs_in: Annotated[Literal["container", "host"], BeforeValidator(_lowercase)] = "container"
-    env: dict[
-        Annotated[str, AfterValidator(_check_variable)],
-        Annotated[Text, _check_placeholders(*CONTEXT_PLACEHOLDERS)],
-    ] = Field({})
-    files: dict[Template, Annotated[Content, _check_placeholders(*CONTEXT_PLACEHOLDERS)] | None] = Field(
+    env: dict[Annotated[str, AfterValidator(_check_variable)], Annotated[Text, _WITH_CONTEXT]] = Field({})
+    files: dict[Template, Annotated[Content, _WITH_CONTEXT] | None] = Field(
         {}, description="Files to place over the task's: by path, text, {from: PATH}, or null to remove one."
     )
     install: Text = Field("", description="A snippet that derives the agent's image, once.")
@@ -206,9 +194,7 @@ class Profile(Strict):
     build: Annotated[Text, AfterValidator(_check_build)] = Field(
         "", description="A snippet that builds the agent, on the host in this file's folder."
     )
-    mount: Annotated[tuple[Text, ...], BeforeValidator(as_list), one_or_many(SCALAR)] = Field(
-        (), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET."
-    )
+    mount: Texts = Field((), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET.")
     harness: Texts = Field(
         (), description="Globs for the agent's files, relative to this file. A !pattern leaves some out."
     )
@@ -235,11 +221,9 @@ class Profile(Strict):
     labels: dict[str, Annotated[str, AfterValidator(_check_regex)]] = Field(
         {}, description="More failure labels."
     )
-    volatile: Annotated[
-        tuple[Annotated[str, AfterValidator(_check_volatile)], ...],
-        BeforeValidator(as_list),
-        one_or_many(SCALAR),
-    ] = Field((), description="Patterns for text in a request that differs between equal runs.")
+    volatile: OneOrMany[Annotated[str, AfterValidator(_check_volatile)]] = Field(
+        (), description="Patterns for text in a request that differs between equal runs."
+    )
     reset: Template = Field("", description="Text that clears an attached agent's context.")
     interrupt: Keys = Field((), description="Keys that end its turn.")
     startup: Seconds = 60.0
@@ -318,7 +302,7 @@ class Profile(Strict):
         def bind(pattern: Pattern | None) -> screen.Pattern | None:
             return pattern.bind(values) if pattern else None
 
-        approval = self.approval
+        asks = self.approval
         return screen.ScreenRules(
             idle=self.idle.bind(values),
             busy=bind(self.busy),
@@ -328,9 +312,7 @@ class Profile(Strict):
             summary=bind(self.summary),
             errors=tuple(screen.Fault(e.bind(values), fill(e.hint, values), e.fatal) for e in self.errors),
             dialogs=tuple(screen.Dialog(dialog.bind(values), dialog.keys) for dialog in self.dialogs),
-            approval=screen.Approval(approval.bind(values), approval.allow, approval.deny)
-            if approval
-            else None,
+            approval=screen.Approval(asks.bind(values), asks.allow, asks.deny) if asks else None,
             submit=self.submit,
             resubmit=self.resubmit,
             clear=self.clear,

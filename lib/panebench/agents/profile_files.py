@@ -51,25 +51,15 @@ class MergedProfile:
     path_folders: tuple[Path, ...]  # those that its paths are relative to, if there are several
 
     @property
-    def folder_placeholders(self) -> dict[str, str]:
-        """Return the value of {{here}}, and of the like for each other folder."""
-        return {name: str(folder) for name, folder in self.folders.items()}
-
-    @property
     def harness_folder(self) -> Path:
         """Return the folder that `harness` is relative to."""
         return self.stated_in["harness"].folder if self.profile.harness else self.folders["here"]
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return tuple(warning for file in self.files for warning in file.document.warnings)
-
     def layout(self, original: Callable[[Path], Path]) -> tuple[str, ...]:
         """Return the relative paths between its folders in the working tree, which `original` leads to."""
         start = original(next((folder for folder in self.path_folders if folder != SHIPPED), SHIPPED))
-        return tuple(
-            "" if one == SHIPPED else os.path.relpath(original(one), start) for one in self.path_folders
-        )
+        folders = self.path_folders
+        return tuple("" if one == SHIPPED else os.path.relpath(original(one), start) for one in folders)
 
     def error(self, field: str, cause: str) -> UsageError:
         """Return an error that names the file and line of that field."""
@@ -169,13 +159,11 @@ def _validate(
                 document.add_problem(start, f'"{name}": {problem}')
             elif document.path.parent != SHIPPED and (complaint := find_syntax_errors([text]).get(text)):
                 document.add_problem(start, f'"{name}" has a shell syntax error, on {complaint}.')
-    return _with_removals(profile, fields["files"]) if profile.files else profile
-
-
-def _with_removals(profile: Profile, files: Node) -> Profile:
-    """Turn each entry of `files` that is an unquoted `null` into None, which takes that file away."""
-    removed = [path for path, node in files.fields.items() if not node.style and node.value in _NULLS]
-    return profile.model_copy(update={"files": profile.files | dict.fromkeys(removed)})
+    entries = fields["files"].fields if profile.files else {}
+    removed = [path for path, node in entries.items() if not node.style and node.value in _NULLS]
+    if removed:  # an unquoted `null` becomes None, which takes that file away
+        return profile.model_copy(update={"files": profile.files | dict.fromkeys(removed)})
+    return profile
 
 
 def load_profile(path: Path, over: Sequence[ProfileFile] = ()) -> MergedProfile:

@@ -29,9 +29,8 @@ def split_reference(reference: str) -> tuple[str, str | None]:
     """Split FILE@REV into the file and the revision, or None if it names none. Both may hold an @."""
     if os.path.isfile(os.path.expanduser(reference)):
         return reference, None
-    splits = [
-        (reference[:at], reference[at + 1 :]) for at in range(1, len(reference)) if reference[at] == "@"
-    ]
+    signs = [at for at in range(1, len(reference)) if reference[at] == "@"]
+    splits = [(reference[:at], reference[at + 1 :]) for at in signs]
     likely = [
         *(split for split in splits if os.path.isfile(os.path.expanduser(split[0]))),
         *(split for split in splits if split[0].endswith(_SUFFIXES)),
@@ -42,7 +41,8 @@ def split_reference(reference: str) -> tuple[str, str | None]:
 
 def commits_between(reference: str, good: str, bad: str) -> list[Commit]:
     """List the commits of the profile's repository from `good` to `bad`, with both."""
-    return Repository.containing(_profile_path(split_reference(reference)[0])).commits_between(good, bad)
+    path = _profile_path(split_reference(reference)[0])
+    return Repository.containing(path.parent).commits_between(good, bad)
 
 
 def _profile_path(file: str) -> Path:
@@ -78,19 +78,19 @@ class Tree:
 
     def locate_pattern(self, text: str) -> str:
         """Rewrite a harness pattern that names the repository by its full path, to name this tree."""
-        return text
+        sign = "!" if text.startswith("!") else ""
+        full = os.path.expanduser(text.removeprefix(sign))
+        is_moved = os.path.isabs(full) and self.locate(Path(full)) != Path(full)
+        return f"{sign}{self.prefix}{full}" if is_moved else text
 
     def with_mirrors(self, paths: Sequence[Path]) -> list[Path]:
         """Return the working tree's paths together with this tree's versions of them."""
         return list(dict.fromkeys([*paths, *map(self.mirror, paths)]))
 
-    def make_cwd(self) -> None:
-        """Create the working directory, for an agent that starts there."""
-
     def list_repository(self, folder: Path) -> Listing | None:
         """List the files of the folder's repository, or return None if git tracks nothing in that folder."""
         try:
-            repository = Repository.containing(folder / "any")
+            repository = Repository.containing(folder)
         except UsageError:
             return None
         return repository.list_files() if repository.tracked_files(f":(literal){realpath(folder)}") else None
@@ -108,11 +108,12 @@ class Checkout(Tree):
         self.revision = revision
         self.root = root
         self.prefix = str(root)
+        self.hook_folder = root.with_name("python")  # for the module that redirects a Python's imports
         self.private = tuple(private)  # the run's suite and store
         super().__init__(self.mirror(Path.cwd()))
         path = _profile_path(file)
         self.profile = self.mirror(path)
-        self.repository = Repository.containing(path)
+        self.repository = Repository.containing(path.parent)
         self.top = self.repository.top  # of the working tree
         self.commit = self.repository.resolve(revision)
         try:
@@ -128,6 +129,7 @@ class Checkout(Tree):
             name = os.path.relpath(realpath(path.parent) / path.name, self.top)
             raise UsageError(f"commit {self.commit[:12]} of {self.top} has no file {name}.")
         self.time = self.repository.commit_time(self.commit)
+        self._private_copies = [realpath(each) for each in map(self.mirror, private) if self.contains(each)]
 
     def _link_surroundings(self, starts: Sequence[Path]) -> None:
         """Mirror the folders on the way to `starts`, with links to all else that they hold.
@@ -137,44 +139,28 @@ class Checkout(Tree):
         """
         ways = {realpath(folder) for start in starts for folder in (start, *start.parents)}
         folders = {each for way in ways if not way.is_relative_to(self.top) for each in (way, *way.parents)}
-        left_out = {*map(str, folders), str(self.top), *map(os.path.realpath, self.private)}
+        left_out = {*folders, self.top, *map(realpath, self.private)}
         for folder in folders:
-            mirror_path(folder, self.root).mkdir(parents=True, exist_ok=True)
-            with (
-                suppress(PermissionError, FileNotFoundError, NotADirectoryError),
-                os.scandir(folder) as entries,
-            ):
-                for entry in entries:
-                    if entry.name == ".git" or entry.path in left_out:
+            self.mirror(folder).mkdir(parents=True, exist_ok=True)
+            with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
+                for path in folder.iterdir():
+                    if path.name == ".git" or path in left_out:
                         continue
-                    end = realpath(entry.path) if entry.is_symlink() else None
-                    is_mirrored = end and (end in folders or end.is_relative_to(self.top))
-                    os.symlink(
-                        mirror_path(end, self.root) if end and is_mirrored else entry.path,
-                        f"{self.root}{entry.path}",
-                    )
+                    end = realpath(path) if os.path.islink(path) else path
+                    is_mirrored = end in folders or end.is_relative_to(self.top)
+                    self.mirror(path).symlink_to(self.mirror(end) if is_mirrored else path)
 
     def original(self, path: Path) -> Path:
         return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
     def mirror(self, path: Path) -> Path:
-        return mirror_path(self.original(path), self.root)
+        return self.root / self.original(path).relative_to(path.anchor)
 
     def locate(self, path: Path) -> Path:
         if path.is_relative_to(PACKAGE):  # a shipped profile's, even if panebench is installed in the project
             return path
         is_inside = self.original(path).is_relative_to(self.top) or self.contains(self.mirror(path))
         return self.mirror(path) if is_inside else self.original(path)
-
-    def locate_pattern(self, text: str) -> str:
-        sign = "!" if text.startswith("!") else ""
-        full = os.path.expanduser(text.removeprefix(sign))
-        is_inside = os.path.isabs(full) and self.locate(Path(full)).is_relative_to(self.root)
-        return f"{sign}{self.root}{full}" if is_inside else text
-
-    def make_cwd(self) -> None:
-        if self.contains(self.cwd) and not os.path.lexists(self.cwd):
-            self.cwd.mkdir(parents=True)
 
     def list_repository(self, folder: Path) -> Listing | None:
         if not self.contains(folder):
@@ -205,16 +191,12 @@ class Checkout(Tree):
         """
         return os.path.isabs(path) and self.is_in_working_tree(path) and self.mirror(realpath(path)).exists()
 
-    def _private_mirrors(self) -> list[Path]:
-        """List the revision's own versions of the run's suite and store."""
-        return [realpath(path) for path in map(self.mirror, self.private) if self.contains(path)]
-
     def masks(self, mounts: Mounts) -> tuple[str, ...]:
         """Return the container's paths at which these mounts would show the revision's suite and store."""
         return tuple(
             f"{target}/{path.relative_to(realpath(source))}"
             for source, target in mounts
-            for path in self._private_mirrors()
+            for path in self._private_copies
             if path.is_relative_to(realpath(source))
         )
 
@@ -224,7 +206,7 @@ class Checkout(Tree):
         links = set(map(str, self.links))
         ends = [f"{real_folder(folder)}/{name}" for folder, name in map(os.path.split, map(str, needed))]
         ends += [os.path.realpath(end) for end in ends if end in links]
-        for path in self._private_mirrors():
+        for path in self._private_copies:
             if any(f"{end}/".startswith(f"{path}/") for end in ends):
                 continue
             if path.is_dir():  # the folder itself stays, as one does that is masked in a container
@@ -238,11 +220,6 @@ class Checkout(Tree):
         message = message.replace(f" {os.path.relpath(self.root)}/", f" {self.root}/")
         message = message.replace(f"{self.profile}:", f"{self.label}:")
         return message.replace(f"{self.cwd}/", "").replace(f"{self.root}/", "/")
-
-
-def mirror_path(path: Path, root: Path) -> Path:
-    """Return an absolute path, with its whole length, under another root."""
-    return root / path.relative_to(path.anchor)
 
 
 @contextmanager

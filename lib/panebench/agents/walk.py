@@ -8,7 +8,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
-from panebench.agents.globs import Glob, Positions, make_matcher
+from panebench.agents.globs import Glob, Positions
 from panebench.host.file_hashes import Stamp, file_stamp
 
 Mark = tuple[int, int]  # ctime and inode
@@ -104,11 +104,10 @@ class Walk:
         below = []
         is_empty = True
         self.marks[folder.path] = read_mark(folder.path)
-        match = make_matcher(glob.parts, folder.positions)
         skipped = {path[len(folder.real) : -1] for path in self._skipped if path.startswith(folder.real)}
         exclusions = [
-            (each.spec.match_file, f"{os.path.relpath(folder.path, each.folder)}/".removeprefix("./"))
-            for each in glob.exclusions
+            (spec, f"{os.path.relpath(folder.path, base)}/".removeprefix("./"))
+            for base, spec in glob.exclusions
         ]
         names = glob.allowed_names.get(folder.name) or glob.literal_names(folder.positions)
         for name in sorted(names or os.listdir(folder.path)):
@@ -116,7 +115,7 @@ class Walk:
             if path in self._known:
                 is_empty = False
                 continue
-            if name in skipped or not (positions := match(name)):
+            if name in skipped or not (positions := glob.advance(folder.positions, name)):
                 continue
             try:
                 info = os.lstat(path)
@@ -125,15 +124,14 @@ class Walk:
                 continue
             is_folder = stat.S_ISDIR(info.st_mode)
             spelling = f"{name}/" if is_folder else name
-            if exclusions and any(excludes(above + spelling) for excludes, above in exclusions):
+            if exclusions and any(spec.match_file(above + spelling) for spec, above in exclusions):
                 continue
             is_empty = False
             if is_folder:
                 mode = info.st_mode if glob.matches_folders and end in positions else None
+                inner = _Folder(f"{path}/", folder.real + spelling, folder.name + spelling, positions, mode)
                 if min(positions) < end:
-                    below.append(
-                        _Folder(f"{path}/", folder.real + spelling, folder.name + spelling, positions, mode)
-                    )
+                    below.append(inner)
             elif stat.S_ISLNK(info.st_mode):
                 self._add_link(path, folder.name + name, info, positions)
             elif end in positions:
@@ -165,20 +163,17 @@ class Walk:
     def _follow_link(self, path: str, entry: Entry, positions: Positions) -> None:
         """Walk the folder that a link leads to, and record under which name that folder was walked."""
         real, name = real_prefix(path), f"{entry.name}/"
+        inner = (self._root, real_prefix(self._glob.project))
+        is_above = all(each.startswith(real) and each != real for each in inner)  # it may be the whole disk
         if real.startswith(self._skipped):
             name = ""
-        elif "**" in self._glob.parts and self._is_above_project(real):
+        elif "**" in self._glob.parts and is_above:
             self.doubts.append((path, "is a link to a folder above the project"))
         else:
             self._walk(_Folder(f"{path}/", real, name, positions))
             name = self._walked[real, positions] or "."
         assert entry.link
         self.entries[path] = entry._replace(link=entry.link._replace(folder=name))
-
-    def _is_above_project(self, real: str) -> bool:
-        """Return whether a folder is above both the glob's root and the project. It may be the whole disk."""
-        below = (self._root, real_prefix(self._glob.project))
-        return all(path.startswith(real) and path != real for path in below)
 
     def _note_error(self, error: OSError) -> None:
         """Record a doubt, unless the error only says that nothing is there."""

@@ -101,7 +101,7 @@ def _git_tracked_files(folder: Path) -> list[Path]:
     for top in (folder.resolve(), *folder.resolve().parents):
         if os.path.isfile(top / ".git") or os.path.isfile(top / ".git/HEAD"):
             try:
-                return Repository.containing(top / "any").tracked_files("*.json")
+                return Repository.containing(top).tracked_files("*.json")
             except (UsageError, OSError) as error:
                 raise RigError(f"git may track baselines in {top}, so nothing is removed: {error}") from None
     return []

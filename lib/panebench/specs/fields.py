@@ -51,8 +51,8 @@ SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor 
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema({"type": ["number", "string"]})]
 Text = Annotated[str, AfterValidator(reject_nul), WithJsonSchema(SCALAR)]
 _Item = TypeVar("_Item")
-_OneOrMany = Annotated[tuple[_Item, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
-Texts = _OneOrMany[Text]
+OneOrMany = Annotated[tuple[_Item, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
+Texts = OneOrMany[Text]
 
 
 _MAX_PATH_LENGTH = 4096
@@ -114,9 +114,9 @@ Workdir = Annotated[str, AfterValidator(_check_workdir)]
 Label = Annotated[str, AfterValidator(_check_label), WithJsonSchema(SCALAR)]
 Name = Annotated[str, AfterValidator(_check_name), WithJsonSchema(SCALAR)]
 Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(lambda tier: str(tier).lower())]
-Labels = _OneOrMany[Label]
-Paths = _OneOrMany[Annotated[str, AfterValidator(inner_path)]]
-AnyPaths = _OneOrMany[Annotated[str, AfterValidator(_inner_or_absolute_path)]]
+Labels = OneOrMany[Label]
+Paths = OneOrMany[Annotated[str, AfterValidator(inner_path)]]
+AnyPaths = OneOrMany[Annotated[str, AfterValidator(_inner_or_absolute_path)]]
 
 
 # Stored trials rely on these words and their order: a change needs a new GRADING in plan/trial.py.
