@@ -142,8 +142,8 @@ class Counting(Meter):
     def __init__(self):
         self.spent = []
 
-    def add(self, spent):
-        self.spent.append((spent.model, spent.tokens))
+    def add(self, model, tokens):
+        self.spent.append((model, tokens))
 
 
 @pytest.mark.parametrize("streamed", [False, True])

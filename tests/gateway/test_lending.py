@@ -57,7 +57,7 @@ def test_each_reply_is_lent_once_and_none_after_the_first_difference(opened, mod
         assert [said(lender, text) for text in "aabc"] == ["1", "2", "3", "4"]
     with opened(model, lender) as borrower:
         assert [said(borrower, text) for text in "baaac"] == ["3", "1", "2", "5", "6"]
-        found = borrower.lender.borrowed(borrower.call_log.paid, borrower.call_log.lent_calls)
+        found = borrower.lender.borrowed(borrower.call_log.usage, borrower.call_log.paid)
     assert (found.calls, found.parted_at, found.difference) == (3, 4, 'messages[0].content: "c" → "a"')
     assert (borrower.call_log.usage.tokens, found.paid.tokens) == (75, 30)
 
@@ -124,7 +124,7 @@ def test_a_borrower_that_waits_longer_than_the_lender_did_is_in_doubt(gateway, o
         wait_for(lambda: model.requests)
     with opened(model, lender) as borrower:
         connection = send(borrower.url)
-        wait_for(lambda: borrower.lender.borrowed(borrower.call_log.paid, 0).outwaited)
+        wait_for(lambda: borrower.lender.borrowed(borrower.call_log.usage, borrower.call_log.paid).outwaited)
     connection.close()
     assert len(model.requests) == 1
 

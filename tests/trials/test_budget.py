@@ -1,5 +1,4 @@
 from panebench.errors import RigError
-from panebench.gateway.call_log import TokenUsage
 from panebench.plan.options import Limits, Price, Prices
 from panebench.results.transcript import Tokens
 from panebench.trials.budget import Budget
@@ -7,16 +6,16 @@ from panebench.trials.budget import Budget
 HOSTED = Prices("http://127.0.0.1:8080/v1")
 
 
-def after(budget, *models, is_estimate=False, prices=HOSTED):
+def after(budget, *models, prices=HOSTED):
     for model in models:
-        budget.add(TokenUsage(model, Tokens(input=90_000, output=10_000), is_estimate), prices)
+        budget.add(model, Tokens(input=90_000, output=10_000), prices)
     return budget.exhausted()
 
 
-def test_estimated_tokens_count():
+def test_tokens_add_up_to_the_limit():
     budget = Budget(Limits(tokens=200_000))
     assert after(budget, "m") is None
-    assert "--max-tokens 200000" in after(budget, "m", is_estimate=True)
+    assert "--max-tokens 200000" in after(budget, "m")
 
 
 def test_a_limit_that_is_met_exactly_is_reached():

@@ -29,14 +29,8 @@ _HEALTH_CHECK = {
     "POST": re.compile(r"api/event_logging/.*"),
 }
 _ENCODINGS = ("identity", "gzip", "deflate", "br", "zstd")  # aiohttp decodes these
-_PASSED_HEADERS = (
-    "content-type",
-    "accept",
-    "user-agent",
-    "anthropic-version",
-    "anthropic-beta",
-    "openai-beta",
-)
+_API_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_PASSED_HEADERS = ("content-type", "accept", "user-agent", *_API_HEADERS)
 # The `type` of a web tool in Messages, Responses and Chat. Most have a date or "preview" after the name.
 _WEB_TOOL_TYPE = re.compile(r"(web_search|web_fetch|x_search|browser_search|mcp)(_\w+)?")
 # Gemini names a tool by its key, in either spelling.
@@ -120,7 +114,7 @@ def without_web_tools(request: Json) -> Json:
     """Return the request without the tools and options that make the provider search or fetch."""
     cleaned = omit_keys(request, *_WEB_OPTIONS)
     tools = request.get("tools")
-    if not isinstance(tools, list) or not any(map(_has_web_access, tools)):
+    if not isinstance(tools, list) or all(_strip_web_access(tool) == tool for tool in tools):
         return cleaned
     kept = [rest for tool in tools if (rest := _strip_web_access(tool))]
     removed = [tool.get("name") for tool in tools if _has_web_type(tool) and "name" in tool]
@@ -135,10 +129,6 @@ def without_web_tools(request: Json) -> Json:
 def _has_web_type(tool: Any) -> bool:
     """Return whether a tool's `type` is that of a provider's search, fetch or MCP tool."""
     return isinstance(tool, dict) and bool(_WEB_TOOL_TYPE.fullmatch(str(tool.get("type"))))
-
-
-def _has_web_access(tool: Any) -> bool:
-    return _has_web_type(tool) or (isinstance(tool, dict) and any(map(_GEMINI_WEB_TOOL.fullmatch, tool)))
 
 
 def _strip_web_access(tool: Any) -> Any:

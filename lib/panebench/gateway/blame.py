@@ -52,6 +52,7 @@ class Purpose:
 class CallFacts:
     """What blame needs to know of one call."""
 
+    number: int  # in the order in which the calls began
     outcome: Outcome
     message: str  # the server's error. For a cancelled call: what had gone wrong with it before.
     evidence: RefusalEvidence | None
@@ -163,31 +164,26 @@ class UnservedRequests:
         self._refused: dict[int, str] = {}  # each reason, by the number that the next call gets
         self._not_found: dict[str, tuple[int, str]] = {}  # that number and the reason, by path
         self._found_paths: set[str] = set()
-        self._calls: dict[int, CallFacts] = {}
 
     def add_refusal(self, next_call: int, reason: str) -> None:
         """Record a request that the gateway did not forward. Of several in a row, the first is the cause."""
         self._refused.setdefault(next_call, f"the gateway could not serve the agent: {reason}")
 
-    def add_call(self, number: int, request: Request, status: int, facts: CallFacts) -> None:
+    def add_call(self, request: Request, status: int, facts: CallFacts) -> None:
         """Record a call that the gateway forwarded, once it has ended."""
         if status == 200:
             self._found_paths.add(request.path)
-        if facts.other_model:
-            return
-        if request.generates:
-            self._calls[number] = facts
-        if status in (404, 405) and facts.outcome is Outcome.REFUSED:
-            self._not_found[request.path] = number + 1, _describe_missing_api(request, facts.message)
+        if status in (404, 405) and facts.outcome is Outcome.REFUSED and not facts.other_model:
+            self._not_found[request.path] = facts.number + 1, _describe_missing_api(request, facts.message)
 
-    def reason(self) -> str:
+    def reason(self, calls: Sequence[CallFacts]) -> str:
         """Return why the trial is an ERROR, or "" if the agent's conversation went on after each of them.
 
         A later call that was cancelled counts too, since we check at the end that the server was at work.
         """
-        conversation = main_conversation(list(self._calls.values()))
-        accepted = {call for call in conversation if call.outcome in (Outcome.ANSWERED, Outcome.CANCELLED)}
-        last_accepted = max((number for number, call in self._calls.items() if call in accepted), default=-1)
+        conversation = main_conversation([call for call in calls if not call.other_model])
+        accepted = [call for call in conversation if call.outcome in (Outcome.ANSWERED, Outcome.CANCELLED)]
+        last_accepted = accepted[-1].number if accepted else -1
         missing = [entry for path, entry in self._not_found.items() if path not in self._found_paths]
         later = [entry for entry in (*self._refused.items(), *missing) if entry[0] > last_accepted]
         return min(later, default=(0, ""))[1]

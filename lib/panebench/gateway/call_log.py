@@ -1,10 +1,8 @@
 """The log of one trial's model calls: the facts for blame, the stored exchange, the transcript and usage."""
 
 import dataclasses
-import tempfile
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from io import BytesIO
 
 from panebench.gateway.apis import compaction
 from panebench.gateway.blame import CallFacts, Outcome, Purpose, main_conversation
@@ -19,15 +17,6 @@ _CHARACTERS_PER_TOKEN = 4
 _OUTCOMES = {None: Outcome.ANSWERED, ErrorKind.UNPARSED: Outcome.ANSWERED, ErrorKind.REFUSAL: Outcome.REFUSED}
 
 
-@dataclass(frozen=True)
-class TokenUsage:
-    """The tokens of one call that the server worked on."""
-
-    model: str
-    tokens: Tokens
-    is_estimate: bool  # the server reported none, so they come from the sizes of request and reply
-
-
 class Meter:
     """A run's budget, which here has no limit. Its methods run on the gateway's thread, and must be quick."""
 
@@ -35,20 +24,18 @@ class Meter:
         """Return why no more calls may be made, if that is so. It is asked before each call."""
         return None
 
-    def add(self, spent: TokenUsage) -> None:
-        """Charge one call to the budget."""
+    def add(self, model: str, tokens: Tokens) -> None:
+        """Charge one call to the budget. The tokens are an estimate if the server reported none."""
 
 
 class CallLog:
-    """Requests and replies go to a file at once, so memory does not grow with the conversation."""
+    """Records each call as it ends. Requests and replies are kept compressed, as they will be stored."""
 
     def __init__(self, model: str, context: int, meter: Meter, redact: Callable[[str], str]) -> None:
         self._model, self.meter = model, meter
         self._overflow = OverflowDetector(context)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._writer = ExchangeWriter(self._file, redact)
-        self._closed_exchange = b""
-        self._file_lock = threading.RLock()  # a trial reads the exchange while another thread closes it
+        self._exchange = BytesIO()
+        self._writer = ExchangeWriter(self._exchange, redact)
         self._calls: dict[int, CallFacts] = {}  # by number
         self._last_requests: dict[Purpose | None, tuple[int, bytes]] = {}
         self._served: dict[int, tuple[str, str]] = {}  # by number: the API, and the model in the reply
@@ -65,11 +52,11 @@ class CallLog:
     def add_call(self, number: int, call: CallState, start: float, secs: float) -> CallFacts:
         """Record a call that has ended, and return its facts."""
         request, response = call.request, call.response
-        facts = self._collect_facts(call)
+        facts = self._collect_facts(number, call)
         if request.generates or facts.outcome is Outcome.FAILED:
             self._calls[number] = facts
         if request.generates:
-            self._add_generation(number, request, response, facts, secs)
+            self._add_generation(request, response, facts, secs)
         stored = StoredCall(
             number=number,
             method=request.method,
@@ -89,7 +76,7 @@ class CallLog:
         self._writer.write(stored, request.data, response.chunks)
         return facts
 
-    def _collect_facts(self, call: CallState) -> CallFacts:
+    def _collect_facts(self, number: int, call: CallState) -> CallFacts:
         """Work out a call's outcome and the other facts that blame needs."""
         request, response = call.request, call.response
         error, model = response.error, request.summary.model
@@ -103,6 +90,7 @@ class CallLog:
         if is_ours and outcome in (Outcome.ANSWERED, Outcome.CANCELLED):
             overflow = self._overflow.check(request.summary, request.data.get("tools"), response.tokens)
         return CallFacts(
+            number,
             outcome,
             message,
             evidence=call.evidence if outcome is Outcome.REFUSED else None,
@@ -113,11 +101,9 @@ class CallLog:
             overflow=overflow,
         )
 
-    def _add_generation(
-        self, number: int, request: Request, response: Response, facts: CallFacts, secs: float
-    ) -> None:
+    def _add_generation(self, request: Request, response: Response, facts: CallFacts, secs: float) -> None:
         """Add what only a generation has: its time, its tokens, its model's name and its request."""
-        reply, tokens = response.reply, response.tokens
+        number, reply, tokens = facts.number, response.reply, response.tokens
         is_answered = facts.outcome is Outcome.ANSWERED
         if is_answered and not (self._has_first_answer or facts.other_model or self.is_auxiliary(facts)):
             self._has_first_answer = True
@@ -142,15 +128,19 @@ class CallLog:
             return
         response.is_counted = True
         reply, model = response.reply, request.summary.model or self._model
-        usages = [TokenUsage(other or model, extra, is_estimate=False) for other, extra in reply.extra_tokens]
-        if response.tokens or not usages:  # else the server stopped after it had compacted
-            usages.append(_measure_usage(model, request, response))
-        for usage in usages:
-            if not usage.is_estimate:  # the trial's row has only what the server reported
-                counts = self._lent_tokens if response.is_lent else self._paid_tokens
-                counts.append((usage.model, usage.tokens))
-            if not response.is_lent:
-                self.meter.add(usage)
+        reported = [(other or model, extra) for other, extra in reply.extra_tokens]
+        estimated: list[
+            tuple[str, Tokens]
+        ] = []  # these count against the budget, but are not in the trial's row
+        if response.tokens or not reported:  # else the server stopped after it had compacted
+            tokens, is_reported = _measure_tokens(request, response)
+            (reported if is_reported else estimated).append((model, tokens))
+        if response.is_lent:
+            self._lent_tokens += reported
+            return
+        self._paid_tokens += reported
+        for name, tokens in reported + estimated:
+            self.meter.add(name, tokens)
 
     def add_evidence(self, message: str, evidence: RefusalEvidence) -> None:
         """Give the evidence to each refusal with this message that has none."""
@@ -162,11 +152,6 @@ class CallLog:
         """Record the sign that the server truncated the call with this number."""
         self._calls[number] = dataclasses.replace(self._calls[number], overflow=sign)
 
-    def close(self) -> None:
-        with self._file_lock:
-            self._closed_exchange = self.exchange
-            self._file.close()
-
     @property
     def calls(self) -> list[CallFacts]:
         """The facts of the generations and of other calls that failed, in the order in which they began."""
@@ -175,24 +160,15 @@ class CallLog:
     def is_auxiliary(self, call: CallFacts) -> bool:
         return call.purpose.is_opening and call not in main_conversation(self.calls)
 
-    def _conversation(self, calls: list[CallFacts]) -> dict[int, CallFacts]:
-        """Return those of the calls that make up the agent's main conversation, by number."""
-        kept = set(main_conversation(calls))
-        return {number: call for number, call in sorted(self._calls.items()) if call in kept}
-
     @property
     def exchange(self) -> bytes:
         """All requests and replies, in the format in which they are stored."""
-        with self._file_lock:
-            if self._file.closed:
-                return self._closed_exchange
-            self._file.seek(0)
-            return self._file.read()
+        return self._exchange.getvalue()
 
     @property
     def last_request(self) -> bytes:
         """The body of the last request of the agent's main conversation."""
-        conversation = self._conversation(self.calls)
+        conversation = {call.number for call in main_conversation(self.calls)}
         requests = [request for request in self._last_requests.values() if request[0] in conversation]
         return max(requests, default=(0, b""))[1]
 
@@ -204,10 +180,6 @@ class CallLog:
     def paid(self) -> Usage:
         """The usage without the calls that were lent."""
         return self._sum_usage(self._paid_tokens, self._paid_secs)
-
-    @property
-    def lent_calls(self) -> int:
-        return len(self._lent_secs)
 
     def _sum_usage(self, counts: list[tuple[str, Tokens]], secs: list[float]) -> Usage:
         is_known = bool(counts) and self._has_all_tokens
@@ -221,15 +193,14 @@ class CallLog:
 
     def transcript(self, since: int = 0) -> Transcript:
         """Return the transcript of the main conversation, from the call with that number on."""
-        calls = {number: call for number, call in self._conversation(self.calls).items() if number >= since}
+        calls = [call for call in main_conversation(self.calls) if call.number >= since]
         stored = {call.number: call.reply for call, _, _ in read_exchange(self.exchange)}
-        replies = tuple(reply for number in calls if (reply := stored[number]))
-        refusals = [call.message for call in calls.values() if call.outcome is Outcome.REFUSED]
+        replies = tuple(reply for call in calls if (reply := stored[call.number]))
+        refusals = [call.message for call in calls if call.outcome is Outcome.REFUSED]
         signs = [*(call.overflow for call in self.calls), *filter(names_the_context, refusals)]
-        last = next(reversed(calls.values()), None)
         return Transcript(
             replies=replies if self.usage.calls and self._has_read_all else None,
-            rejection=last.message if last and last.outcome is Outcome.REFUSED else "",
+            rejection=calls[-1].message if calls and calls[-1].outcome is Outcome.REFUSED else "",
             overflow=next(filter(None, signs), self._overflow.reply_overrun),
             spent=tuple(self._paid_tokens),
             lent=tuple(self._lent_tokens),
@@ -239,29 +210,27 @@ class CallLog:
 
     def _served_models(self) -> tuple[tuple[str, str], ...]:
         """List the models that replies named in the conversation with ours: each once, the latest last."""
-        conversation = self._conversation([call for call in self.calls if not call.other_model])
-        served = [self._served[number] for number in conversation if number in self._served]
+        conversation = main_conversation([call for call in self.calls if not call.other_model])
+        served = [self._served[call.number] for call in conversation if call.number in self._served]
         return tuple(reversed(dict.fromkeys(reversed(served))))
 
 
-def _measure_usage(model: str, request: Request, response: Response) -> TokenUsage:
-    """Return the tokens that the server reports for a call, or else an estimate from the call's size."""
+def _measure_tokens(request: Request, response: Response) -> tuple[Tokens, bool]:
+    """Return a call's tokens, and whether the server reported them. Else they are estimated from its size."""
     reply = response.reply
     written = len(reply.text + reply.reasoning) + sum(len(call.arguments) for call in reply.calls)
     output = (written if request.api else len(response.body)) // _CHARACTERS_PER_TOKEN
     # Messages gives a count as it starts, and the true one only at its end.
     if response.tokens and (reply.complete or response.tokens.output >= output / 2):
-        return TokenUsage(model, response.tokens, is_estimate=False)
+        return response.tokens, True
     tokens = response.tokens or Tokens(input=len(request.body) // _CHARACTERS_PER_TOKEN)
-    return TokenUsage(model, tokens.model_copy(update={"output": output}), is_estimate=True)
+    return tokens.model_copy(update={"output": output}), False
 
 
 def _reply_to_store(request: Request, response: Response, facts: CallFacts) -> Reply | None:
     """Return what the model said in a call, if we read it and it reached the agent."""
-    has_reached = facts.outcome is Outcome.ANSWERED or (
-        facts.outcome is Outcome.CANCELLED and response.relayed
-    )
-    if request.api in (None, compaction) or not has_reached:
+    was_cut_short = facts.outcome is Outcome.CANCELLED and response.relayed
+    if request.api in (None, compaction) or not (facts.outcome is Outcome.ANSWERED or was_cut_short):
         return None
     return Reply(
         text=response.reply.text,

@@ -58,9 +58,9 @@ class Channel:
     ) -> None:
         """With no upstream, only the loan's replies can answer."""
         self._model, self._prefix, self._config = model, prefix, config
-        meter = config.meter if isinstance(upstream, Server) else Meter()
+        server = upstream if isinstance(upstream, Server) else None
         self.lender = Lender(config.loan) if config.loan else None
-        self.call_log = CallLog(model, config.context, meter, config.redact)
+        self.call_log = CallLog(model, config.context, config.meter if server else Meter(), config.redact)
         self.unserved = UnservedRequests()
         self.clock = Clock()
         self.url = ""
@@ -70,9 +70,7 @@ class Channel:
         self.tool_asked_at: int | None = None  # in ticks: the start of the last call, if it got a tool call
         self.fault: str | None = None  # why the trial is an ERROR, as soon as that is certain
         self.over_budget: str | None = None
-        self._forwarder = (
-            Forwarder(upstream, self.clock, self.call_log) if isinstance(upstream, Server) else None
-        )
+        self._forwarder = Forwarder(server, self.clock, self.call_log) if server else None
         self._responder = None if isinstance(upstream, Server) else upstream
         self._first_call_at = 0.0
         self._handlers: set[asyncio.Task[Any]] = set()
@@ -181,7 +179,7 @@ class Channel:
         secs = max(0.0, self.clock() - start)
         facts = self.call_log.add_call(number, call, start - self._first_call_at, secs)
         _log.debug("call %d: %s, HTTP %s, %.2f s", number, facts.outcome.name, call.response.status, secs)
-        self.unserved.add_call(number, call.request, call.response.status, facts)
+        self.unserved.add_call(call.request, call.response.status, facts)
         if call.request.generates and not self.call_log.is_auxiliary(facts):
             self.tool_asked_at = start_ticks if _asks_for_tool(call) else None
         if call.request.generates and self._forwarder:
@@ -218,9 +216,8 @@ class Channel:
         if self._gave_up_while_suspended:
             return _SUSPENDED
         probe_failure = await self._forwarder.gather_last_evidence() if self._forwarder else ""
-        return self.fault or blame_at_end(
-            self._model, self.call_log.calls, self.unserved.reason(), probe_failure
-        )
+        calls = self.call_log.calls
+        return self.fault or blame_at_end(self._model, calls, self.unserved.reason(calls), probe_failure)
 
 
 def _asks_for_tool(call: CallState) -> bool:

@@ -11,10 +11,10 @@ from panebench.gateway.apis.api import omit_keys
 from panebench.gateway.blame import CallFacts, Outcome, unrecovered_calls
 from panebench.gateway.call import CallState, RefusalEvidence, Request, Response, Route
 from panebench.gateway.call_log import CallLog
-from panebench.gateway.overflow import with_longer_text
 from panebench.gateway.server_errors import LOOPED, ErrorKind, ServerError
 from panebench.host.clock import Clock, awake_time
 from panebench.model_replies import names_the_context
+from panebench.models.key_masking import change_strings
 
 RETRY_WAITS = (0.5, 1.5, 3.0)
 _LONGEST_RETRY_WAIT = 30.0
@@ -167,12 +167,11 @@ class Forwarder:
         """Resend the last accepted request that is like a refused one. Return why it fails, or ""."""
         newest = next(reversed(self._accepted.values()))
         control, secs = self._accepted.get((refused.path, refused.summary.model), newest)
+        wait = 2 * secs
         # An account that is nearly spent can still afford one token, so that tests only a full context.
-        if names_the_context(message) and not await self._probe_error(
-            control.with_shortest_reply(), 2 * secs
-        ):
+        if names_the_context(message) and not await self._probe_error(control.with_shortest_reply(), wait):
             return ""
-        error = await self._probe_error(control, 2 * secs)
+        error = await self._probe_error(control, wait)
         return error.message if error else ""
 
     async def _probe_one_token(self, request: Request) -> str:
@@ -196,7 +195,8 @@ class Forwarder:
 
     async def _drops_first_message(self, request: Request, counted: int) -> bool:
         """Return whether the server's token count stays the same when the request's first message grows."""
-        data = with_longer_text(request.data, request.summary.texts[0])
+        first = request.summary.texts[0]
+        data = change_strings(request.data, lambda text: f"{text} one two three" if text == first else text)
         longer = request.with_data(data).with_shortest_reply()
         slowest = max(secs for _, secs in self._accepted.values())
         tokens = (await self._send_probe(longer, slowest)).tokens

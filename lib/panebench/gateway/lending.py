@@ -97,9 +97,8 @@ class Lender:
         was_cancelled = stored.outcome == "cancelled"
         if was_cancelled and (stored.said or stored.status != 200):
             chunks = []  # they are of our retries, of which the agent saw nothing
-        is_stream = response.begin(
-            call.request, stored.status, stored.content_type, chunks[0][1] if chunks else b""
-        )
+        first_chunk = chunks[0][1] if chunks else b""
+        is_stream = response.begin(call.request, stored.status, stored.content_type, first_chunk)
         for secs, data in chunks:
             while not self.loan.is_replay and (wait := response.started + secs - awake_time()) > 0:
                 await asyncio.sleep(wait)
@@ -129,11 +128,11 @@ class Lender:
             return f"it ended after {self._lent} of {self._lent + len(missing)} recorded requests"
         return ""
 
-    def borrowed(self, paid: Usage, lent_calls: int) -> Borrowed:
-        """Return what the borrower's row records of the loan."""
+    def borrowed(self, usage: Usage, paid: Usage) -> Borrowed:
+        """Return what the borrower's row records of the loan. `paid` is its usage without the lent calls."""
         return Borrowed(
             lender=self.loan.lender,
-            calls=lent_calls,
+            calls=usage.calls - paid.calls,
             paid=paid,
             parted_at=self._lent + 1 if self.difference else None,
             difference=self.difference,

@@ -25,9 +25,8 @@ class OverflowDetector:
 
     def check(self, request: RequestSummary, tools: Any, tokens: Tokens | None) -> str:
         """Return the sign that the server truncated this request, or "" if there is none."""
-        least = sum(
-            map(self._count_pieces, (request.instructions, *request.texts, *_tool_descriptions(tools)))
-        )
+        texts = (request.instructions, *request.texts, *_tool_descriptions(tools))
+        least = sum(map(self._count_pieces, texts))
         read = tokens.input if tokens else 0
         last = None if request.is_opening else self._last
         context = request.context or self._context
@@ -37,11 +36,8 @@ class OverflowDetector:
             self.reply_overrun = (
                 f"{read} tokens and a reply of {tokens.output} outgrew the context of {context} tokens"
             )
-        if (
-            not sign
-            and read >= least > 0
-            and not (request.is_opening and self._last and least < self._last[0])
-        ):
+        is_small_side_call = request.is_opening and self._last and least < self._last[0]
+        if not sign and read >= least > 0 and not is_small_side_call:
             self._last = least, read
         return sign
 
@@ -56,15 +52,6 @@ class OverflowDetector:
         if (known := hash(text)) not in self._pieces:
             self._pieces[known] = len(_PIECE.findall(text))
         return self._pieces[known]
-
-
-def with_longer_text(data: Any, text: str) -> Any:
-    """Return a JSON value in which each string that equals `text` has a few more words."""
-    if isinstance(data, dict):
-        return {name: with_longer_text(value, text) for name, value in data.items()}
-    if isinstance(data, list):
-        return [with_longer_text(item, text) for item in data]
-    return f"{data} one two three" if data == text else data
 
 
 def _tool_descriptions(tools: Any) -> Iterator[str]:

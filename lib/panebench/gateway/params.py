@@ -96,6 +96,9 @@ class Param:
     value: Any  # None removes the field
     setting: str = ""  # its name in Chat, if the API has such a setting
 
+    def __str__(self) -> str:
+        return f'the param "{one_line(self.written, 80)}"'
+
 
 def with_params(request: Json, params: Mapping[str, Any], api: Api | None) -> Json:
     """Return the request with the params set. As in a JSON merge patch, objects merge and null removes."""
@@ -111,9 +114,7 @@ def with_params(request: Json, params: Mapping[str, Any], api: Api | None) -> Js
             changed = _without_field(changed, param.path)
         else:
             changed = _with_field(changed, param.path, param.value)
-    if api is compaction:  # that route takes few of the settings
-        return pick_keys(changed, *request)
-    return changed
+    return pick_keys(changed, *request) if api is compaction else changed  # that takes few of the settings
 
 
 def _locate_params(params: Mapping[str, Any], api: Api | None, request: Json) -> list[Param]:
@@ -193,7 +194,9 @@ def why_ignored(params: Mapping[str, Any], server: ServerKind, api: Api | None, 
     placed = [param for param in written if param.value is not None]
     for param in placed:
         same = [other for other in placed if (other.setting or other.path) == (param.setting or param.path)]
-        if reason := _why_conflicting(same) or _why_unread(same, server, api):
+        if other := next((other for other in same if other.value != same[0].value), None):
+            return f"{same[0]} and {other} give one setting two values. Keep one name."
+        if reason := _why_unread(same, server, api):
             return reason
     if server is ServerKind.OLLAMA and api is messages:
         return _why_effort_unread(placed, with_params(request, params, api))
@@ -210,28 +213,15 @@ def why_always_ignored(params: Mapping[str, Any], server: ServerKind, api: Api |
 def _why_misspelt(param: Param) -> str:
     """Say so if the first step of its path that we do not know is nearly one that we do."""
     steps = param.written.split(".")
+    places = [path.rpartition(".") for path in (*_SETTINGS, *_OBJECTS)]
     for at, step in enumerate(steps):
-        known = _names_in(_normalize(".".join(steps[:at])))
+        known = [name for holder, _, name in places if holder == _normalize(".".join(steps[:at]))]
         if _normalize(step) in known:
             continue
         if not (near := difflib.get_close_matches(_normalize(step), known, n=1, cutoff=_TYPO_SIMILARITY)):
             break
         meant = ".".join((*steps[:at], _SPELLINGS[near[0]], *steps[at + 1 :]))
-        return f'{_describe(param)} is no setting. Did you mean "{one_line(meant, 80)}"?'
-    return ""
-
-
-def _names_in(holder: str) -> list[str]:
-    """List the normalized names of the settings and objects in the object at that normalized path."""
-    parts = (path.rpartition(".") for path in (*_SETTINGS, *_OBJECTS))
-    return [name for above, _, name in parts if above == holder]
-
-
-def _why_conflicting(same: Sequence[Param]) -> str:
-    """Say so if these params, which are names of one setting, have different values."""
-    for other in same:
-        if other.value != same[0].value:
-            return f"{_describe(same[0])} and {_describe(other)} give one setting two values. Keep one name."
+        return f'{param} is no setting. Did you mean "{one_line(meant, 80)}"?'
     return ""
 
 
@@ -246,21 +236,16 @@ def _why_unread(same: Sequence[Param], server: ServerKind, api: Api) -> str:
         advice = f'Write "{better[0]}"'
     elif server is ServerKind.OLLAMA and _SETTINGS.get(_normalize(param.written)) in ollama.PARAMS:
         advice = "Set it with PARAMETER in a Modelfile, and give the side that model"
-    return (
-        f"{server.value} ignores {_describe(param)} in {_API_NAMES[api]}, so it would test nothing. {advice}."
-    )
+    return f"{server.value} ignores {param} in {_API_NAMES[api]}, so it would test nothing. {advice}."
 
 
 def _may_read(server: ServerKind, api: Api, path: str) -> bool:
     """Return whether the server may read the field at this dotted path."""
+    steps = path.split(".")
+    holders = {".".join(steps[: at + 1]) for at in range(len(steps))}  # the field, and the objects around it
     if server is ServerKind.OLLAMA and api in _OLLAMA_READS:
-        return _is_within(path, _OLLAMA_READS[api])
-    return api is not chat or not _is_within(path, _IGNORED_IN_CHAT.get(server, ()))
-
-
-def _is_within(path: str, fields: Sequence[str]) -> bool:
-    """Return whether a dotted path is one of the fields, or lies inside one."""
-    return any(f"{path}.".startswith(f"{field}.") for field in fields)
+        return not holders.isdisjoint(_OLLAMA_READS[api])
+    return api is not chat or holders.isdisjoint(_IGNORED_IN_CHAT.get(server, ()))
 
 
 def _why_effort_unread(placed: Sequence[Param], sent: Json) -> str:
@@ -268,14 +253,10 @@ def _why_effort_unread(placed: Sequence[Param], sent: Json) -> str:
     effort = next((param for param in placed if param.setting == "reasoning_effort"), None)
     if effort and str(effort.value).lower() not in _OLLAMA_EFFORTS:
         levels = ", ".join(_OLLAMA_EFFORTS)
-        return f"Ollama ignores {_describe(effort)} in Messages, unless it is one of {levels}."
+        return f"Ollama ignores {effort} in Messages, unless it is one of {levels}."
     if effort and as_dict(sent.get("thinking")).get("type") in ("enabled", "disabled"):
         return (
-            f'Ollama ignores {_describe(effort)} in Messages where "thinking" is on or off. '
+            f'Ollama ignores {effort} in Messages where "thinking" is on or off. '
             'Add "thinking: null" to the params.'
         )
     return ""
-
-
-def _describe(param: Param) -> str:
-    return f'the param "{one_line(param.written, 80)}"'

@@ -78,7 +78,7 @@ class Gateway:
 
     def why_unserved(self, channel: Channel) -> str:
         """Return why a request so far has reached no model, or "" if the agent fell back from each."""
-        return self._run(_evaluate(channel.unserved.reason))
+        return self._run(_evaluate(lambda: channel.unserved.reason(channel.call_log.calls)))
 
     def cancel(self, channel: Channel) -> None:
         """End the channel's calls."""
@@ -133,4 +133,3 @@ async def _close_channel(channel: Channel, server: web.Server, listener: asyncio
     for connection in server.connections:
         connection.force_close()
     await server.shutdown(1)
-    channel.call_log.close()

@@ -18,7 +18,7 @@ from panebench.host.clock import awake_time
 from panebench.models import client
 from panebench.models.endpoint import Endpoint
 from panebench.models.key_masking import StreamRedactor
-from panebench.models.ollama import find_loaded_model
+from panebench.models.ollama import find_entry
 from panebench.text import one_line
 from panebench.values import parse_json
 
@@ -205,7 +205,7 @@ class Server:
     async def _runner_expiry(self, request: Request) -> str:
         """Return the `expires_at` of Ollama's runner for the request's model, or "" if none is listed."""
         response = await self.probe(Request(Route.LOOKUP, "GET", "api/ps"))
-        runner = find_loaded_model(as_dict(parse_json(response.body)), request.summary.model or "")
+        runner = find_entry(parse_json(response.body), request.summary.model or "")
         return str(runner.get("expires_at") or "")
 
 

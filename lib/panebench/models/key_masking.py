@@ -5,10 +5,8 @@ It does so in text, in a request's JSON, and in a reply that arrives in pieces.
 
 import json
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
-from itertools import accumulate
 from os.path import commonprefix
 from typing import Any
 
@@ -16,7 +14,7 @@ from panebench.host.keys import MASK, secrets
 
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 # What a terminal program puts into a long word: escape sequences, line breaks, and the frame of a box.
-_LAYOUT = re.compile(r"((?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|[\s\u2500-\u259f])+)")
+_LAYOUT = re.compile(r"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|[\s\u2500-\u259f])+")
 _SHORTEST_FRAGMENT = 16  # longer than what the keys of one provider have in common
 _MASK = MASK.encode()
 _TEXT_FIELD = re.compile(rb'"(\w+)"\s*:\s*"((?:[^"\\]|\\.)++)"')
@@ -75,24 +73,14 @@ def map_json_strings(text: str, change: Callable[[str], str]) -> str:
 def find_fragments(text: str, keys: Collection[str]) -> list[str]:
     """Find keys that were wrapped, coloured or cut short. Return them as the text has them, longest first."""
     bare = _LAYOUT.sub("", text) if keys else ""
-    spans = {span for key in keys for span in _shared_spans(bare, _LAYOUT.sub("", key))}
-    if not spans:
-        return []
-    runs = _LAYOUT.split(text)  # text and layout by turns
-    starts = list(accumulate(map(len, runs), initial=0))[::2]
-    bare_starts = list(accumulate(map(len, runs[::2]), initial=0))
-
-    def text_index(bare_index: int) -> int:
-        """Convert an index in the text without its layout into one in the text itself."""
-        run = bisect_right(bare_starts, bare_index) - 1
-        return starts[run] + bare_index - bare_starts[run]
-
-    found = {text[text_index(start) : text_index(end - 1) + 1] for start, end in spans}
+    parts = {part for key in keys for part in _shared_parts(bare, _LAYOUT.sub("", key))}
+    patterns = (f"(?:{_LAYOUT.pattern})?+".join(map(re.escape, part)) for part in parts)
+    found = {fragment for pattern in patterns for fragment in re.findall(pattern, text)}
     return sorted(found, key=len, reverse=True)
 
 
-def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
-    """Yield each span of the text that is the key, or a long part of it that is no ordinary text."""
+def _shared_parts(text: str, key: str) -> Iterator[str]:
+    """Yield the key if the text holds it, and each long part of it there that is no ordinary text."""
     size = _SHORTEST_FRAGMENT // 2  # any long part holds one of the key's blocks of this size
     for at in range(0, len(key) - size + 1, size):
         block, middle = key[at : at + size], -size
@@ -101,7 +89,7 @@ def _shared_spans(text: str, key: str) -> Iterator[tuple[int, int]]:
             after = len(commonprefix([key[at:], text[middle : middle + len(key)]]))  # noqa: RUF071
             part = key[at - before : at + after]
             if part == key or (len(part) >= _SHORTEST_FRAGMENT and _is_mixed(part)):
-                yield middle - before, middle + after
+                yield part
 
 
 def _is_mixed(text: str) -> bool:
@@ -142,13 +130,17 @@ class KeyFinder:
 key_finder = cache(KeyFinder)
 
 
+def change_strings(request: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """Return a request with `change` applied to each string value, or the request itself if none changes."""
+    text = json.dumps(request)
+    changed = map_json_strings(text, change)
+    return request if changed == text else dict(json.loads(changed))
+
+
 def without_keys(request: dict[str, Any]) -> dict[str, Any]:
     """Mask the keys in a request. A tool's output may hold one, as after `cat .env`."""
-    if not (known := secrets()):
-        return request
-    text = json.dumps(request)
-    masked = map_json_strings(text, lambda value: mask(value, known))
-    return request if masked == text else dict(json.loads(masked))
+    known = secrets()
+    return change_strings(request, lambda value: mask(value, known)) if known else request
 
 
 class StreamRedactor:

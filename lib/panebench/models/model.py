@@ -1,7 +1,7 @@
 """A model under test, and what identifies it: its weights and the length of its context.
 
 Ollama reports that length only for a model that is loaded, and a run with nothing to do must load none.
-So we remember it in the store.
+So we remember it in the store, with the results whose keys hold it.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from panebench.models import client, ollama
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import ORACLE, Endpoint
 from panebench.text import one_line
-from panebench.values import digest, objects
+from panebench.values import digest, objects, parse_json
 
 DEFAULT_MODEL = "qwen2.5:3b"
 FALLBACK_MODEL = "smollm2-hf:1.7b"
@@ -120,44 +120,39 @@ def _is_missing(model: Model, endpoint: Endpoint) -> bool:
     return client.request(endpoint, "/v1/responses", request, _LOAD_TIMEOUT)[0] == 404
 
 
-class ContextLengths:
-    """The context lengths that we remember. They are in the store, with the results whose keys hold them."""
+def with_context(model: Model, store: Path) -> Model:
+    """Return the model with its context's length, as reported or else remembered. This starts nothing."""
+    if model.is_oracle or model.weights is None:
+        return dataclasses.replace(model, context=0)
+    server = model.endpoint or ollama.find_running()
+    length = _fetch_context(model, server) if server else None
+    if length is None:
+        length = None if model.has_digest else 0
+        with suppress(OSError, ValueError):
+            length = int(_context_file(model, store).read_text())
+    return dataclasses.replace(model, context=length)
 
-    def __init__(self, store: Path) -> None:
-        self._folder = store / "contexts"
 
-    def with_context(self, model: Model) -> Model:
-        """Return the model with its context's length, as reported or else remembered. This starts nothing."""
-        if model.is_oracle or model.weights is None:
-            return dataclasses.replace(model, context=0)
-        server = model.endpoint or ollama.find_running()
-        length = _fetch_context(model, server) if server else None
-        if length is None:
-            length = None if model.has_digest else 0
-            with suppress(OSError, ValueError):
-                length = int(self._file_for(model).read_text())
-        return dataclasses.replace(model, context=length)
+def refresh_context(model: Model, server: Endpoint, store: Path) -> bool:
+    """Load the model if need be, and remember its context's length. Return whether that has changed."""
+    length = _load_and_fetch_context(model, server)
+    if length is None and model.context is not None and not model.has_digest:
+        return False
+    file = _context_file(model, store)
+    if length or model.has_digest or file.exists():
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{length or 0}\n")
+        except OSError as error:
+            raise RigError(f"the store {store} cannot be written: {error.strerror}.") from None
+    return (length or 0) != model.context
 
-    def refresh(self, model: Model, server: Endpoint) -> bool:
-        """Load the model if need be, and remember its context's length. Return whether that has changed."""
-        length = _load_and_fetch_context(model, server)
-        if length is None and model.context is not None and not model.has_digest:
-            return False
-        file = self._file_for(model)
-        if length or model.has_digest or file.exists():
-            try:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(f"{length or 0}\n")
-            except OSError as error:
-                store = self._folder.parent
-                raise RigError(f"the store {store} cannot be written: {error.strerror}.") from None
-        return (length or 0) != model.context
 
-    def _file_for(self, model: Model) -> Path:
-        """Return the file that holds the length for this model, with these weights, on its server."""
-        server = model.endpoint or ollama.find_running()
-        origin = server.address if server else ollama.private_context()
-        return self._folder / digest([origin, model.name, model.weights])
+def _context_file(model: Model, store: Path) -> Path:
+    """Return the file that holds the context length of this model, with these weights, on its server."""
+    server = model.endpoint or ollama.find_running()
+    origin = server.address if server else ollama.private_context()
+    return store / "contexts" / digest([origin, model.name, model.weights])
 
 
 def check_context(model: Model, server: Endpoint) -> None:
@@ -183,7 +178,7 @@ def _fetch_context(model: Model, server: Endpoint) -> int | None:
     with suppress(Unreachable):
         if model.has_digest:
             listing = _get_json(server, "/api/ps")
-            loaded = ollama.find_loaded_model(listing, model.name)
+            loaded = ollama.find_entry(listing, model.name)
             if "models" in listing and not loaded:
                 return None
             return _first_length([loaded.get("context_length")])
@@ -206,7 +201,5 @@ def _get_json(server: Endpoint, path: str) -> dict[str, Any]:
     status, body = client.request(server, path)
     if status in (429, 502, 503, 504):
         raise Unreachable(f"the model server at {server.base} answers HTTP {status}.")
-    with suppress(ValueError, RecursionError):
-        if status == 200 and isinstance(data := json.loads(body), dict):
-            return data
-    return {}
+    data = parse_json(body)
+    return data if status == 200 and isinstance(data, dict) else {}

@@ -1,7 +1,6 @@
 """The local Ollama: the user's if it runs, else a private one for the length of a run."""
 
 import hashlib
-import json
 import os
 import shutil
 import socket
@@ -21,7 +20,7 @@ from panebench.models import client
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import Endpoint
 from panebench.text import one_line
-from panebench.values import objects
+from panebench.values import objects, parse_json
 
 # Ollama's own 4,096 cuts the first request of most agents. The largest of those that ship is half of this.
 _PRIVATE_CONTEXT = 32768
@@ -64,13 +63,8 @@ def fetch_digest(endpoint: Endpoint, model: str) -> str | None:
     status, body = client.request(endpoint, "/api/tags")
     if status >= 500 or status == 429:
         status, body = client.request(endpoint, "/api/tags")
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        if status == 200:
-            digests = {
-                _with_tag(one["name"]).lower(): str(one["digest"]) for one in json.loads(body)["models"]
-            }
-            return digests.get(_with_tag(model).lower()) or None
-    return None
+    entry = find_entry(parse_json(body), model) if status == 200 else {}
+    return str(entry.get("digest") or "") or None
 
 
 def digest_on_disk(model: str) -> str | None:
@@ -131,7 +125,8 @@ def _is_up(endpoint: Endpoint) -> bool:
         return False
 
 
-def find_loaded_model(listing: dict[str, Any], model: str) -> dict[str, Any]:
-    """Return the model's entry in an answer of Ollama's /api/ps, or an empty one if it is not loaded."""
-    entries = {_with_tag(str(one.get("name"))).lower(): one for one in objects(listing.get("models"))}
+def find_entry(listing: Any, model: str) -> dict[str, Any]:
+    """Return the model's entry in the JSON of Ollama's /api/tags or /api/ps, or else an empty one."""
+    models = objects(listing.get("models")) if isinstance(listing, dict) else []
+    entries = {_with_tag(str(one.get("name"))).lower(): one for one in models}
     return entries.get(_with_tag(model).lower(), {})

@@ -13,7 +13,7 @@ from pathlib import Path
 from panebench.agents.agent import Agent
 from panebench.errors import RigError, UsageError
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import ContextLengths, Model, identify
+from panebench.models.model import Model, identify, with_context
 from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
 from panebench.plan.live import LiveAgent, find_live
 from panebench.plan.request import Recording, Request
@@ -109,7 +109,7 @@ def _identify_model(request: Request, server: Endpoint | None, model: Model) -> 
     if request.attachment:  # a live agent talks to its own server, so an unknown digest does not stop us
         named = f"id:{model.model_id}" if model.model_id else "url:unknown"
         return replace(model, weights=model.weights or named)
-    return ContextLengths(request.options.results).with_context(model)
+    return with_context(model, request.options.results)
 
 
 def _order_trials(request: Request) -> Iterator[tuple[Task, int, Side]]:

@@ -12,9 +12,9 @@ from panebench.host import stopping
 from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import (
-    ContextLengths,
     Model,
     identify,
+    refresh_context,
 )
 from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
@@ -77,13 +77,13 @@ def _check_server(model: Model) -> None:
 
 def _refresh_context_lengths(request: Request, planned: Sequence[Model], local: Endpoint | None) -> bool:
     """Ask each model's server for its context length, and return whether one differs from the plan's."""
-    contexts = ContextLengths(request.options.results)
+    store = request.options.results
     has_changed = False
     for model in reversed(planned):  # asking loads a model, and the first one runs first
         server = model.endpoint or local
         assert server
         known = model if model.weights else identify(model, local)  # it was just fetched
-        has_changed |= stopping.call_interruptibly(partial(contexts.refresh, known, server))
+        has_changed |= stopping.call_interruptibly(partial(refresh_context, known, server, store))
     return has_changed
 
 

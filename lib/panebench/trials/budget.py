@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from panebench.errors import RigError
-from panebench.gateway.call_log import Meter, TokenUsage
+from panebench.gateway.call_log import Meter
 from panebench.models.endpoint import ORACLE
 from panebench.plan.options import Limits, Prices
 from panebench.plan.sides import Side
+from panebench.results.transcript import Tokens
 from panebench.text import one_line
 from panebench.trials.price_list import GIVE_PRICE, call_cost, is_priced
 from panebench.values import Value
@@ -43,17 +44,17 @@ class Budget:
             is_priced(prices, "")  # loads the price list now, and not on the gateway's thread
         return _Meter(self, prices)
 
-    def add(self, usage: TokenUsage, prices: Prices) -> None:
+    def add(self, model: str, tokens: Tokens, prices: Prices) -> None:
         """Charge one model call."""
-        if not self._limits.flags or usage.model == ORACLE:
+        if not self._limits.flags or model == ORACLE:
             return
         with self._lock:
-            own, tokens = self._own, usage.tokens
-            cost = 0.0 if self._limits.cost is None else call_cost(prices, usage.model, tokens)
+            own = self._own
+            cost = 0.0 if self._limits.cost is None else call_cost(prices, model, tokens)
             self._own = Spending(
                 tokens=own.tokens + max(tokens.input, 0) + max(tokens.output, 0),
                 cost=own.cost + (cost or 0.0),
-                unpriced=one_line(usage.model, 100) if cost is None else own.unpriced,
+                unpriced=one_line(model, 100) if cost is None else own.unpriced,
             )
         self.exhausted()  # which tells the other workers
 
@@ -89,5 +90,5 @@ class _Meter(Meter):
     def exhausted(self) -> str | None:
         return self.budget.exhausted()
 
-    def add(self, spent: TokenUsage) -> None:
-        self.budget.add(spent, self.prices)
+    def add(self, model: str, tokens: Tokens) -> None:
+        self.budget.add(model, tokens, self.prices)

@@ -269,7 +269,7 @@ class LaunchedSession:
     @property
     def borrowed(self) -> Borrowed | None:
         lender, call_log = self._channel.lender, self._channel.call_log
-        return lender.borrowed(call_log.paid, call_log.lent_calls) if lender else None
+        return lender.borrowed(call_log.usage, call_log.paid) if lender else None
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
         self._context.gateway.cancel(self._channel)

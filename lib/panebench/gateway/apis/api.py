@@ -16,7 +16,7 @@ from panebench.values import objects
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "model", "tool"]
-GREETING = "Hello"  # the prompt of a minimal request
+GREETING = ({"role": "user", "content": "Hello"},)  # the messages of a minimal request
 
 
 class Api(Protocol):

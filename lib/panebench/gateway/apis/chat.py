@@ -3,25 +3,15 @@
 import re
 from typing import Any
 
+from panebench.gateway.apis import api
 from panebench.gateway.apis.api import (
-    GREETING,
     Json,
     Message,
     ParsedReply,
-    PartialCall,
     RequestSummary,
     as_dict,
     as_str,
-    content_texts,
-    omit_keys,
-    parse_role,
-    parse_tool_call,
-    pick_keys,
-    require_text,
-    summarize_messages,
-    to_text,
     token_count,
-    tool_names,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -42,38 +32,31 @@ _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
 
 def summarize(path: str, request: Json) -> RequestSummary:
     messages = [parse_message(message) for message in objects(request.get("messages"))]
-    return summarize_messages(messages, request.get("model"), tool_names(request.get("tools")))
+    return api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
 
 
 def parse_message(message: Json) -> Message:
     """Parse a chat message. Ollama's own API has these too, with `tool_name` for `name`."""
-    role = parse_role(message.get("role"))
-    texts = content_texts(message.get("content"))
+    role = api.parse_role(message.get("role"))
+    texts = api.content_texts(message.get("content"))
     if role == "tool":
         name = as_str(message.get("name") or message.get("tool_name"))
         result = ToolResult(id=as_str(message.get("tool_call_id")), name=name, text="\n".join(texts))
         return Message(role, results=[result])
-    calls = [
-        parse_tool_call(*_name_and_arguments(call), call.get("id"))
-        for call in objects(message.get("tool_calls"))
-    ]
+    calls = [api.parse_tool_call(*_call_fields(call)) for call in objects(message.get("tool_calls"))]
     return Message(role, texts, calls)
 
 
 def with_shortest_reply(request: Json) -> Json:
     # Claude behind a router refuses a thinking budget that is not below the limit.
-    budgets = [
-        name
-        for name in ("thinking", "reasoning")
-        if as_dict(request.get(name)).keys() & {"budget_tokens", "max_tokens"}
-    ]
-    unlimited = omit_keys(request, *budgets, "min_tokens", "max_tokens", "max_completion_tokens")
+    limits = {"budget_tokens", "max_tokens"}
+    budgets = [name for name in ("thinking", "reasoning") if as_dict(request.get(name)).keys() & limits]
+    unlimited = api.omit_keys(request, *budgets, "min_tokens", "max_tokens", "max_completion_tokens")
     return unlimited | _shortest_limit(request)
 
 
 def minimal_request(request: Json) -> Json:
-    messages = [{"role": "user", "content": GREETING}]
-    return pick_keys(request, "model") | {"messages": messages} | _shortest_limit(request)
+    return api.pick_keys(request, "model") | {"messages": [*api.GREETING]} | _shortest_limit(request)
 
 
 def refuses_max_tokens(request: Json) -> bool:
@@ -88,16 +71,16 @@ def _shortest_limit(request: Json) -> Json:
     return {"max_tokens": 1}
 
 
-def _name_and_arguments(call: Json) -> tuple[Any, Any]:
-    """Return the name and the arguments of a call of a function or of a custom tool."""
+def _call_fields(call: Json) -> tuple[Any, Any, Any]:
+    """Return the name, the arguments and the id of a call of a function or of a custom tool."""
     function = as_dict(call.get("function") or call.get("custom"))
-    return function.get("name"), function.get("arguments", function.get("input"))
+    return function.get("name"), function.get("arguments", function.get("input")), call.get("id")
 
 
 class Reply(ParsedReply):
     def __init__(self) -> None:
         super().__init__()
-        self._open_calls: dict[object, PartialCall] = {}
+        self._open_calls: dict[object, api.PartialCall] = {}
 
     def add_event(self, event: Json) -> None:
         self.ends_empty = False
@@ -132,14 +115,14 @@ class Reply(ParsedReply):
 
     def _add_call_delta(self, index: object, part: Json) -> None:
         """Add a piece of a tool call to the open call at that index, or start a new call."""
-        name, arguments = _name_and_arguments(part)
-        id = str(part.get("id") or "")
+        name, arguments, id = _call_fields(part)
+        id = str(id or "")
         call = self._open_calls.get(index)
         if call is None or (name and id and call.id not in ("", id)):  # some servers give each the index 0
             call = self._open_calls[index] = self.add_call(name, id)
         call.name = call.name or str(name or "")
         call.id = call.id or id
-        call.pieces.append(to_text(arguments))
+        call.pieces.append(api.to_text(arguments))
 
 
 def _text_and_reasoning(message: Json) -> tuple[str, str]:
@@ -148,14 +131,14 @@ def _text_and_reasoning(message: Json) -> tuple[str, str]:
     reasoning = "".join(_reasoning_texts(message.get("reasoning_content") or message.get("reasoning")))
     content = message.get("content") or message.get("refusal")
     if not isinstance(content, list):
-        return require_text(content), reasoning
+        return api.require_text(content), reasoning
     thoughts = [text for part in content for text in _reasoning_texts(part.get("thinking"))]
-    return "".join(require_text(part.get("text")) for part in content), reasoning + "".join(thoughts)
+    return "".join(api.require_text(part.get("text")) for part in content), reasoning + "".join(thoughts)
 
 
 def _reasoning_texts(reasoning: Any) -> list[str]:
     """List the texts of a reasoning field. A string is kept raw, as it may end in half a surrogate pair."""
-    return [reasoning] if isinstance(reasoning, str) else content_texts(reasoning)
+    return [reasoning] if isinstance(reasoning, str) else api.content_texts(reasoning)
 
 
 def _parse_usage(usage: Json) -> Tokens:

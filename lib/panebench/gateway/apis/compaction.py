@@ -3,15 +3,12 @@
 import re
 
 from panebench.gateway.apis import responses
-from panebench.gateway.apis.api import Json, ParsedReply, RequestSummary, pick_keys
+from panebench.gateway.apis.api import Json, ParsedReply, pick_keys
 
 NAME = "compaction"
 PATH = re.compile("responses/compact")
 PARAMS = responses.PARAMS
-
-
-def summarize(path: str, request: Json) -> RequestSummary:
-    return responses.summarize(path, request)
+summarize = responses.summarize
 
 
 def with_shortest_reply(request: Json) -> Json:

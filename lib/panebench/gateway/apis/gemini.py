@@ -3,21 +3,14 @@
 import re
 from typing import Any
 
+from panebench.gateway.apis import api
 from panebench.gateway.apis.api import (
-    GREETING,
     Json,
     Message,
     ParsedReply,
     RequestSummary,
     as_dict,
     as_str,
-    content_texts,
-    fix_surrogates,
-    omit_keys,
-    parse_role,
-    parse_tool_call,
-    summarize_messages,
-    to_text,
     token_count,
 )
 from panebench.results.transcript import Tokens, ToolResult
@@ -45,20 +38,20 @@ PARAMS: dict[str, tuple[str, ...]] = {
 
 def summarize(path: str, request: Json) -> RequestSummary:
     instruction = _get_field(request, "systemInstruction")
-    system = Message("system", content_texts(as_dict(instruction).get("parts", instruction)))
+    system = Message("system", api.content_texts(as_dict(instruction).get("parts", instruction)))
     messages = [system, *map(_parse_message, _as_list(request.get("contents")))]
     tools = [name for tool in _as_list(request.get("tools")) for name in _tool_names(tool)]
     match = PATH.fullmatch(path)
-    return summarize_messages(messages, match and match["model"], tools)
+    return api.summarize_messages(messages, match and match["model"], tools)
 
 
 def with_shortest_reply(request: Json) -> Json:
-    config = omit_keys(as_dict(_get_field(request, "generationConfig")), "max_output_tokens")
-    return omit_keys(request, "generation_config") | {"generationConfig": config | {"maxOutputTokens": 1}}
+    config = api.omit_keys(as_dict(_get_field(request, "generationConfig")), "max_output_tokens")
+    return api.omit_keys(request, "generation_config") | {"generationConfig": config | {"maxOutputTokens": 1}}
 
 
 def minimal_request(request: Json) -> Json:
-    return with_shortest_reply({"contents": [{"role": "user", "parts": [{"text": GREETING}]}]})
+    return with_shortest_reply({"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]})
 
 
 def camel_cased(fields: Json) -> Json:
@@ -81,12 +74,10 @@ def _as_list(value: Any) -> list[Json]:
 
 
 def _tool_names(tool: Json) -> list[str]:
-    declared = [
-        as_str(function.get("name")) for function in _as_list(_get_field(tool, "functionDeclarations"))
-    ]
-    return declared + [
-        fix_surrogates(name) for name in omit_keys(tool, "functionDeclarations", "function_declarations")
-    ]
+    """List the functions that one entry of `tools` declares, and Google's own tools that it switches on."""
+    functions = _as_list(_get_field(tool, "functionDeclarations"))
+    built_in = api.omit_keys(tool, "functionDeclarations", "function_declarations")
+    return [*(as_str(function.get("name")) for function in functions), *map(as_str, built_in)]
 
 
 def _parse_message(content: Json) -> Message:
@@ -94,9 +85,9 @@ def _parse_message(content: Json) -> Message:
     calls = objects([part.get("functionCall") or part.get("function_call") for part in parts])
     results = objects([part.get("functionResponse") or part.get("function_response") for part in parts])
     return Message(
-        parse_role(content.get("role") or "user"),
-        content_texts([part for part in parts if not part.get("thought")]),
-        [parse_tool_call(call.get("name"), call.get("args"), call.get("id")) for call in calls],
+        api.parse_role(content.get("role") or "user"),
+        api.content_texts([part for part in parts if not part.get("thought")]),
+        [api.parse_tool_call(call.get("name"), call.get("args"), call.get("id")) for call in calls],
         [_parse_tool_result(result) for result in results],
     )
 
@@ -105,8 +96,8 @@ def _parse_tool_result(result: Json) -> ToolResult:
     """Parse a tool's result. It must be an object, so agents wrap its text, as in {"output": text}."""
     response = result.get("response")
     values = list(as_dict(response).values())
-    text = to_text(values[0] if len(values) == 1 and isinstance(values[0], str) else response)
-    return ToolResult(id=as_str(result.get("id")), name=as_str(result.get("name")), text=fix_surrogates(text))
+    text = api.to_text(values[0] if len(values) == 1 and isinstance(values[0], str) else response)
+    return ToolResult(id=as_str(result.get("id")), name=as_str(result.get("name")), text=as_str(text))
 
 
 class Reply(ParsedReply):
@@ -118,9 +109,8 @@ class Reply(ParsedReply):
         read = token_count(usage, "promptTokenCount") + token_count(usage, "toolUsePromptTokenCount")
         written = token_count(usage, "candidatesTokenCount") + token_count(usage, "thoughtsTokenCount")
         if read or written:
-            self.tokens = Tokens(
-                input=read, output=written, cached=token_count(usage, "cachedContentTokenCount")
-            )
+            cached = token_count(usage, "cachedContentTokenCount")
+            self.tokens = Tokens(input=read, output=written, cached=cached)
         self.complete |= bool((event.get("promptFeedback") or {}).get("blockReason"))
         for candidate in event.get("candidates") or ():
             if not candidate.get("index"):

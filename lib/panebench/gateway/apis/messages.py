@@ -2,24 +2,15 @@
 
 import re
 
+from panebench.gateway.apis import api
 from panebench.gateway.apis.api import (
-    GREETING,
     Json,
     Message,
     ParsedReply,
-    PartialCall,
     RequestSummary,
     as_dict,
     as_str,
-    content_texts,
-    omit_keys,
-    parse_role,
-    parse_tool_call,
-    pick_keys,
-    require_text,
-    summarize_messages,
     token_count,
-    tool_names,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -40,35 +31,40 @@ def summarize(path: str, request: Json) -> RequestSummary:
     if messages and messages[-1].role == "model" and not messages[-1].calls:
         # These are the first words of the reply, which the agent wrote and the model did not.
         messages[-1] = Message("system", messages[-1].texts)
-    system = Message("system", content_texts(request.get("system")))
-    return summarize_messages([system, *messages], request.get("model"), tool_names(request.get("tools")))
+    system = Message("system", api.content_texts(request.get("system")))
+    return api.summarize_messages(
+        [system, *messages], request.get("model"), api.tool_names(request.get("tools"))
+    )
 
 
 def with_shortest_reply(request: Json) -> Json:
     if "budget_tokens" in as_dict(request.get("thinking")):
         # The budget must be below the limit, and an edit that clears thinking is refused without thinking.
-        request = omit_keys(request, "thinking", "context_management")
+        request = api.omit_keys(request, "thinking", "context_management")
     return request | {"max_tokens": 1}
 
 
 def minimal_request(request: Json) -> Json:
-    messages = [{"role": "user", "content": GREETING}]
-    return pick_keys(request, "model") | {"messages": messages, "max_tokens": 1}
+    return api.pick_keys(request, "model") | {"messages": [*api.GREETING], "max_tokens": 1}
 
 
 def _parse_message(message: Json) -> Message:
     blocks = objects(message.get("content"))
     calls = [
-        parse_tool_call(block.get("name"), block.get("input"), block.get("id"))
+        api.parse_tool_call(block.get("name"), block.get("input"), block.get("id"))
         for block in blocks
         if _is_tool_call(block)
     ]
     results = [
-        ToolResult(id=as_str(block.get("tool_use_id")), text="\n".join(content_texts(block.get("content"))))
+        ToolResult(
+            id=as_str(block.get("tool_use_id")), text="\n".join(api.content_texts(block.get("content")))
+        )
         for block in blocks
         if block.get("type") == "tool_result"
     ]
-    return Message(parse_role(message.get("role")), content_texts(message.get("content")), calls, results)
+    return Message(
+        api.parse_role(message.get("role")), api.content_texts(message.get("content")), calls, results
+    )
 
 
 def _is_tool_call(block: Json) -> bool:
@@ -78,7 +74,7 @@ def _is_tool_call(block: Json) -> bool:
 class Reply(ParsedReply):
     def __init__(self) -> None:
         super().__init__()
-        self._open_calls: dict[object, PartialCall] = {}
+        self._open_calls: dict[object, api.PartialCall] = {}
         self._counts: Json = {}
 
     def add_event(self, event: Json) -> None:
@@ -93,7 +89,7 @@ class Reply(ParsedReply):
             delta = event["delta"]
             self.add_text(delta.get("text"), delta.get("thinking"))
             if call := self._open_calls.get(event.get("index")):
-                call.pieces.append(require_text(delta.get("partial_json")))
+                call.pieces.append(api.require_text(delta.get("partial_json")))
         elif kind == "message_delta":
             self._add_usage(event.get("usage"))
             self.complete |= bool((event.get("delta") or {}).get("stop_reason"))

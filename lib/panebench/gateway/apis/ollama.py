@@ -3,19 +3,8 @@
 import re
 from dataclasses import replace
 
-from panebench.gateway.apis.api import (
-    GREETING,
-    Json,
-    Message,
-    ParsedReply,
-    RequestSummary,
-    as_dict,
-    content_texts,
-    pick_keys,
-    summarize_messages,
-    token_count,
-    tool_names,
-)
+from panebench.gateway.apis import api
+from panebench.gateway.apis.api import Json, Message, ParsedReply, RequestSummary, as_dict, token_count
 from panebench.gateway.apis.chat import SAMPLING, parse_message
 from panebench.results.transcript import Tokens
 from panebench.values import objects
@@ -36,11 +25,11 @@ PARAMS: dict[str, tuple[str, ...]] = {
 def summarize(path: str, request: Json) -> RequestSummary:
     if path == "api/generate":
         earlier = [Message("model")] if request.get("context") else []  # an earlier exchange, as tokens
-        prompt = Message("user", content_texts(request.get("prompt")))
-        messages = [Message("system", content_texts(request.get("system"))), *earlier, prompt]
+        prompt = Message("user", api.content_texts(request.get("prompt")))
+        messages = [Message("system", api.content_texts(request.get("system"))), *earlier, prompt]
     else:
         messages = [parse_message(message) for message in objects(request.get("messages"))]
-    found = summarize_messages(messages, request.get("model"), tool_names(request.get("tools")))
+    found = api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
     length = as_dict(request.get("options")).get("num_ctx")
     if isinstance(length, int | float) and 1 < length < 2**63:
         return replace(found, context=int(length))
@@ -53,9 +42,8 @@ def with_shortest_reply(request: Json) -> Json:
 
 def minimal_request(request: Json) -> Json:
     """Return a one-word request. It keeps the options, since others would make Ollama reload the model."""
-    hello: Json = {"messages": [{"role": "user", "content": GREETING}]}
-    prompt = hello if "messages" in request else {"prompt": GREETING}
-    kept = pick_keys(request, "model", "options", "keep_alive")
+    prompt: Json = {"messages": [*api.GREETING]} if "messages" in request else {"prompt": "Hello"}
+    kept = api.pick_keys(request, "model", "options", "keep_alive")
     return with_shortest_reply(kept | prompt | {"stream": False})
 
 

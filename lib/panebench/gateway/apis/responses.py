@@ -5,23 +5,15 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from panebench.gateway.apis import api
 from panebench.gateway.apis.api import (
-    GREETING,
     Json,
     Message,
     ParsedReply,
     RequestSummary,
     as_dict,
     as_str,
-    content_texts,
-    omit_keys,
-    parse_role,
-    parse_tool_call,
-    pick_keys,
-    require_text,
-    summarize_messages,
     token_count,
-    tool_names,
 )
 from panebench.results.transcript import Tokens, ToolResult
 from panebench.values import objects
@@ -44,17 +36,20 @@ _ARGUMENT_EVENTS = ("response.function_call_arguments.delta", "response.custom_t
 def summarize(path: str, request: Json) -> RequestSummary:
     given = request.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
-    messages = [Message("system", content_texts(request.get("instructions"))), *map(_parse_message, items)]
-    found = summarize_messages(messages, request.get("model"), tool_names(request.get("tools")))
+    messages = [
+        Message("system", api.content_texts(request.get("instructions"))),
+        *map(_parse_message, items),
+    ]
+    found = api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
     return replace(found, is_opening=False) if request.get("previous_response_id") else found
 
 
 def with_shortest_reply(request: Json) -> Json:
-    return omit_keys(request, "background") | _SHORTEST  # a reply in the background must be stored
+    return api.omit_keys(request, "background") | _SHORTEST  # a reply in the background must be stored
 
 
 def minimal_request(request: Json) -> Json:
-    return pick_keys(request, "model") | {"input": [{"role": "user", "content": GREETING}]} | _SHORTEST
+    return api.pick_keys(request, "model") | {"input": [*api.GREETING]} | _SHORTEST
 
 
 def parse_usage(usage: Json) -> Tokens:
@@ -70,14 +65,14 @@ def parse_usage(usage: Json) -> Tokens:
 def _parse_message(item: Json) -> Message:
     kind = as_str(item.get("type"))
     if kind.endswith("_call_output"):
-        text = "\n".join(content_texts(item.get("output")))
+        text = "\n".join(api.content_texts(item.get("output")))
         return Message("tool", results=[ToolResult(id=as_str(item.get("call_id")), text=text)])
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        call = parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))
+        call = api.parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))
         return Message("model", calls=[call])
-    texts = [] if kind == "reasoning" else content_texts(item.get("content"))
-    return Message(parse_role(item.get("role")), texts)
+    texts = [] if kind == "reasoning" else api.content_texts(item.get("content"))
+    return Message(api.parse_role(item.get("role")), texts)
 
 
 class Reply(ParsedReply):
@@ -89,7 +84,7 @@ class Reply(ParsedReply):
         self._open_items: defaultdict[object, ParsedReply] = defaultdict(ParsedReply)
 
     def add_event(self, event: Json) -> None:
-        kind = require_text(event.get("type"))
+        kind = api.require_text(event.get("type"))
         index = event.get("output_index")
         self.note_model(as_dict(event.get("response")).get("model") or event.get("model"))
         if kind == "error":
@@ -99,8 +94,7 @@ class Reply(ParsedReply):
         elif event.get("error") or event.get("status") == "failed" or isinstance(event.get("output"), list):
             self._add_response(event, failed=False)
         elif kind == "response.output_item.added" and _is_tool_call(event["item"]):
-            item = event["item"]
-            self._open_items[index].add_call(item.get("name") or item["type"], _call_id(item))
+            self._open_items[index].add_call(*_name_and_id(event["item"]))
         elif kind == "response.output_item.done":
             self._open_items.pop(index, None)
             self._done_items.append(_parse_output_item(event["item"]))
@@ -109,7 +103,7 @@ class Reply(ParsedReply):
         elif kind in _REASONING_EVENTS:
             self._open_items[index].add_text(reasoning=event["delta"])
         elif kind in _ARGUMENT_EVENTS and (calls := self._open_items[index].partial_calls):
-            calls[-1].pieces.append(require_text(event["delta"]))
+            calls[-1].pieces.append(api.require_text(event["delta"]))
 
     def items(self) -> list[ParsedReply]:
         return [*self._done_items, *self._open_items.values()]
@@ -135,11 +129,11 @@ class Reply(ParsedReply):
 def _parse_output_item(item: Json) -> ParsedReply:
     parsed = ParsedReply()
     if item.get("type") == "reasoning":
-        thoughts = content_texts(item.get("content")) or content_texts(item.get("summary"))
+        thoughts = api.content_texts(item.get("content")) or api.content_texts(item.get("summary"))
         parsed.add_text(reasoning="\n\n".join(thoughts))
     elif _is_tool_call(item):
         arguments = item.get("arguments", item.get("action") or {"input": item.get("input")})
-        parsed.add_call(item.get("name") or item["type"], _call_id(item), arguments)
+        parsed.add_call(*_name_and_id(item), arguments)
     elif item.get("type", "message") == "message":
         content = item.get("content")
         parts = [{"text": content}] if isinstance(content, str) else content or ()
@@ -149,8 +143,9 @@ def _parse_output_item(item: Json) -> ParsedReply:
 
 
 def _is_tool_call(item: Json) -> bool:
-    return require_text(item.get("type")).endswith("_call")
+    return api.require_text(item.get("type")).endswith("_call")
 
 
-def _call_id(item: Json) -> Any:
-    return item.get("call_id") or item.get("id")
+def _name_and_id(item: Json) -> tuple[Any, Any]:
+    """Return a tool call's name and id. A call of one of the server's own tools is named by its type."""
+    return item.get("name") or item["type"], item.get("call_id") or item.get("id")
