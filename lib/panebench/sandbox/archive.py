@@ -15,8 +15,8 @@ import os
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership, stopping
@@ -26,23 +26,23 @@ from panebench.sandbox.backend import backend
 _MAGIC = b"panebench images "
 _HEADER = _MAGIC + b"1\n"
 _DIGEST_BYTES = 65
+_NOT_OURS = "no archive that `images save` made"
 _END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 
 Images = Mapping[str, str]  # each name that a run looks up, with its id
 
 
-@dataclass(frozen=True)
-class Archive:
+class Archive(NamedTuple):
     """An open archive whose checksum is right."""
 
     images: Images
-    _file: io.BufferedIOBase
-    _start: int  # of the tar file
+    file: io.BufferedIOBase
+    start: int  # of the tar file
 
     def load(self) -> None:
         """Load its images into the engine."""
-        os.lseek(self._file.fileno(), self._start, os.SEEK_SET)
-        _call_with_stream("load", "--quiet", _in=self._file)
+        os.lseek(self.file.fileno(), self.start, os.SEEK_SET)
+        _call_with_stream("load", "--quiet", _in=self.file)
 
 
 @contextmanager
@@ -55,9 +55,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
         if not _HEADER.startswith(header):
             if header.startswith(_MAGIC):
                 raise UsageError(f"{path}: is damaged, or from a newer panebench. Nothing is loaded.")
-            raise UsageError(
-                f"{path}: is no archive that `images save` made, or is damaged. Nothing is loaded."
-            )
+            raise UsageError(f"{path}: is {_NOT_OURS}, or is damaged. Nothing is loaded.")
         digest = file.read(_DIGEST_BYTES)
         start = file.tell()
         if digest != _hash_rest(file):
@@ -74,9 +72,7 @@ def check_replaceable(path: Path) -> None:
         with path.open("rb") as file:
             if _MAGIC.startswith(file.read(len(_MAGIC))):
                 return
-    raise UsageError(
-        f"{path}: exists, and is no archive that `images save` made. Remove it, or name another."
-    )
+    raise UsageError(f"{path}: exists, and is {_NOT_OURS}. Remove it, or name another.")
 
 
 def has_images(path: Path, images: Images) -> bool:
@@ -93,7 +89,9 @@ def saving(path: Path, images: Images) -> Iterator[None]:
     partial = path.with_name(f".{ownership.current_owner()}.images")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _remove_partials(path.parent)
+        for left in path.parent.glob(".*.images"):  # a killed command's would go into a CI cache too
+            if ownership.is_alive(left.name[1:]) is False:
+                left.unlink(missing_ok=True)
         with partial.open("w+b") as file:
             _write_archive(file, images)
         yield
@@ -103,13 +101,6 @@ def saving(path: Path, images: Images) -> Iterator[None]:
     finally:
         with suppress(OSError):
             partial.unlink()
-
-
-def _remove_partials(folder: Path) -> None:
-    """Remove the temporary files of killed commands, which would go into a CI cache with the archive."""
-    for path in folder.glob(".*.images"):
-        if ownership.is_alive(path.name[1:]) is False:
-            path.unlink(missing_ok=True)
 
 
 def _write_archive(file: io.BufferedIOBase, images: Images) -> None:

@@ -1,4 +1,8 @@
-"""What differs between podman and Docker. Calls that both spell alike go straight to `cli`."""
+"""What differs between podman and Docker. Calls that both spell alike go straight to `cli`.
+
+`Podman` and `Docker` have the same members, which `Podman` describes. Flags are for the engine's `run`
+command, unless their name says otherwise.
+"""
 
 import csv
 import io
@@ -6,7 +10,6 @@ import json
 import os
 import posixpath
 import shutil
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,93 +46,54 @@ class LabelledContainer:
     created: float
 
 
-class Backend(ABC):
-    """One container engine. Flags are for its `run` command, unless their name says otherwise."""
-
-    trial_flags: Sequence[str] = ()  # make a trial's container the same as on podman
-    no_detach_flag: str  # lets every key reach the program of an `exec`
-    rm_flags: Sequence[str]  # `rm` must not wait, nor fail on a container that is gone
-    commit_flags: Sequence[str] = ()
-    save_flags: Sequence[str] = ()
-    cp_chown_flag: str | None = None  # gives copied files and their new parents to the container's user
-
-    def check_can_mount(self, folder: Path) -> None:  # noqa: B027
-        """Raise unless a container could mount this new folder. An engine with no daemon always can."""
-
-    def uncap_flags(self) -> list[str]:
-        """Return flags that lift those of its default caps that it cannot enforce."""
-        return []
-
-    @property
-    @abstractmethod
-    def caps(self) -> SupportedCaps: ...
-
-    @abstractmethod
-    def version(self) -> str:
-        """Return its name and version. Raise if it cannot work on this machine."""
-
-    @abstractmethod
-    def proxy_flags(self, *, has_network: bool) -> list[str]:
-        """Return flags that pass on the host's proxy settings. With no network, they unset all."""
-
-    @abstractmethod
-    def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
-        """Return flags that leave a container with just the proxy settings of its image."""
-
-    @abstractmethod
-    def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
-        """Return flags that mount folders read-only, and hide the container's paths in `masks`."""
-
-    @abstractmethod
-    def build_flags(self) -> list[str]:
-        """Return flags that give `build` the host's proxy settings, and allow SHELL and HEALTHCHECK."""
-
-    @abstractmethod
-    def list_containers(self, label: str) -> list[LabelledContainer]:
-        """List the containers that have this label, running or not."""
-
-    @abstractmethod
-    def lacks_image(self, reference: str, error: str) -> bool:
-        """Return whether `image inspect` failed with this error because there is no such image."""
-
-
-class Podman(Backend):
-    no_detach_flag = "--detach-keys="
-    rm_flags = ("--force", "--ignore", "--volumes", "--time=0")
+class Podman:
+    trial_flags = ()  # make a trial's container the same on both engines
+    no_detach_flag = "--detach-keys="  # lets every key reach the program of an `exec`
+    rm_flags = ("--force", "--ignore", "--volumes", "--time=0")  # no wait, and no error if it is gone
     commit_flags = ("--quiet",)
     save_flags = ("--multi-image-archive",)  # else the later names become tags of the first image
-    cp_chown_flag = "--archive=true"
+    cp_chown_flag = "--archive=true"  # gives copied files and their new parents to the container's user
 
     @cached_property
     def caps(self) -> SupportedCaps:
         return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
 
-    def uncap_flags(self) -> list[str]:
-        return [] if self.caps.processes else ["--pids-limit=0"]
+    def check_can_mount(self, folder: Path) -> None:
+        """Raise unless a container could mount this new folder. With no daemon, it always can."""
 
     def version(self) -> str:
+        """Return the engine's name and version. Raise if it cannot work on this machine."""
         if cli.needs_runc() and not shutil.which("runc"):
             raise RigError(
                 "this machine has hybrid cgroups, on which podman needs runc. Install runc, or use ./run."
             )
         return cli.call("--version")
 
+    def uncap_flags(self) -> list[str]:
+        """Return flags that lift those of the engine's default caps that it cannot enforce."""
+        return [] if self.caps.processes else ["--pids-limit=0"]
+
     def proxy_flags(self, *, has_network: bool) -> list[str]:
+        """Return flags that pass on the host's proxy settings. With no network, they unset all."""
         if has_network:  # podman passes on the host's settings, passwords and all, unless it is told not to
             return []
         return ["--http-proxy=false", *(f"--unsetenv={name}" for name in proxies.VARIABLES)]
 
     def image_proxy_flags(self, image_settings: Mapping[str, str]) -> list[str]:
+        """Return flags that leave a container with just the proxy settings of its image."""
         return ["--http-proxy=false"]
 
     def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
+        """Return flags that mount folders read-only, and hide the container's paths in `masks`."""
         flags = [f"--volume={source}:{target}:ro" for source, target in mounts]
         return [*flags, f"--security-opt=mask={':'.join(masks)}"] if masks else flags
 
     def build_flags(self) -> list[str]:
+        """Return flags that give `build` the host's proxy settings, and allow SHELL and HEALTHCHECK."""
         return ["--format=docker"]
 
     def list_containers(self, label: str) -> list[LabelledContainer]:
+        """List the containers that have this label, running or not."""
         arguments = ("ps", "--all", f"--filter=label={label}", "--format=json")
         listed = cli.with_retries(lambda: cli.call_json(*arguments))
         return [
@@ -138,6 +102,7 @@ class Podman(Backend):
         ]
 
     def lacks_image(self, reference: str, error: str) -> bool:
+        """Return whether `image inspect` failed with this error because there is no such image."""
         # `inspect` also reads other images, and says "image not known" if one of those is just being removed.
         return bool(cli.start("image", "exists", "--", reference, _timeout=120).exit_code == 1)
 
@@ -145,11 +110,8 @@ class Podman(Backend):
 def read_podman_caps(cgroups: Path, uid: int) -> SupportedCaps:
     """Read which cgroup controllers this user may use. `podman info` would slow the start of each run."""
     if not (cgroups / "cgroup.controllers").exists():
-        return (
-            SupportedCaps(False, False, False, cause="that takes root or cgroups v2")
-            if uid
-            else SupportedCaps()
-        )
+        unsupported = SupportedCaps(False, False, False, cause="that takes root or cgroups v2")
+        return unsupported if uid else SupportedCaps()
     own = cgroups / f"user.slice/user-{uid}.slice/user@{uid}.service" if uid else cgroups
     file = own / "cgroup.controllers"
     controllers = file.read_text().split() if file.exists() else []
@@ -157,7 +119,7 @@ def read_podman_caps(cgroups: Path, uid: int) -> SupportedCaps:
     return SupportedCaps("memory" in controllers, "pids" in controllers, "cpu" in controllers, cause=cause)
 
 
-class Docker(Backend):
+class Docker:
     trial_flags = (
         *(f"--cap-drop={name}" for name in ("AUDIT_WRITE", "MKNOD", "NET_RAW")),
         f"--add-host={HOSTNAME}:127.0.0.1",
@@ -167,6 +129,8 @@ class Docker(Backend):
     # Detaching cannot be switched off, and the default would swallow Ctrl-P. Nobody types these keys.
     no_detach_flag = "--detach-keys=ctrl-^,ctrl-@,ctrl-^,ctrl-@"
     rm_flags = ("--force", "--volumes")
+    commit_flags = save_flags = ()
+    cp_chown_flag = None
 
     @cached_property
     def _info(self) -> Any:
@@ -197,6 +161,9 @@ class Docker(Backend):
 
     def version(self) -> str:
         return f"Docker {self._info['ServerVersion']}"
+
+    def uncap_flags(self) -> list[str]:
+        return []
 
     def proxy_flags(self, *, has_network: bool) -> list[str]:
         # A bare name takes the client's value, so it is in no process list. With none, it is unset.
@@ -260,9 +227,9 @@ def _mount_flag(*fields: str) -> str:
     return f"--mount={line.getvalue().rstrip()}"
 
 
-_BACKENDS = {"podman": Podman(), "docker": Docker()}
+_BACKENDS: dict[str, Podman | Docker] = {"podman": Podman(), "docker": Docker()}
 
 
-def backend() -> Backend:
+def backend() -> Podman | Docker:
     """Return the backend of the engine that is in use."""
     return _BACKENDS[choice.name()]

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 from panebench.errors import RigError
 from panebench.host import ownership
@@ -69,8 +70,7 @@ class Sandbox:
         return cli.environment(has_network=self.network)
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     """What the engine reports of a container."""
 
     id: str
@@ -223,10 +223,9 @@ class Container:
         return state
 
     def _can_run_snippets(self) -> bool:
-        try:
+        with suppress(RigError):
             return self.run([Snippet("probe", ":", 20)])[0].ok
-        except RigError:
-            return False
+        return False
 
 
 def new_name() -> str:

@@ -143,9 +143,8 @@ def _read_pip_settings() -> dict[str, str]:
     try:
         parser.read(files, encoding="utf-8")
     except (configparser.Error, UnicodeError):  # its message would quote the line, which may hold a password
-        raise RigError(
-            "pip's settings cannot be read. `pip config debug` shows which file to mend."
-        ) from None
+        advice = "`pip config debug` shows which file to mend."
+        raise RigError(f"pip's settings cannot be read. {advice}") from None
     given = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
     given += [(name[4:], value) for name, value in env.items() if name.startswith("PIP_") and value]
     settings = {name.lower().replace("_", "-"): value.strip() for name, value in given}

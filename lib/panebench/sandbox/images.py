@@ -51,13 +51,8 @@ class ImageIndex:
     """Looks up many images with few calls of the engine. It caches, so make a new one after a build."""
 
     def __init__(self) -> None:
-        self._known: dict[str, str | None] = {}
+        self.image_id = cache(self._look_up)
         self._lookups = 0
-
-    def image_id(self, reference: str) -> str | None:
-        if reference not in self._known:
-            self._known[reference] = self._look_up(reference)
-        return self._known[reference]
 
     def _look_up(self, reference: str) -> str | None:
         """Find an image's id: the first few by asking the engine, and the rest in a list of all images."""
@@ -131,9 +126,8 @@ def image_config(image: str) -> ImageConfig:
     entrypoint, volumes = (tuple(config.get(name) or ()) for name in ("Entrypoint", "Volumes"))
     env = dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)
     settings = {name: env[name] for name in proxies.SETTINGS if name in env}
-    return ImageConfig(
-        config.get("User") or "", config.get("WorkingDir") or "/", entrypoint, volumes, settings
-    )
+    user, workdir = config.get("User") or "", config.get("WorkingDir") or "/"
+    return ImageConfig(user, workdir, entrypoint, volumes, settings)
 
 
 def pull(reference: str) -> None:

@@ -74,9 +74,8 @@ class EngineDiff:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         kinds = self._list_changes()
         self._added = {path for path, kind in kinds.items() if kind == "A"}
-        packed = _read_with_tar(
-            self._container, list(kinds), store, snapshot.MAX_BYTES, snapshot.WRITABLE_MOUNTS
-        )
+        mounts = snapshot.WRITABLE_MOUNTS
+        packed = _read_with_tar(self._container, list(kinds), store, snapshot.MAX_BYTES, mounts)
         entries: dict[str, Entry] = {}
         for path, kind in kinds.items():
             if entries.get(posixpath.dirname(path), Entry("folder")).form != "folder":
@@ -85,7 +84,7 @@ class EngineDiff:
                 entry = snapshot.GONE if kind == "D" else Entry("special")
             # podman lists a folder that was removed and made again as deleted.
             entries[path] = entry._replace(is_opaque=kind == "D" and entry.form == "folder")
-        return entries, {path: packed[path].modified for path in snapshot.WRITABLE_MOUNTS if path in packed}
+        return entries, {path: packed[path].modified for path in mounts if path in packed}
 
     def _list_changes(self) -> dict[str, str]:
         """Map each changed path to "A" for added, "C" for changed or "D" for deleted."""
@@ -98,24 +97,20 @@ class EngineDiff:
             if line[0] == "D" and "\ufffd" in line:
                 raise SnapshotError("a deleted file's name was no UTF-8")
             kinds[line[2:]] = line[0]
-        kinds = dict.fromkeys(self._find_touched(), "C") | kinds
+        # The engine misses a file that has kept its size and mtime, so look for a new ctime too.
+        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _AS_OLD_AS_THE_CONTAINER, "-print0")
+        touched = cli.call("exec", "--user=0", "--", self._container.name, *find).split("\0")[:-1]
+        kinds = dict.fromkeys(touched, "C") | kinds
         mounted = tuple(f"{path}/" for path in snapshot.ENGINE_MOUNTS)
         kinds = {path: kind for path, kind in kinds.items() if not f"{path}/".startswith(mounted)}
         return dict(sorted(kinds.items(), key=lambda item: item[0].split("/")))
-
-    def _find_touched(self) -> list[str]:
-        """List the files with a new ctime. The engine misses one that has kept its size and mtime."""
-        find = ("find", "/", "-xdev", "!", "-type", "d", "-cnewer", _AS_OLD_AS_THE_CONTAINER, "-print0")
-        return cli.call("exec", "--user=0", "--", self._container.name, *find).split("\0")[:-1]
 
     def originals(self, changed: Snapshot, store: StoreContent) -> Snapshot:
         """Return the image's entries at these paths. Folders are taken as they are now."""
         found = {path: entry for path, entry in changed.items() if path not in self._added}
         if wanted := [path for path, entry in found.items() if entry.form != "folder"]:
             with fresh_container(Sandbox(self._image)) as pristine:
-                packed = _read_with_tar(
-                    pristine, wanted, store, snapshot.MAX_ORIGINAL_BYTES, snapshot.WRITABLE_MOUNTS[:1]
-                )
+                packed = _read_with_tar(pristine, wanted, store, snapshot.MAX_ORIGINAL_BYTES, ["/dev"])
             found |= {path: packed.get(path, Entry("special")) for path in wanted}
         return found
 
@@ -186,19 +181,15 @@ def _quote_path(path: str) -> str:
 
 
 def _write_archive(changes: Snapshot, read: Callable[[str], bytes], archive: tarfile.TarFile) -> None:
+    """Add the snapshot's entries to a tar archive, with their owners and exact times."""
     archive.format = tarfile.PAX_FORMAT  # for fractions of a second
     for path, entry in changes.items():
-        if entry.form in _TYPES:
-            data = read(entry.content) if entry.form == "file" else b""
-            archive.addfile(_tar_header(path, entry, len(data)), io.BytesIO(data))
-
-
-def _tar_header(path: str, entry: Entry, size: int) -> tarfile.TarInfo:
-    header = tarfile.TarInfo(path.lstrip("/"))
-    header.type, header.size = _TYPES[entry.form], size
-    header.mode, header.uid, header.gid = entry.mode, entry.uid, entry.gid
-    header.linkname = {"link": entry.content, "hard link": entry.content.lstrip("/")}.get(entry.form, "")
-    seconds, nanoseconds = divmod(abs(entry.modified), 10**9)
-    sign = "-" if entry.modified < 0 else ""
-    header.pax_headers = {"mtime": f"{sign}{seconds}.{nanoseconds:09}"}
-    return header
+        if entry.form not in _TYPES:
+            continue
+        data = read(entry.content) if entry.form == "file" else b""
+        header = tarfile.TarInfo(path.lstrip("/"))
+        header.type, header.size = _TYPES[entry.form], len(data)
+        header.mode, header.uid, header.gid = entry.mode, entry.uid, entry.gid
+        header.linkname = {"link": entry.content, "hard link": entry.content.lstrip("/")}.get(entry.form, "")
+        header.pax_headers = {"mtime": f"{Decimal(entry.modified).scaleb(-9):f}"}
+        archive.addfile(header, io.BytesIO(data))

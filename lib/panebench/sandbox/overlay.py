@@ -63,14 +63,11 @@ class Overlay:
                     self._hashes[version] = store(_read_file(posixpath.basename(path), folder, found.st_size))
                 entry = entry._replace(content=self._hashes[version])
             entries[path] = entry
-        return entries, self._read_mtimes()
-
-    def _read_mtimes(self) -> Mtimes:
-        times = {}
+        mtimes = {}
         for path in snapshot.WRITABLE_MOUNTS:
             with suppress(FileNotFoundError, NotADirectoryError):
-                times[path] = os.lstat(f"/proc/{self._pid}/root{path}").st_mtime_ns
-        return times
+                mtimes[path] = os.lstat(f"/proc/{self._pid}/root{path}").st_mtime_ns
+        return entries, mtimes
 
     def _walk(
         self, counter: SizeCounter, path: str = "", parent: int | None = None
@@ -142,6 +139,7 @@ class Overlay:
 
 @contextmanager
 def _open_no_follow(name: str, folder: int | None, flags: int) -> Iterator[int]:
+    """Yield a descriptor for reading a name in that folder. Raise if the name is a link."""
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=folder)
     try:
         yield descriptor
@@ -150,6 +148,7 @@ def _open_no_follow(name: str, folder: int | None, flags: int) -> Iterator[int]:
 
 
 def _read_file(name: str, folder: int | None, size: int) -> bytes:
+    """Read a file of a known size, and raise if it has shrunk or is no regular file any more."""
     with _open_no_follow(name, folder, os.O_NONBLOCK) as descriptor:
         data = os.read(descriptor, size) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
     if len(data) != size:

@@ -10,20 +10,13 @@ from typing import Literal, NamedTuple
 MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 20_000
 MAX_ORIGINAL_BYTES = 2**20  # of a file of the image that is kept for a diff
-MAX_PATH_BYTES = 4000  # bytes. No engine can unpack a path much longer.
+MAX_PATH_BYTES = 4000  # no engine can unpack a path much longer
 WITHHELD = ""  # in place of the hash of a file that holds a secret
+_NETWORK_FILES = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
 # The engine mounts these, so they are no part of the image or of a snapshot.
-ENGINE_MOUNTS = (
-    "/dev",
-    "/proc",
-    "/sys",
-    "/etc/hosts",
-    "/etc/hostname",
-    "/etc/resolv.conf",
-    "/run/.containerenv",
-)
+ENGINE_MOUNTS = ("/dev", "/proc", "/sys", "/run/.containerenv", *_NETWORK_FILES)
 # Those that a program can write to. Their modification times show whether one has.
-WRITABLE_MOUNTS = ("/dev", "/dev/shm", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
+WRITABLE_MOUNTS = ("/dev", "/dev/shm", *_NETWORK_FILES)
 
 Form = Literal["file", "folder", "link", "hard link", "pipe", "special", "gone"]
 StoreContent = Callable[[bytes], str]  # stores a file's content, and returns its hash
@@ -96,12 +89,9 @@ def changes_since(before: Snapshot, after: Snapshot) -> Snapshot:
     return delta
 
 
-def is_too_long(path: str) -> bool:
-    return len(os.fsencode(path)) > MAX_PATH_BYTES
-
-
 def restorable_part(snapshot: Snapshot) -> Snapshot:
     """Return the snapshot without the entries that cannot be unpacked, so that the others can be."""
-    lost = {path for path, entry in snapshot.items() if entry.is_withheld or is_too_long(path)}
+    lost = {path for path, entry in snapshot.items() if entry.is_withheld}
+    lost |= {path for path in snapshot if len(os.fsencode(path)) > MAX_PATH_BYTES}
     lost |= {path for path, entry in snapshot.items() if entry.form == "hard link" and entry.content in lost}
     return {path: entry for path, entry in snapshot.items() if path not in lost}

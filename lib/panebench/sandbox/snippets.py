@@ -127,9 +127,7 @@ class Shell:
             arguments += [text, snippet.workdir, "continue" if snippet.may_fail else "stop"]
         return _WRAPPER.given(*arguments).encode(errors="replace")
 
-    def _send_and_collect(
-        self, snippets: Sequence[Snippet], measure_load: MeasureLoad | None
-    ) -> list[Outcome]:
+    def _send_and_collect(self, snippets: Sequence[Snippet], measure: MeasureLoad | None) -> list[Outcome]:
         """Write the script to the shell, and split the shell's output into outcomes at the markers."""
         unsent = memoryview(self._format_script(snippets))
         marker = re.compile(self._marker.encode() + rb"(\w+)\n")
@@ -174,13 +172,12 @@ class Shell:
                         return outcomes
                 snippet = snippets[len(outcomes)]
                 output = _OutputBuffer(snippet.max_bytes)
-                deadline = _Deadline(snippet.timeout, measure_load)
+                deadline = _Deadline(snippet.timeout, measure)
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]
         if not snippet:
-            raise Stalled(
-                f"{choice.name()} did not start a shell in the container within {_START_SECONDS:g} s."
-            )
+            limit = f"{_START_SECONDS:g} s"
+            raise Stalled(f"{choice.name()} did not start a shell in the container within {limit}.")
         self._abort()
         output.add(pending)
         return [*outcomes, Outcome(snippet, None, output.text())]

@@ -21,15 +21,24 @@ Upload = Callable[[tarfile.TarFile], object]  # adds the files to a tar archive
 _OWNER = Script(__file__, "owner.sh")
 
 
-def unpack(write: Upload, container: str, folder: str = "/") -> None:
-    """Copy files into an existing folder of the container. They keep the owners that the archive gives."""
-    _copy_in(write, container, folder, "--archive=false")
+def unpack(write: Upload, container: str, folder: str = "/", owner_flag: str = "--archive=false") -> None:
+    """Copy files into an existing folder of the container. By default they keep the archive's owners."""
+    with tempfile.TemporaryFile() as file:
+        with tarfile.TarFile(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:
+            write(archive)
+        # podman stops reading at the end mark, and can fail with "closed pipe" on the padding after it.
+        file.truncate(archive.offset)
+        file.seek(0)
+        done = cli.start("cp", owner_flag, "-", f"{container}:{folder}", _in=file, _timeout=600)
+    if done.exit_code != 0:
+        cause = one_line(done.stderr.decode(errors="replace"), 400) or f"exit {done.exit_code}"
+        raise RigError(f"{choice.name()} could not copy files to {folder}: {cause}")
 
 
 def upload(write: Upload, container: str) -> None:
     """Copy files to the container's root. They and their new parents belong to the container's user."""
     if flag := backend().cp_chown_flag:
-        _copy_in(write, container, "/", flag)
+        unpack(write, container, "/", flag)
     elif cli.call("container", "inspect", "--format={{.Config.User}}", "--", container) in ("", "0", "root"):
         unpack(write, container)
     else:
@@ -46,10 +55,14 @@ def _write_with_owner(write: Upload, container: str, archive: tarfile.TarFile) -
             members = given.getmembers()
             above = {str(parent) for member in members for parent in PurePosixPath(member.name).parents}
             uid, gid, missing = _query_owner(container, sorted(above - {".", *given.getnames()}))
-            for member in (*map(_folder_header, missing), *members):
-                content = given.extractfile(member) if member.isreg() else None
+            for name in missing:
+                folder = tarfile.TarInfo(name)
+                folder.type, folder.mode, folder.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
+                folder.uid, folder.gid = uid, gid
+                archive.addfile(folder)
+            for member in members:
                 member.uid, member.gid = uid, gid
-                archive.addfile(member, content)
+                archive.addfile(member, given.extractfile(member) if member.isreg() else None)
 
 
 def _query_owner(container: str, folders: Sequence[str]) -> tuple[int, int, list[str]]:
@@ -62,12 +75,6 @@ def _query_owner(container: str, folders: Sequence[str]) -> tuple[int, int, list
     return uid, gid, list(compress(folders, is_missing))
 
 
-def _folder_header(name: str) -> tarfile.TarInfo:
-    header = tarfile.TarInfo(name)
-    header.type, header.mode, header.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
-    return header
-
-
 def download(container: str, path: str, file: IO[bytes]) -> tarfile.TarFile:
     """Copy a file or folder out, as a tar archive that is kept in `file`. The path must hold no link."""
     done = cli.start("cp", f"{container}:{path}", "-", _out=file, _timeout=600)
@@ -77,19 +84,3 @@ def download(container: str, path: str, file: IO[bytes]) -> tarfile.TarFile:
         if done.exit_code == 0 and (archive := tarfile.TarFile(fileobj=file)).getmembers():
             return archive
     raise RigError(f"{choice.name()} could not copy {one_line(path)} out: {cause or 'it was cut short'}")
-
-
-def _copy_in(write: Upload, container: str, folder: str, owner_flag: str) -> None:
-    """Pack the files into a tar archive, and have the engine unpack it in the container's folder."""
-    with tempfile.TemporaryFile() as file:
-        with tarfile.TarFile(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**20) as archive:
-            write(archive)
-        # podman stops reading at the end mark, and can fail with "closed pipe" on the padding after it.
-        file.truncate(archive.offset)
-        file.seek(0)
-        done = cli.start("cp", owner_flag, "-", f"{container}:{folder}", _in=file, _timeout=600)
-    if done.exit_code != 0:
-        cause = one_line(done.stderr.decode(errors="replace"), 400)
-        raise RigError(
-            f"{choice.name()} could not copy files to {folder}: {cause or f'exit {done.exit_code}'}"
-        )
