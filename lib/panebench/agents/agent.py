@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from panebench.agents import isolation
 from panebench.agents.command_files import find_doubt
@@ -42,43 +42,19 @@ class Agent:
     profile: Profile
     harness: Harness  # its files, which must stay as they are during a run
     keyed_files: Harness  # all that `files_hash` covers: those, and the files that it or its build may write
+    profile_hash: str
+    approval_hash: str  # only in the key of a task that lets the agent ask
     files_hash: str
     folders: Mapping[str, Path]  # by placeholder: {{here}}, and one for each other folder that it extends
-    mounts: tuple[tuple[Path, str], ...] = ()  # each host folder with its path in the container
-    build: Build | None = None
-    layout: tuple[str, ...] = ()  # the relative paths between its `folders`
-    warnings: tuple[str, ...] = ()
-    doubt: str = ""  # why its key may not cover all that it runs
+    mounts: tuple[tuple[Path, str], ...]  # each host folder with its path in the container
+    build: Build | None
+    warnings: tuple[str, ...]
+    doubt: str  # why its key may not cover all that it runs
+    last_edit: float  # when its profile or its files last changed
+    side_paths: tuple[str, ...]  # a host agent's `files` that its side states, for the container too
     checkout: Checkout | None = None  # of a git revision, which lasts while an agent holds it
     start_folder: Path | None = None  # where it starts on the host, in place of our working directory
     masks: tuple[str, ...] = ()  # where the container would show the revision's suite and store
-    edited: float = 0.0  # when a file of its profile last changed
-    side_paths: tuple[str, ...] = ()  # a host agent's `files` that its side states, for the container too
-    written_profile: Profile | None = None  # set if `profile` has our import hook added
-
-    @cached_property
-    def profile_hash(self) -> str:
-        """Hash what bears on an outcome in the profile, which leaves out names, labels, hints and paths."""
-        left_out: dict[str, object] = dict.fromkeys(_NOT_IN_KEY, True)
-        left_out["errors"] = {"__all__": {"hint"}}
-        profile = self.written_profile or self.profile
-        data = profile.model_dump(mode="json", exclude=left_out, exclude_defaults=True)  # type: ignore[arg-type]
-        # No harness file tells two folders of a build's outputs apart, so there the source counts too.
-        mounts = [entry if self.build else entry.partition(":")[2] for entry in self.profile.mount]
-        return digest([data, mounts, *self.layout, *([self.side_paths] if self.side_paths else [])])
-
-    @cached_property
-    def approval_hash(self) -> str:
-        """Hash the profile's `approval`, which is only in the key of a task that lets the agent ask."""
-        approval = (self.written_profile or self.profile).approval
-        return digest(approval.model_dump(mode="json", exclude_defaults=True)) if approval else ""
-
-    @property
-    def last_edit(self) -> float:
-        """Return when its profile or its files last changed."""
-        if self.checkout:
-            return self.checkout.time
-        return max(self.edited, self.harness.newest[1] if self.harness.stamps else 0)
 
     @property
     def folder_placeholders(self) -> dict[str, str]:
@@ -132,21 +108,24 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
         isolation.RevisionCheck(tree, merged, sources, named).run()
     _check_globs_match(merged, named)
     _check_mounts(merged, mounts, named)
-    side_paths = {path for layer in merged.over for path in layer.profile.files}
+    layers = merged.over if profile.runs_in == "host" else ()
+    side_paths = tuple(sorted({path for layer in layers for path in layer.profile.files}))
+    edited = max(file.document.path.stat().st_mtime for file in merged.files)
     return Agent(
         profile.name or merged.files[0].document.path.stem,
         profile,
         harness,
         keyed_files,
+        _hash_profile(merged, side_paths, tree),
+        digest(profile.approval.model_dump(mode="json", exclude_defaults=True)) if profile.approval else "",
         _hash_files(merged, keyed_files, mounts, tree),
         merged.folders,
         mounts,
         Build(profile.build, merged.stated_in["build"].folder, (named,), sources) if profile.build else None,
-        merged.layout(tree.original),
         tuple(warning for file in merged.files for warning in file.document.warnings),
         find_doubt(merged, sources, named, patterns, tree.cwd) or keyed_files.doubt,
-        edited=max(file.document.path.stat().st_mtime for file in merged.files),
-        side_paths=tuple(sorted(side_paths)) if profile.runs_in == "host" else (),
+        max(edited, harness.newest[1] if harness.stamps else 0),
+        side_paths,
     )
 
 
@@ -164,11 +143,11 @@ def _adapt_to_revision(agent: Agent, merged: MergedProfile, checkout: Checkout) 
         agent,
         name=f"{agent.name}@{checkout.revision}",
         profile=isolation.profile_with_hook(checkout, agent.profile) if needs_hook else agent.profile,
-        written_profile=agent.profile,
         # In the container every path is as the working tree's agent has it, {{here}} too.
         folders=agent.folders if on_host else {n: checkout.original(f) for n, f in agent.folders.items()},
         warnings=tuple(map(checkout.with_user_paths, warnings)),
         doubt=checkout.with_user_paths(agent.doubt),
+        last_edit=checkout.repository.commit_time(checkout.commit),
         checkout=checkout,
         start_folder=checkout.cwd if on_host else None,
         masks=checkout.masks(agent.mounts),
@@ -209,6 +188,18 @@ def _check_mounts(merged: MergedProfile, mounts: Mounts, harness: Harness) -> No
         if not (has_file or merged.profile.build):
             cause = f'no harness file is under the mount {source}. Name its files under "harness".'
             raise merged.error("mount", cause)
+
+
+def _hash_profile(merged: MergedProfile, side_paths: Sequence[str], tree: Tree) -> str:
+    """Hash what bears on an outcome in the profile, which leaves out names, labels, hints and full paths."""
+    profile = merged.profile
+    left_out: dict[str, Any] = dict.fromkeys(_NOT_IN_KEY, True) | {"errors": {"__all__": {"hint"}}}
+    data = profile.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
+    # No harness file tells two folders of a build's outputs apart, so there the source counts too.
+    mounts = [entry if profile.build else entry.partition(":")[2] for entry in profile.mount]
+    start = tree.original(next((folder for folder in merged.path_folders if folder != SHIPPED), SHIPPED))
+    layout = ["" if f == SHIPPED else os.path.relpath(tree.original(f), start) for f in merged.path_folders]
+    return digest([data, mounts, *layout, *([side_paths] if side_paths else [])])
 
 
 def _hash_files(merged: MergedProfile, harness: Harness, mounts: Mounts, tree: Tree) -> str:

@@ -48,11 +48,6 @@ class Glob:
         return self.is_mount or self.only is not None
 
     @property
-    def matches_folders(self) -> bool:
-        """Return whether it takes all that is under a folder, so that even an empty subfolder counts."""
-        return self.parts[-2:] == EVERYTHING and self.only is None
-
-    @property
     def start(self) -> Positions:
         """Return the positions for the names directly in its root."""
         return _with_empty_matches(self.parts, frozenset([0]))

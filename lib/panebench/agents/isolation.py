@@ -161,7 +161,13 @@ class RevisionCheck:
         """Find the installs in a Python, started with these options, that the hook cannot redirect."""
         has_own_version = self.checkout.has_own_version
         path = _query_sys_path(python, "-I" if "I" in options else "-E")
-        installs = {folder: editable for folder, editable in _local_installs(path) if has_own_version(folder)}
+        installs = {}  # by folder of the working tree, whether the install from there is editable (PEP 610)
+        for distribution in distributions(path=path):
+            with suppress(ValueError, KeyError):
+                origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+                folder = unquote(urlsplit(origin["url"]).path)
+                if has_own_version(folder):
+                    installs[folder] = origin["dir_info"].get("editable")
         isolating = next((letter for letter in options if letter in "EI"), "")
         if isolating and (any(installs.values()) or any(map(has_own_version, path))):
             yield (
@@ -285,11 +291,3 @@ def _query_sys_path(python: str, option: str) -> list[str]:
         )
         return [entry for entry in ast.literal_eval(done.stdout.decode().splitlines()[-1]) if entry]
     return []
-
-
-def _local_installs(path: list[str]) -> Iterator[tuple[str, bool]]:
-    """Yield each folder that a package was installed from, and whether the install is editable (PEP 610)."""
-    for distribution in distributions(path=path):
-        with suppress(ValueError, KeyError):
-            origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-            yield unquote(urlsplit(origin["url"]).path), bool(origin["dir_info"].get("editable"))

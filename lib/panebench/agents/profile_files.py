@@ -1,7 +1,7 @@
 """Reads a profile's file and those that it extends, checks each as it was typed, and merges them."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,12 +54,6 @@ class MergedProfile:
     def harness_folder(self) -> Path:
         """Return the folder that `harness` is relative to."""
         return self.stated_in["harness"].folder if self.profile.harness else self.folders["here"]
-
-    def layout(self, original: Callable[[Path], Path]) -> tuple[str, ...]:
-        """Return the relative paths between its folders in the working tree, which `original` leads to."""
-        start = original(next((folder for folder in self.path_folders if folder != SHIPPED), SHIPPED))
-        folders = self.path_folders
-        return tuple("" if one == SHIPPED else os.path.relpath(original(one), start) for one in folders)
 
     def error(self, field: str, cause: str) -> UsageError:
         """Return an error that names the file and line of that field."""

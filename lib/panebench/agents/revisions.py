@@ -96,7 +96,7 @@ class Tree:
         return repository.list_files() if repository.tracked_files(f":(literal){realpath(folder)}") else None
 
     def scan(self, globs: Sequence[Glob], skipped: Sequence[Path]) -> Harness:
-        """Scan this tree's files that the globs match."""
+        """Scan the files that the globs match in this tree."""
         return Harness.scan(globs, skipped)
 
 
@@ -128,7 +128,6 @@ class Checkout(Tree):
         if not os.path.isfile(self.profile):
             name = os.path.relpath(realpath(path.parent) / path.name, self.top)
             raise UsageError(f"commit {self.commit[:12]} of {self.top} has no file {name}.")
-        self.time = self.repository.commit_time(self.commit)
         self._private_copies = [realpath(each) for each in map(self.mirror, private) if self.contains(each)]
 
     def _link_surroundings(self, starts: Sequence[Path]) -> None:

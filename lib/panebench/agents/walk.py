@@ -8,7 +8,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
-from panebench.agents.globs import Glob, Positions
+from panebench.agents.globs import EVERYTHING, Glob, Positions
 from panebench.host.file_hashes import Stamp, file_stamp
 
 Mark = tuple[int, int]  # ctime and inode
@@ -101,6 +101,7 @@ class Walk:
         """Add the folder's matches to `entries`, and return its subfolders that may hold more."""
         glob = self._glob
         end = len(glob.parts)
+        takes_folders = glob.parts[-2:] == EVERYTHING and glob.only is None  # even an empty one counts then
         below = []
         is_empty = True
         self.marks[folder.path] = read_mark(folder.path)
@@ -128,7 +129,7 @@ class Walk:
                 continue
             is_empty = False
             if is_folder:
-                mode = info.st_mode if glob.matches_folders and end in positions else None
+                mode = info.st_mode if takes_folders and end in positions else None
                 inner = _Folder(f"{path}/", folder.real + spelling, folder.name + spelling, positions, mode)
                 if min(positions) < end:
                     below.append(inner)

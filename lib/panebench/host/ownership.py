@@ -81,16 +81,6 @@ def run_folder() -> Iterator[Path]:
         release(folder)
 
 
-@contextmanager
-def empty_folder() -> Iterator[Path]:
-    """Yield an empty folder with a name that no other machine has."""
-    folder = new_folder()
-    try:
-        yield folder
-    finally:
-        folder.rmdir()
-
-
 def abandoned_folders() -> list[Path]:
     """List the folders whose owner has died."""
     return [folder for folder in runtime_folder().iterdir() if is_alive(folder.name) is False]

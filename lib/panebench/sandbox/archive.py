@@ -66,13 +66,12 @@ def open_archive(path: Path) -> Iterator[Archive]:
 
 def check_replaceable(path: Path) -> None:
     """Raise if the path holds anything but an archive of ours, or the start of one."""
-    if not path.exists():
-        return
     if path.is_file():
         with path.open("rb") as file:
             if _MAGIC.startswith(file.read(len(_MAGIC))):
                 return
-    raise UsageError(f"{path}: exists, and is {_NOT_OURS}. Remove it, or name another.")
+    if path.exists():
+        raise UsageError(f"{path}: exists, and is {_NOT_OURS}. Remove it, or name another.")
 
 
 def has_images(path: Path, images: Images) -> bool:

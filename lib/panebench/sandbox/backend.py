@@ -69,10 +69,6 @@ class Podman:
             )
         return cli.call("--version")
 
-    def uncap_flags(self) -> list[str]:
-        """Return flags that lift those of the engine's default caps that it cannot enforce."""
-        return [] if self.caps.processes else ["--pids-limit=0"]
-
     def proxy_flags(self, *, has_network: bool) -> list[str]:
         """Return flags that pass on the host's proxy settings. With no network, they unset all."""
         if has_network:  # podman passes on the host's settings, passwords and all, unless it is told not to
@@ -161,9 +157,6 @@ class Docker:
 
     def version(self) -> str:
         return f"Docker {self._info['ServerVersion']}"
-
-    def uncap_flags(self) -> list[str]:
-        return []
 
     def proxy_flags(self, *, has_network: bool) -> list[str]:
         # A bare name takes the client's value, so it is in no process list. With none, it is unset.

@@ -235,7 +235,8 @@ def new_name() -> str:
 def common_flags(name: str) -> list[str]:
     """Return the flags of the engine's `run` that every container of ours has."""
     flags = [f"--name={name}", f"--label={OWNER_LABEL}={ownership.current_owner()}", "--pull=never"]
-    return [*flags, "--log-driver=none", *backend().uncap_flags(), *cli.limit_flags()]
+    flags += [] if backend().caps.processes else ["--pids-limit=0"]  # podman's default cap would fail
+    return [*flags, "--log-driver=none", *cli.limit_flags()]
 
 
 @contextmanager

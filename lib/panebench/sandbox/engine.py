@@ -33,8 +33,11 @@ def missing_packages() -> dict[str, str]:
 
 def check() -> None:
     """Raise if the engine cannot launch a trial on this machine."""
-    with ownership.empty_folder() as folder:
+    folder = ownership.new_folder()  # no other machine has one of this name
+    try:
         backend().check_can_mount(folder)
+    finally:
+        folder.rmdir()
 
 
 def describe_missing_limits() -> str:

@@ -226,10 +226,7 @@ class _OutputBuffer:
         self._head = bytearray()
         self._tail = b""
         self._dropped = 0
-
-    @property
-    def is_too_long(self) -> bool:
-        return bool(self._max_bytes and self._tail)
+        self.is_too_long = False
 
     def add(self, data: bytes) -> None:
         space = (self._max_bytes or KEPT_BYTES) - len(self._head)
@@ -237,6 +234,7 @@ class _OutputBuffer:
         tail = self._tail + data[space:]
         self._dropped += max(0, len(tail) - KEPT_BYTES)
         self._tail = tail[-KEPT_BYTES:]
+        self.is_too_long = bool(self._max_bytes and tail)
 
     def text(self) -> str:
         gap = f"\n[… {self._dropped} bytes left out …]\n".encode() if self._dropped else b""
