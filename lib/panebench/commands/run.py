@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from panebench.commands.choosing import choose_tasks, request_for
 from panebench.engine.doit_commands import read_run_options
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
-from panebench.engine.session import ProjectSession, open_session
+from panebench.engine.session import ProjectSession
 from panebench.host import stopping
 from panebench.run.conclusion import RecordOptions, check_out_path, conclude_without_trials
 from panebench.run.runner import run_specs
@@ -26,10 +27,11 @@ def main(args: RunArgs, project: Project) -> int:
         check_out_path(args.out)
     if args.dry_run:
         return int(import_module("panebench.commands.dry_run").main(args, project, chosen))
-    with open_session(project, chosen, options) as doit:
+    with ExitStack() as stack:
+        doit = ProjectSession(project, chosen, options, stack)
         doit.run_own_tasks([*chosen.first, *chosen.ignored_names])
         if doit.may_go_on:
-            doit.add_exit_code(_run_chosen_specs(args, project, chosen, doit))
+            doit.exit_code = max(doit.exit_code, _run_chosen_specs(args, project, chosen, doit))
         doit.run_own_tasks(chosen.own)
     return stopping.exit_code() if stopping.requested() else doit.exit_code
 

@@ -3,8 +3,7 @@
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from doit.cmd_base import Command, TaskLoader2, subtasks_iter
 from doit.cmd_list import List
@@ -100,8 +99,7 @@ class Listing(DoitCommand):
         tasks = dict(chosen.tasks)
         agent_files: dict[str, None] = {}
         if results:
-            planned = make_spec_tasks(chosen.names, results, with_trials=options["subtasks"])
-            tasks.update((task.name, task) for task in planned)
+            tasks.update((task.name, task) for task in make_spec_tasks(chosen.names, results))
             for agent in results.plan.request.agents.values():
                 agent_files |= dict.fromkeys(agent.keyed_files.contents)
         files = self.command.files = {}
@@ -118,7 +116,10 @@ class Listing(DoitCommand):
         if not options["template"]:
             line = "{name}" if options["quiet"] else f"{{name:<{width}}}  {{doc}}"
             options["template"] = f"{{status}} {line}" if options["status"] else line
-        _check_template(options["template"], has_status=options["status"])
+        try:
+            options["template"].format(name="", doc="", **({"status": ""} if options["status"] else {}))
+        except (LookupError, ValueError, AttributeError):
+            raise UsageError("--template takes {name}, {doc} and, with --status, {status}.") from None
         options["private"] = True
         options["sort"] = "name" if self._sorts_all else "definition"
         if names:
@@ -143,16 +144,7 @@ def _describe_specs(chosen: ChosenTasks, indent: int) -> Iterator[tuple[str, str
         yield name, start + one_line(spec.outline[:2000], max(20, min(300, columns - indent - len(start))))
 
 
-def _check_template(template: str, *, has_status: bool) -> None:
-    """Raise `UsageError` if the --template of `list` has a field that doit could not fill."""
-    try:
-        template.format(name="", doc="", **({"status": ""} if has_status else {}))
-    except (LookupError, ValueError, AttributeError):
-        raise UsageError("--template takes {name}, {doc} and, with --status, {status}.") from None
-
-
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     """A command of ours, described for doit's tab completion."""
 
     name: str

@@ -179,7 +179,8 @@ class _Chooser:
         for part in [word] if is_own else filter(None, word.split(",")):
             head, _, trial = part.partition(":")
             spec = "*" if self._means_all_specs(head) else self._ids.get(head, head)
-            is_spec = not is_own and part not in self._project.own and self._matches_spec(spec)
+            matches = spec in self._names or any(fnmatchcase(one, spec) for one in self._names)
+            is_spec = matches and not is_own and part not in self._project.own
             found = self._find_own_tasks(part) if "*" in part or not is_spec else []
             for name in found:
                 self._own[name] = None
@@ -187,9 +188,6 @@ class _Chooser:
             if is_spec or not found:
                 self._has_met_spec = True
                 yield (spec, trial or "*") if is_spec else (part, "*")
-
-    def _matches_spec(self, pattern: str) -> bool:
-        return pattern in self._names or any(fnmatchcase(spec, pattern) for spec in self._names)
 
     def _find_own_tasks(self, word: str) -> list[str]:
         """Have doit resolve a name, target or wildcard, and return the project's own tasks that match."""

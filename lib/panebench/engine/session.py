@@ -78,7 +78,7 @@ def _make_tasks(group: str, jobs: Iterable[Job], *, is_up_to_date: bool = False)
     return list(generate_tasks(group, describe()))
 
 
-def make_spec_tasks(names: Mapping[str, str], results: PlanResults, *, with_trials: bool) -> list[Any]:
+def make_spec_tasks(names: Mapping[str, str], results: PlanResults) -> list[Any]:
     """Make doit tasks that only report results: one for each spec, with a subtask for each trial."""
 
     def job_for(trial: Trial) -> Job:
@@ -89,9 +89,7 @@ def make_spec_tasks(names: Mapping[str, str], results: PlanResults, *, with_tria
     tasks = []
     for spec, trials in results.plan.by_task.items():
         are_reused = all((row := results.rows.get(trial.key)) and row.cached for trial in trials)
-        tasks += _make_tasks(
-            names[spec], map(job_for, trials if with_trials else ()), is_up_to_date=are_reused
-        )
+        tasks += _make_tasks(names[spec], map(job_for, trials), is_up_to_date=are_reused)
     return tasks
 
 
@@ -114,14 +112,14 @@ class DoitSession:
         self._nodes: dict[str, Any] = {}  # doit's record of each task that it has handled
         self._running: dict[Future[Any], tuple[Any, str]] = {}  # each trial's node, and its grade's name
         self._dependencies = Dependency(MemoryBackend, "")
-        self._job_reporter = ZeroReporter(None, {})
         self._stream = Stream(0)
+        self._trial_runner = self._make_runner(ZeroReporter(None, {}), 1, continues=True)
 
     def run_jobs(self, group: str, jobs: Iterable[Job], at_once: int = 1) -> None:
         """Run the jobs that are not up to date, as subtasks of `group`. Raise the first one's exception."""
         tasks = _make_tasks(group, jobs)[1:]
         self._add_tasks(tasks)
-        runner = self._make_runner(self._job_reporter, at_once, continues=False)
+        runner = self._make_runner(self._trial_runner.reporter, at_once, continues=False)
         self._dispatch(runner, [task.name for task in tasks])
         for task in tasks:
             if error := task.actions[0].raised:
@@ -144,7 +142,7 @@ class DoitSession:
             node = self._nodes[task.name] = ExecNode(task, None)
             if self._trial_runner.select_task(node, self._tasks):
                 break
-        self._job_reporter.execute_task(task)
+        self._trial_runner.reporter.execute_task(task)
         future = pool.submit(task.execute, self._stream)
         self._running[future] = node, grade.name
         return future
@@ -156,10 +154,6 @@ class DoitSession:
         self._dispatch(self._trial_runner, [grade])
         action: _Action = node.task.actions[0]
         return action.raised
-
-    @property
-    def _trial_runner(self) -> Any:
-        return self._make_runner(self._job_reporter, 1, continues=True)
 
     def _add_tasks(self, tasks: Iterable[Any]) -> None:
         """Add tasks of ours to the session, as yet to be run even if earlier ones had their names."""
@@ -187,7 +181,7 @@ class ProjectSession(DoitSession):
     def __init__(
         self, project: Project, chosen: ChosenTasks, options: Mapping[str, Any], stack: ExitStack
     ) -> None:
-        """Set up the reporter, which holds its output until `stack` is closed. `options` are doit's."""
+        """Open the session with doit's `options`. Closing `stack` runs the teardowns and ends the report."""
         super().__init__(always=options["always"], continues=options["continue"])
         self._project, self._chosen, self._options = project, chosen, options
         self._names, self._tasks, self._targets = chosen.names, dict(chosen.tasks), dict(chosen.targets)
@@ -204,6 +198,7 @@ class ProjectSession(DoitSession):
                     self._tasks[name].task_dep = []
         if hasattr(self._reporter, "initialize"):
             self._reporter.initialize(self._tasks, [*chosen.own, *chosen.spec_names])
+        stack.push(self._finish)
 
     def _open_reporter(self, stack: ExitStack) -> None:
         """Make the reporter that the user chose. If it needs standard output, send ours to standard error."""
@@ -220,8 +215,9 @@ class ProjectSession(DoitSession):
         if not path and (self._reporter_out is not output or isinstance(self._reporter, ZeroReporter)):
             stack.enter_context(redirect_stdout(sys.stderr))
         # On the console, the progress lines and the table report our tasks.
-        if path or type(self._reporter) not in (ConsoleReporter, ExecutedOnlyReporter):
-            self._job_reporter = self._reporter
+        is_console = type(self._reporter) in (ConsoleReporter, ExecutedOnlyReporter) and not path
+        of_trials = ZeroReporter(None, {}) if is_console else self._reporter
+        self._trial_runner = self._make_runner(of_trials, 1, continues=True)
 
     @contextmanager
     def _use_reporter_streams(self) -> Iterator[None]:
@@ -233,10 +229,6 @@ class ProjectSession(DoitSession):
     def may_go_on(self) -> bool:
         """Return whether more tasks may run: not after a signal, nor after a failure without --continue."""
         return not stopping.requested() and (self.continues or not self.exit_code)
-
-    def add_exit_code(self, exit_code: int) -> None:
-        """Raise the session's exit code to this one, if that is higher."""
-        self.exit_code = max(self.exit_code, exit_code)
 
     def run_own_tasks(self, names: Sequence[str]) -> None:
         """Run these tasks of the project's own, unless the run has to stop."""
@@ -254,11 +246,11 @@ class ProjectSession(DoitSession):
                 self._dispatch(runner, names)
         finally:
             self._project.database.dump()
-        self.add_exit_code(runner.final_result)
+        self.exit_code = max(self.exit_code, runner.final_result)
 
     def finish_specs(self, results: PlanResults) -> None:
         """Report each spec and each trial that did not run, so that other tasks can depend on them."""
-        tasks = make_spec_tasks(self._names, results, with_trials=True)
+        tasks = make_spec_tasks(self._names, results)
         self._tasks.update((task.name, task) for task in tasks)
         trials = {f"{self._names[trial.task.id]}:{trial.name}": trial for trial in results.plan.trials}
         specs = [self._names[spec] for spec in results.plan.by_task]
@@ -272,27 +264,12 @@ class ProjectSession(DoitSession):
         for name in [name for name in self._tasks if "*" in name and name.partition(":")[0] in self._nodes]:
             self._tasks[name] = group_task(name, (trial for trial in trials if fnmatchcase(trial, name)))
 
-    def finish(self, *, reports: bool) -> None:
+    def _finish(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         """Run the teardown actions of the project's tasks, and then let the reporter print its summary."""
         with self._use_reporter_streams():
             self._teardown_runner.teardown()
-            if reports:
-                for future in list(self._running):  # an exception has ended the run
+            # A signal cuts a task short, and a reporter cannot describe a task that never ended.
+            if error is None or isinstance(error, Exception):
+                for future in list(self._running):
                     self.finish_trial(future)
                 self._reporter.complete_run()
-
-
-@contextmanager
-def open_session(
-    project: Project, chosen: ChosenTasks, options: Mapping[str, Any]
-) -> Iterator[ProjectSession]:
-    """Yield a session for `doit run`. On exit, run the tasks' teardowns and finish the report."""
-    with ExitStack() as stack:
-        session = ProjectSession(project, chosen, options, stack)
-        try:
-            yield session
-        except BaseException as error:
-            # A signal cuts a task short, and a reporter cannot describe a task that never ended.
-            session.finish(reports=isinstance(error, Exception))
-            raise
-        session.finish(reports=True)

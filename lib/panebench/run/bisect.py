@@ -22,7 +22,6 @@ from panebench.host import stopping
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request, load_side_agent
-from panebench.plan.sides import Side
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
 from panebench.results.uses import keep_images_from_prune, note_trial_use
@@ -53,11 +52,12 @@ def load_at_commit(request: Request, profile: str, commit: Commit) -> Agent:
     return load_side_agent(request.options, request.suite, f"{profile}@{commit.hash}")
 
 
-def _side_at_commit(request: Request, profile: str, commit: Commit) -> Side:
-    """Return the request's first side with the agent of another commit, named for its short hash."""
+def _request_at_commit(request: Request, profile: str, commit: Commit) -> Request:
+    """Return the request with one side, which has this commit's agent and is named for its short hash."""
     agent, name = load_at_commit(request, profile, commit), commit.hash[:10]
     agent = dataclasses.replace(agent, name=agent.name.replace(commit.hash, name))
-    return dataclasses.replace(request.sides[0], name=name, prefix=f"{name}/", agent=agent)
+    side = dataclasses.replace(request.sides[0], name=name, prefix=f"{name}/", agent=agent)
+    return dataclasses.replace(request, sides=(side,))
 
 
 def find_candidates(commits: Sequence[Commit], load_agent: Callable[[Commit], Agent]) -> list[Candidate]:
@@ -87,18 +87,15 @@ def run_search(request: Request, profile: str, candidates: Sequence[Candidate]) 
     assert options.deciding
     seeds = [candidate.identity for candidate in candidates]
     search = Search(seeds, [task.id for task in request.tasks], options.deciding, options.jobs or 1)
-    of_good_end = dataclasses.replace(
-        request, sides=(_side_at_commit(request, profile, candidates[0].first),)
-    )
+    of_good_end = _request_at_commit(request, profile, candidates[0].first)
     with (
-        stopping.on_signals(at_once=False),
         progress.live(),
         keep_images_from_prune(),
         shared_lock(options.results),
         open_runner(of_good_end, DoitSession(continues=True), progress) as runner,
     ):
         try:
-            runner.run(BisectScheduler(search, profile, candidates, runner, progress))
+            runner.run(BisectScheduler(search, profile, candidates, runner))
         finally:
             note_trial_use(runner.store, search.rows)
     stopping.check()
@@ -214,17 +211,9 @@ class Search:
 class BisectScheduler:
     """The runner's scheduler for `bisect`. It has a candidate built only when one of its trials must run."""
 
-    def __init__(
-        self,
-        search: Search,
-        profile: str,
-        candidates: Sequence[Candidate],
-        runner: Runner,
-        progress: Progress,
-    ) -> None:
+    def __init__(self, search: Search, profile: str, candidates: Sequence[Candidate], runner: Runner) -> None:
         """Schedule a search on a runner whose own plan is that of the good end."""
-        self._search, self._profile, self._candidates = search, profile, candidates
-        self._runner, self._progress = runner, progress
+        self._search, self._profile, self._candidates, self._runner = search, profile, candidates, runner
         self._plans: dict[int, Plan] = {0: runner.plan}  # by candidate
         self._built: set[int] = set()
         self._batch: list[Probe] = []
@@ -256,7 +245,7 @@ class BisectScheduler:
         """Queue the trials of the next batch whose candidate can be built."""
         while True:
             for at, reason in list(self._search.skipped.items())[self._skips_shown :]:
-                self._progress.say(f"Skipped {self._candidates[at].title}: {one_line(reason, 300)}")
+                self._runner.progress.say(f"Skipped {self._candidates[at].title}: {one_line(reason, 300)}")
                 self._skips_shown += 1
             self._batch = self._search.next_batch()
             if all(map(self._prepare, self._batch)):
@@ -295,8 +284,8 @@ class BisectScheduler:
     def _plan_for(self, at: int) -> Plan:
         """Return the plan of the candidate with this number, which is made on first use."""
         if at not in self._plans:
-            side = _side_at_commit(self._runner.plan.request, self._profile, self._candidates[at].first)
-            self._plans[at] = self._runner.plan_side(side)
+            request = _request_at_commit(self._runner.plan.request, self._profile, self._candidates[at].first)
+            self._plans[at] = self._runner.plan_request(request)
         return self._plans[at]
 
     def _trial_for(self, probe: Probe) -> Trial:

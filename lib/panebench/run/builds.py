@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import product
 from pathlib import Path
 from shlex import quote
-from typing import IO
 
 from panebench.agents import git
 from panebench.agents.agent import Agent, Build
@@ -63,7 +62,10 @@ def reserve(
             _lock_folder(folder, stack, say)
         for sides in groups.values():
             group = [agents[side] for side in sides]
-            shared = _merge_builds(group)
+            builds = [agent.build for agent in group if agent.build]
+            sources = tuple(harness for each in builds for harness in each.sources)
+            mounts = tuple(mount for each in builds for mount in each.mounts)
+            shared = dataclasses.replace(builds[0], sources=sources, mounts=mounts)  # one build for all
             if any(_builds_collide(agent, other) for agent, other in product(group, agents.values())):
                 say(f"copying {shared.folder} for {group[0].name}, since another side builds there too")
                 parent = stack.enter_context(ownership.run_folder())
@@ -117,16 +119,6 @@ def _group_sides_by_build(agents: Mapping[str, Agent]) -> dict[tuple[Path, str],
     return groups
 
 
-def _merge_builds(group: Sequence[Agent]) -> Build:
-    """Return the one build that these agents share, with the sources and mounts of them all."""
-    builds = [agent.build for agent in group if agent.build]
-    return dataclasses.replace(
-        builds[0],
-        sources=tuple(harness for each in builds for harness in each.sources),
-        mounts=tuple(mount for each in builds for mount in each.mounts),
-    )
-
-
 def _builds_collide(one: Agent, other: Agent) -> bool:
     """Return whether two agents have different builds that write into the same folder."""
     pairs = product(map(Path.resolve, built_folders(one)), map(Path.resolve, built_folders(other)))
@@ -168,9 +160,11 @@ def _run_snippet(name: str, build: Build, environment: dict[str, str]) -> None:
             _kill_process_group(process)
         if status:
             how = f"exit status {status}" if status > 0 else f"signal {-status}"
-            raise RigError(
-                f"the build of {name} failed with {how}, in {build.folder}. {_format_output_tail(output)}"
-            )
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = output.read().decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
+            shown = "".join(f"\n  {printable(line)}" for line in lines)
+            tail = f"Its output ends:{shown}" if lines else "It printed nothing."
+            raise RigError(f"the build of {name} failed with {how}, in {build.folder}. {tail}")
 
 
 def _kill_process_group(process: subprocess.Popen[bytes]) -> None:
@@ -184,14 +178,6 @@ def _kill_process_group(process: subprocess.Popen[bytes]) -> None:
             time.sleep(0.02)
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-
-
-def _format_output_tail(output: IO[bytes]) -> str:
-    """Return a sentence that quotes the last lines of a build's output."""
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    lines = output.read().decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
-    shown = "".join(f"\n  {printable(line)}" for line in lines)
-    return f"Its output ends:{shown}" if lines else "It printed nothing."
 
 
 def _check_sources_unchanged(name: str, folder: Path, harness: Harness, before: Stamps) -> None:

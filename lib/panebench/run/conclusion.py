@@ -52,7 +52,9 @@ def conclude(results: PlanResults, decision: Decision | None, options: RecordOpt
     console = Output()
     note_trial_use(store, record.rows)
     why_kept = why_not_overwrite(out, record) if out else None
-    path = _dated_path(store) if out is None or why_kept else out
+    now = datetime.now(UTC)
+    dated = store.root / f"run-{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{os.getpid()}.json"
+    path = dated if out is None or why_kept else out
     written = None
     try:
         write_record(_mask_paths_and_hosts(_mask_keys(record)), path)
@@ -184,12 +186,6 @@ def _mask_paths_and_hosts(record: Record) -> Record:
         for row in record.rows
     )
     return record.model_copy(update={"rows": tuple(rows)})
-
-
-def _dated_path(store: Store) -> Path:
-    """Return a new name for a record in the store, made of the time and our pid."""
-    now = datetime.now(UTC)
-    return store.root / f"run-{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{os.getpid()}.json"
 
 
 def check_out_path(out: Path) -> None:

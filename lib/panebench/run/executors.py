@@ -64,12 +64,11 @@ class Setup:
         check_request(plan.request, trials)
         if plan.request.attachment or (self._cluster and all(trial.key for trial in trials)):
             return None
+        say = self._progress.say
         if self._cluster:  # this machine's image and model only settle the keys, which workers must match
             with ExitStack() as serving:
-                return provide(plan, trials, self._folder, serving, self._progress.say)[0]
-        request, self.server, is_changed = provide(
-            plan, trials, self._folder, self._stack, self._progress.say
-        )
+                return provide(plan, trials, self._folder, serving, say)[0]
+        request, self.server, is_changed = provide(plan, trials, self._folder, self._stack, say)
         return request if is_changed else None
 
     def provide_images(self, plan: Plan) -> None:

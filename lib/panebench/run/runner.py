@@ -20,12 +20,12 @@ from panebench.host import debug_log, ownership, stopping
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import Plan, PlanResults, make_plan
 from panebench.plan.request import Request
-from panebench.plan.sides import Side, as_task_name
+from panebench.plan.sides import as_task_name
 from panebench.plan.trial import Trial, attempt_key
 from panebench.pruning.removal import remove_dead_runs
 from panebench.results.lookup import AttemptIndex
 from panebench.results.record import Decision, Ending, Row
-from panebench.results.store import Finished, Store
+from panebench.results.store import Store
 from panebench.results.uses import keep_images_from_prune
 from panebench.run import builds
 from panebench.run.conclusion import RecordOptions, conclude
@@ -42,20 +42,19 @@ _log = logging.getLogger(__name__)
 
 def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) -> int:
     """Run the request's trials, write their record and print their results. Return the exit code."""
-    progress = Progress(is_verbose=doit.is_verbose)
     print(describe_run(request))
     with keep_images_from_prune(), shared_lock(request.options.results):
-        with open_runner(request, doit, progress) as runner:
+        with open_runner(request, doit, Progress(is_verbose=doit.is_verbose)) as runner:
             decision = None
             if request.options.deciding:
-                results, decision = _run_until_decided(runner, doit, progress, len(options.ignored))
+                results, decision = _run_until_decided(runner, doit, len(options.ignored))
             else:
-                results = _run_fixed(runner, doit, progress)
+                results = _run_fixed(runner, doit)
         with stopping.on_signals(at_once=False):
             return conclude(results, decision, options, runner.jobs)
 
 
-def _run_fixed(runner: "Runner", doit: ProjectSession, progress: Progress) -> PlanResults:
+def _run_fixed(runner: "Runner", doit: ProjectSession) -> PlanResults:
     """Run each trial of the plan that has no result yet."""
     if runner.plan.request.attachment or any(map(runner.needs_attempt, runner.plan.trials)):
         runner.set_up()
@@ -64,16 +63,14 @@ def _run_fixed(runner: "Runner", doit: ProjectSession, progress: Progress) -> Pl
     trials = runner.without_results(runner.plan.trials)
     with stopping.on_signals(at_once=False):
         if trials:
-            with progress.live(total=len(trials)):
+            with runner.progress.live(total=len(trials)):
                 runner.run(FixedScheduler(trials))
         results = runner.results()
         doit.finish_specs(results)
     return results
 
 
-def _run_until_decided(
-    runner: "Runner", doit: ProjectSession, progress: Progress, ignored: int
-) -> tuple[PlanResults, Decision]:
+def _run_until_decided(runner: "Runner", doit: ProjectSession, ignored: int) -> tuple[PlanResults, Decision]:
     """Run pairs of trials until each side has a verdict. Set nothing up if the stored trials give those."""
     scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always)
     while trial := scheduler.next_trial():
@@ -86,7 +83,7 @@ def _run_until_decided(
     if trial or scheduler.rests_on_errors:
         runner.set_up()  # this may change the keys, so the schedule starts again
         scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always, jobs=runner.jobs)
-        with stopping.on_signals(at_once=False), progress.live(tests=scheduler.tests):
+        with stopping.on_signals(at_once=False), runner.progress.live(tests=scheduler.tests):
             runner.run(scheduler)
     with stopping.on_signals(at_once=False):
         # An ERROR fails its spec's doit task, and those that depend on it, unless the verdicts hold anyway.
@@ -97,12 +94,12 @@ def _run_until_decided(
 @contextmanager
 def open_runner(request: Request, doit: DoitSession, progress: Progress) -> Iterator["Runner"]:
     """Plan the request and yield its runner. On exit, stop and remove all that it started."""
-    with ExitStack() as stack:
-        runner = Runner(request, doit, progress, stack)
-        yield runner
-        with stopping.on_signals(at_once=False):  # a signal must not cost a finished run its record
+    stack = ExitStack()
+    try:
+        yield Runner(request, doit, progress, stack)
+    finally:
+        with stopping.on_signals(at_once=False):  # a signal must cost neither the clean-up nor the record
             stack.close()
-    runner.check_usage()
 
 
 class Runner:
@@ -110,7 +107,7 @@ class Runner:
 
     def __init__(self, request: Request, doit: DoitSession, progress: Progress, stack: ExitStack) -> None:
         """Plan the request. Whatever the runner starts is released when `stack` is closed."""
-        self._doit, self._progress, self._stack = doit, progress, stack
+        self._doit, self.progress, self._stack = doit, progress, stack
         self.store = Store(request.options.results)
         self.jobs = request.options.jobs or 1
         self._rows: dict[str | None, Row] = {}  # by key, reused or fresh
@@ -118,17 +115,13 @@ class Runner:
         self._regrader = stack.enter_context(Regrader(self.store, always=doit.always))
         self._setup: Setup | None = None
         self._executor: CheckedExecutor | None = None
-        self.plan = self._make_plan(request)
+        self.plan = self.plan_request(request)
 
-    def _make_plan(self, request: Request) -> Plan:
+    def plan_request(self, request: Request) -> Plan:
         """Plan a request, and find out which of its trials can be reused or regraded."""
         plan = make_plan(request, strict=True, server=self._setup.server if self._setup else None)
-        self._regrader.try_solutions(self.without_results(plan.trials), self._progress.say)
+        self._regrader.try_solutions(self.without_results(plan.trials), self.progress.say)
         return plan
-
-    def plan_side(self, side: Side) -> Plan:
-        """Plan the same tasks for another side."""
-        return self._make_plan(dataclasses.replace(self.plan.request, sides=(side,)))
 
     def find_row(self, trial: Trial, *, looks_again: bool = False) -> Row | None:
         """Return the trial's result from this run, or else from the store, which is asked once for a key."""
@@ -157,11 +150,6 @@ class Runner:
         """Return why the run is ending early, if its budget or a fault has ended it."""
         return self._executor.ending if self._executor else None
 
-    def check_usage(self) -> None:
-        """Raise `UsageError` if a trial has revealed bad input, which ends the run with no record."""
-        if self._executor and self._executor.usage_error:
-            raise self._executor.usage_error
-
     def results(self) -> PlanResults:
         """Return the plan with a copy of the results so far."""
         return PlanResults(self.plan, self.store, dict(self._rows))
@@ -170,23 +158,23 @@ class Runner:
         """Install what the plan lacks, build its agents and start the executor. This can replace `plan`."""
         request = self.plan.request
         executors = import_module("panebench.run.executors")
-        setup: Setup = executors.Setup(request, self._progress, self._stack)
+        setup: Setup = executors.Setup(request, self.progress, self._stack)
         self._setup = setup
         if changed := setup.provide(self.plan, self._may_attempt(self.plan)):
             if changed.models != request.models:
                 print(describe_run(changed))
-            self.plan = self._make_plan(changed)
+            self.plan = self.plan_request(changed)
         if not request.attachment:
             self.plan = self._build_agents(self.plan)
         executor, self.jobs = setup.start_executor(self.plan, self._may_attempt(self.plan), self.store)
         self._executor = executors.CheckedExecutor(executor, self.store, continues=self._doit.continues)
 
     def set_up_side(self, plan: Plan) -> Plan:
-        """Make the images and the build for a plan from `plan_side`, and return it with its final keys."""
+        """Make the images and the build for a plan from `plan_request`, and return it with its final keys."""
         assert self._setup, "`set_up` comes first"
         with builds.as_side_error():
             self._setup.provide_images(plan)
-        return self._build_agents(self._make_plan(plan.request))
+        return self._build_agents(self.plan_request(plan.request))
 
     def _may_attempt(self, plan: Plan) -> list[Trial]:
         """Return the trials for which an agent may have to run. A run that draws its trials may draw any."""
@@ -197,7 +185,7 @@ class Runner:
 
     def _build_agents(self, plan: Plan) -> Plan:
         """Build each agent that will be started, and return the plan with the built agents."""
-        request, say = plan.request, self._progress.say
+        request, say = plan.request, self.progress.say
         if not builds.one_per_build(request.agents):
             return plan
         sides = {t.side.name for t in self._may_attempt(plan) if not (skip_reason(t) or t.task.error_reason)}
@@ -228,6 +216,8 @@ class Runner:
                         if error := self._doit.finish_trial(ended):
                             raise error
                         self._report(in_flight.pop(ended), scheduler)
+                elif self._executor and self._executor.usage_error:
+                    raise self._executor.usage_error
                 else:
                     return
 
@@ -235,7 +225,7 @@ class Runner:
         """Have doit start a trial in the pool, and tell the executor which ones will follow."""
         if self._executor:
             self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
-        self._progress.show_intervals()
+        self.progress.show_intervals()
         folder = self.store.folder(str(trial.key))
         run = debug_log.for_trial(str(trial))(partial(self._run_trial, trial))
         return self._doit.start_trial(trial, folder, run, pool, is_regrade=self.can_regrade(trial))
@@ -252,7 +242,7 @@ class Runner:
             return None
         if self._executor and self._executor.ending and not self._regrader.can_regrade(trial):
             return self._add_error(trial, f"not run: {self._executor.stop_reason}")
-        self._progress.started(trial, self.plan.request.options.repeats)
+        self.progress.started(trial, self.plan.request.options.repeats)
         try:
             with self.store.claim(str(trial.key)):
                 if not self.find_row(trial, looks_again=True):  # another run may have made it by now
@@ -266,7 +256,7 @@ class Runner:
                 self._executor.end_run("faults")
             self._add_error(trial, str(error))
         finally:
-            self._progress.ended(trial, self._rows.get(trial.key))
+            self.progress.ended(trial, self._rows.get(trial.key))
         return self._rows[trial.key]
 
     def _add_error(self, trial: Trial, reason: str) -> Row:
@@ -276,20 +266,18 @@ class Runner:
     def _grade_and_store(self, trial: Trial) -> Row:
         """Regrade the trial's stored attempt or else make a new one, store the trial, and return its row."""
         is_regrade = self._regrader.can_regrade(trial)
-        finished = self._regrader.regrade(trial) if is_regrade else self._attempt(trial)
+        if is_regrade:
+            finished = self._regrader.regrade(trial)
+        else:
+            assert self._executor
+            is_forced = self._regrader.replace_attempt(trial)
+            finished = self._executor.run(trial, partial(self.progress.submitted, trial))
+            if is_forced and finished.row.graded:
+                forced = finished.row.model_copy(update={"forced": True, "forced_by": self.store.command})
+                finished = dataclasses.replace(finished, row=forced)
         is_paired = trial.pair is not None and not is_regrade
         row = self.store.put(finished, force=self._doit.always, always_keeps=is_paired)
         key = attempt_key(trial)
         if key and finished.attempt and row.graded and row.trial == finished.row.trial:
             AttemptIndex(self.store).note(key, row, finished.attempt)
         return row
-
-    def _attempt(self, trial: Trial) -> Finished:
-        """Have the executor run the agent on a trial, and mark the row if that is a forced rerun."""
-        assert self._executor
-        is_forced = self._regrader.replace_attempt(trial)
-        finished = self._executor.run(trial, partial(self._progress.submitted, trial))
-        if is_forced and finished.row.graded:
-            row = finished.row.model_copy(update={"forced": True, "forced_by": self.store.command})
-            return dataclasses.replace(finished, row=row)
-        return finished
