@@ -22,7 +22,7 @@ from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import DEFAULT_MODEL, Model, launch_default
 from panebench.plan.options import Options, Price, Prices
-from panebench.specs.fields import Strict, Text
+from panebench.specs.fields import Strict, Text, require
 from panebench.specs.yaml_document import Document, Node, read_document
 from panebench.specs.yaml_validation import has_value, validate_fields
 from panebench.text import one_line
@@ -128,15 +128,6 @@ def _check_address(url: str) -> str:
     return url
 
 
-def _check_price(price: tuple[float, ...]) -> tuple[float, ...]:
-    if len(price) not in (2, 3) or not all(0 <= dollars < math.inf for dollars in price):
-        raise ValueError(
-            "it takes dollars for a million tokens in and out, such as [0.5, 2], "
-            "and may add cached ones, as in [0.5, 2, 0.05]"
-        )
-    return price
-
-
 def _check_params(params: dict[str, Any]) -> dict[str, Any]:
     for name in {path.partition(".")[0] for path in params}.intersection(_RESERVED_PARAMS):
         hint = ", but beside it" if name == "model" else ""
@@ -144,15 +135,19 @@ def _check_params(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
+_is_price = require(
+    lambda price: len(price) in (2, 3) and all(0 <= dollars < math.inf for dollars in price),
+    "it takes dollars for a million tokens in and out, such as [0.5, 2], "
+    "and may add cached ones, as in [0.5, 2, 0.05]",
+)
 Word = Annotated[Text, AfterValidator(_strip_nonempty)]
+_Address = Annotated[Word, AfterValidator(_check_address)]
 
 
 class SideFields(Strict):
     agent: Word | None = Field(None, description="A shipped profile's name, FILE or FILE@REV.")
     model: Word | None = None
-    url: Annotated[Word, AfterValidator(_check_address)] | None = Field(
-        None, description="The model's server."
-    )
+    url: _Address | None = Field(None, description="The model's server.")
     key_env: Word | None = Field(None, description="The variable that holds this server's key.")
     model_id: Word | None = Field(None, description="Names the weights where the server gives no digest.")
     params: Annotated[dict[str, Any], AfterValidator(_check_params)] = Field(
@@ -160,7 +155,7 @@ class SideFields(Strict):
     )
     env: dict[str, Any] = Field({}, description="Merged over the profile's.")
     files: dict[str, Any] = Field({}, description="Merged over the profile's.")
-    price: Annotated[tuple[float, ...], AfterValidator(_check_price)] | None = Field(
+    price: Annotated[tuple[float, ...], _is_price] | None = Field(
         None, description="Dollars for a million tokens in, out, and optionally cached."
     )
 

@@ -92,10 +92,6 @@ class Trial:
         """The ids of all the images that it needs, as far as they are known."""
         return " ".join(filter(None, (self.image, self.parts.agent_image, self.parts.verifier_image))).split()
 
-    @property
-    def longest_timeout(self) -> float:
-        return max(step.timeout or self.timeout for step in self.task.conversation)
-
     def with_repeat(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
         """Return the same trial as another repeat, which has another key."""
         parts = replace(self.parts, repeat=str(repeat), seed=str(seed or ""))

@@ -85,7 +85,8 @@ class Progress:
     def submitted(self, trial: Trial) -> None:
         """Start to count down the time of a trial whose prompt has just been sent."""
         with self._lock:
-            self._deadlines[id(trial)] = time.monotonic() + trial.longest_timeout
+            longest = max(step.timeout or trial.timeout for step in trial.task.conversation)
+            self._deadlines[id(trial)] = time.monotonic() + longest
 
     def ended(self, trial: Trial, row: Row | None) -> None:
         """Remove a trial from the running ones, and print its result if it has one."""

@@ -15,6 +15,7 @@ from panebench.durations import seconds
 from panebench.values import Value
 
 PLACEHOLDER = re.compile(r"\{\{ ?([A-Za-z_]\w*) ?\}\}")
+_MAX_PATH_LENGTH = 4096
 
 
 class Strict(Value):
@@ -41,9 +42,25 @@ def reject_nul(text: str) -> str:
     return text
 
 
+def require(is_valid: Callable[[Any], object], problem: str) -> AfterValidator:
+    """Return a validator that reports `problem` unless `is_valid` holds. A {} in it stands for the value."""
+
+    def validate(value: Any) -> Any:
+        if not is_valid(value):
+            raise ValueError(problem.format(value))
+        return value
+
+    return AfterValidator(validate)
+
+
 def one_or_many(item: dict[str, Any]) -> WithJsonSchema:
     """Return the JSON Schema of a field that takes one such item, or a list of them."""
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
+
+
+def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the JSON Schema of a mapping that has exactly these fields."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 SCALAR: dict[str, Any] = {"type": ["string", "number", "boolean"]}  # an editor takes 1 or true for no text
@@ -53,16 +70,6 @@ Text = Annotated[str, AfterValidator(reject_nul), WithJsonSchema(SCALAR)]
 _Item = TypeVar("_Item")
 OneOrMany = Annotated[tuple[_Item, ...], BeforeValidator(as_list), one_or_many(SCALAR)]
 Texts = OneOrMany[Text]
-
-
-_MAX_PATH_LENGTH = 4096
-
-
-def _check_name(text: str) -> str:
-    # doit and our comma lists give a meaning to the characters that are left out.
-    if not re.fullmatch(r"\w[\w.+-]{0,127}", text):
-        raise ValueError(f'"{text[:40]}" is no name. Use up to 128 letters, digits, _, - and . with no space')
-    return text
 
 
 def _check_label(text: str) -> str:
@@ -103,16 +110,13 @@ def _check_workdir(path: str) -> str:
     return posixpath.normpath(path)
 
 
-def _check_image_name(reference: str) -> str:
-    if not re.fullmatch(r"\w[\w./:@+-]*", reference):
-        raise ValueError(f'"{reference}" is not the name of an image')
-    return reference
+_NAME = re.compile(r"\w[\w.+-]{0,127}")  # doit and our comma lists give a meaning to the other characters
+_NO_NAME = '"{:.40}" is no name. Use up to 128 letters, digits, _, - and . with no space'
 
-
-Image = Annotated[str, AfterValidator(_check_image_name)]
+Image = Annotated[str, require(re.compile(r"\w[\w./:@+-]*").fullmatch, '"{}" is not the name of an image')]
 Workdir = Annotated[str, AfterValidator(_check_workdir)]
 Label = Annotated[str, AfterValidator(_check_label), WithJsonSchema(SCALAR)]
-Name = Annotated[str, AfterValidator(_check_name), WithJsonSchema(SCALAR)]
+Name = Annotated[str, require(_NAME.fullmatch, _NO_NAME), WithJsonSchema(SCALAR)]
 Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(lambda tier: str(tier).lower())]
 Labels = OneOrMany[Label]
 Paths = OneOrMany[Annotated[str, AfterValidator(inner_path)]]
@@ -159,20 +163,13 @@ def _dump_choices(choices: Choices) -> Any:
     return "word" if choices == WORDS else list(choices)
 
 
-def _check_variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name in _RESERVED:
-        raise ValueError("it cannot be a shell variable of ours. Use lower-case letters, digits and _")
-    return name
-
-
-_RANGE = {
-    "type": "object",
-    "properties": {"min": {"type": "integer"}, "max": {"type": "integer"}},
-    "required": ["min", "max"],
-    "additionalProperties": False,
-}
+_is_shell_variable = require(
+    lambda name: name.isascii() and name.isidentifier() and name not in _RESERVED,
+    "it cannot be a shell variable of ours. Use lower-case letters, digits and _",
+)
+_RANGE = object_schema({"min": {"type": "integer"}, "max": {"type": "integer"}})
 Vary = dict[
-    Annotated[str, AfterValidator(_check_variable_name)],
+    Annotated[str, _is_shell_variable],
     Annotated[
         Choices,
         PlainValidator(_parse_choices),

@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,19 +16,14 @@ from pydantic import AfterValidator, GetPydanticSchema, PlainSerializer, Validat
 from pydantic_core import core_schema
 
 from panebench.errors import UsageError
-from panebench.specs.fields import PLACEHOLDER, SCALAR, check_path_length
+from panebench.specs.fields import PLACEHOLDER, SCALAR, check_path_length, object_schema
 from panebench.specs.sources import FileKind, Source, locate, read_source
 from panebench.specs.yaml_document import MAX_BYTES, MAX_SPEC_VALUES, Document, Node, read_document
 
 Files = Mapping[str, str | Source]
 Overlay = Mapping[str, str | Source | None]  # the files of a profile or a side, where None removes one
 
-_FROM_SCHEMA = {
-    "type": "object",
-    "properties": {"from": {"type": "string", "description": "A file or folder beside this file."}},
-    "required": ["from"],
-    "additionalProperties": False,
-}
+_FROM = object_schema({"from": {"type": "string", "description": "A file or folder beside this file."}})
 
 
 def _parse_content(value: Any, info: ValidationInfo) -> str | Source:
@@ -51,7 +47,7 @@ Content = Annotated[
     str | Source,
     GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(_parse_content)),
     PlainSerializer(lambda one: one if isinstance(one, str) else {"from": one.digest}, return_type=Any),
-    WithJsonSchema({"anyOf": [SCALAR, _FROM_SCHEMA]}),
+    WithJsonSchema({"anyOf": [SCALAR, _FROM]}),
 ]
 
 
@@ -91,9 +87,12 @@ def sources_of(*tables: Overlay) -> list[Source]:
 
 def stored_in(files: Overlay, folder: Path) -> dict[str, str | Source | None]:
     """Return the same files, to be read from a folder that holds each under its hash."""
-    return {
-        path: each.stored_in(folder) if isinstance(each, Source) else each for path, each in files.items()
-    }
+    moved = dict(files)
+    for path, source in files.items():
+        if isinstance(source, Source):
+            members = (m._replace(origin=f"{folder}/{m.content}") if m.origin else m for m in source.members)
+            moved[path] = replace(source, members=tuple(members))
+    return moved
 
 
 def copied_sources(files: Iterable[tuple[str, str | Source | None]]) -> list[tuple[str, Source]]:

@@ -27,7 +27,7 @@ _FENCE = "\n# ' ;; \" ;; ` ;;\n"
 
 
 class _UnclosedHeredoc(Exception):
-    pass
+    """A here-document lacks the line that ends it. The message is that line's word."""
 
 
 def _find_word_end(text: str, at: int) -> int:
@@ -158,9 +158,8 @@ def _ask_shell_for_error(script: str) -> str | None:
     command = [shell, "-c", f'ulimit -t {_MAX_CPU_SECONDS}; exec "$0" -n', shell]
     done = subprocess.run(command, input=script.encode(errors="replace"), capture_output=True, check=False)
     if -done.returncode in (signal.SIGKILL, signal.SIGXCPU):
-        raise UsageError(
-            f"the snippets take the shell over {_MAX_CPU_SECONDS} s of CPU time to parse. Shorten them."
-        )
+        cause = f"the snippets take the shell over {_MAX_CPU_SECONDS} s of CPU time to parse."
+        raise UsageError(f"{cause} Shorten them.")
     if done.returncode == 0:
         return None
     first = done.stderr.decode(errors="replace").partition("\n")[0]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -73,11 +73,6 @@ class Source:
         for member in self.members:
             if member.origin:
                 member.read()
-
-    def stored_in(self, folder: Path) -> "Source":
-        """Return the same source, to be read from a folder that holds each file under its hash."""
-        members = (m._replace(origin=f"{folder}/{m.content}") if m.origin else m for m in self.members)
-        return replace(self, members=tuple(members))
 
 
 def locate(text: str, document: Path) -> Path:

@@ -45,12 +45,6 @@ def _check_literal_path(path: str) -> str:
     return path
 
 
-def _reject_wildcard(path: str) -> str:
-    if "*" in path:
-        raise ValueError("a path takes no wildcard, so this would always hold. Use run, with find")
-    return path
-
-
 def _text_or(model: type[Strict]) -> WrapValidator:
     """Return a validator for text or that model. A plain union would report each mistake twice."""
 
@@ -67,6 +61,8 @@ def _text_or(model: type[Strict]) -> WrapValidator:
 
 _NonBlank = Annotated[Text, AfterValidator(_reject_blank)]
 _LiteralPath = Annotated[_NonBlank, AfterValidator(_check_literal_path)]
+_NO_WILDCARD = "a path takes no wildcard, so this would always hold. Use run, with find"
+_ExactPath = Annotated[_LiteralPath, fields.require(lambda path: "*" not in path, _NO_WILDCARD)]
 _Regex = Annotated[_NonBlank, AfterValidator(_check_regex)]
 
 
@@ -76,9 +72,7 @@ class AnswerPattern(Strict):
 
 class Check(Strict):
     file: _LiteralPath | None = Field(None, description="This file exists. With a last /, this folder.")
-    absent: Annotated[_LiteralPath, AfterValidator(_reject_wildcard)] | None = Field(
-        None, description="Nothing is at this path."
-    )
+    absent: _ExactPath | None = Field(None, description="Nothing is at this path.")
     unchanged: _LiteralPath | None = Field(
         None, description="This file or folder is as it was just before the first prompt."
     )
@@ -167,15 +161,13 @@ def _check_prompt(text: str) -> str:
     return text.rstrip("\n")  # YAML's | adds one, and nobody would type it
 
 
-def _check_interrupt_snippet(snippet: str) -> str:
-    """Reject a time, a yes or a no. As a command it would never succeed, and nothing would say so."""
-    if re.fullmatch(r"[\d.]+ ?[smh]?|yes|no|on|off", snippet.strip(), re.IGNORECASE):
-        raise ValueError("it takes a snippet that succeeds once the work has begun, such as test -f started")
-    return snippet
-
-
+# As a command, a time, a yes or a no would never succeed, and nothing would say so.
+_is_a_command = fields.require(
+    lambda text: not re.fullmatch(r"[\d.]+ ?[smh]?|yes|no|on|off", text.strip(), re.IGNORECASE),
+    "it takes a snippet that succeeds once the work has begun, such as test -f started",
+)
 Prompt = Annotated[str, AfterValidator(_check_prompt), WithJsonSchema(SCALAR)]
-Trigger = Annotated[Text, AfterValidator(_check_interrupt_snippet)]
+Trigger = Annotated[Text, _is_a_command]
 
 
 class Step(Strict):

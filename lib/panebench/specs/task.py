@@ -23,6 +23,7 @@ from panebench.values import digest
 TIERS = ("easy", "medium", "hard")
 _STEP_FIELDS = ("prompt", "solution", "alternatives", "cheats", "interrupt")
 _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shell's own `test`
+_Steps = Annotated[tuple[Step, ...], fields.require(len, "it needs at least 1 item")]
 _UNHASHED_FIELDS = {
     *("category", "tier", "tags", "cheats", "alternatives", "incidental"),  # these change no grade
     *("solution", "timeout", "verify_timeout", "image", "clean_checks", "keep_running"),  # other key parts
@@ -56,7 +57,7 @@ class Task(Strict):
     offline: Text = Field("", description="Builds a local stand-in for the remote.")
     requires: Text = Field("", description="If this snippet fails, the trial is SKIP.")
     setup: Text = Field("", description="Seeds the inputs. If it fails, the trial is ERROR.")
-    steps: tuple[Step, ...] = Field((), description="In place of prompt: one conversation.")
+    steps: _Steps = Field((), description="In place of prompt: one conversation.")
     prompt: Prompt = Field("", validate_default=True)
     verify: Verify = Field((), validate_default=True, description="PASS when each check or snippet holds.")
     approve: bool | None = Field(None, description=APPROVE)
@@ -75,13 +76,6 @@ class Task(Strict):
     verify_timeout: Seconds = 30.0
     workdir: fields.Workdir = "/root"
     image: fields.Image | None = None
-
-    @field_validator("steps")
-    @classmethod
-    def _check_steps_not_empty(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-        if not steps:
-            raise ValueError("it needs at least 1 item")
-        return steps
 
     @field_validator("prompt", "verify", mode="wrap")
     @classmethod

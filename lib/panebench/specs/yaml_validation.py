@@ -159,15 +159,14 @@ def _distinct_errors(error: ValidationError, model: type[BaseModel]) -> Iterator
 
 def _error_offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) -> int:
     """Return the offset in the file of the value that a validation error is about."""
-    children: Mapping[str, Node] | list[Node] | str = fields
     for step in detail["loc"]:
-        if isinstance(children, Mapping) and step in children:
-            node = children[str(step)]
-        elif isinstance(children, list) and isinstance(step, int) and step < len(children):
-            node = children[step]
+        if isinstance(step, str) and step in fields:
+            node = fields[step]
+        elif isinstance(step, int) and isinstance(node.value, list) and step < len(node.value):
+            node = node.value[step]
         else:
             break
-        children = node.value
+        fields = node.fields
     return node.field_start
 
 

@@ -10,19 +10,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from panebench.specs.fields import Image, Text
+from panebench.specs.fields import Image, Text, require
 from panebench.values import Value
 
 MAIN_SERVICE = "main"
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
-
-
-def _check_variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise ValueError("a variable's name is made of letters, digits and _")
-    return name
 
 
 def _parse_megabytes(text: Any) -> int | None:
@@ -33,19 +27,22 @@ def _parse_megabytes(text: Any) -> int | None:
     return int(float(match[1]) * _MEGABYTES[match[2]])
 
 
-def _check_step_name(name: str) -> str:
-    if not name.strip(". ") or "/" in name or not name.isprintable():
-        raise ValueError("it must be the name of one folder under steps/")
-    return name
-
-
-def _check_artifact_path(path: str) -> str:
-    if ".." in path.split("/") or not path.isprintable():
-        raise ValueError('it must be a path with no ".." and no line break')
-    return path
-
-
-_Env = dict[Annotated[str, AfterValidator(_check_variable_name)], Text]
+_is_variable = require(
+    lambda name: name.isascii() and name.isidentifier(), "a variable's name is made of letters, digits and _"
+)
+_is_folder_name = require(
+    lambda name: name.strip(". ") and "/" not in name and name.isprintable(),
+    "it must be the name of one folder under steps/",
+)
+_is_plain_path = require(
+    lambda path: ".." not in path.split("/") and path.isprintable(),
+    'it must be a path with no ".." and no line break',
+)
+_have_distinct_names = require(
+    lambda steps: len({step.name.casefold() for step in steps}) == len(steps),
+    "two steps have the same name. Rename one",
+)
+_Env = dict[Annotated[str, _is_variable], Text]
 _Limit = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Network = Literal["public", "no-network", "allowlist"]
@@ -64,7 +61,7 @@ class Healthcheck(Value):
 class Artifact(Value):
     """A file or folder that a separate verifier gets from the agent's container."""
 
-    source: Annotated[Text, AfterValidator(_check_artifact_path)]
+    source: Annotated[Text, _is_plain_path]
     exclude: tuple[str, ...] = ()
     service: str | None = None
 
@@ -138,7 +135,7 @@ class _Solution(Value):
 
 
 class StepConfig(Value):
-    name: Annotated[Text, AfterValidator(_check_step_name)]
+    name: Annotated[Text, _is_folder_name]
     agent: _Phase = Field(default_factory=_Phase)
     verifier: _Verifier = Field(default_factory=_Verifier)
     min_reward: FiniteFloat | dict[str, FiniteFloat] | None = None
@@ -152,16 +149,9 @@ class Config(Value):
     verifier: _Verifier = Field(default_factory=_Verifier)
     solution: _Solution = Field(default_factory=_Solution)
     environment: Environment = Field(default_factory=Environment)
-    steps: tuple[StepConfig, ...] = ()
+    steps: Annotated[tuple[StepConfig, ...], _have_distinct_names] = ()
     multi_step_reward_strategy: Literal["mean", "final"] = "mean"
     artifacts: tuple[_Artifact, ...] = ()
-
-    @field_validator("steps")
-    @classmethod
-    def _check_names_differ(cls, steps: tuple[StepConfig, ...]) -> tuple[StepConfig, ...]:
-        if len({step.name.casefold() for step in steps}) < len(steps):
-            raise ValueError("two steps have the same name. Rename one")
-        return steps
 
     @cached_property
     def all_steps(self) -> tuple[StepConfig, ...]:

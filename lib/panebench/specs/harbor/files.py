@@ -54,6 +54,7 @@ class Member(NamedTuple):
 
 
 def describe_read_error(error: OSError, place: object) -> str:
+    """Say which file cannot be read, and why. `place` names it where the error does not."""
     return f"{error.filename or place}: it cannot be read: {error.strerror}."
 
 
@@ -78,6 +79,7 @@ class _LazyFolder:
             return _Contents(digest(cause), error=cause)
 
     def _load(self) -> _Contents:
+        """Read the folder from the disk. Each subclass has its own way."""
         raise NotImplementedError
 
     @property

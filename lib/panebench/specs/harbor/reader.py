@@ -165,9 +165,6 @@ class _TaskReader:
         paths = dict.fromkeys((f"{self.folder}/{name}", f"{self._step_folder(step)}/{name}"))
         return [path for path in paths if isdir(path)]
 
-    def _file_tree(self, folders: list[str], script: str = "") -> FileTree:
-        return FileTree(folders, self.folder, self.memory, script)
-
     def _prompt_fields(self, step: StepConfig, read: HarborStep) -> dict[str, Any]:
         """Return the fields that a Harbor step shares with a step of a YAML spec."""
         return {
@@ -183,8 +180,8 @@ class _TaskReader:
         inputs, minimum = f"{self._step_folder(step)}/workdir", step.min_reward
         return HarborStep(
             self._read_verifier(step),
-            self._file_tree(solution, "solve.sh") if solution else None,
-            self._file_tree([inputs]) if step.name and isdir(inputs) else None,
+            FileTree(solution, self.folder, self.memory, "solve.sh") if solution else None,
+            FileTree([inputs], self.folder, self.memory) if step.name and isdir(inputs) else None,
             step.healthcheck,
             {"reward": minimum} if isinstance(minimum, float) else minimum or {},
         )
@@ -213,7 +210,7 @@ class _TaskReader:
         folders = self._subfolders(step, "tests")
         if not any(isfile(f"{folder}/test.sh") for folder in folders):
             raise UsageError(f"{self._step_folder(step)}/tests/test.sh: {_MISSING}")
-        return self._file_tree(folders, "test.sh")
+        return FileTree(folders, self.folder, self.memory, "test.sh")
 
     def _list_artifacts(self, step: StepConfig) -> tuple[Artifact, ...]:
         """Return what a step's separate verifier gets from the agent's container."""
@@ -240,7 +237,8 @@ class _TaskReader:
         has_dockerfile = isfile(f"{folder}/Dockerfile")
         if name := self.config.environment.docker_image:
             has_inputs = not has_dockerfile and isdir(folder)
-            return ContainerConfig(name, inputs=self._file_tree([folder]) if has_inputs else None)
+            inputs = FileTree([folder], self.folder, self.memory) if has_inputs else None
+            return ContainerConfig(name, inputs=inputs)
         if has_dockerfile:
             return ContainerConfig("environment/Dockerfile", BuildContext(folder))
         raise UsageError(f"{self.folder}: it has no image. Add environment/Dockerfile, or set docker_image.")

@@ -178,9 +178,8 @@ class Control:
     def _judge_reward(self, step: int, set_up_failure: str, solved: Outcome | None, tested: Rewarded) -> str:
         """Return a failure if the step's tests gave no reward, or gave the solution 0, or else nothing."""
         if not solved:
-            if isinstance(tested, NoReward):
-                return f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
-            return ""
+            cause = f"test.sh gives no reward with no agent at work either. {_NO_SOLUTION}"
+            return cause if isinstance(tested, NoReward) else ""
         if set_up_failure:
             return f"{_SOLUTION_FAILS} {redact(set_up_failure, self.task.secrets)}"
         if tested.reward > 0 or (tested.goes_on and not self.task.counts_step(step)):

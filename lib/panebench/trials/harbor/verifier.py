@@ -176,18 +176,17 @@ def parse_rewards(name: str, text: str) -> dict[str, float]:
     """Parse the text of reward.txt or reward.json. Raise ValueError with what is wrong with it."""
     if not text.strip():
         raise ValueError("is empty")
-    if name.endswith(".txt"):
-        try:
-            return {"reward": _require_finite(float(text))}
-        except ValueError:
-            raise ValueError("does not hold a finite number") from None
+    is_text = name.endswith(".txt")
+    not_finite = "does not hold a finite number" if is_text else "holds a value that is not a finite number"
     try:
-        rewards = json.loads(text, parse_int=float)
+        rewards = {"reward": float(text)} if is_text else json.loads(text, parse_int=float)
     except (ValueError, RecursionError):
-        raise ValueError("is not JSON") from None
+        raise ValueError(not_finite if is_text else "is not JSON") from None
     if not isinstance(rewards, dict) or not rewards:
         raise ValueError('is not an object such as {"reward": 1}')
-    return {key: _require_finite(value) for key, value in rewards.items()}
+    if not all(isinstance(value, int | float) and math.isfinite(value) for value in rewards.values()):
+        raise ValueError(not_finite)
+    return {key: float(value) for key, value in rewards.items()}
 
 
 def main_reward(rewards: Mapping[str, float]) -> float:
@@ -198,9 +197,3 @@ def main_reward(rewards: Mapping[str, float]) -> float:
     if len(rewards) > 1 and not all(0 <= value <= 1 for value in rewards.values()):
         raise ValueError('has several values, not all from 0 to 1, and none of them is named "reward"')
     return math.fsum(rewards.values()) / len(rewards)
-
-
-def _require_finite(value: object) -> float:
-    if not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError("holds a value that is not a finite number")
-    return float(value)
