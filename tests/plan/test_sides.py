@@ -143,6 +143,7 @@ def test_another_seed_shares_no_key_and_no_values(request_of, project):
         ("sides:\n  a: mine.yaml", "sides.yaml:2: side a must hold fields"),
         ("sides:\n  a/b: {}", 'sides.yaml:2: "a/b" is no name'),
         ("sides:\n  a: {agent: gone.yaml}", "sides.yaml:2: side a: the agent"),
+        ("sides:\n  a: {model: ' '}", 'sides.yaml:2: "model" in side a: it is empty'),
         ("sides:\n  a: {price: [1]}", 'sides.yaml:2: "price" in side a: it takes dollars'),
         ("sides:\n  a: {params: {model: x}}", '"model" cannot be set there'),
         ("sides:\n  a: {params: {messages.role: x}}", '"messages" cannot be set there'),

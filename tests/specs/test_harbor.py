@@ -7,7 +7,7 @@ import pytest
 
 from panebench.errors import TaskError, UsageError
 from panebench.specs.harbor import config as harbor_config
-from panebench.specs.harbor.files import MemoryBudget, bases_of
+from panebench.specs.harbor.files import BuildContext, MemoryBudget, bases_of
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
@@ -171,6 +171,21 @@ def test_links_are_followed_only_inside_the_task(tmp_path):
     (folder / "tests").rename(tmp_path / "outside")
     (folder / "tests").symlink_to("../outside")
     assert "leads out of" in load(folder).error_reason
+
+
+def test_a_build_folder_is_hashed_through_a_link_to_it_and_its_own_links_by_their_text(tmp_path):
+    real = tmp_path / "real"
+    (real / "data").mkdir(parents=True)
+    (real / "Dockerfile").write_text("FROM x")
+    (real / "link").symlink_to("data")
+    (tmp_path / "environment").symlink_to("real")
+    digests = [BuildContext(tmp_path / "environment").digest]
+    assert digests == [BuildContext(real).digest]
+    (real / "data/file").write_text("new")
+    digests.append(BuildContext(tmp_path / "environment").digest)
+    (real / "link").unlink()
+    (real / "link").symlink_to("./data")
+    assert len({*digests, BuildContext(tmp_path / "environment").digest}) == 3
 
 
 def test_a_file_with_no_room_in_memory_is_checked_when_it_is_used(tmp_path):

@@ -249,7 +249,8 @@ class PairScheduler:
             return trial
         of_baseline = self._baseline.agent.profile.volatile
         volatile = tuple(pattern for pattern in trial.agent.profile.volatile if pattern in of_baseline)
-        is_older = datetime.fromisoformat(lender.finished).timestamp() < trial.side.last_edit
+        last_edit = max(trial.side.edited, trial.agent.last_edit)
+        is_older = datetime.fromisoformat(lender.finished).timestamp() < last_edit
         exchange = self._store.exchange(lender) or b""
         return trial.with_loan(Loan(lender.trial, exchange, lender.result, volatile, is_older=is_older))
 

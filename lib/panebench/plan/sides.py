@@ -46,11 +46,6 @@ class Side:
         return f"{self.prefix}{repeat}"
 
     @property
-    def last_edit(self) -> float:
-        """When the side's file or its agent last changed."""
-        return max(self.edited, self.agent.last_edit)
-
-    @property
     def prices(self) -> Prices:
         """Its prices. A local model has no listed price, though hosts charge for models of the same name."""
         server = self.model.endpoint
@@ -114,12 +109,6 @@ _JSON_CONSTANTS: dict[str, JsonValue] = {"true": True, "false": False, "null": N
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
-def _strip_nonempty(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is empty")
-    return text.strip()
-
-
 def _check_address(url: str) -> str:
     try:
         split_address(url)
@@ -140,7 +129,7 @@ _is_price = require(
     "it takes dollars for a million tokens in and out, such as [0.5, 2], "
     "and may add cached ones, as in [0.5, 2, 0.05]",
 )
-Word = Annotated[Text, AfterValidator(_strip_nonempty)]
+Word = Annotated[Text, AfterValidator(lambda text: text.strip()), require(len, "it is empty")]
 _Address = Annotated[Word, AfterValidator(_check_address)]
 
 
@@ -175,7 +164,13 @@ def read_sides(path: Path, options: Options, load: LoadAgent) -> list[Side]:
             document.add_problem(node.field_start, f'unknown field "{one_line(name, 60)}".{hint}')
     defaults = _read_layer(document, top.get("defaults", Node("", 0, 0)), "the defaults")
     nodes = _side_nodes(document, top.get("sides"))
-    layers = {name: _read_layer(document, node, f"side {name}") for name, node in nodes.items()}
+    layers = {}
+    for name, node in nodes.items():
+        if re.fullmatch(r"\w[\w.+@-]{0,63}", name):
+            layers[name] = _read_layer(document, node, f"side {name}")
+        else:
+            cause = f'"{one_line(name, 60)}" is no name. Use up to 64 letters, digits and . _ + @ -'
+            document.add_problem(node.field_start, cause)
     document.raise_problems()
     sides = []
     for name, own in layers.items():
@@ -200,17 +195,13 @@ def _without_default_key(side: Side) -> Side:
 
 
 def _side_nodes(document: Document, sides: Node | None) -> dict[str, Node]:
-    """Return each side's node by its name, and note the names that are not valid."""
+    """Return each side's node by its name. Raise if there are none, or too many."""
     if not (sides and sides.fields):
         cause = '"sides" needs a name for each side, as in "now: {}". The first is the baseline.'
         raise document.fatal_error(sides.field_start if sides else 0, cause)
     if len(sides.value) > _MAX_SIDES:
         cause = f"there are {len(sides.value):,} sides, and the limit is {_MAX_SIDES}. Split the file."
         raise document.fatal_error(sides.field_start, cause)
-    for name, node in sides.fields.items():
-        if not re.fullmatch(r"\w[\w.+@-]{0,63}", name):
-            cause = f'"{one_line(name, 60)}" is no name. Use up to 64 letters, digits and . _ + @ -'
-            document.add_problem(node.field_start, cause)
     return sides.fields
 
 

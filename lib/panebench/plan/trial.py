@@ -125,6 +125,7 @@ class Trial:
 
     @property
     def prompt(self) -> str:
+        """All that is typed in this trial, with its values filled in."""
         return self.task.prompt_for(self.draw)
 
     @property

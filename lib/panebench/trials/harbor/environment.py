@@ -9,7 +9,6 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from shlex import quote
 
 from panebench.errors import RigError, TaskError
@@ -201,10 +200,7 @@ class HarborEnvironment(TaskSteps):
     A trial that has already failed a step gets no control: as an ERROR it would get a second try.
     """
 
-    def __init__(self, task: HarborTask, image: str, *, oracle: bool) -> None:
-        super().__init__(task, image, oracle=oracle)
-        self._control = Control(task, image, task.timeout)
-        self._has_failed = False
+    _has_failed = False
 
     def note_originals(self, container: Container) -> Originals:
         """Note nothing, since Harbor's format has no `unchanged` check."""
@@ -221,7 +217,7 @@ class HarborEnvironment(TaskSteps):
                 # The outage may be over before a control starts.
                 if self._task.net and find_network_error(failure):
                     raise TaskError(failure)
-                self._require_control(failure, partial(self._control.set_up_failure, number))
+                self._require_control(failure, lambda control: control.set_up_failure(number))
             raise StepSetupError(failure)
 
     def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Rewarded:
@@ -232,11 +228,13 @@ class HarborEnvironment(TaskSteps):
         if isinstance(tested, NoReward):
             if not facts.has_failed:
                 failure = _excerpt(tested, task.secrets)
-                self._require_control(failure, partial(self._control.test_failure, [step], needs_reward=True))
+                self._require_control(
+                    failure, lambda control: control.test_failure([step], needs_reward=True)
+                )
         # A trial with the network is followed by a control in any case.
         elif (line := find_failed_download(tested, task.secrets)) and (self._oracle or not task.net):
             failure = f"test.sh gave reward {tested.reward:g}, and could not download what it needs: {line}"
-            self._require_control(failure, partial(self._control.test_failure, [step], needs_reward=False))
+            self._require_control(failure, lambda control: control.test_failure([step], needs_reward=False))
         self._has_failed |= not tested.ok and task.counts_step(step)
         return tested
 
@@ -251,12 +249,12 @@ class HarborEnvironment(TaskSteps):
         needs_reward = (task.net or task.downloads) and _can_solve(task, numbers[-1])
         return Control(task, self._image, timeout).test_failure(numbers, needs_reward=needs_reward)
 
-    def _require_control(self, failure: str, control: Callable[[], str]) -> None:
+    def _require_control(self, failure: str, run: Callable[[Control], str]) -> None:
         """Raise, unless the control passes and so shows that the agent's work caused the failure."""
         if self._oracle:  # this was the solution
             raise TaskError(failure)
         try:
-            control_failure = control()
+            control_failure = run(Control(self._task, self._image, self._task.timeout))
         except RigError as error:  # as it is, it could be taken for the agent breaking its own container
             stopping.check()
             control_failure = f"the control could not be run: {error}"
