@@ -64,6 +64,22 @@ def test_the_covered_modules_import_no_other_module_of_ours_on_any_path(name):
     assert agent.doubt == ""
 
 
+@pytest.mark.parametrize(
+    ("command", "is_wrapped"),
+    [
+        ("{{python}} -P -m panebench agent --model {{model}} --url {{url}}", True),
+        ("panebench agent --model {{model}} --url {{url}}", True),
+        ("{{python}} -P -m panebench.builtin --model {{model}} --url {{url}} --nudge", False),
+    ],
+)
+def test_a_profile_that_starts_it_through_our_command_line_has_that_in_its_key(tmp_path, command, is_wrapped):
+    (tmp_path / "mine.yaml").write_text(json.dumps({"extends": "builtin", "command": command}))
+    agent = load_agent(str(tmp_path / "mine.yaml"))
+    wrapper = {PACKAGE / name for name in ("commands/agent.py", "commands/args.py", "models/endpoint.py")}
+    assert wrapper & set(agent.keyed_files.files) == (wrapper if is_wrapped else set())
+    assert agent.doubt == ""
+
+
 def test_its_own_entry_takes_no_server_but_a_gateway(monkeypatch, capsys):
     flags = ["--model", "m", "--container", "c", "--workdir", "/", "--url", "https://models.invalid/v1"]
     monkeypatch.setattr(sys, "argv", ["builtin", *flags])
