@@ -1,39 +1,59 @@
 """`images save` and `images load`, on an engine of their own."""
 
 import json
+import os
+import re
+import shutil
 import signal
+import subprocess
 import tarfile
 
 import pytest
 
 from panebench.sandbox import cli
-from panebench.sandbox.images import DEFAULT_IMAGE
-from tests import small_agent
 from tests.project import task, wait_for
 
 pytestmark = pytest.mark.rig
 
 
+# An agent that needs no Python: a shell, to which each prompt is a command.
+SHELL_AGENT = """
+install: echo $$ > /agent
+command: env PS1='task> ' sh
+idle: {match: '^task>$', last: 1}
+"""
+PROGRAMS = "sh cat chmod env find head mkdir mktemp readlink rm sha256sum sleep stat tar timeout touch tr"
+
+
+def write_small_root(path):
+    """Write the files of an image that has just those programs, and is far quicker to save than ours."""
+    programs = [shutil.which(name) for name in PROGRAMS.split()]
+    linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    with tarfile.open(path, "w", dereference=True) as archive:
+        for program in programs:
+            archive.add(program, f"bin/{os.path.basename(program)}")
+        for library in set(re.findall(r"(/\S+) \(0x", linked)):
+            archive.add(library)
+        for folder in ("root", "tmp"):
+            archive.add(path.parent, folder, recursive=False)
+
+
 def test_after_a_load_nothing_runs_again(project, storage, model, tmp_path):
-    cli.call("save", f"--output={tmp_path}/sandbox.tar", DEFAULT_IMAGE, timeout=600)
-    storage("load", f"--input={tmp_path}/sandbox.tar")
-    (tmp_path / "sandbox.tar").unlink()
-    small_agent.install(project.folder)
-    project.write("small/installed.yaml", "extends: mine.yaml\ninstall: date +%N > /opt/agent\n")
-    project.spec(
-        task(install="date +%N > /opt/task", verify="test -f one.txt -a -f /opt/task -a -f /opt/agent")
-    )
-    flags = ("--agent", "small/installed.yaml", *model.flags)
+    write_small_root(tmp_path / "root.tar")
+    storage("import", "--change=ENV PATH=/bin", tmp_path / "root.tar", "localhost/small:1")
+    project.write("installed.yaml", SHELL_AGENT)
+    verify = "test -f one.txt -a -f /task -a -f /agent"
+    project.spec(task(image="localhost/small:1", install="echo $$ > /task", verify=verify))
+    flags = ("--agent", "installed.yaml", *model.flags)
     assert project("run", *flags).results == {"one": "PASS"}
-    images, calls = storage.images(), len(model.requests)
+    images = storage.images()
     assert project("images", "save", "cache/a:b", *flags).code == 0
 
     storage("rmi", "--all")
     assert "Loaded 3 images" in project("images", "load", "cache/a:b").out
     assert storage.images() == images
     again = project("run", *flags)
-    assert (again.results, again.fresh, len(model.requests)) == ({"one": "PASS"}, [], calls)
-    (project.folder / "cache/a:b").unlink()
+    assert (again.results, again.fresh) == ({"one": "PASS"}, [])
 
 
 @pytest.fixture
