@@ -1,41 +1,26 @@
 """Loads an agent under test: its profile, its files and its build, and hashes them for a trial's key."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from panebench.agents import isolation
-from panebench.agents.command_files import find_doubt
-from panebench.agents.globs import Glob
-from panebench.agents.globs import is_ignored
-from panebench.agents.globs import parse_exclusions
-from panebench.agents.globs import parse_globs
-from panebench.agents.harness import Harness
-from panebench.agents.harness import RunFiles
-from panebench.agents.harness import escape_bytes
-from panebench.agents.implied_files import ImpliedFiles
-from panebench.agents.profile import Profile
-from panebench.agents.profile_files import MergedProfile
-from panebench.agents.profile_files import ProfileFile
-from panebench.agents.profile_files import SHIPPED
-from panebench.agents.profile_files import find_profile
-from panebench.agents.profile_files import load_profile
-from panebench.agents.revisions import Checkout
-from panebench.agents.revisions import Mounts
-from panebench.agents.revisions import Tree
-from panebench.agents.revisions import checked_out
-from panebench.agents.revisions import split_reference
-from panebench.errors import UsageError
-from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.fields import fill
-from panebench.specs.files import sources_of
-from panebench.values import digest
-from pathlib import Path
-from typing import Any
 import dataclasses
 import hashlib
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+from panebench.agents import isolation
+from panebench.agents.command_files import find_doubt
+from panebench.agents.globs import Glob, is_ignored, parse_exclusions, parse_globs
+from panebench.agents.harness import Harness, RunFiles, escape_bytes
+from panebench.agents.implied_files import ImpliedFiles
+from panebench.agents.profile import Profile
+from panebench.agents.profile_files import SHIPPED, MergedProfile, ProfileFile, find_profile, load_profile
+from panebench.agents.revisions import Checkout, Mounts, Tree, checked_out, split_reference
+from panebench.errors import UsageError
+from panebench.specs.fields import PLACEHOLDER, fill
+from panebench.specs.files import sources_of
+from panebench.values import digest
 
 _NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval", "portable", "api")
 _NO_RUN = RunFiles()

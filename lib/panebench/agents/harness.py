@@ -15,7 +15,7 @@ from panebench.agents.globs import Glob, Pattern
 from panebench.agents.profile import Profile
 from panebench.agents.walk import Entry, Mark, Walk, read_mark, real_prefix, significant_mode
 from panebench.errors import FatalRigError, TaskError
-from panebench.host.file_hashes import RECORD, FileHashes, cache_path, is_settled
+from panebench.host.file_hashes import RECORD, FileHashes, is_settled
 
 Stamps = Mapping[str, Entry]  # by path
 STORE_FOLDERS = ("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits")
@@ -69,11 +69,8 @@ class Harness:
     @staticmethod
     def scan(globs: Sequence[Glob], skipped: Sequence[Path] = ()) -> "Harness":
         """Scan the files, with a cache of their hashes that lasts from one run to the next."""
-        if not globs:
-            return Harness(globs, skipped)
-        path = cache_path([(str(glob.root), glob.parts) for glob in globs])
-        harness = Harness(globs, skipped, FileHashes.load(path))
-        harness.file_hashes.save(path, (entry.stamp for entry in harness.stamps.values()))
+        harness = Harness(globs, skipped, FileHashes([(str(glob.root), glob.parts) for glob in globs]))
+        harness.file_hashes.save(entry.stamp for entry in harness.stamps.values())
         return harness
 
     def _add_matches(self, glob: Glob, skipped: tuple[str, ...]) -> None:

@@ -130,7 +130,10 @@ class Chat:
 
     def _handle_error(self, status: int, body: str, *, has_tools: bool) -> None:
         """Change the setting that the server refused, or else raise the exception that fits its error."""
-        text = _server_text(body)
+        text = body
+        with suppress(ValueError, LookupError, TypeError):
+            if json.loads(body)["error"]["code"] == "tool_use_failed":
+                text = ""  # it quotes the model, whose words could match any pattern
         refusal = f"HTTP {status}: {body[:300]}"
         if status != 500 and _NAMES_RESPONSES.search(text):
             raise RigError(
@@ -177,11 +180,3 @@ class Chat:
                 if sock := connection.sock:
                     sock.shutdown(socket.SHUT_RDWR)
             raise
-
-
-def _server_text(body: str) -> str:
-    """Return an error's body, or nothing if it quotes the model, whose words could match any pattern."""
-    with suppress(ValueError, LookupError, TypeError):
-        if json.loads(body)["error"]["code"] == "tool_use_failed":
-            return ""
-    return body

@@ -1,11 +1,10 @@
 """The built-in agent's screen: a header, the conversation, and an input box whose title is the state."""
 
 import re
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
@@ -57,7 +56,7 @@ class Interface:
         self._entries: deque[tuple[str, str]] = deque(maxlen=100)
         self._turns = 0
         self._busy = False
-        self._worker: threading.Thread | None = None
+        self._worker: Future[None] | None = None
         self._input = Buffer(multiline=True)
         header = one_line(f"model {model} · container {container}")
         box = Window(BufferControl(self._input), height=1)
@@ -83,7 +82,7 @@ class Interface:
         finally:
             stopping.request()
             if self._worker:
-                self._worker.join(10)  # so that it can end its command in the container
+                wait([self._worker], 10)  # so that it can end its command in the container
 
     def show(self, label: str, text: str) -> None:
         """Add an entry to the conversation on the screen."""
@@ -103,6 +102,7 @@ class Interface:
             self._question = None
 
     def _box_title(self) -> str:
+        """Return the title of the input box, from which a profile reads the agent's state."""
         if question := self._question:
             return f"┌ question #{self._questions} · allow this {question[0]}? · y yes · n no "
         if self._busy:
@@ -172,19 +172,15 @@ class Interface:
             return
         stopping.reset()
         self._busy = True
-        self._worker = threading.Thread(target=self._run_task, args=(asked[2],), daemon=True)
-        self._worker.start()
-        threading.Thread(target=self._animate_spinner, args=(self._worker,), daemon=True).start()
-
-    def _animate_spinner(self, worker: threading.Thread) -> None:
-        while worker.is_alive():
-            worker.join(1)  # each frame takes CPU from a local model
-            self._app.invalidate()
+        self._worker = stopping.run_in_background(lambda: self._run_task(asked[2]))
 
     def _run_task(self, task: str) -> None:
-        """Run the tool loop on a task, and show its closing message or its error."""
+        """Run the tool loop on a task while the spinner turns, and show its closing message or its error."""
+        work = stopping.run_in_background(lambda: self._loop.run_task(task))
+        while not wait([work], 1).done:  # each frame of the spinner takes CPU from a local model
+            self._app.invalidate()
         try:
-            label, text = "done", self._loop.run_task(task)
+            label, text = "done", work.result()
         except stopping.Interrupted:
             self._loop.record_interrupt()
             label, text = "done", "Stopped by Ctrl-C."

@@ -62,11 +62,12 @@ def parse_arguments(name: str, arguments: str) -> dict[str, Any]:
 def execute(container: Container, workdir: str, name: str, values: dict[str, Any]) -> str:
     """Run a tool in the container, and return its output and exit status as text for the model."""
     if name == "run_shell":
+        # A workdir that is gone is not made again, since that may be the task. In /, `rm *` would do harm.
+        note = quote(f"[{workdir} is gone, so this ran in an empty folder]")
+        script = f'cd {quote(workdir)} 2>/dev/null || {{ echo {note}; cd "$(mktemp -d || echo /proc)"; }}\n'
         # Models write bash, and expect it to go on after a failed command.
         shell = '"$(command -v bash || echo sh)"'
-        script = (
-            f"{_cd_command(workdir)}\nprintf %s {quote(values['command'])} | {shell} -c 'eval \"$(cat)\"' sh"
-        )
+        script += f"printf %s {quote(values['command'])} | {shell} -c 'eval \"$(cat)\"' sh"
     elif name == "write_file":
         path = _shell_path(workdir, values["path"])
         script = f'mkdir -p -- "$(dirname -- {path})"; printf %s {quote(values["content"])} > {path}'
@@ -82,13 +83,6 @@ def execute(container: Container, workdir: str, name: str, values: dict[str, Any
         output = f"{output[:half]}\n[… cut …]\n{output[-half:]}"
     ending = f"stopped after {seconds:g} s" if outcome.status is None else f"exit status {outcome.status}"
     return f"{output}\n[{ending}]".lstrip("\n")
-
-
-def _cd_command(workdir: str) -> str:
-    """Return shell code that enters the working directory, or an empty folder if that is gone."""
-    # We do not make it again, since removing it may be the task. And in /, `rm *` would do harm.
-    note = quote(f"[{workdir} is gone, so this ran in an empty folder]")
-    return f'cd {quote(workdir)} 2>/dev/null || {{ echo {note}; cd "$(mktemp -d || echo /proc)"; }}'
 
 
 def _shell_path(workdir: str, path: str) -> str:
@@ -135,8 +129,7 @@ def _parse_python_call(name: str, source: str) -> ToolCall | None:
         if not isinstance(node, ast.Call):
             return None
         values = dict(zip(_PARAMETERS[name], map(ast.literal_eval, node.args), strict=False))
-        return _text_call(
-            name, values | {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
-        )
+        values |= {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
+        return _text_call(name, values)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None

@@ -37,6 +37,8 @@ _JOIN_LIMIT = 180.0  # seconds. To join, a worker may have to start Ollama.
 
 @dataclass
 class Member:
+    """A Dask worker, with what this run knows of it."""
+
     address: str
     threads: int
     name: str
@@ -47,6 +49,8 @@ class Member:
 
 
 class WorkerPool:
+    """Tracks the cluster's workers as they join, prove unfit or are lost."""
+
     def __init__(self, client: Any, bundle: bytes, say: Callable[[str], None]) -> None:
         self._client, self._say = client, say
         spending_key = f"panebench-{secrets.token_hex(8)}"  # in the scheduler's metadata
@@ -75,6 +79,7 @@ class WorkerPool:
         return threads
 
     def close(self) -> None:
+        """Have every worker end its runner, and wait for that."""
         self._closed.set()
         # A runner that we cannot reach ends when its lease runs out.
         wait(self._renewers, 0 if self._scheduler_lost else 30)
@@ -99,32 +104,28 @@ class WorkerPool:
                 member.busy -= 1
                 self._changed.notify_all()
 
-    def mark_lost(self, member: Member) -> None:
+    def retire(self, member: Member, refusal: str = "") -> None:
+        """Stop using a worker and tell the user. It is lost, unless there is a reason to refuse it."""
         with self._changed:
             if member.state in ("fit", "joining") and not self._closed.is_set():
-                member.state = "lost"
-                self._say(f"Lost {member.name}.")
+                member.state = "refused" if refusal else "lost"
+                name = member.name
+                self._say(f"Refused {name}: {one_line(refusal, 500)}" if refusal else f"Lost {name}.")
                 self._changed.notify_all()
 
     def dismiss(self, member: Member, reason: str) -> bool:
-        """Stop using a worker, unless it is the last fit one. Return whether it was dismissed."""
+        """Refuse a worker, unless it is the last fit one. Return whether it was refused."""
         with self._changed:
             if self._in_state("fit") == [member]:
                 return False
-            self._refuse(member, reason)
+            self.retire(member, reason)
             return True
-
-    def _refuse(self, member: Member, reason: str) -> None:
-        """Stop using a worker that is unfit. The caller holds the lock."""
-        if member.state in ("fit", "joining"):
-            member.state = "refused"
-            self._say(f"Refused {member.name}: {one_line(reason, 500)}")
-            self._changed.notify_all()
 
     def _in_state(self, *states: str) -> list[Member]:
         return [member for member in self._members.values() if member.state in states]
 
     def _wait_for_change(self) -> None:
+        """Wait briefly for a worker's state to change. Raise if the run cannot go on."""
         if self._scheduler_lost:
             raise FatalRigError("the scheduler is lost. Start it again; the finished trials are kept.")
         self._changed.wait(stopping.POLL)
@@ -149,7 +150,7 @@ class WorkerPool:
             for member in list(self._members.values()):
                 limit = _JOIN_LIMIT if member.state == "joining" else worker.LEASE
                 if member.address not in present or time.monotonic() > member.last_seen + limit:
-                    self.mark_lost(member)
+                    self.retire(member)
                 if member.address not in present:
                     member.state = "lost"  # one that was refused may come back mended
             for address, threads in present.items():
@@ -169,16 +170,16 @@ class WorkerPool:
         try:
             name, refusal = self._call_worker(member, worker.join, *self._join_arguments)
         except OSError:
-            return self.mark_lost(member)
+            return self.retire(member)
         except Exception as error:
             name, refusal = None, f"it cannot run panebench: {error!r}. Install panebench[cluster] there."
         if name:
             member.name = one_line(name, 100)
         else:
             self._say(f"{member.name} is {one_line(member.address)}.")
+        if refusal:
+            return self.retire(member, refusal)
         with self._changed:
-            if refusal:
-                return self._refuse(member, refusal)
             if member.state == "joining":
                 member.state = "fit"
                 member.last_seen = time.monotonic()
@@ -188,9 +189,9 @@ class WorkerPool:
                 if not self._call_worker(member, worker.renew):
                     break
                 member.last_seen = time.monotonic()
-            self.mark_lost(member)
+            self.retire(member)
             self._call_worker(member, worker.leave)
-        return self.mark_lost(member)
+        return self.retire(member)
 
 
 class Cluster:
@@ -207,8 +208,8 @@ class Cluster:
                     finished = self._run_on(trial, member)
                     if finished is None:
                         losses += 1
-                        self._pool.mark_lost(member)
-                    elif not (finished.ends_run and self._pool.dismiss(member, finished.row.reason or "")):
+                        self._pool.retire(member)
+                    elif not (finished.ends_run and self._pool.dismiss(member, str(finished.row.reason))):
                         row = finished.row.model_copy(update={"worker": member.name, "jobs": self.jobs})
                         return dataclasses.replace(finished, row=row)
             raise RigError(f"{_MOST_LOSSES} workers in turn were lost while they ran this trial.")
@@ -262,7 +263,7 @@ def open_cluster(request: Request, missing: Sequence[Trial], say: Callable[[str]
         check_no_key(pickle.dumps(side.params), f"side {side.name}")
     for task in {trial.task.id: trial.task for trial in missing}.values():
         check_no_key(pickle.dumps(task), f"task {task.id}")
-    client = stopping.call_interruptibly(lambda: _connect(str(request.options.cluster)))
+    client = _connect(str(request.options.cluster))
     pool = WorkerPool(client, bundle, say)
     try:
         threads = pool.open()
@@ -286,9 +287,11 @@ def silence_dask() -> None:
 
 
 def _connect(address: str) -> Any:
+    """Connect to the Dask scheduler, or raise RigError with advice."""
     silence_dask()
+    connect = partial(_Connection, address, timeout=10, set_as_default=False, name="panebench")
     try:
-        return _Connection(address, timeout=10, set_as_default=False, name="panebench")  # type: ignore[no-untyped-call]
+        return stopping.call_interruptibly(connect)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         advice = "Check the address, and that `dask scheduler` runs"
         if address.startswith("tls://"):

@@ -6,10 +6,9 @@ import pickle
 import re
 import shutil
 import sys
-import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Listener
@@ -26,7 +25,6 @@ from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
-from panebench.sandbox.engine import remove_abandoned
 from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Spending
 from panebench.trials.grade import finish_without_running
@@ -41,7 +39,6 @@ RunTrial = Callable[[Trial], Finished]
 def serve(control: Connection, counts: Connection) -> None:
     """Receive the bundle over `control`, prepare this machine, and run trials until the run ends."""
     packed = control.recv_bytes()
-    in_flight: set[Future[None]] = set()
     with stopping.on_signals(at_once=False), ExitStack() as stack:
         try:
             folder = stack.enter_context(ownership.run_folder())
@@ -50,22 +47,14 @@ def serve(control: Connection, counts: Connection) -> None:
         except (PanebenchError, OSError) as error:
             control.send(("", str(error)))
             return
-        stopping.run_in_background(lambda: _accept_trials(listener, run_trial, in_flight))
-        with suppress(EOFError, OSError):
+        pool = stack.enter_context(ThreadPoolExecutor(_MOST_AT_ONCE))  # on exit it waits for the trials
+        stack.callback(stopping.request)
+        stopping.run_in_background(lambda: _accept_trials(listener, run_trial, pool))
+        with suppress(EOFError, OSError, stopping.Interrupted):
             control.send((listener.address, None))
-            _wait_for_end(control)
-        stopping.request()
-        wait(in_flight.copy())
-
-
-def _wait_for_end(control: Connection) -> None:
-    """Return when the client says that the run has ended, or stops renewing the lease."""
-    last_renewed = time.monotonic()
-    while not stopping.requested() and time.monotonic() < last_renewed + LEASE:
-        if control.poll(stopping.POLL):
-            if not control.recv():
-                return
-            last_renewed = time.monotonic()
+            # The client sends True to renew the lease, and False when the run has ended.
+            while stopping.call_interruptibly(lambda: control.poll(LEASE) and control.recv()):
+                stopping.check()
 
 
 def _exchange_spending(counts: Connection, own: Spending) -> list[Spending]:
@@ -97,7 +86,7 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     needs_ollama = any(not model.endpoint for model in bundle.models)
     local = stack.enter_context(ollama.serve(folder)) if needs_ollama else None
     os.chdir(bundle.worker_path(bundle.cwd, root))
-    stack.callback(stopping.run_in_background(remove_abandoned).exception)
+    stack.callback(stopping.run_in_background(engine.remove_abandoned).exception)
     private = [bundle.worker_path(path, root) for path in bundle.private_paths]
     budget = Budget(bundle.limits, partial(_exchange_spending, counts))
     contents = Contents(folder / "contents")
@@ -131,11 +120,10 @@ def _check_model(model: Model) -> None:
         )
 
 
-def _accept_trials(listener: Listener, run_trial: RunTrial, in_flight: set[Future[None]]) -> None:
+def _accept_trials(listener: Listener, run_trial: RunTrial, pool: Executor) -> None:
+    """Serve each connection on a thread of the pool, until the run ends."""
     while not stopping.requested():
-        serving = stopping.run_in_background(partial(_serve_trial, listener.accept(), run_trial))
-        in_flight.add(serving)
-        serving.add_done_callback(in_flight.discard)
+        pool.submit(_serve_trial, listener.accept(), run_trial)
 
 
 def _serve_trial(connection: Connection, run_trial: RunTrial) -> None:

@@ -46,24 +46,22 @@ async def join(
     # Dask's default for a name is the address.
     name = None if "://" in str(dask_worker.name) else str(dask_worker.name)
     counts, runner_end = Pipe()
-    relay = (counts, dask_worker.scheduler, spending_key, runner_id, asyncio.get_running_loop())
-    threading.Thread(target=_relay_spending, args=relay, daemon=True).start()
-    with runner_end:
-        return name, await asyncio.to_thread(_start_runner, runner_id, code, bundle, runner_end)
-
-
-def _relay_spending(
-    runner: Connection, scheduler: Any, spending_key: str, runner_id: str, loop: asyncio.AbstractEventLoop
-) -> None:
-    """Pass a runner's spending to the scheduler, and all runners' back. A lost runner's count stays there."""
+    loop = asyncio.get_running_loop()
 
     async def exchange(own: str) -> list[str]:
-        await scheduler.set_metadata(keys=[spending_key, runner_id], value=own)
-        return list((await scheduler.get_metadata(keys=[spending_key])).values())
+        """Give the scheduler this runner's spending, and return all runners'. A lost one's stays there."""
+        await dask_worker.scheduler.set_metadata(keys=[spending_key, runner_id], value=own)
+        return list((await dask_worker.scheduler.get_metadata(keys=[spending_key])).values())
 
-    with runner, suppress(EOFError, OSError):
-        while True:
-            runner.send(asyncio.run_coroutine_threadsafe(exchange(runner.recv()), loop).result())
+    def relay_spending() -> None:
+        """Answer each report of the runner's with the spending of all, until the runner ends."""
+        with counts, suppress(EOFError, OSError):
+            while True:
+                counts.send(asyncio.run_coroutine_threadsafe(exchange(counts.recv()), loop).result())
+
+    threading.Thread(target=relay_spending, daemon=True).start()
+    with runner_end:
+        return name, await asyncio.to_thread(_start_runner, runner_id, code, bundle, runner_end)
 
 
 def _start_runner(runner_id: str, code: str, bundle: bytes, counts: Connection) -> str | None:

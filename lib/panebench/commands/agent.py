@@ -1,5 +1,6 @@
 """`agent`: starts the built-in agent by hand, with a gateway to its model server."""
 
+import os
 import sys
 from contextlib import ExitStack
 
@@ -23,31 +24,23 @@ def main(args: AgentArgs) -> int:
         raise UsageError("the oracle exists only inside a run. Use `run --model oracle`.")
     if args.key_env:
         keys.read(args.key_env)
-    endpoint = Endpoint.at(args.url, args.key_env) if args.url else None
-    if not ownership.is_started_by_run():
+    server = Endpoint.at(args.url, args.key_env) if args.url else None
+    is_in_trial = ownership.MARK in os.environ
+    if not is_in_trial:
         state = Container(args.container).state()
         if not (state and state.running):
             raise RigError(f"the container {args.container} is not running. Start it with {choice.name()}.")
     with ExitStack() as stack:
-        server = endpoint or _start_ollama(args.model, stack)
+        if not server:
+            server = stack.enter_context(ollama.serve(stack.enter_context(ownership.run_folder())))
+            if ollama.fetch_digest(server, args.model) is None:
+                raise RigError(f"Ollama does not have {args.model}. `run --model {args.model}` fetches it.")
         url = server.base
-        if not _is_trial_gateway(server):
+        # A trial has a gateway already, unless its profile names another server.
+        is_plain = url.startswith("http://127.0.0.1:") and not (server.key or server.api_version)
+        if not (is_in_trial and is_plain):
             gateway = stack.enter_context(Gateway())
             url = stack.enter_context(gateway.channel(server, args.model)).url
         switches = {"nudge": args.nudge, "rescue": args.rescue, "ask": args.ask}
         run_agent(args.model, args.container, url, args.workdir, **switches)
     return 0
-
-
-def _start_ollama(model: str, stack: ExitStack) -> Endpoint:
-    """Use the running Ollama or start one, and check that it has the model."""
-    endpoint = stack.enter_context(ollama.serve(stack.enter_context(ownership.run_folder())))
-    if ollama.fetch_digest(endpoint, model) is None:
-        raise RigError(f"Ollama does not have {model}. `run --model {model}` fetches it.")
-    return endpoint
-
-
-def _is_trial_gateway(server: Endpoint) -> bool:
-    """Return whether a run started us with its trial's gateway. A profile may name another server."""
-    is_plain = server.base.startswith("http://127.0.0.1:") and not (server.key or server.api_version)
-    return ownership.is_started_by_run() and is_plain

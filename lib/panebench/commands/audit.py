@@ -5,7 +5,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 
 from panebench.analysis.statistics import is_mostly_missing
@@ -19,8 +18,8 @@ from panebench.plan.images import ImageNeed, image_need, image_needs, with_verif
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice
 from panebench.sandbox.engine import remove_abandoned
-from panebench.sandbox.images import ImageIndex, image_id
-from panebench.setup.images import provide_sandbox
+from panebench.sandbox.images import ImageIndex
+from panebench.setup.images import provide_missing_images
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from panebench.text import counted, one_line
@@ -39,6 +38,7 @@ def main(args: AuditArgs) -> int:
 
 
 def _audit_tasks(tasks: Sequence[Task], args: AuditArgs) -> int:
+    """Make the images, run the audits that are not up to date as doit's jobs, and return the exit code."""
     at_once = args.process or len(os.sched_getaffinity(0))
     images, unauditable = _provide_images(tasks, args.image)
     note_image_use(filter(None, images.values()), args.results)
@@ -67,14 +67,10 @@ def _provide_images(
     unauditable = {task.id: Report(error=task.error_reason) for task in tasks if task.error_reason}
     unauditable |= {task.id: Report(unaudited=reason) for task in tasks if (reason := task.skip_reason())}
     needs = {task.id: image_needs(task, run_image) for task in tasks if task.id not in unauditable}
-    found: dict[ImageNeed, str | None] = dict.fromkeys(chain.from_iterable(needs.values()))
-    failed: dict[ImageNeed, str] = {}
-    with suppress(RigError):  # no engine yet: set-up will say so
-        look_up = ImageIndex().image_id
-        found = {need: need.resolve(look_up) for need in found}
-    if missing := [need for need, image in found.items() if not image]:
-        provide_sandbox(missing, (), print, failed=failed)
-        found |= {need: need.resolve(image_id) for need in missing}
+    distinct = dict.fromkeys(chain.from_iterable(needs.values()))
+    failed = provide_missing_images(distinct)
+    look_up = ImageIndex().image_id
+    found = {need: need.resolve(look_up) for need in distinct}
     for name, own in needs.items():
         if need := next((need for need in own if not found[need]), None):
             cause = failed.get(need, f"{choice.name()} does not have the image {need.base}.")
@@ -97,12 +93,12 @@ class _Audits:
         report = None if self._always else self._stored.get(key)
         if report:
             self.record(task, report, reused=True)
-        action = partial(self._audit_and_record, task, image, key)
-        return Job(task.id, action, str(self._stored.path(key)), report is not None)
 
-    def _audit_and_record(self, task: Task, image: str, key: str) -> None:
-        with suppress(stopping.Interrupted):
-            self.record(task, self._audit(task, image, key))
+        def audit_and_record() -> None:
+            with suppress(stopping.Interrupted):
+                self.record(task, self._audit(task, image, key))
+
+        return Job(task.id, audit_and_record, str(self._stored.path(key)), report is not None)
 
     def _audit(self, task: Task, image: str, key: str) -> Report:
         """Audit a task and store the report. A failure becomes an error report, which is not stored."""

@@ -22,6 +22,26 @@ from panebench.text import counted, printable
 from panebench.trials.attached_session import attach_to_agent
 
 
+def main(args: PlanArgs) -> int:
+    options = options_of(args)
+    checks: dict[str, Callable[[Options], str]] = {
+        "specs": _check_specs,
+        "tmux": _check_tmux,
+        "engine": lambda _: engine.describe(),
+        "sandbox": _check_sandbox,
+        "model": _check_model,
+        "store": _check_store,
+    }
+    failed = False
+    for name, check in checks.items():
+        try:
+            print(f"ok    {name:<8} {printable(check(options))}")
+        except (PanebenchError, OSError) as error:
+            print(f"MEND  {name:<8} {printable(str(error))}")
+            failed = True
+    return 2 if failed else 0
+
+
 def _check_specs(options: Options) -> str:
     request = read_request(options)
     return f"{counted(len(request.suite), 'task')}; agent {', '.join(request.agent_names)}"
@@ -71,9 +91,8 @@ def _check_served(model: Model) -> str:
         raise RigError("Ollama is not installed. The first run installs it, or name a server with --url.")
     elif model.weights is None:
         raise RigError(f"Ollama does not have {model.name}. The first run fetches it.")
-    return (
-        model.name if model.is_pinned else f"{model.name}, with no digest: name its weights with --model-id"
-    )
+    advice = "" if model.is_pinned else ", with no digest: name its weights with --model-id"
+    return model.name + advice
 
 
 def _check_store(options: Options) -> str:
@@ -85,25 +104,3 @@ def _check_store(options: Options) -> str:
             f"{options.results} is full or cannot be written. Make room, or name another with --results."
         )
     return f"{options.results}, with {free / 1e9:.0f} GB free"
-
-
-_CHECKS: dict[str, Callable[[Options], str]] = {
-    "specs": _check_specs,
-    "tmux": _check_tmux,
-    "engine": lambda _: engine.describe(),
-    "sandbox": _check_sandbox,
-    "model": _check_model,
-    "store": _check_store,
-}
-
-
-def main(args: PlanArgs) -> int:
-    options = options_of(args)
-    failed = False
-    for name, check in _CHECKS.items():
-        try:
-            print(f"ok    {name:<8} {printable(check(options))}")
-        except (PanebenchError, OSError) as error:
-            print(f"MEND  {name:<8} {printable(str(error))}")
-            failed = True
-    return 2 if failed else 0

@@ -6,7 +6,7 @@ from panebench.commands.args import CleanArgs, PlanArgs, SuiteArgs
 from panebench.commands.choosing import choose_tasks, is_filtered, read_stored_results, request_for
 from panebench.commands.options import check_store_folder
 from panebench.commands.registry import COMMANDS, Command
-from panebench.engine.doit_commands import DoitCommand, Usage, command_table
+from panebench.engine.doit_commands import DoitCommand, command_table
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.errors import UsageError
@@ -90,7 +90,7 @@ def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
             family = attempts.family(key.family)
             pointers += [family[draw] for draw in family if is_any_repeat or draw == key.draw]
     rows = [row for row in store.rows() if row.id in wanted]
-    found = [row for row in rows if any(_has_parts(row, parts) for parts in wanted[row.id])]
+    found = [row for row in rows if any(row.has_parts(parts) for parts in wanted[row.id])]
     # A trial whose checks were edited since has another key. Left alone, it would only be regraded.
     known = {row.trial for row in found}
     found += filter(None, map(store.reusable, {one.key for one in pointers if one.trial not in known}))
@@ -100,11 +100,6 @@ def _set_aside(plan: Plan, store: Store, *, every_repeat: bool) -> None:
     if rows and not found:
         sides = ", ".join(sorted({f"--agent {row.agent} --model {row.model}" for row in rows}))
         print(one_line(f"Give forget the flags of the run. The store has these tasks for: {sides}."))
-
-
-def _has_parts(row: Row, parts: dict[str, str]) -> bool:
-    """Return whether the key of a stored trial was made from these parts, among others."""
-    return all(row.parts.get(name, "") == value for name, value in parts.items())
 
 
 def ignore(args: SuiteArgs, project: Project) -> int:
@@ -118,21 +113,21 @@ def ignore(args: SuiteArgs, project: Project) -> int:
 
 def tabcompletion(args: SuiteArgs, project: Project) -> int:
     """Print doit's completion script, with our commands and flags in it."""
-    table = command_table(project, list(map(_describe_for_doit, COMMANDS.values())))
+    table = command_table(project, {name: _describe_for_doit(one) for name, one in COMMANDS.items()})
     command = DoitCommand("tabcompletion", project, args.doit_flags, cmds=table)
     lists_tasks = command.options["hardcode_tasks"]
     command.execute(choose_tasks(args, project, by_default=False).tasks if lists_tasks else {}, ())
     return 0
 
 
-def _describe_for_doit(command: Command) -> Usage:
-    """Describe a command for doit's completion script, which cannot hold a ' in a text."""
-    options = [
-        {"long": flag.long[2:], "short": flag.short[1:], "help": flag.help.split(" [")[0].replace("'", "’")}
-        for flag in command.flags
-    ]
+def _describe_for_doit(command: Command) -> dict[str, object]:
+    """Describe a command as doit does its own. The completion script cannot hold a ' in a text."""
+    options = []
+    for flag in command.flags:
+        names = {"name": flag.long[2:], "long": flag.long[2:], "short": flag.short[1:]}
+        options.append({**names, "default": None, "help": flag.help.split(" [")[0].replace("'", "’")})
     operands = "TASK" if "ID" in command.operands else command.operands
-    return Usage(command.name, command.purpose.replace("'", "’"), operands, options)
+    return {"doc_purpose": command.purpose.replace("'", "’"), "doc_usage": operands, "cmd_options": options}
 
 
 def info(args: PlanArgs, project: Project) -> int:

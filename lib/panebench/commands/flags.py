@@ -55,12 +55,6 @@ def flag(default: T, metavar: str, help: str, parse: Callable[[str], object] = s
     return dataclasses.field(default=default, metadata={Flag: Flag("", metavar, help, parse, **more)})
 
 
-def flags_of(args_class: Any) -> tuple[Flag, ...]:
-    """Return the flags that the fields of a dataclass declare, in their order."""
-    declared = (field for field in dataclasses.fields(args_class) if Flag in field.metadata)
-    return tuple(dataclasses.replace(field.metadata[Flag], name=field.name) for field in declared)
-
-
 def _float_or_nan(text: str) -> float:
     try:
         return float(text)

@@ -1,7 +1,7 @@
 """`images save` and `images load`: carry the images of a run, with their ids, to a CI job or a worker."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -11,16 +11,16 @@ from panebench.commands.flags import parse_path
 from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
 from panebench.plan.images import ImageNeed, image_needs
-from panebench.plan.request import Request, read_request
+from panebench.plan.request import read_request
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import archive, engine
 from panebench.sandbox.images import ImageIndex
-from panebench.setup.images import provide_sandbox
+from panebench.setup.images import provide_missing_images, provide_sandbox
 from panebench.text import counted, one_line
 
 
 def main(args: PlanArgs) -> int:
-    verbs: dict[str, Callable[[PlanArgs, Path], int]] = {"save": _save, "load": _load}
+    verbs = {"save": _save, "load": _load}
     verb, *rest = args.operands
     if verb not in verbs or not rest:
         hint = did_you_mean(verb, verbs) if verb not in verbs else ""
@@ -33,11 +33,12 @@ def _save(args: PlanArgs, path: Path) -> int:
     """Make the missing images of the selected tasks, and save them all. Return 2 if one is left out."""
     archive.check_replaceable(path)
     request = read_request(options_of(args))
-    failed: dict[ImageNeed, str] = {}
-    needs = _list_image_needs(request)
-    index = ImageIndex()
-    if missing := [need for need in needs if not (engine.is_installed() and need.resolve(index.image_id))]:
-        provide_sandbox(missing, (), print, failed=failed)
+    if request.attachment:
+        raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
+    tasks = [task for task in request.tasks if not (task.skip_reason() or task.error_reason)]
+    each = (image_needs(task, args.image, agent) for task in tasks for agent in request.agents.values())
+    needs = dict.fromkeys(need for some in each for need in some)
+    failed = provide_missing_images(needs)
     warn(f"an image is left out: {cause}" for cause in dict.fromkeys(failed.values()))
     images = _resolve_images(need for need in needs if need not in failed)
     if not images:
@@ -52,15 +53,6 @@ def _save(args: PlanArgs, path: Path) -> int:
                 raise RigError(f"{min(changed)} changed while it was saved. Run again.")
         _print_images(f"Saved {path}, {decimal(path.stat().st_size)}, with", images)
     return 2 if failed else 0
-
-
-def _list_image_needs(request: Request) -> list[ImageNeed]:
-    if request.attachment:
-        raise UsageError("in attach mode a live agent has its own container, so there is no image to save.")
-    tasks = [task for task in request.tasks if not (task.skip_reason() or task.error_reason)]
-    agents = request.agents.values()
-    each = (image_needs(task, request.options.image, agent) for task in tasks for agent in agents)
-    return list(dict.fromkeys(need for needs in each for need in needs))
 
 
 def _resolve_images(needs: Iterable[ImageNeed]) -> dict[str, str]:
@@ -80,39 +72,29 @@ def _resolve_images(needs: Iterable[ImageNeed]) -> dict[str, str]:
 
 
 def _load(args: PlanArgs, path: Path) -> int:
-    """Load an archive's images, unless this machine has them all."""
+    """Load an archive's images, unless this machine has them all, and check that each has kept its id."""
     if args.operands:
         raise UsageError("images load takes one file, and loads all of it.")
     with archive.open_archive(path) as opened:
         images = opened.images
         if not engine.is_installed():
             provide_sandbox((), (), print)
-        if not (before := _find_mismatches(images)):
-            _print_images("This machine already has its", images)
-        else:
+        if before := _find_mismatches(images):
             opened.load()
-            _check_loaded(images)
-            _print_images("Loaded", images)
-    note_image_use(images.values(), args.results)
-    warn(
-        f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."
-        for name, was in before.items()
-        if was
-    )
-    return 0
-
-
-def _check_loaded(images: archive.Images) -> None:
-    """Raise RigError unless each loaded image has the id that it was saved with."""
     for name, found in _find_mismatches(images).items():
-        if "@" in name:
-            warn([f"{name} is named by its digest, which no archive keeps. A run will pull it."])
-        else:
+        if "@" not in name:
             raise RigError(
                 f"after loading, {name} is {found[:12] if found else 'missing'} and not {images[name][:12]}, "
                 "so its trials would run again. Load the archive with the kind and version of engine that "
                 "saved it, or run them and save it anew."
             )
+        warn([f"{name} is named by its digest, which no archive keeps. A run will pull it."])
+    _print_images("Loaded" if before else "This machine already has its", images)
+    note_image_use(images.values(), args.results)
+    for name, was in before.items():
+        if was:
+            warn([f"{name} was {was[:12]} here. Trials that were made in that image are no longer reused."])
+    return 0
 
 
 def _find_mismatches(images: archive.Images) -> dict[str, str | None]:

@@ -43,7 +43,11 @@ def main(args: InitArgs) -> int:
     dodo = folder / dodo_name(config)
     is_theirs = dodo.is_file() and not uses_panebench(dodo)
     files = {dodo: DODO, folder / "doit.cfg": CONFIG, folder / ".gitignore": _IGNORED, **specs}
-    additions = [_dodo_instructions(dodo)] if is_theirs else []
+    additions = []  # what the user must add by hand to files of their own
+    if is_theirs:
+        alias = " as task_specs" if b"task_trials" in dodo.read_bytes() else ""
+        additions.append(f"Add this line to {dodo}:\n\n{IMPORT_LINE}{alias}  # noqa: F401")
+        additions.append("A bare `doit` then runs the specs too, unless DOIT_CONFIG has default_tasks.")
     is_configured = str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
     if not is_configured and (reason := _why_not_write_config(folder, config, is_theirs=is_theirs)):
         lines = CONFIG.partition("\n")[2].rstrip()
@@ -91,15 +95,6 @@ def _create_file(path: Path, content: str | Path) -> None:
     path.write_bytes(content.read_bytes() if isinstance(content, Path) else content.encode())
 
 
-def _dodo_instructions(dodo: Path) -> str:
-    """Return the text that tells the user what to add to a dodo.py of their own."""
-    alias = " as task_specs" if b"task_trials" in dodo.read_bytes() else ""
-    return (
-        f"Add this line to {dodo}:\n\n{IMPORT_LINE}{alias}  # noqa: F401\n\n"
-        "A bare `doit` then runs the specs too, unless DOIT_CONFIG has default_tasks."
-    )
-
-
 def _why_not_write_config(folder: Path, config: Config, *, is_theirs: bool) -> str | None:
     """Return a caution if the user must add our lines to doit.cfg by hand, or None if we can write it."""
     doit = shutil.which("doit")
@@ -111,6 +106,7 @@ def _why_not_write_config(folder: Path, config: Config, *, is_theirs: bool) -> s
 
 
 def schema(args: Args) -> int:
+    """Print the JSON Schema that the operand names, or all of them."""
     schemas = {
         "spec": spec_schema(),
         "profile": _DIALECT | Profile.model_json_schema() | _ANCHORS,
@@ -136,19 +132,12 @@ def spec_schema() -> dict[str, Any]:
     tier = fields["properties"]["tier"]
     tier["enum"] = [*tier["enum"], *map(str.title, tier["enum"])]
     task = {"$ref": "#/$defs/task"}
-    return _DIALECT | {
-        "title": "panebench spec",
-        "type": "object",
-        "properties": {
-            "category": {"type": "string", "description": "Default: the file's stem."},
-            "defaults": task | {"description": "Any task field, for each task of this file."},
-            "tasks": {"type": "array", "items": task},
-        },
-        **_ANCHORS,
-        "required": ["tasks"],
-        "additionalProperties": False,
-        "$defs": {"task": fields, **inner},
+    properties = {
+        "category": {"type": "string", "description": "Default: the file's stem."},
+        "defaults": task | {"description": "Any task field, for each task of this file."},
+        "tasks": {"type": "array", "items": task},
     }
+    return _file_schema("spec", properties, "tasks") | {"$defs": {"task": fields, **inner}}
 
 
 def sides_schema() -> dict[str, Any]:
@@ -156,18 +145,17 @@ def sides_schema() -> dict[str, Any]:
     profile, fields = Profile.model_json_schema(), SideFields.model_json_schema()
     fields["properties"] |= {name: profile["properties"][name] for name in ("env", "files")} | {"<<": {}}
     side = {"anyOf": [{"$ref": "#/$defs/side"}, {"type": "null"}]}
-    return _DIALECT | {
-        "title": "panebench sides",
-        "type": "object",
-        "properties": {
-            "defaults": side | {"description": "Any field of a side, for each of them."},
-            "sides": {"type": "object", "additionalProperties": side, "description": "The baseline first."},
-        },
-        **_ANCHORS,
-        "required": ["sides"],
-        "additionalProperties": False,
-        "$defs": profile.get("$defs", {}) | {"side": fields},
+    properties = {
+        "defaults": side | {"description": "Any field of a side, for each of them."},
+        "sides": {"type": "object", "additionalProperties": side, "description": "The baseline first."},
     }
+    return _file_schema("sides", properties, "sides") | {"$defs": profile.get("$defs", {}) | {"side": fields}}
+
+
+def _file_schema(kind: str, properties: dict[str, Any], required: str) -> dict[str, Any]:
+    """Return the schema of a YAML file that has these fields at its top, and no others but anchors."""
+    top = {"title": f"panebench {kind}", "type": "object", "properties": properties}
+    return _DIALECT | top | _ANCHORS | {"required": [required], "additionalProperties": False}
 
 
 def as_json(data: object) -> str:

@@ -51,9 +51,8 @@ def main(args: PruneArgs) -> int:
             lost = old.unkept_images if faults else {one.image.id for one in images}
             faults += _remove(store, old if has_store_lock else None, images if has_image_lock else (), lost)
         else:
-            print(
-                f"Nothing was changed. --yes removes all this, about {_format_size([*old.items, *images])}."
-            )
+            size = _format_size([*old.items, *images])
+            print(f"Nothing was changed. --yes removes all this, about {size}.")
         if args.yes and has_image_lock:
             uses.forget_removed_projects(projects, cutoff)
     warn(faults)
@@ -93,6 +92,7 @@ def _remove(
 
 
 def _print_old_items(store: Store, old: OldItems, images: list[OldImage], baselines: list[Path]) -> None:
+    """Print the baselines that are spared, and then each kind of thing that can be removed."""
     here = Path.cwd()
     print(one_line(f"{store.root} keeps {counted(old.kept_trials, 'trial')}."))
     shown = [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in baselines]

@@ -1,10 +1,10 @@
 """The table of commands, with the flags that we hand on to doit. Those of our own are in args.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from panebench.commands import args
-from panebench.commands.flags import Flag, flags_of
+from panebench.commands.flags import Flag
 
 # These are read before dodo.py is, so they come before the first operand.
 PROJECT_FLAGS = (
@@ -78,7 +78,9 @@ class Command:
 
     @cached_property
     def own_flags(self) -> tuple[Flag, ...]:
-        return flags_of(self.args_class)
+        """Return the flags that the fields of its arguments declare, in their order."""
+        declared = (field for field in fields(self.args_class) if Flag in field.metadata)
+        return tuple(replace(field.metadata[Flag], name=field.name) for field in declared)
 
     @property
     def doit_flags(self) -> tuple[Flag, ...]:

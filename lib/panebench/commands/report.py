@@ -75,15 +75,8 @@ def _what_would_be_lost(path: Path) -> str | None:
         text = path.read_text(encoding="utf-8", errors="replace")
     except OSError:
         return "a file that cannot be read"
-    if _is_one_report(text):
-        return None
-    return "a run record" if try_read_record(path) else "a file that is not a report of panebench's"
-
-
-def _is_one_report(text: str) -> bool:
-    """Return whether the text is a report, with nothing before or after it."""
     for opening, ending in _OUTLINES:
         _, found, rest = text.partition(f"\n{ending}")
-        if re.match(opening, text) and found and not rest.strip():
-            return True
-    return False
+        if re.match(opening, text) and found and not rest.strip():  # nothing was added around it
+            return None
+    return "a run record" if try_read_record(path) else "a file that is not a report of panebench's"

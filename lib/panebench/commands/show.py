@@ -16,7 +16,6 @@ from panebench.host.user_terminal import run_interactive
 from panebench.plan.options import Selection
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
-from panebench.plan.trial import Trial
 from panebench.reports.console import Lines, Output
 from panebench.reports.dialogue import load_dialogue, to_atif
 from panebench.reports.story import load_story
@@ -45,6 +44,8 @@ _SIDE_FLAGS = {
 
 @dataclass(frozen=True)
 class Match:
+    """The stored trial that a command line names."""
+
     store: Store
     row: Row
     others: tuple[Row, ...] = ()  # the other trials that fit, the latest first
@@ -118,7 +119,9 @@ def _filter_by_side_flags(
         return given, given, ""
     request = read_request(dataclasses.replace(options_of(args), selection=Selection(ids=(task,)), repeats=1))
     trials = make_plan(request, strict=False).trials
-    current = [entry for entry in given if any(_matches_key(entry.row, trial) for trial in trials)]
+    keys = [{"params": "", "server": "", "engine": ""} | trial.known_parts for trial in trials]
+    keys = [{name: parts[name] for name in parts if name not in SAMPLING_PARTS} for parts in keys]
+    current = [entry for entry in given if any(map(entry.row.has_parts, keys))]
     named = [
         entry
         for entry in given
@@ -130,12 +133,6 @@ def _filter_by_side_flags(
     sides = {(trial.agent.name, trial.model.name) for trial in trials}
     stale = [entry for entry in named if (entry.row.agent, entry.row.model) in sides]
     return current or stale or named, fitting, note if stale and not current else ""
-
-
-def _matches_key(row: Row, trial: Trial) -> bool:
-    """Return whether a row has a planned trial's key, whatever its repeat. Unknown parts match anything."""
-    parts = {"params": "", "server": "", "engine": ""} | trial.known_parts
-    return all(row.parts.get(name, "") == parts[name] for name in parts if name not in SAMPLING_PARTS)
 
 
 def _find_partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Row, ...]:
@@ -159,6 +156,7 @@ def _find_partners(entry: FoundTrial, of_task: Sequence[FoundTrial]) -> tuple[Ro
 
 
 def _not_found_error(args: TrialArgs, word: str) -> UsageError:
+    """Return the error for an ID that has no stored trial, with a hint at why."""
     tasks: list[str] = []
     with suppress(UsageError):
         tasks = [task.id for task in load_suite(args.suite).tasks]

@@ -20,7 +20,7 @@ from panebench.commands.args import ProbeArgs, WatchArgs
 from panebench.commands.options import attachment_of, warn
 from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership, stopping
-from panebench.host.user_terminal import key_reader
+from panebench.host.user_terminal import read_keys, unbuffered_input
 from panebench.models.model import DEFAULT_MODEL
 from panebench.plan.options import Attachment
 from panebench.reports.console import Output
@@ -101,6 +101,7 @@ class _Follower:
 
 
 def _format_heading(follower: _Follower) -> str:
+    """Return the screen's top line: which trial is shown, and for how long it has run."""
     trial, running = follower.trial, follower.running
     if trial is None:
         return "waiting for a trial to start"
@@ -115,13 +116,13 @@ def _format_heading(follower: _Follower) -> str:
 def _watch_full_screen(follower: _Follower, console: Console) -> None:
     """Redraw the trial's screen until the run ends or q is pressed. n goes to the next trial."""
     pressed = ""
-    with key_reader() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
+    with unbuffered_input(), Live(console=console, screen=True, auto_refresh=False) as live:
         while follower.is_live and "q" not in pressed:
             follower.refresh(to_next="n" in pressed)
             offered = "n next · q quit" if len(follower.running) > 1 else "q quit"
             frame = render_frame(_format_heading(follower), offered, follower.picture, *console.size)
             live.update(frame, refresh=True)
-            pressed = typed(_WATCH_INTERVAL)
+            pressed = read_keys(_WATCH_INTERVAL)
 
 
 def _watch_as_log(follower: _Follower) -> None:
@@ -192,7 +193,10 @@ def _print_changes(pane: Pane, rules: ScreenRules) -> None:
     shown = None
     while True:
         screen = pane.capture()
-        summary = _match_summary(rules, screen)
+        # A spinner's next frame changes the text of a match, but none of these.
+        counts = [len(pattern.hits(screen)) for pattern in _named_patterns(rules).values()]
+        messages = [hit.text for hit in rules.done.hits(screen)] if rules.done else []
+        summary = (rules.state(screen), counts, messages, rules.input_text(screen))
         if summary != shown:
             print(f"\nat {time.monotonic() - start:.2f} s\n{_format_matches(rules, screen)}")
             shown = summary
@@ -209,13 +213,6 @@ def _named_patterns(rules: ScreenRules) -> dict[str, Pattern]:
     patterns |= {"approval": rules.approval.pattern} if rules.approval else {}
     patterns |= {f"errors {n}": fault.pattern for n, fault in enumerate(rules.errors, 1)}
     return patterns | {f"dialogs {n}": dialog.pattern for n, dialog in enumerate(rules.dialogs, 1)}
-
-
-def _match_summary(rules: ScreenRules, screen: Screen) -> object:
-    """Return a value that changes when the matches do, but not with a spinner's next frame."""
-    counts = [len(pattern.hits(screen)) for pattern in _named_patterns(rules).values()]
-    messages = [hit.text for hit in rules.done.hits(screen)] if rules.done else []
-    return rules.state(screen), counts, messages, rules.input_text(screen)
 
 
 def _format_matches(rules: ScreenRules, screen: Screen) -> str:

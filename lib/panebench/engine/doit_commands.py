@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from doit.cmd_base import Command, TaskLoader2, subtasks_iter
 from doit.cmd_list import List
@@ -144,23 +144,10 @@ def _describe_specs(chosen: ChosenTasks, indent: int) -> Iterator[tuple[str, str
         yield name, start + one_line(spec.outline[:2000], max(20, min(300, columns - indent - len(start))))
 
 
-class Usage(NamedTuple):
-    """A command of ours, described for doit's tab completion."""
-
-    name: str
-    purpose: str
-    operands: str
-    options: Sequence[Mapping[str, str]]
-
-
-def command_table(project: Project, usages: Sequence[Usage] = ()) -> Any:
-    """Return doit's table of commands, with an entry added for each of these of ours."""
-    commands = PluginDict(DOIT_COMMANDS | (project.commands or {}))
-    for usage in usages:
-        options = [{"name": option["long"], "default": None, **option} for option in usage.options]
-        about = {"doc_purpose": usage.purpose, "doc_usage": usage.operands, "cmd_options": options}
-        commands[usage.name] = type(usage.name, (Command,), {"name": usage.name, **about})
-    return commands
+def command_table(project: Project, ours: Mapping[str, Mapping[str, object]]) -> Any:
+    """Return doit's table of commands, with a class of these attributes added for each of ours."""
+    added = {name: type(name, (Command,), {"name": name, **ours[name]}) for name in ours}
+    return PluginDict(DOIT_COMMANDS | (project.commands or {}) | added)
 
 
 def other_commands(project: Project, ours: Collection[str]) -> dict[str, str]:
@@ -172,4 +159,5 @@ def other_commands(project: Project, ours: Collection[str]) -> dict[str, str]:
 def show_help(project: Project, topic: str) -> None:
     """Print doit's help on `task`, on a task of the project's own, or on a command that is not ours."""
     program = sys.argv[0].rpartition("/")[2]
-    DoitCommand("help", project, cmds=command_table(project), bin_name=program).execute(project.own, [topic])
+    command = DoitCommand("help", project, cmds=command_table(project, {}), bin_name=program)
+    command.execute(project.own, [topic])

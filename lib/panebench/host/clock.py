@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_BEAT = 0.2
+_READING_INTERVAL = 0.2
 _LONGEST_GAP = 1.0
 
 
@@ -26,7 +26,7 @@ class _AwakeClock:
         with self._lock:
             now = time.monotonic()
             if self._last is None:
-                threading.Thread(target=self._beat, daemon=True).start()
+                threading.Thread(target=self._keep_reading, daemon=True).start()
             elif (gap := now - self._last) > _LONGEST_GAP:
                 self._lost += gap
                 if gap > 5 * _LONGEST_GAP:
@@ -34,9 +34,9 @@ class _AwakeClock:
             self._last = now
             return now - self._lost
 
-    def _beat(self) -> None:
+    def _keep_reading(self) -> None:
         while True:
-            time.sleep(_BEAT)
+            time.sleep(_READING_INTERVAL)
             self()
 
 

@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 _REPEAT = 1.0  # Python drops an exception that is raised in a finalizer or a callback of the collector
 
@@ -58,5 +57,5 @@ def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _raise_exceeded(_number: int, _frame: FrameType | None) -> None:
+def _raise_exceeded(_number: int, _frame: object) -> None:
     raise CpuLimitExceeded

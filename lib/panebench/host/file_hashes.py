@@ -30,11 +30,6 @@ def file_stamp(info: os.stat_result) -> Stamp:
     return info.st_mode, 0, 0, 0, 0, 0  # a folder's times change with files that we ignore
 
 
-def cache_path(files: object) -> Path:
-    """Return where the hashes of a set of files are cached. `files` is JSON data that names the set."""
-    return ownership.runtime_folder() / "hashes" / digest(files)
-
-
 def is_settled(changed: int, now: int) -> bool:
     """Return whether a ctime is so old that any edit from `now` on must give another.
 
@@ -46,31 +41,28 @@ def is_settled(changed: int, now: int) -> bool:
 class FileHashes:
     """The hashes of the files that were read so far, by stamp."""
 
-    def __init__(self, known: dict[Stamp, str] | None = None) -> None:
-        self._known = known or {}
+    def __init__(self, cache_name: object = None) -> None:
+        """Start from the cache that this JSON value names, if any. A damaged one counts as empty."""
+        self._cache = ownership.runtime_folder() / "hashes" / digest(cache_name) if cache_name else None
+        self._known: dict[Stamp, str] = {}
         self._has_new_hashes = False
-
-    @staticmethod
-    def load(cache: Path) -> "FileHashes":
-        """Read a cache file. One that is missing or damaged counts as empty."""
         with suppress(OSError, ValueError, EOFError):
-            data = cache.read_bytes()
+            data = self._cache.read_bytes() if self._cache else b""
             if hashlib.sha256(data[32:]).digest() == data[:32]:
-                return FileHashes(marshal.loads(data[32:]))
-        return FileHashes()
+                self._known = marshal.loads(data[32:])
 
-    def save(self, cache: Path, in_use: Iterable[Stamp]) -> None:
-        """Write the hashes that are still in use to a cache file, if there are enough to be worth it."""
-        if not self._has_new_hashes:
+    def save(self, in_use: Iterable[Stamp]) -> None:
+        """Write the hashes that are still in use to the cache, if there are enough to be worth it."""
+        if not (self._cache and self._has_new_hashes):
             return
         kept = {stamp: self._known[stamp] for stamp in in_use if stamp in self._known}
         if len(kept) > _FEW_FILES or sum(stamp[3] for stamp in kept) > _FEW_BYTES:
             data = marshal.dumps(kept)
             with suppress(OSError):
-                cache.parent.mkdir(exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=cache.parent) as folder:
+                self._cache.parent.mkdir(exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=self._cache.parent) as folder:
                     Path(folder, "new").write_bytes(hashlib.sha256(data).digest() + data)
-                    Path(folder, "new").replace(cache)
+                    Path(folder, "new").replace(self._cache)
 
     def hash_file(self, path: str, stamp: Stamp) -> str:
         """Return the hash of a file's content, from the cache if its stamp is there."""

@@ -31,8 +31,6 @@ _AZURE_DOMAIN = "openai.azure.com"  # each customer has a host directly under it
 _AZURE_VARIABLES = ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
 # Agents read these providers' credentials from here too. We send them nowhere.
 _AGENT_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY")
-
-
 MASK = "[key]"
 
 _SHORTEST_SECRET = 8
@@ -156,7 +154,7 @@ def is_exported(key: str) -> bool:
 
 
 def mask(text: str) -> str:
-    """Mask each key that stands in the text as it is. `models.spellings` also finds escaped ones."""
+    """Mask each key that stands in the text as it is. `models.key_masking` also finds escaped ones."""
     for key in secrets() if len(text) >= _SHORTEST_SECRET else ():
         text = text.replace(key, MASK)
     return text

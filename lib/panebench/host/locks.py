@@ -21,21 +21,17 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
         with path.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _try_lock(file.fileno(), fcntl.LOCK_EX):
                 if not wait:
-                    raise
+                    raise BlockingIOError(f"{path} is locked.")
                 stopping.sleep(0.1)
-                continue
-            if os.fstat(file.fileno()).st_nlink == 0:  # its last holder removed it after we opened it
-                continue
-            try:
-                yield
-            finally:
-                with suppress(OSError):
-                    path.unlink()
-            return
+            elif os.fstat(file.fileno()).st_nlink:  # else its last holder removed it after we opened it
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):
+                        path.unlink()
+                return
 
 
 @contextmanager
@@ -50,7 +46,7 @@ def shared_lock(folder: Path) -> Iterator[None]:
             is_new = not folder.exists()
             while True:
                 folder.mkdir(parents=True, exist_ok=True)
-                descriptor = stack.enter_context(_open_folder(folder))
+                descriptor = _open_folder(folder, stack)
                 if _try_lock(descriptor, fcntl.LOCK_SH) and os.fstat(descriptor).st_nlink:
                     break
                 stack.close()
@@ -72,17 +68,15 @@ def try_exclusive_lock(folder: Path) -> Iterator[bool]:
     with ExitStack() as stack:
         is_ours = True
         with suppress(FileNotFoundError):
-            is_ours = _try_lock(stack.enter_context(_open_folder(folder)), fcntl.LOCK_EX)
+            is_ours = _try_lock(_open_folder(folder, stack), fcntl.LOCK_EX)
         yield is_ours
 
 
-@contextmanager
-def _open_folder(folder: Path) -> Iterator[int]:
+def _open_folder(folder: Path, stack: ExitStack) -> int:
+    """Return a file descriptor of the folder, which is closed with the stack."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    stack.callback(os.close, descriptor)
+    return descriptor
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

@@ -37,10 +37,6 @@ def current_owner() -> str:
     return f"{_boot_id()}-{process.pid}-{process.start_ticks}"
 
 
-def is_started_by_run() -> bool:
-    return MARK in os.environ
-
-
 def is_alive(owner: str) -> bool | None:
     """Return whether an owner still runs, or None if it is of another boot or machine."""
     match = _NAME.match(owner)

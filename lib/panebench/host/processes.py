@@ -24,7 +24,9 @@ class Process:
     def find(pid: int) -> "Process | None":
         """Return the process with this pid, or None if there is none or it has ended."""
         try:
-            foreground, ticks = _foreground_and_ticks(pid)
+            # psutil lacks the foreground group, and its start time moves when the wall clock is set.
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            foreground, ticks = int(fields[5]), int(fields[19])
             process = psutil.Process(pid)
             with process.oneshot():
                 if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
@@ -94,12 +96,6 @@ def measure_load(processes: Iterable[Process], most_cores: float | None) -> Load
             runnable += sum(thread.status() == psutil.STATUS_RUNNING for thread in threads)
     cores = len(os.sched_getaffinity(0))
     return Load(min(runnable, cores, most_cores or cores), secs)
-
-
-def _foreground_and_ticks(pid: int) -> tuple[int, int]:
-    """Read a process's foreground group, which psutil lacks, and a start time that no clock change moves."""
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    return int(fields[5]), int(fields[19])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import copy_context
-from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,10 +22,12 @@ class Interrupted(KeyboardInterrupt):
 
 
 def requested() -> bool:
+    """Return whether the run was asked to stop."""
     return _requested.is_set()
 
 
 def request() -> None:
+    """Ask every thread to stop at its next wait."""
     _requested.set()
 
 
@@ -90,31 +91,25 @@ def wait_for_result(outcome: Future[T]) -> T:
     return outcome.result()
 
 
-def _request_stop(number: int, _frame: FrameType | None) -> None:
-    if not _signals:
-        _signals.append(number)
-        _requested.set()
-
-
-def _stop_and_raise(number: int, frame: FrameType | None) -> None:
-    if not _signals:  # a second Ctrl-C must not cut the clean-up short
-        _request_stop(number, frame)
-        raise Interrupted
-
-
 @contextmanager
 def on_signals(*, at_once: bool) -> Iterator[None]:
     """Stop on SIGINT, SIGTERM and SIGHUP: in the main thread at once, or everywhere at the next wait."""
+
+    def request_stop(number: int, _frame: object) -> None:
+        if not _signals:  # a second Ctrl-C must not cut the clean-up short
+            _signals.append(number)
+            _requested.set()
+            if at_once:
+                raise Interrupted
+
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         numbers.append(signal.SIGHUP)
-    before = [
-        (number, signal.signal(number, _stop_and_raise if at_once else _request_stop)) for number in numbers
-    ]
+    before = {number: signal.signal(number, request_stop) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before:
+        for number, handler in before.items():
             signal.signal(number, handler)
 
 

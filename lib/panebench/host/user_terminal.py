@@ -2,56 +2,47 @@
 
 import os
 import select
-import signal
+import subprocess
 import sys
 import termios
 import tty
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from panebench.host import keys, stopping
 
 
 @contextmanager
-def key_reader() -> Iterator[Callable[[float], str]]:
-    """Yield a function that waits so many seconds for keys and returns them. The terminal echoes none."""
+def unbuffered_input() -> Iterator[None]:
+    """Have the terminal, if there is one, pass on each key at once and echo none."""
     if not sys.stdin.isatty():
-        yield _wait_without_keys
+        yield
         return
-    terminal = sys.stdin.fileno()
-    before = termios.tcgetattr(terminal)
-
-    def read_keys(seconds: float) -> str:
-        is_ready = select.select([terminal], [], [], seconds)[0]
-        typed = os.read(terminal, 1024).decode(errors="replace") if is_ready else ""
-        return typed or _wait_without_keys(seconds if is_ready else 0)  # a hung-up terminal is always ready
-
-    tty.setcbreak(terminal)
+    before = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)
     try:
-        yield read_keys
+        yield
     finally:
         with suppress(termios.error):
-            termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
+            termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)
 
 
-def _wait_without_keys(seconds: float) -> str:
+def read_keys(seconds: float) -> str:
+    """Wait so many seconds, and return the keys that were pressed meanwhile."""
     stopping.sleep(seconds)
+    if sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]:
+        return os.read(sys.stdin.fileno(), 1024).decode(errors="replace")
     return ""
 
 
 def run_interactive(command: Sequence[str]) -> int:
     """Run a program on our standard input and output, and return its exit code."""
-    with stopping.on_signals(at_once=False):
-        pid = os.posix_spawn(
-            command[0], list(command), keys.environment_without_keys(), setsigdef=[signal.SIGPIPE]
-        )
+    environment = keys.environment_without_keys()
+    with stopping.on_signals(at_once=False), subprocess.Popen(command, env=environment) as process:
         try:
-            while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            while (code := process.poll()) is None:
                 stopping.sleep(0.02)
-        except BaseException:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-            raise
+        finally:
+            process.kill()
         stopping.check()
-    code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code

@@ -18,7 +18,7 @@ from panebench.agents.git import Repository
 from panebench.agents.harness import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
 from panebench.results import attempt
-from panebench.results.files import DATED, read_record, split_reference
+from panebench.results.files import DATED, read_record, split_reference, try_read_record
 from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.pruned import TOMBSTONE, key_in_any_image
 from panebench.results.store import FORMAT, ROW, SNAPSHOT, TRIAL_FILES, Store
@@ -69,28 +69,23 @@ def find_own_baselines(store: Path, references: Sequence[str]) -> set[Path]:
 def find_baselines(project: Path, store: Path | None) -> set[Path]:
     """Return a project's records that git tracks, and those that the user has named and kept nearby."""
     nearby = [*_glob(project, "*.json"), *_glob(project / "results", "*.json")]
+    tracked = _git_tracked_files(project)
     if store:
-        nearby += _possible_records_in(store)
+        tracked += _git_tracked_files(store)
+        nearby += _glob(store, "*")
+        for parent, folders, files in os.walk(store):  # the folders that the user made there
+            ours = STORE_FOLDERS if parent == str(store) else ()
+            folders[:] = [name for name in folders if name not in ours and not name.startswith(".")]
+            nearby += [Path(parent, name) for name in files if name.endswith(".json")]
     named = [path for path in nearby if path.is_symlink() or not DATED.fullmatch(path.name)]
-    tracked = [
-        path for folder in dict.fromkeys((project, store)) if folder for path in _git_tracked_files(folder)
-    ]
     return {path.resolve() for path in (*named, *tracked) if _may_be_a_record(path)}
 
 
 def _glob(folder: Path, pattern: str) -> list[Path]:
+    """List what matches in a folder, which is nothing if it cannot be read."""
     with suppress(OSError):
         return list(folder.glob(pattern))
     return []
-
-
-def _possible_records_in(store: Path) -> Iterator[Path]:
-    """Yield all at the top of a store, and the JSON files in the folders that the user made there."""
-    yield from _glob(store, "*")
-    for parent, folders, files in os.walk(store):
-        ours = STORE_FOLDERS if parent == str(store) else ()
-        folders[:] = [name for name in folders if name not in ours and not name.startswith(".")]
-        yield from (Path(parent, name) for name in files if name.endswith(".json"))
 
 
 def _git_tracked_files(folder: Path) -> list[Path]:
@@ -108,6 +103,7 @@ def _git_tracked_files(folder: Path) -> list[Path]:
 
 
 def _may_be_a_record(path: Path) -> bool:
+    """Return whether a file's name or start looks like a run record's."""
     if not os.path.isfile(path):  # a pipe would never end
         return False
     if path.name.startswith("baseline"):
@@ -191,16 +187,14 @@ def _read_trial_folder(root: Path, folder: Path) -> StoredTrial:
 
 def list_dated_records(store: Store) -> list[Item]:
     """List the files in a store that have the kind of name that a run gives its record."""
-    return [
-        _file_item(store.root, path) for path in sorted(store.root.glob("*")) if DATED.fullmatch(path.name)
-    ]
+    paths = sorted(store.root.glob("*"))
+    return [_file_item(store.root, path) for path in paths if DATED.fullmatch(path.name)]
 
 
 def is_our_record(path: Path) -> bool:
     """Return whether a file is a run record in a format that we can read, and that we wrote."""
-    with suppress(UsageError):
-        return read_record(path).format is not None
-    return False
+    record = try_read_record(path)
+    return record is not None and record.format is not None
 
 
 def list_contents(store: Store) -> list[Item]:
@@ -230,6 +224,7 @@ def contents_used_by(trial: StoredTrial) -> set[str]:
 
 
 def _file_item(root: Path, path: Path) -> Item:
+    """Describe a file of the store at `root`. Only a plain file with no link on its way is ours."""
     try:
         found = path.lstat()
     except FileNotFoundError:  # a live run has just renamed it

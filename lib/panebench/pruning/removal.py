@@ -141,12 +141,9 @@ def _remove_trial(store: Store, trial: StoredTrial, lost_images: Collection[str]
 
 def _convert_tombstones(store: Store) -> None:
     """Replace the empty folders of pruned trials by lines in the file of marks, unless the disk is full."""
-    found = {
-        path: marks
-        for path, marks in find_tombstones(store.root).items()
-        if inventory.is_direct(store.root, path)
-    }
-    marks = [mark for some in found.values() for mark in some]
+    tombstones = find_tombstones(store.root)
+    found = [path for path in tombstones if inventory.is_direct(store.root, path)]
+    marks = [mark for path in found for mark in tombstones[path]]
     try:
         add_marks(store.marks_file, marks)
     except OSError as error:

@@ -145,6 +145,10 @@ class Row(Value):
     failed_step: int | None = Field(None, description="Of a task with steps, counted from 1.")
     worker: str | None = Field(None, description="The cluster worker that ran it.")
 
+    def has_parts(self, parts: dict[str, str]) -> bool:
+        """Return whether its key was made from these parts, among others. "" stands for a missing one."""
+        return all(self.parts.get(name, "") == value for name, value in parts.items())
+
     @property
     def graded(self) -> bool:
         return self.result in GRADES

@@ -73,7 +73,8 @@ class Setup:
 
     def provide_images(self, plan: Plan) -> None:
         """Make the missing images of a plan that was made after `provide`."""
-        provide_sandbox(plan.missing_images, ("tmux",), self._progress.say)
+        for cause in provide_sandbox(plan.missing_images, ("tmux",), self._progress.say).values():
+            raise RigError(cause)
 
     def start_executor(self, plan: Plan, trials: Sequence[Trial], store: Store) -> tuple[Executor, int]:
         """Start the executor for these trials. Return it, and how many trials it may be given at once."""

@@ -4,12 +4,13 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host.setup_log import run_logged
-from panebench.plan.images import ImageNeed, Layer, context_tag
+from panebench.plan.images import ImageNeed, context_tag
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
 from panebench.sandbox.images import ImageIndex
@@ -19,6 +20,7 @@ Say = Callable[[str], None]
 # ./run sets it: "ask", or "agreed" if it has asked already. Without it we install no system package.
 _SETUP = "PANEBENCH_SETUP"
 _PACKAGE_SIZES = {"podman": "150 MB", "runc": "10 MB", "passt": "1 MB", "tmux": "2 MB"}
+_MOST_LISTED = 5  # images of one kind
 _INSTALLERS = {
     "apt-get": ["apt-get", "install", "-y", "--no-install-recommends"],
     "dnf": ["dnf", "install", "-y"],
@@ -28,32 +30,65 @@ _INSTALLERS = {
 _PODMAN_ON_DEBIAN = ["uidmap", "slirp4netns", "fuse-overlayfs"]  # recommended only, but rootless needs them
 
 
-def may_install() -> bool:
-    """Return whether we may install system packages, which is only under `./run`."""
-    return _SETUP in os.environ
+def provide_sandbox(
+    needs: Sequence[ImageNeed],
+    programs: Sequence[str],
+    say: Say,
+    more: Sequence[str] = (),
+    *,
+    has_network: bool = False,
+) -> dict[ImageNeed, str]:
+    """Say all that will be installed, `more` too, and ask once. Then install the engine, programs and images.
 
-
-def missing_packages(programs: Sequence[str]) -> list[str]:
-    """List the packages that the engine and these programs lack. Raise if we may not install them."""
+    Return why each image that only its own tasks need could not be made. Any other failure raises.
+    """
+    _check_engine(say)
     packages = [name for name in (*engine.programs(), *programs) if not shutil.which(name)]
     if "docker" in packages:
         raise RigError("docker is not installed. Install it, or use --engine podman.")
-    if packages and not may_install():
+    if packages and _SETUP not in os.environ:
         raise RigError(f"{' and '.join(packages)} must be installed. Use your package manager, or ./run.")
-    return packages
+    for_network = _network_packages() if has_network else []
+    lacking = _describe_images(needs, has_engine=engine.is_installed())
+    if sized := ", ".join(f"{name} ({_PACKAGE_SIZES[name]})" for name in (*packages, *for_network)):
+        lacking.insert(0, f"from the system's packages: {sized}")
+    if lacking or more:
+        _ask_consent([*lacking, *more], say)
+    _install_packages(packages)
+    try:  # a new engine can tell only now what else it lacks
+        _install_packages(_network_packages() if choice.name() in packages else for_network)
+    except RigError as error:
+        say(f"Note: {error} Only a task with the network needs it.")
+    if uncapped := engine.describe_missing_limits():
+        say(f"Note: {uncapped}.")
+    failed = {}
+    for need in needs:
+        try:
+            _make_image(need, say)
+        except RigError as error:
+            if not need.fails_alone:
+                raise
+            failed[need] = str(error)
+    return failed
 
 
-def network_packages() -> list[str]:
+def provide_missing_images(needs: Iterable[ImageNeed]) -> dict[ImageNeed, str]:
+    """Make those of the images that are missing, outside a run. Return why each failed, if any did."""
+    missing = list(needs)
+    with suppress(RigError):  # no engine yet: `provide_sandbox` will install it, or say so
+        look_up = ImageIndex().image_id
+        missing = [need for need in missing if not need.resolve(look_up)]
+    return provide_sandbox(missing, (), print) if missing else {}
+
+
+def _network_packages() -> list[str]:
     """List the packages that the engine lacks for a task with the network, if we may install them."""
-    return (
-        list(engine.missing_packages()) if may_install() and all(map(shutil.which, engine.programs())) else []
-    )
+    can_tell = _SETUP in os.environ and all(map(shutil.which, engine.programs()))
+    return list(engine.missing_packages()) if can_tell else []
 
 
 def _ask_consent(items: Sequence[str], say: Say) -> None:
     """List what will be installed. At a terminal, raise unless the user agrees."""
-    if not items:
-        return
     say("This needs, once:\n" + "\n".join(f"  {item}" for item in items))
     if os.environ.get(_SETUP) != "agreed" and sys.stdin.isatty() and sys.stdout.isatty():
         try:
@@ -64,7 +99,8 @@ def _ask_consent(items: Sequence[str], say: Say) -> None:
             raise RigError("nothing was installed. `doctor` lists what is missing.")
 
 
-def install_packages(packages: Sequence[str]) -> None:
+def _install_packages(packages: Sequence[str]) -> None:
+    """Install these with the system's package manager, through sudo if need be."""
     if not packages:
         return
     manager = next((name for name in _INSTALLERS if shutil.which(name)), None)
@@ -83,46 +119,6 @@ def install_packages(packages: Sequence[str]) -> None:
         raise RigError(f"{' and '.join(packages)} could not be installed. The cause is above.")
 
 
-_LISTED = 5
-
-
-def provide_sandbox(
-    needs: Sequence[ImageNeed],
-    programs: Sequence[str],
-    say: Say,
-    more: Sequence[str] = (),
-    failed: dict[ImageNeed, str] | None = None,
-    *,
-    has_network: bool = False,
-) -> None:
-    """Say all that will be installed, `more` too, and ask once. Then install programs and make images.
-
-    The engine is among the programs without being named.
-    With `failed`, a task's own image that cannot be had is noted there, and raises nothing.
-    """
-    _check_engine(say)
-    packages = missing_packages(programs)
-    for_network = network_packages() if has_network else []
-    lacking = _describe_images(needs, has_engine=engine.is_installed())
-    if sized := ", ".join(f"{name} ({_PACKAGE_SIZES[name]})" for name in (*packages, *for_network)):
-        lacking.insert(0, f"from the system's packages: {sized}")
-    _ask_consent([*lacking, *more], say)
-    install_packages(packages)
-    try:  # a new engine can tell only now what else it lacks
-        install_packages(network_packages() if choice.name() in packages else for_network)
-    except RigError as error:
-        say(f"Note: {error} Only a task with the network needs it.")
-    if uncapped := engine.describe_missing_limits():
-        say(f"Note: {uncapped}.")
-    for need in needs:
-        try:
-            _make_image(need, say)
-        except RigError as error:
-            if failed is None or not need.fails_alone:
-                raise
-            failed[need] = str(error)
-
-
 def _check_engine(say: Say) -> None:
     """Raise if the engine is installed but broken. `./run` replaces an unchosen Docker by podman."""
     if not engine.is_installed():
@@ -130,7 +126,7 @@ def _check_engine(say: Say) -> None:
     try:
         engine.check()
     except RigError as error:
-        if choice.name() == choice.DEFAULT or choice.is_chosen() or not may_install():
+        if choice.name() == choice.DEFAULT or choice.is_chosen() or _SETUP not in os.environ:
             raise
         say(f"{str(error)[0].upper()}{str(error)[1:]}\nUsing podman in its place.")
         choice.choose(choice.DEFAULT)
@@ -154,39 +150,34 @@ def _describe_images(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[st
 
 def _shorten(items: list[str], kind: str) -> list[str]:
     """Keep the first few items and count the rest, since a set of tasks can need thousands of images."""
-    if len(items) <= _LISTED + 1:
+    if len(items) <= _MOST_LISTED + 1:
         return items
-    return [*items[:_LISTED], f"{len(items) - _LISTED:,} more images {kind}"]
+    return [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED:,} more images {kind}"]
 
 
 def _make_image(need: ImageNeed, say: Say) -> None:
     """Pull or build the base image if it is missing, and add each missing layer to it."""
     if not need.base_id(images.image_id):
         _make_base(need, say)
-    if not (base_id := need.base_id(images.image_id)):
+    if not (image := need.base_id(images.image_id)):
         raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
     for layer in need.layers:
-        base_id = _add_layer(layer, base_id, say)
-
-
-def _add_layer(layer: Layer, base_id: str, say: Say) -> str:
-    """Return the id of the image with this layer on that base, which is made if it is missing."""
-    tag = layer.tag(base_id)
-    if not images.image_id(tag):
-        is_agent = layer.kind == "agent"
-        what = layer.owner if is_agent else f"what task {layer.owner} needs"
-        if layer.makes_portable:
-            say(f"Making {what} portable.")
-        else:
-            say(f"Installing {what} into its image. This can take minutes.")
-        derive(tag, base_id, layer.install, "the profile's" if is_agent else "the task's")
-        say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
-    if not (found := images.image_id(tag)):
-        raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
-    return found
+        tag = layer.tag(image)
+        if not images.image_id(tag):
+            is_agent = layer.kind == "agent"
+            what = layer.owner if is_agent else f"what task {layer.owner} needs"
+            if layer.makes_portable:
+                say(f"Making {what} portable.")
+            else:
+                say(f"Installing {what} into its image. This can take minutes.")
+            derive(tag, image, layer.install, "the profile's" if is_agent else "the task's")
+            say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
+        if not (image := images.image_id(tag)):
+            raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
 
 
 def _make_base(need: ImageNeed, say: Say) -> None:
+    """Build the image of a task's Dockerfile, pull a named image, or build the sandbox image."""
     if need.context:
         if images.DEFAULT_IMAGE in need.context.bases:
             _make_image(ImageNeed(images.DEFAULT_IMAGE), say)
@@ -194,7 +185,8 @@ def _make_base(need: ImageNeed, say: Say) -> None:
     elif need.base != images.DEFAULT_IMAGE:
         images.pull(images.with_default_registry(need.base) if need.uses_docker_names else need.base)
     elif not images.build_default():
-        install_packages([] if shutil.which("mmdebstrap") or not may_install() else ["mmdebstrap"])
+        if _SETUP in os.environ and not shutil.which("mmdebstrap"):
+            _install_packages(["mmdebstrap"])
         images.bootstrap_default()
 
 

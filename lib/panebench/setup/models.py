@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import huggingface_hub
+from huggingface_hub import snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from panebench.errors import RigError
@@ -124,19 +124,16 @@ def _import_fallback(endpoint: Endpoint, say: Say) -> None:
         disable_progress_bars()
     try:
         wanted = ["*.json", "merges.txt", "model.safetensors"]
-        snapshot = huggingface_hub.snapshot_download(
-            _FALLBACK_SOURCE, allow_patterns=wanted, ignore_patterns=["*/*"]
-        )
+        snapshot = snapshot_download(_FALLBACK_SOURCE, allow_patterns=wanted, ignore_patterns=["*/*"])
     except Exception as error:
         raise RigError(f"{_FALLBACK_SOURCE} could not be downloaded: {one_line(str(error), 200)}") from None
     # Ollama refuses symbolic links that leave the folder, which is what a snapshot is made of.
     with tempfile.TemporaryDirectory(dir=Path(str(snapshot)).parent.parent, prefix="import-") as folder:
-        for file in Path(str(snapshot)).iterdir():
-            if file.is_file():
-                try:
-                    os.link(file.resolve(), Path(folder, file.name))
-                except OSError:
-                    shutil.copy(file, folder)
+        for file in filter(Path.is_file, Path(str(snapshot)).iterdir()):
+            try:
+                os.link(file.resolve(), Path(folder, file.name))
+            except OSError:
+                shutil.copy(file, folder)
         Path(folder, "Modelfile").write_text("FROM .\n")
         create = [program, "create", FALLBACK_MODEL, "-q", "q4_K_M", "-f", f"{folder}/Modelfile"]
         step = f"Importing it as {FALLBACK_MODEL}, quantised to 1.1 GB. This takes a few minutes."

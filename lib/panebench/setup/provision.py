@@ -11,11 +11,7 @@ from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.models import client, ollama
 from panebench.models.endpoint import Endpoint
-from panebench.models.model import (
-    Model,
-    identify,
-    refresh_context,
-)
+from panebench.models.model import Model, identify, refresh_context
 from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
@@ -42,18 +38,19 @@ def provide(
     needs_ollama = any(not model.endpoint for model in models)
     lacks_ollama = needs_ollama and not ollama.find_running() and not ollama.find_program()
     for model in models:
-        _check_server(model)
+        if model.endpoint:
+            client.request(model.endpoint, "/v1/models")  # raises if nobody answers
+        if model.endpoint and model.weights is None:
+            raise RigError(f"the model server at {model.endpoint.base} does not answer reliably. Run again.")
     more = ["Ollama, CPU build (100 MB)"] if lacks_ollama else []
     more += [describe_download(name, request) for name in absent]
-    failed: dict[ImageNeed, str] = {}
     has_network = any(trial.task.needs_network for trial in missing)
-    provide_sandbox(plan.missing_images, ("tmux",), say, more, failed, has_network=has_network)
-    if failed:
+    if failed := provide_sandbox(plan.missing_images, ("tmux",), say, more, has_network=has_network):
         tasks = tuple(_with_image_error(task, request, failed) for task in request.tasks)
         request = dataclasses.replace(request, tasks=tasks)
+    if lacks_ollama:
+        install_ollama()
     if needs_ollama:
-        if lacks_ollama:
-            install_ollama()
         local = stack.enter_context(ollama.serve(folder))
         for name in absent:
             request = fetch_model(name, request, local, say)
@@ -65,14 +62,6 @@ def _real_models(request: Request, sides: Collection[str]) -> list[Model]:
     """List the models of these sides that a server must answer for. A replay and the oracle need none."""
     models = dict.fromkeys(side.model for side in request.sides if side.name in sides)
     return [] if request.options.replay else [model for model in models if not model.is_oracle]
-
-
-def _check_server(model: Model) -> None:
-    """Raise if the model has a server of its own, and that does not answer."""
-    if model.endpoint:
-        client.request(model.endpoint, "/v1/models")  # raises if nobody answers
-        if model.weights is None:
-            raise RigError(f"the model server at {model.endpoint.base} does not answer reliably. Run again.")
 
 
 def _refresh_context_lengths(request: Request, planned: Sequence[Model], local: Endpoint | None) -> bool:

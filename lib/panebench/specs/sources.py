@@ -12,7 +12,7 @@ from typing import NamedTuple
 from panebench.errors import TaskError
 from panebench.host import ownership
 from panebench.host.cpu_limit import uncounted
-from panebench.host.file_hashes import RECORD, FileHashes, cache_path, file_stamp
+from panebench.host.file_hashes import RECORD, FileHashes, file_stamp
 from panebench.text import one_line
 from panebench.values import digest
 
@@ -91,8 +91,7 @@ def locate(text: str, document: Path) -> Path:
 @uncounted()  # it has limits of its own, and a spec may name many
 def read_source(path: Path) -> Source:
     """List and hash a file or folder. Raise ValueError if it cannot be copied."""
-    cache = cache_path(str(path))
-    digests, members, stamps = FileHashes.load(cache), [], []
+    digests, members, stamps = FileHashes(str(path)), [], []
     try:
         for name, origin, info in _list_within_limits(path):
             if stat.S_ISREG(info.st_mode):
@@ -110,7 +109,7 @@ def read_source(path: Path) -> Source:
     except OSError as error:
         raise ValueError(f"{_relative(error.filename or path)} cannot be read: {error.strerror}") from None
     if not path.is_relative_to(ownership.runtime_folder()):  # a revision's checkout is read only once
-        digests.save(cache, stamps)
+        digests.save(stamps)
     return Source(digest([member[:3] for member in members]), path, tuple(members))
 
 
