@@ -38,3 +38,8 @@ def parse_json(data: bytes | bytearray | str) -> Any:
 def objects(items: object) -> list[dict[str, Any]]:
     """Return the JSON objects in a list. Anything that is not a list has none."""
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def as_dict(value: object) -> dict[str, Any]:
+    """Return a JSON object as it is, and an empty one for any other value."""
+    return value if isinstance(value, dict) else {}

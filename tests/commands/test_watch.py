@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from functools import partial
 
 import pytest
 
@@ -10,7 +11,7 @@ from panebench.commands.args import WatchArgs
 from panebench.commands.watch import render_frame
 from panebench.errors import RigError
 from panebench.terminal.addresses import Picture, list_runs
-from panebench.terminal.pane import Tmux
+from panebench.terminal.pane import run_tmux
 from tests import small_agent
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, leftovers_of, task, wait_for
@@ -53,12 +54,12 @@ def test_it_follows_the_run_to_its_end_and_disturbs_nothing(project, model, gate
     wait_for(lambda: "task> touch one.txt" in tmux.screen(pane))
     assert "one, repeat 1, agent mine" in tmux.screen(pane)
     assert logging.stdout.readline() == "one, repeat 1, agent mine, model scripted\n"
-    (board,) = (board for board in list_runs() if board.run.store == project.folder / "results")
-    (running,) = board.trials  # and not the session that was started ahead
+    (board,) = (board for board in list_runs() if board.store == project.folder / "results")
+    (running,) = board.list_trials()  # and not the session that was started ahead
     tmux("send-keys", "-t", pane, "typed", "Enter", "C-d", "Escape")
     tmux("resize-window", "-t", pane, "-x", 16, "-y", 5)
     wait_for(lambda: "task> touch one.\n" in tmux.screen(pane))
-    agents = Tmux(running.address.socket)
+    agents = partial(run_tmux, running.address.socket)
     assert agents("display-message", "-p", "#{pane_width}x#{pane_height} #{session_attached}") == ["120x36 1"]
     assert "".join(agents("capture-pane", "-p")) == "task> touch one.txt"
     tmux("resize-window", "-t", pane, "-x", 70, "-y", 10)

@@ -82,7 +82,7 @@ def test_any_other_query_is_refused_unseen(query):
     ],
 )
 def test_each_api_has_its_place_and_its_key_header(address, path, url, carriers):
-    assert client.build_url(at(address), path, b'{"model": "a/b"}') == url
+    assert client.build_url(at(address), path, "a/b") == url
     sent = client.build_headers(
         at(address, "the-key"), path, {"authorization": "the agent's", "api-key": "too"}
     )

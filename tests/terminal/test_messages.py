@@ -59,7 +59,7 @@ def test_any_text_that_was_wrapped_between_words_comes_back():
         rows = (*textwrap.wrap(f"ANSWER: {text}", width), "task>")
         screen = Screen(rows, width=width)
         (hit,) = RULES.summary.hits(screen)
-        assert screen.unwrapped(hit.row, hit.group, RULES.known_rows(screen)) == text
+        assert RULES.whole_message(screen, hit) == text
 
 
 @pytest.fixture

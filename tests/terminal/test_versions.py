@@ -8,7 +8,7 @@ import pytest
 
 from panebench.errors import RigError
 from panebench.terminal.addresses import find_pane
-from panebench.terminal.pane import Pane, Tmux, private_server
+from panebench.terminal.pane import Pane, private_server, run_tmux
 from tests import tmux_builds
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
@@ -30,7 +30,7 @@ def onlooker(socket, size):
     """Attach a person's terminal of that size."""
     with PrivateTmux() as terminal:
         terminal.window("env", "-u", "TMUX", "tmux", "-S", socket, "attach-session", size=size)
-        wait_for(lambda: "0" in Tmux(socket)("list-clients", "-F", "#{client_control_mode}"))
+        wait_for(lambda: "0" in run_tmux(socket, "list-clients", "-F", "#{client_control_mode}"))
         yield
 
 

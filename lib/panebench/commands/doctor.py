@@ -17,7 +17,7 @@ from panebench.plan.request import read_request
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.snippets import Snippet
-from panebench.terminal.pane import Tmux
+from panebench.terminal.pane import run_tmux
 from panebench.text import counted, printable
 from panebench.trials.attached_session import attach_to_agent
 
@@ -48,7 +48,7 @@ def _check_specs(options: Options) -> str:
 
 
 def _check_tmux(_: Options) -> str:
-    version = Tmux(None)("-V")[0]
+    version = run_tmux(None, "-V")[0]
     with suppress(ValueError):
         if float(version.split()[-1][:3]) < 3.2:
             raise RigError(f"{version} is too old. Install tmux 3.2 or later.")

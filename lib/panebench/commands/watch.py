@@ -71,23 +71,23 @@ class _Follower:
     def wait_for_run(self, name: Path) -> None:
         """Wait briefly for a run on this store, whose path the user gave as `name`."""
         deadline = time.monotonic() + _WAIT_FOR_RUN
-        while not (ours := [entry for entry in list_runs() if entry.run.store == self._store]):
+        while not (ours := [run for run in list_runs() if run.store == self._store]):
             if time.monotonic() > deadline:
-                others = ", ".join(sorted({str(entry.run.store) for entry in list_runs()}))
+                others = ", ".join(sorted({str(run.store) for run in list_runs()}))
                 advice = f"For another's, give its --results: {others}" if others else "Start one first."
                 raise RigError(one_line(f"no run has trials to make for the store {name}. {advice}"))
             stopping.sleep(_WATCH_INTERVAL)
-        if all(entry.run.is_remote for entry in ours):
+        if all(run.is_remote for run in ours):
             raise RigError(
                 "this run's trials are on a cluster's workers. `show` gives each once it has ended."
             )
-        self._owners = {entry.owner for entry in ours}
+        self._owners = {run.owner for run in ours}
 
     def refresh(self, *, to_next: bool = False) -> None:
         """Update the list of running trials, choose the one to show, and capture its screen."""
-        ours = [entry for entry in list_runs() if entry.run.store == self._store]
-        self._owners |= {entry.owner for entry in ours}
-        trials = (trial for entry in ours for trial in entry.trials)
+        ours = [run for run in list_runs() if run.store == self._store]
+        self._owners |= {run.owner for run in ours}
+        trials = (trial for run in ours for trial in run.list_trials())
         wanted = (one for one in trials if any(fnmatchcase(one.task, pattern) for pattern in self._patterns))
         self.running = running = sorted(wanted, key=lambda one: one.since)
         if not running:

@@ -78,7 +78,20 @@ def find_route(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
 async def read_request(incoming: web.BaseRequest, route: Route, path: str) -> Request:
     """Return the request with its body decoded. Raises `Refused`."""
     shown = one_line(f"{incoming.method} /{path}", 200)
-    body = await _read_body(incoming, shown)
+    encoding = ", ".join(incoming.headers.getall("content-encoding", ())) or "identity"
+    undecodable = (
+        f'we cannot decode the body of {shown}, whose Content-Encoding is "{one_line(encoding, 50)}". '
+        "Set the agent to send gzip, deflate, br, zstd or no compression."
+    )
+    if encoding.lower() not in _ENCODINGS:
+        raise Refused(415, undecodable)
+    try:
+        body = await incoming.read()
+    except web.RequestPayloadError:
+        raise Refused(400, undecodable) from None
+    except web.HTTPRequestEntityTooLarge:
+        limit = incoming.client_max_size >> 20
+        raise Refused(413, f"the body of {shown} is over {limit} MiB. Have the agent send less.") from None
     data = parse_json(body.decode("utf-8-sig", errors="replace"))  # as servers written in Go read it
     if not isinstance(data, dict):
         if incoming.method == "POST":
@@ -90,24 +103,6 @@ async def read_request(incoming: web.BaseRequest, route: Route, path: str) -> Re
         summary = RequestSummary(model=str(data["model"]))
     headers = {name: incoming.headers[name] for name in _PASSED_HEADERS if name in incoming.headers}
     return Request(route, incoming.method, path, dict(incoming.query), headers, body, api, data, summary)
-
-
-async def _read_body(incoming: web.BaseRequest, shown: str) -> bytes:
-    """Return the request's body, decompressed. `shown` names the request in the message of a `Refused`."""
-    encoding = ", ".join(incoming.headers.getall("content-encoding", ())) or "identity"
-    undecodable = (
-        f'we cannot decode the body of {shown}, whose Content-Encoding is "{one_line(encoding, 50)}". '
-        "Set the agent to send gzip, deflate, br, zstd or no compression."
-    )
-    if encoding.lower() not in _ENCODINGS:
-        raise Refused(415, undecodable)
-    try:
-        return await incoming.read()
-    except web.RequestPayloadError:
-        raise Refused(400, undecodable) from None
-    except web.HTTPRequestEntityTooLarge:
-        limit = incoming.client_max_size >> 20
-        raise Refused(413, f"the body of {shown} is over {limit} MiB. Have the agent send less.") from None
 
 
 def without_web_tools(request: Json) -> Json:

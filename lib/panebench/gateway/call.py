@@ -72,8 +72,8 @@ class Response:
     decoder: "ReplyDecoder | None" = None  # None if we do not read this response
     error: ServerError | None = None
     has_ended: bool = False
-    is_counted: bool = False  # its tokens are
-    is_lent: bool = False
+    is_counted: bool = False  # its tokens are in the call log
+    is_lent: bool = False  # it is another trial's recorded reply
 
     def begin(self, request: Request, status: int, content_type: str, first_chunk: bytes) -> bool:
         """Take the response's head, and return whether it is a stream, which the agent gets as it comes."""

@@ -31,7 +31,8 @@ _log = logging.getLogger(__name__)
 _RELAY_PATH = "/panebench-relay"  # a container's relay holds a request to it open for as long as it lives
 _RELAY_DIED = "the relay from the container to the gateway died, so the agent could not reach its model."
 _SUSPENDED = "the agent gave up a call to its model while the run was suspended."
-_WRITTEN_CALL = re.compile(r'```|</[\w:-]+>|\{\s*"|^\$ ', re.MULTILINE)  # for an agent that offers no tools
+# A tool call in a reply's text, which is how an agent that offers no tools gets one.
+_WRITTEN_CALL = re.compile(r'```|</[\w:-]+>|\{\s*"|^\$ ', re.MULTILINE)
 _NO_SERVER = b'{"error": {"message": "a replay has no server.", "type": "gateway"}}'
 
 Responder = Callable[[Any], dict[str, Any]]  # answers a request in a server's place, as the oracle does
@@ -181,7 +182,9 @@ class Channel:
         _log.debug("call %d: %s, HTTP %s, %.2f s", number, facts.outcome.name, call.response.status, secs)
         self.unserved.add_call(call.request, call.response.status, facts)
         if call.request.generates and not self.call_log.is_auxiliary(facts):
-            self.tool_asked_at = start_ticks if _asks_for_tool(call) else None
+            reply = call.response.reply
+            has_written_call = not call.request.summary.tools and _WRITTEN_CALL.search(reply.text)
+            self.tool_asked_at = start_ticks if reply.calls or has_written_call else None
         if call.request.generates and self._forwarder:
             self._forwarder.note_outcome(call, facts)
         self.fault = self.fault or blame_so_far(self.call_log.calls)
@@ -218,12 +221,6 @@ class Channel:
         probe_failure = await self._forwarder.gather_last_evidence() if self._forwarder else ""
         calls = self.call_log.calls
         return self.fault or blame_at_end(self._model, calls, self.unserved.reason(calls), probe_failure)
-
-
-def _asks_for_tool(call: CallState) -> bool:
-    """Return whether the reply has a tool call, or text like one for an agent that offers no tools."""
-    reply = call.response.reply
-    return bool(reply.calls) or (not call.request.summary.tools and bool(_WRITTEN_CALL.search(reply.text)))
 
 
 def _ask_responder(responder: Responder, request: Request) -> Response:

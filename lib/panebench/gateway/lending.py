@@ -8,7 +8,7 @@ import asyncio
 import json
 import re
 import zlib
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ from typing import Any
 
 from panebench.errors import RigError
 from panebench.gateway.apis import find_api
-from panebench.gateway.apis.api import as_dict
 from panebench.gateway.blame import Purpose
 from panebench.gateway.call import CallState, MalformedReply, RefusalEvidence, Request, Response
 from panebench.gateway.matching import Matcher, Swaps, whole_word_pattern
@@ -26,7 +25,7 @@ from panebench.gateway.server_errors import ErrorKind, ServerError
 from panebench.host.clock import awake_time
 from panebench.results.record import Borrowed, Usage
 from panebench.results.transcript import Chunks, Loan, StoredCall, read_exchange
-from panebench.values import parse_json
+from panebench.values import as_dict, parse_json
 
 GRACE = 5.0  # seconds: two equal agents do not give up a call at the very same moment
 _DATA_PREFIX = re.compile(rb"^data: ?")
@@ -169,10 +168,8 @@ def _split_into_events(chunks: Chunks) -> Chunks:
         return [(chunks[-1][0], body)]
     ends = list(accumulate(len(chunk) for _, chunk in chunks))
     lines = body.splitlines(keepends=True)
-    return [
-        (chunks[bisect_right(ends, end - 1)][0], line)
-        for line, end in zip(lines, accumulate(map(len, lines)), strict=True)
-    ]
+    times = (chunks[bisect_left(ends, end)][0] for end in accumulate(map(len, lines)))
+    return list(zip(times, lines, strict=True))
 
 
 def _parse_event(part: bytes) -> Any:

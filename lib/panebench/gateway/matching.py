@@ -16,6 +16,8 @@ _ABSENT = object()
 
 
 class Matcher:
+    """Compares one trial's requests with recorded ones, and collects the volatile values that differ."""
+
     def __init__(self, volatile: Iterable[str]) -> None:
         self._patterns = [re.compile(pattern, re.MULTILINE) for pattern in volatile]
         self.swaps: Swaps = {}
@@ -65,11 +67,9 @@ class Matcher:
 
     def _split_volatile(self, text: str) -> tuple[list[str], list[str]]:
         """Split a text into what lies between its volatile values, and those values."""
-        spans = [
-            match.span(match.re.groups) for pattern in self._patterns for match in pattern.finditer(text)
-        ]
+        matches = (match for pattern in self._patterns for match in pattern.finditer(text))
         rest, values, at = [], [], 0
-        for start, end in sorted(spans):
+        for start, end in sorted(match.span(match.re.groups) for match in matches):
             if start >= at:
                 rest.append(text[at:start])
                 values.append(text[start:end])

@@ -32,11 +32,8 @@ def answer(command: str, timeout: float, request: Any, *, says_output: bool = Fa
     if has_run and says_output:
         message["content"] = request["messages"][-1]["content"].rpartition("\n")[0]  # less the exit status
     if not has_run:
-        function = {
-            "name": "run_shell",
-            "arguments": json.dumps({"command": command, "timeout": 2 * timeout}),
-        }
+        arguments = json.dumps({"command": command, "timeout": 2 * timeout})
+        function = {"name": "run_shell", "arguments": arguments}
         message |= {"content": "", "tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
-    return {
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop" if has_run else "tool_calls"}]
-    }
+    reason = "stop" if has_run else "tool_calls"
+    return {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}

@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from panebench.gateway.apis import APIS, chat, compaction, gemini, messages, ollama, responses
-from panebench.gateway.apis.api import Api, Json, as_dict, omit_keys, pick_keys
+from panebench.gateway.apis.api import Api, Json, omit_keys, pick_keys
 from panebench.models.model import Model
 from panebench.text import one_line
+from panebench.values import as_dict
 
 Path = tuple[str, ...]
 

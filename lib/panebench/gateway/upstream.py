@@ -11,7 +11,7 @@ from contextlib import suppress
 import aiohttp
 
 from panebench.gateway.apis import messages, ollama, responses
-from panebench.gateway.apis.api import as_dict, pick_keys
+from panebench.gateway.apis.api import pick_keys
 from panebench.gateway.call import MalformedReply, Relay, Request, Response, Route
 from panebench.gateway.server_errors import LOOPED, ErrorKind, ServerError, classify_error
 from panebench.host.clock import awake_time
@@ -20,7 +20,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.key_masking import StreamRedactor
 from panebench.models.ollama import find_entry
 from panebench.text import one_line
-from panebench.values import parse_json
+from panebench.values import as_dict, parse_json
 
 MAX_REPLY_BYTES = 64 * 2**20
 PROBE_TIMEOUT = 60.0
@@ -114,7 +114,7 @@ class Server:
         """Send the request and read the response, masking keys in it and relaying it if it is a stream."""
         async with self.session.request(
             request.method,
-            client.build_url(self._endpoint, request.path, request.body),
+            client.build_url(self._endpoint, request.path, request.data.get("model")),
             params=client.build_query(self._endpoint, request.query),
             data=request.body or None,
             headers=client.build_headers(self._endpoint, request.path, request.headers),

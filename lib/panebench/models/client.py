@@ -23,6 +23,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from panebench import __version__
 from panebench.errors import RigError
 from panebench.models.endpoint import Endpoint
+from panebench.values import as_dict
 
 USER_AGENT = f"panebench/{__version__}"
 _MAX_BYTES = 64 * 2**20
@@ -84,7 +85,7 @@ def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Itera
     """Send a request and yield its response, whatever the status. Any failure raises `Unreachable`."""
     path = path.removeprefix("/v1/").removeprefix("/")
     body = None if payload is None else json.dumps(payload).encode()
-    url = quote(build_url(server, path, body or b""), safe=string.punctuation)
+    url = quote(build_url(server, path, as_dict(payload).get("model")), safe=string.punctuation)
     if query := build_query(server, {}):
         url += f"?{urlencode(query)}"
     headers = build_headers(server, path, {"content-type": "application/json"})
@@ -98,9 +99,8 @@ def _open(server: Endpoint, path: str, payload: object, timeout: float) -> Itera
             if not urllib.request.proxy_bypass(urlsplit(url).netloc):  # urllib also heeds host:port
                 headers |= _netrc_header("proxy-authorization", proxy)
         headers = _netrc_header("authorization", url) | headers
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
-    opener.add_handler(urllib.request.UnknownHandler())
+    for handler in (urllib.request.HTTPHandler, urllib.request.HTTPSHandler, urllib.request.UnknownHandler):
+        opener.add_handler(handler())
     try:
         with opener.open(urllib.request.Request(url, body, headers), timeout=timeout) as response:
             yield response
@@ -126,8 +126,8 @@ def describe_failure(error: object) -> str:
     return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
 
 
-def build_url(server: Endpoint, path: str, body: bytes = b"") -> str:
-    """Return the URL of a path on this server. On Azure it can depend on the model that `body` names."""
+def build_url(server: Endpoint, path: str, model: object = None) -> str:
+    """Return the URL of a path on this server. On Azure it can depend on the model that the request names."""
     if _OUTSIDE_V1.fullmatch(path):
         return f"{server.root}/{path}"
     at_google = _hostname(server) == _GOOGLE_HOST
@@ -136,7 +136,8 @@ def build_url(server: Endpoint, path: str, body: bytes = b"") -> str:
     if at_google:
         return f"{server.root}/v1beta/openai/{path}"
     if server.api_version and (azure := re.fullmatch(r"(.*/openai)(?:/deployments/([^/]+))?", server.base)):
-        deployment = path in _DEPLOYMENT_PATHS and (azure[2] or _quoted_model_name(body))
+        named = quote(model, safe="", errors="replace") if isinstance(model, str) else ""
+        deployment = path in _DEPLOYMENT_PATHS and (azure[2] or named)
         return f"{azure[1]}/deployments/{deployment}/{path}" if deployment else f"{azure[1]}/{path}"
     return f"{server.base}/{path}"
 
@@ -180,10 +181,3 @@ def _key_header_names(server: Endpoint, path: str) -> list[str]:
 
 def _hostname(server: Endpoint) -> str:
     return urlsplit(server.base).hostname or ""
-
-
-def _quoted_model_name(body: bytes) -> str:
-    """Return the model that a JSON body names, quoted for a URL, or ""."""
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        return quote(json.loads(body)["model"], safe="")
-    return ""

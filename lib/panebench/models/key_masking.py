@@ -88,13 +88,10 @@ def _shared_parts(text: str, key: str) -> Iterator[str]:
             before = len(commonprefix([key[:at][::-1], text[max(0, middle - at) : middle][::-1]]))  # noqa: RUF071
             after = len(commonprefix([key[at:], text[middle : middle + len(key)]]))  # noqa: RUF071
             part = key[at - before : at + after]
-            if part == key or (len(part) >= _SHORTEST_FRAGMENT and _is_mixed(part)):
+            # Unlike `your_api_key`, a real key mixes at least two kinds of character.
+            kinds = sum(bool(re.search(kind, part)) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+            if part == key or (len(part) >= _SHORTEST_FRAGMENT and kinds > 1):
                 yield part
-
-
-def _is_mixed(text: str) -> bool:
-    """Return whether a text has two of lower case, upper case and digits, unlike `your_api_key`."""
-    return sum(bool(re.search(kind, text)) for kind in ("[a-z]", "[A-Z]", "[0-9]")) > 1
 
 
 class KeyFinder:

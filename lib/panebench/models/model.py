@@ -18,7 +18,7 @@ from panebench.models import client, ollama
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import ORACLE, Endpoint
 from panebench.text import one_line
-from panebench.values import digest, objects, parse_json
+from panebench.values import as_dict, digest, objects, parse_json
 
 DEFAULT_MODEL = "qwen2.5:3b"
 FALLBACK_MODEL = "smollm2-hf:1.7b"
@@ -182,8 +182,8 @@ def _fetch_context(model: Model, server: Endpoint) -> int | None:
             if "models" in listing and not loaded:
                 return None
             return _first_length([loaded.get("context_length")])
-        llama_cpp = objects([_get_json(server, "/props").get("default_generation_settings")])
-        if length := _first_length([settings.get("n_ctx") for settings in llama_cpp]):
+        llama_cpp = as_dict(_get_json(server, "/props").get("default_generation_settings"))
+        if length := _first_length([llama_cpp.get("n_ctx")]):
             return length
         models = objects(_get_json(server, "/v1/models").get("data"))
         listed = [one for one in models if one.get("id") == model.name]
@@ -201,5 +201,4 @@ def _get_json(server: Endpoint, path: str) -> dict[str, Any]:
     status, body = client.request(server, path)
     if status in (429, 502, 503, 504):
         raise Unreachable(f"the model server at {server.base} answers HTTP {status}.")
-    data = parse_json(body)
-    return data if status == 200 and isinstance(data, dict) else {}
+    return as_dict(parse_json(body)) if status == 200 else {}

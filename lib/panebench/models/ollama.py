@@ -20,7 +20,7 @@ from panebench.models import client
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import Endpoint
 from panebench.text import one_line
-from panebench.values import objects, parse_json
+from panebench.values import as_dict, objects, parse_json
 
 # Ollama's own 4,096 cuts the first request of most agents. The largest of those that ship is half of this.
 _PRIVATE_CONTEXT = 32768
@@ -127,6 +127,6 @@ def _is_up(endpoint: Endpoint) -> bool:
 
 def find_entry(listing: Any, model: str) -> dict[str, Any]:
     """Return the model's entry in the JSON of Ollama's /api/tags or /api/ps, or else an empty one."""
-    models = objects(listing.get("models")) if isinstance(listing, dict) else []
+    models = objects(as_dict(listing).get("models"))
     entries = {_with_tag(str(one.get("name"))).lower(): one for one in models}
     return entries.get(_with_tag(model).lower(), {})

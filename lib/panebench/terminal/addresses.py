@@ -61,9 +61,8 @@ def find_pane(socket: str | None, target: str) -> Address:
         raise RigError(f"no tmux server answers ({error}). {advice}") from None
     wanted = target.replace(":=", ":").removeprefix("=")
     panes = [dict(zip(_PANE_FIELDS, line.split("␟"), strict=False)) for line in lines]
-    found = {
-        one["pane_id"]: one for one in panes if len(one) == len(_PANE_FIELDS) and wanted in _targets(one)
-    }
+    whole = [one for one in panes if len(one) == len(_PANE_FIELDS)]
+    found = {one["pane_id"]: one for one in whole if wanted in _targets(one)}
     if not found:
         raise RigError(f"tmux has no pane {target}. {advice}")
     if len(found) > 1:
@@ -75,10 +74,8 @@ def find_pane(socket: str | None, target: str) -> Address:
 def _targets(pane: dict[str, str]) -> set[str]:
     """Return each tmux target that names the pane: by its own id, its window's or its session's."""
     sessions = (pane["session_name"], pane["session_id"])
-    windows = {
-        f"{session}:{pane[field]}" for session in sessions for field in ("window_index", "window_name")
-    }
-    windows.add(pane["window_id"])
+    names = (pane["window_index"], pane["window_name"])
+    windows = {pane["window_id"], *(f"{session}:{name}" for session in sessions for name in names)}
     targets = {pane["pane_id"], *(f"{window}.{pane['pane_index']}" for window in windows)}
     if pane["pane_active"] == "1":
         targets |= windows
@@ -117,11 +114,6 @@ def check_tmux_installed() -> None:
         raise RigError("tmux is not installed. Install it with your package manager, or use ./run.")
 
 
-class Run(Value):
-    store: Path  # with no link in it
-    is_remote: bool  # its trials run on a cluster
-
-
 class RunningTrial(Value):
     task: str
     description: str
@@ -129,11 +121,17 @@ class RunningTrial(Value):
     since: float
 
 
-@dataclass(frozen=True)
-class LiveRun:
-    owner: str
-    run: Run
-    trials: tuple[RunningTrial, ...]
+class Run(Value):
+    store: Path  # with no link in it
+    is_remote: bool  # its trials run on a cluster
+    owner: str = ""  # the name of its folder in the registry, which `list_runs` fills in
+
+    def list_trials(self) -> list[RunningTrial]:
+        """List the run's trials that are running now. A file that is half written is passed over."""
+        with suppress(OSError):  # the run may have just ended
+            files = (ownership.runtime_folder() / self.owner).glob("trial-*.json")
+            return list(filter(None, map(RunningTrial.try_read, files)))
+        return []
 
 
 @contextmanager
@@ -164,19 +162,12 @@ def register_trial(task: str, description: str, address: Address) -> Iterator[No
             (_own_registry() / name).unlink()
 
 
-def list_runs() -> Iterator[LiveRun]:
+def list_runs() -> Iterator[Run]:
     """Yield this user's live runs. A file that is half written or just removed is passed over."""
     for folder in ownership.runtime_folder().iterdir():
-        if folder.name.endswith(_REGISTRY_SUFFIX) and ownership.is_alive(folder.name):
-            with suppress(OSError, ValueError):
-                run = Run.model_validate_json((folder / _RUN_FILE).read_bytes())
-                yield LiveRun(folder.name, run, tuple(_read_trials(folder)))
-
-
-def _read_trials(folder: Path) -> Iterator[RunningTrial]:
-    for path in folder.glob("trial-*.json"):
-        with suppress(OSError, ValueError):
-            yield RunningTrial.model_validate_json(path.read_bytes())
+        is_live = folder.name.endswith(_REGISTRY_SUFFIX) and ownership.is_alive(folder.name)
+        if is_live and (run := Run.try_read(folder / _RUN_FILE)):
+            yield run.model_copy(update={"owner": folder.name})
 
 
 def _own_registry() -> Path:

@@ -36,17 +36,17 @@ class Driver:
     pane: Pane
     rules: ScreenRules
     say: Callable[[str], None]
-    # Both may raise. `traffic` is given the turn's start on `clock`.
+    # The session's hooks, each of which may raise. `traffic` is given the turn's start on `clock`.
     traffic: Callable[[float], Traffic] = lambda _start: NO_TRAFFIC
     runs_a_tool: Callable[[], bool] = lambda: False
     before_keys: Callable[[], None] = lambda: None
     on_submit: Callable[[str], object] = lambda _text: None
-    clock: Callable[[], float] = awake_time  # the turn's
+    clock: Callable[[], float] = awake_time  # the clock on which turns are timed
     has_unsent_text: bool = False  # text of ours stands in the input box
 
     def __post_init__(self) -> None:
         self._start = self.clock()
-        self._last_answer: tuple[float, Screen | None] = (0.0, None)
+        self._last_answer: tuple[float, Screen | None] = (0.0, None)  # to a dialog
         self._dialog_since: float | None = None
 
     def make_typable(self, text: str) -> tuple[str, tuple[str, ...]]:
@@ -152,9 +152,8 @@ class Driver:
         """Wait until the input box shows the paste. It may first vanish and come back empty, in a redraw."""
         deadline = awake_time() + self.rules.engage
         while True:
-            screen = self._wait_for(
-                lambda screen: self.rules.input_text(screen) != "", deadline - awake_time()
-            )
+            limit = deadline - awake_time()
+            screen = self._wait_for(lambda screen: self.rules.input_text(screen) != "", limit)
             if not self.rules.input_text(screen):
                 screen = self._check_ready()
             if self.rules.input_text(screen) != "" or awake_time() >= deadline:
@@ -260,10 +259,8 @@ class Driver:
             if not turn.engaged and now > 0.2 and (busy := self.rules.busy):
                 turn.engaged = any(busy.matches(frame) for frame in self._replay.frames())
             # A profile's `busy` can miss, as when the agent has reworded it.
-            looks_done = (
-                traffic.awaits_tool_result and self.rules.state(screen) is State.IDLE and not turn.is_closing
-            )
-            if looks_done and self.runs_a_tool():
+            may_run_tool = traffic.awaits_tool_result and not turn.is_closing
+            if may_run_tool and self.rules.state(screen) is State.IDLE and self.runs_a_tool():
                 traffic = dataclasses.replace(traffic, in_flight=True)
             if ending := turn.observe(screen, now, traffic):
                 if ending.fault and turn.dismiss_quoted_error(ending, replies()):

@@ -124,19 +124,15 @@ class Questions:
     def __init__(self, pattern: Pattern | None, before: Screen) -> None:
         self._pattern = pattern
         self._old = [_Question.from_hit(hit, before) for hit in pattern.hits(before)] if pattern else []
-        self._pending: _Question | None = None
+        self.pending: _Question | None = None  # the one that waits for our answer
         self._not_old: list[_Question] = []  # the pending one, and look-alikes such as the prompt's echo
         self._since = self._now = 0.0
         self.count = 0  # of those that we answered
         self.waited = 0.0  # the seconds for which those waited for us
 
     @property
-    def is_pending(self) -> bool:
-        return self._pending is not None
-
-    @property
     def pending_secs(self) -> float:
-        return self._now - self._since if self._pending else 0.0
+        return self._now - self._since if self.pending else 0.0
 
     @property
     def is_due(self) -> bool:
@@ -151,7 +147,7 @@ class Questions:
     @property
     def is_open(self) -> bool:
         """Whether a question waits for our answer, or for that answer to take effect."""
-        return self.is_pending or self.is_answer_ignored
+        return self.pending is not None or self.is_answer_ignored
 
     def observe(self, screen: Screen, now: float, plausible: Sequence[Hit]) -> None:
         """Look for a pending question. `plausible` are the pattern's matches that nothing else rules out."""
@@ -175,16 +171,16 @@ class Questions:
         self._old = [
             old for old in self._old if old.gone_since is None or now - old.gone_since < _QUESTION_GONE_SECS
         ]
-        if not (pending and self._pending and pending.row == self._pending.row):
+        if not (pending and self.pending and pending.row == self.pending.row):
             self._since = now
-        self._pending = pending
+        self.pending = pending
         self._now = now
 
     def note_answer(self, now: float) -> None:
         """Record that we have pressed the keys for the pending question."""
-        assert self._pending
-        self._pending.is_answered = True
+        assert self.pending
+        self.pending.is_answered = True
         self._old = sorted([*self._old, *self._not_old], key=lambda question: question.row)
-        self._pending = None
+        self.pending = None
         self.count += 1
         self.waited += now - self._since

@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from shlex import quote
 from typing import Self
@@ -48,7 +49,7 @@ _HISTORY_ROWS = 10_000
 class Pane:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._tmux = Tmux(address.socket)
+        self._tmux = partial(run_tmux, address.socket)
         self._drawn = threading.Event()
         self.recording = Recording(0, 0)
         fields = _IS_FRAGILE + " #{remain-on-exit}"
@@ -94,9 +95,8 @@ class Pane:
         """Return what the pane shows now."""
         self._drawn.clear()
         pane = self.address.pane
-        rows, status = self._control.run(
-            f"capture-pane -p -t {pane}", f"display-message -p -t {pane} '{_STATUS}'"
-        )
+        show_status = f"display-message -p -t {pane} '{_STATUS}'"
+        rows, status = self._control.run(f"capture-pane -p -t {pane}", show_status)
         try:
             width, column, row, dead, title = status[0].split(" ", 4)
             return Screen(tuple(rows), title, int(width), (int(column), int(row)), dead == "1")
@@ -159,25 +159,19 @@ class Pane:
             raise RigError(f"the agent's pane {refusal[0]}.")
 
 
-class Tmux:
-    """Runs commands on one tmux server."""
-
-    def __init__(self, socket: str | None, config: Path | None = None) -> None:
-        check_tmux_installed()
-        self._server = libtmux.Server(socket_path=socket, config_file=str(config) if config else None)
-
-    def __call__(self, *arguments: str) -> list[str]:
-        """Run tmux commands, which a lone ";" separates, and return the lines that they print."""
-        _log.debug("%s", ["tmux", *arguments])
-        # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
-        answer = stopping.run_in_background(lambda: self._server.cmd("-u", *arguments))
-        try:
-            done = answer.result(ANSWER_LIMIT)
-        except TimeoutError:
-            raise PaneLost(f"tmux did not answer in {ANSWER_LIMIT:g} s.") from None
-        if done.returncode != 0:
-            raise PaneLost(f"tmux: {' '.join(done.stderr) or 'it was interrupted'}")
-        return done.stdout
+def run_tmux(socket: str | None, *arguments: str) -> list[str]:
+    """Run commands on a tmux server, with a lone ";" between them, and return the lines that they print."""
+    check_tmux_installed()
+    _log.debug("%s", ["tmux", *arguments])
+    # libtmux has no timeout. With -u, tmux speaks UTF-8 whatever the locale.
+    answer = stopping.run_in_background(lambda: libtmux.Server(socket_path=socket).cmd("-u", *arguments))
+    try:
+        done = answer.result(ANSWER_LIMIT)
+    except TimeoutError:
+        raise PaneLost(f"tmux did not answer in {ANSWER_LIMIT:g} s.") from None
+    if done.returncode != 0:
+        raise PaneLost(f"tmux: {' '.join(done.stderr) or 'it was interrupted'}")
+    return done.stdout
 
 
 @contextmanager
@@ -188,16 +182,15 @@ def private_server(folder: Path) -> Iterator[Address]:
     crash when control clients come and go side by side.
     """
     socket = str(folder / "tmux")
-    tmux = Tmux(socket, _CONFIG)
     try:
         ids = "#{session_id} #{pane_id} #{pane_pid}"
-        start = ("new-session", "-d", *_SIZE, "-P", "-F", ids, "sleep", "60")
+        start = ("-f", str(_CONFIG), "new-session", "-d", *_SIZE, "-P", "-F", ids, "sleep", "60")
         # tmux 3.2 gives a new session the size of its client. After resize-window, no client has a say.
-        session, pane, pid = tmux(*start, ";", "resize-window", *_SIZE)[0].split()
+        session, pane, pid = run_tmux(socket, *start, ";", "resize-window", *_SIZE)[0].split()
         yield Address(socket, session, pane, int(pid))
     finally:
         with suppress(RigError):
-            tmux("kill-server")
+            run_tmux(socket, "kill-server")
 
 
 class ControlClient:
@@ -287,8 +280,7 @@ class ControlClient:
             self._watchdog.kill()
         with suppress(OSError):
             self._process.stdin.close()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._process.kill()
+        self._process.wait()

@@ -87,9 +87,9 @@ class Replay:
         self._next = len(recording.events)
         self._frames = self._draw()
 
-    def frames(self, most: int = 300) -> Iterator[Screen]:
-        """Yield the frames that were drawn since the last call, half-drawn ones too."""
-        for _ in range(most):
+    def frames(self) -> Iterator[Screen]:
+        """Yield the frames that were drawn since the last call, half-drawn ones too, up to 300 at a time."""
+        for _ in range(300):
             if (frame := next(self._frames)) is None:
                 return
             yield frame

@@ -175,11 +175,12 @@ class ScreenRules:
         hits = self.input.hits(screen) if self.input else []
         return hits[-1].group if hits else None
 
-    def known_rows(self, screen: Screen) -> set[int]:
-        """Return the rows on which something starts that the profile knows, such as the input box."""
+    def whole_message(self, screen: Screen, hit: Hit) -> str:
+        """Return a message with the rows onto which it wraps, up to any row that a known pattern matches."""
         patterns = (self.idle, self.busy, self.input, self.done, self.summary)
         on_screen = (pattern for pattern in patterns if pattern and not pattern.in_title)
-        return {hit.row for pattern in on_screen for hit in pattern.hits(screen)}
+        known_rows = {other.row for pattern in on_screen for other in pattern.hits(screen)}
+        return screen.unwrapped(hit.row, hit.group, known_rows)
 
     def is_online(self, screen: Screen) -> bool:
         """Return whether the screen shows the model online. True if the profile has no sign of that."""

@@ -84,7 +84,7 @@ class Turn:
     def secs_until_next_capture(self, now: float) -> float:
         """Return how long to wait before the next capture, even if nothing is drawn."""
         shows_error = any(self._unquoted(matches.hits) for _, matches in self._errors)
-        if self.is_closing or self.questions.is_pending or shows_error:
+        if self.is_closing or self.questions.pending or shows_error:
             return CONFIRM_SECS
         due = [self._limit, *([] if self._quiet_since is None else [self._quiet_since + self._settle])]
         return min((time - now for time in due if time > now), default=1.0)
@@ -113,9 +113,8 @@ class Turn:
         if not self.engaged:
             return Ending(End.NEVER_ENGAGED, now) if now >= self.rules.engage else None
         if self._quiet_since is not None and now - self._quiet_since >= self._settle:
-            return self._error_or(
-                screen, self._capped_ending(End.FINISHED, self._quiet_since - waited, traffic)
-            )
+            finished = self._capped_ending(End.FINISHED, self._quiet_since - waited, traffic)
+            return self._error_or(screen, finished)
         # An agent that was idle at the cap may finish settling, unless its closing message is still owed.
         settling = self._quiet_since is not None and self._quiet_since <= self.cap + waited
         is_late = now >= self._limit + self.questions.pending_secs
@@ -145,11 +144,7 @@ class Turn:
         else:
             is_new = True
         if is_new:
-            self.message = self._unwrapped(history, last)
-
-    def _unwrapped(self, screen: Screen, hit: Hit) -> str:
-        """Return a message's whole text, with the rows onto which it was wrapped."""
-        return screen.unwrapped(hit.row, hit.group, self.rules.known_rows(screen))
+            self.message = self.rules.whole_message(history, last)
 
     def dismiss_quoted_error(self, ending: Ending, replies: str) -> bool:
         """Return whether an ending's error is only quoted by the model. If so, ignore it from now on."""
@@ -191,7 +186,7 @@ class Turn:
                 matches.observe(screen, state, now)
         if self._summary and self._summary.hits:
             last = self._summary.hits[-1]
-            self.summary, self.message = last.group.strip(), self._unwrapped(screen, last)
+            self.summary, self.message = last.group.strip(), self.rules.whole_message(screen, last)
         if self._done and self._done.is_confirmed(now) and self._closed_at is None:
             self._closed_at = max(0.0, now - CONFIRM_SECS)
         if self._done and not self._done.hits and state in (State.BUSY, State.IDLE):

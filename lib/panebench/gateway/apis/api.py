@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import Any, Literal, Protocol
 
 from panebench.results.transcript import Call, Tokens, ToolResult
-from panebench.values import objects
+from panebench.values import as_dict, objects
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "model", "tool"]
@@ -190,10 +190,6 @@ def require_text(value: Any) -> str:
 def token_count(usage: Json | None, *names: str) -> int:
     """Return the first of these counts that the server's usage object has, or 0."""
     return max(0, next((int(usage[name]) for name in names if usage and usage.get(name)), 0))
-
-
-def as_dict(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def as_str(value: Any) -> str:

@@ -4,17 +4,9 @@ import re
 from typing import Any
 
 from panebench.gateway.apis import api
-from panebench.gateway.apis.api import (
-    Json,
-    Message,
-    ParsedReply,
-    RequestSummary,
-    as_dict,
-    as_str,
-    token_count,
-)
+from panebench.gateway.apis.api import Json, Message, ParsedReply, RequestSummary, as_str, token_count
 from panebench.results.transcript import Tokens, ToolResult
-from panebench.values import objects
+from panebench.values import as_dict, objects
 
 NAME = "gemini"
 PATH = re.compile(

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from panebench.gateway.apis import api
-from panebench.gateway.apis.api import Json, Message, ParsedReply, RequestSummary, as_dict, token_count
+from panebench.gateway.apis.api import Json, Message, ParsedReply, RequestSummary, token_count
 from panebench.gateway.apis.chat import SAMPLING, parse_message
 from panebench.results.transcript import Tokens
-from panebench.values import objects
+from panebench.values import as_dict, objects
 
 NAME = "ollama"
 PATH = re.compile("api/(?:chat|generate)")
