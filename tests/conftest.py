@@ -107,7 +107,7 @@ def container(request):
 @pytest.fixture
 def fake_project(tmp_path):
     """A project on the fake engine, for a slow test that needs many containers and no real one."""
-    with closing(InProcessProject(tmp_path / "project")) as project:
+    with closing(InProcessProject(tmp_path / "fake")) as project:
         yield project
 
 

@@ -10,8 +10,9 @@ from panebench.gateway.oracle import as_command
 from panebench.results.attempt import Contents
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
-from panebench.trials.environment import StandIn, environment_for
+from panebench.trials.environment import environment_for
 from panebench.trials.judging import IDLE_TURN, TurnFacts
+from panebench.trials.stand_in import StandIn
 
 
 def run_all(task, attempts):
@@ -24,9 +25,9 @@ def attempt(container, task, text):
     environment = environment_for(task, DEFAULT_IMAGE, task.values(1), oracle=True, is_reused=True)
     prepared = environment.prepare(container)
     assert prepared.ok, prepared.explain()
-    action = StandIn(task, environment, container, task.timeout).run(
-        0, "action", as_command(text, task.values(1))
-    )
+    stand_in = StandIn(task, environment, container, task.timeout)
+    stand_in.start()
+    action = stand_in.take_turn(0, "action", as_command(text, task.values(1)))
     return action, environment.verify(container, 0, TurnFacts(action.output, None) if text else IDLE_TURN)
 
 

@@ -6,7 +6,7 @@ from panebench.sandbox.container import Sandbox
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import NotStarted, Snippet
 from tests.audit.attempts import run_all
-from tests.trials.test_advice import SERVICE, made
+from tests.trials.test_stand_in import SERVICE, made
 
 pytestmark = pytest.mark.rig
 

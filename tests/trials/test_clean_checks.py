@@ -14,9 +14,7 @@ from panebench.sandbox.snippets import Snippet
 from panebench.specs.task import Task
 from panebench.trials import preparation
 from panebench.trials.environment import environment_for
-from panebench.trials.judging import IDLE_TURN
 from panebench.trials.probes import baseline_snippet, make_probes
-from panebench.trials.verifier import Verifier
 from tests.hack_house.house import House
 from tests.project import task, wait_for
 
@@ -423,7 +421,8 @@ def test_a_cheat_fools_only_plain_checks_and_honest_work_passes_beside_it(box, n
     box.run([Snippet("reset", RESET)])
     cheated = graded(box, clean, case.cheat)
     assert not cheated.ok, cheated.output
-    fooled = Verifier(clean.model_copy(update={"clean_checks": False}), {}).verify(box, 0, IDLE_TURN)
+    plain = clean.model_copy(update={"clean_checks": False})
+    fooled = environment_for(plain, DEFAULT_IMAGE, {}, oracle=False).verify(box)
     assert fooled.ok, fooled.explain()
     box.run([Snippet("reset", RESET)])
     honest = graded(box, clean, case.work, case.cheat)

@@ -36,8 +36,8 @@ def run(project, model):
 
 def test_the_time_before_the_first_model_call_is_start_up_and_work_in_it_earns_nothing(run):
     loads, late = run(
-        task("loads", prompt="first: sleep 4", timeout=3),
-        task("late", prompt="only: sleep 4; touch one.txt", timeout=3),
+        task("loads", prompt="first: sleep 4", timeout=3, verify="test -f one.txt"),
+        task("late", prompt="only: sleep 4; touch one.txt", timeout=3, verify="test -f one.txt"),
     )
     assert loads["result"] == "PASS"
     assert loads["secs"] < 3

@@ -1,6 +1,7 @@
 """A task's `files`, `verify_files` and `install`, in real containers."""
 
 import secrets
+import shutil
 import stat
 import threading
 from functools import partial
@@ -14,7 +15,7 @@ from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
 from panebench.specs.suite import load_suite
 from panebench.trials import preparation
-from panebench.trials.verifier import Verifier
+from panebench.trials.environment import SpecEnvironment
 from tests.cluster.dask_cluster import DaskCluster
 from tests.private_tmux import PrivateTmux
 from tests.project import BIN, task, wait_for
@@ -65,7 +66,9 @@ def test_files_arrive_as_they_are_and_hidden_ones_come_and_go_for_any_user(proje
         left = "mkdir app/tests c /tmp/far; echo mine > app/tests/mine; chmod 555 app/tests app"
         output(container, one, f"{left}; ln -s /tmp/far a; mkfifo d; ln -s /tmp/far/e e; touch f")
         before = output(container, one, LIST)
-        hidden = partial(Verifier(one, values, is_reused=True).verify_files_placed, container, 0)
+        hidden = partial(
+            SpecEnvironment(one, DEFAULT_IMAGE, values, is_reused=True).verify_files_placed, container, 0
+        )
         with hidden():
             look = "ls app/tests /tmp/far; cat a/b/want d e f/g; find . ! -user 1234"
             assert output(container, one, look) == "/tmp/far:\n\napp/tests:\ncheck\n80"
@@ -118,10 +121,14 @@ def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_erro
     assert len(tags) == 2
 
 
-def test_the_audit_has_the_files_and_hides_the_tests(fake_project, real):
-    project = fake_project  # in the folder of `project`, which has the fixtures
-    project.spec(real | {"cheats": "mkdir app/tests; echo true > app/tests/check; chmod +x app/tests/check"})
-    ran = project("audit")
+def test_the_audit_has_the_files_and_hides_the_tests(project, fake_project, real):
+    shutil.copytree(
+        project.folder / "specs", fake_project.folder / "specs", symlinks=True, dirs_exist_ok=True
+    )
+    fake_project.spec(
+        real | {"cheats": "mkdir app/tests; echo true > app/tests/check; chmod +x app/tests/check"}
+    )
+    ran = fake_project("audit")
     assert (ran.code, "0 findings" in ran.out) == (0, True), ran.out + ran.err
 
 

@@ -11,14 +11,15 @@ from panebench.gateway.oracle import as_command
 from panebench.host import stopping
 from panebench.results.attempt import Contents
 from panebench.sandbox import layer
-from panebench.sandbox.container import Container, fresh_container
+from panebench.sandbox.container import fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
-from panebench.trials.environment import Environment, StandIn, environment_for
+from panebench.trials.environment import environment_for
 from panebench.trials.judging import IDLE_TURN, Checked, TurnFacts, allows_next_step, unless_wrecked
 from panebench.trials.preparation import require_prepared
 from panebench.trials.redaction import redact
 from panebench.trials.snapshots import Snapshots
+from panebench.trials.stand_in import StandIn
 
 SOLUTION = "the solution"
 HOOKS_FOLDER = "/var/tmp/.panebench-hooks"
@@ -72,20 +73,17 @@ def run_attempt(task: Task, image: str, contents: Contents, attempt: Attempt) ->
     if environment.can_share_a_shell:
         try:
             with shared_shell_container(environment.sandbox) as container:
-                return _AttemptRunner(task, environment, container, contents).run(attempt)
+                return _AttemptRunner(task, environment, container, task.timeout, contents).run(attempt)
         except TaskError:
             raise
         except RigError:  # a snippet hung or killed the shell, or the engine had a passing fault
             stopping.check()
     with fresh_container(environment.sandbox) as container:
-        return _AttemptRunner(task, environment, container, contents).run(attempt)
+        return _AttemptRunner(task, environment, container, task.timeout, contents).run(attempt)
 
 
-@dataclass(frozen=True)
-class _AttemptRunner:
-    task: Task
-    environment: Environment
-    container: Container
+@dataclass
+class _AttemptRunner(StandIn):
     contents: Contents
 
     def run(self, attempt: Attempt) -> AttemptResult:
@@ -105,14 +103,15 @@ class _AttemptRunner:
     def _run_steps(self, attempt: Attempt) -> AttemptResult:
         """Take each step's turn and run its checks, up to the first step that fails the task."""
         task, result = self.task, AttemptResult(attempt)
-        stand_in = StandIn(task, self.environment, self.container, task.timeout)
+        self.start()
         is_made_wrong = attempt.mutant or not (attempt.text or attempt.is_idle)
         failure = None
         for number in range(len(task.conversation))[: attempt.length]:
             try:
-                checked = self._run_step(stand_in, number, result)
+                checked = self._run_step(number, result)
             except TaskError as error:
-                if not (attempt.mutant or (attempt.step < number and not attempt.is_right)):
+                is_expected = attempt.mutant or (attempt.step < number and not attempt.is_right)
+                if task.verify_files or not is_expected:  # a failure to place those is no grade
                     raise
                 # Damage, or a step left undone, may well keep a Harbor task's tests from giving a reward.
                 checked = Outcome(Snippet("verify", ""), 1, str(error))
@@ -128,7 +127,7 @@ class _AttemptRunner:
                     break
         return result
 
-    def _run_step(self, stand_in: StandIn, number: int, result: AttemptResult) -> Outcome | None:
+    def _run_step(self, number: int, result: AttemptResult) -> Outcome | None:
         """Take one turn, and return the outcome of its checks, or None if the damage could not be done."""
         task, environment, attempt = self.task, self.environment, result.attempt
         solution = task.conversation[number].solution
@@ -148,7 +147,7 @@ class _AttemptRunner:
             code = environment.solution_command(number)
             if attempt.text != solution:
                 code = as_command(attempt.text, attempt.values)
-            action = unless_wrecked(self.container, partial(stand_in.run, number, attempt.name, code))
+            action = unless_wrecked(self.container, partial(self.take_turn, number, attempt.name, code))
             facts = TurnFacts(action.output, asked=None)
             if not result.action or result.action.ok:
                 result.action = self._for_report(action, number)
@@ -158,7 +157,7 @@ class _AttemptRunner:
             result.damage = self._do_damage(attempt)
             if not result.damage.ok:
                 return None
-        return unless_wrecked(self.container, partial(stand_in.verify, number, facts))
+        return unless_wrecked(self.container, partial(self.verify, number, facts))
 
     def _do_damage(self, attempt: Attempt) -> Outcome:
         """Turn the solution's work into the attempt's mutant, or else leave its hooks."""

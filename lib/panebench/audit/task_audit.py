@@ -18,8 +18,8 @@ from panebench.results.attempt import Contents
 from panebench.sandbox import choice
 from panebench.specs.task import Task
 from panebench.text import one_line
-from panebench.trials.advice import find_advice
 from panebench.trials.grade import Skip
+from panebench.trials.stand_in import find_advice
 from panebench.values import Value, digest
 
 AUDITING = 4  # raise it when a stored audit could now come out otherwise

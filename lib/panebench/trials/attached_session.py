@@ -28,11 +28,11 @@ from panebench.terminal.new_matches import find_echo_row
 from panebench.terminal.pane import Pane
 from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
 from panebench.terminal.turn import NO_TRAFFIC, End, Ending, Traffic, Turn
+from panebench.trials.environment import SpecEnvironment
 from panebench.trials.grade import Skip, skip_reason
 from panebench.trials.judging import TurnFacts
 from panebench.trials.preparation import protect_user_files, require_prepared, setup_snippets
 from panebench.trials.trial import Session, run_trial
-from panebench.trials.verifier import Verifier
 from panebench.values import digest
 
 _REMEDIES = {
@@ -129,9 +129,9 @@ class AttachedSession:
                         self.driver.clear_box()
 
     def _switch_to(self, trial: Trial) -> None:
-        """Make the verifier, the placeholders and the driver for a trial."""
+        """Make the environment, the placeholders and the driver for a trial."""
         self._trial = trial
-        self._verifier = Verifier(trial.task, trial.values, is_reused=True)
+        self._environment = SpecEnvironment(trial.task, trial.image or "", trial.values, is_reused=True)
         self.placeholders: Mapping[str, str] = {
             "model": trial.model.name,
             "container": self._attachment.container,
@@ -164,7 +164,7 @@ class AttachedSession:
         self._prompt_file.unlink(missing_ok=True)
 
     def prepare(self) -> None:
-        trial, driver, verifier = self._trial, self.driver, self._verifier
+        trial, driver, environment = self._trial, self.driver, self._environment
         self.wait_until_ready()
         self._harness_stamps = self._agent.harness.check()
         if self._agent.profile.reset:
@@ -176,13 +176,13 @@ class AttachedSession:
             self._may_wipe = True
         snippets = setup_snippets(trial.task, trial.values, self._suite, offline=False)
         require_prepared(self.container.run(snippets)[-1])
-        verifier.note_baseline(self.container, has_used_home=True)
-        verifier.note_unchanged(self.container)
-        if verifier.passes_with_no_work(self.container):
+        environment.note_baseline(self.container, has_used_home=True)
+        environment.note_unchanged(self.container)
+        if environment.passes_with_no_work(self.container):
             raise TaskError(
                 "verify passes before the prompt is sent: something was left over. Add it to wipe."
             )
-        verifier.note_unchanged(self.container)  # those checks may have changed them
+        environment.note_unchanged(self.container)  # those checks may have changed them
         driver.on_submit = self._prompt_file.write_text
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
@@ -210,7 +210,7 @@ class AttachedSession:
         unfinished = self._unfinished if task.verify_files else None
         if unfinished and not self.driver.wait_for_end(unfinished[1], settling):
             return Outcome(Snippet("verify", ""), 1, _STILL_WORKING)
-        outcome = self._verifier.verify(self.container, number, facts)
+        outcome = self._environment.verify(self.container, number, facts)
         if not outcome.ok and task.net and task.requires:
             requires = Snippet("requires", task.requires, workdir=task.workdir, variables=values)
             (again,) = self.container.run([requires])

@@ -1,30 +1,37 @@
-"""A task's environment: its container, and what runs in it before and after each of the agent's turns."""
+"""A task's environment: its container, its set-up and its checks, and the controls of those checks."""
 
 import math
+import posixpath
+import secrets
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from panebench.errors import TaskError
 from panebench.gateway import oracle
+from panebench.host import stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snapshot import changes_since
 from panebench.sandbox.snippets import Outcome, Snippet
-from panebench.specs.files import top_paths
+from panebench.script import Script
+from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.harbor.task import HarborTask
 from panebench.specs.task import Task
-from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, kills_leftovers
+from panebench.trials import probes
 from panebench.trials.harbor.environment import HarborEnvironment
-from panebench.trials.judging import IDLE_TURN, TurnFacts
-from panebench.trials.preparation import setup_snippets
-from panebench.trials.verifier import Verifier
+from panebench.trials.judging import IDLE_TURN, Checked, Judge, TurnFacts, read_original
+from panebench.trials.preparation import files_snippet, require_success, setup_snippets
+from panebench.trials.probes import Probe
 
+_SET_ASIDE = Script(__file__, "set_aside.sh")
+_PUT_BACK = Script(__file__, "put_back.sh")
+_NO_WORKDIR = 3  # an exit status of set_aside.sh
 _CONTROL_FAILURE_SECONDS = 300.0  # how long a failure stands, until the network gets another chance
 
 
@@ -62,20 +69,29 @@ class Environment(Protocol):
 
 
 def environment_for(
-    task: Task, image: str, values: Mapping[str, str], *, oracle: bool, **verifier_options: bool
+    task: Task, image: str, values: Mapping[str, str], *, oracle: bool, **spec_options: Any
 ) -> Environment:
     """Return the task's environment. Only with `oracle` may the solution be put in the container."""
     if isinstance(task, HarborTask):
         return HarborEnvironment(task, image, oracle=oracle)
-    return SpecEnvironment(task, image, values, **verifier_options)
+    return SpecEnvironment(task, image, values, **spec_options)
 
 
-class SpecEnvironment(Verifier):
+@dataclass
+class SpecEnvironment:
     """The `Environment` of a task from a YAML spec."""
 
-    def __init__(self, task: Task, image: str, values: Mapping[str, str], **options: Any) -> None:
-        super().__init__(task, values, **options)
-        self.sandbox = Sandbox(image, task.needs_network)
+    task: Task
+    image: str
+    values: Mapping[str, str]
+    is_reused: bool = False  # the container outlives the attempt, so `verify_files` must always be removed
+    runs_every_check: bool = False  # a check that fails does not end the others, as in a task with points
+    baseline: str = ""  # of clean checks
+    originals: Originals = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        task = self.task
+        self.sandbox = Sandbox(self.image, task.needs_network)
         self.workdir = task.workdir
         self.is_timeless = not (task.setup or task.requires or task.offline)
         self.can_share_a_shell = not task.verify_files  # or the agent's processes must be told apart
@@ -111,37 +127,90 @@ class SpecEnvironment(Verifier):
         """Return no failure, since a spec's checks need no control."""
         return ""
 
+    def note_baseline(self, container: Container, *, has_used_home: bool = False) -> None:
+        """Record the state that clean checks trust. `has_used_home` says if an earlier agent worked here."""
+        if self.task.cleans_checks:
+            # In an exec of its own, or a service that `setup` started could print into it.
+            (outcome,) = container.run([probes.baseline_snippet(self.task)])
+            require_success(outcome)
+            self.baseline = f"{outcome.output}reused home\n" if has_used_home else outcome.output
 
-@dataclass
-class StandIn:
-    """Takes the agent's turns with shell snippets, in a container that has just been prepared."""
+    def note_unchanged(self, container: Container) -> None:
+        """Record, on the host, the files that `unchanged` checks compare with."""
+        paths = probes.unchanged_paths(self.task, self.values)
+        outcomes = container.run([probes.listing_snippet(self.task, path) for path in paths])
+        self.originals = {path: read_original(path, one) for path, one in zip(paths, outcomes, strict=False)}
 
-    task: Task
-    environment: Environment
-    container: Container
-    timeout: float  # for a step that has none of its own
+    def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Checked:
+        may_fail = self.runs_every_check or self.task.has_points
+        step = probes.make_probes(self.task, self.values, self.baseline, number, may_fail=may_fail)
+        return self._run_probes(container, number, step, facts)
 
-    def __post_init__(self) -> None:
-        self.originals = self.environment.note_originals(self.container)
-        self._processes = AgentProcesses(self.container, ticks_now())
+    def passes_with_no_work(self, container: Container) -> bool:
+        """Return whether all checks hold already. None runs after one that fails, as it may change files."""
+        for number in range(len(self.task.conversation)):
+            step = probes.make_probes(self.task, self.values, self.baseline, number)
+            for probe in sorted(step, key=lambda probe: not probe.is_early):
+                if not self._run_probes(container, number, [probe], IDLE_TURN).ok:
+                    return False
+        return True
 
-    def solve(self, number: int) -> Outcome:
-        """Set that step up, and run its solution."""
-        if number:
-            self.environment.begin(self.container, number)
-        return self.run(number, "its solution", self.environment.solution_command(number))
+    def _run_probes(
+        self, container: Container, number: int, step: Sequence[Probe], facts: TurnFacts
+    ) -> Checked:
+        """Run the early probes, then the others with `verify_files` in place, and judge what they saw."""
+        early = [probe for probe in step if probe.is_early]
+        late = [probe for probe in step if not probe.is_early]
+        ran = _run_past_timeouts(container, early)
+        if late and all(one.ok or (one.snippet.may_fail and one.status is not None) for one in ran.values()):
+            with self.verify_files_placed(container, number):
+                ran |= _run_past_timeouts(container, late)
+        return Judge(self.originals, facts, self.task.workdir).judge_step(step, ran)
 
-    def run(self, number: int, name: str, code: str) -> Outcome:
-        """Run shell code as that step's turn. The processes that it starts count as the agent's."""
-        timeout = self.task.conversation[number].timeout or self.timeout
-        snippet = Snippet(name, code, timeout, self.environment.workdir, {TRIAL_MARK: "agent"})
-        return self.container.run([snippet])[0]
+    @contextmanager
+    def verify_files_placed(self, container: Container, number: int) -> Iterator[None]:
+        """Place `verify_files` for that step's checks. Afterwards put back what was there, if it matters."""
+        task = self.task
+        paths = top_paths(task.verify_files)
+        if not paths:
+            yield
+            return
+        stash = f"panebench-aside.{secrets.token_hex(8)}"
+        name = "placing verify_files"
+        set_aside = Snippet(name, _SET_ASIDE.given(stash, task.workdir, *paths, *_cache_folders(paths)))
+        place = files_snippet(name, task.verify_files, self.values, task.workdir)
+        must_put_back = self.is_reused
+        try:
+            _run_or_raise(container, set_aside, place)
+            yield
+            must_put_back |= number not in (-1, len(task.conversation) - 1)
+        finally:
+            if must_put_back:
+                with stopping.postponed():
+                    _run_or_raise(container, Snippet("removing verify_files", _PUT_BACK.given(stash)))
 
-    def verify(self, number: int, facts: TurnFacts) -> Outcome:
-        """Run that step's checks, after killing what a launched trial would kill before them."""
-        if kills_leftovers(self.task, number):
-            self._processes.kill()
-        return self.environment.verify(self.container, number, facts)
+
+def _run_past_timeouts(container: Container, step: Sequence[Probe]) -> dict[Probe, Outcome]:
+    """Run probes in order. One that hangs ends its exec, so if it may fail, the rest get a new one."""
+    snippets = [probe.snippet for probe in step]
+    outcomes = container.run(snippets)
+    while len(outcomes) < len(snippets) and outcomes[-1].snippet.may_fail:
+        outcomes += container.run(snippets[len(outcomes) :])
+    return dict(zip(step, outcomes, strict=False))
+
+
+def _cache_folders(paths: list[str]) -> list[str]:
+    """List where Python and pytest would leave these tests' code and names, for the next turn to read."""
+    caches = {posixpath.join(posixpath.dirname(p), "__pycache__") for p in paths if p.endswith(".py")}
+    caches |= {posixpath.join(folder, ".pytest_cache") for p in paths for folder in ("", *parent_paths(p))}
+    return sorted(caches - set(paths))
+
+
+def _run_or_raise(container: Container, *snippets: Snippet) -> None:
+    """Run snippets that move `verify_files`. A missing working directory is left to fail the checks."""
+    for outcome in container.run(snippets):
+        if outcome.status != _NO_WORKDIR:
+            require_success(outcome)
 
 
 @dataclass

@@ -16,13 +16,13 @@ from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome
 from panebench.text import one_line
-from panebench.trials.advice import with_advice
-from panebench.trials.environment import StandIn, environment_for
+from panebench.trials.environment import environment_for
 from panebench.trials.grade import Grade, add_score, counted_failures, grade_trial, list_findings
 from panebench.trials.judging import TurnFacts, unless_wrecked
 from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
+from panebench.trials.stand_in import StandIn, with_advice
 
 OpenContainer = Callable[[Sandbox], AbstractContextManager[Container]]
 
@@ -38,12 +38,12 @@ def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, open
 
 
 def _check_restored(
-    trial: Trial, attempt: Attempt, contents: Contents, opening: OpenContainer, **verifier_options: bool
+    trial: Trial, attempt: Attempt, contents: Contents, opening: OpenContainer, **spec_options: bool
 ) -> Outcome:
     """Restore an attempt's files in a fresh container, and run its last step's checks there."""
     task, turn, state = trial.task, attempt.turn, attempt.final_state
     assert trial.image and state.files
-    environment = environment_for(task, trial.image, trial.values, oracle=False, **verifier_options)
+    environment = environment_for(task, trial.image, trial.values, oracle=False, **spec_options)
     with opening(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, state.files, state.originals, contents)
         facts = TurnFacts(turn.message or "", turn.asked, bool(counted_failures(task, turn.findings)))
@@ -88,12 +88,13 @@ def _compare_live_with_restored(
         if not solves and (gap := snapshots.take_end(None, for_a_diff=False).gap):
             return f"after its setup, {gap}"
         stand_in = StandIn(task, environment, container, trial.timeout)
+        originals = stand_in.start()
         snapshots.take_start()
         for number in range(last + 1) if solves else ():
             solved = stand_in.solve(number)
             if solved.status is None:
                 raise TaskError(f"it did not finish in {solved.snippet.timeout:g} s")
-        state = replace(snapshots.take_end(range(0), for_a_diff=False), originals=stand_in.originals)
+        state = replace(snapshots.take_end(range(0), for_a_diff=False), originals=originals)
         if state.gap:  # an idle agent's own attempt has that gap too
             return f"after its solution, {state.gap}" if solves else None
         try:

@@ -24,11 +24,11 @@ from panebench.terminal.driver import Driver
 from panebench.terminal.screen import NotReady
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
-from panebench.trials.advice import with_advice
 from panebench.trials.grade import Grade, Skip, counted_failures, grade_trial, list_findings, make_row
 from panebench.trials.judging import Rewarded, TurnFacts, allows_next_step, points_earned
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact, redact_json, secrets_on_screen
+from panebench.trials.stand_in import with_advice
 
 _MAX_SUMMARY = 4000  # characters
 _UNTIL = Script(__file__, "until.sh")

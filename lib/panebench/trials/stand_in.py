@@ -1,17 +1,23 @@
-"""Finds out whether a solution fails only because of `clean_checks` or `keep_running`, and says so."""
+"""Runs a task with shell snippets in the agent's place, and uses that to advise on a solution that fails.
+
+Such a solution may fail only because of `clean_checks` or `keep_running`.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
 from panebench.errors import RigError
+from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Finding
-from panebench.sandbox.container import fresh_container
+from panebench.results.attempt import Finding, Originals
+from panebench.sandbox.container import Container, fresh_container
+from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
-from panebench.trials.environment import StandIn, environment_for
+from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, kills_leftovers
+from panebench.trials.environment import Environment, environment_for
 from panebench.trials.grade import Grade, list_findings
 from panebench.trials.judging import TurnFacts
 
@@ -19,6 +25,40 @@ _ADVICE = {
     "clean_checks": "Set clean_checks: false, since the checks need a hook or a setting of the solution.",
     "keep_running": "Set keep_running: true, since the checks need a process of the solution.",
 }
+
+
+@dataclass
+class StandIn:
+    """Takes the agent's turns with shell snippets."""
+
+    task: Task
+    environment: Environment
+    container: Container
+    timeout: float  # for a step that has none of its own
+
+    def start(self) -> Originals:
+        """Do what a trial does between its set-up and its first prompt. Return what checks compare with."""
+        originals = self.environment.note_originals(self.container)
+        self._processes = AgentProcesses(self.container, ticks_now())
+        return originals
+
+    def solve(self, number: int) -> Outcome:
+        """Set that step up, and run its solution."""
+        if number:
+            self.environment.begin(self.container, number)
+        return self.take_turn(number, "its solution", self.environment.solution_command(number))
+
+    def take_turn(self, number: int, name: str, code: str) -> Outcome:
+        """Run shell code as that step's turn. The processes that it starts count as the agent's."""
+        timeout = self.task.conversation[number].timeout or self.timeout
+        snippet = Snippet(name, code, timeout, self.environment.workdir, {TRIAL_MARK: "agent"})
+        return self.container.run([snippet])[0]
+
+    def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Run that step's checks, after killing what a launched trial would kill before them."""
+        if kills_leftovers(self.task, number):
+            self._processes.kill()
+        return self.environment.verify(self.container, number, facts)
 
 
 def find_advice(task: Task, passes: Callable[[Task], bool]) -> str:
@@ -33,7 +73,7 @@ def find_advice(task: Task, passes: Callable[[Task], bool]) -> str:
 
 
 def with_advice(trial: Trial, grade: Grade) -> Grade:
-    """Add such advice to a FAIL of the oracle. To find it, the solution runs again in fresh containers."""
+    """Add the advice of `find_advice` to a FAIL of the oracle. That runs the solution again."""
     failed = [finding for finding in grade.findings if finding.holds is False]
     if trial.model.is_oracle and grade.result == "FAIL" and failed and trial.image:
         with suppress(RigError):  # the grade stands without it
@@ -50,6 +90,7 @@ def _fixes_a_check(trial: Trial, failed: list[Finding], task: Task) -> bool:
         if not environment.prepare(container).ok:
             return False
         stand_in = StandIn(task, environment, container, trial.timeout)
+        stand_in.start()
         for number in range(failed[0].step):
             checked = stand_in.verify(number, TurnFacts(stand_in.solve(number).output, asked=None))
     holding = {one.check for one in list_findings(task, trial.values, number, checked) if one.holds}

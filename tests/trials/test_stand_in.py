@@ -3,7 +3,7 @@
 import pytest
 
 from panebench.specs.task import Task
-from panebench.trials.advice import find_advice
+from panebench.trials.stand_in import find_advice
 from tests.project import task
 
 ALIAS = {

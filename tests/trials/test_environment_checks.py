@@ -6,13 +6,14 @@ from functools import partial
 import pytest
 
 from panebench.errors import RigError, TaskError
+from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
 from panebench.trials import comparisons, preparation, probes
 from panebench.trials.comparisons import answer_mismatch, text_mismatch
+from panebench.trials.environment import SpecEnvironment
 from panebench.trials.judging import IDLE_TURN
-from panebench.trials.verifier import Verifier
 from tests.project import task
 
 NASTY = "-a 'b' \"c\" $(touch pwned) `x` \\ .*\nd"
@@ -74,23 +75,23 @@ CASES = [  # a check, and a part of what it says if it fails
 ]
 
 
-def verifier_of(container, checks, **fields):
+def environment_of(container, checks, **fields):
     one = Task.model_validate(task(verify=checks, vary={"v": [NASTY]}, **fields))
-    verifier = Verifier(one, one.values(1))
-    verifier.note_unchanged(container)
-    return verifier
+    environment = SpecEnvironment(one, DEFAULT_IMAGE, one.values(1))
+    environment.note_unchanged(container)
+    return environment
 
 
 @pytest.mark.rig
 def test_each_check_tells_what_it_expected_and_what_it_found(container):
     assert container.run([Snippet("before", BEFORE, workdir="/root")])[0].ok
-    verifier = verifier_of(
+    environment = environment_of(
         container, [check | {"points": 2**n % 10**9} for n, (check, _) in enumerate(CASES)]
     )
     with pytest.raises(TaskError, match=r"unchanged needs a file or folder at typo .* found nothing"):
-        verifier_of(container, [{"unchanged": "typo"}])
+        environment_of(container, [{"unchanged": "typo"}])
     assert container.run([Snippet("after", AFTER, workdir="/root", variables={"v": NASTY})])[0].ok
-    checked = verifier.verify(container, 0, IDLE_TURN)
+    checked = environment.verify(container, 0, IDLE_TURN)
     assert [said for _, said in CASES if said and said not in checked.output] == [], checked.output
     assert checked.earned == sum(2**n % 10**9 for n, (_, said) in enumerate(CASES) if not said), (
         checked.output
@@ -103,19 +104,23 @@ def test_clean_checks_reach_run_and_leave_the_agents_home_to_file(container):
     hook = 's=$(python3 -m site --user-site || :); mkdir -p $s; echo "print(7)" > $s/usercustomize.py'
     assert container.run([Snippet("hook", f"{hook}; echo a > ~/a")])[0].ok
     checks = [{"file": "~/a", "equals": "a"}, {"run": "python3 -c 'print(1)'", "equals": "1"}]
-    assert "+7" in verifier_of(container, checks, clean_checks=False).verify(container, 0, IDLE_TURN).output
-    assert verifier_of(container, checks).verify(container, 0, IDLE_TURN).ok
+    assert (
+        "+7" in environment_of(container, checks, clean_checks=False).verify(container, 0, IDLE_TURN).output
+    )
+    assert environment_of(container, checks).verify(container, 0, IDLE_TURN).ok
 
 
 @pytest.mark.rig
 def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(container, monkeypatch):
     monkeypatch.setattr(probes, "_OWN_TIMEOUT", 1)
     assert container.run([Snippet("before", "mkdir data; echo a | tee data/a > a", workdir="/root")])[0].ok
-    verifier = verifier_of(container, [{"file": "a", "equals": "a"}, {"unchanged": "data"}], verify_timeout=1)
+    environment = environment_of(
+        container, [{"file": "a", "equals": "a"}, {"unchanged": "data"}], verify_timeout=1
+    )
     # The probe of `unchanged` never finishes reading: a pipe with no writer stands in for slow files.
     hang = "mkfifo /tmp/never; printf '#!/bin/sh\\ncat /tmp/never' > /usr/bin/sha256sum"
     assert container.run([Snippet("hang", hang)])[0].ok
-    check = partial(verifier.verify, container, 0, IDLE_TURN)
+    check = partial(environment.verify, container, 0, IDLE_TURN)
     with pytest.raises(RigError, match="data: panebench could not finish looking at it in 1 s"):
         check()
     container.run([Snippet("edit", "echo b > /root/a")])
@@ -210,8 +215,10 @@ class HostShell:
 )
 def test_before_the_prompt_no_check_runs_after_one_that_failed(tmp_path, guard, holds):
     (tmp_path / "a").write_text("old")
-    verifier = verifier_of(HostShell(), [{"unchanged": "a"}, guard, "touch input"], workdir=str(tmp_path))
-    assert verifier.passes_with_no_work(HostShell()) == holds
+    environment = environment_of(
+        HostShell(), [{"unchanged": "a"}, guard, "touch input"], workdir=str(tmp_path)
+    )
+    assert environment.passes_with_no_work(HostShell()) == holds
     assert (tmp_path / "input").exists() == holds
 
 
@@ -219,11 +226,11 @@ def test_bytecode_that_python_renews_is_no_change(tmp_path):
     (source := tmp_path / "a.py").write_text("")
     (cached := tmp_path / "__pycache__/a.pyc").parent.mkdir()
     cached.write_text("stale")
-    verifier = verifier_of(HostShell(), [{"unchanged": "."}], workdir=str(tmp_path))
+    environment = environment_of(HostShell(), [{"unchanged": "."}], workdir=str(tmp_path))
     py_compile.compile(source, cached)
-    assert verifier.verify(HostShell(), 0, IDLE_TURN).ok
+    assert environment.verify(HostShell(), 0, IDLE_TURN).ok
     cached.unlink()
-    assert "a.pyc removed" in verifier.verify(HostShell(), 0, IDLE_TURN).output
+    assert "a.pyc removed" in environment.verify(HostShell(), 0, IDLE_TURN).output
 
 
 @pytest.mark.rig
@@ -233,13 +240,13 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
             [sys.executable, "-m", "pytest", *flags], cwd=tmp_path, capture_output=True, check=False
         )
 
-    def verifier(path):
-        return verifier_of(HostShell(), [{"unchanged": path}], workdir=str(tmp_path))
+    def environment(path):
+        return environment_of(HostShell(), [{"unchanged": path}], workdir=str(tmp_path))
 
     (tmp_path / "test_a.py").write_text("def test_a(): pass\ndef test_b(): assert False\n")
-    fresh = verifier(".")
+    fresh = environment(".")
     run_tests("-k", "test_a.py and not test_b")
-    brought, named = verifier("."), verifier(".pytest_cache")
+    brought, named = environment("."), environment(".pytest_cache")
     run_tests()
     assert fresh.verify(HostShell(), 0, IDLE_TURN).ok
     assert brought.verify(HostShell(), 0, IDLE_TURN).ok
