@@ -6,6 +6,7 @@ import re
 import socket
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -37,12 +38,7 @@ class Reply:
     text: str  # without the reasoning
     calls: tuple[ToolCall, ...]
     reasoned: bool
-    is_cut: bool  # by the limit on tokens
-
-    @property
-    def ran_out_of_tokens(self) -> bool:
-        """Return whether the limit cut off the reasoning. Some servers show that only by an empty reply."""
-        return self.is_cut and (self.reasoned or not (self.text.strip() or self.calls))
+    ran_out_of_tokens: bool  # the limit cut off the reasoning
 
     def to_history_message(self, calls: tuple[ToolCall, ...]) -> Message:
         """Return the message to send back, with only the calls that will get a result, as servers demand."""
@@ -62,9 +58,7 @@ def _parse_reply(body: str) -> Reply:
         completion = json.loads(body)
         choice = completion["choices"][0]
         message = choice["message"]
-        calls = tuple(
-            _parse_tool_call(number, call) for number, call in enumerate(message.get("tool_calls") or ())
-        )
+        calls = tuple(starmap(_parse_tool_call, enumerate(message.get("tool_calls") or ())))
         content = message.get("content") or ""
         parts = content if isinstance(content, list) else [{"text": str(content)}]
         visible = [part for part in parts if part.get("type") not in ("thinking", "reasoning")]
@@ -75,7 +69,9 @@ def _parse_reply(body: str) -> Reply:
             or any(map(message.get, _REASONING_FIELDS))
             or _counts_reasoning_tokens(completion.get("usage") or {})
         )
-        return Reply(message, text, calls, reasoned, choice.get("finish_reason") == "length")
+        # Some servers show that they cut off the reasoning only by an empty reply.
+        ran_out = choice.get("finish_reason") == "length" and (reasoned or not (text.strip() or calls))
+        return Reply(message, text, calls, reasoned, ran_out)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise RigError(f"the server's answer is not a chat completion: {body[:200]}") from None
 

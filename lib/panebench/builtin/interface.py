@@ -110,6 +110,7 @@ class Interface:
         return "┌ message · enter send · ctrl-d quit "
 
     def _box_prompt(self) -> str:
+        """Return the left edge of the input box, with the number of lines if the input has several."""
         lines = self._input.document.line_count
         return "│> " if lines == 1 else f"│> [{lines} lines] "
 

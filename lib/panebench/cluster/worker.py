@@ -79,13 +79,13 @@ def _start_runner(runner_id: str, code: str, bundle: bytes, counts: Connection) 
     except (EOFError, OSError):
         socket, refusal = "", "panebench crashed there. The worker's log has the cause."
     _runners[runner_id] = _Runner(process, control, socket)
-    threading.Thread(target=_forget_when_ended, args=(runner_id,), daemon=True).start()
+
+    def forget_when_ended() -> None:
+        process.wait()
+        _runners.pop(runner_id).control.close()
+
+    threading.Thread(target=forget_when_ended, daemon=True).start()
     return str(refusal) if refusal else None
-
-
-def _forget_when_ended(runner_id: str) -> None:
-    _runners[runner_id].process.wait()
-    _runners.pop(runner_id).control.close()
 
 
 def renew(runner_id: str) -> bool:

@@ -7,10 +7,12 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,40 +57,27 @@ def flag(default: T, metavar: str, help: str, parse: Callable[[str], object] = s
     return dataclasses.field(default=default, metadata={Flag: Flag("", metavar, help, parse, **more)})
 
 
-def _float_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan  # which fails every comparison
+def _number_parser(kind: type[N], expected: str, is_valid: Callable[[N], bool]) -> Callable[[str], N]:
+    """Make a parser for an int or a float, which says what was `expected` if the number is not valid."""
 
-
-def _float_parser(expected: str, is_valid: Callable[[float], bool]) -> Callable[[str], float]:
-    """Make a parser for a number, which says what was `expected` if the number is not valid."""
-
-    def parse(text: str) -> float:
-        if not is_valid(_float_or_nan(text)):
-            raise ValueError(f"it takes {expected}")
-        return float(text)
+    def parse(text: str) -> N:
+        with suppress(ValueError):
+            if (kind is float or text.isdecimal()) and is_valid(kind(text)):
+                return kind(text)
+        raise ValueError(f"it takes {expected}")
 
     return parse
 
 
-def _integer_parser(least: int, most: float) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) <= most:
-            raise ValueError(f"it takes a whole number, {least} or more")
-        return int(text)
-
-    return parse
-
-
-parse_count = _integer_parser(1, 1_000_000)
-parse_tokens = _integer_parser(1, math.inf)
-parse_seed = _integer_parser(0, 10**18 - 1)
-parse_rate = _float_parser("a rate from 0 to 1, such as 0.8", lambda rate: 0 <= rate <= 1)
-parse_margin = _float_parser("a rate above 0 and below 1, such as 0.05 for 5 points", lambda n: 0 < n < 1)
-parse_dollars = _float_parser("dollars, more than 0, such as 2.50", lambda dollars: 0 < dollars < math.inf)
-parse_days = _float_parser("a number of days, 0 or more", lambda days: 0 <= days < math.inf)
+parse_count = _number_parser(int, "a whole number, 1 or more", lambda n: 1 <= n <= 1_000_000)
+parse_tokens = _number_parser(int, "a whole number, 1 or more", lambda n: n >= 1)
+parse_seed = _number_parser(int, "a whole number, 0 or more", lambda n: n < 10**18)
+parse_rate = _number_parser(float, "a rate from 0 to 1, such as 0.8", lambda n: 0 <= n <= 1)
+parse_margin = _number_parser(
+    float, "a rate above 0 and below 1, such as 0.05 for 5 points", lambda n: 0 < n < 1
+)
+parse_dollars = _number_parser(float, "dollars, more than 0, such as 2.50", lambda n: 0 < n < math.inf)
+parse_days = _number_parser(float, "a number of days, 0 or more", lambda n: 0 <= n < math.inf)
 
 
 def parse_jobs(text: str) -> int:
@@ -97,13 +86,14 @@ def parse_jobs(text: str) -> int:
 
 
 def parse_price(text: str) -> tuple[float, ...]:
-    prices = tuple(map(_float_or_nan, text.split(",")))
-    if len(prices) not in (2, 3) or not all(0 <= price < 1e9 for price in prices):
-        raise ValueError(
-            'it takes dollars for a million tokens in and out, such as "0.5,2", '
-            'and may add cached ones, as in "0.5,2,0.05"'
-        )
-    return prices
+    with suppress(ValueError):
+        prices = tuple(map(float, text.split(",")))
+        if len(prices) in (2, 3) and all(0 <= price < 1e9 for price in prices):
+            return prices
+    raise ValueError(
+        'it takes dollars for a million tokens in and out, such as "0.5,2", '
+        'and may add cached ones, as in "0.5,2,0.05"'
+    )
 
 
 def parse_scheduler(text: str) -> str:

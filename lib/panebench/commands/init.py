@@ -114,9 +114,8 @@ def schema(args: Args) -> int:
         "record": _DIALECT | Record.model_json_schema(),
     }
     if args.operands and (name := args.operands[0]) not in schemas:
-        raise UsageError(
-            f'there is no schema "{name}".{did_you_mean(name, schemas)} Use spec, profile, sides or record.'
-        )
+        hint = did_you_mean(name, schemas)
+        raise UsageError(f'there is no schema "{name}".{hint} Use spec, profile, sides or record.')
     print(as_json(schemas[args.operands[0]] if args.operands else schemas), end="")
     return 0
 

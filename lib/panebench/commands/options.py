@@ -36,6 +36,7 @@ def options_of(args: PlanArgs) -> Options:
     needs_keys = not (args.cluster or run.replay or is_oracle or args.name == "images")
     if args.key_env:
         keys.read(args.key_env, required=needs_keys)
+    deciding = DecideSettings(run.margin, run.max_trials, run.seed, not run.no_share)
     return Options(
         suite=args.suite,
         selection=selection_of(args),
@@ -56,9 +57,7 @@ def options_of(args: PlanArgs) -> Options:
         results=args.results,
         price=Price(*run.price) if run.price else None,
         limits=Limits(run.max_cost, run.max_tokens),
-        deciding=DecideSettings(run.margin, run.max_trials, run.seed, not run.no_share)
-        if run.decide
-        else None,
+        deciding=deciding if run.decide else None,
         replay=run.replay,
     )
 

@@ -58,9 +58,8 @@ class UnusedSetting:
 def warnings_for(command: str, unused: Collection[UnusedSetting]) -> list[str]:
     """Return the messages to warn with. Raises UsageError if the command would go on without a gate."""
     if command in _GATED_COMMANDS and (gates := [one.message for one in unused if one.is_gate]):
-        raise UsageError(
-            "\n".join([*gates, "A gate or budget that has no effect is refused. Mend or remove it."])
-        )
+        advice = "A gate or budget that has no effect is refused. Mend or remove it."
+        raise UsageError("\n".join([*gates, advice]))
     return [one.message for one in unused]
 
 

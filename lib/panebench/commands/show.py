@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 from panebench.commands.args import ShellArgs, ShowArgs, TrialArgs
 from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
-from panebench.host.user_terminal import run_interactive
+from panebench.host import keys, stopping
 from panebench.plan.options import Selection
 from panebench.plan.plan import make_plan
 from panebench.plan.request import read_request
@@ -119,9 +120,9 @@ def _filter_by_side_flags(
         return given, given, ""
     request = read_request(dataclasses.replace(options_of(args), selection=Selection(ids=(task,)), repeats=1))
     trials = make_plan(request, strict=False).trials
-    keys = [{"params": "", "server": "", "engine": ""} | trial.known_parts for trial in trials]
-    keys = [{name: parts[name] for name in parts if name not in SAMPLING_PARTS} for parts in keys]
-    current = [entry for entry in given if any(map(entry.row.has_parts, keys))]
+    known = [{"params": "", "server": "", "engine": ""} | trial.known_parts for trial in trials]
+    any_repeat = [{name: parts[name] for name in parts if name not in SAMPLING_PARTS} for parts in known]
+    current = [entry for entry in given if any(map(entry.row.has_parts, any_repeat))]
     named = [
         entry
         for entry in given
@@ -201,7 +202,20 @@ def shell(args: ShellArgs) -> int:
         program = ["sh", "-c", Script(__file__, "visit.sh").text, "sh", environment.workdir, *snippet]
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
         command = container.terminal_command(program, variables, None, has_terminal=has_terminal)
-        return run_interactive(command)
+        return _run_interactive(command)
+
+
+def _run_interactive(command: Sequence[str]) -> int:
+    """Run a program on our standard input and output, and return its exit code."""
+    environment = keys.environment_without_keys()
+    with stopping.on_signals(at_once=False), subprocess.Popen(command, env=environment) as process:
+        try:
+            while (code := process.poll()) is None:
+                stopping.sleep(0.02)
+        finally:
+            process.kill()
+        stopping.check()
+    return code if code >= 0 else 128 - code
 
 
 def _print_banner(row: Row, task: Task, attempt: Attempt, step: int, placed: list[str]) -> None:

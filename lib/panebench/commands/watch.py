@@ -3,9 +3,14 @@
 `watch` shows the running trial, and then the next. `probe` shows what a profile's patterns find in a pane.
 """
 
+import os
+import select
 import sys
+import termios
 import time
-from collections.abc import Sequence
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,7 +25,6 @@ from panebench.commands.args import ProbeArgs, WatchArgs
 from panebench.commands.options import attachment_of, warn
 from panebench.errors import RigError, UsageError
 from panebench.host import keys, ownership, stopping
-from panebench.host.user_terminal import read_keys, unbuffered_input
 from panebench.models.model import DEFAULT_MODEL
 from panebench.plan.options import Attachment
 from panebench.reports.console import Output
@@ -116,13 +120,36 @@ def _format_heading(follower: _Follower) -> str:
 def _watch_full_screen(follower: _Follower, console: Console) -> None:
     """Redraw the trial's screen until the run ends or q is pressed. n goes to the next trial."""
     pressed = ""
-    with unbuffered_input(), Live(console=console, screen=True, auto_refresh=False) as live:
+    with _unbuffered_input(), Live(console=console, screen=True, auto_refresh=False) as live:
         while follower.is_live and "q" not in pressed:
             follower.refresh(to_next="n" in pressed)
             offered = "n next · q quit" if len(follower.running) > 1 else "q quit"
             frame = render_frame(_format_heading(follower), offered, follower.picture, *console.size)
             live.update(frame, refresh=True)
-            pressed = read_keys(_WATCH_INTERVAL)
+            pressed = _read_keys(_WATCH_INTERVAL)
+
+
+@contextmanager
+def _unbuffered_input() -> Iterator[None]:
+    """Have the terminal, if there is one, pass on each key at once and echo none."""
+    if not sys.stdin.isatty():
+        yield
+        return
+    before = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)
+
+
+def _read_keys(seconds: float) -> str:
+    """Wait so many seconds, and return the keys that were pressed meanwhile."""
+    stopping.sleep(seconds)
+    if sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]:
+        return os.read(sys.stdin.fileno(), 1024).decode(errors="replace")
+    return ""
 
 
 def _watch_as_log(follower: _Follower) -> None:

@@ -18,7 +18,7 @@ from panebench.text import one_line, printable, without_passwords
 _log = logging.getLogger(__name__)
 _STDERR = 2  # not sys.stderr, which doit's JSON reporter replaces with a buffer in memory
 _SHOWN_LINES = 25
-_SHOWN_BYTES = 16 * 2**10
+_SHOWN_CHARACTERS = 16 * 2**10
 _ESCAPE = re.compile(r"\x1b\[[?\d;]*[A-Za-z]")
 
 
@@ -39,9 +39,11 @@ def run_logged(step: str, command: Sequence[str], *, may_fail: bool = False) -> 
         try:
             has_succeeded = _run(command, log)
         finally:
-            _mask_keys(log, start)
-        if not (has_succeeded or may_fail):
-            _print_last_lines(log, start)
+            output = _mask_keys(log, start)
+    if not (has_succeeded or may_fail):
+        text = _ESCAPE.sub("", output[-_SHOWN_CHARACTERS:].replace("\x1b[1G", "\n"))
+        lines = [f"  {line.rstrip()}" for line in text.splitlines() if line.strip()]
+        _print("\n".join([*lines[-_SHOWN_LINES:], f"The whole log: {path}"]))
     return has_succeeded
 
 
@@ -85,21 +87,14 @@ def _start(output: IO[bytes], program: str, *arguments: str) -> Any:
         raise RigError(f"{program} could not be started: {one_line(str(error), 200)}") from None
 
 
-def _mask_keys(file: IO[bytes], start: int) -> None:
-    """Rewrite the end of the log if a key is in it, as when an image's build prints a .env file."""
+def _mask_keys(file: IO[bytes], start: int) -> str:
+    """Mask the keys in the log from `start` on, as a build may print a .env file, and return that text."""
     file.seek(start)
     text = os.fsdecode(file.read())
     if (masked := keys.mask(text)) != text:
         file.truncate(start)
         file.write(os.fsencode(masked))
-
-
-def _print_last_lines(log: IO[bytes], start: int) -> None:
-    """Print the last lines that the log has from the offset `start` on, without terminal escapes."""
-    log.seek(max(start, log.seek(0, os.SEEK_END) - _SHOWN_BYTES))
-    text = _ESCAPE.sub("", log.read().decode(errors="replace").replace("\x1b[1G", "\n"))
-    lines = [line.rstrip() for line in text.splitlines() if line.strip()][-_SHOWN_LINES:]
-    _print("\n".join([*(f"  {line}" for line in lines), f"The whole log: {log.name}"]))
+    return masked
 
 
 def _print(text: str) -> None:

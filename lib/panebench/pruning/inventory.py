@@ -44,7 +44,7 @@ def ids_in_record(record: Path) -> frozenset[str]:
     of a merge still keeps its trials.
     """
     try:
-        return _find_ids(_as_ascii(record.read_bytes()))
+        return _find_ids(record.read_bytes().replace(b"\0", b""))  # it may be UTF-16
     except OSError as error:
         raise RigError(
             f"{record} cannot be read: {error.strerror}. It may name trials to keep, so nothing is removed."
@@ -52,6 +52,7 @@ def ids_in_record(record: Path) -> frozenset[str]:
 
 
 def _find_ids(text: bytes) -> frozenset[str]:
+    """Return all that looks like the id of a trial or an image."""
     return frozenset(found.decode() for pattern in _IDS for found in pattern.findall(text))
 
 
@@ -109,13 +110,8 @@ def _may_be_a_record(path: Path) -> bool:
     if path.name.startswith("baseline"):
         return True
     with suppress(OSError), path.open("rb") as file:
-        return bool(_RECORD_FIELD.search(_as_ascii(file.read(4096))))
+        return bool(_RECORD_FIELD.search(file.read(4096).replace(b"\0", b"")))  # it may be UTF-16
     return False
-
-
-def _as_ascii(text: bytes) -> bytes:
-    """Drop the NUL bytes, so that ids can be found in UTF-16 too."""
-    return text.replace(b"\0", b"")
 
 
 @dataclass(frozen=True)
