@@ -7,7 +7,7 @@ from panebench.agents.agent import load_agent
 from panebench.errors import UsageError
 from panebench.plan.images import image_need, image_needs
 from panebench.sandbox import cli
-from panebench.sandbox.images import image_id
+from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.specs.task import Task
 from tests.portable_agent import PROFILE, WITHOUT_PYTHON
 from tests.project import task
@@ -65,7 +65,8 @@ def test_one_install_serves_other_images_unchanged_or_the_error_says_why(project
         task(
             "bare", install=once + WITHOUT_PYTHON, prompt=spoils, verify="[ $(grep -c Read-only said) = 2 ]"
         ),
-        task("lacking", install=once + "rm /usr/bin/git"),
+        # Under another name, the sandbox image counts as a task's own, and takes no time to make.
+        task("lacking", image=DEFAULT_IMAGE.removeprefix("localhost/"), setup="rm /usr/bin/git"),
     ]
     project.spec(*tasks)
     try:

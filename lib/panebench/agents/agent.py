@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,9 +78,9 @@ def load_agent(
     if revision is not None:
         with checked_out(file, revision, run_files.private) as checkout:
             merged = load_profile(checkout.profile, over)
-            if merged.profile.starts_in_cwd and checkout.contains(checkout.cwd):
-                with suppress(FileExistsError):
-                    checkout.cwd.mkdir(parents=True)  # the revision may lack it
+            lacks_cwd = checkout.contains(checkout.cwd) and not os.path.lexists(checkout.cwd)
+            if merged.profile.starts_in_cwd and lacks_cwd:
+                checkout.cwd.mkdir(parents=True)
             return _adapt_to_revision(_make_agent(merged, globs, run_files, checkout), merged, checkout)
     try:
         path = find_profile(reference)

@@ -167,7 +167,8 @@ def load_profile(path: Path, over: Sequence[ProfileFile] = ()) -> MergedProfile:
     stated_in = {name: file for file in reversed(files) for name in file.fields}
     parts = list(_effective_values(files, stated_in))
     with_paths = [stated_in[name] for name, value, _ in parts if name in _WITH_PATHS and value]
-    with_here = [file for name, value, file in parts if name not in _NOT_FILLED and _uses_here(value)]
+    filled = [(value, file) for name, value, file in parts if name not in _NOT_FILLED]
+    with_here = [file for value, file in filled if _rename_here(value, "elsewhere") != value]
     folders = list(dict.fromkeys(file.folder for file in (*with_paths, *with_here))) or [own[0].folder]
     names = {folder: f"here_{number}" if number else "here" for number, folder in enumerate(folders)}
     values: dict[str, Any] = {name: {} for name in _MERGED}
@@ -246,10 +247,6 @@ def _find_version_conflict(files: Sequence[ProfileFile]) -> Iterator[str]:
             f'{installed or "the same agent"}. Add an "install" for {claimed.profile.version}, '
             'or remove "version".',
         )
-
-
-def _uses_here(value: Any) -> bool:
-    return bool(_rename_here(value, "elsewhere") != value)
 
 
 def _rename_here(value: Any, name: str) -> Any:

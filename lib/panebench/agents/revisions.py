@@ -46,6 +46,7 @@ def commits_between(reference: str, good: str, bad: str) -> list[Commit]:
 
 
 def _profile_path(file: str) -> Path:
+    """Return the absolute path of the FILE in FILE@REV. Raise for the name of a shipped profile."""
     if file in shipped_names():
         raise UsageError(f'"{file}" ships with panebench, so it has no revisions. Name a file of yours.')
     return normalize(Path(os.path.expanduser(file)).absolute())
@@ -66,11 +67,11 @@ class Tree:
 
     def original(self, path: Path) -> Path:
         """Return the working tree's path that a path of this tree stands for."""
-        return path
+        return Path(str(path).removeprefix(self.prefix) or "/")
 
     def mirror(self, path: Path) -> Path:
         """Return this tree's path that stands for a path of the working tree."""
-        return path
+        return Path(f"{self.prefix}{self.original(path)}")
 
     def locate(self, path: Path) -> Path:
         """Return where the agent finds a path: its mirror if it is in the repository, else the original."""
@@ -148,12 +149,6 @@ class Checkout(Tree):
                     end = realpath(path) if os.path.islink(path) else path
                     is_mirrored = end in folders or end.is_relative_to(self.top)
                     self.mirror(path).symlink_to(self.mirror(end) if is_mirrored else path)
-
-    def original(self, path: Path) -> Path:
-        return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
-
-    def mirror(self, path: Path) -> Path:
-        return self.root / self.original(path).relative_to(path.anchor)
 
     def locate(self, path: Path) -> Path:
         if path.is_relative_to(PACKAGE):  # a shipped profile's, even if panebench is installed in the project

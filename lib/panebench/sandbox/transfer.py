@@ -52,15 +52,13 @@ def _write_with_owner(write: Upload, container: str, archive: tarfile.TarFile) -
             write(given)
         file.seek(0)
         with tarfile.open(fileobj=file) as given:
-            members = given.getmembers()
-            above = {str(parent) for member in members for parent in PurePosixPath(member.name).parents}
-            uid, gid, missing = _query_owner(container, sorted(above - {".", *given.getnames()}))
-            for name in missing:
-                folder = tarfile.TarInfo(name)
+            names = given.getnames()
+            above = {str(parent) for name in names for parent in PurePosixPath(name).parents}
+            uid, gid, missing = _query_owner(container, sorted(above - {".", *names}))
+            folders = [tarfile.TarInfo(name) for name in missing]
+            for folder in folders:
                 folder.type, folder.mode, folder.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
-                folder.uid, folder.gid = uid, gid
-                archive.addfile(folder)
-            for member in members:
+            for member in (*folders, *given.getmembers()):
                 member.uid, member.gid = uid, gid
                 archive.addfile(member, given.extractfile(member) if member.isreg() else None)
 
