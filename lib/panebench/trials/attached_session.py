@@ -164,6 +164,7 @@ class AttachedSession:
         self._prompt_file.unlink(missing_ok=True)
 
     def prepare(self) -> None:
+        """Reset the agent, wipe and set the task up, and make sure that it does not pass already."""
         trial, driver, environment = self._trial, self.driver, self._environment
         self.wait_until_ready()
         self._harness_stamps = self._agent.harness.check()
@@ -186,6 +187,7 @@ class AttachedSession:
         driver.on_submit = self._prompt_file.write_text
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
+        """Interrupt a turn that timed out, and raise if the agent or its model went away during it."""
         if ending.kind is End.DIED:
             raise FatalRigError(_EXITED.format(self._attachment.target))
         self._check_pane()
@@ -205,6 +207,7 @@ class AttachedSession:
             )
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Run that step's checks, unless the agent still works and would see `verify_files`."""
         task, values = self._trial.task, self._trial.values
         settling = self.driver.rules.settle + 1  # just enough to see that an interrupt has ended the turn
         unfinished = self._unfinished if task.verify_files else None

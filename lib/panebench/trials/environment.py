@@ -103,11 +103,13 @@ class SpecEnvironment:
         """Do nothing, since a spec's steps have no set-up of their own."""
 
     def note_originals(self, container: Container) -> Originals:
+        """Record the state that the checks compare with, just before the first prompt."""
         self.note_baseline(container)
         self.note_unchanged(container)
         return self.originals
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
+        """Put a stored attempt's files into a fresh container."""
         self.originals = originals
         rest = files.end
         if self.task.cleans_checks:  # they know the agent's files as those that came after the baseline
@@ -117,6 +119,7 @@ class SpecEnvironment:
         layer.restore(container, rest, contents.read)
 
     def place_checks(self, container: Container, number: int) -> tuple[list[str], Mapping[str, str]]:
+        """Place `verify_files` for a person to try. Return their paths, and the checks' variables."""
         with self.verify_files_placed(container, -1):  # as in the last step, so that they stay
             return top_paths(self.task.verify_files), self.values
 

@@ -187,6 +187,7 @@ class LaunchedSession:
             self._start_failure = error  # raised later, so that the recording is kept
 
     def prepare(self) -> None:
+        """Set the task up and start the agent, unless that was done ahead, and wait until it is idle."""
         require_prepared(self.set_up())
         self.start_agent()
         try:
@@ -200,6 +201,7 @@ class LaunchedSession:
         self._stopper = AgentStopper(self._trial.task, self._processes, self._snapshots, originals)
 
     def end_turn(self, turn: Turn, ending: Ending, *, goes_on: bool) -> None:
+        """Raise if the rig failed during the turn. After the last one, stop the agent and the model calls."""
         assert self._stopper
         self._goes_on = goes_on
         if goes_on:
@@ -223,6 +225,7 @@ class LaunchedSession:
             self._raise_if_end_was_missed(screen)
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
+        """Stop the agent, take a snapshot, and run that step's checks."""
         stopper = self._stopper
         assert stopper
 
@@ -240,6 +243,7 @@ class LaunchedSession:
         return outcome
 
     def resume(self, number: int) -> None:
+        """Set that step up, and let the paused agent go on."""
         self.environment.begin(self.container, number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
@@ -250,6 +254,7 @@ class LaunchedSession:
             raise RigError(f"the agent takes no prompt for step {number + 1}: {cause}") from None
 
     def conclude(self) -> None:
+        """End the model calls, and raise if the server failed or its model has changed."""
         fault = self._context.gateway.conclude(self._channel)
         self._raise_if_disturbed()
         if fault:
@@ -272,6 +277,7 @@ class LaunchedSession:
         return lender.borrowed(call_log.usage, call_log.paid) if lender else None
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
+        """Return the transcript of the model calls, their usage, and the files to store of them."""
         self._context.gateway.cancel(self._channel)
         call_log = self._channel.call_log
         last = redact_json(call_log.last_request.decode(errors="replace"), self._trial.task.secrets).encode()

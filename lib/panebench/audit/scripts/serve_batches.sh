@@ -8,11 +8,11 @@ exec 3>&1
         # A batch prints through a relay that is killed after it. So a service that it started goes on to print
         # into nothing, as after an exec, and not into the next batch.
         # If the shell cannot run, the container ends, or the host would wait for it.
-        _relay=$(
+        _pid=$(
             trap : TERM
             { trap : TERM; sh 2>&1 3>&- || kill -9 0; } | { trap '' TERM; exec 4<&0; cat <&4 >&3 & echo $!; }
         )
-        kill -9 "$_relay" 2>/dev/null
+        kill -9 "$_pid" 2>/dev/null
     done
 )
 exit
