@@ -37,7 +37,7 @@ class CallLog:
         self._exchange = BytesIO()
         self._writer = ExchangeWriter(self._exchange, redact)
         self._calls: dict[int, CallFacts] = {}  # by number
-        self._last_requests: dict[Purpose | None, tuple[int, bytes]] = {}
+        self._last_requests: dict[Purpose | None, tuple[int, bytes]] = {}  # None: past the opening
         self._served: dict[int, tuple[str, str]] = {}  # by number: the API, and the model in the reply
         self._paid_tokens: list[tuple[str, Tokens]] = []  # each with its model
         self._lent_tokens: list[tuple[str, Tokens]] = []
@@ -129,9 +129,7 @@ class CallLog:
         response.is_counted = True
         reply, model = response.reply, request.summary.model or self._model
         reported = [(other or model, extra) for other, extra in reply.extra_tokens]
-        estimated: list[
-            tuple[str, Tokens]
-        ] = []  # these count against the budget, but are not in the trial's row
+        estimated: list[tuple[str, Tokens]] = []  # for the budget only, not for the trial's row
         if response.tokens or not reported:  # else the server stopped after it had compacted
             tokens, is_reported = _measure_tokens(request, response)
             (reported if is_reported else estimated).append((model, tokens))
@@ -158,6 +156,7 @@ class CallLog:
         return [call for _, call in sorted(self._calls.copy().items())]
 
     def is_auxiliary(self, call: CallFacts) -> bool:
+        """Return whether a call is outside the agent's main conversation, as one for a title is."""
         return call.purpose.is_opening and call not in main_conversation(self.calls)
 
     @property

@@ -6,7 +6,7 @@ gateway need not know any API's format.
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Literal, Protocol
@@ -64,7 +64,8 @@ class Message:
     results: Sequence[ToolResult] = ()
 
 
-def summarize_messages(messages: Sequence[Message], model: Any, tools: Iterable[str]) -> RequestSummary:
+def summarize_messages(messages: Sequence[Message], request: Json) -> RequestSummary:
+    """Summarize a request from its parsed messages, and from its fields `model` and `tools`."""
     system = list(takewhile(lambda message: message.role == "system", messages))
     rest = messages[len(system) :]
     since_model = list(takewhile(lambda message: message.role != "model", reversed(rest)))[::-1]
@@ -75,8 +76,8 @@ def summarize_messages(messages: Sequence[Message], model: Any, tools: Iterable[
         texts += [result.text for result in message.results]
         texts += [*message.texts, *(call.arguments for call in message.calls)]
     return RequestSummary(
-        model=as_str(model) or None,
-        tools=tuple(tools),
+        model=as_str(request.get("model")) or None,
+        tools=tuple(map(_tool_name, objects(request.get("tools")))),
         instructions="\n".join(text for message in system for text in message.texts),
         texts=tuple(filter(None, texts)),
         last_prompt="\n".join(prompts[-1]) if prompts else "",
@@ -102,13 +103,10 @@ def parse_tool_call(name: Any, arguments: Any, id: Any) -> Call:
     return Call(name=as_str(name), arguments=fix_surrogates(to_text(arguments)), id=as_str(id))
 
 
-def tool_names(tools: Any) -> list[str]:
-    """List the names of a request's tools. A server's own tool, such as web search, may have only a type."""
-    return [
-        as_str(as_dict(tool.get("function") or tool.get("custom")).get("name") or tool.get("name"))
-        or as_str(tool.get("type"))
-        for tool in objects(tools)
-    ]
+def _tool_name(tool: Json) -> str:
+    """Return an offered tool's name. A server's own tool, such as web search, may have only a type."""
+    function = as_dict(tool.get("function") or tool.get("custom"))
+    return as_str(function.get("name") or tool.get("name")) or as_str(tool.get("type"))
 
 
 @dataclass

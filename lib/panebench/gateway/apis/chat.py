@@ -24,7 +24,7 @@ _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
 
 def summarize(path: str, request: Json) -> RequestSummary:
     messages = [parse_message(message) for message in objects(request.get("messages"))]
-    return api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
+    return api.summarize_messages(messages, request)
 
 
 def parse_message(message: Json) -> Message:

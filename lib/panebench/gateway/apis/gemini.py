@@ -1,6 +1,7 @@
 """Gemini's own API. A request may spell each field as `systemInstruction` or as `system_instruction`."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from panebench.gateway.apis import api
@@ -32,9 +33,9 @@ def summarize(path: str, request: Json) -> RequestSummary:
     instruction = _get_field(request, "systemInstruction")
     system = Message("system", api.content_texts(as_dict(instruction).get("parts", instruction)))
     messages = [system, *map(_parse_message, _as_list(request.get("contents")))]
-    tools = [name for tool in _as_list(request.get("tools")) for name in _tool_names(tool)]
+    tools = tuple(name for tool in _as_list(request.get("tools")) for name in _tool_names(tool))
     match = PATH.fullmatch(path)
-    return api.summarize_messages(messages, match and match["model"], tools)
+    return replace(api.summarize_messages(messages, {}), model=match["model"] if match else None, tools=tools)
 
 
 def with_shortest_reply(request: Json) -> Json:

@@ -24,9 +24,7 @@ def summarize(path: str, request: Json) -> RequestSummary:
         # These are the first words of the reply, which the agent wrote and the model did not.
         messages[-1] = Message("system", messages[-1].texts)
     system = Message("system", api.content_texts(request.get("system")))
-    return api.summarize_messages(
-        [system, *messages], request.get("model"), api.tool_names(request.get("tools"))
-    )
+    return api.summarize_messages([system, *messages], request)
 
 
 def with_shortest_reply(request: Json) -> Json:
@@ -41,22 +39,15 @@ def minimal_request(request: Json) -> Json:
 
 
 def _parse_message(message: Json) -> Message:
-    blocks = objects(message.get("content"))
-    calls = [
-        api.parse_tool_call(block.get("name"), block.get("input"), block.get("id"))
-        for block in blocks
-        if _is_tool_call(block)
-    ]
-    results = [
-        ToolResult(
-            id=as_str(block.get("tool_use_id")), text="\n".join(api.content_texts(block.get("content")))
-        )
-        for block in blocks
-        if block.get("type") == "tool_result"
-    ]
-    return Message(
-        api.parse_role(message.get("role")), api.content_texts(message.get("content")), calls, results
-    )
+    calls, results = [], []
+    for block in objects(message.get("content")):
+        if _is_tool_call(block):
+            calls.append(api.parse_tool_call(block.get("name"), block.get("input"), block.get("id")))
+        elif block.get("type") == "tool_result":
+            text = "\n".join(api.content_texts(block.get("content")))
+            results.append(ToolResult(id=as_str(block.get("tool_use_id")), text=text))
+    texts = api.content_texts(message.get("content"))
+    return Message(api.parse_role(message.get("role")), texts, calls, results)
 
 
 def _is_tool_call(block: Json) -> bool:

@@ -29,7 +29,7 @@ def summarize(path: str, request: Json) -> RequestSummary:
         messages = [Message("system", api.content_texts(request.get("system"))), *earlier, prompt]
     else:
         messages = [parse_message(message) for message in objects(request.get("messages"))]
-    found = api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
+    found = api.summarize_messages(messages, request)
     length = as_dict(request.get("options")).get("num_ctx")
     if isinstance(length, int | float) and 1 < length < 2**63:
         return replace(found, context=int(length))

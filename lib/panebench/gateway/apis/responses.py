@@ -28,11 +28,8 @@ _ARGUMENT_EVENTS = ("response.function_call_arguments.delta", "response.custom_t
 def summarize(path: str, request: Json) -> RequestSummary:
     given = request.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
-    messages = [
-        Message("system", api.content_texts(request.get("instructions"))),
-        *map(_parse_message, items),
-    ]
-    found = api.summarize_messages(messages, request.get("model"), api.tool_names(request.get("tools")))
+    system = Message("system", api.content_texts(request.get("instructions")))
+    found = api.summarize_messages([system, *map(_parse_message, items)], request)
     return replace(found, is_opening=False) if request.get("previous_response_id") else found
 
 
