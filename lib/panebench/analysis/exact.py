@@ -72,7 +72,7 @@ def can_be_significant(strata: Sequence[Stratum]) -> bool:
 
 
 def difference_interval(strata: Sequence[Stratum], tasks: int, outcome: Significance) -> tuple[float, float]:
-    """Return a 95% interval for the difference over `tasks` tasks. Those not in `strata` have none.
+    """Return a 95% interval for the difference over `tasks` tasks. Those not in `strata` count as 0.
 
     It is a score interval with a continuity correction. Its variance is that of the stratified test. On
     the way out from the estimate the variance grows as a Poisson count's does, so two runs that fail

@@ -181,7 +181,11 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
 
 
 def _judge_decide_ending(found: Comparison, facts: SequentialFacts) -> Reason:
-    """Judge how --decide ended. A verdict allows for its ERRORs, so they count only without one."""
+    """Judge whether a run of --decide ended soundly. The caller judges the verdict itself.
+
+    Without a verdict, a run passes only if it reached its limit of trials and had no ERROR. With one, its
+    ERRORs do not matter, since the test has already scored them against that verdict.
+    """
     if found.verdict != "inconclusive":
         return _passed(f"The verdict is {found.verdict}.")
     if facts.ending not in ("decided", "max_trials"):

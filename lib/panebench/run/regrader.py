@@ -1,5 +1,6 @@
 """Decides which trials can be graded from a stored attempt, and grades them.
 
+An attempt is what the agent did in a trial: its files and its closing message, without their grade.
 Whether a trial is regraded must not depend on its result. So each reason against a regrade holds for the
 whole task, or for every attempt of that task on that side, which is a family.
 """

@@ -57,7 +57,7 @@ def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) ->
 def _run_fixed(runner: "Runner", doit: ProjectSession) -> PlanResults:
     """Run each trial of the plan that has no result yet."""
     if runner.plan.request.attachment or any(map(runner.needs_attempt, runner.plan.trials)):
-        runner.set_up()
+        runner.set_up(only_planned=True)
     elif ownership.abandoned_folders():
         remove_dead_runs(runner.store)
     trials = runner.without_results(runner.plan.trials)
@@ -113,6 +113,7 @@ class Runner:
         self._rows: dict[str | None, Row] = {}  # by key, reused or fresh
         self._not_stored: set[str | None] = set()
         self._regrader = stack.enter_context(Regrader(self.store, always=doit.always))
+        self._only_planned = False
         self._setup: Setup | None = None
         self._executor: CheckedExecutor | None = None
         self.plan = self.plan_request(request)
@@ -154,8 +155,12 @@ class Runner:
         """Return the plan with a copy of the results so far."""
         return PlanResults(self.plan, self.store, dict(self._rows))
 
-    def set_up(self) -> None:
-        """Install what the plan lacks, build its agents and start the executor. This can replace `plan`."""
+    def set_up(self, *, only_planned: bool = False) -> None:
+        """Install what the plan lacks, build its agents and start the executor. This can replace `plan`.
+
+        With `only_planned`, no further repeats will be asked for, so trials that have a result need nothing.
+        """
+        self._only_planned = only_planned
         request = self.plan.request
         executors = import_module("panebench.run.executors")
         setup: Setup = executors.Setup(request, self.progress, self._stack)
@@ -177,10 +182,10 @@ class Runner:
         return self._build_agents(self.plan_request(plan.request))
 
     def _may_attempt(self, plan: Plan) -> list[Trial]:
-        """Return the trials for which an agent may have to run. A run that draws its trials may draw any."""
-        if not plan.request.options.deciding:
+        """Return the trials for which an agent may have to run. --decide runs none for identical sides."""
+        if self._only_planned:
             return list(filter(self.needs_attempt, self.without_results(plan.trials)))
-        identical = {side.name for _, side in plan.identical_sides()}
+        identical = {side.name for _, side in plan.identical_sides() if plan.request.options.deciding}
         return [trial for trial in plan.trials if trial.side.name not in identical]
 
     def _build_agents(self, plan: Plan) -> Plan:
