@@ -11,6 +11,7 @@ from tests.project import CHECKOUT, task
 PACKAGE = Path(panebench.__file__).parent
 PAGE = (CHECKOUT / "docs/architecture.md").read_text()
 TRIAL_PATH = re.findall(r"^\| \d+ \| `(.*?)`", PAGE, re.MULTILINE)
+NOT_DEFINITIONS = {"task_dep", "create_after", "is_cut_off"}  # two of doit's, and a parameter
 
 
 def test_each_file_and_each_python_name_on_the_page_exists():
@@ -20,7 +21,7 @@ def test_each_file_and_each_python_name_on_the_page_exists():
     source = "\n".join(path.read_text() for path in PACKAGE.rglob("*.py"))
     defined = set(re.findall(r"^(?: *def | *class |(?=\w+[: ].*=))(\w+)", source, re.MULTILINE))
     names = re.findall(r"`([A-Z][a-z]\w+(?:\.\w+)?|_?[a-zA-Z]+_\w+)`", PAGE)
-    assert {part for name in names for part in name.split(".")} - defined == {"task_dep", "create_after"}
+    assert {part for name in names for part in name.split(".")} - defined == NOT_DEFINITIONS
 
 
 def test_while_a_trial_runs_only_modules_of_its_listed_path_are_on_the_stacks(project):
