@@ -17,7 +17,7 @@ SETTINGS = [{}, {"clean_checks": False}, {"keep_running": True}]
 
 @pytest.fixture
 def trial_of(project, monkeypatch):
-    monkeypatch.setattr(ImageIndex, "image_id", lambda self, name: "an id")
+    monkeypatch.setattr(ImageIndex, "_look_up", lambda self, name: "an id")
     monkeypatch.chdir(project.folder)
 
     def trial_of(spec):
@@ -50,7 +50,7 @@ def test_an_attempt_from_an_earlier_grading_is_not_found(trial_of):
 
 def test_the_last_verifiers_image_is_in_the_trials_key_and_not_in_the_attempts(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(ImageIndex, "image_id", lambda self, name: name)
+    monkeypatch.setattr(ImageIndex, "_look_up", lambda self, name: name)
     trials = []
     for text in ("FROM a", "FROM b"):
         config = "[verifier]\nenvironment_mode = 'separate'"
