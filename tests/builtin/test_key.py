@@ -72,7 +72,10 @@ def test_the_covered_modules_import_no_other_module_of_ours_on_any_path(name):
         ("{{python}} -P -m panebench.builtin --model {{model}} --url {{url}} --nudge", False),
     ],
 )
-def test_a_profile_that_starts_it_through_our_command_line_has_that_in_its_key(tmp_path, command, is_wrapped):
+def test_a_profile_that_starts_it_through_our_command_line_has_that_in_its_key(
+    tmp_path, monkeypatch, command, is_wrapped
+):
+    monkeypatch.chdir(tmp_path)  # the key also covers the folder in which the agent starts
     (tmp_path / "mine.yaml").write_text(json.dumps({"extends": "builtin", "command": command}))
     agent = load_agent(str(tmp_path / "mine.yaml"))
     wrapper = {PACKAGE / name for name in ("commands/agent.py", "commands/args.py", "models/endpoint.py")}
