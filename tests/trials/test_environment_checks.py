@@ -222,6 +222,14 @@ def test_before_the_prompt_no_check_runs_after_one_that_failed(tmp_path, guard, 
     assert (tmp_path / "input").exists() == holds
 
 
+def test_before_the_prompt_a_check_sees_what_an_earlier_one_built_among_verify_files(container):
+    checks = ["cp tests/source tests/built", "test -s tests/built"]
+    one = Task.model_validate(task(verify=checks, verify_files={"tests/source": "x", "tests/built": ""}))
+    environment = SpecEnvironment(one, DEFAULT_IMAGE, {}, is_reused=True)
+    assert environment.verify(container).ok
+    assert environment.passes_with_no_work(container)
+
+
 def test_bytecode_that_python_renews_is_no_change(tmp_path):
     (source := tmp_path / "a.py").write_text("")
     (cached := tmp_path / "__pycache__/a.pyc").parent.mkdir()

@@ -145,30 +145,31 @@ class SpecEnvironment:
         self.originals = {path: read_original(path, one) for path, one in zip(paths, outcomes, strict=False)}
 
     def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Checked:
+        """Run the early probes, then the others with `verify_files` in place, and judge what they saw."""
         may_fail = self.runs_every_check or self.task.has_points
         step = probes.make_probes(self.task, self.values, self.baseline, number, may_fail=may_fail)
-        return self._run_probes(container, number, step, facts)
-
-    def passes_with_no_work(self, container: Container) -> bool:
-        """Return whether all checks hold already. None runs after one that fails, as it may change files."""
-        for number in range(len(self.task.conversation)):
-            step = probes.make_probes(self.task, self.values, self.baseline, number)
-            for probe in sorted(step, key=lambda probe: not probe.is_early):
-                if not self._run_probes(container, number, [probe], IDLE_TURN).ok:
-                    return False
-        return True
-
-    def _run_probes(
-        self, container: Container, number: int, step: Sequence[Probe], facts: TurnFacts
-    ) -> Checked:
-        """Run the early probes, then the others with `verify_files` in place, and judge what they saw."""
-        early = [probe for probe in step if probe.is_early]
+        ran = _run_past_timeouts(container, [probe for probe in step if probe.is_early])
         late = [probe for probe in step if not probe.is_early]
-        ran = _run_past_timeouts(container, early)
         if late and all(one.ok or (one.snippet.may_fail and one.status is not None) for one in ran.values()):
             with self.verify_files_placed(container, number):
                 ran |= _run_past_timeouts(container, late)
         return Judge(self.originals, facts, self.task.workdir).judge_step(step, ran)
+
+    def passes_with_no_work(self, container: Container) -> bool:
+        """Return whether all checks hold already. None runs after one that fails, as it may change files."""
+        judge = Judge(self.originals, IDLE_TURN, self.task.workdir)
+
+        def holds(probe: Probe) -> bool:
+            return judge.judge_step([probe], _run_past_timeouts(container, [probe])).ok
+
+        for number in range(len(self.task.conversation)):
+            step = probes.make_probes(self.task, self.values, self.baseline, number)
+            if not all(holds(probe) for probe in step if probe.is_early):
+                return False
+            with self.verify_files_placed(container, number):  # once, as a check may build there for the next
+                if not all(holds(probe) for probe in step if not probe.is_early):
+                    return False
+        return True
 
     @contextmanager
     def verify_files_placed(self, container: Container, number: int) -> Iterator[None]:
