@@ -131,8 +131,8 @@ class _Running:
 class _Folder(Overlay):
     """Reads all files of a fake container as its changes, less those that every container starts with."""
 
-    def changes(self, store):
-        entries, times = super().changes(store)
+    def changes(self, store, **options):
+        entries, times = super().changes(store, **options)
         given = (*_PROGRAM_FOLDERS, "/etc/stubs", "/etc/passwd")
         return {path: entry for path, entry in entries.items() if path not in given}, times
 

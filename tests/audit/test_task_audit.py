@@ -6,6 +6,7 @@ import pytest
 
 from panebench.audit.attempts import Attempt, AttemptResult
 from panebench.audit.task_audit import audit_key, audit_task, draw_values, find_wrong_grades
+from panebench.sandbox import snapshot
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
@@ -332,3 +333,16 @@ def test_a_harbor_task_gets_the_same_audit(fake_project):
     assert said(ran, "finding", "lax") == [
         "verify passes with all that the solution wrote emptied out: /tmp/done"
     ]
+
+
+def test_an_audit_of_version_4_is_not_reused():
+    """It made no mutants of a solution that changes 6,000 files."""
+    stored = "7b16da486b4f8a4b069470364e86ff17"
+    assert audit_key(Task.model_validate({"id": "t", "prompt": "p", "verify": "true"}), "image") != stored
+
+
+def test_a_setup_beyond_the_limits_of_a_snapshot_still_gets_mutants(fake_engine, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_ENTRIES", 5)
+    setup = "truncate -s 300M disk; touch a b c d e f"
+    report = audited(made(**HELLO | {"setup": setup, "verify": "test -f out"}))
+    assert report.findings == ("verify passes with all that the solution wrote emptied out: out",)

@@ -141,6 +141,7 @@ class _AttemptRunner(StandIn):
             return None
         snapshots = Snapshots(self.container, environment.sandbox.image, self.contents, task.secrets)
         if attempt.lists_changes:
+            snapshots.any_size = True
             snapshots.take_start()
         facts = TurnFacts(asked=None) if attempt.is_right else IDLE_TURN
         if attempt.text:

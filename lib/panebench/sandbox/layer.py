@@ -48,11 +48,11 @@ class Layer:
         init = self._container.init
         return Overlay.find(init.pid) if init else None
 
-    def changes(self) -> tuple[Snapshot, Mtimes]:
+    def changes(self, *, any_size: bool = False) -> tuple[Snapshot, Mtimes]:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         with suppress(OSError):
             if self._overlay:
-                return self._overlay.changes(self._store)
+                return self._overlay.changes(self._store, any_size=any_size)
         return self._diff.changes(self._store)
 
     def originals(self, changed: Snapshot) -> Snapshot:

@@ -28,6 +28,8 @@ _SLEEP = "sleep 2147483647"  # what keeps the container up
 class Snapshots:
     """One snapshot from before the first prompt, and one from before the checks. Make it before `setup`."""
 
+    any_size = False  # whether to lift the limits of size where we can, for snapshots that are not stored
+
     def __init__(self, container: Container, image: str, contents: Contents, secrets: Sequence[str]) -> None:
         self._container = container
         self._contents = contents
@@ -60,7 +62,7 @@ class Snapshots:
     def _take(self) -> tuple[Snapshot, Mtimes] | str:
         """Return how the container differs from its image, or else why that cannot be read."""
         try:
-            return self._layer.changes()
+            return self._layer.changes(any_size=self.any_size)
         except SnapshotError as error:
             return str(error)
         except (RigError, OSError) as error:
