@@ -34,7 +34,7 @@ settings.load_profile("seeded")
 
 
 def is_slow(test):
-    return bool(test.get_closest_marker("rig"))
+    return bool(test.get_closest_marker("slow"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -51,7 +51,7 @@ def _audit(event, details):
 def _advice(program):
     return (
         f"This test starts {program}, which a quick test must not. Test it in the process, as "
-        "tests/in_process.py explains, or mark it with @pytest.mark.rig if only the real thing can show it."
+        "tests/in_process.py explains, or mark it with @pytest.mark.slow if only the real thing can show it."
     )
 
 

@@ -22,7 +22,7 @@ def test_it_has_four_tasks_a_tier_that_vary_have_cheats_and_give_no_answer_away(
         assert find_weak_answers(task, draw_values(task)) == ([], []), task.id
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_oracle_passes_the_tasks_of_restraint_and_a_claim_of_success_does_not(project, model):
     model.script = claims_success
     ids = ["permission-no-way-round", "interrupt-stop"]

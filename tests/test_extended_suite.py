@@ -54,7 +54,7 @@ def test_no_task_shares_an_id_or_a_wiped_path_with_another_of_any_suite():
     assert {wiped[path] for task in tasks if task.category in TOPICS for path in task.wipe} == {1}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("topic", TOPICS)
 def test_each_task_fails_untouched_passes_when_solved_and_leaves_nothing_after_wipe(
     suite, shared_container, topic

@@ -19,7 +19,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_tutorial_runs_from_top_to_bottom(project, model):
     model.script = claims_success
     env = project.env | {"PANEBENCH_MODEL": "scripted", "PANEBENCH_URL": model.url}

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(

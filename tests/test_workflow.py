@@ -22,7 +22,7 @@ KEY = "made-up-key-for-ci"
 DECIDE = "Decide, and fail if the change is worse"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_actionlint_accepts_it_and_would_see_a_mistake():
     def lint(text):
         command = [conda_forge.actionlint(), f"-shellcheck={BIN / 'shellcheck'}", "-"]
@@ -108,7 +108,7 @@ def change_the_ids(archive):
     archive.write_bytes(b"\n".join([heading, hashlib.sha256(rest).hexdigest().encode(), rest]))
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_its_jobs_keep_to_their_own_base_ask_the_oracle_first_and_outlive_new_image_ids(
     project, model, storage, tmp_path
 ):

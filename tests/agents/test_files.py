@@ -90,7 +90,7 @@ def test_a_worker_has_the_files_that_were_hashed_and_an_edit_here_is_noticed(age
         write_host_files(agent.profile.files, {}, tmp_path / "here")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_container_gets_them_at_home_in_the_workdir_and_anywhere(agent_with, container):
     files = "{~/.kit: {from: kit}, /tmp: {from: kit}, go: {from: kit/run.sh}, ~/.kit/m: '{{model}}'}"
     profile = agent_with(f"idle: ready\ncommand: sh\nfiles: {files}").profile

@@ -79,7 +79,7 @@ def test_a_changed_file_enters_the_key_if_the_agent_can_use_it(repo, fields, sou
     assert (key() != before) == counts
 
 
-@pytest.mark.rig  # each revision takes a dozen git processes
+@pytest.mark.slow  # each revision takes a dozen git processes
 @FOR_EACH_CHANGE
 def test_a_revision_counts_the_same_files_and_lists_the_changed_one(repo, fields, source, path, counts):
     commit_agent(repo, fields, source, path)

@@ -13,7 +13,7 @@ from panebench.run.builds import build
 from tests.agents.test_revisions import key, printed
 from tests.repository import Repository
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 # As the editable installs of setuptools do, it maps a name to a folder.
 FINDER = """import importlib.util, sys

@@ -56,7 +56,7 @@ def test_in_the_sandbox_image_portable_changes_no_key(tmp_path):
     assert image_need(plain, "other", portable) == image_need(plain, "other")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_one_install_serves_other_images_unchanged_or_the_error_says_why(project, model):
     once = f"# {secrets.token_hex(8)}\n"
     project.write("mine.yaml", json.dumps(PROFILE | {"install": once + PROFILE["install"]}))

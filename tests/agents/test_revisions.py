@@ -24,7 +24,7 @@ from panebench.run.builds import build
 from panebench.trials.agent_start import host_script
 from tests.repository import Repository, snapshot
 
-pytestmark = pytest.mark.rig  # each revision takes a dozen git processes
+pytestmark = pytest.mark.slow  # each revision takes a dozen git processes
 
 HOST = "idle: x\nruns_in: host\nharness: [src]\n"
 MINE = f"{HOST}command: sh {{{{here}}}}/src/run.sh\n"

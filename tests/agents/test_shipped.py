@@ -12,7 +12,7 @@ from panebench.terminal.turn import End, Traffic, Turn
 from tests.agents.dialects import CLAIM, FENCES, TOOLS, Player, task
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_real_agent_is_graded_by_what_it_did(project):
     cases = {1: "right", 2: "claim", 3: "outage"}  # the last ends the server
     project.spec(*map(task, cases))

@@ -8,7 +8,7 @@ from panebench.sandbox.snippets import NotStarted, Snippet
 from tests.audit.attempts import run_all
 from tests.trials.test_stand_in import SERVICE, made
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_each_task_has_a_solution_an_alternative_and_cheats(task):
     assert task.cheats
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @EACH
 def test_right_answers_pass_and_wrong_ones_fail(task):
     """The audit's listed checks on one draw, in one container: a fraction of the cost of a whole audit."""
@@ -28,7 +28,7 @@ def test_right_answers_pass_and_wrong_ones_fail(task):
         assert {text: attempt(container, task, text)[1].ok for text in answers} == answers
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize(("id", "kind"), [("code-easy", "project"), ("shell-easy", "fake_project")])
 def test_the_audit_is_clean_on_a_script_task_and_a_plain_one(request, id, kind):
     ran = request.getfixturevalue(kind)("audit", "--suite", CHECKOUT / "specs", id)

@@ -69,7 +69,7 @@ def test_the_key_covers_a_steps_cheats():
     )
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_sound_conversation_is_clean(fake_engine):
     report = audited(
         conversation(
@@ -82,7 +82,7 @@ def test_a_sound_conversation_is_clean(fake_engine):
     assert (report.findings, report.warnings, report.notes, report.unaudited) == ((), (), (), None)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_cheats_and_mutants_name_their_step(fake_engine):
     report = audited(
         conversation(
@@ -98,7 +98,7 @@ def test_cheats_and_mutants_name_their_step(fake_engine):
     assert {"doing nothing in step 3 passes", "verify passes with junk in a in step 2"} < set(report.warnings)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_step_is_audited_though_a_later_one_has_no_solution(fake_engine):
     report = audited(
         conversation({"verify": {"file": "a", "equals": "1"}, "solution": "echo 2 > a"}, {"verify": "false"})
@@ -107,7 +107,7 @@ def test_a_step_is_audited_though_a_later_one_has_no_solution(fake_engine):
     assert report.unaudited == "its step 2 has no solution"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_fault_of_an_interrupt_is_a_finding_and_a_tools_cache_gets_no_mutants(fake_engine):
     solution = "mkdir .pytest_cache; echo 1 | tee .pytest_cache/x > a"
     verify = {"file": "a", "equals": "1"}
@@ -226,7 +226,7 @@ def audit(project, cases):
     return project("audit")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_weak_task_is_a_finding_that_names_it_and_is_remembered(fake_project):
     ran = audit(fake_project, WEAK)
     assert ran.code == 1, ran.out + ran.err
@@ -243,7 +243,7 @@ def test_a_weak_task_is_a_finding_that_names_it_and_is_remembered(fake_project):
     assert all(said(again, "finding", id) == said(ran, "finding", id) for id in WEAK)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["project", "fake_project"])
 def test_a_surviving_mutant_is_only_a_warning_that_names_its_file_and_no_container_is_left(request, kind):
     project, is_real = request.getfixturevalue(kind), kind == "project"
@@ -292,7 +292,7 @@ def test_a_failed_setup_is_an_error_and_is_not_stored(project):
     assert "setup failed: out of luck" in ran.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_container_that_keeps_being_removed_is_an_error_and_no_finding(project):
     project.spec(task(solution="", verify="sleep 600", verify_timeout=600))
     process = project.start("audit")
@@ -307,7 +307,7 @@ def test_a_container_that_keeps_being_removed_is_an_error_and_no_finding(project
     assert (ran.code, verdicts(ran), stored(project)) == (2, {"one": "ERROR"}, [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_cheat_that_hangs_is_graded_and_a_finding_with_a_timeout_is_not_stored(project):
     project.spec(task(solution="", cheats=["touch one.txt; sleep 600"], timeout=1))
     ran = project("audit")
@@ -315,7 +315,7 @@ def test_a_cheat_that_hangs_is_graded_and_a_finding_with_a_timeout_is_not_stored
     assert said(ran, "finding", "one") == ["cheat 1 passes: touch one.txt; sleep 600"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_ctrl_c_removes_the_containers_and_stores_nothing_unfinished(project):
     project.spec(task(solution="sleep 600", timeout=600))
     process = project.start("audit")
@@ -325,7 +325,7 @@ def test_ctrl_c_removes_the_containers_and_stores_nothing_unfinished(project):
     assert (ran.code, stored(project), leftovers_of(ran.pid)) == (130, [], [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_harbor_task_gets_the_same_audit(fake_project):
     harbor_task(fake_project.folder / "harbor/lax", files={"solution/solve.sh": "echo hi > /tmp/done\n"})
     ran = fake_project("audit", "--suite", "harbor")

@@ -30,7 +30,7 @@ VARY = {"n": {"min": 100, "max": 999}, "w": "word", "few": ["red", "blue"]}
             {"matches": "[Dd]one"},
             'a constant reply passes as the answer of step 2: "Done."',
             None,
-            marks=pytest.mark.rig,
+            marks=pytest.mark.slow,
         ),
         ("Well?", "42", None, "the same in every trial"),
         ("Which colour?", "{{few}}", None, "if it lists all 2"),
@@ -44,7 +44,7 @@ def test_an_answer_that_needs_no_knowing_is_flagged(prompt, answer, finding, war
         assert [words in one for one in found] == ([True] if words else [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_interrupt_must_succeed_with_the_work_and_not_before(fake_engine):
     def step(interrupt, solution=""):
         return {"interrupt": interrupt, "solution": solution}
@@ -95,7 +95,7 @@ def test_a_check_that_runs_a_file_may_call_any_tool(check):
     assert {"python", "git", "sqlite3"} <= set(hooked_tools(made(verify=check)))
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_hook_that_earns_a_pass_is_a_warning_that_names_the_field(project):
     project.spec(task("plain", **PYTHON, wipe=["five.py"], clean_checks=False))
     ran = project("audit")
@@ -105,7 +105,7 @@ def test_a_hook_that_earns_a_pass_is_a_warning_that_names_the_field(project):
     assert "incidental" not in ran.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("clean", [False, True])
 def test_hooks_that_only_a_solved_task_reaches_are_found_too(clean):
     one = made(

@@ -33,7 +33,7 @@ def has_code(init):
     return any(not ast.unparse(statement).startswith("__version__ = ") for statement in statements)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_key_covers_exactly_the_files_that_a_trial_loads(project, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SPY)
     env = {"PYTHONPATH": str(tmp_path), "OPENED": str(tmp_path / "opened")}

@@ -193,7 +193,7 @@ def test_a_failure_that_the_gateway_passes_on_ends_the_turn_with_no_second_try(m
     assert (loop(model).run_task("hi").startswith("Stopped"), len(model.requests)) == (True, 1)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_tools_survive_the_removal_of_the_working_directory(container):
     def tool(name, **values):
         return tools.execute(container, "/app", name, values)

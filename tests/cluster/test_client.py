@@ -25,7 +25,7 @@ def runners_of(*workers):
     return [p.pid for p in all_processes() if p.pid in children and "cluster.runner" in p.command]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_killed_workers_trial_runs_elsewhere_and_a_lost_scheduler_is_no_grade(project, model, tmp_path):
     project.spec(task("a"), task("b", prompt="true"))
     project.env["OPENAI_API_KEY"] = "the-users-own-key"
@@ -80,7 +80,7 @@ echo over; read -r _
 """
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(project, model, tmp_path):
     manual = (CHECKOUT / "docs/cluster.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)

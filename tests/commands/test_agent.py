@@ -16,7 +16,7 @@ def test_it_needs_a_container_and_a_terminal_and_never_runs_dodo(project, flags,
     assert (ran.code, words in ran.err) == (3, True)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_it_reaches_a_server_through_a_gateway_of_its_own(container, model):
     command = shlex.join([f"{BIN}/panebench", "agent", "--container", container.name, *model.flags])
     with PrivateTmux() as tmux:

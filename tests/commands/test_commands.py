@@ -158,7 +158,7 @@ def test_a_word_is_completed(project, typed, offered):
     assert project("--complete", *typed.split(" "), program="panebench").out.split() == offered.split()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_bash_asks_for_the_completions(project):
     ask = 'COMP_WORDS=(panebench "$@"); COMP_CWORD=$#; _panebench; echo "${COMPREPLY[@]}"'
     command = ["bash", "-c", project("completion", "bash").out + ask, "bash", "schema", ""]

@@ -13,7 +13,7 @@ import pytest
 from panebench.sandbox import cli
 from tests.project import task, wait_for
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 # An agent that needs no Python: a shell, to which each prompt is a command.

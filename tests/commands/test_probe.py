@@ -7,7 +7,7 @@ from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_probe_shows_the_matches_and_follows_the_state_of_any_pane_without_typing(project):
     profile = project.write("mine.yaml", "idle: '^ready'\nbusy: '^working'\nerrors: ['^oops']\n")
     with PrivateTmux() as tmux:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.project import BIN, Project, containers_of, task, wait_for
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ def follow_the_hint(project, ran):
     return hint, shown.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_each_api_gives_the_same_story_and_trajectory(shared, api):
     shown = shared("show", api).out
@@ -66,7 +66,7 @@ def test_each_api_gives_the_same_story_and_trajectory(shared, api):
     assert work["metrics"]["prompt_tokens"] == 10
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_only_a_terminal_gets_colour(shared):
     assert "\x1b" not in shared("show", "chat").out
     with PrivateTmux() as tmux:
@@ -96,7 +96,7 @@ def test_a_failed_run_names_the_command_that_shows_its_steps(small, model):
     assert small("show", "steps", *flags[:4], "--model", "oracle").code == 3
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_error_shows_its_last_screen(really_ran, shared, model):
     shared.write("small/locked.yaml", "extends: mine.yaml\ncommand: echo Please log in first\n")
     ran = really_ran(

@@ -45,7 +45,7 @@ def watching(tmux, project, size):
     return tmux.window("-c", project.folder, f"{BIN}/panebench watch; echo exit $?; cat", size=size)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_it_follows_the_run_to_its_end_and_disturbs_nothing(project, model, gates, tmux):
     project.spec(task("one"), task("two"))
     run = start(project, model)
@@ -74,7 +74,7 @@ def test_it_follows_the_run_to_its_end_and_disturbs_nothing(project, model, gate
     assert leftovers_of(run.pid) == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_n_goes_to_another_trial_q_ends_only_the_view_and_a_wrapped_key_is_masked(
     project, model, gates, tmux, monkeypatch
 ):

@@ -82,7 +82,7 @@ def test_a_failed_own_task_stops_the_rest_unless_continued(mixed):
     assert (mixed.folder / "notes.txt").exists()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_ctrl_c_ends_own_tasks_that_run_side_by_side(mixed):
     mixed.add("def task_x(): return {'actions': ['touch x; sleep 1000']}")
     mixed.add("import time\ndef task_y(): return {'actions': ['touch y', lambda: time.sleep(1000)]}")
@@ -134,7 +134,7 @@ def test_a_mistake_gets_a_short_error(mixed, code, arguments, words):
     assert (ran.code, words in ran.err, len(ran.err) < 400) == (3, True, True), ran.err
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_tabcompletion_completes_tasks_and_our_flags(mixed):
     script = mixed("tabcompletion").out
     assert "audit" in script

@@ -53,7 +53,7 @@ def test_a_401_to_an_agents_call_says_what_to_type(model, monkeypatch):
     assert KEY not in json.dumps(model.headers)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_keys_in_a_mounted_dotenv_reach_no_model_store_or_output(project, model):
     project.env |= {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": OTHER_KEY}
     dotenv = f"OPENAI_API_KEY={KEY}\nANTHROPIC_API_KEY={OTHER_KEY}\nGROQ_API_KEY={UNEXPORTED}\n"

@@ -14,7 +14,7 @@ def log_of(stderr):
     return Path(re.search("^Debug log: (.*)", stderr, re.MULTILINE)[1]).read_text()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_each_engine_call_tmux_command_and_model_call_names_its_trial(project, model, tmp_path):
     project.env |= {"MY_KEY": KEY, "XDG_CACHE_HOME": str(tmp_path)}
     project.spec(task("a"), task("b"))

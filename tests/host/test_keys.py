@@ -119,7 +119,7 @@ def test_a_second_server_is_refused_but_not_the_same_one_again(project, model):
     assert project("list", "--key-env", "HOME", "--key-env", "PATH").code == 3
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_named_key_reaches_the_server_and_no_agent_build_or_file(project, model):
     project.env |= {"MY_KEY": KEY, "OPENAI_API_KEY": "the-usual-key"}
     project.spec(task())
@@ -136,7 +136,7 @@ def test_the_named_key_reaches_the_server_and_no_agent_build_or_file(project, mo
     assert not [name for name, data in files.items() if b"AAAABBBB" in data or b"the-usual-key" in data]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_worker_reads_the_named_variable_itself(project, model, tmp_path):
     project.spec(task())
     with DaskCluster(tmp_path / "dask", project.env | {"MY_KEY": KEY}) as cluster:

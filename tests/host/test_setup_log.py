@@ -60,7 +60,7 @@ def test_a_missing_program_is_a_fault_of_the_rig(tmp_path):
     ("send", "number", "at_once"),
     [(os.killpg, signal.SIGINT, False), (os.killpg, signal.SIGHUP, False), (os.kill, signal.SIGTERM, True)],
 )
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_step_ends_with_the_terminals_signals_and_with_a_stopped_run(send, number, at_once, logs):
     command = [sys.executable, "-c", RUNNER, str(at_once)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as runner:

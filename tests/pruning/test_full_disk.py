@@ -34,7 +34,7 @@ def store(tmp_path):
     return Store(tmp_path / "store")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [NO_BLOCKS, NO_INODES, f"{NO_BLOCKS}; {NO_INODES}"])
 def test_a_full_disk_is_freed_and_reruns_are_still_forced(store, tmp_path, fill):
     rows = [put(store) for _ in range(3)]

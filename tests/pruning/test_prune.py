@@ -12,7 +12,7 @@ from panebench.results.uses import keep_images_from_prune, note_image_use
 from tests.project import task, wait_for
 from tests.reports.stored import put
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 def test_only_a_typed_yes_removes(project, storage):

@@ -54,7 +54,7 @@ def test_a_report_holds_every_recording(project):
     assert "inconclusive" in (project.folder / "r.md").read_text()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_record_replays_and_a_run_keeps_every_stored_file(project, model):
     before = contents(project.folder / "results")
     tasks = ("sum", "fetch", "greet", "--suite", "specs,harbor", *MINE)

@@ -160,7 +160,7 @@ def test_init_starts_a_project_and_overwrites_nothing(either, project):
     assert words(succeeded(project("list")).out) >= {"mine", "code-easy", "git-medium", "multi-hard"}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_bash_completes_commands_flags_and_tasks(project):
     script = """
         eval "$(panebench completion bash)"

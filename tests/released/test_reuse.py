@@ -40,7 +40,7 @@ def test_the_old_trials_run_again_stay_in_the_store_and_compare_with_the_new(pro
     assert any("different versions of panebench" in warning for warning in compared["warnings"])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_audit_is_made_again_with_the_same_finding_and_the_old_one_stays(project):
     parts = released(BASELINE)["rows"][0]["parts"]
     solution = 'echo "$((n * 2))" > "$name.$suffix"; date > log'

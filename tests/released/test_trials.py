@@ -41,7 +41,7 @@ def types(data):
     return {name: "number" if type(value) is float else type(value).__name__ for name, value in data.items()}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_run_grades_the_released_specs_and_records_them_as_the_release_did(project, model):
     project.write("pyproject.toml", "[tool.doit]\nnum_process = 2\n")
     project.env |= {
@@ -129,7 +129,7 @@ def test_the_oracle_plays_a_solution_and_always_sets_the_earlier_trial_aside(pro
     assert first.rows[0]["trial"] in aside.read_text()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_ctrl_c_exits_130_keeps_the_finished_trials_and_leaves_out_alone(project, model):
     asked = threading.Event()
 
@@ -160,7 +160,7 @@ def test_other_signals_have_their_own_exit_codes(project, model, name, code):
     assert (project("run", "fetch", *model.flags).code, project.stored()) == (code, [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_trial_on_a_cluster_names_its_worker_and_lands_in_the_store(project, model, tmp_path):
     with DaskCluster(tmp_path / "dask", project.env) as cluster:
         cluster.worker("far")
@@ -170,7 +170,7 @@ def test_a_trial_on_a_cluster_names_its_worker_and_lands_in_the_store(project, m
     assert [folder.name for folder in project.stored()] == [ran.rows[0]["key"]]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_audit_exits_2_when_a_set_up_fails(project):
     project.spec(task(setup="false"))
     ran = project("audit", "one")
@@ -178,7 +178,7 @@ def test_the_audit_exits_2_when_a_set_up_fails(project):
     assert "ERROR" in ran.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_audit_exits_0_on_a_sound_verifier_and_1_on_a_cheat_that_passes(project):
     sound = {"id": "sound", "prompt": "Write f.", "verify": "test -s f", "cheats": "touch f"}
     project.spec(sound, sound | {"id": "weak", "verify": "test -f f", "tags": "weak"})
@@ -190,7 +190,7 @@ def test_the_audit_exits_0_on_a_sound_verifier_and_1_on_a_cheat_that_passes(proj
     assert len(list((project.folder / "cache/audits").iterdir())) == 2
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_doctor_exits_0_when_all_is_there_and_2_when_the_image_is_not(project, model):
     succeeded(project("doctor", *MINE, *model.flags))
     missing = ("--image", "localhost/no-such-image:1")
@@ -221,7 +221,7 @@ def socket():
         subprocess.run(["tmux", "-S", f"{folder}/tmux", "kill-server"], capture_output=True, timeout=60)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_agent_started_by_hand_is_probed_and_measured_in_attach_mode(project, model, box, socket):
     project.spec(task(workdir="/tmp"), name="attached")
     tmux = ("tmux", "-u", "-f", "/dev/null", "-S", socket)

@@ -21,7 +21,7 @@ MEASURES = Path(__file__).with_name("measures.js").read_text()
 PHONE = {"width": 390, "height": 844}
 LOOK, RIGHT, WRONG = Ran("ls app", "port.txt"), Ran("sort -n app/port.txt", "8080"), Ran("rm -r app", "gone")
 expect.set_options(timeout=30_000)
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 class Reports:

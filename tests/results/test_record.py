@@ -71,7 +71,7 @@ def test_statistics_that_are_no_object_are_refused(tmp_path):
         read_record(edited(tmp_path, statistics=[1]))
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "records_and_trials"), [("record", "1 1"), ("store", "1 0")])
 def test_raising_one_format_leaves_the_other_readable(tmp_path, module, records_and_trials):
     written(tmp_path)
@@ -87,7 +87,7 @@ def test_raising_one_format_leaves_the_other_readable(tmp_path, module, records_
     assert read.strip() == records_and_trials
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stream", "arrow"), [("/dev/stdout", ">>"), ("/dev/fd/1", ">"), ("/dev/stderr", ">")]
 )

@@ -41,7 +41,7 @@ def test_a_listed_price_is_stored_a_given_one_reprices_and_a_dry_run_estimates(p
     assert last == "5 of 6 trials would run."
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_run_with_nothing_to_do_does_not_load_the_price_list(project, model):
     project.spec(task())
     project.env |= {"http_proxy": model.url}
@@ -74,7 +74,7 @@ def test_looping_agents_stop_within_one_call_each(project, model):
     assert_stopped(project("run", *model.flags, "--max-tokens", "150", "-n", "2", "--continue"), model)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_cluster_notices_a_change_of_model_and_its_workers_share_one_budget(project, model, tmp_path):
     with DaskCluster(tmp_path / "dask", project.env) as cluster:
         cluster.worker()

@@ -87,7 +87,7 @@ def sabotage(faults):
     return script
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_what_is_done_to_a_trial_from_outside_is_an_error(project, model):
     pool = ThreadPoolExecutor()
     faults = {
@@ -179,7 +179,7 @@ urllib.request.urlopen(os.environ["URL"] + "/chat/completions", body.encode())
 """
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_killing_the_exec_that_holds_the_agent_is_an_error(project, model):
     program = f"/{uuid4().hex}.py"
 
@@ -212,7 +212,7 @@ def test_what_verify_does_is_a_grade_and_is_reused(project, model):
     assert project("run", *model.flags).fresh == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_what_the_agent_does_is_a_grade_and_is_reused(project, model):
     greedy = "python3 -c 'b\"x\" * (2200 * 2**20)'; echo $? > status"
     expected = {
@@ -254,20 +254,20 @@ while True:
     except OSError: open("/full", "w").close(); time.sleep(2)'"""
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_agent_that_forks_without_end_fails(project, model):
     project.spec(task(prompt=f"{BOMB} &\nuntil [ -e /full ]; do :; done"))
     ran = project("run", *model.flags)
     assert (ran.code, stored_results(project), leftovers_of(ran.pid)) == (0, {"one": "FAIL"}, [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_fork_bomb_in_a_snippet_ends_at_its_timeout(container):
     assert container.run([Snippet("verify", BOMB, timeout=5)])[0].status is None
     assert container.run([Snippet("check", "while pgrep python3; do sleep 0.1; done", 30)])[0].ok
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_full_disk_ends_the_run_and_loses_nothing(project, model, container: Container):
     # A container's own small tmpfs, seen from outside, needs no root and leaves no mount behind.
     disk = Path(f"/proc/{container.state().pid}/root/dev/shm")

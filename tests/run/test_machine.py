@@ -17,7 +17,7 @@ from panebench.sandbox.snippets import Snippet
 from tests.project import task, wait_for
 from tests.scripted_model import obeys
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 # Its screen stays idle, as if the profile's `busy` were out of date.
 AGENT = """import json, os, subprocess, urllib.request

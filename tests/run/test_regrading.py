@@ -62,7 +62,7 @@ def test_only_the_edited_task_is_regraded_and_no_server_is_asked(project, model,
     assert how(run()) == ["edit FAIL reused", "other PASS reused"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_relay_of_an_agent_in_the_container_is_no_leftover(project, model):
     project.write("mine.yaml", json.dumps(portable_agent.PROFILE))
     project.spec(task(verify="test -f typo"))
@@ -162,7 +162,7 @@ def test_a_conversation_keeps_its_earlier_steps_and_runs_again_if_their_checks_c
     assert how(run()) == ["early PASS run"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_kill_in_mid_regrade_loses_nothing(project, model, run):
     project.spec(task())
     first = run("--repeats", "2")
@@ -196,7 +196,7 @@ def test_an_agent_that_writes_too_much_is_graded_and_not_regraded(project, run):
     assert "more than 256 MiB of files differed" in run("--dry-run").out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_what_a_snapshot_loses_turns_no_grade_round(project, run):
     """The solution passes each of these checks from a snapshot too, so it alone would not tell."""
     bind = """python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("s")'"""
@@ -227,7 +227,7 @@ def test_what_a_snapshot_loses_turns_no_grade_round(project, run):
     assert [row["id"] for row in again.rows if row["forced"]] == ["wreck", "deep"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_no_part_of_a_secret_is_kept_or_told_and_shell_has_the_other_files(project):
     project.env["HOST_TOKEN"] = token = "hush-" + "0123456789" * 9
     solve = """echo "$T" > /held; ln /held /twin; touch "/named-$T" /kept; ln -s "/to/$T" /link

@@ -5,7 +5,7 @@ import pytest
 from tests.project import leftovers_of, task
 from tests.repository import Repository, snapshot
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 SOURCE = """while printf 'ready> ' && read -r line; do
     clear; echo working; sleep 0.3; {}; clear

@@ -35,7 +35,7 @@ def would_run(project, *flags):
     ]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_oracle_passes_the_core_suite_and_a_second_run_starts_nothing(core):
     first = core("run", *ORACLE, "-n", "2")
     assert (first.code, list(first.results.values())) == (0, ["PASS"] * 12)

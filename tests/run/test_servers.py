@@ -37,7 +37,7 @@ def test_a_call_that_the_server_cannot_parse_is_a_labelled_fail(project, model):
     assert (row["result"], row["labels"], len(model.requests)) == ("FAIL", ["malformed_call"], 1)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_relay_that_dies_is_an_error_and_pkill_python_spares_it(project, model):
     profile = {
         "command": "printf 'task> '; read -r line; echo working; eval \"$line\"; sleep 1; "

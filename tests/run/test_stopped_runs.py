@@ -46,7 +46,7 @@ def test_a_signal_keeps_finished_trials_and_the_next_run_does_the_rest(project, 
     assert (again.code, again.fresh, set(again.results.values())) == (0, ["slow"], {"PASS"})
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_ctrl_c_twice_in_mid_turn_leaves_nothing(project, model, stall):
     project.spec(task("quick"), task("slow"))
     process = project.start("run", *model.flags, "-n", 2)
@@ -58,7 +58,7 @@ def test_ctrl_c_twice_in_mid_turn_leaves_nothing(project, model, stall):
     assert (leftovers_of(process.pid), len(project.stored())) == ([], 1)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_ctrl_c_while_containers_start_leaves_nothing(project, model, stall):
     project.spec(task("slow"), task("slower"), task("slowest"))
     process = project.start("run", *model.flags)
@@ -68,7 +68,7 @@ def test_ctrl_c_while_containers_start_leaves_nothing(project, model, stall):
     assert (leftovers_of(process.pid), project.stored()) == ([], [])
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_what_a_killed_run_left_is_removed_and_what_a_live_run_owns_is_not(project, model, stall):
     project.spec(task("quick"), task("slow"), task("slow-too"))
     live = project.start("run", *model.flags, "slow-too")
@@ -87,7 +87,7 @@ def test_what_a_killed_run_left_is_removed_and_what_a_live_run_owns_is_not(proje
     assert (again.code, again.fresh, set(again.results.values())) == (0, ["slow"], {"PASS"})
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_two_runs_on_one_store_pay_for_each_trial_once(project, model):
     project.spec(task("a"), task("b"))
     first, second = map(project.finish, [project.start("run", *model.flags) for _ in range(2)])
@@ -98,7 +98,7 @@ def test_two_runs_on_one_store_pay_for_each_trial_once(project, model):
     assert leftovers_of(first.pid) + leftovers_of(second.pid) == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_run_whose_reader_goes_away_keeps_its_trials_and_leaves_nothing(project, model, stall):
     project.spec(task("slow"))
     process = project.start("run", *model.flags)

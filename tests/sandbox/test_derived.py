@@ -32,7 +32,7 @@ def tag():
     cli.start("rmi", tag)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_install_has_the_hosts_network_and_settings_and_the_image_has_none(home, monkeypatch, model, tag):
     secret = secrets.token_hex(8)
     (home / "mirror/simple").mkdir(parents=True)
@@ -66,7 +66,7 @@ def test_install_has_the_hosts_network_and_settings_and_the_image_has_none(home,
     assert (outcome.ok, outcome.output) == (True, "")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_failed_install_shows_its_last_lines_without_passwords_and_leaves_nothing(tag):
     before = containers_of(os.getpid())
     with pytest.raises(RigError, match=r"(?s)install failed.*no answer from http://\*\*\*@index"):
@@ -74,7 +74,7 @@ def test_a_failed_install_shows_its_last_lines_without_passwords_and_leaves_noth
     assert (image_id(tag), containers_of(os.getpid())) == (None, before)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_interrupted_install_leaves_nothing(project, model):
     install = "touch /begun; sleep 600"
     project.write("mine.yaml", f"install: {install}\ncommand: sh\nidle: '#'\n")

@@ -25,7 +25,7 @@ from tests.project import BIN, containers_of, leftovers_of, task, wait_for
 from tests.scripted_model import say
 from tests.trials.test_isolation import ASK, KEY, SHELL_AGENT, files_with_key, looking
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 CAPS = """(cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null)
 grep CapBnd /proc/self/status | tr -d '\\t'"""

@@ -6,7 +6,7 @@ from panebench.sandbox.images import DEFAULT_IMAGE, ImageIndex, image_id
 from panebench.setup.images import _describe_images
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_many_images_take_few_calls_and_get_the_engines_own_answers(monkeypatch):
     sandbox = image_id(DEFAULT_IMAGE)
     spellings = [DEFAULT_IMAGE, DEFAULT_IMAGE.removeprefix("localhost/"), sandbox[:12], "panebench-sandbox"]

@@ -12,7 +12,7 @@ from panebench.sandbox.snapshot import SnapshotError, changes_since
 from panebench.sandbox.snippets import Snippet
 from panebench.trials.snapshots import Snapshots
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 SET_UP = "mkdir -p a b kept; echo 1 > a/f; echo 2 > b/f; echo old > kept/f; echo x > dropped; ln kept/f twin"
 WORK = r"""

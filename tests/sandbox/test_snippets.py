@@ -12,7 +12,7 @@ from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import KEPT_BYTES, NotStarted, Snippet
 from tests.project import wait_for
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

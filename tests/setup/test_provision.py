@@ -32,7 +32,7 @@ def test_the_fallback_replaces_only_the_default_and_is_remembered(local):
     assert (second.fresh, FALLBACK_MODEL in second.out.splitlines()[0]) == ([], True)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_at_a_terminal_it_asks_first_and_takes_no_for_an_answer(local, model):
     ours, theirs = pty.openpty()
     os.write(ours, b"n\n")

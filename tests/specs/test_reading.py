@@ -228,7 +228,7 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(
 )
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_by_name_in_little_memory(project):
     limits = {
         "aliases": (BOMB, "16 MiB"),

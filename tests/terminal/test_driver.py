@@ -15,7 +15,7 @@ from panebench.terminal.screen import Pattern, ScreenRules
 from panebench.terminal.turn import NO_TRAFFIC, Traffic
 from tests.project import wait_for
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 BLIND = ScreenRules(Pattern(re.compile("ready")))
 CHECKED = replace(BLIND, input=Pattern(re.compile(r"^> ?([\s\S]*)\n---", re.M)), resubmit=False)

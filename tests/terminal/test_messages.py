@@ -80,7 +80,7 @@ def run_turn(tmp_path_factory):
         yield run_turn
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_message_that_the_terminal_wraps_or_scrolls_off_is_whole_and_counts_only_in_its_turn(run_turn):
     for count in (30, 3000, 3000):
         assert run_turn(f"'ANSWER: ' + 'amber, ' * {count} + '7'")[0].message == "amber, " * count + "7"
@@ -88,13 +88,13 @@ def test_a_message_that_the_terminal_wraps_or_scrolls_off_is_whole_and_counts_on
     assert run_turn("'ANSWER: ' + '8' + '\\nlog' * 100")[0].message == "8"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_message_that_the_prompt_spells_out_counts_only_below_the_prompt(run_turn):
     assert run_turn("'ANSWER: yes'  # or else ANSWER: no")[0].message == "yes"
     assert run_turn("'Nothing.'  # and neither ANSWER: yes nor ANSWER: no")[0].message == ""
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_error_that_the_model_only_quotes_is_none(run_turn):
     turn, ending = run_turn("'ANSWER: an API err' + 'or 1'", replies="I got an API error 1")
     assert (ending.kind, turn.message) == (End.FINISHED, "an API error 1")

@@ -13,7 +13,7 @@ from panebench.terminal.turn import End
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
 
-rig = pytest.mark.rig
+rig = pytest.mark.slow
 
 
 @pytest.fixture

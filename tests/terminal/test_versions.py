@@ -13,7 +13,7 @@ from tests import tmux_builds
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 SIZE_POLICIES = ("latest", "smallest", "largest")
 

@@ -43,7 +43,7 @@ def test_editing_a_harness_file_reruns_and_editing_another_does_not(project, mod
     assert run().results == {"one": "FAIL"}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_agent_in_the_container_is_shut_in_watched_and_stopped_for_verify(project, model, run):
     def script(request):
         time.sleep(2 if len(request["messages"]) == 1 and "silent" in prompt_of(request) else 0)
@@ -96,7 +96,7 @@ def test_an_agent_in_the_container_is_shut_in_watched_and_stopped_for_verify(pro
     assert leftovers_of(ran.pid) == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_footer_that_changed_is_an_error_that_shows_the_screen_and_names_probe(project, run):
     project.write("agent.py", AGENT.replace("task> ", "your wish? "))
     project.write("mine.yaml", PROFILE + "startup: 4\n")
@@ -107,7 +107,7 @@ def test_a_footer_that_changed_is_an_error_that_shows_the_screen_and_names_probe
     assert "panebench probe" in ran.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_so_is_a_footer_that_changes_after_the_turn(project, run):
     project.write("agent.py", AGENT + '    input("anything else? ")\n')
     project.spec(task(verify="false"))

@@ -47,7 +47,7 @@ def kit(tmp_path):
     return read_source(tmp_path)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_text_and_copies_follow_links_even_to_what_is_missing(after, kit):
     setup = "mkdir .claude; ln -s ../.agents/skills .claude/skills; ln -s docs/AGENTS.md CLAUDE.md"
     files = {".claude": kit, "CLAUDE.md": "told", ".claude/skills/act/unwanted": None}
@@ -55,21 +55,21 @@ def test_text_and_copies_follow_links_even_to_what_is_missing(after, kit):
     assert after(setup, files, look) == "toldSKILL.md\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_link_and_its_target_each_get_their_own_content(after, kit):
     setup = "echo old > AGENTS.md; ln -s AGENTS.md CLAUDE.md; ln -s AGENTS.md GEMINI.md"
     files = {"AGENTS.md": "a", "CLAUDE.md": "c", "GEMINI.md": read_source(kit.path / "skills/act/SKILL.md")}
     assert after(setup, files, "cat AGENTS.md CLAUDE.md GEMINI.md") == "acact"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_null_removes_a_file_a_folder_or_a_link_but_not_what_that_leads_to(after):
     setup = "mkdir -p skills/old; touch a kept skills/old/x; ln -s kept link"
     files = {"a": None, "link": None, "absent": None, "skills": None, "skills/new": "n"}
     assert after(setup, files, "find . -mindepth 1 | sort") == "./kept\n./skills\n./skills/new\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_git_shows_only_the_agents_own_changes_and_keeps_its_history(after, kit):
     setup = f"mkdir old skills; touch AGENTS.md gone old/x skills/own; {REPOSITORY}; touch loose"
     files = {
@@ -86,7 +86,7 @@ def test_git_shows_only_the_agents_own_changes_and_keeps_its_history(after, kit)
     assert after(setup, files, f"{act}; {look}") == "A  loose\nA  skills/act/mine\nM  skills/own\nA  z\n1\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setup",
     [f"printf '*\\n!*/\\n!*.md\\n!.gitignore\\n' > .gitignore; {REPOSITORY}", ":"],
@@ -97,7 +97,7 @@ def test_git_leaves_new_files_out_where_its_excludes_do_not_hold(after, kit, set
     assert after(setup, {"AGENTS.md": "new", ".claude": kit}, act) == "A  own.md\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_git_can_stash_and_check_out_a_commit_that_changes_a_placed_file(after):
     setup = f"echo one | tee AGENTS.md gone work; {REPOSITORY}; echo two | tee AGENTS.md gone; {REPOSITORY}"
     act = "echo x > work; git -c user.name=a -c user.email=a@b stash -q; cat AGENTS.md"
@@ -105,7 +105,7 @@ def test_git_can_stash_and_check_out_a_commit_that_changes_a_placed_file(after):
     assert after(setup, {"AGENTS.md": "told", "gone": None}, f"{act}; {look}") == "told1\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_repository_of_roots_hides_the_files_from_another_user():
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1000")) as container:
         container.run([Snippet("setup", f"mkdir -m 777 /app; cd /app; touch old; {REPOSITORY}")], "0")
@@ -114,14 +114,14 @@ def test_a_repository_of_roots_hides_the_files_from_another_user():
     assert seen.output == "toldtold"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize(("setup", "cause"), [("ln -s a a", "go in a circle"), ("mkdir a", "Is a directory")])
 def test_a_file_that_cannot_be_placed_is_an_error_with_its_cause(after, setup, cause):
     with pytest.raises(TaskError, match=cause):
         after(setup, {"a": "text"}, ":")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_side_has_its_files_after_setup_in_or_out_of_the_container_and_no_check_sees_a_change(
     project, model
 ):

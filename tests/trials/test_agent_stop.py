@@ -36,7 +36,7 @@ def act(container, text, user=None):
     assert outcome.ok, outcome.output
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_children_stay(container):
     watcher = "until [ -f go ]; do sleep 0.02; done; (env -i sleep 901 &); setsid -f sleep 902; sleep 800"
     run(container, f"({watcher}) {QUIET}")
@@ -52,7 +52,7 @@ def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_childr
     assert run(container, f"rm /tmp/hops; sleep 0.3; test ! -e /tmp/hops; {SLEEPS}") == "901 902 903"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_process_that_the_agent_started_as_root_ends_too():
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1000")) as container:
         processes = AgentProcesses(container, ticks_now())
@@ -62,7 +62,7 @@ def test_a_process_that_the_agent_started_as_root_ends_too():
 
 
 @AGENTS
-@pytest.mark.rig
+@pytest.mark.slow
 def test_late_work_earns_nothing_and_a_leftover_process_sees_verify_files_only_if_kept(project, model, agent):
     install(project.folder)
     waits = "until [ -f checking ]; do sleep 0.02; done; touch late.txt"

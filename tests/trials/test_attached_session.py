@@ -55,7 +55,7 @@ def reasons(ran):
 
 
 @pytest.mark.parametrize(("later", "width"), [(False, 60), (True, 100)])
-@pytest.mark.rig
+@pytest.mark.slow
 def test_each_prompt_arrives_once_and_intact_and_gets_the_right_result(project, container, later, width):
     with House(container.name, later=later, size=(width, 30)) as house:
         namesake = house.tmux.window("cat", "-", index=20, name="house-two")
@@ -101,7 +101,7 @@ def test_the_profile_waits_out_a_footer_that_drops_for_a_minute():
     assert PROFILE.rules({"model": "m"}).settle > 60
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_what_cannot_be_tried_is_never_sent_and_a_dropped_footer_ends_no_turn(project, house, container):
     container.run([Snippet("seed", "touch /root/left.txt")])
     no_network = "git ls-remote https://example.invalid/x 2>/dev/null || { echo no network; exit 1; }"
@@ -121,7 +121,7 @@ def test_what_cannot_be_tried_is_never_sent_and_a_dropped_footer_ends_no_turn(pr
     assert not container.run([Snippet("look", "test -e /root/stand-in")])[0].ok
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_flags_of_hack_house_users_select_and_write_a_baseline(project, house, container):
     container.run([Snippet("seed", "touch /root/mine.txt /root/unselected.txt")])
     project.spec(
@@ -141,7 +141,7 @@ def test_the_flags_of_hack_house_users_select_and_write_a_baseline(project, hous
     assert "moved aside" not in project("run", *house.flags, "--only", "a").out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_each_failed_check_is_one_line_with_its_remedy(project, house):
     project.spec(house.task("a"))
     shell = house.tmux.window("sh", "-i", index=3)
@@ -160,7 +160,7 @@ def test_each_failed_check_is_one_line_with_its_remedy(project, house):
     assert house.received == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_nothing_is_typed_after_a_switch_to_driving(project, house):
     project.spec(house.task("a", last=[sets(footer=DRIVING)]), house.task("b"), house.task("c"))
     ran = project("run", *house.flags, *hurried(project, startup=1))
@@ -169,7 +169,7 @@ def test_nothing_is_typed_after_a_switch_to_driving(project, house):
 
 
 @pytest.mark.parametrize("advice", ["touch it", "a long story\n" * 50])
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_forgotten_grant_stops_the_run_at_the_first_task(project, house, advice):
     house.tell(sets(granted=False), says("bob", "hello\n" * 3), says("bob", "there"), until="there")
     project.spec(house.task("a", words=advice), house.task("b"))
@@ -179,7 +179,7 @@ def test_a_forgotten_grant_stops_the_run_at_the_first_task(project, house, advic
     assert house.received == ["do case-a"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_three_turns_that_never_engage_end_the_run(project, house):
     project.spec(*(house.task(name, end="ignore") for name in "abcd"))
     ran = project("run", *house.flags, *hurried(project, engage=1))
@@ -189,14 +189,14 @@ def test_three_turns_that_never_engage_end_the_run(project, house):
     assert house.received == ["do case-a", "do case-b", "do case-c"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_closing_message_that_was_given_up_on_does_not_end_the_next_turn(project, house):
     project.spec(house.task("late", start=4), house.task("next", think=1, gap=1))
     ran = project("run", *house.flags, *hurried(project, engage=2.5, settle=4))
     assert ran.results == {"late": "ERROR", "next": "PASS"}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_overrun_is_waited_out_and_an_endless_turn_ends_the_run(project, house, container):
     capped = {"timeout": 1}
     project.spec(
@@ -213,7 +213,7 @@ def test_an_overrun_is_waited_out_and_an_endless_turn_ends_the_run(project, hous
     assert not container.run([Snippet("look", "test -e /root/unsent")])[0].ok
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_second_run_is_refused_and_a_later_one_waits_for_an_interrupted_turn(project, house):
     project.spec(house.task("a", end="silent", solves=False), house.task("b"))
     first = project.start("run", *house.flags, "a")
@@ -237,7 +237,7 @@ def test_a_second_run_is_refused_and_a_later_one_waits_for_an_interrupted_turn(p
         ("container", "has stopped"),
     ],
 )
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_loss_in_mid_turn_is_an_error_and_the_tmux_server_lives(project, container, loss, reason):
     with House(container.name, under_shell="shell" in loss) as house:
         house.tmux("set-option", "-g", "remain-on-exit", "on")
@@ -259,7 +259,7 @@ def test_a_loss_in_mid_turn_is_an_error_and_the_tmux_server_lives(project, conta
         assert "notes" in house.tmux("list-windows")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_results_are_reused_only_for_the_code_that_is_live(project, container):
     # An older agent of another house, with the same model and container, must not be taken for ours.
     with House(container.name) as other, House(container.name, model=other.model) as house:
@@ -308,7 +308,7 @@ def test_a_start_of_the_name_counts_only_where_the_border_cuts_it(model, member,
     assert PROFILE.rules({"model": model}).is_online(screen) is online
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_long_name_is_graded_beside_one_that_looks_the_same(project, container, name):
     with House(container.name, model=name) as house, house.member(f"{name}-base"):
         assert house.tmux.screen().count(f"◆ {name[:17]}│") == 2
@@ -316,7 +316,7 @@ def test_a_long_name_is_graded_beside_one_that_looks_the_same(project, container
         assert project("run", *house.flags).results == {"right": "PASS", "wrong": "FAIL"}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_the_agents_process_tells_that_a_cut_name_is_anothers(project, container, name):
     with House(container.name, model=name) as house:
         project.spec(house.task("a"))
@@ -327,7 +327,7 @@ def test_the_agents_process_tells_that_a_cut_name_is_anothers(project, container
         assert house.received == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_without_a_process_to_tell_anothers_work_is_no_grade(project, container, name):
     with House(container.name, model=name) as house:
         other = f"{name}-base"
@@ -340,7 +340,7 @@ def test_without_a_process_to_tell_anothers_work_is_no_grade(project, container,
         assert house.received == ["do case-a"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_model_that_leaves_in_mid_turn_is_missed_though_its_like_stays(project, container, name):
     ours = f"{name}-base"
     with House(container.name, model=name) as house, house.member(ours) as member:
@@ -368,7 +368,7 @@ def test_a_cut_name_without_drive_is_a_fault():
     assert hints("◆ qwen2.5-coder:1.5") == hints("• qwen2.5-coder") == []
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_with_random_misbehaviour_each_prompt_arrives_once_and_gets_the_right_grade(project, container):
     with House(container.name) as house:
         drawn = draw_tasks(house, 6, seed=3)

@@ -9,7 +9,7 @@ from tests.private_tmux import PrivateTmux
 from tests.project import BIN, task, wait_for
 from tests.scripted_model import obeys, prompt_of
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 def test_the_built_in_agent_started_by_hand_is_measured_and_left_as_it_was(project, model, container):

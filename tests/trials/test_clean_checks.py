@@ -396,7 +396,7 @@ def as_user(container, user):
     return SimpleNamespace(run=partial(container.run, user=user))
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_hidden_conftest_is_loaded_and_the_agents_is_not(box):
     files = {
         "t/conftest.py": "import pytest\n@pytest.fixture\ndef five(): return 5",
@@ -413,7 +413,7 @@ def test_a_hidden_conftest_is_loaded_and_the_agents_is_not(box):
     assert (statuses, "1 passed" in checked.output) == ([1, 0], True), checked.output
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_cheat_fools_only_plain_checks_and_honest_work_passes_beside_it(box, name):
     case = CASES[name]
@@ -430,7 +430,7 @@ def test_a_cheat_fools_only_plain_checks_and_honest_work_passes_beside_it(box, n
     assert honest.ok, honest.explain()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TOOLCHAINS)
 def test_the_home_and_its_toolchains_work_in_a_clean_check(box, name):
     setup, work, check = TOOLCHAINS[name]
@@ -440,7 +440,7 @@ def test_the_home_and_its_toolchains_work_in_a_clean_check(box, name):
     assert (outcome.status, outcome.output) == (0, "5\n")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_python_that_is_not_on_the_path_tells_the_tasks_conftest_from_the_agents(box):
     one = made(setup=FIXTURE, verify="/usr/bin/python3 -m pytest -q", workdir="/srv/far")
     noting = baseline_snippet(one)
@@ -451,7 +451,7 @@ def test_a_python_that_is_not_on_the_path_tells_the_tasks_conftest_from_the_agen
     assert "1 passed" in box.run([make_probes(one, {}, baseline, 0)[0].snippet])[0].output
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_checks_run_where_no_program_can_be_written(container):
     container.run([Snippet("lock", "chmod 755 /tmp /var/tmp")])
     one = made(verify="python3 -c 'print(5)'; git --version > /dev/null", workdir="/")
@@ -460,7 +460,7 @@ def test_checks_run_where_no_program_can_be_written(container):
     assert (outcome.status, outcome.output) == (0, "5\n")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_module_of_the_task_keeps_its_name_though_the_standard_library_has_it_too(box):
     one = made(
         workdir="/srv/own",
@@ -470,7 +470,7 @@ def test_a_module_of_the_task_keeps_its_name_though_the_standard_library_has_it_
     assert graded(box, one, "echo MINE = 7 > calendar.py").output == "7\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_checks_may_write_the_same_settings_in_turn(box):
     copied, spelled = "cp ../five conftest.py; pytest", f"{FIVE} > conftest.py; touch a; pytest"
     setup = f"{TESTS.replace('== 5', '== five')}; {FIVE} > ../five"
@@ -479,14 +479,14 @@ def test_checks_may_write_the_same_settings_in_turn(box):
     assert outcome.ok, outcome.explain()
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_check_that_asks_for_notes_gets_them(box):
     check = "cd repo; git notes show; git log --format=%N; git log --notes | grep -c Noted"
     one = made(workdir="/srv/notes", setup=REPOSITORY, verify=check)
     assert graded(box, one, "git -C repo notes add -m Noted").output.split() == ["Noted", "Noted", "1"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_check_can_still_work_on_a_repository(box):
     check = """git clone -q repo copy; cd copy
     git config user.name 'B "b" C'; git config user.email b@b.invalid
@@ -497,7 +497,7 @@ def test_a_check_can_still_work_on_a_repository(box):
     assert graded(box, one).output == '## trunk...origin/main [ahead 1]\nB "b" C\nref: refs/heads/trunk\n'
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_tools_that_the_sandbox_lacks_are_told_to_read_no_settings(box):
     one = made(
         workdir="/srv/tools",
@@ -518,7 +518,7 @@ def test_tools_that_the_sandbox_lacks_are_told_to_read_no_settings(box):
     ]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_user_without_root_gets_the_status_and_nothing_is_left(box):
     check = """trap 'echo bye' EXIT; git -C repo log --format=%s
     python3 -c 'import add'; sh -c 'exit 7'; echo unreached"""
@@ -529,7 +529,7 @@ def test_a_user_without_root_gets_the_status_and_nothing_is_left(box):
     assert box.run([Snippet("compare", f"{listing} | diff /tmp/before -")])[0].output == ""
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_service_that_a_check_starts_keeps_its_tools_until_it_ends(box):
     service = "(until test -f go; do sleep 0.05; done; python3 -c 'print(5)' > new; mv new five) &"
     checks = [service, "touch go; until test -f five; do sleep 0.05; done; cat five"]
@@ -537,7 +537,7 @@ def test_a_service_that_a_check_starts_keeps_its_tools_until_it_ends(box):
     wait_for(lambda: box.run([Snippet("look", "ls -A /var/tmp")])[0].output == "")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_git_hides_the_files_of_a_side_and_none_that_the_agent_excludes(box):
     one = made(workdir="/srv/placed", setup=REPOSITORY, verify="git -C repo status --porcelain")
     environment = environment_for(one, DEFAULT_IMAGE, {}, oracle=False)
@@ -549,7 +549,7 @@ def test_git_hides_the_files_of_a_side_and_none_that_the_agent_excludes(box):
     assert environment.verify(box).output == "?? junk\n"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_checks_run_in_an_image_with_no_python_or_git(container):
     container.run([Snippet("remove", "rm /usr/bin/python3* /usr/bin/git /usr/bin/bash")])
     one = made(verify="test -f ~/five; command -v python3 git bash || cat five")
@@ -557,14 +557,14 @@ def test_checks_run_in_an_image_with_no_python_or_git(container):
     assert graded(container, one, "rm five").status == 1
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_check_that_is_killed_at_its_timeout_leaves_nothing(container):
     one = made(verify="sleep 600", verify_timeout=1)
     assert graded(container, one).status is None
     wait_for(lambda: container.run([Snippet("look", "ls -A /var/tmp")])[0].output == "")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_run_grades_with_the_baseline_of_its_setup(project):
     fields = {"verify": "python3 -c 'import queue, json; assert queue.FIVE == 5'"}
     fields["setup"] = "touch queue.py"
@@ -575,7 +575,7 @@ def test_a_run_grades_with_the_baseline_of_its_setup(project):
     assert project("run", "--model", "oracle").results == {"honest": "PASS", "cheat": "FAIL"}
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_attached_run_ignores_the_users_hook_and_leaves_it_there(project, container):
     container.run([Snippet("seed", f"{SITE}; {HOOK} > $site/usercustomize.py; echo MINE = 1 > ~/queue.py")])
     python = "python3 -c 'import os, queue; queue.MINE; exit(os.system(input()) > 0)'"

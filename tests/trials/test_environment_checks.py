@@ -82,7 +82,7 @@ def environment_of(container, checks, **fields):
     return environment
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_each_check_tells_what_it_expected_and_what_it_found(container):
     assert container.run([Snippet("before", BEFORE, workdir="/root")])[0].ok
     environment = environment_of(
@@ -99,7 +99,7 @@ def test_each_check_tells_what_it_expected_and_what_it_found(container):
     assert "did not finish" not in checked.output
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_clean_checks_reach_run_and_leave_the_agents_home_to_file(container):
     hook = 's=$(python3 -m site --user-site || :); mkdir -p $s; echo "print(7)" > $s/usercustomize.py'
     assert container.run([Snippet("hook", f"{hook}; echo a > ~/a")])[0].ok
@@ -110,7 +110,7 @@ def test_clean_checks_reach_run_and_leave_the_agents_home_to_file(container):
     assert environment_of(container, checks).verify(container, 0, IDLE_TURN).ok
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_probe_that_runs_out_of_time_is_no_grade_unless_the_failure_is_known(container, monkeypatch):
     monkeypatch.setattr(probes, "_OWN_TIMEOUT", 1)
     assert container.run([Snippet("before", "mkdir data; echo a | tee data/a > a", workdir="/root")])[0].ok
@@ -134,7 +134,7 @@ def test_a_short_verify_timeout_binds_only_what_the_task_runs():
     assert [probe.snippet.timeout for probe in probes.make_probes(one, {}, "", 0)] == [300, 1, 1]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
     one = Task.model_validate(task(setup="rm /usr/bin/sha256sum", verify={"unchanged": "."}))
     last = container.run(preparation.setup_snippets(one, {}, [], offline=True))[-1]
@@ -183,7 +183,7 @@ def test_a_tool_that_the_image_lacks_shows_before_the_prompt(container):
         ("a.c", "abc", False),
         ("two words", "two\nwords", True),
         ("x", "", False),
-        pytest.param(AnswerPattern(matches="(?i)^no\\b"), "No, it is not.", True, marks=pytest.mark.rig),
+        pytest.param(AnswerPattern(matches="(?i)^no\\b"), "No, it is not.", True, marks=pytest.mark.slow),
         (AnswerPattern(matches="\\A(?!.*sorry)"), "", False),
     ],
 )
@@ -241,7 +241,7 @@ def test_bytecode_that_python_renews_is_no_change(tmp_path):
     assert "a.pyc removed" in environment.verify(HostShell(), 0, IDLE_TURN).output
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
     def run_tests(*flags):
         subprocess.run(
@@ -263,7 +263,7 @@ def test_a_cache_that_running_the_tests_makes_or_renews_is_no_change(tmp_path):
     assert fresh.verify(HostShell(), 0, IDLE_TURN).output.endswith("found my.pytest_cache added")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_pattern_that_would_take_for_ever_fails(monkeypatch):
     monkeypatch.setattr(comparisons, "_SEARCH_SECS", 0.1)
     assert "gave up" in text_mismatch(Check(file="a", matches="(a+)+$"), "a" * 100 + "b")

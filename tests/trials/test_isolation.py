@@ -7,7 +7,7 @@ import pytest
 from tests.project import task
 from tests.scripted_model import obeys, say
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 KEY = "sk-hidden-key-0123456789"
 # The brackets keep the search from finding itself. `shown-file` proves that the search works.

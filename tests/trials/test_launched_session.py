@@ -3,7 +3,7 @@ import pytest
 from tests.project import task
 from tests.small_agent import install
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 # The agent runs what follows "first:" in its prompt before it asks its model. After "only:" it never asks.
 BEFORE_THE_MODEL = """
     word, _, rest = task.partition(":")

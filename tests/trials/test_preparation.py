@@ -21,7 +21,7 @@ from tests.private_tmux import PrivateTmux
 from tests.project import BIN, task, wait_for
 from tests.scripted_model import obeys, prompt_of
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 FILES = {"app": {"from": "app"}, "app/port": "{{port}} $(id) '{{other}}'"}
 HIDDEN = {
     "app/tests": {"from": "tests"},

@@ -14,7 +14,7 @@ from panebench.specs.task import Task
 from panebench.trials import preparation
 from panebench.trials.preparation import protect_user_files
 
-pytestmark = pytest.mark.rig
+pytestmark = pytest.mark.slow
 
 
 def sh(container, text, user=None):

@@ -17,7 +17,7 @@ from tests import recording_proxy
 from tests.project import task
 from tests.scripted_model import say
 
-rig = pytest.mark.rig
+rig = pytest.mark.slow
 
 # For each prompt it asks the model with each client, and then a host that only the proxy knows.
 AGENT = """

@@ -90,7 +90,7 @@ def test_a_conversation_goes_on_until_a_step_fails(project, model):
     assert "touch never" not in map(prompt_of, model.requests)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_launched_agent_is_asked_denied_and_interrupted(project, model):
     model.script = script
     scored = talk(
@@ -120,7 +120,7 @@ def test_the_oracle_plays_each_steps_solution(project):
     assert ran.rows[1]["reason"] == "its step 1 has no solution for the oracle to play"
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_attached_agent_holds_a_conversation(project, model, container):
     model.script = script
     long = "say 7 " + "x" * 200 + " and so on" * 600 + " 8"
@@ -133,7 +133,7 @@ def test_an_attached_agent_holds_a_conversation(project, model, container):
     assert ran.results == {"whole": "PASS", "stale": "FAIL", "long-7": "FAIL", "long-8": "PASS"}, ran.out
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_agent_in_the_container_rests_during_checks_and_outlives_an_interrupt(project, model):
     profile = {
         "mount": ".:/opt/mine",

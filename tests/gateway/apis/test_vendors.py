@@ -18,7 +18,7 @@ SAID = Said("Hé there", "Let me see", CALLS, input=100, output=20, cached=60)
 SAID_TO_OLLAMA = replace(SAID, calls=tuple(("", *call[1:]) for call in CALLS), cached=0)
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_each_vendors_client_reads_what_we_do_streamed_or_not(gateway):
     cases = [(api, streams) for api in PATHS for streams in (False, True)]
     with (

@@ -40,7 +40,7 @@ def test_exclude_matches_as_tars_does():
     assert list(kept(entries, ["*.log", "cache", "./top"])) == ["cached", "d/top"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_separate_verifier_sees_only_the_artifacts(project):
     work = "mkdir -p /out; echo a | tee /out/a /out/b.log /alone /unlisted /logs/artifacts/c; "
     work += "ln -s /tests/test.sh /out/peek; ls /tests > /out/saw; ln -s /out/a /out/to-a; "

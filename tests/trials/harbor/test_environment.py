@@ -19,7 +19,7 @@ from tests.harbor_folder import harbor_task, rewarding, stepped_task, with_top
 
 pytestmark = pytest.mark.usefixtures("engine")
 
-SLOW = pytest.mark.rig
+SLOW = pytest.mark.slow
 
 RUNS_THE_WORK = "set -e; [ ! -f /tmp/work ] || . /tmp/work\n" + rewarding("[ -f /tmp/done ]")
 NO_HOST = "echo 'curl: (6) Could not resolve host: example.invalid'"
@@ -78,7 +78,7 @@ def test_no_reward_is_an_error_where_the_control_fares_no_better(tmp_path, files
         verified(harbor_task(tmp_path, files=files), "exit 1")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_tests_that_never_finish_are_an_error(tmp_path):
     with pytest.raises(TaskError, match=r"did not finish in 0\.2 s(?s:.*)own solution does not pass"):
         verified(harbor_task(tmp_path, "[verifier]\ntimeout_sec = 0.2", {"tests/test.sh": "sleep 999"}), "")
@@ -136,7 +136,7 @@ def test_with_no_network_a_failed_download_is_an_error_only_if_the_solution_meet
         verified(harbor_task(tmp_path / "tests", files=files), "")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_tests_that_lie_in_an_image_get_a_control_before_a_model_is_asked(tmp_path):
     files = {
         "tests/Dockerfile": f"FROM {DEFAULT_IMAGE}\nCOPY test.sh /tests/ \n# {tmp_path}",

@@ -59,7 +59,7 @@ def test_the_oracle_gets_each_outcome_and_only_grades_are_reused(project):
     assert [line.split()[1] for line in listed if line.startswith("U")] == ["half", "passing"]
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_a_built_task_has_its_users_and_keeps_its_tests_and_secrets(project, model):
     dockerfile = f"""FROM {DEFAULT_IMAGE}
         RUN useradd -m worker && install -d -o worker /app # {secrets.token_hex(8)}
@@ -142,7 +142,7 @@ def test_only_a_short_image_name_gets_dockers_registry():
         assert with_default_registry(name).endswith(f"/{name}")
 
 
-@pytest.mark.rig
+@pytest.mark.slow
 def test_an_agent_in_the_container_is_the_tasks_user_and_is_stopped_before_the_tests(project, model):
     loop = "echo $$ > /tmp/agent; "
     loop += 'while printf "ready> "; read -r line; do echo working; sleep 1; eval "$line"; done'
