@@ -107,7 +107,7 @@ class InProcessProject(Project):
 
     def interrupt(self, number=signal.SIGINT):
         """Send the running command a signal, and wait until it has taken note."""
-        signal.pthread_kill(threading.main_thread().ident, number)
+        signal.raise_signal(number)  # on this thread, as the kernel may choose any
         try:
             stopping.sleep(60)
         except KeyboardInterrupt:

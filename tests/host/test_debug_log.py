@@ -23,7 +23,7 @@ def test_each_engine_call_tmux_command_and_model_call_names_its_trial(project, m
     log = log_of(ran.err)
     for name in "ab":
         lines = "\n".join(line for line in log.splitlines() if f" [{name}:" in line)
-        for words in ("podman run", "podman exec", "podman rm", "tmux new-session", "tmux -C capture-pane"):
+        for words in ("podman run", "podman exec", "podman rm", "new-session", "tmux -C capture-pane"):
             assert words in lines
         assert re.search(r"call 0: POST chat/completions.*call 0: ANSWERED, HTTP 200", lines, re.DOTALL)
     assert KEY not in log
@@ -35,7 +35,7 @@ def test_the_log_has_each_choice_of_the_scheduler_and_each_result(project):
     found = re.findall("run.runner: (.*)", log_of(project("run", "--model", "oracle", "--debug").err))
     assert [re.sub(r":\S+", "", line) for line in found] == [
         *("FixedScheduler chose a", "a is PASS", "FixedScheduler chose b", "b is FAIL"),
-        "FixedScheduler chose no trial",
+        "FixedScheduler chose to end",
     ]
 
 

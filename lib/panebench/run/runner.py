@@ -210,14 +210,15 @@ class Runner:
             while True:
                 has_room = len(in_flight) < self.jobs and not stopping.requested()
                 trial = scheduler.next_trial() if has_room else None
-                if has_room:
-                    _log.debug("%s chose %s", type(scheduler).__name__, trial or "no trial")
+                if trial or (has_room and not in_flight):
+                    _log.debug("%s chose %s", type(scheduler).__name__, trial or "to end")
                 if trial and self.find_row(trial):
                     self._report(trial, scheduler)
                 elif trial:
                     in_flight[self._start(trial, scheduler, pool)] = trial
                 elif in_flight:
-                    for ended in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                    # With a timeout, since a signal that reaches another thread does not wake this one.
+                    for ended in wait(in_flight, stopping.POLL, FIRST_COMPLETED).done:
                         if error := self._doit.finish_trial(ended):
                             raise error
                         self._report(in_flight.pop(ended), scheduler)
