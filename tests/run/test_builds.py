@@ -110,7 +110,8 @@ def test_sources_edited_since_the_plan_are_not_built(agent_with, folder, with_ri
     assert not (folder / "out").exists()
 
 
-def test_a_stop_ends_all_that_the_build_started_even_if_it_resists(agent_with, folder):
+def test_a_stop_ends_all_that_the_build_started_even_if_it_resists(agent_with, folder, monkeypatch):
+    monkeypatch.setattr("panebench.run.builds._GRACE_SECONDS", 0.2)
     agent = agent_with("trap '' TERM; env -i sleep 60 & echo $! > new; mv new pid; wait")
     building = stopping.run_in_background(lambda: build(agent, print))
     wait_for((folder / "pid").exists)
