@@ -13,8 +13,6 @@ from panebench.terminal.turn import End
 from tests.private_tmux import PrivateTmux
 from tests.project import wait_for
 
-rig = pytest.mark.slow
-
 
 @pytest.fixture
 def tmux():
@@ -34,7 +32,7 @@ def arrived(tmux, size):
     return path.read_bytes()
 
 
-@rig
+@pytest.mark.slow
 def test_text_arrives_byte_for_byte_also_in_copy_mode(tmux):
     texts = ["-n ends in;", "Enter", "é 日本\nline\ttab", "#{pane_id} '\"\\", "x" * 300_000]
     with open_pane(tmux, f"stty raw -echo; echo ready; exec cat > {tmux.folder}/got") as pane:
@@ -53,7 +51,7 @@ def test_no_control_character_is_left_to_act_as_a_key_or_end_a_paste():
     assert escape_for_typing("a\r\nb", multiline=True) == ("a\nb", ())
 
 
-@rig
+@pytest.mark.slow
 @pytest.mark.parametrize(("end", "status"), [("exit 97", 97), ("kill -9 $$", None)])
 def test_the_exit_status_is_read_though_the_terminal_closes_first(tmux, end, status):
     tmux("set-option", "-g", "remain-on-exit", "on")
@@ -64,7 +62,7 @@ def test_the_exit_status_is_read_though_the_terminal_closes_first(tmux, end, sta
         assert pane.exit_status() == status
 
 
-@rig
+@pytest.mark.slow
 def test_a_dead_or_gone_pane_is_refused_and_the_server_lives(tmux):
     tmux("set-option", "-g", "remain-on-exit", "on")
     with open_pane(tmux, "echo ready; read line") as pane:
@@ -81,7 +79,7 @@ def test_a_dead_or_gone_pane_is_refused_and_the_server_lives(tmux):
     assert not tmux.screen("hh-house:notes").strip()
 
 
-@rig
+@pytest.mark.slow
 def test_keys_are_not_typed_into_synchronized_panes(tmux):
     with open_pane(tmux, "echo ready; cat") as pane:
         tmux("set-option", "-w", "-t", "hh-house:2", "synchronize-panes", "on")
@@ -89,7 +87,7 @@ def test_keys_are_not_typed_into_synchronized_panes(tmux):
             pane.press(["x"])
 
 
-@rig
+@pytest.mark.slow
 def test_a_target_is_resolved_exactly_whatever_the_locale(tmux, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C")
     for index, name in ((10, "t10"), (11, "été"), (12, "twin"), (13, "twin")):
@@ -102,7 +100,7 @@ def test_a_target_is_resolved_exactly_whatever_the_locale(tmux, monkeypatch):
         find_pane(tmux.socket, "hh-house:twin")
 
 
-@rig
+@pytest.mark.slow
 def test_a_busy_marker_too_brief_for_any_look_is_seen_and_the_users_pipe_is_kept(tmux):
     rules = ScreenRules(Pattern(re.compile("ready")), Pattern(re.compile("busy")), settle=0.1, engage=30)
     with open_pane(tmux, r"stty -echo; printf ready; while read x; do printf '\rbusy \rready'; done") as pane:
@@ -112,7 +110,7 @@ def test_a_busy_marker_too_brief_for_any_look_is_seen_and_the_users_pipe_is_kept
         assert b"busy" in arrived(tmux, 8)
 
 
-@rig
+@pytest.mark.slow
 def test_a_killed_command_leaves_no_client_on_the_users_server(tmux, project):
     target = tmux.window("sh", "-c", "while echo output; do sleep 0.01; done")
     probe = project.start("probe", "--tmux-socket", tmux.socket, "--target", target, program="panebench")

@@ -17,8 +17,6 @@ from tests import recording_proxy
 from tests.project import task
 from tests.scripted_model import say
 
-rig = pytest.mark.slow
-
 # For each prompt it asks the model with each client, and then a host that only the proxy knows.
 AGENT = """
 import importlib, os, subprocess, sys, urllib.request
@@ -81,7 +79,7 @@ def with_and_without_network():
     return task("with", net=True, **fields), task("without", **fields)
 
 
-@rig
+@pytest.mark.slow
 def test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway(project, proxy, seen):
     project.env |= proxy.settings | {"NO_PROXY": "users.invalid"}
     clients = "urllib requests httpx curl"
@@ -95,7 +93,7 @@ def test_a_host_agent_keeps_the_proxy_for_all_but_the_gateway(project, proxy, se
     assert proxy.log.read_text() == "http://elsewhere.invalid/\n"
 
 
-@rig
+@pytest.mark.slow
 def test_in_a_container_only_a_task_with_the_network_has_the_proxy(project, seen):
     project.env |= dict.fromkeys(NAMES, INSIDE_PROXY) | {"no_proxy": "users.invalid"}
     exempt = "127.0.0.1,users.invalid"
@@ -105,7 +103,7 @@ def test_in_a_container_only_a_task_with_the_network_has_the_proxy(project, seen
     ]
 
 
-@rig
+@pytest.mark.slow
 def test_so_it_is_with_settings_of_the_image_and_of_containers_conf(project, seen):
     image = f"localhost/panebench-test-{secrets.token_hex(4)}"
     recipe = f"FROM {DEFAULT_IMAGE}\nENV http_proxy={INSIDE_PROXY} no_proxy=images.invalid\n"
