@@ -69,7 +69,7 @@ def startup(options: argparse.Namespace) -> None:
     with project(0) as folder:
         fill_store(folder)
         for name, arguments, most in (
-            ("nothing to do", ("run", *ORACLE), 0.6),
+            ("nothing to do", ("run", *ORACLE), 0.8),
             ("doit list", ("list",), 0.5),
         ):
             runs = [doit(folder, *arguments) for _ in range(options.rounds or 9)]

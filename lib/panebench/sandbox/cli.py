@@ -5,8 +5,11 @@ import logging
 import re
 import resource
 import shutil
+import signal
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -67,14 +70,35 @@ def start(*arguments: str, **options: Any) -> Any:
         "_ok_code": range(-64, 256),
         "_env": environment(),
     }
+    timeout = options.pop("_timeout", None)
     try:
-        return sh.Command(program)(*flags, *arguments, **(defaults | options))
+        command = partial(sh.Command(program), *flags, *arguments, **(defaults | options))
+        return _run_with_timeout(command, timeout) if timeout else command()
     except (OSError, sh.ForkException) as error:
         raise RigError(f"{name()} could not be started: {one_line(str(error), 200)}") from None
     except sh.SignalException:
         raise RigError(f"{name()} {arguments[0]} was killed.") from None
     except sh.TimeoutException:
-        raise RigError(f"{name()} {arguments[0]} did not answer in {options['_timeout']:g} s.") from None
+        raise RigError(f"{name()} {arguments[0]} did not answer in {timeout:g} s.") from None
+
+
+def _run_with_timeout(command: Callable[..., Any], seconds: float) -> Any:
+    """Run an `sh` command, and kill it after that time. sh's own timeout rounds each call up to 0.1 s."""
+    # sh makes a background command ignore SIGHUP, and a container's processes would inherit that.
+    heed_hangup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    started = command(_bg=True, _bg_exc=False, _preexec_fn=heed_hangup)
+    timer = threading.Timer(seconds, _kill_as_timed_out, [started.process])
+    timer.start()
+    try:
+        return started.wait()
+    finally:
+        timer.cancel()
+
+
+def _kill_as_timed_out(process: Any) -> None:
+    process.timed_out = True  # so that waiting for it raises sh's TimeoutException
+    with suppress(ProcessLookupError):
+        process.kill()
 
 
 def wait_for_exit(started: Any) -> int | None:
