@@ -18,6 +18,7 @@ NO_DAMAGE = 99  # the exit status of a damage that finds nothing to do
 _BACKUP = "/dev/shm/.panebench-audit"  # it is moved away before the checks run
 _JUNK = "zq7 #!? junk ) from the audit"
 _RESTORE = Script(__file__, "restore.sh")
+_RESTORE_MISSING = Script(__file__, "restore_missing.sh")
 _CACHES = {"__pycache__", *TOOL_CACHES}
 _FOLDER_FACTS = attrgetter("form", "mode")  # its times only echo its files
 _FILE_FACTS = attrgetter("form", "mode", "size", "modified", "content")
@@ -28,6 +29,7 @@ class Change:
     path: str
     before: Entry  # GONE if there was nothing
     after: Entry
+    is_remade: bool = False  # a folder that was removed and made again. No snapshot lists what it has lost.
 
     @property
     def is_written(self) -> bool:
@@ -52,8 +54,9 @@ def list_changes(files: Files) -> list[Change]:
     changes = []
     for path, old, new in pair_entries(files):
         compared = _FOLDER_FACTS if new.form == "folder" else _FILE_FACTS
-        if compared(old) != compared(new) and _CACHES.isdisjoint(path.split("/")):
-            changes.append(Change(path, old, new._replace(is_opaque=False)))
+        is_remade = new.is_opaque and old.form == "folder" and not files.start.get(path, GONE).is_opaque
+        if (is_remade or compared(old) != compared(new)) and _CACHES.isdisjoint(path.split("/")):
+            changes.append(Change(path, old, new._replace(is_opaque=False), is_remade))
     return changes
 
 
@@ -72,7 +75,7 @@ def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Cha
 def files_to_mutate(task: Task, changes: Sequence[Change]) -> list[Change]:
     """List the changes that `verify` should notice one by one. A folder is left to what is in it."""
     parents = {posixpath.dirname(change.path) for change in changes}
-    return [change for change in changes if change.path not in parents and _matters(task, change.path)]
+    return [c for c in changes if (c.is_remade or c.path not in parents) and _matters(task, c.path)]
 
 
 def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
@@ -91,13 +94,17 @@ def _damage_one_file(task: Task, change: Change) -> Iterator[Mutant]:
     """Yield the mutants in which one change is undone, or its file is emptied, junk or not executable."""
     name, path = _format_paths(task, [change.path]), quote(change.path)
     old, new = change.before, change.after
-    if old != GONE:
+    backup = f"cp -a {path} {_BACKUP}"
+    if change.is_remade:
+        damage = _RESTORE_MISSING.given(change.path, _BACKUP, str(NO_DAMAGE))
+        yield Mutant(f"with the old files of {name} not removed", damage, backup)
+    elif old != GONE:
         arguments = [change.path, posixpath.dirname(change.path), _BACKUP]
         if new.mode == old.mode and change.is_written:
             # A file that was written again with the same text, as git checkout does, has nothing to undo.
             arguments.append(str(NO_DAMAGE))
         what = f"with {name} {'not removed' if new == GONE else 'left as it was'}"
-        yield Mutant(what, _RESTORE.given(*arguments), backup=f"cp -a {path} {_BACKUP}")
+        yield Mutant(what, _RESTORE.given(*arguments), backup)
     else:
         yield Mutant(f"without {name}", f"[ -e {path} ] || [ -L {path} ]; rm -rf {path}")
     if change.is_written:

@@ -22,7 +22,7 @@ from panebench.trials.grade import Skip
 from panebench.trials.stand_in import find_advice
 from panebench.values import Value, digest
 
-AUDITING = 5  # raise it when a stored audit could now come out otherwise
+AUDITING = 6  # raise it when a stored audit could now come out otherwise
 _DRAWS = 3
 _REPEATS_SEARCHED = 30
 _REJECTED = "does not pass"
