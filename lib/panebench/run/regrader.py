@@ -82,7 +82,8 @@ class Regrader(AbstractContextManager["Regrader"]):
         if untried:
             say(f"Only the checks of {counted(len(untried), 'task')} changed. Trying the solutions.")
             with ThreadPoolExecutor(self._cores) as pool:
-                list(pool.map(self._try_solution, untried.values()))
+                for tried in [pool.submit(self._try_solution, trial) for trial in untried.values()]:
+                    stopping.wait_for_result(tried)
 
     def _find_attempt(self, trial: Trial) -> AttemptPointer | None:
         """Return where the trial's stored attempt is. A trial that will be a SKIP or an ERROR has none."""

@@ -11,8 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-from huggingface_hub.utils.tqdm import disable_progress_bars
+import huggingface_hub  # it loads its parts when they are used
 
 from panebench.errors import RigError
 from panebench.host import stopping
@@ -200,10 +199,10 @@ def _import_fallback(endpoint: Endpoint, say: Say) -> None:
         raise RigError(f"importing {FALLBACK_MODEL} needs the ollama program. Put it on your PATH.")
     say(f"Downloading {_FALLBACK_SOURCE} from Hugging Face (3.4 GB).")
     if not sys.stderr.isatty():  # a bar would be drawn into a log, again and again
-        disable_progress_bars()
+        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     try:
-        wanted = ["*.json", "merges.txt", "model.safetensors"]
-        snapshot = snapshot_download(_FALLBACK_SOURCE, allow_patterns=wanted, ignore_patterns=["*/*"])
+        download = partial(huggingface_hub.snapshot_download, _FALLBACK_SOURCE, ignore_patterns=["*/*"])
+        snapshot = download(allow_patterns=["*.json", "merges.txt", "model.safetensors"])
     except Exception as error:
         raise RigError(f"{_FALLBACK_SOURCE} could not be downloaded: {one_line(str(error), 200)}") from None
     # Ollama refuses symbolic links that leave the folder, which is what a snapshot is made of.
