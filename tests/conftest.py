@@ -75,8 +75,12 @@ def tmp_path(request, tmp_path_factory):
 
 @pytest.fixture
 def project(request, tmp_path):
-    """A project whose commands are new processes in a slow test, and run in this process in any other."""
-    kind = Project if is_slow(request.node) else InProcessProject
+    """A project whose commands are new processes in a slow test, and run in this process in any other.
+
+    A test that is slow only because it needs many containers, and no real one, is `slow(in_process=True)`.
+    """
+    slow = request.node.get_closest_marker("slow")
+    kind = Project if slow and not slow.kwargs.get("in_process") else InProcessProject
     project = kind(tmp_path / "project")
     yield project
     project.close()
@@ -102,13 +106,6 @@ def container(request):
         request.getfixturevalue("fake_engine")
     with fresh_container(Sandbox(DEFAULT_IMAGE)) as container:
         yield container
-
-
-@pytest.fixture
-def fake_project(tmp_path):
-    """A project on the fake engine, for a slow test that needs many containers and no real one."""
-    with closing(InProcessProject(tmp_path / "fake")) as project:
-        yield project
 
 
 @pytest.fixture

@@ -33,9 +33,8 @@ import threading
 import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, chdir, contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from types import ModuleType
 from unittest.mock import patch
 
 import doit.__main__
@@ -170,12 +169,12 @@ class InProcessProject(Project):
 
 
 def _our_modules():
-    modules = [panebench]
-    for package in modules:  # a package has each of its loaded modules as an attribute
-        if hasattr(package, "__path__"):
-            inside = (value for value in vars(package).values() if isinstance(value, ModuleType))
-            modules += [module for module in inside if module.__name__.startswith(f"{package.__name__}.")]
-    return modules
+    return _our_modules_among(tuple(sys.modules))
+
+
+@lru_cache(4)
+def _our_modules_among(names):
+    return [sys.modules[name] for name in names if name.startswith("panebench.")]
 
 
 def _replace(name, old, new, modules):

@@ -1,6 +1,7 @@
 """A project folder that tests use as a user would: through the installed commands.
 
 Each command of a `Project` is a new process, so it is for slow tests. `in_process.py` has the quick kind.
+To call the project runs a command in a fork of `fork_server.py`. `start` runs it in a new Python, with pipes.
 """
 
 import json
@@ -17,6 +18,7 @@ from pathlib import Path
 from panebench.host import ownership
 from panebench.host.processes import all_processes
 from panebench.sandbox.engine import list_owned
+from tests.fork_server import run_forked
 
 CHECKOUT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -139,7 +141,7 @@ class Project:
         return Ran(code, out, err, pid, record)
 
     def __call__(self, *arguments, program="doit"):
-        return self.finish(self.start(*arguments, program=program))
+        return self.ran(*run_forked([BIN / program, *map(str, arguments)], self.folder, self.env))
 
     def stored(self):
         """List the folders of the graded trials."""

@@ -3,7 +3,7 @@ import math
 
 import numpy
 import pytest
-from scipy import stats
+import scipy
 
 from panebench.analysis import exact
 from panebench.analysis.exact import Stratum
@@ -12,14 +12,14 @@ from panebench.analysis.exact import Stratum
 def test_one_task_is_scipys_fisher_test():
     small = [(a, 4, b, 7) for a, b in itertools.product(range(5), range(8))]
     for a, n, b, m in [*small, (480, 1000, 530, 1000), (300, 1000, 500, 900)]:
-        expected = stats.fisher_exact([[a, n - a], [b, m - b]]).pvalue
+        expected = scipy.stats.fisher_exact([[a, n - a], [b, m - b]]).pvalue
         assert exact.exact_test([Stratum(a, n, b, m)]).p == pytest.approx(expected, rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize(("fixed", "broken"), [(0, 0), (5, 0), (6, 0), (9, 2), (2600, 2400)])
 def test_one_repeat_is_scipys_sign_test(fixed, broken):
     strata = [Stratum(0, 1, 1, 1)] * fixed + [Stratum(1, 1, 0, 1)] * broken + [Stratum(1, 1, 1, 1)] * 3
-    expected = stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1
+    expected = scipy.stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1
     assert exact.exact_test(strata).p == pytest.approx(expected)
 
 
@@ -27,7 +27,7 @@ def test_uneven_tasks_agree_with_a_convolution_of_scipys_distributions():
     strata = [Stratum(1, 5, 4, 5), Stratum(0, 3, 2, 4), Stratum(2, 5, 2, 2), *[Stratum(1, 4, 3, 5)] * 3]
     null = numpy.ones(1)
     for a, n, b, m in strata:
-        null = numpy.convolve(null, stats.hypergeom(n + m, a + b, m).pmf(range(m + 1)))
+        null = numpy.convolve(null, scipy.stats.hypergeom(n + m, a + b, m).pmf(range(m + 1)))
     seen = null[sum(stratum.passes_b for stratum in strata)]
     assert exact.exact_test(strata) == ("better", pytest.approx(null[null <= seen * (1 + 1e-9)].sum()))
 

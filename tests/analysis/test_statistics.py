@@ -3,7 +3,7 @@ import json
 
 import numpy
 import pytest
-from scipy import stats
+import scipy
 
 from panebench.analysis.statistics import (
     paid_spending,
@@ -59,7 +59,7 @@ def test_latency_agrees_with_numpy_and_leaves_errors_out():
 def test_the_interval_is_scipys_exact_one_when_repeats_are_even(tasks, repeats, share):
     passes = round(share * tasks * repeats)
     counts = [(min(max(passes - task * repeats, 0), repeats), repeats) for task in range(tasks)]
-    expected = stats.binomtest(passes, tasks * repeats).proportion_ci(method="exact")
+    expected = scipy.stats.binomtest(passes, tasks * repeats).proportion_ci(method="exact")
     assert rate_interval(counts) == pytest.approx((expected.low, expected.high), abs=1e-8)
 
 

@@ -28,9 +28,14 @@ def test_right_answers_pass_and_wrong_ones_fail(task):
         assert {text: attempt(container, task, text)[1].ok for text in answers} == answers
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("id", "kind"), [("code-easy", "project"), ("shell-easy", "fake_project")])
-def test_the_audit_is_clean_on_a_script_task_and_a_plain_one(request, id, kind):
-    ran = request.getfixturevalue(kind)("audit", "--suite", CHECKOUT / "specs", id)
+@pytest.mark.parametrize(
+    "id",
+    [
+        pytest.param("code-easy", marks=pytest.mark.slow),
+        pytest.param("shell-easy", marks=pytest.mark.slow(in_process=True)),
+    ],
+)
+def test_the_audit_is_clean_on_a_script_task_and_a_plain_one(project, id):
+    ran = project("audit", "--suite", CHECKOUT / "specs", id)
     assert ran.code == 0, ran.out + ran.err
     assert "1 task, 0 reused: 0 findings, 0 warnings." in ran.out

@@ -181,6 +181,15 @@ SOUND = {
         },
         ["with stays not removed"],
     ),
+    "remade-folder": (
+        {
+            "solution": "rm -r /etc/skel /opt; mkdir /etc/skel /opt; touch /etc/skel/new",
+            "verify": "test -f /etc/skel/new; test ! -s /etc/skel/new",
+            "workdir": "/etc",
+            "wipe": ["skel/new"],
+        },
+        ["with the old files of skel not removed"],
+    ),
     "same-text": (
         {
             "setup": "echo a > same; echo a > edited",
@@ -204,7 +213,7 @@ SOUND = {
     ),
     "wild-cheats": ({"cheats": ["kill -9 -1", "rm /bin/cat /bin/sh"]}, []),
 }
-NEED_PODMAN = ("any-draw", "no-content", "service", "wild-cheats")
+NEED_PODMAN = ("any-draw", "no-content", "remade-folder", "service", "wild-cheats")
 
 
 def said(ran, kind, id):
@@ -226,9 +235,9 @@ def audit(project, cases):
     return project("audit")
 
 
-@pytest.mark.slow
-def test_a_weak_task_is_a_finding_that_names_it_and_is_remembered(fake_project):
-    ran = audit(fake_project, WEAK)
+@pytest.mark.slow(in_process=True)
+def test_a_weak_task_is_a_finding_that_names_it_and_is_remembered(project):
+    ran = audit(project, WEAK)
     assert ran.code == 1, ran.out + ran.err
     for id, (_, words) in WEAK.items():
         assert [finding for finding in said(ran, "finding", id) if finding.startswith(words)], ran.out
@@ -236,17 +245,17 @@ def test_a_weak_task_is_a_finding_that_names_it_and_is_remembered(fake_project):
     assert said(ran, "finding", "always-true") == [
         "doing nothing passes: have verify check what only the solution leaves"
     ]
-    assert ("run", "-d") not in [call[:2] for call in fake_project.engine.calls]  # none lost its shared shell
-    again = fake_project("audit")
+    assert ("run", "-d") not in [call[:2] for call in project.engine.calls]  # none lost its shared shell
+    again = project("audit")
     assert again.code == 1
     assert f"{len(WEAK)} tasks, {len(WEAK)} reused" in again.out
     assert all(said(again, "finding", id) == said(ran, "finding", id) for id in WEAK)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["project", "fake_project"])
-def test_a_surviving_mutant_is_only_a_warning_that_names_its_file_and_no_container_is_left(request, kind):
-    project, is_real = request.getfixturevalue(kind), kind == "project"
+@pytest.mark.parametrize(
+    "is_real", [pytest.param(real, marks=pytest.mark.slow(in_process=not real)) for real in (True, False)]
+)
+def test_a_surviving_mutant_is_only_a_warning_that_names_its_file_and_no_container_is_left(project, is_real):
     cases = {id: case for id, case in SOUND.items() if (id in NEED_PODMAN) == is_real}
     ran = audit(project, cases)
     assert ran.code == 0, ran.out + ran.err
@@ -325,10 +334,10 @@ def test_ctrl_c_removes_the_containers_and_stores_nothing_unfinished(project):
     assert (ran.code, stored(project), leftovers_of(ran.pid)) == (130, [], [])
 
 
-@pytest.mark.slow
-def test_a_harbor_task_gets_the_same_audit(fake_project):
-    harbor_task(fake_project.folder / "harbor/lax", files={"solution/solve.sh": "echo hi > /tmp/done\n"})
-    ran = fake_project("audit", "--suite", "harbor")
+@pytest.mark.slow(in_process=True)
+def test_a_harbor_task_gets_the_same_audit(project):
+    harbor_task(project.folder / "harbor/lax", files={"solution/solve.sh": "echo hi > /tmp/done\n"})
+    ran = project("audit", "--suite", "harbor")
     assert ran.code == 1, ran.out + ran.err
     assert said(ran, "finding", "lax") == [
         "verify passes with all that the solution wrote emptied out: /tmp/done"

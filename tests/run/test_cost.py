@@ -48,7 +48,7 @@ def test_a_run_with_nothing_to_do_does_not_load_the_price_list(project, model):
     flags = ("--model", "gpt-4o", "--url", "http://models.example")
     assert costs(project("run", *flags)) == [0.00015]
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    again = project("run", *flags, "--max-cost", "1")
+    again = project.finish(project.start("run", *flags, "--max-cost", "1"))
     assert (again.fresh, "pydantic" in again.err, "genai_prices" in again.err) == ([], True, False)
 
 

@@ -76,12 +76,12 @@ def test_time_in_which_the_run_is_suspended_is_not_the_agents(project, model):
 
 
 def test_a_starved_check_gets_its_time_back_and_one_that_spins_does_not(container):
-    needs = "python3 -c 'import time\nwhile time.process_time() < 1: pass'"
+    needs = "python3 -c 'import time\nwhile time.process_time() < 0.5: pass'"
     # Each in a session of its own, since the kernel shares the CPU among those first.
     spin = [sys.executable, "-c", "while True: pass"]
     hogs = [subprocess.Popen(spin, start_new_session=True) for _ in range(6 * len(os.sched_getaffinity(0)))]
     try:
-        assert container.run([Snippet("verify", needs, 2.5)])[0].ok
+        assert container.run([Snippet("verify", needs, 1.5)])[0].ok
     finally:
         for hog in hogs:
             hog.kill()

@@ -71,6 +71,7 @@ def test_the_relay_of_an_agent_in_the_container_is_no_leftover(project, model):
     assert how(project("run", "--agent", "mine.yaml", *model.flags)) == ["one PASS regraded"]
 
 
+@pytest.mark.slow(in_process=True)
 def test_a_task_whose_files_are_not_its_state_runs_again_alike_for_a_failure(project, run):
     tasks = [
         task("service", prompt="true", solution=f"sleep 300 {BEHIND}"),
@@ -121,6 +122,7 @@ def with_a_stray(request):
     return json.loads(json.dumps(request).replace("touch one.txt", f"sleep 301 {BEHIND}; touch one.txt"))
 
 
+@pytest.mark.slow(in_process=True)
 def test_a_damaged_or_forgotten_attempt_gives_no_grade(project, run):
     names = ["changed", "cut", "deleted", "content", "forgotten", "sound"]
     tasks = [task(name, prompt=f"echo {name} > {name}.txt") for name in names]

@@ -1,7 +1,6 @@
 """A task's `files`, `verify_files` and `install`, in real containers."""
 
 import secrets
-import shutil
 import stat
 import threading
 from functools import partial
@@ -121,14 +120,10 @@ def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_erro
     assert len(tags) == 2
 
 
-def test_the_audit_has_the_files_and_hides_the_tests(project, fake_project, real):
-    shutil.copytree(
-        project.folder / "specs", fake_project.folder / "specs", symlinks=True, dirs_exist_ok=True
-    )
-    fake_project.spec(
-        real | {"cheats": "mkdir app/tests; echo true > app/tests/check; chmod +x app/tests/check"}
-    )
-    ran = fake_project("audit")
+@pytest.mark.slow(in_process=True)
+def test_the_audit_has_the_files_and_hides_the_tests(project, real):
+    project.spec(real | {"cheats": "mkdir app/tests; echo true > app/tests/check; chmod +x app/tests/check"})
+    ran = project("audit")
     assert (ran.code, "0 findings" in ran.out) == (0, True), ran.out + ran.err
 
 

@@ -38,9 +38,8 @@ def test_only_the_settings_that_are_needed_are_named(passes, named):
     assert [name for name in ("clean_checks", "keep_running") if name in told] == named
 
 
-@pytest.mark.slow
-def test_the_oracles_failure_names_the_setting_with_which_it_passes(fake_project):
-    project = fake_project
+@pytest.mark.slow(in_process=True)
+def test_the_oracles_failure_names_the_setting_with_which_it_passes(project):
     project.spec(
         task("alias", **ALIAS),
         task("service", **SERVICE),
@@ -55,9 +54,9 @@ def test_the_oracles_failure_names_the_setting_with_which_it_passes(fake_project
     assert "clean_checks: false" in ran.out and "keep_running: true" in ran.out
 
 
-@pytest.mark.slow
-def test_the_audits_finding_names_it_too(fake_project):
-    fake_project.spec(task("alias", **ALIAS))
-    ran = fake_project("audit")
+@pytest.mark.slow(in_process=True)
+def test_the_audits_finding_names_it_too(project):
+    project.spec(task("alias", **ALIAS))
+    ran = project("audit")
     assert ran.code == 1
     assert "Set clean_checks: false" in ran.out

@@ -36,7 +36,7 @@ def test_the_steps_rewards_make_the_grade(tmp_path, top, rewards, end, expected)
     assert graded.score == graded.reward
 
 
-@pytest.mark.slow
+@pytest.mark.slow(in_process=True)
 def test_steps_are_one_conversation_and_changed_tests_regrade_it_as_a_live_run_grades_it(project, model):
     specs, failing = project.folder / "specs", ("true", rewarding("false"))
     looks = "echo $(find /tests /logs/verifier -type f) $(cat /set-up) > /seen"
