@@ -6,12 +6,13 @@ import json
 import random
 import re
 from collections import Counter
+from functools import cache
 from xml.etree import ElementTree
 
 import pytest
 from rich.console import Console
 
-from panebench.analysis import exact
+from panebench.analysis import exact, statistics
 from panebench.analysis.gate import evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
 from panebench.decide.scheduler import PairQueue
@@ -32,6 +33,13 @@ from tests.commands.calling import run_compare
 
 WORDS = ("passed", "failed", "undecided")  # by exit code
 SIDES = [Side(name=name, agent=name, model="m") for name in ("old", "new")]
+
+
+@pytest.fixture(autouse=True)
+def each_interval_once(monkeypatch):
+    """Thousands of comparisons have the same few counts, and their intervals take a third of the time."""
+    interval = cache(statistics.rate_interval)
+    monkeypatch.setattr(statistics, "rate_interval", lambda counts: interval(tuple(sorted(counts))))
 
 
 class World:

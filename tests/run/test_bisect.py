@@ -24,6 +24,7 @@ done: '^closing: '
 """
 
 
+@pytest.mark.slow(in_process=True)
 def test_it_finds_the_commit_past_one_that_does_not_build_and_an_outage_blames_none(project, model):
     install(project.folder)
     (project.folder / "small").rename(project.folder / "src")

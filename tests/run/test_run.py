@@ -55,6 +55,7 @@ def test_the_oracle_passes_the_core_suite_and_a_second_run_starts_nothing(core):
     assert not {"run", "exec", "new-session", "serve"} & set(log.read_text().split())
 
 
+@pytest.mark.slow(in_process=True)
 def test_a_model_that_only_claims_success_passes_nothing(core, model):
     model.script = claims_success
     ran = core("run", *model.flags, "-n", "2", "--min-pass", "0.1")

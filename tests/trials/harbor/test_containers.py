@@ -63,6 +63,7 @@ def test_a_separate_verifier_sees_only_the_artifacts(project):
     assert (row["result"], row["verify_out"]) == ("PASS", f"reward 1\n{seen}")
 
 
+@pytest.mark.slow(in_process=True)
 def test_a_new_separate_verifier_regrades_the_stored_artifacts(project, model):
     folder = harbor_task(project.folder / "specs/apart", "[verifier]\nenvironment_mode = 'separate'")
     with_top(folder, 'artifacts = ["/tmp/done"]')

@@ -34,6 +34,7 @@ def test_a_server_of_the_agents_that_is_down_is_no_failed_download():
     )
 
 
+@pytest.mark.slow(in_process=True)
 def test_a_zero_is_a_fail_only_where_the_tests_are_shown_to_work(project, model):
     specs = project.folder / "specs"
     harbor_task(specs / "down", PUBLIC, {"tests/test.sh": rewarding("false")})
