@@ -16,7 +16,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.acceptance.agents import CAP, load, tally
+from benchmarks.acceptance.agents import CAP, load, save_and_print, tally
 from benchmarks.scratch import CHECKOUT
 from panebench.agents.agent import load_agent
 from tests.agents.dialects import FENCES, LATE, TOOLS, Reciter
@@ -175,12 +175,7 @@ def complete(agent: str, options: argparse.Namespace) -> dict[str, list[dict]]:
         trials = results.setdefault(name, [])
         while (missing := min(options.repeats, case.most or options.repeats) - len(trials)) > 0:
             trials += (played := play(agent, case, min(missing, BATCH * options.n), options, file.parent))
-            file.with_suffix(".new").write_text(json.dumps(results, indent=1))
-            file.with_suffix(".new").replace(file)
-            print(f"{agent} {name}: {tally(played)}, load {load(played)}", flush=True)
-            for trial in played:
-                if trial["faults"]:
-                    print(f"  WRONG {trial['trial']}: {'; '.join(trial['faults'])}", flush=True)
+            save_and_print(results, file, f"{agent} {name}", played)
     return results
 
 

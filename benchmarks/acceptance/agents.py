@@ -92,7 +92,12 @@ def play(agent: str, case: str, count: int, jobs: int, folder: Path, record: boo
         sys.exit(f"{agent} could not be run:\n{log.read_text()}")
     wall = round((time.monotonic() - start) / count, 1)
     return [
-        {"faults": faults(agent, case, row, model), "wall": wall, "load": [min(loads), max(loads)]}
+        {
+            "faults": faults(agent, case, row, model),
+            "trial": row["trial"],
+            "wall": wall,
+            "load": [min(loads), max(loads)],
+        }
         for row in json.loads(out.read_text())["rows"]
     ]
 
@@ -109,13 +114,18 @@ def complete(agent: str, options: argparse.Namespace) -> dict[str, list[dict]]:
             jobs = max(options.n, SLEEPERS) if case == "silence" else options.n
             count = min(missing, jobs) if case == "outage" else missing  # an outage is the server's end
             trials += (played := play(agent, case, count, jobs, file.parent, record=False))
-            file.with_suffix(".new").write_text(json.dumps(results, indent=1))
-            file.with_suffix(".new").replace(file)
-            print(f"{agent} {case}: {tally(played)}, load {load(played)}", flush=True)
-            for trial in played:
-                if trial["faults"]:
-                    print(f"  WRONG {'; '.join(trial['faults'])}", flush=True)
+            save_and_print(results, file, f"{agent} {case}", played)
     return results
+
+
+def save_and_print(results: dict[str, list[dict]], file: Path, title: str, batch: list[dict]) -> None:
+    """Save all results so far, and print how the last batch of trials went."""
+    file.with_suffix(".new").write_text(json.dumps(results, indent=1))
+    file.with_suffix(".new").replace(file)
+    print(f"{title}: {tally(batch)}, load {load(batch)}", flush=True)
+    for trial in batch:
+        if trial["faults"]:
+            print(f"  WRONG {trial['trial']}: {'; '.join(trial['faults'])}", flush=True)
 
 
 def tally(trials: list[dict]) -> str:
