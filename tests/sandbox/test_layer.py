@@ -93,7 +93,9 @@ def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
         assert snapshots.take_end(None).gap == gap
 
 
-def test_too_much_is_refused_before_any_of_it_is_kept(container, readers, contents, monkeypatch):
+def test_too_much_is_refused_before_any_of_it_is_kept_unless_any_size_will_do(
+    container, readers, contents, monkeypatch
+):
     monkeypatch.setattr(layer, "_MAX_TAR_BYTES", 2**20)  # the huge file's header is enough
     run(container, "echo small > a; truncate -s 5G huge")
     for reader in readers:
@@ -105,6 +107,11 @@ def test_too_much_is_refused_before_any_of_it_is_kept(container, readers, conten
         with pytest.raises(SnapshotError, match="more than 50 files"):
             reader.changes(contents.keep)
     assert not contents.folder.exists()
+    monkeypatch.setattr(snapshot, "MAX_BYTES", 2**20)
+    run(container, "truncate -s 2M large")
+    engine = EngineDiff(container, DEFAULT_IMAGE, any_size=True)
+    for entries, _ in (readers[0].changes(contents.keep, any_size=True), engine.changes(contents.keep)):
+        assert (entries["/root/60"].form, entries["/root/large"].size) == ("file", 2**21)
 
 
 def test_odd_names_come_back_and_no_link_leads_to_the_host(container, contents, tmp_path):

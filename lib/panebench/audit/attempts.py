@@ -139,9 +139,9 @@ class _AttemptRunner(StandIn):
         backup = attempt.mutant and attempt.mutant.backup
         if backup and not self._run_snippet("keeping a file", backup).ok:
             return None
-        snapshots = Snapshots(self.container, environment.sandbox.image, self.contents, task.secrets)
+        image = environment.sandbox.image
+        snapshots = Snapshots(self.container, image, self.contents, task.secrets, any_size=True)
         if attempt.lists_changes:
-            snapshots.any_size = True
             snapshots.take_start()
         facts = TurnFacts(asked=None) if attempt.is_right else IDLE_TURN
         if attempt.text:

@@ -32,6 +32,7 @@ _TYPES: dict[Form, bytes] = {
 _PACK = Script(__file__, "pack.sh")
 _AS_OLD_AS_THE_CONTAINER = "/etc/hostname"
 _MAX_TAR_BYTES = snapshot.MAX_BYTES + 8192 * snapshot.MAX_ENTRIES  # with room for the headers
+_MAX_LARGE_TAR_BYTES = 4 * 2**30  # with `any_size`, since the archive lies in a temporary file
 _XATTR = "SCHILY.xattr."
 _FORMS = {kind: form for form, kind in _TYPES.items()}
 
@@ -39,20 +40,21 @@ _FORMS = {kind: form for form, kind in _TYPES.items()}
 class Layer:
     """Reads a container's changes from its overlay if we may open that, and otherwise through the engine."""
 
-    def __init__(self, container: Container, image: str, store: StoreContent) -> None:
-        self._container, self._store = container, store
-        self._diff = EngineDiff(container, image)
+    def __init__(self, container: Container, image: str, store: StoreContent, *, any_size: bool) -> None:
+        """With `any_size` the limits of size are lifted, for snapshots that are not stored."""
+        self._container, self._store, self._any_size = container, store, any_size
+        self._diff = EngineDiff(container, image, any_size=any_size)
 
     @cached_property
     def _overlay(self) -> Overlay | None:
         init = self._container.init
         return Overlay.find(init.pid) if init else None
 
-    def changes(self, *, any_size: bool = False) -> tuple[Snapshot, Mtimes]:
+    def changes(self) -> tuple[Snapshot, Mtimes]:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         with suppress(OSError):
             if self._overlay:
-                return self._overlay.changes(self._store, any_size=any_size)
+                return self._overlay.changes(self._store, any_size=self._any_size)
         return self._diff.changes(self._store)
 
     def originals(self, changed: Snapshot) -> Snapshot:
@@ -66,16 +68,15 @@ class Layer:
 class EngineDiff:
     """Reads a container's changes the slow way: the engine lists them, and tar packs them."""
 
-    def __init__(self, container: Container, image: str) -> None:
-        self._container, self._image = container, image
+    def __init__(self, container: Container, image: str, *, any_size: bool = False) -> None:
+        self._container, self._image, self._any_size = container, image, any_size
         self._added: set[str] = set()
 
     def changes(self, store: StoreContent) -> tuple[Snapshot, Mtimes]:
         """Take a snapshot, and return it with the modification times of the writable mounts."""
         kinds = self._list_changes()
         self._added = {path for path, kind in kinds.items() if kind == "A"}
-        mounts = snapshot.WRITABLE_MOUNTS
-        packed = _read_with_tar(self._container, list(kinds), store, snapshot.MAX_BYTES, mounts)
+        packed = self._read_with_tar(self._container, list(kinds), store, snapshot.MAX_BYTES)
         entries: dict[str, Entry] = {}
         for path, kind in kinds.items():
             if entries.get(posixpath.dirname(path), Entry("folder")).form != "folder":
@@ -84,12 +85,12 @@ class EngineDiff:
                 entry = snapshot.GONE if kind == "D" else Entry("special")
             # podman lists a folder that was removed and made again as deleted.
             entries[path] = entry._replace(is_opaque=kind == "D" and entry.form == "folder")
-        return entries, {path: packed[path].modified for path in mounts if path in packed}
+        return entries, {path: packed[path].modified for path in snapshot.WRITABLE_MOUNTS if path in packed}
 
     def _list_changes(self) -> dict[str, str]:
         """Map each changed path to "A" for added, "C" for changed or "D" for deleted."""
         kinds = {}
-        counter = SizeCounter()
+        counter = SizeCounter(any_size=self._any_size)
         for line in filter(None, cli.call("diff", "--", self._container.name).split("\n")):
             counter.add()
             if not line.startswith(("A /", "C /", "D /")):
@@ -110,33 +111,34 @@ class EngineDiff:
         found = {path: entry for path, entry in changed.items() if path not in self._added}
         if wanted := [path for path, entry in found.items() if entry.form != "folder"]:
             with fresh_container(Sandbox(self._image)) as pristine:
-                packed = _read_with_tar(pristine, wanted, store, snapshot.MAX_ORIGINAL_BYTES, ["/dev"])
+                packed = self._read_with_tar(pristine, wanted, store, snapshot.MAX_ORIGINAL_BYTES)
             found |= {path: packed.get(path, Entry("special")) for path in wanted}
         return found
 
+    def _read_with_tar(
+        self, source: Container, paths: Sequence[str], store: StoreContent, max_bytes: int
+    ) -> dict[str, Entry]:
+        """Return the entries at these paths and the writable mounts. Store the files of up to `max_bytes`.
 
-def _read_with_tar(
-    container: Container, paths: Sequence[str], store: StoreContent, max_bytes: int, sentinels: Sequence[str]
-) -> dict[str, Entry]:
-    """Return the entries at these paths and `sentinels`, and store the files of up to `max_bytes`.
-
-    The first sentinel always exists and is packed after the paths, so it proves that the archive is whole.
-    """
-    names = b"".join(os.fsencode(path) + b"\0" for path in (*paths, *sentinels))
-    command = ("exec", "-i", "--user=0", "--", container.name, "sh", "-c", _PACK.text, "sh")
-    members = []
-    counter = SizeCounter()
-    with tempfile.TemporaryFile() as file:
-        cli.start(*command, str(_MAX_TAR_BYTES), _in=names, _out=file, _timeout=120)
-        file.seek(0)
-        with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as archive:
-            for member in archive:
-                counter.add(member.size)
-                members.append(member)
-            if sentinels[0] in {member.name for member in members}:
-                kept = {m.name for m in members if m.size <= max_bytes} - set(sentinels)
-                return {m.name: _tar_entry(m, archive, store if m.name in kept else None) for m in members}
-    raise SnapshotError("its files could not be packed, which takes GNU tar in the image")
+        The first mount always exists and is packed after the paths, so it proves that the archive is whole.
+        """
+        mounts = snapshot.WRITABLE_MOUNTS
+        names = b"".join(os.fsencode(path) + b"\0" for path in (*paths, *mounts))
+        command = ("exec", "-i", "--user=0", "--", source.name, "sh", "-c", _PACK.text, "sh")
+        most = _MAX_LARGE_TAR_BYTES if self._any_size else _MAX_TAR_BYTES
+        members = []
+        counter = SizeCounter(any_size=self._any_size)
+        with tempfile.TemporaryFile() as file:
+            cli.start(*command, str(most), _in=names, _out=file, _timeout=120)
+            file.seek(0)
+            with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as archive:
+                for member in archive:
+                    counter.add(member.size)
+                    members.append(member)
+                if mounts[0] in {member.name for member in members}:
+                    kept = {m for m in members if m.size <= max_bytes and m.name not in mounts}
+                    return {m.name: _tar_entry(m, archive, store if m in kept else None) for m in members}
+        raise SnapshotError("its files could not be packed, which takes GNU tar in the image")
 
 
 def _tar_entry(member: tarfile.TarInfo, archive: tarfile.TarFile, store: StoreContent | None) -> Entry:

@@ -52,11 +52,11 @@ class Overlay:
 
         With `any_size` there are no limits, but a file that alone exceeds them is listed with no content.
         """
-        for _ in () if any_size else self._walk(SizeCounter()):  # so that nothing too large is kept
+        for _ in self._walk(SizeCounter(any_size=any_size)):  # so that nothing too large is kept
             pass
         entries: dict[str, Entry] = {}
         first_paths: dict[int, str] = {}  # by inode
-        for path, folder, found in self._walk(None if any_size else SizeCounter()):
+        for path, folder, found in self._walk(SizeCounter(any_size=any_size)):
             entry = self._make_entry(f"/proc/self/fd/{folder}/{posixpath.basename(path)}", found)
             if entry.form == "file" and first_paths.setdefault(found.st_ino, path) != path:
                 entry = entry._replace(form="hard link", content=first_paths[found.st_ino], size=0)
@@ -73,7 +73,7 @@ class Overlay:
         return entries, mtimes
 
     def _walk(
-        self, counter: SizeCounter | None, path: str = "", parent: int | None = None
+        self, counter: SizeCounter, path: str = "", parent: int | None = None
     ) -> Iterator[tuple[str, int, os.stat_result]]:
         """Yield each path of the upper folder, with its parent's descriptor and its `lstat`."""
         if path.count("/") > _MAX_DEPTH:
@@ -84,8 +84,7 @@ class Overlay:
                 for name in names:
                     if f"{path}/{name.name}" not in snapshot.ENGINE_MOUNTS:
                         found = inside[f"{path}/{name.name}"] = name.stat(follow_symlinks=False)
-                        if counter:
-                            counter.add(found.st_size if stat.S_ISREG(found.st_mode) else 0)
+                        counter.add(found.st_size if stat.S_ISREG(found.st_mode) else 0)
             for child, found in sorted(inside.items()):
                 yield child, folder, found
                 if stat.S_ISDIR(found.st_mode):

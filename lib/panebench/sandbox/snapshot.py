@@ -54,17 +54,18 @@ class SnapshotError(Exception):
 
 
 class SizeCounter:
-    """Counts the entries and bytes of a snapshot, and raises once there are too many."""
+    """Counts the entries and bytes of a snapshot, and raises once there are too many, unless `any_size`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, any_size: bool = False) -> None:
         self._entries = self._bytes = 0
+        self._any_size = any_size
 
     def add(self, size: int = 0) -> None:
         self._entries += 1
         self._bytes += size
-        if self._entries > MAX_ENTRIES:
+        if self._entries > MAX_ENTRIES and not self._any_size:
             raise SnapshotError(f"more than {MAX_ENTRIES:,} files differed from the image")
-        if self._bytes > MAX_BYTES:
+        if self._bytes > MAX_BYTES and not self._any_size:
             raise SnapshotError(f"more than {MAX_BYTES // 2**20} MiB of files differed from the image")
 
 

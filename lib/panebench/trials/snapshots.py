@@ -28,15 +28,21 @@ _SLEEP = "sleep 2147483647"  # what keeps the container up
 class Snapshots:
     """One snapshot from before the first prompt, and one from before the checks. Make it before `setup`."""
 
-    any_size = False  # whether to lift the limits of size where we can, for snapshots that are not stored
-
-    def __init__(self, container: Container, image: str, contents: Contents, secrets: Sequence[str]) -> None:
+    def __init__(
+        self,
+        container: Container,
+        image: str,
+        contents: Contents,
+        secrets: Sequence[str],
+        *,
+        any_size: bool = False,
+    ) -> None:
         self._container = container
         self._contents = contents
         self._secrets = secrets
         self._secret_bytes = [os.fsencode(secret) for secret in all_secrets(secrets)]
         self._made_at = ticks_now()
-        self._layer = Layer(container, image, self._store_content)
+        self._layer = Layer(container, image, self._store_content, any_size=any_size)
         self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
 
     def take_start(self) -> None:
@@ -62,7 +68,7 @@ class Snapshots:
     def _take(self) -> tuple[Snapshot, Mtimes] | str:
         """Return how the container differs from its image, or else why that cannot be read."""
         try:
-            return self._layer.changes(any_size=self.any_size)
+            return self._layer.changes()
         except SnapshotError as error:
             return str(error)
         except (RigError, OSError) as error:
