@@ -1,7 +1,5 @@
 """Audits one task: chooses the attempts to run, turns their results into a report, and stores that."""
 
-import os
-import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
@@ -12,9 +10,9 @@ from panebench.audit import weaknesses
 from panebench.audit.attempts import SOLUTION, Attempt, AttemptResult, run_attempt
 from panebench.audit.mutants import MAX_FILES, NO_DAMAGE, files_to_mutate, make_mutants
 from panebench.errors import FatalRigError
-from panebench.host import ownership
 from panebench.plan.trial import GRADING
 from panebench.results.attempt import Contents
+from panebench.results.files import write_atomically
 from panebench.sandbox import choice
 from panebench.specs.task import Task
 from panebench.text import one_line
@@ -244,16 +242,11 @@ class Reports:
 
     def put(self, key: str, report: Report) -> None:
         """Store a report atomically. One that may be chance only removes the earlier report."""
+        stored = _StoredReport(key=key, report=report)
         try:
             if report.may_differ:
                 self.path(key).unlink(missing_ok=True)
-                return
-            # Where the store keeps its own half-written folders, so `clean` finds this one after a kill.
-            folder = self._results / "partial" / f"{ownership.current_owner()}-{secrets.token_hex(8)}"
-            folder.mkdir(parents=True)
-            self.path(key).parent.mkdir(exist_ok=True)
-            (folder / key).write_bytes(_StoredReport(key=key, report=report).model_dump_json().encode())
-            os.replace(folder / key, self.path(key))
-            folder.rmdir()
+            else:
+                write_atomically(self.path(key), stored.model_dump_json().encode())
         except OSError as error:
             raise FatalRigError(f"the store {self._results} cannot be written: {error.strerror}.") from None

@@ -240,9 +240,9 @@ def common_flags(name: str) -> list[str]:
 
 
 @contextmanager
-def fresh_container(sandbox: Sandbox, name: str | None = None) -> Iterator[Container]:
+def fresh_container(sandbox: Sandbox) -> Iterator[Container]:
     """Start a container that idles, and remove it when the block ends."""
-    name = name or new_name()
+    name = new_name()
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     command = ["run", "-d", *sandbox.flags(name), f"--entrypoint={program}", sandbox.image, *arguments]
     timeout = 1800 if sandbox.volume else 120  # the engine fills the volume first
