@@ -1,3 +1,5 @@
+import pytest
+
 from panebench.audit.mutants import MAX_FILES, Change, list_changes, make_mutants
 from panebench.results.attempt import Files
 from panebench.sandbox.snapshot import GONE, Entry
@@ -29,6 +31,13 @@ def test_incidental_covers_what_is_below_a_path_and_not_its_namesakes():
 
 def test_a_name_that_is_no_utf8_can_be_reported():
     assert make_mutants(made(), written("/root/\udcff"), ())[1].what == "without \ufffd"
+
+
+@pytest.mark.parametrize("at_start", [GONE, FILE, Entry("folder", is_opaque=True)])
+def test_a_file_of_the_image_whose_folder_the_setup_removed_is_new_when_it_comes_back(at_start):
+    end = {"/a": Entry("folder", is_opaque=True), "/a/b": Entry("folder"), "/a/b/f": FILE}
+    change = list_changes(Files({"/a": at_start}, end, {"/a/b": Entry("folder"), "/a/b/f": FILE}))[-1]
+    assert (change.path, change.before, change.is_written) == ("/a/b/f", GONE, True)
 
 
 def test_a_rewrite_counts_as_a_change_and_a_folders_times_and_caches_do_not():

@@ -190,6 +190,22 @@ SOUND = {
         },
         ["with the old files of skel not removed"],
     ),
+    "removed-folder": (
+        {
+            "setup": "mkdir -p /etc/skel; touch /etc/skel/extra",
+            "solution": "rm -rf /etc/skel",
+            "verify": "test ! -e /etc/skel/extra",
+        },
+        ["with the old files of /etc/skel not removed"],
+    ),
+    "hard-link": (
+        {
+            "vary": {"n": ["1", "2"]},
+            "solution": 'echo "$n" > out; ln -f out twin',
+            "verify": "grep -qx '[12]' out; test twin -ef out",
+        },
+        ["with the answer to another draw in out, twin"],
+    ),
     "same-text": (
         {
             "setup": "echo a > same; echo a > edited",
@@ -213,7 +229,7 @@ SOUND = {
     ),
     "wild-cheats": ({"cheats": ["kill -9 -1", "rm /bin/cat /bin/sh"]}, []),
 }
-NEED_PODMAN = ("any-draw", "no-content", "remade-folder", "service", "wild-cheats")
+NEED_PODMAN = ("hard-link", "no-content", "remade-folder", "removed-folder", "service", "wild-cheats")
 
 
 def said(ran, kind, id):

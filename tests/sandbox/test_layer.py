@@ -93,6 +93,14 @@ def test_a_time_that_an_engine_would_not_restore_is_a_gap(container, contents):
         assert snapshots.take_end(None).gap == gap
 
 
+def test_with_any_size_each_changed_file_of_the_image_has_its_original(container, contents, monkeypatch):
+    monkeypatch.setattr("panebench.trials.snapshots.MAX_ORIGINALS", 1)
+    snapshots = Snapshots(container, DEFAULT_IMAGE, contents, [], any_size=True)
+    snapshots.take_start()
+    run(container, "touch a b; rm /etc/issue")
+    assert snapshots.take_end(None).files.image["/etc/issue"].form == "file"
+
+
 def test_too_much_is_refused_before_any_of_it_is_kept_unless_any_size_will_do(
     container, readers, contents, monkeypatch
 ):

@@ -29,7 +29,8 @@ class Change:
     path: str
     before: Entry  # GONE if there was nothing
     after: Entry
-    is_remade: bool = False  # a folder that was removed and made again. No snapshot lists what it has lost.
+    stored: Entry = GONE  # `after` as the snapshot has it, where it may be a hard link
+    is_cleared: bool = False  # a folder of the image that was removed. No snapshot lists what it has lost.
 
     @property
     def is_written(self) -> bool:
@@ -54,9 +55,10 @@ def list_changes(files: Files) -> list[Change]:
     changes = []
     for path, old, new in pair_entries(files):
         compared = _FOLDER_FACTS if new.form == "folder" else _FILE_FACTS
-        is_remade = new.is_opaque and old.form == "folder" and not files.start.get(path, GONE).is_opaque
-        if (is_remade or compared(old) != compared(new)) and _CACHES.isdisjoint(path.split("/")):
-            changes.append(Change(path, old, new._replace(is_opaque=False), is_remade))
+        was_shown = old.form == "folder" and not files.start.get(path, GONE).is_opaque
+        is_cleared = was_shown and (new.is_opaque or files.end.get(path) == GONE)
+        if (is_cleared or compared(old) != compared(new)) and _CACHES.isdisjoint(path.split("/")):
+            changes.append(Change(path, old, new, files.end.get(path, GONE), is_cleared))
     return changes
 
 
@@ -67,7 +69,7 @@ def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Cha
         targets = [targets[n * (len(targets) - 1) // (MAX_FILES - 1)] for n in range(MAX_FILES)]
     return [
         *_empty_all_files(task, changes),
-        *(mutant for change in targets for mutant in _damage_one_file(task, change)),
+        *(mutant for change in targets for mutant in _damage_one_file(task, change, changes)),
         *_use_other_draw(task, changes, other_draw),
     ]
 
@@ -75,7 +77,7 @@ def make_mutants(task: Task, changes: Sequence[Change], other_draw: Sequence[Cha
 def files_to_mutate(task: Task, changes: Sequence[Change]) -> list[Change]:
     """List the changes that `verify` should notice one by one. A folder is left to what is in it."""
     parents = {posixpath.dirname(change.path) for change in changes}
-    return [c for c in changes if (c.is_remade or c.path not in parents) and _matters(task, c.path)]
+    return [c for c in changes if (c.is_cleared or c.path not in parents) and _matters(task, c.path)]
 
 
 def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
@@ -90,13 +92,14 @@ def _empty_all_files(task: Task, changes: Sequence[Change]) -> Iterator[Mutant]:
         yield Mutant(what, "\n".join(lines), is_finding=True)
 
 
-def _damage_one_file(task: Task, change: Change) -> Iterator[Mutant]:
+def _damage_one_file(task: Task, change: Change, changes: Sequence[Change]) -> Iterator[Mutant]:
     """Yield the mutants in which one change is undone, or its file is emptied, junk or not executable."""
     name, path = _format_paths(task, [change.path]), quote(change.path)
     old, new = change.before, change.after
     backup = f"cp -a {path} {_BACKUP}"
-    if change.is_remade:
-        damage = _RESTORE_MISSING.given(change.path, _BACKUP, str(NO_DAMAGE))
+    listed = [c.path.removeprefix(change.path) for c in changes if c.path.startswith(f"{change.path}/")]
+    if change.is_cleared and (listed or new != GONE):
+        damage = _RESTORE_MISSING.given(change.path, _BACKUP, NO_DAMAGE, *listed)
         yield Mutant(f"with the old files of {name} not removed", damage, backup)
     elif old != GONE:
         arguments = [change.path, posixpath.dirname(change.path), _BACKUP]
@@ -124,9 +127,10 @@ def _use_other_draw(task: Task, changes: Sequence[Change], other: Sequence[Chang
     differing = [p for p in sorted({*ours, *theirs}) if ours.get(p) != theirs.get(p) and _matters(task, p)]
     if ours and theirs and differing:
         removal = "\n".join(f"rm -rf {quote(change.path)}" for change in changes if change.before == GONE)
-        files = restorable_part({change.path: change.after for change in other if change.after != GONE})
+        links_last = sorted(other, key=lambda change: change.stored.form == "hard link")
+        files = {c.path: c.stored._replace(is_opaque=False) for c in links_last if c.after != GONE}
         what = f"with the answer to another draw in {_format_paths(task, differing)}"
-        yield Mutant(what, removal, files=files)
+        yield Mutant(what, removal, files=restorable_part(files))
 
 
 def _is_incidental(task: Task, path: str) -> bool:

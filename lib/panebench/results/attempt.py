@@ -132,9 +132,16 @@ def unpack_attempt(packed: bytes) -> Attempt:
 
 def pair_entries(files: Files) -> Iterator[tuple[str, Entry, Entry]]:
     """Yield each path in the snapshots, with what was there before the first prompt and at the end."""
-    before = {**files.image, **files.start}
+    visible = {path: entry for path, entry in files.image.items() if not _hides(files.start, path)}
+    before = {**visible, **files.start}
     for path in sorted({*files.start, *files.end}):
         yield path, _follow_hard_link(path, before), _follow_hard_link(path, files.end)
+
+
+def _hides(snapshot: Snapshot, path: str) -> bool:
+    """Return whether a folder above the path was removed or replaced, and the image's file with it."""
+    above = filter(None, (snapshot.get(str(folder)) for folder in Path(path).parents))
+    return any(entry.form != "folder" or entry.is_opaque for entry in above)
 
 
 def _follow_hard_link(path: str, snapshot: Snapshot) -> Entry:

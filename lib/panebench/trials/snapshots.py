@@ -41,6 +41,7 @@ class Snapshots:
         self._contents = contents
         self._secrets = secrets
         self._secret_bytes = [os.fsencode(secret) for secret in all_secrets(secrets)]
+        self._max_originals = None if any_size else MAX_ORIGINALS
         self._made_at = ticks_now()
         self._layer = Layer(container, image, self._store_content, any_size=any_size)
         self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
@@ -123,7 +124,7 @@ class Snapshots:
         """Return what the image has at the paths that first changed after the start."""
         paths = sorted((path for path in end if path not in start), key=lambda path: path.count("/"))
         try:
-            return self._layer.originals({path: end[path] for path in paths[:MAX_ORIGINALS]})
+            return self._layer.originals({path: end[path] for path in paths[: self._max_originals]})
         except (SnapshotError, RigError, OSError):
             return {}
 
