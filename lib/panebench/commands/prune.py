@@ -38,7 +38,7 @@ def main(args: PruneArgs) -> int:
         # Other projects have images on this machine too, and may share the store.
         baselines = own.union(*(find_baselines(other.project, other.store) for other in projects))
         old = find_old_items(store, cutoff, baselines)
-        images, faults = _find_images(cutoff, uses.last_use_by_image(projects), old.kept_images)
+        images, faults = _find_images(cutoff, projects, old.kept_images)
         _print_old_items(store, old, images, sorted(own))
         if old.items and not has_store_lock:
             print("A run is using the store, so nothing in it is removed until that ends.")
@@ -60,11 +60,12 @@ def main(args: PruneArgs) -> int:
 
 
 def _find_images(
-    cutoff: float, last_uses: dict[str, float], wanted: Collection[str]
+    cutoff: float, projects: Sequence[uses.Uses], wanted: Collection[str]
 ) -> tuple[list[OldImage], list[str]]:
     """Return the old images, and what went wrong. A failing engine does not keep the store from pruning."""
     if not engine.is_installed():
         return [], []
+    last_uses = dict(sorted(pair for one in projects for pair in one.images.items()))  # the latest time wins
     try:
         wanted = {*wanted, *images_in_use()}
         return find_old_images(list_images(wanted), cutoff, last_uses, wanted), []

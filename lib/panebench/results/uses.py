@@ -69,11 +69,6 @@ def load_uses() -> list[Uses]:
     return list(filter(None, map(Uses.try_read, sorted(uses_folder().glob("*.json")))))
 
 
-def last_use_by_image(projects: Iterable[Uses]) -> dict[str, float]:
-    """Return the time at which any of the projects last used each image."""
-    return dict(sorted(pair for uses in projects for pair in uses.images.items()))
-
-
 def forget_removed_projects(projects: Iterable[Uses], cutoff: float) -> None:
     """Remove the notes of projects whose folders are gone, and that used no image since `cutoff`."""
     for uses in projects:

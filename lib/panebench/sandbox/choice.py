@@ -15,10 +15,6 @@ def choose(engine: str) -> None:
     os.environ[VARIABLE] = engine
 
 
-def is_chosen() -> bool:
-    return bool(os.environ.get(VARIABLE))
-
-
 def name() -> str:
     """Return the name of the engine and its program: the chosen one, or else the first that is installed."""
     engine = os.environ.get(VARIABLE) or _first_installed()

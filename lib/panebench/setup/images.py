@@ -126,7 +126,7 @@ def _check_engine(say: Say) -> None:
     try:
         engine.check()
     except RigError as error:
-        if choice.name() == choice.DEFAULT or choice.is_chosen() or _SETUP not in os.environ:
+        if choice.name() == choice.DEFAULT or os.environ.get(choice.VARIABLE) or _SETUP not in os.environ:
             raise
         say(f"{str(error)[0].upper()}{str(error)[1:]}\nUsing podman in its place.")
         choice.choose(choice.DEFAULT)
