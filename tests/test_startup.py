@@ -14,9 +14,16 @@ pytestmark = pytest.mark.slow
         ("builtin.__main__", "pydantic aiohttp libtmux rich doit"),
         ("__main__ commands.help", "aiohttp libtmux rich panebench.commands.run panebench.commands.report"),
         ("__main__ commands.run", "aiohttp libtmux pyte jinja2 dask huggingface_hub rattler genai_prices"),
+        ("commands.dry_run", "aiohttp libtmux"),
         ("run.executors", "jinja2 dask huggingface_hub.hf_api rattler"),
     ],
-    ids=["the built-in agent", "help and completion", "a run with nothing to do", "a run with trials"],
+    ids=[
+        "the built-in agent",
+        "help and completion",
+        "a run with nothing to do",
+        "a dry run",
+        "a run with trials",
+    ],
 )
 def test_a_quick_path_loads_no_slow_library(modules, unwanted):
     imports = ", ".join(f"panebench.{name}" for name in modules.split())

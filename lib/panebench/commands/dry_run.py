@@ -13,10 +13,10 @@ from panebench.engine.selection import ChosenTasks
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.reports.amounts import describe_estimate
-from panebench.run.executors import check_request
 from panebench.run.progress import describe_run
 from panebench.run.regrader import Regrader
 from panebench.run.schedulers import one_per_key
+from panebench.setup.provision import check_request
 from panebench.text import counted, one_line
 
 

@@ -1,5 +1,6 @@
 """Runs doit's own commands, such as `list` and `forget`, on tasks that we have already loaded."""
 
+import io
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -123,7 +124,9 @@ class Listing(DoitCommand):
         options["private"] = True
         options["sort"] = "name" if self._sorts_all else "definition"
         if names:
+            self.command.outstream = lines = io.StringIO()  # to mask and write each line by itself is slow
             self.execute(tasks, names)
+            print(lines.getvalue(), end="")
 
     def _own_task_names(self, chosen: ChosenTasks) -> list[str]:
         """Return the names of the project's own tasks to list, with their subtasks under --all."""

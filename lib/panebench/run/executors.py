@@ -13,8 +13,6 @@ from types import ModuleType
 from typing import Protocol
 
 from panebench.errors import RigError, UsageError
-from panebench.gateway.apis import APIS
-from panebench.gateway.params import server_kind, why_always_ignored
 from panebench.host import ownership, stopping
 from panebench.models.endpoint import Endpoint
 from panebench.plan.plan import Plan
@@ -25,14 +23,14 @@ from panebench.results.record import Ending
 from panebench.results.store import FINDINGS, Finished, Store
 from panebench.run.progress import Progress
 from panebench.setup.images import provide_sandbox
-from panebench.setup.provision import provide
+from panebench.setup.provision import check_request, provide
 from panebench.terminal import addresses
 from panebench.text import one_line
 from panebench.trials.attached_session import attach_to_agent
 from panebench.trials.budget import Budget
 from panebench.trials.grade import Grade
 from panebench.trials.launcher import open_launcher
-from panebench.trials.price_list import check_priced, with_listed_cost
+from panebench.trials.price_list import with_listed_cost
 
 _MAX_FAULTS_IN_A_ROW = 3
 
@@ -167,14 +165,3 @@ def _load_cluster_client() -> ModuleType:
         if error.name not in ("dask", "distributed"):
             raise
         raise RigError("--cluster needs Dask. Install it: pip install 'panebench[cluster]'") from None
-
-
-def check_request(request: Request, trials: Sequence[Trial]) -> None:
-    """Raise `UsageError` if --max-cost lacks a price for these trials, or a server would ignore a param."""
-    if request.recording:  # a replay asks no server
-        return
-    check_priced(request.options.limits, trials)
-    for side in request.sides:
-        api = next((api for api in APIS if side.agent.profile.api == api.NAME), None)
-        if reason := why_always_ignored(side.params, server_kind(side.model), api):
-            raise UsageError(f"side {side.name}: {reason}")

@@ -166,9 +166,7 @@ class Container:
                 return ContainerProcesses.find(state.pid, state.id)
         return None
 
-    @cached_property
-    def _on_host(self) -> ContainerProcesses | None:
-        return self._find_on_host()
+    _on_host = cached_property(_find_on_host)
 
     @property
     def init(self) -> Process | None:

@@ -1,4 +1,4 @@
-"""Installs the programs, images and models that a run lacks, after it has listed them for the user."""
+"""Makes sure that a run can start: installs the programs, images and models that it lacks, or refuses it."""
 
 import dataclasses
 import json
@@ -13,7 +13,9 @@ from pathlib import Path
 
 import huggingface_hub  # it loads its parts when they are used
 
-from panebench.errors import RigError
+from panebench.errors import RigError, UsageError
+from panebench.gateway.apis import APIS
+from panebench.gateway.params import server_kind, why_always_ignored
 from panebench.host import stopping
 from panebench.host.locks import locked
 from panebench.host.setup_log import run_logged
@@ -34,8 +36,20 @@ from panebench.plan.trial import Trial
 from panebench.setup.images import Say, provide_sandbox
 from panebench.specs.task import Task
 from panebench.text import one_line
+from panebench.trials.price_list import check_priced
 
 _FALLBACK_SOURCE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def check_request(request: Request, trials: Sequence[Trial]) -> None:
+    """Raise `UsageError` if --max-cost lacks a price for these trials, or a server would ignore a param."""
+    if request.recording:  # a replay asks no server
+        return
+    check_priced(request.options.limits, trials)
+    for side in request.sides:
+        api = next((api for api in APIS if side.agent.profile.api == api.NAME), None)
+        if reason := why_always_ignored(side.params, server_kind(side.model), api):
+            raise UsageError(f"side {side.name}: {reason}")
 
 
 def provide(

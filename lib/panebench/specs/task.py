@@ -92,7 +92,7 @@ class Task(Strict):
         for name in _STEP_FIELDS:
             if self.steps and getattr(self, name):
                 raise ValueError(f"it has steps, so its {name} belongs in one of them")
-        if not any(step.verify for step in self.conversation):
+        if not (self.verify or any(step.verify for step in self.steps)):
             cause = "none of its steps has verify" if self.steps else "verify is an empty list"
             raise ValueError(f"{cause}, so it checks nothing")
         if self.has_points and not self.max_points:
@@ -166,7 +166,8 @@ class Task(Strict):
 
     @property
     def has_points(self) -> bool:
-        return any(check.points is not None for step in self.conversation for check in step.checks)
+        items = (*self.verify, *(item for step in self.steps for item in step.verify))
+        return any(isinstance(item, Check) and item.points is not None for item in items)
 
     @property
     def max_points(self) -> float:
