@@ -147,9 +147,7 @@ def _mutant_attempts(task: Task, results: Sequence[AttemptResult]) -> tuple[list
     for number in _solved_and_checked_steps(task):
         first, *later = [one for one in results if one.attempt.lists_changes and one.attempt.step == number]
         if first.changes is None:
-            notes.append(
-                "no mutants: the files that differ from the image are too large, or it cannot list them"
-            )
+            notes.append("no mutants: too much differs from the image, or the image cannot list it")
             continue
         count = len(files_to_mutate(task, first.changes))
         other = later[0].changes if later else ()
