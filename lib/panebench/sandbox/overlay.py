@@ -52,8 +52,9 @@ class Overlay:
 
         With `any_size` there are no limits, but a file that alone exceeds them is listed with no content.
         """
-        for _ in self._walk(SizeCounter(any_size=any_size)):  # so that nothing too large is kept
-            pass
+        if not any_size:
+            for _ in self._walk(SizeCounter()):  # count first, so that nothing too large is kept
+                pass
         entries: dict[str, Entry] = {}
         first_paths: dict[int, str] = {}  # by inode
         for path, folder, found in self._walk(SizeCounter(any_size=any_size)):
