@@ -1,7 +1,7 @@
 """A project folder that tests use as a user would: through the installed commands.
 
 Each command of a `Project` is a new process, so it is for slow tests. `in_process.py` has the quick kind.
-To call the project runs a command in a fork of `fork_server.py`. `start` runs it in a new Python, with pipes.
+`project(...)` runs a command in a fork of `fork_server.py`. `project.start(...)` starts a new Python for it.
 """
 
 import json
