@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from panebench.agents.git import Commit
 from panebench.decide.settings import DecideSettings
 from panebench.errors import RigError, UsageError
+from panebench.host.git import Commit
 from panebench.results.record import Row
 from panebench.run.bisect import Search, find_candidates
 from tests.analysis.records import RESULTS

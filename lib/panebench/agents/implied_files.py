@@ -12,12 +12,12 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from panebench.agents.command_files import SCRIPT_SUFFIXES
-from panebench.agents.git import Listing
 from panebench.agents.globs import EVERYTHING, Glob, Pattern, normalize, parse_exclusions
 from panebench.agents.harness import Harness, RunFiles
 from panebench.agents.profile_files import SHIPPED, MergedProfile, read_profile_files
 from panebench.agents.revisions import PACKAGE, Tree, realpath
 from panebench.errors import UsageError
+from panebench.host.git import Listing
 
 _LOGS = ("*.log", "nohup.out")
 # At the top of a mount, these count only if `harness` names them or one of the agent's files mentions them.

@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from panebench.agents.git import Commit, GitError, Listing, Repository
 from panebench.agents.globs import Glob, normalize
 from panebench.agents.harness import Harness
 from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import RigError, UsageError
 from panebench.host import ownership
+from panebench.host.git import Commit, GitError, Listing, Repository
 
 Mounts = Sequence[tuple[Path, str]]
 

@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from panebench.agents.git import Repository
 from panebench.agents.harness import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
+from panebench.host.git import Repository
 from panebench.results import attempt
 from panebench.results.files import DATED, read_record, split_reference, try_read_record
 from panebench.results.lookup import AttemptIndex, AttemptPointer

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from panebench.agents.agent import Agent
-from panebench.agents.git import Commit
 from panebench.analysis.bisection import Bisection
 from panebench.decide.scheduler import draw_tasks
 from panebench.decide.sequential_test import SequentialTest
@@ -19,6 +18,7 @@ from panebench.decide.settings import DecideSettings
 from panebench.engine.session import DoitSession
 from panebench.errors import RigError, UsageError
 from panebench.host import stopping
+from panebench.host.git import Commit
 from panebench.host.locks import shared_lock
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request, load_side_agent

@@ -12,13 +12,12 @@ from itertools import product
 from pathlib import Path
 from shlex import quote
 
-from panebench.agents import git
 from panebench.agents.agent import Agent, Build
 from panebench.agents.build_copy import built_folders, copy_for_build
 from panebench.agents.harness import Harness, Stamps
 from panebench.agents.isolation import pythonpath_with_hook
 from panebench.errors import PanebenchError, RigError, UsageError
-from panebench.host import keys, ownership, stopping
+from panebench.host import git, keys, ownership, stopping
 from panebench.host.locks import locked
 from panebench.specs.fields import fill
 from panebench.text import printable

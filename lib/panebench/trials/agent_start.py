@@ -12,10 +12,10 @@ from itertools import chain, product
 from pathlib import Path
 from shlex import join, quote
 
-from panebench.agents.git import REPOSITORY_VARIABLES
 from panebench.agents.profile import Profile, fill_with_context
 from panebench.errors import RigError, TaskError
 from panebench.host import keys, proxies, stopping
+from panebench.host.git import REPOSITORY_VARIABLES
 from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
