@@ -152,3 +152,26 @@ def test_a_value_in_a_snippet_stays_text(snippet, printed):
         text=True,
     )
     assert ran.stdout == printed.replace("@", NASTY), ran.stderr
+
+
+def test_must_pass_is_hashed_by_its_ids_alone(read, tmp_path):
+    def from_file(data):
+        (tmp_path / "ids.txt").write_bytes(data)
+        return read("prompt: p\nverify: {tests: t, must_pass: {from: ids.txt}}")
+
+    listed = read('prompt: p\nverify: {tests: t, must_pass: [\'a #1 "{{v}}"\', "b\\nc"]}')
+    assert listed.verify[0].with_values({"v": "x"}).must_pass == ('a #1 "{{v}}"', "b c")
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert (
+            from_file('b c\r\n\r\na #1 "{{v}}"\r\n'.encode(encoding)).content_hash() == listed.content_hash()
+        )
+    assert from_file(b"b c\n").content_hash() != listed.content_hash()
+    for data, words in ((b"\n", "it names no test"), (b"\xe9", "ids.txt is not UTF-8")):
+        with pytest.raises(UsageError, match=words):
+            from_file(data)
+
+
+def test_a_suite_gets_more_time_unless_the_task_sets_it(read):
+    fields = "prompt: p\nverify: {tests: t}\n"
+    assert format_timeouts(read(fields), 5) == "5s, verify 600s"
+    assert format_timeouts(read(f"{fields}verify_timeout: 30"), 5) == "5s, verify 30s"

@@ -23,10 +23,10 @@ from panebench.specs.yaml_document import MAX_BYTES, MAX_SPEC_VALUES, Document, 
 Files = Mapping[str, str | Source]
 Overlay = Mapping[str, str | Source | None]  # the files of a profile or a side, where None removes one
 
-_FROM = object_schema({"from": {"type": "string", "description": "A file or folder beside this file."}})
+FROM = object_schema({"from": {"type": "string", "description": "A file or folder beside this file."}})
 
 
-def _parse_content(value: Any, info: ValidationInfo) -> str | Source:
+def parse_content(value: Any, info: ValidationInfo) -> str | Source:
     """Return a file's text, or read what its `from` names, relative to the document being validated."""
     if isinstance(value, str):
         if "\0" in value:
@@ -45,9 +45,9 @@ def _parse_content(value: Any, info: ValidationInfo) -> str | Source:
 
 Content = Annotated[
     str | Source,
-    GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(_parse_content)),
+    GetPydanticSchema(lambda *_: core_schema.with_info_plain_validator_function(parse_content)),
     PlainSerializer(lambda one: one if isinstance(one, str) else {"from": one.digest}, return_type=Any),
-    WithJsonSchema({"anyOf": [SCALAR, _FROM]}),
+    WithJsonSchema({"anyOf": [SCALAR, FROM]}),
 ]
 
 

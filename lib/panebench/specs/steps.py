@@ -8,17 +8,27 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, WrapValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError
 
 from panebench.errors import did_you_mean
 from panebench.specs import fields
 from panebench.specs.fields import PLACEHOLDER, SCALAR, Seconds, Strict, Text, Texts, as_list, fill
+from panebench.specs.files import FROM, parse_content
 from panebench.specs.shell import fill_snippet
+from panebench.text import one_line
 
-_CHECK_KINDS = ("file", "absent", "unchanged", "run", "answer", "asked")
+_CHECK_KINDS = ("file", "absent", "unchanged", "run", "tests", "answer", "asked")
 _COMPARISONS = ("equals", "contains", "matches")
-_GOES_WITH = dict.fromkeys(_COMPARISONS, ("file", "run")) | {"executable": ("file",)}
+_GOES_WITH = dict.fromkeys(_COMPARISONS, ("file", "run")) | {"executable": ("file",), "must_pass": ("tests",)}
 
 
 def _reject_blank(text: str) -> str:
@@ -48,17 +58,44 @@ def _check_literal_path(path: str) -> str:
 def _text_or(model: type[Strict]) -> WrapValidator:
     """Return a validator for text or that model. A plain union would report each mistake twice."""
 
-    def validate(value: Any, _handler: object) -> Any:
+    def validate(value: Any, _handler: object, info: ValidationInfo) -> Any:
         if isinstance(value, str):
             return fields.reject_nul(value)
         # `grep a: b` is a snippet that YAML has taken for a field.
         if isinstance(value, model) or (isinstance(value, dict) and any(map(str.isidentifier, value))):
-            return model.model_validate(value)
+            return model.model_validate(value, context=info.context)
         raise PydanticKnownError("string_type")
 
     return WrapValidator(validate)
 
 
+def _read_test_ids(value: Any, info: ValidationInfo) -> Any:
+    """Return the ids that `must_pass` lists, or the lines of the file that it names."""
+    if not isinstance(value, dict):
+        return as_list(value)
+    source = parse_content(value, info) if value.keys() == {"from"} and value["from"] else ""
+    if isinstance(source, str) or source.is_folder:
+        raise ValueError("write a list of test ids, or {from: PATH} for a file with one on each line")
+    data = source.members[0].read()
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise ValueError(f"{source.path.name} is not UTF-8. Save it as that") from None
+
+
+def _normalize_test_ids(ids: tuple[str, ...]) -> tuple[str, ...]:
+    """Sort the ids, so that their order is in no hash, and write each on one line, as a report's are."""
+    if normal := set(map(one_line, ids)) - {""}:
+        return tuple(sorted(normal))
+    raise ValueError("it names no test, so it checks nothing. Leave it out to require that no test fails")
+
+
+_TestIds = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_read_test_ids),
+    AfterValidator(_normalize_test_ids),
+    WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}, FROM]}),
+]
 _NonBlank = Annotated[Text, AfterValidator(_reject_blank)]
 _LiteralPath = Annotated[_NonBlank, AfterValidator(_check_literal_path)]
 _NO_WILDCARD = "a path takes no wildcard, so this would always hold. Use run, with find"
@@ -77,6 +114,10 @@ class Check(Strict):
         None, description="This file or folder is as it was just before the first prompt."
     )
     run: Text | None = Field(None, description="This snippet exits 0.")
+    tests: _NonBlank | None = Field(
+        None, description="This snippet writes JUnit XML to $JUNIT, in which a test passed and none failed."
+    )
+    must_pass: _TestIds | None = Field(None, description="Only these tests count, and each must pass.")
     answer: Annotated[Text | AnswerPattern, _text_or(AnswerPattern)] | None = Field(
         None, description="The agent's closing message has this as a whole word. A number must be its last."
     )
@@ -109,13 +150,18 @@ class Check(Strict):
         """Whether it compares the file's text, or the snippet's output, with something."""
         return any(getattr(self, name) is not None for name in _COMPARISONS)
 
+    @property
+    def snippet(self) -> str | None:
+        """The shell code of the task's that it runs, if any."""
+        return self.run or self.tests
+
     def find_problems(self, names: Mapping[str, object], *, uses_approval: bool) -> Iterator[str]:
         """Yield what is wrong with this check in a task that has those names under `vary`."""
         if self.asked is not None and not uses_approval:
             yield "asked needs approve: true or false, which switches the agent's questions on"
         answer = self.answer.matches if isinstance(self.answer, AnswerPattern) else self.answer
         path = self.file or self.absent or self.unchanged or ""
-        texts = filter(None, (path, answer, self.equals, self.contains, self.matches, self.run))
+        texts = filter(None, (path, answer, self.equals, self.contains, self.matches, self.snippet))
         for name in PLACEHOLDER.findall("\n".join(texts)):
             if name not in names and (hint := did_you_mean(name, names)):
                 yield f"{{{{{name}}}}} is not under vary.{hint}"
@@ -131,6 +177,8 @@ class Check(Strict):
         }
         if self.run:
             update["run"] = fill_snippet(self.run, values)
+        if self.tests:
+            update["tests"] = fill_snippet(self.tests, values)
         if self.matches:
             update["matches"] = fill(self.matches, values, re.escape)
         if isinstance(self.answer, AnswerPattern):
@@ -198,7 +246,7 @@ class Step(Strict):
     @property
     def snippets(self) -> list[str]:
         """All the shell code that `verify` runs."""
-        return list(filter(None, (item if isinstance(item, str) else item.run for item in self.verify)))
+        return list(filter(None, (item if isinstance(item, str) else item.snippet for item in self.verify)))
 
     @property
     def reads_answer(self) -> bool:

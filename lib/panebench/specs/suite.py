@@ -22,7 +22,7 @@ _FILE_FIELDS = ("category", "defaults", "tasks")
 _HARBOR_FILE = "task.toml"
 _SETUP_SNIPPETS = ("install", "offline", "requires", "setup")
 SNIPPETS = (*_SETUP_SNIPPETS, "verify", "solution", "alternatives", "cheats", "interrupt")
-_CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches")
+_CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches", "must_pass")
 _TEXT_KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
 _TEXT_KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
 _TEXT_KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _CHECK_TEXTS}
@@ -139,7 +139,7 @@ class _SuiteReader:
             if not (node := fields.get(name)) or not has_value(node):
                 continue
             for given in node.value if isinstance(node.value, list) else [node]:
-                item = given.fields.get("run", given)
+                item = given.fields.get("run") or given.fields.get("tests", given)
                 if not isinstance(item.value, str):
                     continue
                 if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt")):

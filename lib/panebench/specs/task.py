@@ -21,6 +21,7 @@ from panebench.text import counted
 from panebench.values import digest
 
 TIERS = ("easy", "medium", "hard")
+_SUITE_TIMEOUT = 600.0
 _STEP_FIELDS = ("prompt", "solution", "alternatives", "cheats", "interrupt")
 _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shell's own `test`
 _Steps = Annotated[tuple[Step, ...], fields.require(len, "it needs at least 1 item")]
@@ -73,7 +74,7 @@ class Task(Strict):
     cheats: Texts = Field((), description="Plausible wrong ways, which the audit expects to fail.")
     incidental: AnyPaths = Field((), description="Paths that the solution writes and verify need not check.")
     timeout: Seconds = 300.0
-    verify_timeout: Seconds = 30.0
+    verify_timeout: Seconds = Field(30.0, description="For each check. With a tests check, 600 by default.")
     workdir: fields.Workdir = "/root"
     image: fields.Image | None = None
 
@@ -101,6 +102,15 @@ class Task(Strict):
             raise ValidationError.from_exception_data("Task", errors)
         if self.offline and not self.net:
             raise ValueError("offline stands in for a remote, so it needs net: true")
+        return self
+
+    @model_validator(mode="after")
+    def _give_a_suite_its_time(self) -> Self:
+        """Raise the default of `verify_timeout` in a task that has a `tests` check."""
+        items = (*self.verify, *(item for step in self.steps for item in step.verify))
+        has_suite = any(isinstance(item, Check) and item.tests for item in items)
+        if has_suite and "verify_timeout" not in self.model_fields_set:
+            vars(self)["verify_timeout"] = _SUITE_TIMEOUT
         return self
 
     def _find_check_errors(self) -> Iterator[InitErrorDetails]:
@@ -309,7 +319,7 @@ class _TaskWithoutImage(Task):
 
 def _normalize_for_hash(data: dict[str, Any]) -> dict[str, Any]:
     """Drop the unhashed fields of steps, and the newline at the end of each snippet, which YAML's | adds."""
-    for name in data.keys() & {"offline", "requires", "setup", "interrupt", "run"}:
+    for name in data.keys() & {"offline", "requires", "setup", "interrupt", "run", "tests"}:
         data[name] = data[name].rstrip("\n")
     if "verify" in data:
         data["verify"] = [

@@ -22,10 +22,12 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
 from panebench.specs.files import parent_paths, top_paths
 from panebench.specs.harbor.task import HarborTask
+from panebench.specs.steps import Check
 from panebench.specs.task import Task
 from panebench.trials import probes
 from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.judging import IDLE_TURN, Checked, Judge, TurnFacts, read_original
+from panebench.trials.junit_report import SuiteRun, read_suite_run
 from panebench.trials.preparation import files_snippet, require_success, setup_snippets
 from panebench.trials.probes import Probe
 
@@ -154,6 +156,13 @@ class SpecEnvironment:
             with self.verify_files_placed(container, number):
                 ran |= _run_past_timeouts(container, late)
         return Judge(self.originals, facts, self.task.workdir).judge_step(step, ran)
+
+    def run_tests(self, container: Container) -> SuiteRun:
+        """Run the first `tests` check of the last step as `verify` would, and return how each test ended."""
+        step = probes.make_probes(self.task, self.values, self.baseline, -1)
+        snippet = next(probe.snippet for probe in step if isinstance(probe.item, Check) and probe.item.tests)
+        with self.verify_files_placed(container, -1):
+            return read_suite_run(container.run([snippet])[0])
 
     def passes_with_no_work(self, container: Container) -> bool:
         """Return whether all checks hold already. None runs after one that fails, as it may change files."""

@@ -15,6 +15,7 @@ from panebench.results.store import Finished
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
+from panebench.text import counted
 from panebench.trials.judging import Checked, Rewarded, allows_next_step, points_earned
 from panebench.trials.redaction import redact, redact_json
 
@@ -112,6 +113,8 @@ def _format_check(item: str | Check, values: Mapping[str, str]) -> str:
 def _format_as_yaml(value: object) -> str:
     if isinstance(value, AnswerPattern):
         return f"{{matches: {value.matches}}}"
+    if isinstance(value, tuple):  # of test ids, which may be thousands
+        return counted(len(value), "test")
     if isinstance(value, str):
         return value.rstrip("\n")
     return f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -8,9 +8,10 @@ from panebench.results.attempt import Originals
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import KEPT_BYTES, Outcome, Snippet, Stalled
 from panebench.specs.steps import Check, points_of
-from panebench.text import one_line
+from panebench.text import counted, one_line
 from panebench.trials import comparisons, probes
 from panebench.trials.comparisons import Listing, describe_changes, without_contents
+from panebench.trials.junit_report import Status, explain_failure, read_suite_run
 from panebench.trials.probes import Probe
 
 WRECKED = "the agent wrecked its container"
@@ -121,6 +122,8 @@ class Judge:
         """Turn a probe's outcome into its check's, whose output says what was expected and what was found."""
         if isinstance(item, str):
             return ran
+        if item.tests:
+            return _judge_tests(item, ran)
         if item.unchanged and ran.status is None and probes.marked_sections(ran.output):
             # Names, modes and sizes can prove a change, so an agent that adds huge files gets no ERROR.
             before, after = self.originals[item.unchanged], _read_listing(ran)
@@ -169,11 +172,25 @@ def _raise_if_undecided(failed: Mapping[Probe, Outcome]) -> None:
     for probe, outcome in failed.items():
         item, snippet = probe.item, probe.snippet
         is_decisive = len(failed) == 1 or snippet.may_fail
-        if outcome.status is None and isinstance(item, Check) and not item.run and is_decisive:
+        if outcome.status is None and isinstance(item, Check) and not item.snippet and is_decisive:
             raise Stalled(  # which `unless_wrecked` blames on the agent only with evidence
                 f"{_name_check(item)}: panebench could not finish looking at it in {snippet.timeout:g} s. "
                 "Check fewer or smaller files, or raise verify_timeout above that."
             )
+
+
+def _judge_tests(check: Check, ran: Outcome) -> Outcome:
+    """Return the outcome of a `tests` check, which its report decides and not its snippet's status."""
+    run = read_suite_run(ran)
+    if _printed_too_much(ran):
+        return replace(ran, status=1, output=f"{_name_check(check)}: {_explain_failed_run(check, ran)}")
+    if run.problem:
+        ending = "" if run.status is None else f". It exited with {run.status}"
+        cause = f"expected a report in $JUNIT, found {run.problem}{ending}\n{_tail(run.output)}".strip()
+        return replace(ran, status=None if run.status is None else 1, output=f"{_name_check(check)}: {cause}")
+    if problem := explain_failure(run, check.must_pass):
+        return replace(ran, status=1, output=problem)
+    return replace(ran, output=f"{counted(len(run.ids(Status.PASSED)), 'test')} passed")
 
 
 def _explain_failed_run(check: Check, ran: Outcome) -> str:
@@ -224,7 +241,7 @@ def _expectation(check: Check) -> str:
 
 def _name_check(check: Check) -> str:
     """Return the command, path or word with which a message about the check starts."""
-    if check.run:
-        return f"`{one_line(check.run, 80)}`"
+    if check.snippet:
+        return f"`{one_line(check.snippet, 80)}`"
     path = check.file or check.absent or check.unchanged
     return one_line(path or ("answer" if check.answer else "asked"), 200)

@@ -19,14 +19,17 @@ from panebench.specs.task import Task
 MAX_TEXT = 4 * 2**20  # bytes of a file or an output that is compared
 MAX_FILE = 2**30
 MAX_OUTPUT = 32 * 2**20  # bytes that a probe may print
+MAX_REPORT = 32 * 2**20  # bytes of JUnit XML
 _OWN_TIMEOUT = 300.0  # the least time that a script of ours gets, whatever `verify_timeout` says
 _MARK = secrets.token_hex(16)
 _PARTS = re.compile(rf"(.*?){_MARK}(.*){_MARK}(?:(\d+);)?(.*)", re.DOTALL)
 _PATH = re.compile(r"(?<![\w./$})*-])(?!/(?:bin|dev|etc|lib|proc|sbin|sys|usr|var)\b)~?(?:/\w[\w.-]*)+")
+_RUNNER = re.compile(r"\A\s*(pytest|python3?|tox|uv|node|npm|npx|pnpm|yarn|go|gotestsum|cargo|mvn|gradle)\s")
 _FILE = Script(__file__, "tools.sh", "file.sh")
 _ABSENT = Script(__file__, "tools.sh", "absent.sh")
 _LISTING = Script(__file__, "tools.sh", "listing.sh")
 _OUTPUT = Script(__file__, "tools.sh", "output.sh")
+_TESTS = Script(__file__, "tools.sh", "clean_folder.sh", "tests.sh")
 _BASELINE = Script(__file__, "clean_folder.sh", "clean_sums.sh", "clean_baseline.sh")
 _BASELINE_PYTHON = Script(__file__, "clean_baseline.py")
 _CLEAN_CHECK = Script(__file__, "clean_folder.sh", "clean_sums.sh", "clean_check.sh")
@@ -52,8 +55,8 @@ def make_probes(
         name = "verify" if len(items) == 1 else f"verify {place}"
         item = written if isinstance(written, str) else written.with_values(values)
         text = item if isinstance(item, str) else _probe_script(item, task.workdir)
-        max_bytes = None if isinstance(item, str) else MAX_OUTPUT
-        if isinstance(item, Check) and not item.run:  # it runs nothing of the task's or the agent's
+        max_bytes = None if isinstance(item, str) else MAX_OUTPUT + (MAX_REPORT if item.tests else 0)
+        if isinstance(item, Check) and not item.snippet:  # it runs nothing of the task's or the agent's
             timeout = max(task.verify_timeout, _OWN_TIMEOUT)
             snippet = Snippet(name, text, timeout, may_fail=may_fail, max_bytes=max_bytes)
             probes.append(Probe(item, snippet, is_early=bool(item.unchanged and task.verify_files)))
@@ -75,6 +78,8 @@ def _probe_script(check: Check, workdir: str) -> str:
         return _ABSENT.given(_MARK, _absolute_path(check.absent, workdir))
     if check.unchanged:
         return _LISTING.given(_MARK, _absolute_path(check.unchanged, workdir), MAX_FILE)
+    if check.tests:
+        return _TESTS.given(_MARK, f"{check.tests}\n", MAX_REPORT + 1)
     if check.run and check.compares:
         return _OUTPUT.given(_MARK, f"{check.run}\n", MAX_TEXT + len(_MARK) + 1)
     return check.run or ":"
@@ -96,6 +101,10 @@ def required_programs(task: Task) -> list[str]:
             programs.add("stat")
         if check.compares:
             programs |= {"head", "tr"}
+        if check.tests:
+            programs |= {"head", "mktemp"}
+            # With the network, it may be the agent's job to install the runner.
+            programs.update([] if task.net else _RUNNER.findall(check.tests))
     return sorted(programs)
 
 
@@ -141,7 +150,7 @@ def marked_sections(output: str) -> list[str]:
 
 
 def status_and_stderr(output: str) -> tuple[int | None, str]:
-    """Return those of a `run` check whose output is compared. The status is None if it printed too much."""
+    """Return those of a `tests` check or a compared `run`. The status is None if the probe was cut off."""
     parts = _PARTS.fullmatch(output)
     if parts and parts[3]:
         return int(parts[3]), parts[1] + parts[4]
