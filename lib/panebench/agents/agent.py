@@ -22,6 +22,7 @@ from panebench.specs.files import sources_of
 from panebench.values import digest
 
 _NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval", "portable", "api")
+_KEYED_BY_CONFIG = ("reads",)  # it has no effect on a trial without one
 _NO_RUN = RunFiles()
 
 
@@ -204,7 +205,8 @@ def _check_mounts(merged: MergedProfile, mounts: Mounts, harness: Harness) -> No
 def _hash_profile(merged: MergedProfile, side_paths: Sequence[str], tree: Tree) -> str:
     """Hash what bears on an outcome in the profile, which leaves out names, labels, hints and full paths."""
     profile = merged.profile
-    left_out: dict[str, Any] = dict.fromkeys(_NOT_IN_KEY, True) | {"errors": {"__all__": {"hint"}}}
+    left_out: dict[str, Any] = dict.fromkeys((*_NOT_IN_KEY, *_KEYED_BY_CONFIG), True)
+    left_out |= {"errors": {"__all__": {"hint"}}}
     data = profile.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
     # No harness file tells two folders of a build's outputs apart, so there the source counts too.
     mounts = [entry if profile.build else entry.partition(":")[2] for entry in profile.mount]

@@ -1,10 +1,10 @@
-"""Parses the patterns of `harness` into globs, which match a path one name at a time."""
+"""Parses the patterns of `harness` and `reads` into globs, which match a path one name at a time."""
 
 import fnmatch
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -27,6 +27,7 @@ IGNORED_NAMES = (
 )
 is_ignored = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match
 EVERYTHING = ("**", "*")
+DEPENDENCY_FOLDERS = ("node_modules", "site-packages")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,42 @@ class Glob:
         exclusions = tuple((relocate(folder), spec) for folder, spec in self.exclusions)
         folder, project, root = map(relocate, (self.folder, self.project, self.root))
         return replace(self, folder=folder, project=project, root=root, exclusions=exclusions)
+
+
+class PathGlobs:
+    """Matches relative paths against the globs of `reads`. One that matches a folder matches all in it."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._globs = [Glob(text, Path(), Path(), Path(text).parts, project=Path()) for text in patterns]
+
+    def matches(self, path: str, *, is_link: bool = False) -> bool:
+        """Return whether a glob matches the path. A link also matches if a glob names it on its way down."""
+        names = path.split("/")
+        for each in self._globs:
+            positions = each.start
+            for at, name in enumerate(names):
+                if name in DEPENDENCY_FOLDERS:  # a wildcard leads into none
+                    positions = frozenset(p for p in positions if each.parts[p] == name)
+                positions = each.advance(positions, name)
+                if len(each.parts) in positions:
+                    if not any(map(is_ignored, names[at + 1 :])):
+                        return True
+                    break
+            else:
+                if is_link and any(each.parts[at - 1] not in EVERYTHING for at in positions if at):
+                    return True
+        return False
+
+    def select(self, paths: Collection[str], is_link: Callable[[str], bool]) -> list[str]:
+        """Return the paths that match, sorted. A search for a part of each glob first rules out most."""
+        likely = {path for word in self._words for path in paths if word in path}
+        return sorted(path for path in likely if self.matches(path, is_link=is_link(path)))
+
+    @property
+    def _words(self) -> set[str]:
+        """For each glob, the longest plain text in its first part that is not a mere wildcard."""
+        firsts = (next((part for part in each.parts if part not in EVERYTHING), "") for each in self._globs)
+        return {max(re.split(r"\[.*\]|[*?]", first), key=len) for first in firsts}
 
 
 def parse_globs(patterns: Sequence[Pattern]) -> list[Glob]:

@@ -121,6 +121,13 @@ def _check_portable(path: str) -> str:
     return path.rstrip("/")
 
 
+def _check_read(glob: str) -> str:
+    parts = [part for part in glob.split("/") if part not in ("", ".")]
+    if glob.startswith(("/", "~", "!")) or ".." in parts or not set(parts) - {"*", "**"}:
+        raise ValueError("it takes a glob for some files in a project, such as AGENTS.md or **/.mine/skills")
+    return "/".join(parts)
+
+
 def _require_idle_or_extends(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
 
@@ -197,6 +204,9 @@ class Profile(Strict):
     mount: Texts = Field((), description="Host folders to mount read-only, each as SOURCE or SOURCE:/TARGET.")
     harness: Texts = Field(
         (), description="Globs for the agent's files, relative to this file. A !pattern leaves some out."
+    )
+    reads: OneOrMany[Annotated[Text, AfterValidator(_check_read)]] = Field(
+        (), description="Globs for what the agent reads in a project, from its top. --config supplies those."
     )
     version: Text = Field("", description="The version of the agent that install gives.")
     api: Annotated[

@@ -89,6 +89,9 @@ class PlanArgs(ModelArgs):
     sides: Path | None = flag(
         None, "FILE", "names each side, with its own agent, model, server and settings", parse_path
     )
+    config: Names = flag(
+        (), "REV,..", "take the project's instructions, skills and MCP servers from a revision, . or none"
+    )
     harness: Names = _HARNESS
     repeats: int | None = flag(None, "N", "independent trials per task [1]", parse_count)
     timeout: float | None = _TIMEOUT

@@ -46,6 +46,7 @@ def options_of(args: PlanArgs) -> Options:
         needs_keys=needs_keys,
         model_id=args.model_id,
         agents=args.agent,
+        configs=args.config,
         sides=args.sides,
         harness=args.harness,
         attachment=attachment_of(args),

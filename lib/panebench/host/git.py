@@ -1,11 +1,13 @@
 """Reads a git repository. Nothing here writes to it, runs its hooks or reaches its remotes."""
 
+import io
 import os
 import re
 import shutil
 import stat
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +32,7 @@ _SETTINGS = (
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}  # a partial clone fetches what it lacks
 # Where git looks for a short name. It takes the first that exists, so a tag hides a branch.
 _REF_RULES = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
-_LINK, _SUBMODULE = "120000", "160000"  # modes in the index
+LINK, SUBMODULE = "120000", "160000"  # modes in the index
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\n")
 _POINTER_SIZES = range(120, 200)
 
@@ -120,9 +122,9 @@ class Repository:
         entries = _read_index(top, **variables)
         for mode, object_id, _, name in entries:
             path = top / name
-            if mode == _LINK:
+            if mode == LINK:
                 links.append(path)
-            elif mode != _SUBMODULE:
+            elif mode != SUBMODULE:
                 if not self._fill_lfs_file(path):
                     missing[path] = "is a Git LFS file whose content has not been fetched"
                 _copy_mode(self.top / name, path)
@@ -142,9 +144,44 @@ class Repository:
         pointer = os.path.getsize(path) in _POINTER_SIZES and _LFS_POINTER.match(path.read_bytes())
         if not pointer:
             return True
-        oid = pointer[1].decode()
-        stored = self._common_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
+        stored = self._lfs_path(pointer[1].decode())
         return stored.is_file() and bool(shutil.copyfile(stored, path))
+
+    def _lfs_path(self, oid: str) -> Path:
+        return self._common_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
+
+    def list_commit(self, commit: str) -> dict[str, tuple[str, str, "Repository"]]:
+        """Map each path of a commit to its mode, object and repository, also in fetched submodules."""
+        entries: dict[str, tuple[str, str, Repository]] = {}
+        for row in self._query("ls-tree", "-rz", "--full-tree", commit).split("\0")[:-1]:
+            head, _, name = row.partition("\t")
+            mode, _, object_id = head.split(" ")
+            if mode == SUBMODULE and (submodule := self._find_submodule(name, object_id)):
+                entries |= {f"{name}/{path}": one for path, one in submodule.list_commit(object_id).items()}
+            else:
+                entries[name] = mode, object_id, self
+        return entries
+
+    def read_blobs(self, objects: Mapping[str, str]) -> dict[str, bytes]:
+        """Return the content of each path, given its object. A Git LFS pointer gives what it points to."""
+        asked = "".join(f"{object_id}\n" for object_id in objects.values())
+        output = io.BytesIO(os.fsencode(self._query("cat-file", "--batch", stdin=asked)))
+        contents = {}
+        for name in objects:
+            *_, size = output.readline().split()
+            if not size.isdigit():
+                raise UsageError(
+                    f"{name} has not been fetched. Check that commit out once, or clone in full."
+                )
+            contents[name] = output.read(int(size))
+            output.readline()
+            if pointer := int(size) in _POINTER_SIZES and _LFS_POINTER.match(contents[name]):
+                if not (stored := self._lfs_path(pointer[1].decode())).is_file():
+                    raise UsageError(
+                        f"{name} is a Git LFS file with no content here. Run git lfs fetch --all."
+                    )
+                contents[name] = stored.read_bytes()
+        return contents
 
     def tracked_files(self, pattern: str) -> list[Path]:
         return [self.top / name for name in _git_names(self.top, "ls-files", "-z", "--", pattern)]
@@ -158,7 +195,7 @@ class Repository:
         """List its files, and those of each submodule that is checked out."""
         found = Listing(self.top, [], self.untracked_files())
         for mode, _, _, name in _read_index(self.top):
-            if mode != _SUBMODULE:
+            if mode != SUBMODULE:
                 found.tracked.append(name)
             elif (self.top / name / ".git").exists():
                 inner = Repository.containing(self.top / name).list_files()
@@ -196,9 +233,10 @@ class Repository:
         is_shallow = self._query("rev-parse", "--is-shallow-repository") == "true"
         return " It is a shallow clone: fetch the rest, as with git fetch --unshallow." if is_shallow else ""
 
-    def _query(self, *arguments: str) -> str:
+    def _query(self, *arguments: str, stdin: str = "") -> str:
         """Run a git command that needs no working tree. A submodule's settings may name one that is gone."""
-        return _git(self.git_dir, *arguments, GIT_DIR=str(self.git_dir), GIT_WORK_TREE=str(self.git_dir))
+        folder = str(self.git_dir)
+        return _git(self.git_dir, *arguments, stdin=stdin, GIT_DIR=folder, GIT_WORK_TREE=folder)
 
 
 def environment() -> dict[str, str]:
@@ -217,17 +255,17 @@ def _git_names(folder: Path, *arguments: str, **variables: str) -> list[str]:
     return [name for name in _git(folder, *arguments, **variables).split("\0") if name]
 
 
-def _git(folder: Path, *arguments: str, **variables: str) -> str:
+def _git(folder: Path, *arguments: str, stdin: str = "", **variables: str) -> str:
     """Run git offline in that folder, with these variables, and return its output."""
     try:
         done = subprocess.run(
             ["git", *(word for each in _SETTINGS for word in ("-c", each)), "-C", str(folder), *arguments],
             env=environment() | _OFFLINE | variables,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(stdin),
             capture_output=True,
         )
     except FileNotFoundError:
-        raise UsageError("an agent at a revision needs git, which is not on PATH. Install it.") from None
+        raise UsageError("reading a revision needs git, which is not on PATH. Install it.") from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()[:4]
         raise GitError(f"git says: {' '.join(lines)}")

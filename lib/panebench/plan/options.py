@@ -120,6 +120,7 @@ class Options:
     needs_keys: bool = True  # this process may ask the servers
     model_id: str | None = None
     agents: tuple[str, ...] = ()
+    configs: tuple[str, ...] = ()  # each a revision, "." or "none"
     sides: Path | None = None  # a file that names them; the fields above are then its defaults
     harness: tuple[str, ...] = ()
     attachment: Attachment | None = None

@@ -163,6 +163,7 @@ def _make_trials(
         may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
         # Weights that are not pinned are named by their server already.
         names_server = len(servers) > 1 and model.is_pinned and not model.is_oracle
+        config = side.config
         parts = KeyParts(
             mode=request.mode,
             grading=str(GRADING),
@@ -186,8 +187,9 @@ def _make_trials(
             server=digest(_server_address(model)) if names_server else "",
             engine=choice.name(),
             checks=task.check_settings,
+            config=config.digest if config else "",
         )
-        yield Trial(task, repeat, side, timeout, image, parts)
+        yield Trial(task, repeat, side, timeout, image, parts, config=config)
 
 
 def _server_address(model: Model) -> str:

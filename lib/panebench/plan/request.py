@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from panebench.agents.agent import Agent, load_agent
+from panebench.agents.config_reader import ConfigReader
 from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
@@ -24,6 +25,8 @@ from panebench.specs.files import sources_of
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from panebench.text import one_line
+
+_NO_CONFIG = "a live agent has read its project already. Leave out --config"
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,13 @@ def make_request(
 ) -> Request:
     """Load the sides, check that the options fit them, and return the request for these tasks."""
     load = partial(load_side_agent, options, suite)
-    sides = read_sides(options.sides, options, load) if options.sides else sides_from_flags(options, load)
+    if options.attachment and options.configs:
+        raise UsageError(f"in attach mode {_NO_CONFIG}.")
+    reader = ConfigReader(Path.cwd(), private_paths(options, suite))
+    if options.sides:
+        sides = read_sides(options.sides, options, load, reader)
+    else:
+        sides = sides_from_flags(options, load, reader)
     key_warnings = protect_api_keys(sides, tasks, suite)
     is_live = any(not side.agent.profile.command for side in sides)
     attachment = options.attachment or (Attachment() if is_live else None)
@@ -133,6 +142,7 @@ def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
         (options.deciding, f"{no_pairs}. Leave out --decide"),
         (options.replay, f"{own_model}, so we cannot replay one. Leave out --replay"),
         (options.sides, "a live agent has its own settings. Leave out --sides"),
+        (options.configs, _NO_CONFIG),
         (len({side.agent.name for side in sides}) > 1, "one live pane shows one agent. Give one --agent"),
         (sides[0].agent.checkout, "a live agent runs the files that it was started with. Leave out @REV"),
         ((options.jobs or 1) > 1, "a live agent does one task at a time. Leave out -n"),

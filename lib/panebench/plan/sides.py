@@ -17,6 +17,8 @@ from urllib.parse import quote, urlsplit
 from pydantic import AfterValidator, Field, JsonValue
 
 from panebench.agents.agent import Agent
+from panebench.agents.config import Config
+from panebench.agents.config_reader import ConfigReader
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
 from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
@@ -40,6 +42,7 @@ class Side:
     price: Price | None = None  # none: looked up
     has_default_model: bool = False  # so set-up may take another in its place
     edited: float = 0.0  # when the file that defines it last changed
+    config: Config | None = None  # none: the agent finds what each task has
 
     def trial_name(self, repeat: int) -> str:
         """Return the name of the doit subtask that runs that repeat on this side."""
@@ -70,8 +73,17 @@ def _name_prefix(name: str, among: int) -> str:
     return f"{as_task_name(name)}/" if among > 1 else ""
 
 
-def sides_from_flags(options: Options, load: LoadAgent) -> list[Side]:
-    """Return a side for each pair of --agent and --model. Report the problems of all the agents at once."""
+def _read_config(reader: ConfigReader, agent: Agent, label: str) -> Config:
+    if not agent.profile.reads:
+        raise UsageError(
+            f'config "{label}" would change nothing for {agent.name}, whose profile has no "reads". '
+            "Name another --agent, or list there what it reads in a project, as in reads: [AGENTS.md]."
+        )
+    return reader.read(label, agent.profile.reads)
+
+
+def sides_from_flags(options: Options, load: LoadAgent, reader: ConfigReader) -> list[Side]:
+    """Return a side for each --agent, --config and --model. Report the problems of all the agents at once."""
     problems, agents = [], []
     for reference in options.agents or ("hack-house" if options.attachment else "builtin",):
         try:
@@ -87,17 +99,24 @@ def sides_from_flags(options: Options, load: LoadAgent) -> list[Side]:
         raise UsageError(f"two profiles have the same name, which is what their rows go by. {advice}")
     is_live = options.attachment or any(not agent.profile.command for agent in agents)
     models = options.models or (DEFAULT_MODEL if is_live else launch_default(),)
+    configured: dict[str, tuple[Agent, Config | None]] = {
+        f"{agent.name}+{label}": (agent, _read_config(reader, agent, label))
+        for agent in agents
+        for label in options.configs
+    }
+    configured = configured or {agent.name: (agent, None) for agent in agents}
     return [
         Side(
-            f"{agent.name}/{name}" if len(models) > 1 else agent.name,
+            f"{title}/{name}" if len(models) > 1 else title,
             agent,
             Model(name, endpoint=options.endpoint, model_id=options.model_id),
-            _name_prefix(agent.name, len(agents)) + _name_prefix(name, len(models)),
+            _name_prefix(title, len(configured)) + _name_prefix(name, len(models)),
             price=options.price,
             has_default_model=not options.models,
+            config=config,
         )
         for name in models
-        for agent in agents
+        for title, (agent, config) in configured.items()
     ]
 
 
@@ -135,6 +154,7 @@ _Address = Annotated[Word, AfterValidator(_check_address)]
 
 class SideFields(Strict):
     agent: Word | None = Field(None, description="A shipped profile's name, FILE or FILE@REV.")
+    config: Word | None = Field(None, description="The project's files that it reads: a revision, . or none.")
     model: Word | None = None
     url: _Address | None = Field(None, description="The model's server.")
     key_env: Word | None = Field(None, description="The variable that holds this server's key.")
@@ -152,7 +172,7 @@ class SideFields(Strict):
 _Layer = tuple[SideFields, ProfileFile | None]  # a side or the defaults, with `env` and `files` apart
 
 
-def read_sides(path: Path, options: Options, load: LoadAgent) -> list[Side]:
+def read_sides(path: Path, options: Options, load: LoadAgent, reader: ConfigReader) -> list[Side]:
     """Read the file of --sides. Raise with all its problems at once."""
     document = read_document(path)
     top = document.root.value
@@ -176,7 +196,7 @@ def read_sides(path: Path, options: Options, load: LoadAgent) -> list[Side]:
     for name, own in layers.items():
         assert own and defaults
         try:
-            side = _make_side(name, [own, defaults], path, options, load)
+            side = _make_side(name, [own, defaults], path, options, load, reader)
             sides.append(replace(side, prefix=_name_prefix(name, len(layers))))
         except UsageError as error:
             document.add_problem(nodes[name].field_start, f"side {name}: {error}")
@@ -230,7 +250,9 @@ def _as_json(node: Node) -> JsonValue:
     return node.value if node.style else _JSON_CONSTANTS.get(node.value.lower(), node.value)
 
 
-def _make_side(name: str, layers: Sequence[_Layer], path: Path, options: Options, load: LoadAgent) -> Side:
+def _make_side(
+    name: str, layers: Sequence[_Layer], path: Path, options: Options, load: LoadAgent, reader: ConfigReader
+) -> Side:
     """Make a side of the file at `path` from its own fields, then the defaults, then the flags."""
     (own, _), (defaults, _) = layers
     reference = own.agent or defaults.agent
@@ -241,14 +263,17 @@ def _make_side(name: str, layers: Sequence[_Layer], path: Path, options: Options
     model_id = own.model_id or defaults.model_id or options.model_id
     endpoint = _find_server(own, defaults, options, model or "")
     over = [profile for _, profile in layers if profile]
+    agent = load(reference or _only_flag_value(options.agents, "agent") or "builtin", over)
+    label = own.config or defaults.config or _only_flag_value(options.configs, "config")
     return Side(
         name,
-        load(reference or _only_flag_value(options.agents, "agent") or "builtin", over),
+        agent,
         Model(model or launch_default(), endpoint=endpoint, model_id=model_id),
         params=json.loads(json.dumps(defaults.params | own.params, sort_keys=True)),
         price=Price(*price) if price else options.price,
         has_default_model=not model,
         edited=path.stat().st_mtime,
+        config=_read_config(reader, agent, label) if label else None,
     )
 
 

@@ -3,14 +3,17 @@
 The trial's key hashes all that can change its outcome. Its attempt's key leaves out the last checks.
 """
 
+import posixpath
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from panebench.agents.agent import Agent
+from panebench.agents.config import Config
 from panebench.models.model import Model
 from panebench.plan.sides import Side
 from panebench.results.lookup import AttemptKey
 from panebench.results.transcript import Loan
+from panebench.specs.files import copied_sources
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -50,6 +53,7 @@ class KeyParts:
     server: str = ""  # where the sides have several
     engine: str = ""
     checks: str = ""  # the task's `clean_checks` and `keep_running`
+    config: str = ""  # the files of the configuration under test
     seed: str = ""
     lender: str = ""  # the trial whose replies it borrows
     replay: str = ""  # the trial whose replies are all that it gets
@@ -70,6 +74,7 @@ class Trial:
     pair: int | None = None  # its place in the schedule of --decide
     loan: Loan | None = None
     skip_reason: str = ""  # why the plan makes it a SKIP
+    config: Config | None = None  # its side's, less what would give its task's fix away
 
     @property
     def agent(self) -> Agent:
@@ -78,6 +83,22 @@ class Trial:
     @property
     def model(self) -> Model:
         return self.side.model
+
+    def placed_files(self) -> dict[str, bytes]:
+        """Return the bytes that the agent finds at each path of its config, with its `files` over those.
+
+        A path in the working directory is relative. Placeholders in the text of `files` are not filled in.
+        """
+        overlay = {
+            posixpath.normpath(path).removeprefix("{{workdir}}/").removeprefix(f"{self.task.workdir}/"): one
+            for path, one in self.agent.profile.files.items()
+        }
+        placed: dict[str, bytes] = {}
+        for top, source in copied_sources(overlay.items()):
+            placed |= {posixpath.normpath(f"{top}/{m.name}"): m.read() for m in source.members if m.origin}
+        placed |= {path: text.encode() for path, text in overlay.items() if isinstance(text, str)}
+        removed = [path for path, content in overlay.items() if content is None]
+        return self.config.contents_under(placed, removed) if self.config else placed
 
     @property
     def name(self) -> str:

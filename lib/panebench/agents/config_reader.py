@@ -1,0 +1,168 @@
+"""Reads a configuration from git: the files that `reads` matches, and those that they lead to."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from panebench.agents.command_files import SCRIPT_SUFFIXES
+from panebench.agents.config import NO_FILES, WORKING_TREE, Config, ConfigFile, Reason, follow_links, is_under
+from panebench.agents.git_files import CommitFiles, WorkingFiles
+from panebench.agents.globs import PathGlobs
+from panebench.agents.implied_files import MANIFESTS
+from panebench.errors import UsageError
+from panebench.host.git import Repository
+from panebench.specs.files import parent_paths
+from panebench.specs.sources import FileKind
+
+_MAX_BYTES = 64 * 2**20
+_SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
+_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)  # no agent imports from it
+_IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s\\])+)")
+_PERMISSION = re.compile(r'"\w+\((?:\\.|[^"\\])*\)"')  # "Edit(src/main.py)" names a file, and needs none
+_PROJECT_VARIABLE = re.compile(r"(\$\{[^}]*\}|\$\w+|\$\([^)]*\))[\\\"']*/")  # as in "$PROJECT_DIR"/hook.sh
+_WORD = re.compile(r"[\w@+./-]+")
+_QUOTED = re.compile(r'"([^"\n]*)"')  # a path may hold spaces
+_MODULE = re.compile(r"""(?<![\w-])-m["',\s]+([\w.]+)""")
+
+
+class ConfigReader:
+    """Reads the configurations of the repository that holds a folder. None has a `private` path."""
+
+    def __init__(self, folder: Path, private: Sequence[Path]) -> None:
+        self._folder, self._private = folder, private
+        self._trees: dict[str, CommitFiles | WorkingFiles] = {}
+
+    @cached_property
+    def repository(self) -> Repository:
+        return Repository.containing(self._folder)
+
+    def read(self, label: str, reads: tuple[str, ...]) -> Config:
+        """Return what an agent that reads these globs gets from a revision, "." or "none"."""
+        if label == NO_FILES:
+            return Config(label, reads)
+        try:
+            repository = self.repository
+            if label not in self._trees:
+                is_commit = label != WORKING_TREE
+                self._trees[label] = CommitFiles(repository, label) if is_commit else WorkingFiles(repository)
+            tree = self._trees[label]
+            private = [os.path.relpath(os.path.realpath(path), repository.top) for path in self._private]
+            found = _Collector(tree, PathGlobs(reads), private)
+        except UsageError as error:
+            raise UsageError(f'config "{label}": {error}') from None
+        files, linked = dict(sorted(found.files.items())), tuple(sorted(found.linked))
+        return Config(label, reads, files, linked, commit=tree.commit, edited=tree.last_edit(files))
+
+
+class _Collector:
+    """Takes the files that the globs match in a tree, and then those that each file taken leads to."""
+
+    def __init__(self, tree: CommitFiles | WorkingFiles, globs: PathGlobs, private: Sequence[str]) -> None:
+        self._tree, self._globs, self._private = tree, globs, private
+        self.files: dict[str, ConfigFile] = {}
+        self.linked: set[str] = set()
+        wanted = [(path, Reason.READ) for path in globs.select(tree.paths, tree.is_link)]
+        done: set[tuple[str, Reason]] = set()
+        while wanted := [one for one in dict.fromkeys(wanted) if one not in done and self._may_take(one[0])]:
+            done.update(wanted)
+            read = tree.read([path for path, _ in wanted])
+            for path, reason in wanted:
+                if path in read:
+                    self.files.setdefault(path, ConfigFile(*read[path], reason))
+            if sum(len(file.data) for file in self.files.values()) > _MAX_BYTES:
+                largest = max(self.files, key=lambda path: len(self.files[path].data))
+                raise UsageError(f"its files are over the limit of 64 MiB. The largest is {largest}.")
+            wanted = [more for path, reason in wanted if path in read for more in self._follow(path, reason)]
+
+    def _may_take(self, path: str) -> bool:
+        return not is_under(path, self._private)
+
+    def _follow(self, path: str, reason: Reason) -> Iterator[tuple[str, Reason]]:
+        """Yield the files that one leads to, each with the reason."""
+        file = self.files[path]
+        text = file.data.decode(errors="replace")
+        if file.kind is FileKind.LINK:
+            yield from self._follow_link(path)
+        elif path.endswith(SCRIPT_SUFFIXES) or file.kind is FileKind.PROGRAM:
+            if reason in (Reason.NAMED, Reason.HELPER):
+                yield from self._find(self._helpers_of(path, text), Reason.HELPER)
+        elif path.endswith(_SETTINGS_SUFFIXES):
+            is_in_skill = any(f"{folder}/SKILL.md" in self._tree.paths for folder in parent_paths(path))
+            if reason in (Reason.READ, Reason.LINKED) and not is_in_skill:
+                yield from self._find(self._named_by_settings(path, text), Reason.NAMED)
+        elif reason is not Reason.HELPER:
+            yield from self._find(_imports(path, text), Reason.IMPORTED)
+
+    def _follow_link(self, path: str) -> Iterator[tuple[str, Reason]]:
+        """Yield the links on a link's way, and the file or all of the folder at its end."""
+        target, links = follow_links(path, self._read_link)
+        yield from ((link, Reason.LINKED) for link in links)
+        if not target or is_under(path, [target]) or not self._may_take(target):
+            return
+        self.linked.add(target)
+        yield from ((each, Reason.LINKED) for each in self._paths_under(target))
+        if found := self._tree.read([target]).get(target):  # its imports may be relative to the link
+            yield from self._find(_imports(path, found[1].decode(errors="replace")), Reason.IMPORTED)
+
+    def _read_link(self, path: str) -> str | None:
+        found = self._tree.read([path]).get(path) if self._tree.is_link(path) else None
+        return os.fsdecode(found[1]) if found else None
+
+    def _paths_under(self, top: str) -> list[str]:
+        prefix = f"{top}/" if top else ""
+        return [path for path in self._tree.paths if path.startswith(prefix) or path == top]
+
+    def _find(self, paths: Iterable[str], reason: Reason) -> Iterator[tuple[str, Reason]]:
+        """Yield each of these paths that leads to a file of the tree, and the links on its way."""
+        for path in dict.fromkeys(paths):
+            target, links = follow_links(path, self._read_link)
+            # A script may name the project's manifest, but the task's dependencies and checks need their own.
+            is_wanted = reason is Reason.IMPORTED or target not in MANIFESTS
+            if target and target in self._tree.paths and is_wanted:
+                yield from ((each, reason) for each in (*links, target))
+
+    def _named_by_settings(self, path: str, text: str) -> Iterator[str]:
+        """Yield the paths that a settings file may mean: from the top, its folder, or one that it names."""
+        text = _PROJECT_VARIABLE.sub("", _PERMISSION.sub("", text))
+        words = [word for word in {*_WORD.findall(text), *_QUOTED.findall(text)} if not word.startswith("/")]
+        for module in _MODULE.findall(text):
+            name = module.replace(".", "/")
+            words += [
+                f"{name}.py",
+                f"{name}/__main__.py",
+                *(f"{p}/__init__.py" for p in parent_paths(f"{name}/")),
+            ]
+        named = [folder for folder in map(posixpath.normpath, words) if folder in self._folders]
+        for folder in ("", posixpath.dirname(path), *sorted(named)):
+            yield from (posixpath.join(folder, word) for word in sorted(words))
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        lowest = {path.rpartition("/")[0] for path in self._tree.paths}
+        return {folder for each in lowest for folder in parent_paths(f"{each}/")}
+
+    def _helpers_of(self, script: str, text: str) -> Iterator[str]:
+        """Yield the scripts that a script names by their paths, and what it names in its own folder."""
+        words = set(_WORD.findall(_PROJECT_VARIABLE.sub("", text)))
+        yield from (word for word in sorted(words) if word.endswith(SCRIPT_SUFFIXES) and word[0] != "/")
+        names = {name for word in words for name in re.split("[./]", word)}
+        folder = posixpath.dirname(script)
+        for path in self._paths_under(folder):
+            first, slash, _ = path.removeprefix(f"{folder}/").partition("/")
+            if folder:
+                is_needed = first.partition(".")[0] in names or first in (*MANIFESTS, "__init__.py")
+            else:  # the top's folders and other files are the project
+                is_needed = not slash and first.endswith(SCRIPT_SUFFIXES) and first.partition(".")[0] in names
+            if is_needed:
+                yield path
+
+
+def _imports(path: str, text: str) -> Iterator[str]:
+    """Yield the paths that a Markdown file may import with @path, which is relative to its folder."""
+    for written in _IMPORT.findall(_CODE.sub("", text)) if path.endswith(".md") else ():
+        name = written.replace("\\ ", " ").partition("#")[0]
+        if not name.startswith(("/", "~")):
+            yield from (posixpath.join(posixpath.dirname(path), n) for n in (name, name.rstrip(".,;:!?)*_")))
