@@ -172,3 +172,13 @@ def test_doctor_says_how_to_mend_what_is_missing(suite):
     assert ran.code == 2
     assert "MEND  tmux     tmux is not installed. Install" in ran.out
     assert "ok    specs    3 tasks" in ran.out
+
+
+def test_a_task_that_needs_a_prompt_is_left_out_unless_the_model_is_the_oracle(project, model):
+    project.spec(task("a"), task("b", tags=["needs-prompt"]))
+    project.outcomes = lambda trial: "PASS"
+    ran = project("run", *model.flags)
+    assert ran.results == {"a": "PASS"} and "left out 1 task tagged needs-prompt" in ran.err
+    assert "of 1 trial would run" in project("run", "--dry-run", *model.flags).out
+    assert "write its prompt and remove the tag" in project("run", "b", *model.flags).err
+    assert project("run", "--model", "oracle").results == {"a": "PASS", "b": "PASS"}

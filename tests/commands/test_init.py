@@ -54,3 +54,35 @@ def test_an_unknown_suite_or_a_file_in_the_way_stops_it_before_it_writes(tmp_pat
     with pytest.raises(UsageError, match=words):
         start(tmp_path, "core", suite)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["extended", "specs"]
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [
+        (
+            b"\xef\xbb\xbf*.log\r\n.doit.db*",
+            b"\r\n# panebench\r\n/results/*\r\n!/results/baseline-*.json\r\n__pycache__/\r\n",
+        ),
+        (b"results/*\n!results/mine\n__pycache__/\n", b"# panebench\n.doit.db*\n"),
+    ],
+)
+def test_with_no_suite_it_appends_what_an_existing_gitignore_lacks_once(tmp_path, before, added):
+    (tmp_path / ".gitignore").write_bytes(before)
+    for _ in range(2):
+        start(tmp_path, "none")
+        assert (tmp_path / ".gitignore").read_bytes() == before + added
+
+
+def test_a_results_folder_of_the_project_is_not_ignored_whole(tmp_path):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/table.csv").touch()
+    start(tmp_path, "none")
+    lines = (tmp_path / ".gitignore").read_text().splitlines()
+    assert "/results/trials" in lines and "/results/*" not in lines
+
+
+def test_while_there_is_no_task_the_commands_point_to_from_git(project):
+    assert "panebench from-git" in project("init", "--suite", "none", program="panebench").out
+    assert [path.name for path in (project.folder / "specs").iterdir()] == ["spec.schema.json"]
+    for command in ("run", "list", "audit"):
+        assert "panebench from-git" in project(command).err

@@ -18,7 +18,9 @@ from panebench.errors import FatalRigError, TaskError
 from panebench.host.file_hashes import RECORD, FileHashes, is_settled
 
 Stamps = Mapping[str, Entry]  # by path
-STORE_FOLDERS = ("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits")
+STORE_FOLDERS = (
+    *("trials", "aside", "ungraded", "partial", "attempts", "contents", "contexts", "audits", "from-git"),
+)
 
 
 @dataclass(frozen=True)

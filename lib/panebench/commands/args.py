@@ -202,7 +202,7 @@ class ReportArgs(Args):
 
 
 class InitArgs(Args):
-    suite: Names = flag(("core",), "NAME,..", "the suites to copy: core, extended, conversation [core]")
+    suite: Names = flag(("core",), "NAME,..", "suites to copy: core, extended, conversation or none [core]")
 
 
 class ProbeArgs(Args):

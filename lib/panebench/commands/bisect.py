@@ -11,7 +11,7 @@ from panebench.analysis.statistics import paid_spending
 from panebench.commands.args import BisectArgs, RunArgs
 from panebench.commands.options import options_of, warn
 from panebench.errors import UsageError
-from panebench.plan.request import read_request
+from panebench.plan.request import read_request, without_unprompted_tasks
 from panebench.reports import amounts, wording
 from panebench.run.bisect import Candidate, Search, find_candidates, load_at_commit, run_search
 from panebench.text import counted, one_line
@@ -28,7 +28,7 @@ def main(args: BisectArgs) -> int:
         raise UsageError(f"{args.operands[0]}: both ends are one commit.")
     ends = (f"{profile}@{commits[0].hash}", f"{profile}@{commits[-1].hash}")
     run_args = dataclasses.replace(RunArgs(**vars(args)), operands=args.operands[1:], agent=ends, decide=True)
-    request = read_request(options_of(run_args))
+    request = without_unprompted_tasks(read_request(options_of(run_args)))
     warn(request.warnings)
     candidates = find_candidates(commits, partial(load_at_commit, request, profile))
     print(f"{counted(len(commits), 'commit')} hold {counted(len(candidates), 'version')} of the agent.")

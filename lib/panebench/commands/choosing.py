@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
-from panebench.commands.args import PlanArgs, SelectionArgs, SuiteArgs
+from panebench.commands.args import PlanArgs, RunArgs, SelectionArgs, SuiteArgs
 from panebench.commands.options import options_of, selection_of, warn
 from panebench.commands.parsing import no_task
 from panebench.engine.project import Project
 from panebench.engine.selection import NO_SPECS, ChosenTasks, TaskQuery, choose
 from panebench.errors import UsageError
 from panebench.plan.plan import PlanResults, make_plan
-from panebench.plan.request import Request, make_request
+from panebench.plan.request import Request, make_request, without_unprompted_tasks
 from panebench.results.store import Store
 from panebench.specs.suite import Suite, load_suite
 
@@ -60,6 +60,8 @@ def choose_tasks(
 def request_for(args: PlanArgs, chosen: ChosenTasks) -> Request:
     """Return the request to run the chosen specs with these arguments, and print its warnings."""
     request = make_request(options_of(args), chosen.suite.tasks, chosen.specs, chosen.narrowed)
+    if isinstance(args, RunArgs):
+        request = without_unprompted_tasks(request)
     warn(request.warnings)
     return request
 

@@ -27,6 +27,8 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
         listing.print(listed, None)
         return 0
     request = request_for(args, chosen.without_ignored() if args.decide else chosen)
+    if not args.decide:
+        listed = dataclasses.replace(listed, specs=request.tasks)
     print(describe_run(request))
     results = read_stored_results(request, always=args.always)
     regrader = Regrader(results.store, always=args.always, tries_solutions=False)

@@ -1,4 +1,4 @@
-"""`init` starts a project or joins a doit project, and changes no existing file.
+"""`init` starts a project or joins a doit project. It overwrites no file.
 
 `schema` prints the JSON Schemas of our files, one of which `init` writes.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import panebench
+from panebench.agents.harness import STORE_FOLDERS
 from panebench.agents.profile import Profile
 from panebench.commands.args import Args, InitArgs
 from panebench.engine import ALL_SPECS, IMPORT_LINE
@@ -24,6 +25,7 @@ from panebench.specs.task import Task
 from panebench.text import one_line
 
 _SUITES = {"core": "*.yaml", "extended": "extended/**/*", "conversation": "conversation/**/*"}
+_NO_SUITE = "none"
 _STARTER = Path(__file__).parent / "starter"
 DODO, CONFIG, _IGNORED = ((_STARTER / name).read_text() for name in ("dodo.py", "doit.cfg", "gitignore"))
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -33,6 +35,9 @@ _ANCHORS: dict[str, Any] = {"patternProperties": {"^x-": {}}}  # fields that onl
 def main(args: InitArgs) -> int:
     folder = Path(args.operands[0] if args.operands else ".").expanduser()
     suites = [str(Path(name)) for name in args.suite]
+    if _NO_SUITE in suites and len(suites) > 1:
+        raise UsageError("--suite none copies no suite, so it cannot be given with others.")
+    suites = [name for name in suites if name != _NO_SUITE]
     specs = _list_suite_files(folder, suites)
     for parent in sorted({parent for path in specs for parent in path.parents}):
         if os.path.lexists(parent) and not parent.is_dir():
@@ -42,7 +47,8 @@ def main(args: InitArgs) -> int:
     config = read_config(folder)
     dodo = folder / dodo_name(config)
     is_theirs = dodo.is_file() and not uses_panebench(dodo)
-    files = {dodo: DODO, folder / "doit.cfg": CONFIG, folder / ".gitignore": _IGNORED, **specs}
+    gitignore, ignored = folder / ".gitignore", _lines_to_ignore(folder)
+    files = {dodo: DODO, folder / "doit.cfg": CONFIG, gitignore: "\n".join([*ignored, ""]), **specs}
     additions = []  # what the user must add by hand to files of their own
     if is_theirs:
         alias = " as task_specs" if b"task_trials" in dodo.read_bytes() else ""
@@ -54,7 +60,10 @@ def main(args: InitArgs) -> int:
         additions.append(f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}")
         del files[folder / "doit.cfg"]
     for path, content in files.items():
-        if path.exists() or path.is_symlink():
+        if path == gitignore and not suites and path.is_file() and not path.is_symlink():
+            added = _append_missing_lines(path, ignored)
+            print(f"added to {path}: {' '.join(added)}" if added else f"kept  {path}")
+        elif path.exists() or path.is_symlink():
             print(f"kept  {path}")
         else:
             _create_file(path, content)
@@ -63,7 +72,10 @@ def main(args: InitArgs) -> int:
         print(f"\n{addition}")
     places = ",".join(dict.fromkeys("specs" if name == "core" else f"specs/{name}" for name in suites))
     flags = "--model oracle" if places == "specs" else f"--suite {places} --model oracle"
-    if additions:
+    if not suites:
+        print("\nThere is no task yet. Write a spec in specs/, or make tasks from the repository's history.")
+        print("Next, in that folder: panebench from-git")
+    elif additions:
         print(f"\nThen, in that folder: doit {ALL_SPECS} {flags}")
         print(f"With nothing added, `panebench run {flags}` runs the specs alone.")
     else:
@@ -78,13 +90,38 @@ def _list_suite_files(folder: Path, suites: Sequence[str]) -> dict[Path, str | P
     sources: list[Path] = []
     for name in suites:
         if name not in _SUITES:
-            hint = did_you_mean(name, _SUITES) or f" Choose from {', '.join(_SUITES)}."
+            choices = [*_SUITES, _NO_SUITE]
+            hint = did_you_mean(name, choices) or f" Choose from {', '.join(choices)}."
             raise UsageError(f'--suite: no suite named "{one_line(name)}" ships.{hint}')
         sources += sorted(shipped.glob(_SUITES[name]))
     names = [path.relative_to(shipped) for path in sources if path.is_file()]
     # An installer compiles each *.py file, also among the fixtures.
     copies = {folder / "specs" / name: shipped / name for name in names if "__pycache__" not in name.parts}
     return {**copies, folder / "specs/spec.schema.json": as_json(spec_schema())}
+
+
+def _lines_to_ignore(folder: Path) -> list[str]:
+    """Return the lines for .gitignore. If results/ holds files of the project's own, they name only ours."""
+    ours = [*STORE_FOLDERS, "run-*.json"]
+    lines = _IGNORED.splitlines()
+    entries = (folder / "results").glob("[!.]*")
+    if all(any(map(entry.match, [*ours, "baseline-*.json"])) for entry in entries):
+        return lines
+    return [*(f"/results/{name}" for name in ours), *(line for line in lines if "results" not in line)]
+
+
+def _append_missing_lines(gitignore: Path, lines: Sequence[str]) -> list[str]:
+    """Append the lines that a .gitignore lacks, with its own line ending, and return them."""
+    data = gitignore.read_bytes()
+    present = {line.strip() for line in data.decode("utf-8-sig", "replace").splitlines()}
+    if any(line.strip("/") in ("results", "results/*") for line in present):
+        lines = [line for line in lines if "results" not in line]  # or ours would undo their exceptions
+    if missing := [line for line in lines if line not in present]:
+        ending = "\r\n" if b"\r\n" in data else "\n"
+        start = [""] if data and not data.endswith(b"\n") else []
+        with gitignore.open("ab") as file:
+            file.write(ending.join([*start, "# panebench", *missing, ""]).encode())
+    return missing
 
 
 def _create_file(path: Path, content: str | Path) -> None:

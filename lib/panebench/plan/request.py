@@ -5,7 +5,7 @@ That is the options, the selected tasks, the sides with their agents, and the re
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,8 +23,8 @@ from panebench.results.files import read_record, split_reference
 from panebench.results.record import Row
 from panebench.specs.files import sources_of
 from panebench.specs.suite import load_suite
-from panebench.specs.task import Task
-from panebench.text import one_line
+from panebench.specs.task import NEEDS_PROMPT, Task
+from panebench.text import counted, one_line
 
 _NO_CONFIG = "a live agent has read its project already. Leave out --config"
 
@@ -110,6 +110,18 @@ def make_request(
     warnings = [*_find_warnings(sides, tasks, is_attached=bool(attachment)), *key_warnings]
     distinct = tuple(dict.fromkeys(warnings))
     return Request(options, suite, tuple(tasks), narrowed, tuple(sides), attachment, distinct, recording)
+
+
+def without_unprompted_tasks(request: Request) -> Request:
+    """Leave out the tasks that are tagged as needing a prompt, with a warning. The oracle needs none."""
+    tasks = tuple(task for task in request.tasks if NEEDS_PROMPT not in task.tags)
+    if len(tasks) == len(request.tasks) or all(side.model.is_oracle for side in request.sides):
+        return request
+    advice = "To run one, write its prompt and remove the tag."
+    if not tasks:
+        raise UsageError(f"every selected task is tagged {NEEDS_PROMPT}. {advice}")
+    warning = f"left out {counted(len(request.tasks) - len(tasks), 'task')} tagged {NEEDS_PROMPT}. {advice}"
+    return replace(request, tasks=tasks, warnings=(*request.warnings, warning))
 
 
 def load_side_agent(

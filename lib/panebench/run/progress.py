@@ -43,7 +43,7 @@ class Progress:
         self._console, self._is_verbose = Output(), is_verbose
         self._lock = threading.Lock()
         self._live: Live | None = None
-        self._labels: dict[int, str] = {}  # of the running trials, by `id`
+        self._labels: dict[int, tuple[str, str]] = {}  # of the running trials, with their states, by `id`
         self._deadlines: dict[int, float] = {}  # of those whose prompt is sent
         self._total = self._done = 0
         self._start = 0.0
@@ -79,8 +79,25 @@ class Progress:
         """Add a trial to the running ones. Its label has its repeat, if the task can come more than once."""
         repeat = [f"#{trial.repeat}"] if repeats > 1 or trial.repeat > 1 or trial.pair else []
         side = map(unquote, trial.name.split("/")[:-1])
+        self.add_work(trial, " ".join([trial.task.id, *repeat, *side]))
+
+    def add_work(self, work: object, label: str, state: str = "starting") -> None:
+        """Show a line for a trial or another piece of work, or change the line that it has."""
         with self._lock:
-            self._labels[id(trial)] = one_line(" ".join([trial.task.id, *repeat, *side]))
+            self._labels[id(work)] = one_line(label), state
+
+    def end_work(self, work: object, *, adds_one: bool = False) -> tuple[str, str]:
+        """Remove its line. Return the count so far, and its label. `adds_one` makes the bar one longer."""
+        with self._lock:
+            label, _ = self._labels.pop(id(work))
+            self._deadlines.pop(id(work), None)
+            self._done += 1
+            self._total += adds_one
+            count = f"{self._done:>{len(str(self._total))}}/{self._total}" if self._total else str(self._done)
+        if self._live:
+            with suppress(OSError):
+                self._live.refresh()  # else the next line would stand above a view that still runs it
+        return count, label
 
     def submitted(self, trial: Trial) -> None:
         """Start to count down the time of a trial whose prompt has just been sent."""
@@ -90,14 +107,7 @@ class Progress:
 
     def ended(self, trial: Trial, row: Row | None) -> None:
         """Remove a trial from the running ones, and print its result if it has one."""
-        with self._lock:
-            label = self._labels.pop(id(trial))
-            self._deadlines.pop(id(trial), None)
-            self._done += 1
-            count = f"{self._done:>{len(str(self._total))}}/{self._total}" if self._total else self._done
-        if self._live:
-            with suppress(OSError):
-                self._live.refresh()  # else the line below would stand above a view that still runs it
+        count, label = self.end_work(trial)
         if not row:
             return
         if self._tests and row.is_fresh:
@@ -145,13 +155,11 @@ class Progress:
         now = time.monotonic()
         lines = []
         with self._lock:
-            for trial, label in self._labels.items():
+            for trial, (label, state) in self._labels.items():
                 if self._throttled_since:
                     state = f"throttled by the model server for {_format_time(now - self._throttled_since)}"
                 elif trial in self._deadlines:
                     state = f"{_format_time(self._deadlines[trial] - now)} left"
-                else:
-                    state = "starting"
                 lines.append(Text(f"  {label}  {state}"))
         lines += [self._format_bar(self._done, now - self._start)] if self._total else self._intervals
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)

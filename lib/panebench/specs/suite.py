@@ -67,7 +67,10 @@ def _find_spec_files(path: Path) -> list[Path]:
     if own in files:
         return [own]
     if not files:
-        raise UsageError(f"{path}: this folder has no *.yaml or *.yml file, and no Harbor task.")
+        raise UsageError(
+            f"{path}: this folder has no *.yaml or *.yml file, and no Harbor task. Write a spec there, "
+            "or make tasks from your repository's history with `panebench from-git`."
+        )
     return files
 
 

@@ -22,6 +22,7 @@ from panebench.values import digest
 
 TIERS = ("easy", "medium", "hard")
 _SUITE_TIMEOUT = 600.0
+NEEDS_PROMPT = "needs-prompt"  # the tag of a task that only the oracle and the audit take
 _STEP_FIELDS = ("prompt", "solution", "alternatives", "cheats", "interrupt")
 _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shell's own `test`
 _Steps = Annotated[tuple[Step, ...], fields.require(len, "it needs at least 1 item")]
