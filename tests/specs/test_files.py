@@ -86,7 +86,7 @@ def test_what_cannot_be_placed_is_refused_with_its_line(specs, monkeypatch, entr
         (specs / name).mkdir(parents=True)
     os.mkfifo(specs / "odd/pipe")
     with (specs / "huge").open("wb") as file:
-        file.truncate(sources._MAX_BYTES + 1)
+        file.truncate(sources.MAX_BYTES + 1)
     with pytest.raises(UsageError) as refusal:
         read(specs, "files:\n" + "".join(f"  {entry}\n" for entry in entries.splitlines()))
     assert f"a.yaml:{line}: " in str(refusal.value)

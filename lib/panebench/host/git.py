@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from subprocess import PIPE
 from typing import NamedTuple
 
 from panebench.errors import UsageError
@@ -64,7 +65,7 @@ class Repository:
         """Return the repository that holds a folder, which need not exist any more."""
         folder = next(folder for folder in (path, *path.parents) if os.path.isdir(folder))
         try:
-            top, git_dir = _git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
+            top, git_dir = run_git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
         except GitError as error:
             raise UsageError(f"{folder} is in no git repository that we can read. {error}") from None
         return Repository(Path(top).resolve(), Path(git_dir))
@@ -115,8 +116,8 @@ class Repository:
         """
         top.mkdir(parents=True, exist_ok=True)
         variables = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(index)}
-        _git(top, "read-tree", commit, **variables)
-        _git(top, "checkout-index", "--all", **variables)  # `git archive` would obey export-ignore
+        run_git(top, "read-tree", commit, **variables)
+        run_git(top, "checkout-index", "--all", **variables)  # `git archive` would obey export-ignore
         links: list[Path] = []
         missing: dict[Path, str] = {}
         entries = _read_index(top, **variables)
@@ -125,10 +126,12 @@ class Repository:
             if mode == LINK:
                 links.append(path)
             elif mode != SUBMODULE:
-                if not self._fill_lfs_file(path):
+                try:
+                    self.fill_lfs_file(path, name)
+                except UsageError:
                     missing[path] = "is a Git LFS file whose content has not been fetched"
                 _copy_mode(self.top / name, path)
-            elif submodule := self._find_submodule(name, object_id):
+            elif submodule := self.find_submodule(name, object_id):
                 more_links, more_missing = submodule.write(object_id, path, index)
                 links += more_links
                 missing |= more_missing
@@ -139,16 +142,33 @@ class Repository:
             _copy_mode(self.top / folder, top / folder)
         return links, missing
 
-    def _fill_lfs_file(self, path: Path) -> bool:
-        """If the file is a Git LFS pointer, replace it with its content. Return False if we lack that."""
-        pointer = os.path.getsize(path) in _POINTER_SIZES and _LFS_POINTER.match(path.read_bytes())
-        if not pointer:
-            return True
-        stored = self._lfs_path(pointer[1].decode())
-        return stored.is_file() and bool(shutil.copyfile(stored, path))
+    def fill_lfs_file(self, file: Path, name: str) -> bool:
+        """If the file is a Git LFS pointer, replace it with its content and return True."""
+        stored = os.path.getsize(file) in _POINTER_SIZES and self._find_lfs_content(file.read_bytes(), name)
+        return bool(stored and shutil.copyfile(stored, file))
 
-    def _lfs_path(self, oid: str) -> Path:
-        return self._common_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
+    def without_lfs_pointer(self, data: bytes, name: str) -> bytes:
+        """Return the bytes of a file in a commit, or if they are a Git LFS pointer, what that stands for."""
+        stored = self._find_lfs_content(data, name)
+        return stored.read_bytes() if stored else data
+
+    def _find_lfs_content(self, data: bytes, name: str) -> Path | None:
+        """Return the file that a Git LFS pointer names, or None for other data. Raise if we lack it."""
+        if not (pointer := _LFS_POINTER.match(data)):
+            return None
+        oid = pointer[1].decode()
+        stored = self._common_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
+        if not stored.is_file():
+            raise UsageError(f"your clone lacks the Git LFS file {name}. Run git lfs fetch --all.")
+        return stored
+
+    def list_tags(self) -> list[tuple[str, str, bool]]:
+        """List each tag's name, the object that it marks, and whether it is annotated."""
+        text = self._query(
+            "for-each-ref", "--format=%(refname:strip=2) %(objectname) %(*objectname)", "refs/tags"
+        )
+        rows = (row.split(" ") for row in text.split("\n") if row)
+        return [(name, marked or own, bool(marked)) for name, own, marked in rows]
 
     def list_commit(self, commit: str) -> dict[str, tuple[str, str, "Repository"]]:
         """Map each path of a commit to its mode, object and repository, also in fetched submodules."""
@@ -156,7 +176,7 @@ class Repository:
         for row in self._query("ls-tree", "-rz", "--full-tree", commit).split("\0")[:-1]:
             head, _, name = row.partition("\t")
             mode, _, object_id = head.split(" ")
-            if mode == SUBMODULE and (submodule := self._find_submodule(name, object_id)):
+            if mode == SUBMODULE and (submodule := self.find_submodule(name, object_id)):
                 entries |= {f"{name}/{path}": one for path, one in submodule.list_commit(object_id).items()}
             else:
                 entries[name] = mode, object_id, self
@@ -173,14 +193,8 @@ class Repository:
                 raise UsageError(
                     f"{name} has not been fetched. Check that commit out once, or clone in full."
                 )
-            contents[name] = output.read(int(size))
+            contents[name] = self.without_lfs_pointer(output.read(int(size)), name)
             output.readline()
-            if pointer := int(size) in _POINTER_SIZES and _LFS_POINTER.match(contents[name]):
-                if not (stored := self._lfs_path(pointer[1].decode())).is_file():
-                    raise UsageError(
-                        f"{name} is a Git LFS file with no content here. Run git lfs fetch --all."
-                    )
-                contents[name] = stored.read_bytes()
         return contents
 
     def tracked_files(self, pattern: str) -> list[Path]:
@@ -211,12 +225,12 @@ class Repository:
             diff = ("diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", *commits, "--")
             return _git_names(self.top, *diff, GIT_INDEX_FILE=f"{folder}/index", GIT_OPTIONAL_LOCKS="0")
 
-    def _find_submodule(self, name: str, commit: str) -> "Repository | None":
+    def find_submodule(self, name: str, commit: str) -> "Repository | None":
         """Return the repository of a submodule, if it has been fetched as far as that commit."""
         top = self.top / name
         for git_dir in (top / ".git", self.git_dir / "modules" / name, self._common_dir / "modules" / name):
             with suppress(GitError):
-                found = _git(self.git_dir, "rev-parse", "--resolve-git-dir", str(git_dir))
+                found = run_git(self.git_dir, "rev-parse", "--resolve-git-dir", str(git_dir))
                 repository = Repository(top, Path(found))
                 repository._query("cat-file", "-e", commit)
                 return repository
@@ -236,7 +250,7 @@ class Repository:
     def _query(self, *arguments: str, stdin: str = "") -> str:
         """Run a git command that needs no working tree. A submodule's settings may name one that is gone."""
         folder = str(self.git_dir)
-        return _git(self.git_dir, *arguments, stdin=stdin, GIT_DIR=folder, GIT_WORK_TREE=folder)
+        return run_git(self.git_dir, *arguments, stdin=stdin, GIT_DIR=folder, GIT_WORK_TREE=folder)
 
 
 def environment() -> dict[str, str]:
@@ -252,24 +266,31 @@ def _read_index(folder: Path, **variables: str) -> list[list[str]]:
 
 def _git_names(folder: Path, *arguments: str, **variables: str) -> list[str]:
     """Run git, and split its output at NULs."""
-    return [name for name in _git(folder, *arguments, **variables).split("\0") if name]
+    return [name for name in run_git(folder, *arguments, **variables).split("\0") if name]
 
 
-def _git(folder: Path, *arguments: str, stdin: str = "", **variables: str) -> str:
+def run_git(folder: Path, *arguments: str, stdin: str = "", **variables: str) -> str:
     """Run git offline in that folder, with these variables, and return its output."""
-    try:
-        done = subprocess.run(
-            ["git", *(word for each in _SETTINGS for word in ("-c", each)), "-C", str(folder), *arguments],
-            env=environment() | _OFFLINE | variables,
-            input=os.fsencode(stdin),
-            capture_output=True,
-        )
-    except FileNotFoundError:
-        raise UsageError("reading a revision needs git, which is not on PATH. Install it.") from None
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines()[:4]
+    with start_git(folder, *arguments, **variables) as process:
+        try:
+            output, errors = process.communicate(os.fsencode(stdin))
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        lines = errors.decode(errors="replace").strip().splitlines()[:4]
         raise GitError(f"git says: {' '.join(lines)}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def start_git(folder: Path, *arguments: str, **variables: str) -> "subprocess.Popen[bytes]":
+    """Start git offline in that folder, with a pipe for each of its streams."""
+    command = ["git", *(word for each in _SETTINGS for word in ("-c", each)), "-C", str(folder), *arguments]
+    env = environment() | _OFFLINE | variables
+    try:
+        return subprocess.Popen(command, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    except FileNotFoundError:
+        raise UsageError("reading a repository needs git, which is not on PATH. Install it.") from None
 
 
 def _copy_mode(source: Path, target: Path) -> None:

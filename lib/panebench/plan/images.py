@@ -9,6 +9,7 @@ from typing import Literal
 from panebench.agents.agent import Agent
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.harbor.files import BuildContext
+from panebench.specs.repo import Checkout, default_toolchain
 from panebench.specs.task import Task, TaskImage
 from panebench.values import digest
 
@@ -25,10 +26,13 @@ class Layer:
     owner: str  # the name of that task or agent
     install: str
     makes_portable: bool = False  # the snippet is ours, and follows the agent's
+    checkout: Checkout | None = None  # in which the snippet runs
 
     def tag(self, base_id: str) -> str:
         """Return the name of the image that this snippet derives from that base."""
-        return f"localhost/panebench-{self.kind}:{digest([base_id, self.install])}"
+        checkout = self.checkout
+        placed = [checkout.commit, checkout.workdir, checkout.test_files] if checkout else []
+        return f"localhost/panebench-{self.kind}:{digest([base_id, self.install, *placed])}"
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,15 @@ class ImageNeed(TaskImage):
     @property
     def layers(self) -> list[Layer]:
         """What is installed on the base, in order."""
-        layers = [Layer("task", self.task, self.task_install), Layer("agent", self.agent, self.install)]
+        layers = [
+            Layer("task", self.task, self.toolchain),
+            Layer("task", self.task, self.task_install, checkout=self.checkout),
+            Layer("agent", self.agent, self.install),
+        ]
         if self.portable:
             snippet = f"printf %s {quote(_MAKE_PORTABLE)} | python3 -I - {quote(self.portable)}"
             layers.append(Layer("agent", self.agent, snippet, makes_portable=True))
-        return [layer for layer in layers if layer.install]
+        return [layer for layer in layers if layer.install or layer.checkout]
 
     def base_id(self, image_id: FindImageId) -> str | None:
         """Return the id of the base image, if it exists."""
@@ -75,6 +83,9 @@ def image_needs(task: Task, run_image: str | None, agent: Agent | None = None) -
 def image_need(task: Task, run_image: str | None, agent: Agent | None = None) -> ImageNeed:
     """Return the image of a trial's own container: the task's, with the agent installed if it must be."""
     image = replace(task.own_image, base=task.image or run_image or DEFAULT_IMAGE)
+    if image.checkout and image.base == DEFAULT_IMAGE:
+        toolchain = [default_toolchain(f"{task.toolchain}\n{task.install}"), task.toolchain]
+        image = replace(image, toolchain="\n".join(filter(None, toolchain)))
     if agent and agent.profile.install and not portable_need(task, run_image, agent):
         return ImageNeed(**vars(image), task=task.id, install=agent.profile.install, agent=agent.name)
     return ImageNeed(**vars(image), task=task.id)
@@ -82,7 +93,7 @@ def image_need(task: Task, run_image: str | None, agent: Agent | None = None) ->
 
 def portable_need(task: Task, run_image: str | None, agent: Agent | None) -> ImageNeed | None:
     """Return the image that provides a portable agent. The plain sandbox image gets it installed instead."""
-    is_plain = (task.image or run_image or DEFAULT_IMAGE) == DEFAULT_IMAGE and not task.install
+    is_plain = (task.image or run_image or DEFAULT_IMAGE) == DEFAULT_IMAGE and not task.derives_image
     if is_plain or not (agent and agent.profile.portable):
         return None
     profile = agent.profile

@@ -11,7 +11,7 @@ import re
 import shlex
 import shutil
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -25,6 +25,13 @@ from panebench.text import without_passwords
 
 _TIMEOUT = 3600.0
 _FOLDER = "/run/panebench-install"  # in memory, so nothing in it reaches the image
+DOWNLOADS_VOLUME = "panebench-downloads"  # no image and no trial has it
+_DOWNLOADS = "/run/panebench-downloads"
+_CACHES = {
+    name: f"{_DOWNLOADS}/{name.lower()}"
+    for name in ("PIP_CACHE_DIR", "UV_CACHE_DIR", "POETRY_CACHE_DIR", "NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER")
+}
+_CACHES |= {"npm_config_store_dir": f"{_DOWNLOADS}/pnpm", "UV_LINK_MODE": "copy"}
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 # Only where packages come from. Where they go (`user`, `prefix`, `target`) is the snippet's business.
@@ -35,7 +42,18 @@ _NPM = re.compile(
 )
 
 
-def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -> None:
+@dataclass(frozen=True)
+class Project:
+    """The files that an `install` works on. Many commits install the same, so they share their downloads."""
+
+    workdir: str
+    before: Sequence[Snippet]  # they place the files
+    after: Sequence[Snippet]
+
+
+def derive(
+    tag: str, base_id: str, install: str, whose: str = "the profile's", project: Project | None = None
+) -> None:
     """Run `install` on the base image and tag the result. The tag appears only once the image is whole."""
     settings = host_settings()
     config = images.image_config(base_id)
@@ -47,10 +65,14 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
         *backend().image_proxy_flags(config.proxy_settings),
         *backend().mount_flags([(str(source), target) for source, target in settings.mounts.items()], ()),
     ]
-    snippets = [
-        Snippet("writing npm's settings", f"printf %s {shlex.quote(settings.npmrc)} > {_FOLDER}/npmrc"),
-        Snippet("install", install, _TIMEOUT, variables=settings.variables),
-    ]
+    npmrc = Snippet("writing npm's settings", f"printf %s {shlex.quote(settings.npmrc)} > {_FOLDER}/npmrc")
+    if project:
+        flags.append(f"--volume={DOWNLOADS_VOLUME}:{_DOWNLOADS}")
+        own = Snippet("install", install or ":", _TIMEOUT, project.workdir, {**settings.variables, **_CACHES})
+        snippets = [npmrc, *project.before, own, *project.after]
+    else:
+        variables = {**settings.variables, "PIP_NO_CACHE_DIR": "1"}
+        snippets = [npmrc, Snippet("install", install, _TIMEOUT, variables=variables)]
     try:
         # With no entrypoint, since Docker's commit cannot take one away.
         command = ("--entrypoint=", base_id, "sh", "-c", "sleep 2147483647")
@@ -59,7 +81,9 @@ def derive(tag: str, base_id: str, install: str, whose: str = "the profile's") -
         if not outcome.ok:
             lines = without_passwords("\n".join(outcome.explain().splitlines()[-25:]))
             ended = "failed" if outcome.status else f"did not finish in {_TIMEOUT:g} s"
-            raise RigError(f"{whose} install {ended}. Mend it and run again. Its last lines:\n{lines}")
+            raise RigError(
+                f"{whose} {outcome.snippet.name} {ended}. Mend it and run again. Its last lines:\n{lines}"
+            )
         changes = (
             f"--change=LABEL {OWNER_LABEL}=none",  # a commit cannot drop a label
             f"--change=ENTRYPOINT {json.dumps(config.entrypoint)}",
@@ -101,7 +125,6 @@ def host_settings() -> HostSettings:
         "NPM_CONFIG_USERCONFIG": f"{_FOLDER}/npmrc",
         # Caches and logs hold the addresses that were used.
         "NPM_CONFIG_CACHE": f"{_FOLDER}/npm",
-        "PIP_NO_CACHE_DIR": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "DEBIAN_FRONTEND": "noninteractive",
     }

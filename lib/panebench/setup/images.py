@@ -4,16 +4,19 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host.setup_log import run_logged
-from panebench.plan.images import ImageNeed, context_tag
+from panebench.plan.images import ImageNeed, Layer, context_tag
 from panebench.sandbox import choice, engine, images
 from panebench.sandbox.derived import derive
 from panebench.sandbox.images import ImageIndex
+from panebench.setup.checkout import derive_with_checkout
 from panebench.specs.harbor.files import BuildContext
 
 Say = Callable[[str], None]
@@ -28,6 +31,7 @@ _INSTALLERS = {
     "pacman": ["pacman", "-S", "--needed", "--noconfirm"],
 }
 _PODMAN_ON_DEBIAN = ["uidmap", "slirp4netns", "fuse-overlayfs"]  # recommended only, but rootless needs them
+_layer_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)  # two builds would give one tag two ids
 
 
 def provide_sandbox(
@@ -141,8 +145,9 @@ def _describe_images(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[st
     items += _shorten([f"the image {base}" for base in bases if base != images.DEFAULT_IMAGE], "to pull")
     contexts = dict.fromkeys(need.context for need in lacking if need.context)
     items += _shorten([f"an image built from {context.folder}" for context in contexts], "to build")
-    installs = {(need.base, need.task_install): need.task for need in needs if need.task_install}
-    items += [f"an image with what task {name} installs" for name in installs.values()]
+    installs = {(need.base, need.toolchain, need.task_install, need.checkout): need.task for need in needs}
+    own = [f"an image with what task {name} installs" for key, name in installs.items() if any(key[1:])]
+    items += _shorten(own, "with what a task installs")
     agents = {(need.base, need.context, need.task_install, need.install): need.agent for need in needs}
     with_agents = [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
     return items + _shorten(with_agents, "with an agent (up to 1.5 GB each)")
@@ -163,17 +168,26 @@ def _make_image(need: ImageNeed, say: Say) -> None:
         raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
     for layer in need.layers:
         tag = layer.tag(image)
-        if not images.image_id(tag):
-            is_agent = layer.kind == "agent"
-            what = layer.owner if is_agent else f"what task {layer.owner} needs"
-            if layer.makes_portable:
-                say(f"Making {what} portable.")
-            else:
-                say(f"Installing {what} into its image. This can take minutes.")
-            derive(tag, image, layer.install, "the profile's" if is_agent else "the task's")
-            say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
+        with _layer_locks[tag]:
+            if not images.image_id(tag):
+                _add_layer(layer, image, say)
         if not (image := images.image_id(tag)):
             raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
+
+
+def _add_layer(layer: Layer, base_id: str, say: Say) -> None:
+    """Derive an image from that base, and tell the user."""
+    tag, is_agent = layer.tag(base_id), layer.kind == "agent"
+    what = layer.owner if is_agent else f"what task {layer.owner} needs"
+    if layer.makes_portable:
+        say(f"Making {what} portable.")
+    else:
+        say(f"Installing {what} into its image. This can take minutes.")
+    if layer.checkout:
+        derive_with_checkout(tag, base_id, layer.install, layer.checkout)
+    else:
+        derive(tag, base_id, layer.install, "the profile's" if is_agent else "the task's")
+    say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
 
 
 def _make_base(need: ImageNeed, say: Say) -> None:

@@ -16,7 +16,7 @@ from panebench.host.file_hashes import RECORD, FileHashes, file_stamp
 from panebench.text import one_line
 from panebench.values import digest
 
-_MAX_BYTES = 256 * 2**20
+MAX_BYTES = 256 * 2**20
 _MAX_MEMBERS = 50_000
 
 
@@ -37,6 +37,7 @@ class Member(NamedTuple):
     content: str = ""  # a file's hash, or a link's text
     origin: str = ""  # where a file is read
     size: int = 0
+    data: bytes = b""  # of a file that has no origin, since it comes from a commit
 
     @property
     def mode(self) -> int:
@@ -44,6 +45,8 @@ class Member(NamedTuple):
 
     def read(self) -> bytes:
         """Return the file's bytes. Raise unless they are those that were hashed into the trial's key."""
+        if not self.origin:
+            return self.data
         try:
             with open(os.open(self.origin, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 data = file.read(self.size + 1) or b""
@@ -71,8 +74,7 @@ class Source:
     def check(self) -> None:
         """Raise if its files are no longer those that were hashed."""
         for member in self.members:
-            if member.origin:
-                member.read()
+            member.read()
 
 
 def locate(text: str, document: Path) -> Path:
@@ -119,8 +121,8 @@ def _list_within_limits(top: Path) -> list[tuple[str, str, os.stat_result]]:
     for name, path, info in walk(str(top)):
         found.append((name, path, info))
         size += info.st_size if stat.S_ISREG(info.st_mode) else 0
-        if size > _MAX_BYTES or len(found) > _MAX_MEMBERS:
-            limit = f"{_MAX_BYTES >> 20} MiB" if size > _MAX_BYTES else f"{_MAX_MEMBERS:,} files and folders"
+        if size > MAX_BYTES or len(found) > _MAX_MEMBERS:
+            limit = f"{MAX_BYTES >> 20} MiB" if size > MAX_BYTES else f"{_MAX_MEMBERS:,} files and folders"
             raise ValueError(f"{_relative(top)} is over the limit of {limit}. Put large files in the image")
     return found
 

@@ -20,7 +20,7 @@ from panebench.text import one_line
 
 _FILE_FIELDS = ("category", "defaults", "tasks")
 _HARBOR_FILE = "task.toml"
-_SETUP_SNIPPETS = ("install", "offline", "requires", "setup")
+_SETUP_SNIPPETS = ("toolchain", "install", "offline", "requires", "setup")
 SNIPPETS = (*_SETUP_SNIPPETS, "verify", "solution", "alternatives", "cheats", "interrupt")
 _CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches", "must_pass")
 _TEXT_KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
@@ -98,7 +98,7 @@ class _SuiteReader:
             return
         try:
             document = read_document(path, MAX_SPEC_VALUES)
-            with document.within_time_limit():
+            with document.repositories, document.within_time_limit():
                 for node, fields in _task_entries(document):
                     self._add_yaml_task(document, node, fields)
         except UsageError as error:
@@ -133,7 +133,7 @@ class _SuiteReader:
             self._check_snippets(document, fields, what)
         if task:
             self._tasks.append(task)
-            for name, warning in _find_warnings(task):
+            for name, warning in (*_find_warnings(task), *_find_committed_spec(task, document)):
                 document.warnings.append(f"{document.location(fields[name].start)}: {warning}")
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
@@ -229,3 +229,14 @@ def _find_warnings(task: Task) -> Iterator[tuple[str, str]]:
         for name in PLACEHOLDER.findall(text):
             if name in task.vary and not re.search(rf"\$\{{?{name}\b", text):
                 yield field_name, f"{{{{{name}}}}} is plain text in a snippet. For its value, write ${name}."
+
+
+def _find_committed_spec(task: Task, document: Document) -> Iterator[tuple[str, str]]:
+    """Yield a field and a warning if the commit that the agent gets holds the task's own spec."""
+    spec = Path(os.path.realpath(document.path))
+    if task.repo and spec.is_relative_to(task.repo.path):
+        reader = document.repositories.open(Path(task.repo.path))
+        committed = reader.read_file(task.repo.at, str(spec.relative_to(task.repo.path))) or b""
+        if re.search(rf"""\bid: *['"]?{re.escape(task.id)}(?![\w.+-])""".encode(), committed):
+            advice = "Name a commit from before the task was added."
+            yield "repo", f"the agent can read the checks of task {task.id} in its checkout. {advice}"

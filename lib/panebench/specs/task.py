@@ -16,6 +16,7 @@ from panebench.specs import fields
 from panebench.specs.fields import AnyPaths, Seconds, Strict, Text, Texts, Vary, draw, fill
 from panebench.specs.files import TaskFiles, parent_paths, top_paths
 from panebench.specs.harbor.files import BuildContext
+from panebench.specs.repo import DEFAULT_WORKDIR, Checkout, Repo
 from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
 from panebench.text import counted
 from panebench.values import digest
@@ -26,6 +27,7 @@ NEEDS_PROMPT = "needs-prompt"  # the tag of a task that only the oracle and the 
 _STEP_FIELDS = ("prompt", "solution", "alternatives", "cheats", "interrupt")
 _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shell's own `test`
 _Steps = Annotated[tuple[Step, ...], fields.require(len, "it needs at least 1 item")]
+_ImageSnippet = Annotated[Text, AfterValidator(lambda text: text.rstrip("\n"))]
 _UNHASHED_FIELDS = {
     *("category", "tier", "tags", "cheats", "alternatives", "incidental"),  # these change no grade
     *("solution", "timeout", "verify_timeout", "image", "clean_checks", "keep_running"),  # other key parts
@@ -38,6 +40,8 @@ class TaskImage:
 
     base: str  # empty: the run's image
     task_install: str = ""  # a snippet that derives the image from the base
+    toolchain: str = ""  # a snippet that comes before the checkout and `task_install`
+    checkout: Checkout | None = None  # in which `task_install` runs
     context: BuildContext | None = None  # the folder that the base is built from
     uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
     fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
@@ -50,9 +54,11 @@ class Task(Strict):
     tags: fields.Labels = ()
     vary: Vary = Field({}, description="Fresh values per trial: {{name}} in the prompt, $name in snippets.")
     wipe: fields.Paths = Field((), description="Paths under the working directory, removed before the trial.")
-    install: Annotated[Text, AfterValidator(lambda text: text.rstrip("\n"))] = Field(
-        "", description="A snippet that derives the task's image, once."
+    repo: Repo | None = Field(None, description="The working directory is a checkout of this commit.")
+    toolchain: _ImageSnippet = Field(
+        "", description="As install, but before the checkout, so tasks share it."
     )
+    install: _ImageSnippet = Field("", description="A snippet that derives the task's image, once.")
     files: TaskFiles = Field({}, description="Placed before setup: by path, text or {from: PATH}.")
     verify_files: TaskFiles = Field({}, description="As files, but there only while the checks run.")
     net: bool = Field(False, description="The task needs outbound network.")
@@ -103,7 +109,18 @@ class Task(Strict):
             raise ValidationError.from_exception_data("Task", errors)
         if self.offline and not self.net:
             raise ValueError("offline stands in for a remote, so it needs net: true")
-        return self
+        return self._with_repo(self.repo) if self.repo else self
+
+    def _with_repo(self, repo: Repo) -> Self:
+        """Return a copy with what its `repo` provides, wherever the spec says nothing else."""
+        if repo.fix and self.steps:
+            raise ValueError("a fix is the solution of one prompt, so a task with steps takes at in its repo")
+        update = {
+            "workdir": self.workdir if "workdir" in self.model_fields_set else DEFAULT_WORKDIR,
+            "verify_files": {**repo.change.tests, **self.verify_files},
+            "solution": self.solution or repo.change.solution,
+        }
+        return self.model_copy(update=update)
 
     @model_validator(mode="after")
     def _give_a_suite_its_time(self) -> Self:
@@ -197,11 +214,26 @@ class Task(Strict):
         """Whether a launched trial gets the network."""
         return self.net and not self.offline
 
+    @property
+    def derives_image(self) -> bool:
+        return bool(self.repo or self.toolchain or self.install)
+
+    @property
+    def hidden_paths(self) -> list[str]:
+        """The outermost paths at which the checks see the task's own files, or none, and not the agent's."""
+        removed = self.repo.change.removed_tests if self.repo else ()
+        return top_paths({**dict.fromkeys(removed, ""), **self.verify_files})
+
+    @property
+    def replaces_files_for_checks(self) -> bool:
+        """Whether files are placed for the checks: `verify_files`, or the tests of a fix."""
+        return bool(self.verify_files or (self.repo and self.repo.fix))
+
     # What follows differs by the kind of task.
 
     def skip_reason(self, *, attached: bool = False) -> str | None:
         """Return why the task is SKIP, as far as that is known without running it."""
-        if attached and (self.image or self.install):
+        if attached and (self.image or self.derives_image):
             return "it needs an image of its own, and a live agent has its container"
         paths = [*top_paths(self.files), *top_paths(self.verify_files)] if attached else []
         if unwiped := [path for path in paths if {path, *parent_paths(path)}.isdisjoint(self.wipe)]:
@@ -265,7 +297,9 @@ class Task(Strict):
     @property
     def own_image(self) -> TaskImage:
         """The image of the agent's container."""
-        return TaskImage(self.image or "", self.install, fails_alone=bool(self.install))
+        checkout = self.repo.checkout(self.workdir) if self.repo else None
+        base = self.image or ""
+        return TaskImage(base, self.install, self.toolchain, checkout, fails_alone=self.derives_image)
 
     @property
     def verifier_images(self) -> list[TaskImage]:

@@ -18,6 +18,7 @@ from ruamel.yaml.error import YAMLError
 
 from panebench.errors import UsageError
 from panebench.host.cpu_limit import CpuLimit, CpuLimitExceeded
+from panebench.host.git_objects import ObjectReaders
 from panebench.specs.sources import Source
 from panebench.text import one_line
 
@@ -70,6 +71,7 @@ class Document:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     sources: dict[Path, Source] = field(default_factory=dict)  # what its {from: PATH} values name
+    repositories: ObjectReaders = field(default_factory=ObjectReaders, compare=False)  # what `repo` names
     cpu: CpuLimit = field(default_factory=lambda: CpuLimit(MAX_CPU_SECONDS), compare=False)
 
     @contextmanager

@@ -124,7 +124,7 @@ class HostAgentProcesses(AgentProcesses):
 
 def kills_leftovers(task: Task, number: int) -> bool:
     """Return whether what the agent left running is killed before that step's checks, to hide their files."""
-    return bool(task.conversation[number].verify and task.verify_files) and not task.keep_running
+    return bool(task.conversation[number].verify and task.replaces_files_for_checks) and not task.keep_running
 
 
 @dataclass

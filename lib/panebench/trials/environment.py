@@ -28,7 +28,12 @@ from panebench.trials import probes
 from panebench.trials.harbor.environment import HarborEnvironment
 from panebench.trials.judging import IDLE_TURN, Checked, Judge, TurnFacts, read_original
 from panebench.trials.junit_report import SuiteRun, read_suite_run
-from panebench.trials.preparation import files_snippet, require_success, setup_snippets
+from panebench.trials.preparation import (
+    files_snippet,
+    require_success,
+    restore_tests_snippets,
+    setup_snippets,
+)
 from panebench.trials.probes import Probe
 
 _SET_ASIDE = Script(__file__, "set_aside.sh")
@@ -96,7 +101,9 @@ class SpecEnvironment:
         self.sandbox = Sandbox(self.image, task.needs_network)
         self.workdir = task.workdir
         self.is_timeless = not (task.setup or task.requires or task.offline)
-        self.can_share_a_shell = not task.verify_files  # or the agent's processes must be told apart
+        self.can_share_a_shell = (
+            not task.replaces_files_for_checks
+        )  # or the agent's processes must be told apart
 
     def prepare(self, container: Container) -> Outcome:
         return container.run(setup_snippets(self.task, self.values, [self.task], offline=True))[-1]
@@ -184,8 +191,8 @@ class SpecEnvironment:
     def verify_files_placed(self, container: Container, number: int) -> Iterator[None]:
         """Place `verify_files` for that step's checks. Afterwards put back what was there, if it matters."""
         task = self.task
-        paths = top_paths(task.verify_files)
-        if not paths:
+        paths = task.hidden_paths
+        if not task.replaces_files_for_checks:
             yield
             return
         stash = f"panebench-aside.{secrets.token_hex(8)}"
@@ -194,7 +201,7 @@ class SpecEnvironment:
         place = files_snippet(name, task.verify_files, self.values, task.workdir)
         must_put_back = self.is_reused
         try:
-            _run_or_raise(container, set_aside, place)
+            _run_or_raise(container, *restore_tests_snippets(task), set_aside, place)
             yield
             must_put_back |= number not in (-1, len(task.conversation) - 1)
         finally:

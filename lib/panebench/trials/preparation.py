@@ -28,6 +28,9 @@ _REFUSE_LINKS = Script(__file__, "refuse_links.sh")
 _REQUIRE_PROGRAMS = Script(__file__, "tools.sh", "needing.sh")
 _MOVE_ASIDE = Script(__file__, "wipe_paths.sh", "move_aside.sh")
 _NOTE_LEFTOVERS = Script(__file__, "wipe_paths.sh", "note_leftovers.sh")
+_KEEP_TESTS = Script(__file__, "keep_tests.sh")
+_RESTORE_TESTS = Script(__file__, "restore_tests.sh")
+KEPT_TESTS = "/var/lib/panebench-tests"
 _TAR_TYPES = {FileKind.FOLDER: tarfile.DIRTYPE, FileKind.LINK: tarfile.SYMTYPE}
 _WORTH_DISCARDING = 32 * 2**20  # bytes
 
@@ -48,9 +51,23 @@ def setup_snippets(
         snippets += [guard, files_snippet(guard.name, task.files, values, task.workdir)]
     own = {"offline": task.offline if offline else "", "requires": task.requires, "setup": task.setup}
     snippets += [Snippet(name, text, _TIMEOUT, task.workdir, values) for name, text in own.items() if text]
+    if task.repo and task.repo.fix and (task.wipe or task.files or any(own.values())):
+        snippets.append(keep_tests_snippet(task.workdir))  # the image's copy may be out of date
     if programs := required_programs(task):  # or the agent would be blamed for what the image lacks
         snippets.append(Snippet("looking for the checks' tools", _REQUIRE_PROGRAMS.given(*programs)))
     return snippets
+
+
+def keep_tests_snippet(workdir: str) -> Snippet:
+    """Return the snippet that keeps a copy of a checkout's test files."""
+    return Snippet("keeping the tests", _KEEP_TESTS.given(KEPT_TESTS), workdir=workdir)
+
+
+def restore_tests_snippets(task: Task) -> list[Snippet]:
+    """Return what puts a fix's older tests back, or else the agent could weaken one that its work breaks."""
+    if not (task.repo and task.repo.fix):
+        return []
+    return [Snippet("restoring the tests", _RESTORE_TESTS.given(KEPT_TESTS, task.workdir))]
 
 
 def require_prepared(last: Outcome) -> None:
@@ -144,7 +161,7 @@ def write_archive(members: Sequence[tuple[str, Member]], archive: tarfile.TarFil
     now = int(time.time())
     for path, member in members:
         stopping.check()
-        data = member.read() if member.origin else b""
+        data = member.read()
         header = tarfile.TarInfo(path.lstrip("/"))
         header.type = _TAR_TYPES.get(member.kind, tarfile.REGTYPE)
         header.mode, header.mtime, header.size = member.mode, now, len(data)

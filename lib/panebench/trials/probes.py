@@ -59,7 +59,9 @@ def make_probes(
         if isinstance(item, Check) and not item.snippet:  # it runs nothing of the task's or the agent's
             timeout = max(task.verify_timeout, _OWN_TIMEOUT)
             snippet = Snippet(name, text, timeout, may_fail=may_fail, max_bytes=max_bytes)
-            probes.append(Probe(item, snippet, is_early=bool(item.unchanged and task.verify_files)))
+            probes.append(
+                Probe(item, snippet, is_early=bool(item.unchanged and task.replaces_files_for_checks))
+            )
         else:
             text = _wrap_in_clean_check(task, text, baseline) if task.cleans_checks else text
             snippet = Snippet(name, text, task.verify_timeout, task.workdir, values, may_fail)
