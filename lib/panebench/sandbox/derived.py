@@ -21,6 +21,7 @@ from panebench.sandbox import cli, images
 from panebench.sandbox.backend import backend
 from panebench.sandbox.container import OWNER_LABEL, Container, common_flags, new_name, remove
 from panebench.sandbox.snippets import Snippet
+from panebench.script import Script
 from panebench.text import without_passwords
 
 _TIMEOUT = 3600.0
@@ -32,6 +33,7 @@ _CACHES = {
     for name in ("PIP_CACHE_DIR", "UV_CACHE_DIR", "POETRY_CACHE_DIR", "NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER")
 }
 _CACHES |= {"npm_config_store_dir": f"{_DOWNLOADS}/pnpm", "UV_LINK_MODE": "copy"}
+_CACHE_WHEELS = Script(__file__, "cache_wheels.py")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 # Only where packages come from. Where they go (`user`, `prefix`, `target`) is the snippet's business.
@@ -68,8 +70,12 @@ def derive(
     npmrc = Snippet("writing npm's settings", f"printf %s {shlex.quote(settings.npmrc)} > {_FOLDER}/npmrc")
     if project:
         flags.append(f"--volume={DOWNLOADS_VOLUME}:{_DOWNLOADS}")
-        own = Snippet("install", install or ":", _TIMEOUT, project.workdir, {**settings.variables, **_CACHES})
-        snippets = [npmrc, *project.before, own, *project.after]
+        hook = Snippet(
+            "sharing downloads", f"printf %s {shlex.quote(_CACHE_WHEELS.text)} > {_FOLDER}/sitecustomize.py"
+        )
+        text = f"export PYTHONPATH={_FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}; {install}"
+        own = Snippet("install", text, _TIMEOUT, project.workdir, {**settings.variables, **_CACHES})
+        snippets = [npmrc, hook, *project.before, own, *project.after]
     else:
         variables = {**settings.variables, "PIP_NO_CACHE_DIR": "1"}
         snippets = [npmrc, Snippet("install", install, _TIMEOUT, variables=variables)]
