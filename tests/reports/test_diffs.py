@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from panebench.agents.profile import Profile
 from panebench.reports.diffs import MAX_FILES, MAX_LINES, make_diffs
 from panebench.results.attempt import MAX_ORIGINALS, Contents, Files
 from panebench.sandbox.snapshot import GONE, Entry
@@ -105,3 +106,13 @@ def test_diffs_are_bounded_and_say_what_is_cut(diffs):
 def test_with_very_many_new_paths_a_note_says_that_some_may_be_the_images(diffs):
     _, note = diffs({}, {f"/a/.git/{number}": FOLDER for number in range(MAX_ORIGINALS + 1)})
     assert note == "So many files changed that one of the image's may be shown as new."
+
+
+def test_the_agents_own_state_is_no_change_of_its(tmp_path):
+    fields = {"idle": "x", "env": {"LOGS": "/var/tmp/.mine/logs"}, "state": ["~/.cache/mine", ".mine*"]}
+    own = ["/var/tmp/.mine/a", "/root/.cache/mine/a", "/home/me/.cache/mine", "/app/.mine.history"]
+    work = ["/app/a", "/tmp/.other"]
+    end = dict.fromkeys(["/root/.cache", "/root/.cache/mine"], Entry("folder"))
+    end |= dict.fromkeys([*own, *work], Entry("file"))
+    diffs, note = make_diffs(Files({}, end), Contents(tmp_path), Profile(**fields).state_patterns)
+    assert ([diff.path for diff in diffs], note) == (work, "")

@@ -5,6 +5,7 @@ from shlex import quote
 import pytest
 
 from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.specs.task import Task
 from panebench.trials import probes
 from panebench.trials.junit_report import explain_failure, read_suite_run
 from tests.project import task
@@ -34,6 +35,10 @@ E   ImportError: cannot import name 'b'</error></testcase>
         <testcase name="d" classname="test"><skipped type="todo"/><failure message="x"/></testcase>
         </testsuite><testcase name="c" classname="test"/><!-- tests 4 --></testsuites>""",
         {"a::b::c": "passed", "a::c": "failed red", "a::d": "skipped", "c": "passed"},
+    ),
+    "node, a parent": (
+        '<testsuite name="a &amp;quot;"><testcase name="b" classname="test"/></testsuite>\n\t<!-- fail 1 -->',
+        {'a "::b': "passed", "(a test with subtests)": "failed"},
     ),
     "jest": (
         """<testsuites><testsuite name="a"><testcase classname="a one
@@ -130,7 +135,25 @@ def test_the_report_decides_and_not_the_exit_status(project):
     }
     project.spec(*(task(name, verify=verify, clean_checks=False) for name, verify in checks.items()))
     ran = project("run", "--model", "oracle")
-    assert ran.results == {"required": "PASS", "failed": "FAIL", "folder": "PASS", "pipe": "FAIL"}
-    reasons = {row["id"]: row["verify_out"] for row in ran.rows}
+    assert ran.results == {"required": "PASS", "failed": "FAIL", "folder": "PASS", "pipe": "ERROR"}
+    reasons = {row["id"]: row["reason"] or row["verify_out"] for row in ran.rows}
     assert reasons["folder"] == "2 tests passed"
-    assert reasons["pipe"].endswith("expected a report in $JUNIT, found none. It exited with 0\nsaid")
+    assert "expected a report in $JUNIT, found none. It exited with 0\nsaid" in reasons["pipe"]
+
+
+def test_a_missing_report_is_the_agents_failure_only_if_the_tests_can_run(project, model):
+    built = {"tests": "test -f built; echo '<testcase name=\"a\"/>' > $JUNIT"}
+    fields = {
+        "unbuilt": {"verify": built, "solution": "touch built"},
+        "unbuilt-unsolved": {"verify": built, "solution": ""},
+        "no-runner": {"verify": {"tests": "cd .; no-such-runner"}, "solution": ""},
+    }
+    project.spec(*(task(name, clean_checks=False, **given) for name, given in fields.items()))
+    ran = project("run", *model.flags)
+    assert ran.results == {"unbuilt": "FAIL", "unbuilt-unsolved": "FAIL", "no-runner": "ERROR"}
+
+
+def test_a_usual_runner_is_looked_for_before_the_prompt():
+    fields = task(verify={"tests": "pytest --junitxml=$JUNIT"})
+    assert "pytest" in probes.required_programs(Task(**fields))
+    assert "pytest" not in probes.required_programs(Task(**fields, net=True))

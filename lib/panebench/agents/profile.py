@@ -135,6 +135,13 @@ def _require_idle_or_extends(schema: dict[str, Any]) -> None:
 _WITH_CONTEXT = _check_placeholders(*CONTEXT_PLACEHOLDERS)
 Template = Annotated[Text, _check_placeholders()]
 Regex = Annotated[str, _check_placeholders(MODEL_CUT), AfterValidator(_check_regex)]
+_StatePath = Annotated[
+    str,
+    fields.require(
+        re.compile(r"(?:~?/[\w.*@+-]|[\w.*])[\w./*@+ -]*(?<! )").fullmatch,
+        '"{}" is no path. Write one such as /var/log/mine, ~/.mine, or .mine* for that name in any folder',
+    ),
+]
 Keys = Annotated[tuple[str, ...], BeforeValidator(_parse_keys), fields.one_or_many(fields.SCALAR)]
 
 
@@ -234,6 +241,9 @@ class Profile(Strict):
     volatile: OneOrMany[Annotated[str, AfterValidator(_check_volatile)]] = Field(
         (), description="Patterns for text in a request that differs between equal runs."
     )
+    state: OneOrMany[_StatePath] = Field(
+        (), description="Where the agent keeps its own logs and state, which a trial's diff leaves out."
+    )
     reset: Template = Field("", description="Text that clears an attached agent's context.")
     interrupt: Keys = Field((), description="Keys that end its turn.")
     startup: Seconds = 60.0
@@ -276,6 +286,13 @@ class Profile(Strict):
         """Return the text of its commands, variables and files, by which an agent can be told a path."""
         texts = [content for content in self.files.values() if isinstance(content, str)]
         return "\n".join([*self.commands, *self.env.values(), *texts])
+
+    @property
+    def state_patterns(self) -> list[str]:
+        """List `state`, and each hidden folder of /tmp or /var/tmp that it names, as in a .gitignore at /."""
+        named = re.findall(r"(?<![\w/}])(?:/var)?/tmp/\.\w[\w.-]*", "\n".join([self.start_text, *self.files]))
+        paths = [*self.state, *named]
+        return sorted({re.sub("^~", home, path) for path in paths for home in ("/root", "/home/*")})
 
     def find_conflicts(self) -> Iterator[tuple[str, str]]:
         """Yield each field that cannot work together with the others, and the cause."""

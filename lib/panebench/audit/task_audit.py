@@ -15,6 +15,7 @@ from panebench.results.attempt import Contents
 from panebench.results.files import write_atomically
 from panebench.sandbox import choice
 from panebench.specs.task import Task
+from panebench.suite_output import summarize_failure
 from panebench.text import one_line
 from panebench.trials.grade import Skip
 from panebench.trials.stand_in import find_advice
@@ -182,7 +183,7 @@ def find_wrong_grades(results: Sequence[AttemptResult], advise: Callable[[Attemp
             continue
         values = ", ".join(f"{name}={value}" for name, value in result.attempt.values.items())
         finding = f"{what} ({one_line(values, 100)})" if values else what
-        finding += f": {one_line(detail, 300)}" if detail else ""
+        finding += f": {one_line(summarize_failure(detail), 300)}" if detail else ""
         advice = advise(result.attempt) if what.endswith(_REJECTED) else ""
         found[what] = f"{finding.rstrip('.')}. {advice}" if advice else finding
     return list(found.values())

@@ -8,6 +8,8 @@ from operator import attrgetter
 from os.path import commonprefix
 from typing import Literal
 
+from pathspec import GitIgnoreSpec
+
 from panebench.reports.wording import reveal_hidden, safe_name
 from panebench.results.attempt import MAX_ORIGINALS, Contents, DamagedSnapshot, Files, pair_entries
 from panebench.sandbox.snapshot import MAX_ORIGINAL_BYTES, Entry
@@ -17,7 +19,7 @@ MAX_FILES, MAX_LINES, _MAX_FILE_LINES, _MAX_COLUMNS = 200, 3000, 400, 1000
 _MAX_COMPARED = 2000  # lines between the first and the last that differ: difflib takes quadratic time
 _CONTEXT = 3
 _TOOL_FOLDER = re.compile(r"(.*?/(?:\.[^/]+|__pycache__|node_modules|site-packages))/", re.DOTALL)
-_MAX_TOOL_CHANGES = 10  # changes in such a folder, as .git or an agent's own, before it gets just one line
+_MAX_TOOL_CHANGES = 10  # changes in such a folder, as .git, before it gets just one line
 _MAX_TEXT_BYTES = 32 * 2**20  # of all files
 _COMPARED = attrgetter("form", "mode", "uid", "gid", "size", "content")  # to touch a file is no change
 _Change = tuple[str, Entry, Entry]  # a path, with what was there before and after
@@ -40,9 +42,18 @@ class FileDiff:
     cut_lines: int = 0  # that follow the hunks
 
 
-def make_diffs(files: Files, contents: Contents) -> tuple[tuple[FileDiff, ...], str]:
-    """Return the diffs of what the agent changed after the first prompt, and a note on what they lack."""
+def make_diffs(
+    files: Files, contents: Contents, agent_state: Sequence[str] = ()
+) -> tuple[tuple[FileDiff, ...], str]:
+    """Return the diffs of what the agent changed after the first prompt, and a note on what they lack.
+
+    `agent_state` has the patterns for the agent's own logs and state, which are left out.
+    """
     changes = [(path, a, b) for path, a, b in pair_entries(files) if _COMPARED(a) != _COMPARED(b)]
+    parents = {path.rpartition("/")[0] for path, _, _ in changes}
+    is_state = GitIgnoreSpec.from_lines(agent_state).match_file
+    # A new folder shows in the files that it holds.
+    changes = [(p, a, b) for p, a, b in changes if (a.form != "gone" or p not in parents) and not is_state(p)]
     texts, has_lost = _read_texts(changes, contents)
     listed, crowded = _set_tool_folders_apart(changes)
     diffs, lines_left = [], MAX_LINES
@@ -78,11 +89,9 @@ def _read_texts(changes: Sequence[_Change], contents: Contents) -> tuple[_Texts,
 def _set_tool_folders_apart(changes: Sequence[_Change]) -> tuple[list[_Change], list[tuple[str, int]]]:
     """Return the changes to list, those in tools' folders last, and such folders with too many to list."""
     by_folder: dict[str, list[_Change]] = {"": []}
-    parents = {path.rpartition("/")[0] for path, _, _ in changes}
     for path, before, after in changes:
-        if before.form != "gone" or path not in parents:  # a new folder shows in the files that it holds
-            folder = _TOOL_FOLDER.match(path)
-            by_folder.setdefault(folder[1] if folder else "", []).append((path, before, after))
+        folder = _TOOL_FOLDER.match(path)
+        by_folder.setdefault(folder[1] if folder else "", []).append((path, before, after))
     crowded = {path: len(held) for path, held in by_folder.items() if path and len(held) > _MAX_TOOL_CHANGES}
     listed = [change for folder, held in by_folder.items() if folder not in crowded for change in held]
     return listed, list(crowded.items())

@@ -11,6 +11,7 @@ from panebench.analysis.statistics import describe_missing_grades, paid_spending
 from panebench.reports import amounts, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.results.record import Record, Result, Row, Sum
+from panebench.suite_output import without_progress
 from panebench.text import one_line, printable
 
 _ELEMENTS = {"FAIL": "failure", "TIMEOUT": "failure", "ERROR": "error", "SKIP": "skipped"}
@@ -81,11 +82,11 @@ def _add_suite(root: Element, name: str, rows: Sequence[Row], properties: dict[s
         case = SubElement(suite, "testcase", name=title, classname=group, time=_total_seconds([row]))
         _add_properties(case, _spending_properties([row]) if row.usage else {})
         if row.result != "PASS":
-            reason = wording.failure_reason(row)
-            problem = SubElement(case, _ELEMENTS[row.result], message=one_line(reason, 200) or row.result)
+            message = wording.short_reason(wording.failure_reason(row))
+            problem = SubElement(case, _ELEMENTS[row.result], message=message or row.result)
             if row.result != "SKIP":
                 problem.set("type", row.result)
-            problem.text = printable(reason)
+            problem.text = printable(wording.failure_reason(row, without_progress))
         labels = [f"{one}: {row.evidence[one]}" if one in row.evidence else one for one in row.labels]
         if output := "\n".join(filter(None, (row.summary, *labels))):
             SubElement(case, "system-out").text = printable(output)

@@ -99,5 +99,6 @@ def _task_cells(rows: Sequence[Row]) -> list[str]:
     judged = [row for row in rows if row.judged]
     labels = ", ".join(dict.fromkeys(label for row in judged for label in row.labels))
     reason = next(filter(None, map(wording.failure_reason, judged)), "")
-    texts = (*amounts.format_cells(total_spending(judged)), labels, reason)
-    return [_escape(rows[0].id), _escape(rows[0].tier), result, *map(_escape, texts)]
+    texts = (*amounts.format_cells(total_spending(judged)), labels)
+    why = "<br>".join(map(_escape, wording.split_reason(reason)))
+    return [_escape(rows[0].id), _escape(rows[0].tier), result, *map(_escape, texts), why]

@@ -116,7 +116,9 @@ def _make_task_line(trials: Sequence[Row], repeated: bool) -> _TaskLine:
     for row in graded or judged:
         if row.result != "PASS":
             text = wording.failure_reason(row)
-            reasons.append(one_line(text.strip().partition("\n")[0] if row.result == "ERROR" else text))
+            reasons.append(
+                wording.short_reason(text.strip().partition("\n")[0] if row.result == "ERROR" else text)
+            )
     why = Counter(reasons).most_common(1)[0][0] if reasons else ""
     result, style = str(first.result), STYLES[first.result]
     if repeated:

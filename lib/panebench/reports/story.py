@@ -125,7 +125,7 @@ def _load_diffs(row: Row, store: Store) -> tuple[tuple[FileDiff, ...] | None, st
     if not attempt:
         return None, ""
     if files := attempt.final_state.files:
-        return make_diffs(files, store.contents)
+        return make_diffs(files, store.contents, attempt.final_state.agent_state)
     return (), reveal_hidden(f"The files were not kept: {attempt.final_state.gap}.")
 
 

@@ -10,6 +10,7 @@ from panebench.reports.story import Action, Divergence, Move, Step, Story, find_
 from panebench.reports.wording import excerpt, safe_line
 from panebench.results.attempt import Finding
 from panebench.results.record import Row
+from panebench.suite_output import summarize_failure
 from panebench.text import counted
 
 _WIDTH = 8  # of the word that says what a text is
@@ -86,7 +87,8 @@ def _add_header(lines: Lines, story: Story) -> None:
         reason = (row.reason or "").split("\n")
         if story.last_screen:  # which has a section of its own, so the reason need not quote it
             reason = [line for line in reason if not line.startswith("  | ")]
-        _add_labelled(lines, "why", excerpt("\n".join(reason)) or safe_line(row.verify_out, 300), wraps=True)
+        checks_said = "\n".join(map(safe_line, wording.split_reason(summarize_failure(row.verify_out))))
+        _add_labelled(lines, "why", excerpt("\n".join(reason)) or checks_said, wraps=True)
     for label, evidence in row.evidence.items():
         _add_labelled(lines, "label", safe_line(f"{label}: {evidence}", 300), wraps=True)
     for gap in story.gaps:

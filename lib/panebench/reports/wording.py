@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from panebench.analysis.gate import Outcome
 from panebench.reports import amounts
 from panebench.results.record import Record, Row, Side, Summary
+from panebench.suite_output import MAX_NAMED, summarize_failure
 from panebench.text import one_line, printable
 
 SELF_CHECK = "This is a self-check with each task's own solution. It is no model's score."
@@ -15,6 +16,8 @@ OTHER_CHANGES = "These changed files were taken to be no part of the agent:"
 MAX_OTHER_CHANGES = 50  # files in a report. The record has all.
 INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
 _MAX_LINES, _MAX_CHARACTERS = 200, 16_000  # of an excerpt
+_MAX_WHOLE, _MAX_CELL = 450, 200  # characters of a reason: one above the first is cut to the second
+_NAMES_A_TEST = re.compile(r"\n(?:FAIL|ERROR|SKIPPED|MISSING|--- FAIL|not ok|[✖●])")
 # The characters that reorder or break a line, and the bytes of a name that are no UTF-8.
 _HIDDEN = re.compile("[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
 
@@ -72,13 +75,27 @@ def format_side(name: str, agent: str, model: str) -> str:
     return one_line(lead + " · ".join(filter(None, (agent, model))))
 
 
-def failure_reason(row: Row) -> str:
-    """Return why the trial did not pass, or "" if it did."""
+def failure_reason(row: Row, shorten: Callable[[str], str] = summarize_failure) -> str:
+    """Return why the trial did not pass, or "" if it did. `shorten` is applied to its checks' output."""
     if row.result == "PASS":
         return ""
-    text = (row.verify_out or row.reason) if row.graded else (row.reason or row.verify_out)
+    text = (shorten(row.verify_out) or row.reason) if row.graded else (row.reason or row.verify_out)
     text = (text or "").strip("\n").rstrip() or ("out of time" if row.result == "TIMEOUT" else "")
     return f"score {row.score:.3g}: {text}" if row.score is not None and row.reward is None else text
+
+
+def split_reason(reason: str) -> list[str]:
+    """Return a reason as short lines for a table: one for each test that it names, or else just one."""
+    if _NAMES_A_TEST.search(reason) and reason.count("\n") <= MAX_NAMED + 4:
+        return [one_line(line, _MAX_CELL) for line in reason.split("\n") if line.strip()]
+    line, half = one_line(reason), _MAX_CELL // 2
+    return [line if len(line) <= _MAX_WHOLE else f"{line[:half]} … {line[3 - half :]}"]
+
+
+def short_reason(reason: str) -> str:
+    """Return a reason as one short line."""
+    headline, *tests = split_reason(reason)
+    return one_line(f"{headline}: {'; '.join(tests)}", _MAX_CELL) if tests else headline
 
 
 def format_totals(summary: Summary) -> str:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -96,6 +96,7 @@ class FinalState:
     files: Files | None
     gap: str = ""  # why the files are not the whole state of the container
     originals: Originals = field(default_factory=dict)
+    agent_state: Sequence[str] = ()  # patterns, as in a .gitignore at the root, for the agent's own files
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from panebench.results.store import Finished
 from panebench.sandbox.snippets import Outcome
 from panebench.specs.steps import AnswerPattern, Check
 from panebench.specs.task import Task
+from panebench.suite_output import without_progress
 from panebench.text import counted
 from panebench.trials.judging import Checked, Rewarded, allows_next_step, points_earned
 from panebench.trials.redaction import redact, redact_json
@@ -34,6 +35,7 @@ class Grade:
     reward: float | None = None
     failed_step: int | None = None  # counted from 1
     findings: tuple[Finding, ...] = ()
+    lacks_report: bool = False  # it failed because the snippet of a `tests` check wrote none
 
     def row_fields(self, secrets: Sequence[str]) -> dict[str, Any]:
         """Return the fields of a row that the grade sets, with secrets masked."""
@@ -67,7 +69,8 @@ def grade_trial(task: Task, values: Mapping[str, str], turn: LastTurn, checked: 
     reward = None
     if isinstance(checked, Rewarded):
         reward = task.total_reward(turn.step, turn.earned, checked.reward, goes_on=checked.goes_on)
-    grade = Grade(result, output, reward=reward, failed_step=failed_step)
+    lacks_report = isinstance(checked, Checked) and checked.lacks_report
+    grade = Grade(result, output, reward=reward, failed_step=failed_step, lacks_report=lacks_report)
     return add_score(task, values, turn, grade, checked if is_last else None)
 
 
@@ -122,7 +125,7 @@ def _format_as_yaml(value: object) -> str:
 
 def _shorten(text: str, task: Task) -> str:
     """Cut the middle out of a long text. Secrets are masked first, since a cut could halve one."""
-    text = redact(text.strip(), task.secrets)
+    text = redact(without_progress(text.strip()), task.secrets)
     half = _MAX_FOUND // 2
     return text if len(text) <= _MAX_FOUND else f"{text[:half]}\n[…]\n{text[-half:]}"
 

@@ -36,6 +36,11 @@ class Checked(Outcome):
     earned: float
     found: tuple[tuple[bool | None, str], ...]  # by check: whether it holds, if it ran, and what it saw
     probe_output: str  # all that the probes printed
+    lacks_report: bool = False  # the first that failed is a `tests` check whose snippet wrote none
+
+
+class _Unreported(Outcome):
+    """The failure of a `tests` check whose snippet ended and left no report to go by."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ class Judge:
             earned=sum(points_of(probe.item) for probe in judged if probe not in failed),
             found=tuple(found.get(probe, (None, "")) for probe in step),
             probe_output="\n".join(outcome.output for outcome in ran.values()),
+            lacks_report=isinstance(next(iter(failed.values()), None), _Unreported),
         )
 
     def _judge_check(self, item: str | Check, ran: Outcome) -> Outcome:
@@ -187,7 +193,8 @@ def _judge_tests(check: Check, ran: Outcome) -> Outcome:
     if run.problem:
         ending = "" if run.status is None else f". It exited with {run.status}"
         cause = f"expected a report in $JUNIT, found {run.problem}{ending}\n{_tail(run.output)}".strip()
-        return replace(ran, status=None if run.status is None else 1, output=f"{_name_check(check)}: {cause}")
+        output = f"{_name_check(check)}: {cause}"
+        return replace(ran, output=output) if run.status is None else _Unreported(ran.snippet, 1, output)
     if problem := explain_failure(run, check.must_pass):
         return replace(ran, status=1, output=problem)
     return replace(ran, output=f"{counted(len(run.ids(Status.PASSED)), 'test')} passed")

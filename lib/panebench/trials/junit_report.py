@@ -9,16 +9,17 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 from xml.parsers.expat import ErrorString
 
 from panebench.sandbox.snippets import Outcome
+from panebench.suite_output import first_few
 from panebench.text import counted, one_line
 from panebench.trials import probes
 
-_MAX_NAMED = 10  # tests in the reason of a failure
 _MAX_DEPTH = 10  # suites in a test's id
 # Runners write colours and other characters that XML forbids. Reports that were joined have several prologs.
 _NOT_XML = re.compile(
     r"<\?xml\s[^<>]*>|(?:\x1b|&#x1[bB];|&#27;|#x1B)\[[\d;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff\ufffe\uffff]"
     r"|&#(?:x0*(?:[0-8bBcCeEfF]|1[\da-fA-F]|[dD][89a-fA-F]\w\w|[fF]{3}[eEfF])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
 )
+_NODE_FAILED = re.compile(r"^\t<!-- (?:fail|cancelled) [1-9]\d* -->$", re.MULTILINE)
 _PYTEST_NODE_ID = re.compile(r"([^:\[]+)\.py((?:::\w+)*)(::\w+(?:\[.*\])?)")
 
 
@@ -34,6 +35,7 @@ class Status(StrEnum):
 class Case:
     status: Status
     message: str = ""  # one line
+    detail: str = ""  # of a failure: all that the report has, such as a traceback
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ def parse_report(text: str) -> dict[str, Case]:
     for name, case in _list_cases(text):
         if name not in cases or order.index(case.status) > order.index(cases[name].status):
             cases[name] = case
+    # Node reports a test that has subtests as a suite, and its own failure only in a closing comment.
+    if _NODE_FAILED.search(text) and not any(case.status is Status.FAILED for case in cases.values()):
+        cases["(a test with subtests)"] = Case(Status.FAILED)
     return cases
 
 
@@ -105,8 +110,8 @@ def _make_id(test: Element, suites: Sequence[str]) -> str:
     """Return CLASSNAME::NAME, on one line."""
     group, name = one_line(test.get("classname", "")), one_line(test.get("name", ""))
     parts = [group, name] if group != name else [name]
-    if group == "test" and suites != ["pytest"]:  # Node gives each test that class
-        parts = [*suites[:_MAX_DEPTH], name]
+    if group == "test" and suites != ["pytest"]:  # Node gives each test that class, and escapes quotes twice
+        parts = [part.replace("&quot;", '"') for part in (*suites[:_MAX_DEPTH], name)]
     return "::".join(filter(None, parts)) or "(a test)"
 
 
@@ -115,7 +120,8 @@ def _read_case(test: Element) -> Case:
     failures = [child for child in test if child.tag in ("failure", "error")]
     skips = test.findall("skipped")
     if failures and not any(skip.get("type") == "todo" for skip in skips):
-        return Case(Status.FAILED, _read_message(failures[0]))
+        first = failures[0]
+        return Case(Status.FAILED, _read_message(first), first.text or first.get("message", ""))
     if skips:
         return Case(Status.SKIPPED, _read_message(skips[0]))
     if {test.get("status"), test.get("result")} & {"notrun", "disabled", "skipped", "suppressed"}:
@@ -128,7 +134,7 @@ def _read_message(element: Element) -> str:
     message, text = element.get("message", ""), element.text or ""
     if message == "collection failure":  # pytest's, whose cause follows a traceback
         message = " ".join(re.findall(r"^E +(.*)", text, re.MULTILINE)[-1:])
-    elif message in ("Failed", "Skipped", "Build error", "Runtime error"):  # go-junit-report's
+    elif message in ("Failed", "Skipped", "Build error", "Runtime error", "true"):  # Go's and Node's
         message = ""
     without_stack = re.sub(r"^[ \t]+at .*", "", (message or text)[:4000], flags=re.MULTILINE)
     return one_line(without_stack, 200)
@@ -166,11 +172,9 @@ def _from_node_id(name: str) -> str:
 
 def _name_tests(headline: str, names: Sequence[str], run: SuiteRun) -> str:
     """Return the headline, and a line for each of the first of those tests."""
-    lines = [headline]
-    for name in names[:_MAX_NAMED]:
+    lines = []
+    for name in names:
         case = run.cases.get(name)
         line = f"{case.status.name if case else 'MISSING'} {one_line(name, 200)}"
         lines.append(f"{line} - {case.message}" if case and case.message else line)
-    if len(names) > _MAX_NAMED:
-        lines.append(f"and {len(names) - _MAX_NAMED} more")
-    return "\n".join(lines)
+    return "\n".join([headline, *first_few(lines)])

@@ -22,7 +22,7 @@ from panebench.trials.judging import TurnFacts, unless_wrecked
 from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
-from panebench.trials.stand_in import StandIn, with_advice
+from panebench.trials.stand_in import StandIn, review_failure
 
 OpenContainer = Callable[[Sandbox], AbstractContextManager[Container]]
 
@@ -34,7 +34,7 @@ def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, open
         earlier = Grade(first.result, first.verify_out, reward=first.reward, failed_step=first.failed_step)
         return add_score(task, trial.values, turn, earlier, None)
     checked = _check_restored(trial, attempt, contents, opening)
-    return with_advice(trial, grade_trial(task, trial.values, turn, checked))
+    return review_failure(trial, grade_trial(task, trial.values, turn, checked))
 
 
 def _check_restored(

@@ -1,15 +1,16 @@
-"""Runs a task with shell snippets in the agent's place, and uses that to advise on a solution that fails.
+"""Runs a task with shell snippets in the agent's place, and uses that to find out whose fault a failure is.
 
-Such a solution may fail only because of `clean_checks` or `keep_running`.
+A solution may fail only because of `clean_checks` or `keep_running`, and an agent because no test can run.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
-from panebench.errors import RigError
+from panebench.errors import RigError, TaskError
 from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Finding, Originals
@@ -19,12 +20,13 @@ from panebench.specs.task import Task
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, kills_leftovers
 from panebench.trials.environment import Environment, environment_for
 from panebench.trials.grade import Grade, list_findings
-from panebench.trials.judging import TurnFacts
+from panebench.trials.judging import Checked, TurnFacts
 
 _ADVICE = {
     "clean_checks": "Set clean_checks: false, since the checks need a hook or a setting of the solution.",
     "keep_running": "Set keep_running: true, since the checks need a process of the solution.",
 }
+_NO_RUNNER = re.compile(r": [\w.+-]+: (?:command )?not found|: No module named pytest")
 
 
 @dataclass
@@ -72,9 +74,11 @@ def find_advice(task: Task, passes: Callable[[Task], bool]) -> str:
     return ""
 
 
-def with_advice(trial: Trial, grade: Grade) -> Grade:
-    """Add the advice of `find_advice` to a FAIL of the oracle. That runs the solution again."""
+def review_failure(trial: Trial, grade: Grade) -> Grade:
+    """Raise if a failure is the task's, and add advice to a FAIL of the oracle. Both run the solution."""
     failed = [finding for finding in grade.findings if finding.holds is False]
+    if grade.lacks_report and trial.image:
+        _require_runnable_tests(trial, failed[0].step)
     if trial.model.is_oracle and grade.result == "FAIL" and failed and trial.image:
         with suppress(RigError):  # the grade stands without it
             if advice := find_advice(trial.task, partial(_fixes_a_check, trial, failed)):
@@ -82,16 +86,37 @@ def with_advice(trial: Trial, grade: Grade) -> Grade:
     return grade
 
 
+def _require_runnable_tests(trial: Trial, steps: int) -> None:
+    """Raise if a `tests` check writes no report in a fresh container either, and no agent could help that."""
+    task = trial.task
+    checked = _check_solution(trial, task, steps)
+    if not (isinstance(checked, Checked) and checked.lacks_report):
+        return
+    # With no solution to try, code that does not build yet may be all that keeps the tests from running.
+    if not task.missing_solution_reason or (_NO_RUNNER.search(checked.output) and not task.net):
+        raise TaskError(
+            f"the tests do not run in a fresh container either, so this is no grade.\n{checked.output}\n"
+            "Have install provide the test runner, and the snippet write its report to $JUNIT."
+        )
+
+
 def _fixes_a_check(trial: Trial, failed: list[Finding], task: Task) -> bool:
     """Return whether one of the failed checks holds when the solution runs in this variant of the task."""
+    steps = failed[0].step
+    findings = list_findings(task, trial.values, steps - 1, _check_solution(trial, task, steps))
+    holding = {one.check for one in findings if one.holds}
+    return any(finding.check in holding for finding in failed)
+
+
+def _check_solution(trial: Trial, task: Task, steps: int) -> Outcome | None:
+    """Solve so many steps in a fresh container, and return the last one's outcome. None if set-up failed."""
     assert trial.image
     environment = environment_for(task, trial.image, trial.values, oracle=True)
     with fresh_container(environment.sandbox) as container:
         if not environment.prepare(container).ok:
-            return False
+            return None
         stand_in = StandIn(task, environment, container, trial.timeout)
         stand_in.start()
-        for number in range(failed[0].step):
+        for number in range(steps):
             checked = stand_in.verify(number, TurnFacts(stand_in.solve(number).output, asked=None))
-    holding = {one.check for one in list_findings(task, trial.values, number, checked) if one.holds}
-    return any(finding.check in holding for finding in failed)
+    return checked

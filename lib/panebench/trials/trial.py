@@ -28,7 +28,7 @@ from panebench.trials.grade import Grade, Skip, counted_failures, grade_trial, l
 from panebench.trials.judging import Rewarded, TurnFacts, allows_next_step, points_earned
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact, redact_json, secrets_on_screen
-from panebench.trials.stand_in import with_advice
+from panebench.trials.stand_in import review_failure
 
 _MAX_SUMMARY = 4000  # characters
 _UNTIL = Script(__file__, "until.sh")
@@ -86,7 +86,7 @@ def run_trial(
             conversation = _Conversation(trial, session, on_submit)
             with addresses.register_trial(trial.task.id, trial.description, session.driver.pane.address):
                 grade = conversation.run()
-        return conversation.finish(with_advice(trial, grade), jobs)
+        return conversation.finish(review_failure(trial, grade), jobs)
     except Skip as skip:
         return Finished(make_row(trial, Grade("SKIP"), str(skip), jobs=jobs))
     except (RigError, OSError) as error:
@@ -246,6 +246,7 @@ class _Conversation:
             return None
         if turn.message and redact(turn.message, self.trial.task.secrets) != turn.message:
             turn = replace(turn, message=None)
+        final_state = replace(final_state, agent_state=self.trial.agent.profile.state_patterns)
         return Attempt(turn, final_state, self.trial.values)
 
 

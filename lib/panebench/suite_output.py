@@ -1,0 +1,51 @@
+"""Finds what matters in the plain output of a test runner: its totals, and the lines that name failures."""
+
+import re
+
+MAX_NAMED = 10  # tests in the reason of a failure
+_COLOR = re.compile(r"\x1b\[[\d;]*m")
+# Of pytest, unittest, Jest and Vitest, Node, cargo and go.
+_TOTALS = re.compile(
+    r"""(?:=+\ )?(\d+\ (?:failed|passed|skipped|errors?)\b.*?\ in\ [\d.]+s\b.*?)(?:\ =+)?
+    | (FAILED\ \((?:failures|errors)=.*) | \s*(Tests:?\ +\d+\ failed.*) | [\#\u2139]\ (fail\ [1-9]\d*)
+    | (test\ result:\ FAILED.*) | (FAIL\t.*)""",
+    re.VERBOSE,
+)
+_FAILURE = re.compile(
+    r"(?:FAILED|ERROR) [^\s(]*(?:::|\.py)|(?:FAIL|ERROR): \w+ \(| FAIL  |test \S+ \.\.\. FAILED"
+    r"|\s*(?:--- FAIL: |not ok \d|[✖●] (?!failing tests|Console))"
+)
+# What panebench itself says before or after a check's output.
+_STEP = re.compile(r"(?:step \d+(?: of \d+)?: )?")
+_OWN_LINE = re.compile(
+    r"verify(?: \d+)? did not finish|`.*`: expected (?!exit status 0, found \d)"
+    r"|Set (?:clean_checks|keep_running): |The agent was never interrupted"
+)
+_PROGRESS = re.compile(
+    r"^(?:(?:\S+\.py )?[.sxXFE]+|[^\s:]+::.* PASSED) *\[ *\d+%\]\n|^[.sxFE]{20,}\n", re.MULTILINE
+)
+_MAX_LINE = 1000  # characters that a pattern is tried on
+
+
+def summarize_failure(output: str) -> str:
+    """Cut the output of a failed suite down to its totals and its failed tests. Return any other as it is."""
+    step = _STEP.match(output)
+    assert step
+    lines = [line[:_MAX_LINE].rstrip() for line in _COLOR.sub("", output[step.end() :]).split("\n")]
+    totals = [match[match.lastindex or 0] for line in lines if (match := _TOTALS.fullmatch(line))]
+    failures = list(dict.fromkeys(line.strip() for line in lines if _FAILURE.match(line)))
+    if not (totals and failures):
+        return output
+    own = [line for line in lines if _OWN_LINE.match(line)]
+    return step[0] + "\n".join([*own, totals[-1], *first_few(failures)])
+
+
+def first_few(lines: list[str]) -> list[str]:
+    """Return the first of these lines about tests, and one that counts the rest."""
+    more = len(lines) - MAX_NAMED
+    return [*lines[:MAX_NAMED], f"and {more} more"] if more > 0 else lines
+
+
+def without_progress(output: str) -> str:
+    """Drop the lines of dots, and of tests that passed, from the output of a failed suite."""
+    return output if summarize_failure(output) == output else _PROGRESS.sub("", output)
