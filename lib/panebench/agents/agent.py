@@ -17,6 +17,7 @@ from panebench.agents.profile import Profile
 from panebench.agents.profile_files import SHIPPED, MergedProfile, ProfileFile, find_profile, load_profile
 from panebench.agents.revisions import Checkout, Mounts, Tree, checked_out, split_reference
 from panebench.errors import UsageError
+from panebench.host.git import Repository
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import sources_of
 from panebench.values import digest
@@ -257,10 +258,14 @@ def changed_files(one: Agent, other: Agent) -> list[str]:
     checkouts = [agent.checkout for agent in (one, other) if agent.checkout]
     if len({checkout.top for checkout in checkouts}) != 1:
         return []
-    repository = checkouts[0].repository
-    names = set(repository.changed_files(*(checkout.commit for checkout in checkouts)))
-    if len(checkouts) == 1:
-        private = tuple(f"{os.path.realpath(path)}/" for path in checkouts[0].private)
+    return changed_between(checkouts[0].repository, [each.commit for each in checkouts], checkouts[0].private)
+
+
+def changed_between(repository: Repository, commits: Sequence[str], hidden: Sequence[Path]) -> list[str]:
+    """List the files that differ between two commits, or one and the working tree, less new `hidden` ones."""
+    names = set(repository.changed_files(*commits))
+    if len(commits) == 1:
+        private = tuple(f"{os.path.realpath(path)}/" for path in hidden)
         new = (name for name in repository.untracked_files() if not any(map(is_ignored, name.split("/"))))
         names |= {name for name in new if not f"{repository.top}/{name}/".startswith(private)}
     return sorted(map(escape_bytes, names))

@@ -39,6 +39,13 @@ class ConfigReader:
     def repository(self) -> Repository:
         return Repository.containing(self._folder)
 
+    @cached_property
+    def is_in_git(self) -> bool:
+        try:
+            return bool(self.repository)
+        except UsageError:
+            return False
+
     def read(self, label: str, reads: tuple[str, ...]) -> Config:
         """Return what an agent that reads these globs gets from a revision, "." or "none"."""
         if label == NO_FILES:
@@ -61,7 +68,7 @@ class _Collector:
     """Takes the files that the globs match in a tree, and then those that each file taken leads to."""
 
     def __init__(self, tree: CommitFiles | WorkingFiles, globs: PathGlobs, private: Sequence[str]) -> None:
-        self._tree, self._globs, self._private = tree, globs, private
+        self._tree, self._private = tree, tuple(f"{path}/" for path in private)
         self.files: dict[str, ConfigFile] = {}
         self.linked: set[str] = set()
         wanted = [(path, Reason.READ) for path in globs.select(tree.paths, tree.is_link)]
@@ -78,7 +85,7 @@ class _Collector:
             wanted = [more for path, reason in wanted if path in read for more in self._follow(path, reason)]
 
     def _may_take(self, path: str) -> bool:
-        return not is_under(path, self._private)
+        return not f"{path}/".startswith(self._private)
 
     def _follow(self, path: str, reason: Reason) -> Iterator[tuple[str, Reason]]:
         """Yield the files that one leads to, each with the reason."""

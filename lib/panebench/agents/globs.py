@@ -94,13 +94,16 @@ class PathGlobs:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._globs = [Glob(text, Path(), Path(), Path(text).parts, project=Path()) for text in patterns]
 
-    def matches(self, path: str, *, is_link: bool = False) -> bool:
-        """Return whether a glob matches the path. A link also matches if a glob names it on its way down."""
+    def matches(self, path: str, *, is_link: bool = False, closed: Collection[str] = ()) -> bool:
+        """Return whether a glob matches the path. A link also matches if a glob names it on its way down.
+
+        A wildcard leads into no folder of dependencies, and into none of `closed`.
+        """
         names = path.split("/")
         for each in self._globs:
             positions = each.start
             for at, name in enumerate(names):
-                if name in DEPENDENCY_FOLDERS:  # a wildcard leads into none
+                if name in DEPENDENCY_FOLDERS or (closed and "/".join(names[: at + 1]) in closed):
                     positions = frozenset(p for p in positions if each.parts[p] == name)
                 positions = each.advance(positions, name)
                 if len(each.parts) in positions:
@@ -114,11 +117,11 @@ class PathGlobs:
 
     def select(self, paths: Collection[str], is_link: Callable[[str], bool]) -> list[str]:
         """Return the paths that match, sorted. A search for a part of each glob first rules out most."""
-        likely = {path for word in self._words for path in paths if word in path}
+        likely = {path for word in self.words for path in paths if word in path}
         return sorted(path for path in likely if self.matches(path, is_link=is_link(path)))
 
     @property
-    def _words(self) -> set[str]:
+    def words(self) -> set[str]:
         """For each glob, the longest plain text in its first part that is not a mere wildcard."""
         firsts = (next((part for part in each.parts if part not in EVERYTHING), "") for each in self._globs)
         return {max(re.split(r"\[.*\]|[*?]", first), key=len) for first in firsts}

@@ -48,7 +48,10 @@ def commits_between(reference: str, good: str, bad: str) -> list[Commit]:
 def _profile_path(file: str) -> Path:
     """Return the absolute path of the FILE in FILE@REV. Raise for the name of a shipped profile."""
     if file in shipped_names():
-        raise UsageError(f'"{file}" ships with panebench, so it has no revisions. Name a file of yours.')
+        raise UsageError(
+            f'"{file}" ships with panebench, so it has no revisions. Name a file of yours. '
+            "To test a revision's instructions, skills or MCP servers with it, use run --config REV."
+        )
     return normalize(Path(os.path.expanduser(file)).absolute())
 
 

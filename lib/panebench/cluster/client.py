@@ -260,7 +260,7 @@ def open_cluster(request: Request, missing: Sequence[Trial], say: Callable[[str]
     """Connect to the scheduler, and yield the executor. Without -n, it uses all fit workers' threads."""
     bundle = pack(request, missing)
     for side in request.sides:
-        check_no_key(pickle.dumps(side.params), f"side {side.name}")
+        check_no_key(pickle.dumps((side.params, side.config)), f"side {side.name}")
     for task in {trial.task.id: trial.task for trial in missing}.values():
         check_no_key(pickle.dumps(task), f"task {task.id}")
     client = _connect(str(request.options.cluster))

@@ -28,7 +28,9 @@ def main(args: BisectArgs) -> int:
         raise UsageError(f"{args.operands[0]}: both ends are one commit.")
     ends = (f"{profile}@{commits[0].hash}", f"{profile}@{commits[-1].hash}")
     run_args = dataclasses.replace(RunArgs(**vars(args)), operands=args.operands[1:], agent=ends, decide=True)
-    request = without_unprompted_tasks(read_request(options_of(run_args)))
+    request = without_unprompted_tasks(
+        read_request(dataclasses.replace(options_of(run_args), implies_configs=False))
+    )
     warn(request.warnings)
     candidates = find_candidates(commits, partial(load_at_commit, request, profile))
     print(f"{counted(len(commits), 'commit')} hold {counted(len(candidates), 'version')} of the agent.")

@@ -59,7 +59,7 @@ def choose_tasks(
 
 def request_for(args: PlanArgs, chosen: ChosenTasks) -> Request:
     """Return the request to run the chosen specs with these arguments, and print its warnings."""
-    request = make_request(options_of(args), chosen.suite.tasks, chosen.specs, chosen.narrowed)
+    request = make_request(options_of(args), chosen.suite, chosen.specs, chosen.narrowed)
     if isinstance(args, RunArgs):
         request = without_unprompted_tasks(request)
     warn(request.warnings)

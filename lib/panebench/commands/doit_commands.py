@@ -30,6 +30,7 @@ _PART_NAMES = {
     "agent image": "the image of the portable agent",
     "verifier image": "the verifier's image",
     "harness": "a harness file",
+    "config": "the configuration under test",
     "grading": "panebench's grading",
     "checks": "clean_checks or keep_running",
     "live": "the live agent's command line",

@@ -38,7 +38,7 @@ from panebench.trials.regrading import without_entrypoint
 
 _TRIAL_ID = re.compile(r"[0-9a-f]{8,26}")  # an id, or its start
 _SIDE_FLAGS = {
-    *("model", "url", "model_id", "agent", "sides", "harness", "timeout", "image"),
+    *("model", "url", "model_id", "agent", "config", "sides", "harness", "timeout", "image"),
     *("target", "container", "tmux_socket", "user"),
 }
 
@@ -109,7 +109,12 @@ def _parse_id(word: str, store: Store) -> tuple[str, Callable[[Row], bool]]:
     task, _, name = word.partition(":")
     # NAME is as `list --all` gives it, such as mine/2, or a part of that.
     parts = set(map(unquote, name.split("/"))) if name else set()
-    return task, lambda row: parts <= {row.side, row.agent, row.model, str(row.repeat)}
+    return (
+        task,
+        lambda row: (
+            parts <= {row.side, row.side.removesuffix(f"/{row.model}"), row.agent, row.model, str(row.repeat)}
+        ),
+    )
 
 
 def _filter_by_side_flags(
@@ -120,7 +125,7 @@ def _filter_by_side_flags(
         return given, given, ""
     request = read_request(dataclasses.replace(options_of(args), selection=Selection(ids=(task,)), repeats=1))
     trials = make_plan(request, strict=False).trials
-    known = [{"params": "", "server": "", "engine": ""} | trial.known_parts for trial in trials]
+    known = [{"params": "", "server": "", "engine": "", "config": ""} | trial.known_parts for trial in trials]
     any_repeat = [{name: parts[name] for name in parts if name not in SAMPLING_PARTS} for parts in known]
     current = [entry for entry in given if any(map(entry.row.has_parts, any_repeat))]
     named = [
@@ -128,6 +133,7 @@ def _filter_by_side_flags(
         for entry in given
         if (not args.typed & {"agent", "sides"} or entry.row.agent in request.agent_names)
         and (not args.typed & {"model", "sides"} or entry.row.model in request.models)
+        and ("config" not in args.typed or entry.row.side in request.agents)
     ]
     fitting = [entry for entry in given if entry in current or entry in named]
     note = "A run with these flags would not reuse this trial. `info` says what has changed."

@@ -249,7 +249,7 @@ class PairScheduler:
             return trial
         of_baseline = self._baseline.agent.profile.volatile
         volatile = tuple(pattern for pattern in trial.agent.profile.volatile if pattern in of_baseline)
-        last_edit = max(trial.side.edited, trial.agent.last_edit)
+        last_edit = max(trial.side.edited, trial.agent.last_edit, trial.config.edited if trial.config else 0)
         is_older = datetime.fromisoformat(lender.finished).timestamp() < last_edit
         exchange = self._store.exchange(lender) or b""
         return trial.with_loan(Loan(lender.trial, exchange, lender.result, volatile, is_older=is_older))

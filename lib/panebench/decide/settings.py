@@ -15,7 +15,7 @@ class DecideSettings:
     def check(self, sides: int, *, selects_trials: bool) -> None:
         """Raise if --decide cannot work with so many sides, or because single trials are selected."""
         if sides < 2:
-            example = "--agent mine.yaml@main,mine.yaml, or --sides FILE"
+            example = "--config main,. or --agent mine.yaml@main,mine.yaml, or --sides FILE"
             raise UsageError(f"--decide needs two sides or more: {example}.")
         if self.max_trials < sides:
             raise UsageError(f"--max-trials {self.max_trials} is too few for one trial of each side.")

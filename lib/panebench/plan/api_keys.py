@@ -31,6 +31,9 @@ def protect_api_keys(sides: Sequence[Side], tasks: Sequence[Task], suite: Sequen
     _hide_agents_keys([side.agent for side in sides])
     for side in sides:
         _check_side(side)
+        for path, file in side.config.files.items() if side.config else ():
+            if keys.is_dotenv(path):
+                keys.hide_values(keys.keys_in(file.data.decode(errors="replace")))
     warnings = list(_hide_tasks_keys(tasks, suite))
     if all(side.model.is_oracle for side in sides):
         return []

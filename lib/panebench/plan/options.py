@@ -121,6 +121,7 @@ class Options:
     model_id: str | None = None
     agents: tuple[str, ...] = ()
     configs: tuple[str, ...] = ()  # each a revision, "." or "none"
+    implies_configs: bool = True  # for sides at different revisions that name none
     sides: Path | None = None  # a file that names them; the fields above are then its defaults
     harness: tuple[str, ...] = ()
     attachment: Attachment | None = None

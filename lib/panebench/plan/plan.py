@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from panebench.agents.agent import Agent
+from panebench.agents.config import Config
 from panebench.errors import RigError, UsageError
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, identify, with_context
@@ -148,6 +149,7 @@ def _make_trials(
     random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
     live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
     servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
+    configs: dict[tuple[str, str], Config | None] = {}
     for task, repeat, side in _order_trials(request):
         agent, model = side.agent, side.model
         if options.timeout:  # it caps each step
@@ -163,7 +165,9 @@ def _make_trials(
         may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
         # Weights that are not pinned are named by their server already.
         names_server = len(servers) > 1 and model.is_pinned and not model.is_oracle
-        config = side.config
+        if (task.id, side.name) not in configs:
+            configs[task.id, side.name] = side.config_for(task)
+        config = configs[task.id, side.name]
         parts = KeyParts(
             mode=request.mode,
             grading=str(GRADING),

@@ -9,20 +9,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from panebench.agents.agent import Agent, load_agent
+from panebench.agents.agent import Agent, changed_between, changed_files, load_agent
+from panebench.agents.config import NO_FILES
 from panebench.agents.config_reader import ConfigReader
 from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
+from panebench.host.git import Repository
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import Model
 from panebench.plan.api_keys import protect_api_keys
+from panebench.plan.implied_configs import check_config_is_tested, imply_configs
 from panebench.plan.options import Attachment, Options
 from panebench.plan.sides import Side, read_sides, sides_from_flags
 from panebench.results.files import read_record, split_reference
 from panebench.results.record import Row
 from panebench.specs.files import sources_of
-from panebench.specs.suite import load_suite
+from panebench.specs.suite import Suite, load_suite
 from panebench.specs.task import NEEDS_PROMPT, Task
 from panebench.text import counted, one_line
 
@@ -72,6 +75,16 @@ class Request:
     def models(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(side.model.name for side in self.sides))
 
+    def changed_files(self, side: Side) -> list[str]:
+        """List the files that differ between the baseline's revisions and a side's, of agent and config."""
+        first = self.sides[0]
+        names = set(changed_files(first.agent, side.agent))
+        if first.config and side.config and NO_FILES not in (first.config.label, side.config.label):
+            commits = [config.commit for config in (first.config, side.config) if config.commit]
+            if commits:
+                names.update(changed_between(Repository.containing(Path.cwd()), commits, self.private_paths))
+        return sorted(names)
+
 
 def private_paths(options: Options, suite: Sequence[Task]) -> tuple[Path, ...]:
     """Return the paths that an agent must not see: the suite, its hidden files and, last, the store."""
@@ -81,22 +94,24 @@ def private_paths(options: Options, suite: Sequence[Task]) -> tuple[Path, ...]:
 
 def read_request(options: Options) -> Request:
     """Load the suite, and return the request for the tasks that the options select, without doit."""
-    suite = load_suite(options.suite).tasks
-    return make_request(options, suite, options.selection.select(suite), {})
+    suite = load_suite(options.suite)
+    return make_request(options, suite, options.selection.select(suite.tasks), {})
 
 
 def make_request(
-    options: Options, suite: Sequence[Task], tasks: Sequence[Task], narrowed: Mapping[str, Collection[str]]
+    options: Options, loaded: Suite, tasks: Sequence[Task], narrowed: Mapping[str, Collection[str]]
 ) -> Request:
     """Load the sides, check that the options fit them, and return the request for these tasks."""
+    suite = loaded.tasks
     load = partial(load_side_agent, options, suite)
     if options.attachment and options.configs:
         raise UsageError(f"in attach mode {_NO_CONFIG}.")
-    reader = ConfigReader(Path.cwd(), private_paths(options, suite))
+    reader = ConfigReader(Path.cwd(), (*private_paths(options, suite), *loaded.hidden_files))
     if options.sides:
         sides = read_sides(options.sides, options, load, reader)
     else:
         sides = sides_from_flags(options, load, reader)
+    sides, config_warnings = imply_configs(sides, reader) if options.implies_configs else (sides, [])
     key_warnings = protect_api_keys(sides, tasks, suite)
     is_live = any(not side.agent.profile.command for side in sides)
     attachment = options.attachment or (Attachment() if is_live else None)
@@ -104,10 +119,11 @@ def make_request(
         _check_attach_mode(options, sides)
     if options.deciding:
         options.deciding.check(len(sides), selects_trials=bool(narrowed))
+        check_config_is_tested(sides, reader)
     recording = None
     if options.replay:
         sides, recording = _read_recording(options.replay, sides)
-    warnings = [*_find_warnings(sides, tasks, is_attached=bool(attachment)), *key_warnings]
+    warnings = [*_find_warnings(sides, tasks, is_attached=bool(attachment)), *config_warnings, *key_warnings]
     distinct = tuple(dict.fromkeys(warnings))
     return Request(options, suite, tuple(tasks), narrowed, tuple(sides), attachment, distinct, recording)
 

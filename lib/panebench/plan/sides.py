@@ -25,6 +25,7 @@ from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_ad
 from panebench.models.model import DEFAULT_MODEL, Model, launch_default
 from panebench.plan.options import Options, Price, Prices
 from panebench.specs.fields import Strict, Text, require
+from panebench.specs.task import Task
 from panebench.specs.yaml_document import Document, Node, read_document
 from panebench.specs.yaml_validation import has_value, validate_fields
 from panebench.text import one_line
@@ -54,6 +55,10 @@ class Side:
         server = self.model.endpoint
         is_local = server is None or server.is_local or self.model.has_digest
         return Prices(server.base if server and not is_local else None, self.price)
+
+    def config_for(self, task: Task) -> Config | None:
+        """Return its configuration, less the files that would give the task's fix away."""
+        return self.config.without(task.repo.changed_paths) if self.config and task.repo else self.config
 
     def with_model(self, model: Model) -> "Side":
         return replace(self, model=model)

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from panebench import __version__
-from panebench.agents.agent import changed_files
 from panebench.analysis.gate import Status, evaluate_gate
 from panebench.analysis.labels import find_labels
 from panebench.analysis.statistics import summarize
@@ -95,7 +94,7 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
     for side in request.sides:
         prices = side.prices
         rows += [prices.repriced(_row_for_record(t, results)) for t in trials if t.side.name == side.name]
-        other_changes = changed_files(request.sides[0].agent, side.agent) if side.name in identical else ()
+        other_changes = request.changed_files(side) if side.name in identical else ()
         sides.append(
             Side(
                 name=side.name,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from panebench.errors import UsageError, did_you_mean
 from panebench.specs.fields import PLACEHOLDER
-from panebench.specs.files import copied_sources, without_fixtures
+from panebench.specs.files import copied_sources, sources_of, without_fixtures
 from panebench.specs.harbor.files import MemoryBudget
 from panebench.specs.harbor.reader import read_task
 from panebench.specs.shell import find_flaw, find_syntax_errors
@@ -34,6 +34,7 @@ class Suite:
     tasks: tuple[Task, ...]
     warnings: tuple[str, ...] = ()
     sources: Mapping[str, Path] = field(default_factory=dict)  # by id, the file that defines a task
+    hidden_files: tuple[Path, ...] = ()  # the specs, and what they read for their checks
 
 
 def load_suite(paths: Sequence[Path]) -> Suite:
@@ -169,7 +170,10 @@ class _SuiteReader:
         warnings = dict.fromkeys(warning for document in self._documents for warning in document.warnings)
         sources = {name: document.path for name, (document, _) in self._yaml_ids.items()}
         sources |= {name: folder / _HARBOR_FILE for name, folder in self._harbor_folders.items()}
-        return Suite(tuple(self._tasks), (*warnings, *self._warnings), sources)
+        shown = {source.path for task in self._tasks for source in sources_of(task.files)}
+        hidden = [path for one in self._documents for path in (one.path, *one.sources) if path not in shown]
+        hidden += self._harbor_folders.values()
+        return Suite(tuple(self._tasks), (*warnings, *self._warnings), sources, tuple(hidden))
 
 
 def _task_entries(document: Document) -> Iterator[tuple[Node, dict[str, Node]]]:

@@ -172,14 +172,22 @@ def place_files(container: Container, overlay: Overlay, values: Variables) -> No
 
     They follow the task's links, as a person's edits would, and git does not show them as changes.
     """
-    wanted = _expand_files(overlay, values)
+    place_contents(container, _expand_files(overlay, values), values["workdir"])
+
+
+def place_contents(
+    container: Container, wanted: Sequence[tuple[str, Content]], workdir: str, age: int = 0
+) -> None:
+    """Write or remove each path in order, and hide that from git. Copies are dated `age` seconds back."""
     if not wanted:
         return
     files = _find_destinations(container, wanted)
     copied = [(file.path, file.content) for file in files if isinstance(file.content, Member)]
     texts = [_write_command(file.path, file.content) for file in files if isinstance(file.content, str)]
-    placing = Snippet(_PLACING, "\n".join(texts), upload=partial(write_archive, copied) if copied else None)
-    hiding = Snippet("hiding the agent's files from git", _hide_from_git_script(files, values["workdir"]))
+    placing = Snippet(
+        _PLACING, "\n".join(texts), upload=partial(write_archive, copied, age=age) if copied else None
+    )
+    hiding = Snippet("hiding the agent's files from git", _hide_from_git_script(files, workdir))
     *_, last = container.run([placing, hiding] if hiding.text else [placing])
     if last.snippet is hiding and not last.ok:  # an image's `.git` is often root's
         (last,) = container.run([hiding], user="0")

@@ -38,6 +38,7 @@ from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials import agent_start
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, AgentStopper, HostAgentProcesses
 from panebench.trials.budget import Budget
+from panebench.trials.config_placing import place_config
 from panebench.trials.environment import environment_for
 from panebench.trials.grade import Skip
 from panebench.trials.judging import WRECKED, TurnFacts, Wrecked, unless_wrecked
@@ -171,6 +172,8 @@ class LaunchedSession:
         if self._pid or not self.set_up().ok:
             return
         agent = self._trial.agent
+        if self._trial.config:
+            place_config(self.container, self._trial.config, self.environment.workdir)
         paths = agent.profile.files if self._is_inside else agent.side_paths  # the others are on the host
         agent_start.place_files(self.container, {p: agent.profile.files[p] for p in paths}, self.placeholders)
         launched = ticks_now()

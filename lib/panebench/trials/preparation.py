@@ -156,9 +156,9 @@ def list_members(sources: Sequence[tuple[str, Source]]) -> Iterator[tuple[str, M
             yield f"{top}/{member.name}" if member.name else top, member
 
 
-def write_archive(members: Sequence[tuple[str, Member]], archive: tarfile.TarFile) -> None:
-    """Add each member to a tar archive, at its path and with the present time."""
-    now = int(time.time())
+def write_archive(members: Sequence[tuple[str, Member]], archive: tarfile.TarFile, age: int = 0) -> None:
+    """Add each member to a tar archive, at its path and with the present time, less `age` seconds."""
+    now = int(time.time()) - age
     for path, member in members:
         stopping.check()
         data = member.read()

@@ -18,13 +18,30 @@ ignore_where_excludes_do_not_hold() {
     done
 }
 
+# Prints the tracked files under these paths, each with a NUL, but for those that now lie behind a link.
+list_reachable() {
+    in_repository ls-files -z -- "$@" | tr '\0' '\n' | while IFS= read -r _path; do
+        _above=$_path
+        while [ "${_above%/*}" != "$_above" ]; do
+            _above=${_above%/*}
+            if [ -L "$_top/$_above" ]; then continue 2; fi
+        done
+        printf '%s\000' "$_path"
+    done
+}
+
 # With skip-worktree alone, git would refuse to check out a commit that changes such a file. So the index also gets
 # the new file's size and times, through a filter that gives the old content for the length of one command.
 mark_as_unchanged() {
-    sleep 1  # git reads a file again if it is from the second in which the index was written
+    # git reads a file again if it is from the second in which the index was written.
+    _newest=$(list_reachable "$@" | (cd "$_top" && xargs -0 stat -c %Y -- 2>/dev/null) | sort -n | tail -n 1)
+    for _ in 1 2 3 4 5 6 7 8 9 10; do
+        [ "$(date +%s)" -le "${_newest:-0}" ] || break
+        sleep 0.1
+    done
     in_repository ls-files -sz -- "$@" | in_repository update-index -z --index-info
     echo '* filter=placed' > "$_scratch"
-    in_repository ls-files -z -- "$@" | xargs -0 git -c safe.directory='*' -c core.attributesFile="$_scratch" \
+    list_reachable "$@" | xargs -0 -r git -c safe.directory='*' -c core.attributesFile="$_scratch" \
         -c filter.placed.clean='git cat-file blob :0:%f' --literal-pathspecs -C "$_top" add --refresh --
     in_repository ls-files -z -- "$@" | in_repository update-index -z --skip-worktree --stdin
 }

@@ -42,7 +42,7 @@ while [ "$#" -gt 0 ]; do
     resolve "${_path%/*}"
     _own=$_place/${_path##*/}
     report "$_own"
-    if [ "$1" = remove ]; then rm -rf -- "$_own"; fi
+    if [ "$1" = remove ] && [ -n "$_exists" ]; then rm -rf -- "$_own"; fi
     if [ -L "$_own" ]; then resolve "$_own"; else _place=$_own; fi
     report "$_place"
     shift 2

@@ -1,0 +1,121 @@
+"""Which files of a repository make up a configuration."""
+
+import json
+
+import pytest
+
+from panebench.agents.config import Reason
+from panebench.agents.config_reader import ConfigReader
+from panebench.agents.globs import PathGlobs
+from panebench.errors import UsageError
+from panebench.specs.sources import FileKind
+from tests.repository import Repository, snapshot
+
+READS = ("**/MINE.md", ".mine/skills", ".mine/settings.json")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repository(tmp_path / "my project")
+
+
+def read(repo, label="."):
+    return ConfigReader(repo.folder, [repo.folder / "specs"]).read(label, READS)
+
+
+def link(repo, path, target):
+    (repo.folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (repo.folder / path).symlink_to(target)
+
+
+def test_a_glob_takes_a_whole_folder_and_no_wildcard_leads_into_dependencies():
+    globs = PathGlobs(READS)
+    taken = ["MINE.md", "a/b/MINE.md", ".mine/skills/x/SKILL.md", ".mine/skills/x/node_modules/y.js"]
+    left = ["MINE.mdx", "node_modules/a/MINE.md", "a/.mine/skills/x", ".mine/skills/.DS_Store", "b/MINE.md"]
+    assert [path for path in taken + left if globs.matches(path, closed={"b"})] == taken
+    assert [path for path in (".mine", "docs") if globs.matches(path, is_link=True)] == [".mine"]
+
+
+def test_the_digest_goes_by_content_and_the_working_tree_has_what_git_does_not_ignore(repo):
+    repo.commit({"MINE.md": "old\r\n", ".gitignore": "ignored/", ".mine/skills/a/run": "", "code.py": ""})
+    repo.write({"ignored/MINE.md": "", "code.py": "new", "specs/MINE.md": ""})
+    before = snapshot(repo.folder / ".git")
+    first = read(repo, "main")
+    assert first.digest == read(repo).digest != read(repo, "none").digest
+    repo.write({"new/MINE.md": "é"})
+    (repo.folder / "MINE.md").unlink()
+    (repo.folder / ".mine/skills/a/run").chmod(0o755)
+    assert {path: file[:2] for path, file in read(repo).files.items()} == {
+        ".mine/skills/a/run": (FileKind.PROGRAM, b""),
+        "new/MINE.md": (FileKind.FILE, "é".encode()),
+    }
+    assert first.files["MINE.md"].data == b"old\r\n"
+    assert snapshot(repo.folder / ".git") == before
+    with pytest.raises(UsageError, match=r'config "mian": .* has no commit "mian"'):
+        read(repo, "mian")
+
+
+def test_links_and_imports_bring_their_targets_but_nothing_private_or_outside(repo):
+    (repo.folder.parent / "outside.md").write_text("private")
+    told = "See @docs/a.md, `@code.md`, me@code.md, @../outside.md and @specs/a.yaml.\n```\n@code.md\n```"
+    files = {"AGENTS.md": told, "docs/a.md": "@b.md", "docs/b.md": "@a.md", "code.md": "", "specs/a.yaml": ""}
+    links = {"MINE.md": "AGENTS.md", ".mine/skills": "../kit", "kit/top": "..", "kit/out": "../../outside.md"}
+    for path, target in (links | {"kit/specs": "../specs", "kit/circle": "circle"}).items():
+        link(repo, path, target)
+    repo.commit(files | {"kit/x/SKILL.md": "skill"})
+    config = read(repo, "HEAD")
+    assert config.digest == read(repo).digest
+    plain = [path for path, file in config.files.items() if file.kind is not FileKind.LINK]
+    assert plain == ["AGENTS.md", "docs/a.md", "docs/b.md", "kit/x/SKILL.md"]
+    seen = config.contents_under({"MINE.md": b"over"}, ["docs"])
+    assert seen == {"AGENTS.md": b"over", "MINE.md": b"over"} | dict.fromkeys(
+        ("kit/x/SKILL.md", ".mine/skills/x/SKILL.md"), b"skill"
+    )
+
+
+def test_a_declared_script_comes_with_its_helpers_and_leaves_the_projects_code_alone(repo):
+    settings = {
+        "hook": '"$PROJECT_DIR"/scripts/hook.sh --config package.json',
+        "servers": [["python", "-m", "tools.server"], ["uv", "run", "--directory", "mcp", "main.py"]],
+        "deny": ["Edit(src/code.py)"],
+    }
+    wanted = {
+        ".mine/settings.json": json.dumps(settings),
+        "scripts/hook.sh": ". scripts/lib.sh",
+        "scripts/lib.sh": "",
+        "tools/server.py": "from tools.store import find\nimport src",
+        "tools/store/__init__.py": "",
+        "mcp/main.py": "",
+        "mcp/pyproject.toml": "",
+    }
+    repo.write(wanted | dict.fromkeys(("src/code.py", "package.json", "scripts/release.sh"), ""))
+    assert list(read(repo).files) == sorted(wanted)
+
+
+def test_a_task_keeps_its_own_version_of_what_its_fix_touches_unless_the_agent_reads_that(repo):
+    link(repo, ".mine/skills", "../kit")
+    repo.write({"MINE.md": "@notes.md", "notes.md": "", "kit/a.md": "", "kit/b.md": "", "src/other.py": ""})
+    repo.write(
+        {".mine/settings.json": '"src/server.py"', "src/server.py": "import fixed, other", "src/fixed.py": ""}
+    )
+    config = read(repo)
+    assert config.files["src/fixed.py"].reason is Reason.HELPER
+    assert config.without(["elsewhere.py"]) is config
+    rest = config.without(["MINE.md", "notes.md", "kit/a.md", "kit/gone.md", "src/fixed.py"])
+    assert config.files.keys() - rest.files.keys() == {"notes.md", "kit/a.md", "src/fixed.py"}
+    assert rest.kept == {"kit/a.md", "kit/gone.md"}
+    assert [path for path, file in rest.files.items() if file.is_fallback] == ["src/other.py"]
+
+
+@pytest.mark.slow(in_process=True)
+def test_skills_may_be_a_submodule_or_a_clone(repo, tmp_path):
+    kit = Repository(tmp_path / "kit")
+    kit.commit({"SKILL.md": "skill"})
+    repo.git("submodule", "add", "-q", kit.folder, ".mine/skills/a")
+    repo.commit()
+    repo.git("clone", "-q", kit.folder, ".mine/skills/b")
+    assert list(read(repo, "main").files) == [".mine/skills/a/SKILL.md"]
+    assert list(read(repo).files) == [".mine/skills/a/SKILL.md", ".mine/skills/b/SKILL.md"]
+    repo.git("clone", "-q", ".", tmp_path / "clone")
+    with pytest.raises(UsageError, match=r"\.mine/skills/a is a submodule whose commit has not been fetched"):
+        ConfigReader(tmp_path / "clone", []).read("main", READS)

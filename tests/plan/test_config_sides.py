@@ -1,0 +1,93 @@
+"""--config in a run: its sides, their keys, and the gate on equal keys."""
+
+import pytest
+
+from tests.project import task
+from tests.repository import Repository, snapshot
+from tests.small_agent import install
+
+pytestmark = pytest.mark.slow(in_process=True)  # each run takes a dozen git processes
+
+MINE = ("--agent", "mine.yaml")
+COMMIT = "git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm one"
+
+
+@pytest.fixture
+def repo(project):
+    install(project.folder)
+    project.spec(task())
+    repo = Repository(project.folder)
+    profile = "extends: small/mine.yaml\nreads: [MINE.md, .mine/skills]\n"
+    repo.commit({"mine.yaml": profile, "MINE.md": "Wait.", ".gitignore": "results\n.doit*\n__pycache__"})
+    return repo
+
+
+def test_each_side_has_its_files_and_neither_git_nor_the_diff_shows_them(project, repo, model):
+    repo.write({"MINE.md": "Act.", ".mine/skills/a/SKILL.md": ""})
+    prompt = "grep Act MINE.md && test -f .mine/skills/a/SKILL.md && touch one.txt"
+    verify = 'test "$(git status --porcelain)" = "?? one.txt"'
+    project.spec(task(workdir="/app", setup=f"echo Act > MINE.md; {COMMIT}", prompt=prompt, verify=verify))
+    project.write(
+        "sides.yaml",
+        "defaults: {agent: mine.yaml, config: .}\nsides:\n  now: {}\n  main: {config: main}\n"
+        "  over: {files: {MINE.md: null}}\n",
+    )
+    rows = project("run", "--sides", "sides.yaml", *model.flags).rows
+    assert {row["side"]: row["result"] for row in rows} == {"now": "PASS", "main": "FAIL", "over": "FAIL"}
+    shown = project("show", "one", *MINE, "--config", ".", *model.flags).out
+    assert "PASS" in shown.splitlines()[0]
+    assert "SKILL.md" not in shown.partition("Changed")[2]
+
+
+def test_sides_are_named_for_their_values_and_keyed_by_content(project, repo):
+    project.outcomes = {"one": "PASS"}
+    repo.git("branch", "topic/a")
+    flags = (*MINE, "--model", "oracle")
+    first = project("run", *flags, "--config", "topic/a,none")
+    assert [row["side"] for row in first.rows] == ["mine+topic/a", "mine+none"]
+    assert project("run", *flags, "--config", "HEAD~0,.").fresh == []
+    assert project("run", *flags).fresh == ["one"]
+    assert "one:mine+topic%2Fa/1" in project("list", "--all", *flags, "--config", "topic/a,none").out
+    assert project("show", "one:mine+topic%2Fa/1").code == 0
+
+
+def test_with_equal_keys_the_verdict_lists_the_other_changes(project, repo, model):
+    repo.write({"code.py": "", "small/rescuer.yaml": "extends: mine.yaml"})
+    before = snapshot(repo.folder / ".git")
+    ran = project("run", *MINE, "--config", "main,.", "--decide", *model.flags)
+    assert (ran.code, project.trials) == (0, [])
+    assert ran.record["sides"][1]["other_changes"] == ["code.py", "small/rescuer.yaml"]
+    assert snapshot(repo.folder / ".git") == before
+
+
+def test_a_new_skill_is_tested_also_if_only_the_profiles_name_revisions(project, repo, model):
+    project.outcomes = lambda trial: "PASS" if ".mine/skills/a/SKILL.md" in trial.config.files else "FAIL"
+    flags = ("--agent", "mine.yaml@main,mine.yaml", "--decide", "--max-trials", 2, *model.flags)
+    assert project("run", *flags).record["decision"]["twins"] == ["mine"]
+    repo.write({".mine/skills/a/SKILL.md": ""})
+    ran = project("run", *flags)
+    assert {row["side"]: row["result"] for row in ran.rows} == {"mine@main": "FAIL", "mine": "PASS"}
+    assert "the agent reads .mine/skills/a/SKILL.md, which differs" in ran.err
+
+
+def test_a_must_pass_list_outside_the_suite_is_never_imported(project, repo):
+    project.outcomes = {"one": "PASS"}
+    project.spec(task(verify={"tests": 'run "$JUNIT"', "must_pass": {"from": "ids.txt"}}))
+    repo.write({"specs/ids.txt": "test_a", "MINE.md": "@specs/ids.txt @specs/suite.yaml @dodo.py"})
+    project("run", *MINE, "--model", "oracle", "--config", ".", "--suite", "specs/suite.yaml")
+    assert list(project.trials[0].config.files) == ["MINE.md", "dodo.py"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--agent", "small/mine.yaml", "--config", "."), 'whose profile has no "reads"'),
+        (("--target", "live", "--config", "."), "in attach mode a live agent has read its project already"),
+        (("--sides", "sides.yaml", "--decide"), "a and b are the same, and neither gets the files"),
+    ],
+)
+def test_what_would_test_no_configuration_is_refused(project, repo, model, flags, message):
+    project.write("sides.yaml", "defaults: {agent: mine.yaml}\nsides: {a: {}, b: {}}")
+    ran = project("run", *flags, *model.flags)
+    assert ran.code == 3
+    assert message in ran.err
