@@ -11,7 +11,7 @@ from panebench.errors import UsageError
 from panebench.specs.sources import FileKind
 from tests.repository import Repository, snapshot
 
-READS = ("**/MINE.md", ".mine/skills", ".mine/settings.json")
+READS = ("**/MINE.md", ".mine/skills", ".mine/settings.json", ".mcp.json")
 
 
 @pytest.fixture
@@ -77,18 +77,24 @@ def test_a_declared_script_comes_with_its_helpers_and_leaves_the_projects_code_a
     settings = {
         "hook": '"$PROJECT_DIR"/scripts/hook.sh --config package.json',
         "servers": [["python", "-m", "tools.server"], ["uv", "run", "--directory", "mcp", "main.py"]],
+        "skills": "../kit",
         "deny": ["Edit(src/code.py)"],
     }
     wanted = {
         ".mine/settings.json": json.dumps(settings),
         "scripts/hook.sh": ". scripts/lib.sh",
         "scripts/lib.sh": "",
+        "kit/a/SKILL.md": "---\r\nhooks:\r\n  - command: ./check.sh\r\npaths: src/code.py\r\n---\r\n",
+        "check.sh": "",
+        ".mcp.json": json.dumps({"mcpServers": {"a": {"command": "node", "args": ["./js", "src"]}}}),
+        "js/package.json": "",
+        "js/lib/main.js": "",
         "tools/server.py": "from tools.store import find\nimport src",
         "tools/store/__init__.py": "",
         "mcp/main.py": "",
         "mcp/pyproject.toml": "",
     }
-    repo.write(wanted | dict.fromkeys(("src/code.py", "package.json", "scripts/release.sh"), ""))
+    repo.write(wanted | dict.fromkeys(("src/code.py", "package.json", "scripts/release.sh", "kit/other"), ""))
     assert list(read(repo).files) == sorted(wanted)
 
 

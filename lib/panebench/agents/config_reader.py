@@ -4,7 +4,8 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 
 from panebench.agents.command_files import SCRIPT_SUFFIXES
@@ -12,6 +13,7 @@ from panebench.agents.config import NO_FILES, WORKING_TREE, Config, ConfigFile, 
 from panebench.agents.git_files import CommitFiles, WorkingFiles
 from panebench.agents.globs import PathGlobs
 from panebench.agents.implied_files import MANIFESTS
+from panebench.agents.mcp import read_servers
 from panebench.errors import UsageError
 from panebench.host.git import Repository
 from panebench.specs.files import parent_paths
@@ -19,6 +21,10 @@ from panebench.specs.sources import FileKind
 
 _MAX_BYTES = 64 * 2**20
 _SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
+_SKILL = "SKILL.md"
+_PACKAGE_FILES = (*MANIFESTS, "__main__.py", "index.js", "main.go")
+_FRONT_MATTER = re.compile(r"\ufeff?---\s(.*?)^---", re.DOTALL | re.MULTILINE)
+_COMMAND = re.compile(r"^[ -]+(?:command|args):(.*)", re.MULTILINE)
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)  # no agent imports from it
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s\\])+)")
 _PERMISSION = re.compile(r'"\w+\((?:\\.|[^"\\])*\)"')  # "Edit(src/main.py)" names a file, and needs none
@@ -34,6 +40,7 @@ class ConfigReader:
     def __init__(self, folder: Path, private: Sequence[Path]) -> None:
         self._folder, self._private = folder, private
         self._trees: dict[str, CommitFiles | WorkingFiles] = {}
+        self.read = cache(self._read)
 
     @cached_property
     def repository(self) -> Repository:
@@ -46,7 +53,7 @@ class ConfigReader:
         except UsageError:
             return False
 
-    def read(self, label: str, reads: tuple[str, ...]) -> Config:
+    def _read(self, label: str, reads: tuple[str, ...]) -> Config:
         """Return what an agent that reads these globs gets from a revision, "." or "none"."""
         if label == NO_FILES:
             return Config(label, reads)
@@ -93,15 +100,17 @@ class _Collector:
         text = file.data.decode(errors="replace")
         if file.kind is FileKind.LINK:
             yield from self._follow_link(path)
-        elif path.endswith(SCRIPT_SUFFIXES) or file.kind is FileKind.PROGRAM:
-            if reason in (Reason.NAMED, Reason.HELPER):
-                yield from self._find(self._helpers_of(path, text), Reason.HELPER)
         elif path.endswith(_SETTINGS_SUFFIXES):
-            is_in_skill = any(f"{folder}/SKILL.md" in self._tree.paths for folder in parent_paths(path))
+            is_in_skill = any(f"{folder}/{_SKILL}" in self._tree.paths for folder in parent_paths(path))
             if reason in (Reason.READ, Reason.LINKED) and not is_in_skill:
                 yield from self._find(self._named_by_settings(path, text), Reason.NAMED)
-        elif reason is not Reason.HELPER:
-            yield from self._find(_imports(path, text), Reason.IMPORTED)
+                yield from self._find(self._server_packages(path, file.data), Reason.HELPER)
+        elif path.endswith(".md"):
+            if reason is not Reason.HELPER:
+                yield from self._find(_imports(path, text), Reason.IMPORTED)
+                yield from self._find(self._named_by_settings(path, _declared_commands(text)), Reason.NAMED)
+        elif reason in (Reason.NAMED, Reason.HELPER) and (path.endswith(SCRIPT_SUFFIXES) or text[:2] == "#!"):
+            yield from self._find(self._helpers_of(path, text), Reason.HELPER)
 
     def _follow_link(self, path: str) -> Iterator[tuple[str, Reason]]:
         """Yield the links on a link's way, and the file or all of the folder at its end."""
@@ -135,16 +144,27 @@ class _Collector:
         """Yield the paths that a settings file may mean: from the top, its folder, or one that it names."""
         text = _PROJECT_VARIABLE.sub("", _PERMISSION.sub("", text))
         words = [word for word in {*_WORD.findall(text), *_QUOTED.findall(text)} if not word.startswith("/")]
-        for module in _MODULE.findall(text):
-            name = module.replace(".", "/")
-            words += [
-                f"{name}.py",
-                f"{name}/__main__.py",
-                *(f"{p}/__init__.py" for p in parent_paths(f"{name}/")),
-            ]
-        named = [folder for folder in map(posixpath.normpath, words) if folder in self._folders]
-        for folder in ("", posixpath.dirname(path), *sorted(named)):
+        for name in (module.replace(".", "/") for module in _MODULE.findall(text)):
+            words += [f"{top}{name}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
+        bases = ("", posixpath.dirname(path))
+        places = {posixpath.normpath(posixpath.join(base, word)) for base in bases for word in words}
+        named = sorted(place for place in places if place in self._folders)
+        for folder in (*bases, *named):
             yield from (posixpath.join(folder, word) for word in sorted(words))
+        for skill in (
+            one for folder in named for one in self._paths_under(folder) if one.endswith(f"/{_SKILL}")
+        ):
+            yield from self._paths_under(posixpath.dirname(skill))
+
+    def _server_packages(self, path: str, data: bytes) -> Iterator[str]:
+        """Yield all of each package that an MCP server is started from, as by `uv run --directory DIR`."""
+        with suppress(UsageError):  # a malformed file is reported once its servers are needed
+            for server in read_servers({path: data}):
+                operands = [word for word in server.command[1:] if word != "run" and not word.startswith("-")]
+                for word in (*operands[:1], server.cwd):
+                    folder = posixpath.normpath(_PROJECT_VARIABLE.sub("", word))
+                    if any(f"{folder}/{name}" in self._tree.paths for name in _PACKAGE_FILES):
+                        yield from self._paths_under(folder)
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -173,3 +193,9 @@ def _imports(path: str, text: str) -> Iterator[str]:
         name = written.replace("\\ ", " ").partition("#")[0]
         if not name.startswith(("/", "~")):
             yield from (posixpath.join(posixpath.dirname(path), n) for n in (name, name.rstrip(".,;:!?)*_")))
+
+
+def _declared_commands(text: str) -> str:
+    """Return the commands of the hooks and servers in a Markdown file's front matter, as a skill may have."""
+    front_matter = _FRONT_MATTER.match(text)
+    return "\n".join(_COMMAND.findall(front_matter[1])) if front_matter else ""

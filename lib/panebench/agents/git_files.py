@@ -5,7 +5,8 @@ import stat
 from collections.abc import Collection, Iterable
 
 from panebench.errors import UsageError
-from panebench.host.git import LINK, SUBMODULE, Repository
+from panebench.host.git import LINK, SUBMODULE, Repository, start_git
+from panebench.host.git_objects import ObjectReader
 from panebench.specs.sources import FileKind
 
 Content = tuple[FileKind, bytes]  # the bytes of a link are its text
@@ -36,8 +37,10 @@ class CommitFiles:
             if path not in self._contents:
                 unread.setdefault(repository, {})[path] = object_id
         for repository, objects in unread.items():
-            for path, data in repository.read_blobs(objects).items():
-                self._contents[path] = _KINDS.get(entries[path][0], FileKind.FILE), data
+            with start_git(repository.git_dir, "cat-file", "--batch", GIT_DIR=str(repository.git_dir)) as git:
+                for path, object_id in objects.items():
+                    data = repository.without_lfs_pointer(ObjectReader(repository, git).read(object_id), path)
+                    self._contents[path] = _KINDS.get(entries[path][0], FileKind.FILE), data
         return {path: self._contents[path] for path in entries}
 
     def last_edit(self, paths: Iterable[str]) -> float:

@@ -1,13 +1,11 @@
 """Reads a git repository. Nothing here writes to it, runs its hooks or reaches its remotes."""
 
-import io
 import os
 import re
 import shutil
 import stat
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -182,21 +180,6 @@ class Repository:
                 entries[name] = mode, object_id, self
         return entries
 
-    def read_blobs(self, objects: Mapping[str, str]) -> dict[str, bytes]:
-        """Return the content of each path, given its object. A Git LFS pointer gives what it points to."""
-        asked = "".join(f"{object_id}\n" for object_id in objects.values())
-        output = io.BytesIO(os.fsencode(self._query("cat-file", "--batch", stdin=asked)))
-        contents = {}
-        for name in objects:
-            *_, size = output.readline().split()
-            if not size.isdigit():
-                raise UsageError(
-                    f"{name} has not been fetched. Check that commit out once, or clone in full."
-                )
-            contents[name] = self.without_lfs_pointer(output.read(int(size)), name)
-            output.readline()
-        return contents
-
     def tracked_files(self, pattern: str) -> list[Path]:
         return [self.top / name for name in _git_names(self.top, "ls-files", "-z", "--", pattern)]
 
@@ -247,10 +230,10 @@ class Repository:
         is_shallow = self._query("rev-parse", "--is-shallow-repository") == "true"
         return " It is a shallow clone: fetch the rest, as with git fetch --unshallow." if is_shallow else ""
 
-    def _query(self, *arguments: str, stdin: str = "") -> str:
+    def _query(self, *arguments: str) -> str:
         """Run a git command that needs no working tree. A submodule's settings may name one that is gone."""
         folder = str(self.git_dir)
-        return run_git(self.git_dir, *arguments, stdin=stdin, GIT_DIR=folder, GIT_WORK_TREE=folder)
+        return run_git(self.git_dir, *arguments, GIT_DIR=folder, GIT_WORK_TREE=folder)
 
 
 def environment() -> dict[str, str]:
@@ -261,7 +244,8 @@ def environment() -> dict[str, str]:
 
 def _read_index(folder: Path, **variables: str) -> list[list[str]]:
     """List the mode, hash, stage and name of each entry of the index."""
-    return [re.split("[ \t]", row, maxsplit=3) for row in _git_names(folder, "ls-files", "-sz", **variables)]
+    rows = _git_names(folder, "ls-files", "-sz", **variables)
+    return [row.replace("\t", " ", 1).split(" ", 3) for row in rows]
 
 
 def _git_names(folder: Path, *arguments: str, **variables: str) -> list[str]:
