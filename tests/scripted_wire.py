@@ -87,9 +87,9 @@ def responses(request, said):
         part = {"type": "output_text", "text": said.text, "annotations": []}
         items.append({"type": "message", "role": "assistant", "content": [part]})
     for id, name, arguments in said.calls:
-        items.append(
-            {"type": "function_call", "call_id": id, "name": name, "arguments": json.dumps(arguments)}
-        )
+        namespace, _, own = name.rpartition("/")
+        item = {"type": "function_call", "call_id": id, "name": own, "arguments": json.dumps(arguments)}
+        items.append(item | ({"namespace": namespace} if namespace else {}))
     return {
         "id": f"resp_{next(_serial)}",
         "object": "response",

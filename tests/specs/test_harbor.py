@@ -87,7 +87,7 @@ def test_the_network_is_on_unless_the_config_says_otherwise(tmp_path, config, ne
         ('network_mode = "public"\n[agent]\nnetwork_mode = "no-network"', {}, "changes between phases"),
         ("[verifier.environment]", {"tests/docker-compose.yaml": ""}, "a Compose file"),
         ("[verifier.environment]\ngpus = 1", {}, "GPUs"),
-        ('[[environment.mcp_servers]]\nname = "m"', {}, "MCP servers"),
+        ('[[environment.mcp_servers]]\nname = "m"', {}, "MCP servers other than stdio"),
         ("", {"tests/.harborignore": "x"}, ".harborignore"),
         ("", {"trajectory.json": "{}"}, "a trajectory.json"),
         ('[[steps]]\nname = "a"', {"steps/a/trajectory.json": "{}"}, "a trajectory.json"),

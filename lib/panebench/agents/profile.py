@@ -215,6 +215,8 @@ class Profile(Strict):
     reads: OneOrMany[Annotated[Text, AfterValidator(_check_read)]] = Field(
         (), description="Globs for what the agent reads in a project, from its top. --config supplies those."
     )
+    skills_dir: Text = Field("", description="Where it takes a Harbor task's skills, in the container.")
+    mcp_file: Text = Field("", description="Its settings there, which get a Harbor task's MCP servers.")
     version: Text = Field("", description="The version of the agent that install gives.")
     api: Annotated[
         Literal["chat", "responses", "messages", "gemini", "ollama"] | None, BeforeValidator(_lowercase)

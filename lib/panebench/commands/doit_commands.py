@@ -28,6 +28,7 @@ _PART_NAMES = {
     "profile": "the agent's profile",
     "approval": "the profile's approval",
     "agent image": "the image of the portable agent",
+    "mcp image": "the image of the MCP servers",
     "verifier image": "the verifier's image",
     "harness": "a harness file",
     "config": "the configuration under test",

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -11,6 +12,7 @@ from panebench.commands.flags import parse_path
 from panebench.commands.options import options_of, warn
 from panebench.errors import RigError, UsageError, did_you_mean
 from panebench.plan.images import ImageNeed, image_needs
+from panebench.plan.mcp import mcp_need, servers_of
 from panebench.plan.request import read_request
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import archive, engine
@@ -38,6 +40,9 @@ def _save(args: PlanArgs, path: Path) -> int:
     tasks = [task for task in request.tasks if not (task.skip_reason() or task.error_reason)]
     each = (image_needs(task, args.image, agent) for task in tasks for agent in request.agents.values())
     needs = dict.fromkeys(need for some in each for need in some)
+    for side, workdir in product(request.sides, {task.workdir for task in tasks}):
+        if fetched := mcp_need(servers_of(side, workdir)):
+            needs[fetched] = None
     failed = provide_missing_images(needs)
     warn(f"an image is left out: {cause}" for cause in dict.fromkeys(failed.values()))
     images = _resolve_images(need for need in needs if need not in failed)

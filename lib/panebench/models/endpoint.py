@@ -79,15 +79,20 @@ class Endpoint:
     @property
     def is_local(self) -> bool:
         """Whether the address means the caller's own machine, so that a proxy would reach another."""
-        try:
-            address = ip_address(self.host)
-        except ValueError:
-            return self.host.rpartition(".")[2] == "localhost"
-        address = getattr(address, "ipv4_mapped", None) or address
-        return address.is_loopback or address.is_unspecified
+        return is_own_machine(self.host)
 
     def redact(self, text: str) -> str:
         return key_masking.mask(text, self.secrets)
+
+
+def is_own_machine(host: str) -> bool:
+    """Return whether a host's name or address means the machine of whoever connects to it."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
 
 
 def choose_key_env(layers: Sequence[tuple[str | None, str | None]], server: str | None = None) -> str | None:

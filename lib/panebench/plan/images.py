@@ -22,8 +22,8 @@ FindImageId = Callable[[str], str | None]
 class Layer:
     """An `install` snippet, which derives one image from another."""
 
-    kind: Literal["task", "agent"]
-    owner: str  # the name of that task or agent
+    kind: Literal["task", "agent", "mcp"]
+    owner: str  # the name of that task or agent, or what it adds for MCP servers
     install: str
     makes_portable: bool = False  # the snippet is ours, and follows the agent's
     checkout: Checkout | None = None  # in which the snippet runs
@@ -42,6 +42,7 @@ class ImageNeed(TaskImage):
     install: str = ""  # the agent's snippet, which comes after the task's
     agent: str = ""
     portable: str = ""  # the agent's folder, if this image only provides that to other images
+    mcp_fetch: str = ""  # a snippet that fills that folder for MCP servers, in place of `install`
     task: str = field(default="", compare=False)  # tasks with one snippet share an image
 
     @property
@@ -52,6 +53,9 @@ class ImageNeed(TaskImage):
             Layer("task", self.task, self.task_install, checkout=self.checkout),
             Layer("agent", self.agent, self.install),
         ]
+        if self.mcp_fetch:
+            layers.append(Layer("mcp", "npm and uv", default_toolchain("npm uv")))
+            layers.append(Layer("mcp", self.agent, self.mcp_fetch))
         if self.portable:
             snippet = f"printf %s {quote(_MAKE_PORTABLE)} | python3 -I - {quote(self.portable)}"
             layers.append(Layer("agent", self.agent, snippet, makes_portable=True))

@@ -17,6 +17,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, identify, with_context
 from panebench.plan.images import ImageNeed, image_need, portable_need, with_verifier_images
 from panebench.plan.live import LiveAgent, find_live
+from panebench.plan.mcp import mcp_need, refuse_remote_servers, servers_of, with_tools_named
 from panebench.plan.request import Recording, Request
 from panebench.plan.sides import Side
 from panebench.plan.trial import GRADING, KeyParts, Trial, format_timeouts
@@ -150,6 +151,9 @@ def _make_trials(
     live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
     servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
     configs: dict[tuple[str, str], Config | None] = {}
+    sides = {side.name: side for side in request.sides}
+    find_mcp_servers = cache(lambda name, workdir: servers_of(sides[name], workdir))
+    find_mcp_need = cache(mcp_need)
     for task, repeat, side in _order_trials(request):
         agent, model = side.agent, side.model
         if options.timeout:  # it caps each step
@@ -158,9 +162,12 @@ def _make_trials(
         will_not_run = bool(task.skip_reason() or task.error_reason)  # never graded, so never reused
         needs_images = not (attached or will_not_run)
         image = live.image if live else None
+        mcp_servers = find_mcp_servers(side.name, task.workdir) if needs_images else ()
+        refuse_remote_servers(mcp_servers, side, task)
+        fetched = find_mcp_need(mcp_servers)
         if needs_images:
             image = find_image(image_need(task, options.image, agent))
-            task = with_verifier_images(task, find_image)
+            task = with_tools_named(with_verifier_images(task, find_image), agent.profile)
         portable = portable_need(task, options.image, agent) if needs_images else None
         may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
         # Weights that are not pinned are named by their server already.
@@ -185,6 +192,7 @@ def _make_trials(
             solution=task.solution_hash() if model.is_oracle else "",
             own_image=(task.image or "") if attached else "",
             agent_image=find_image(portable) if portable else "",
+            mcp_image=find_image(fetched) if fetched else "",
             verifier_image=task.verifier_image_ids if needs_images else "",
             approval=agent.approval_hash if may_ask else "",
             params=json.dumps(side.params) if side.params else "",
@@ -193,7 +201,7 @@ def _make_trials(
             checks=task.check_settings,
             config=config.digest if config else "",
         )
-        yield Trial(task, repeat, side, timeout, image, parts, config=config)
+        yield Trial(task, repeat, side, timeout, image, parts, config=config, mcp_servers=mcp_servers)
 
 
 def _server_address(model: Model) -> str:

@@ -9,6 +9,8 @@ from functools import cached_property
 
 from panebench.agents.agent import Agent
 from panebench.agents.config import Config
+from panebench.agents.mcp import McpServer
+from panebench.agents.profile import Profile
 from panebench.models.model import Model
 from panebench.plan.sides import Side
 from panebench.results.lookup import AttemptKey
@@ -47,6 +49,7 @@ class KeyParts:
     solution: str = ""  # what the oracle runs
     own_image: str = ""  # makes an attached task a SKIP, which must not get the result of the task without it
     agent_image: str | None = ""  # the id of the image that provides a portable agent
+    mcp_image: str | None = ""  # the id of the image that provides what its MCP servers fetch
     verifier_image: str | None = ""  # the id of each, where the tests run in containers of their own
     approval: str = ""  # the profile's, where the agent may ask
     params: str = ""  # those that the gateway sets
@@ -75,6 +78,7 @@ class Trial:
     loan: Loan | None = None
     skip_reason: str = ""  # why the plan makes it a SKIP
     config: Config | None = None  # its side's, less what would give its task's fix away
+    mcp_servers: tuple[McpServer, ...] = ()  # those that its side declares
 
     @property
     def agent(self) -> Agent:
@@ -85,20 +89,7 @@ class Trial:
         return self.side.model
 
     def placed_files(self) -> dict[str, bytes]:
-        """Return the bytes that the agent finds at each path of its config, with its `files` over those.
-
-        A path in the working directory is relative. Placeholders in the text of `files` are not filled in.
-        """
-        overlay = {
-            posixpath.normpath(path).removeprefix("{{workdir}}/").removeprefix(f"{self.task.workdir}/"): one
-            for path, one in self.agent.profile.files.items()
-        }
-        placed: dict[str, bytes] = {}
-        for top, source in copied_sources(overlay.items()):
-            placed |= {posixpath.normpath(f"{top}/{m.name}"): m.read() for m in source.members if m.origin}
-        placed |= {path: text.encode() for path, text in overlay.items() if isinstance(text, str)}
-        removed = [path for path, content in overlay.items() if content is None]
-        return self.config.contents_under(placed, removed) if self.config else placed
+        return placed_files(self.agent.profile, self.config, self.task.workdir)
 
     @property
     def name(self) -> str:
@@ -111,7 +102,8 @@ class Trial:
     @property
     def images(self) -> list[str]:
         """The ids of all the images that it needs, as far as they are known."""
-        return " ".join(filter(None, (self.image, self.parts.agent_image, self.parts.verifier_image))).split()
+        ids = (self.image, self.parts.agent_image, self.parts.mcp_image, self.parts.verifier_image)
+        return " ".join(filter(None, ids)).split()
 
     def with_repeat(self, repeat: int, seed: int = 0, pair: int | None = None) -> "Trial":
         """Return the same trial as another repeat, which has another key."""
@@ -153,6 +145,23 @@ class Trial:
     def values(self) -> dict[str, str]:
         """The value that each name under the task's `vary` has in this trial."""
         return self.task.values(self.draw)
+
+
+def placed_files(profile: Profile, config: Config | None, workdir: str) -> dict[str, bytes]:
+    """Return the bytes that an agent finds at each path of its config, with its `files` over those.
+
+    A path in the working directory is relative. Placeholders in the text of `files` are not filled in.
+    """
+    overlay = {
+        posixpath.normpath(path).removeprefix("{{workdir}}/").removeprefix(f"{workdir}/"): one
+        for path, one in profile.files.items()
+    }
+    placed: dict[str, bytes] = {}
+    for top, source in copied_sources(overlay.items()):
+        placed |= {posixpath.normpath(f"{top}/{m.name}"): m.read() for m in source.members if m.origin}
+    placed |= {path: text.encode() for path, text in overlay.items() if isinstance(text, str)}
+    removed = [path for path, content in overlay.items() if content is None]
+    return config.contents_under(placed, removed) if config else placed
 
 
 def attempt_key(trial: Trial) -> AttemptKey | None:

@@ -21,7 +21,7 @@ from panebench.sandbox.images import ImageInfo
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 # Not the sandbox image: it is in nearly every key, and one that is built again has another id.
-_PRUNABLE_TAG = re.compile(r"localhost/panebench-(?:task|agent):[0-9a-f]{32}")
+_PRUNABLE_TAG = re.compile(r"localhost/panebench-(?:task|agent|mcp):[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Sandbox:
     mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
     masks: tuple[str, ...] = ()  # container paths to hide
     volume: str = ""  # a folder of the image, which becomes a volume
-    volumes_from: str = ""  # the name of a container whose volume this one mounts, read-only
+    volumes_from: tuple[str, ...] = ()  # the containers whose volumes this one mounts, read-only
     user: str | None = None  # the default for all that runs in it
     entrypoint: tuple[str, ...] = ()  # runs first, with our keep-alive as its arguments
 
@@ -50,7 +50,7 @@ class Sandbox:
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += backend().mount_flags(self.mounts, self.masks)
         flags += [f"--volume={self.volume}"] if self.volume else []
-        flags += [f"--volumes-from={self.volumes_from}:ro"] if self.volumes_from else []
+        flags += [f"--volumes-from={holder}:ro" for holder in self.volumes_from]
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
         return flags
 

@@ -30,6 +30,7 @@ _INSTALLERS = {
     "zypper": ["zypper", "--non-interactive", "install"],
     "pacman": ["pacman", "-S", "--needed", "--noconfirm"],
 }
+_WHOSE = {"task": "the task's", "agent": "the profile's", "mcp": "an MCP server's"}
 _PODMAN_ON_DEBIAN = ["uidmap", "slirp4netns", "fuse-overlayfs"]  # recommended only, but rootless needs them
 _layer_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)  # two builds would give one tag two ids
 
@@ -148,7 +149,10 @@ def _describe_images(needs: Sequence[ImageNeed], *, has_engine: bool) -> list[st
     installs = {(need.base, need.toolchain, need.task_install, need.checkout): need.task for need in needs}
     own = [f"an image with what task {name} installs" for key, name in installs.items() if any(key[1:])]
     items += _shorten(own, "with what a task installs")
-    agents = {(need.base, need.context, need.task_install, need.install): need.agent for need in needs}
+    agents = {
+        (need.base, need.context, need.task_install, need.install or need.mcp_fetch): need.agent
+        for need in needs
+    }
     with_agents = [f"an image with {agent} in it (up to 1.5 GB)" for agent in agents.values() if agent]
     return items + _shorten(with_agents, "with an agent (up to 1.5 GB each)")
 
@@ -177,8 +181,8 @@ def _make_image(need: ImageNeed, say: Say) -> None:
 
 def _add_layer(layer: Layer, base_id: str, say: Say) -> None:
     """Derive an image from that base, and tell the user."""
-    tag, is_agent = layer.tag(base_id), layer.kind == "agent"
-    what = layer.owner if is_agent else f"what task {layer.owner} needs"
+    tag = layer.tag(base_id)
+    what = f"what task {layer.owner} needs" if layer.kind == "task" else layer.owner
     if layer.makes_portable:
         say(f"Making {what} portable.")
     else:
@@ -186,7 +190,7 @@ def _add_layer(layer: Layer, base_id: str, say: Say) -> None:
     if layer.checkout:
         derive_with_checkout(tag, base_id, layer.install, layer.checkout)
     else:
-        derive(tag, base_id, layer.install, "the profile's" if is_agent else "the task's")
+        derive(tag, base_id, layer.install, _WHOSE[layer.kind])
     say(f"{'Kept' if layer.makes_portable else 'Installed'} as {tag}")
 
 

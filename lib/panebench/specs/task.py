@@ -5,8 +5,8 @@ no caller needs to know which kind it has. (`Task` has no docstring, as that wou
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
@@ -45,6 +45,17 @@ class TaskImage:
     context: BuildContext | None = None  # the folder that the base is built from
     uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
     fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
+
+
+@dataclass(frozen=True)
+class AgentTools:
+    """The skills and stdio MCP servers that a task gives to any agent."""
+
+    skills_dir: str = ""  # in the container
+    mcp_commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by each server's name
+
+
+_NO_TOOLS = AgentTools()
 
 
 class Task(Strict):
@@ -172,6 +183,14 @@ class Task(Strict):
             return self.prompt
         return f"({counted(len(self.steps), 'step')}) {' → '.join(self.prompts)}"
 
+    def with_note(self, note: str) -> Self:
+        """Return a copy whose first prompt ends with the note."""
+        prompt = f"{self.prompts[0].rstrip()}\n\n{note}"
+        if not self.steps:
+            return self.model_copy(update={"prompt": prompt})
+        first = self.steps[0].model_copy(update={"prompt": prompt})
+        return self.model_copy(update={"steps": (first, *self.steps[1:])})
+
     def without_step_timeouts(self) -> Self:
         steps = tuple(step.model_copy(update={"timeout": None}) for step in self.steps)
         return self.model_copy(update={"steps": steps}) if steps else self
@@ -276,6 +295,15 @@ class Task(Strict):
     def check_code(self) -> str:
         """All the shell code that the spec writes out under `verify`."""
         return "\n".join(snippet for step in self.conversation for snippet in step.snippets)
+
+    @property
+    def agent_has_network(self) -> bool:
+        """Whether the agent's own container gets the network."""
+        return self.needs_network
+
+    @property
+    def agent_tools(self) -> AgentTools:
+        return _NO_TOOLS
 
     @property
     def needs_control(self) -> bool:

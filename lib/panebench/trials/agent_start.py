@@ -16,6 +16,7 @@ from panebench.agents.profile import Profile, fill_with_context
 from panebench.errors import RigError, TaskError
 from panebench.host import keys, proxies, stopping
 from panebench.host.git import REPOSITORY_VARIABLES
+from panebench.plan.mcp import SEARCH_PATH
 from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
@@ -89,7 +90,9 @@ def container_script(
     if not outcome.ok:
         raise RigError(f"the agent could not be prepared: {outcome.explain()}")
     inherited = dict(zip(proxies.EXCEPTIONS, outcome.output.split("\x1f")[-2:], strict=False))
-    arguments = [values["workdir"], fill(profile.command or "", values, quote), str(_WRAPPER_STATUS)]
+    start = fill(profile.command or "", values, quote)
+    start = f"{SEARCH_PATH}\n{start}" if trial.parts.mcp_image else start
+    arguments = [values["workdir"], start, str(_WRAPPER_STATUS)]
     env = {"TERM": "xterm-256color", **_agent_env(profile, values, inherited), TRIAL_MARK: "agent"}
     command = container.terminal_command(["sh", "-c", _RUN_AGENT.text, "sh", *arguments], env, None)
     return f"unset {join(keys.variables())}; {format_exports(marks)}\nexec {join(command)}\n"

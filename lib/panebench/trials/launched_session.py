@@ -21,6 +21,7 @@ from panebench.host.clock import awake_time
 from panebench.host.processes import all_processes, ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
+from panebench.plan import mcp
 from panebench.plan.live import is_shell
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, FinalState
@@ -35,7 +36,7 @@ from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane, private_server
 from panebench.terminal.screen import NotReady, Screen
 from panebench.terminal.turn import End, Ending, Traffic, Turn
-from panebench.trials import agent_start
+from panebench.trials import agent_start, agent_tools
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, AgentStopper, HostAgentProcesses
 from panebench.trials.budget import Budget
 from panebench.trials.config_placing import place_config
@@ -145,13 +146,14 @@ class LaunchedSession:
 
     def _make_sandbox(self, gateway_folder: Path) -> Sandbox:
         """Add the agent's mounts and the gateway's to the task's sandbox, with private paths hidden."""
-        agent, image, context = self._trial.agent, self._trial.parts.agent_image, self._context
+        agent, parts, context = self._trial.agent, self._trial.parts, self._context
         mounts = [(str(source), target) for source, target in agent.mounts]
         if self._is_inside:
             mounts.append((str(gateway_folder), agent_start.GATEWAY_FOLDER))
         masks = agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks
-        holder = context.shared.container_for(image, agent.profile.portable) if image else ""
-        return replace(self.environment.sandbox, mounts=tuple(mounts), masks=masks, volumes_from=holder)
+        provided = ((parts.agent_image, agent.profile.portable), (parts.mcp_image, mcp.FOLDER))
+        holders = tuple(context.shared.container_for(image, folder) for image, folder in provided if image)
+        return replace(self.environment.sandbox, mounts=tuple(mounts), masks=masks, volumes_from=holders)
 
     def set_up(self) -> Outcome:
         """Run the task's set-up, once. It precedes the agent, which reads the project as it starts."""
@@ -176,6 +178,9 @@ class LaunchedSession:
             place_config(self.container, self._trial.config, self.environment.workdir)
         paths = agent.profile.files if self._is_inside else agent.side_paths  # the others are on the host
         agent_start.place_files(self.container, {p: agent.profile.files[p] for p in paths}, self.placeholders)
+        if self._is_inside:
+            agent_tools.give_tools(self.container, self._trial, self.placeholders)
+        servers_take = agent_tools.check_servers(self.container, self._trial, self.placeholders)
         launched = ticks_now()
         self._pid = self.driver.pane.launch(self._script)
         self._processes = (
@@ -185,6 +190,8 @@ class LaunchedSession:
         )
         try:
             self.driver.wait_until_idle(self.driver.rules.startup)
+            if servers_take and self._is_inside:
+                agent_tools.await_servers(self.container, servers_take)
             self._snapshots.take_start()
         except NotReady as error:
             self._start_failure = error  # raised later, so that the recording is kept

@@ -43,6 +43,8 @@ files:
     }
 # Its instructions take 10,000 tokens, and it keeps 13,000 free besides the reply.
 min_context: 32000
+skills_dir: /tmp/.claude/skills
+mcp_file: /tmp/.claude/.claude.json
 multiline: true
 # The box lies between two rules. Before the first prompt it holds an example.
 input: &box '^──.*\n❯[ \xa0]?(?:Try "[^"\n]*"(?=\n──))?((?:(?!\n──)[\s\S])*)\n──.*(?:\n(?!──).*)*\Z'

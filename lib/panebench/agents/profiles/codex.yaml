@@ -27,6 +27,8 @@ files:
     enabled = false
     [projects."{{workdir}}"]
     trust_level = "trusted"
+skills_dir: /var/tmp/.codex/skills
+mcp_file: /var/tmp/.codex/config.toml
 multiline: true
 # The input box comes up before the session does. The status row under it comes after.
 idle: {match: '^─+\n  \S.* · ', last: 3}

@@ -34,6 +34,8 @@ files:
         ]
       }
     }
+skills_dir: /tmp/.gemini-cli/.gemini/skills
+mcp_file: /tmp/.gemini-cli/.gemini/settings.json
 multiline: true
 input: '^──.*\n [*>] (?:  Type your message or @path/to/file)?((?:(?!\n──)[\s\S])*)\n──.*\n workspace .*\n.*\s*\Z'
 # It takes an Enter soon after a paste for a new line, and two that it reads at once send the prompt twice.

@@ -30,6 +30,8 @@ files:
         }
       }
     }
+skills_dir: ~/.config/opencode/skills
+mcp_file: /tmp/.opencode/config.json
 multiline: true
 # The start page with an empty box, or a session. A slow start page can outlast the call for the title.
 idle: 'Ask anything[\s\S]*ctrl\+p commands|^ {0,8}[/~].*ctrl\+p commands\s*\Z'

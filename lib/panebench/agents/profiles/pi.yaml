@@ -29,6 +29,8 @@ files:
     }
 # It keeps 4,096 tokens free, and limits each reply to what is left.
 min_context: 8000
+skills_dir: /tmp/.pi/skills
+mcp_file: /tmp/.pi/mcp.json
 multiline: true
 input: '^──.*\n((?:(?!\n──)[\s\S])*)\n──.*\n.*\n.*\(auto\).*\s*\Z'
 idle: {match: '\(auto\)', last: 1}

@@ -25,6 +25,8 @@ files:
       "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false},
       "tools": {"disabled": ["ask_user_question", "enter_plan_mode", "exit_plan_mode", "propose_goal"]}
     }
+skills_dir: /tmp/.qwen/skills
+mcp_file: /tmp/.qwen/settings.json
 multiline: true
 idle: {match: 'YOLO mode|⏸ Ask permissions', last: 2}
 busy: {match: 'esc to cancel\)|^ +Enter to steer', last: 8}

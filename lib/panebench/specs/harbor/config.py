@@ -78,6 +78,19 @@ class Hook(Value):
 _Artifact = Annotated[Artifact, BeforeValidator(lambda one: {"source": one} if isinstance(one, str) else one)]
 
 
+class McpServer(Value):
+    name: Text
+    transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
+    command: Text = ""
+    args: tuple[Text, ...] = ()
+
+    @model_validator(mode="after")
+    def _require_command(self) -> Self:
+        if self.transport == "stdio" and not self.command:
+            raise ValueError("a stdio server needs a command")
+        return self
+
+
 class Environment(Value):
     docker_image: Annotated[Image | None, BeforeValidator(lambda name: name or None)] = None
     os: Annotated[Literal["linux", "windows"], BeforeValidator(lambda name: str(name).lower())] = "linux"
@@ -91,8 +104,8 @@ class Environment(Value):
     healthcheck: Healthcheck | None = None
     gpus: int | None = None
     tpu: dict[str, Any] | None = None
-    mcp_servers: tuple[Any, ...] = ()
-    skills_dir: str | None = None
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills_dir: Text = ""
 
     @model_validator(mode="after")
     def _check_memory_agrees(self) -> Self:
@@ -184,8 +197,7 @@ class Config(Value):
             "a network allow-list": "allowlist" in {*agent_networks, *map(self.verifier_network, steps)},
             "a network_mode that changes between phases": len(agent_networks - {"allowlist"}) > 1,
             "an agent's user that changes between steps": len(agent_users) > 1,
-            "MCP servers": own.mcp_servers,
-            "a skills_dir": own.skills_dir,
+            "MCP servers other than stdio": any(one.transport != "stdio" for one in own.mcp_servers),
         }
         return [name for name, used in features.items() if used]
 

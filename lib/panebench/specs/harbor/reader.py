@@ -16,7 +16,7 @@ from panebench.errors import UsageError
 from panebench.specs.harbor.config import MAIN_SERVICE, Artifact, Config, Environment, StepConfig, resolve_env
 from panebench.specs.harbor.files import BuildContext, FileTree, MemoryBudget, describe_read_error
 from panebench.specs.harbor.task import ContainerConfig, HarborStep, HarborTask, VerifierConfig
-from panebench.specs.task import TIERS, Task
+from panebench.specs.task import TIERS, AgentTools, Task
 from panebench.text import one_line
 from panebench.values import digest
 
@@ -132,6 +132,7 @@ class _TaskReader:
         fields = {"steps": turns, "timeout": max(t["timeout"] for t in turns)} if config.steps else turns[0]
         if own.workdir:
             fields["workdir"] = own.workdir
+        commands = {server.name: (server.command, *server.args) for server in own.mcp_servers}
         return fields | {
             "image": container.image,
             "container": container,
@@ -141,6 +142,7 @@ class _TaskReader:
             "agent_user": config.all_steps[0].agent.user or config.agent.user,
             "healthcheck": own.healthcheck,
             "solution_env": resolve_env(config.solution.env),
+            "tools": AgentTools(own.skills_dir, commands),
         }
 
     def _unsupported_files(self) -> list[str]:

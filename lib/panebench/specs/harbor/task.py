@@ -13,7 +13,7 @@ from pydantic import InstanceOf
 from panebench.specs.fields import Workdir
 from panebench.specs.harbor.config import Artifact, Healthcheck, Hook, ResolvedEnv
 from panebench.specs.harbor.files import BuildContext, FileTree
-from panebench.specs.task import Task, TaskImage
+from panebench.specs.task import AgentTools, Task, TaskImage
 from panebench.values import digest
 
 _DOWNLOAD = re.compile(
@@ -109,6 +109,7 @@ class HarborTask(Task):
     agent_user: str = ""  # empty: the image's
     healthcheck: Healthcheck | None = None
     solution_env: InstanceOf[ResolvedEnv] = ResolvedEnv()
+    tools: InstanceOf[AgentTools] = AgentTools()
 
     @property
     def verifiers(self) -> list[VerifierConfig]:
@@ -195,6 +196,14 @@ class HarborTask(Task):
         return ""
 
     @property
+    def agent_has_network(self) -> bool:
+        return self.container.net
+
+    @property
+    def agent_tools(self) -> AgentTools:
+        return self.tools
+
+    @property
     def needs_control(self) -> bool:
         """Whether its tests may download, so that a control must show that they can before a trial runs."""
         return self.net or any(verifier.could_download for verifier in self.verifiers)
@@ -247,6 +256,8 @@ class HarborTask(Task):
             "net": container.net,
             "cpus": container.cpus,
             "memory_mb": container.memory_mb,
+            "skills_dir": self.tools.skills_dir,
+            "mcp_servers": list(self.tools.mcp_commands.items()),
             "verifier_user": last.user,
             "verifier": last.optional_data_to_hash(),
             "steps": [

@@ -1,0 +1,100 @@
+"""Checks that real agents get real MCP servers in a container with no network, and a Harbor task's tools.
+
+    python -m benchmarks.acceptance.mcp_servers [--agent NAME]...
+
+A project declares one server that npx fetches and one that uvx fetches. A scripted model calls a tool of
+each, on the sandbox image and on a task's own image with no Python. Then it calls the server of a Harbor
+task, whose skill it must have been offered. Exits 1 unless each answer came back.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from benchmarks.scratch import doit, last_rows, project, report
+from panebench.agents.mcp import add_servers
+from tests.agents.dialects import is_aside
+from tests.harbor_folder import harbor_task, rewarding
+from tests.mcp_server import SERVER
+from tests.portable_agent import WITHOUT_PYTHON
+from tests.scripted_apis import Request, ScriptedApis
+from tests.scripted_wire import Said
+
+FILES = {
+    "claude-code": ".mcp.json",
+    "codex": ".codex/config.toml",
+    "gemini-cli": ".gemini/settings.json",
+    "opencode": "opencode.json",
+    "pi": ".pi/mcp.json",
+    "qwen-code": ".qwen/settings.json",
+}
+TOOL_NAMES = {"codex": "mcp__{}/{}", "gemini-cli": "mcp_{}_{}", "opencode": "{}_{}"}
+COMMANDS = {
+    "memory": ["npx", "-y", "@modelcontextprotocol/server-memory@latest"],
+    "time": ["uvx", "mcp-server-time", "--local-timezone=UTC"],
+}
+# By a tool's name: its server, its arguments, and words that only its answer has.
+Calls = Mapping[str, tuple[str, dict, str]]
+REAL_CALLS: Calls = {
+    "read_graph": ("memory", {}, r'relations\\*": ?\[\]'),
+    "get_current_time": ("time", {"timezone": "Asia/Tokyo"}, r"\+09:00"),
+}
+HARBOR_CALLS: Calls = {"tell_word": ("words", {}, "marzipan")}
+SKILL = "---\nname: folding\ndescription: How to fold a paper crane.\n---\nFold it twice.\n"
+
+
+def answer(agent: str, calls: Calls, wanted: str, request: Request) -> Said:
+    """Call each tool in turn. Then say which answers came, and whether the request has `wanted`."""
+    body = json.dumps(request)
+    if is_aside(agent, request):
+        return Said("A title")
+    for tool, (server, arguments, _) in calls.items():
+        if f"call_{tool}" not in body:
+            name = TOOL_NAMES.get(agent, "mcp__{}__{}").format(server, tool)
+            if agent == "pi":  # it offers them to its scripts alone
+                name, arguments = "codemode", {"code": f"return await tools.{name}({json.dumps(arguments)})"}
+            return Said(calls=((f"call_{tool}", name, arguments),))
+    missing = [words for words in (wanted, *(one[2] for one in calls.values())) if not re.search(words, body)]
+    return Said(f"Missing: {missing}" if missing else "All answered.")
+
+
+def run(agent: str, calls: Calls, wanted: str, folder: Path, *flags: str) -> bool:
+    with ScriptedApis(partial(answer, agent, calls, wanted)) as model:
+        doit(folder, "run", "--agent", agent, "--timeout", 600, *flags, *model.flags, codes=(0, 2))
+    rights = []
+    for row in last_rows(folder):
+        rights.append(row["result"] == "PASS" and row["summary"] == "All answered.")
+        report(f"{agent}: {row['id']}", row["reason"] or row["summary"], "all answered", met=rights[-1])
+    return all(rights)
+
+
+def check(agent: str) -> bool:
+    with project(1) as folder:
+        subprocess.run(["git", "init", "-q", folder], check=True)
+        (file := folder / FILES[agent]).parent.mkdir(exist_ok=True)
+        file.write_text(add_servers(FILES[agent], "", COMMANDS))
+        task = {"prompt": "Use the servers.", "verify": "! command -v npx && ! command -v uvx"}
+        tasks = [task | {"id": "sandbox"}, task | {"id": "own-image", "install": WITHOUT_PYTHON}]
+        (folder / "specs/trivial.yaml").write_text(json.dumps({"tasks": tasks}))
+        is_right = run(agent, REAL_CALLS, "", folder, "--config", ".")
+        config = 'workdir = "/app"\nskills_dir = "/app/skills"\n[[environment.mcp_servers]]\nname = "words"\n'
+        config += 'transport = "stdio"\ncommand = "sh"\nargs = ["/app/server.sh"]'
+        files = {"environment/server.sh": SERVER, "environment/skills/folding/SKILL.md": SKILL}
+        harbor_task(folder / "set/harbor", config, files | {"tests/test.sh": rewarding("true")})
+        return run(agent, HARBOR_CALLS, "paper crane", folder, "--suite", "set") and is_right
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--agent", action="append", choices=FILES)
+    results = [check(agent) for agent in parser.parse_args().agent or FILES]
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
