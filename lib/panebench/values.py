@@ -2,10 +2,20 @@
 
 import hashlib
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
+
+
+class FileRole(StrEnum):
+    """What a file of a side is to its agent. Each value is also the word that reports use."""
+
+    INSTRUCTIONS = "instructions"
+    SKILL = "skill"
+    SERVER = "MCP server"
+    OTHER = "other"
 
 
 class Value(BaseModel):

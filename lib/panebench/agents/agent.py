@@ -53,6 +53,8 @@ class Agent:
     doubt: str  # why its key may not cover all that it runs
     last_edit: float  # when its profile or its files last changed
     side_paths: tuple[str, ...]  # a host agent's `files` that its side states, for the container too
+    own_paths: frozenset[str]  # those of its `files` that the user states, and no shipped profile
+    settings_hash: str  # of its profile without those files and `install`. It is in no key.
     checkout: Checkout | None = None  # of a git revision, which lasts while an agent holds it
     start_folder: Path | None = None  # where it starts on the host, in place of our working directory
     masks: tuple[str, ...] = ()  # where the container would show the revision's suite and store
@@ -113,6 +115,10 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
     _check_mounts(merged, mounts, named)
     layers = merged.over if profile.runs_in == "host" else ()
     side_paths = tuple(sorted({path for layer in layers for path in layer.profile.files}))
+    stated = (file for file in (*merged.over, *merged.files) if file.folder != SHIPPED)
+    own_paths = frozenset(path for file in stated for path in file.profile.files)
+    shipped = {path: content for path, content in profile.files.items() if path not in own_paths}
+    bare = dataclasses.replace(merged, profile=profile.model_copy(update={"files": shipped, "install": ""}))
     edited = max(file.document.path.stat().st_mtime for file in merged.files)
     return Agent(
         profile.name or merged.files[0].document.path.stem,
@@ -129,6 +135,8 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
         find_doubt(merged, sources, named, patterns, tree.cwd) or keyed_files.doubt,
         max(edited, harness.newest[1] if harness.stamps else 0),
         side_paths,
+        own_paths,
+        _hash_profile(bare, (), tree),
     )
 
 

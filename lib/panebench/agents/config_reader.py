@@ -14,13 +14,13 @@ from panebench.agents.git_files import CommitFiles, WorkingFiles
 from panebench.agents.globs import PathGlobs
 from panebench.agents.implied_files import MANIFESTS
 from panebench.agents.mcp import read_servers
+from panebench.agents.settings import SETTINGS_SUFFIXES
 from panebench.errors import UsageError
 from panebench.host.git import Repository
 from panebench.specs.files import parent_paths
 from panebench.specs.sources import FileKind
 
 _MAX_BYTES = 64 * 2**20
-_SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 _SKILL = "SKILL.md"
 _PACKAGE_FILES = (*MANIFESTS, "__main__.py", "index.js", "main.go")
 _FRONT_MATTER = re.compile(r"\ufeff?---\s(.*?)^---", re.DOTALL | re.MULTILINE)
@@ -100,7 +100,7 @@ class _Collector:
         text = file.data.decode(errors="replace")
         if file.kind is FileKind.LINK:
             yield from self._follow_link(path)
-        elif path.endswith(_SETTINGS_SUFFIXES):
+        elif path.endswith(SETTINGS_SUFFIXES):
             is_in_skill = any(f"{folder}/{_SKILL}" in self._tree.paths for folder in parent_paths(path))
             if reason in (Reason.READ, Reason.LINKED) and not is_in_skill:
                 yield from self._find(self._named_by_settings(path, text), Reason.NAMED)

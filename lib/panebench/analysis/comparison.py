@@ -11,14 +11,20 @@ from pydantic import Field
 
 from panebench.analysis import exact, sides
 from panebench.analysis.doubts import Doubt, DoubtfulTrials, group_doubts, score_against
+from panebench.analysis.file_changes import FileChange, find_file_changes
 from panebench.analysis.sides import A, B, MatchedTasks, SideRun, count_strata, match_tasks, rows_of_side
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.results.record import Ending, Row, Sum, Summary, Tally
 from panebench.text import counted
-from panebench.values import Value
+from panebench.values import FileRole, Value
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
+_UNTRIED = "What differs was never used, so these trials cannot show its effect. Add a task that needs it."
+_UNOFFERED = "The model was never offered an MCP server that differs. Check that the agent loads it."
+_UNREADABLE = "We could read no model call of this agent, so nothing shows that it used what differs."
+# The differences that come with a change of files, or that are no change of a side.
+_NO_OTHER_CHANGE = {"agent", "config", "run", "specs", "grading", "engine", "trials at once"}
 _SMALL_GAP = 0.02  # below it, the repeats needed for the measured difference say nothing useful
 _PLANNED_GAP = 0.1
 
@@ -85,6 +91,8 @@ class Comparison(Value):
     ungraded: tuple[str, ...] = Field((), description="If most selected tasks have no grade: those tasks.")
     nothing_passed: bool = Field(False, description="There is a verdict, and no trial of any side passed.")
     other_changes: tuple[str, ...] = Field((), description="With equal keys: the changed non-agent files.")
+    untried: tuple[str, ...] = Field((), description="The unused changes that bar an all-clear.")
+    files: tuple[FileChange, ...] = Field((), description="Those of the sides' files that differ.")
     needed: RepeatsNeeded | None = None
     sequential: SequentialFacts | None = Field(None, description="For a verdict of --decide.")
     tasks: int
@@ -101,6 +109,30 @@ class Comparison(Value):
     def with_nothing_passed(self) -> "Comparison":
         """Return a copy that points to the oracle first. It advises no more repeats, as none would help."""
         return self.updated(nothing_passed=True, needed=None, notes=(NOTHING_PASSED, *self.notes))
+
+    def name_untried(self) -> tuple[str, ...]:
+        """Name what differs and did not reach the model. Of something that was used, name the very change."""
+        counts = (*self.a.statistics.exposure.items(), *self.b.statistics.exposure.items())
+        used = {item for item, count in counts if count.used}
+        untried = (change for change in self.files if not change.is_tried)
+        return tuple(dict.fromkeys(f"the change to {c.path}" if c.item in used else c.item for c in untried))
+
+    def with_untried_changes(self) -> "Comparison":
+        """Return it with no all-clear if the sides differ only in files that no trial put before the model.
+
+        An MCP server of B that differs and was never offered is enough for that, whatever else differs.
+        """
+        of_a, of_b = self.a.statistics.exposure, self.b.statistics.exposure  # none if no call could be read
+        if not (self.verdict == "equivalent" or (self.verdict == "inconclusive" and (of_a or of_b))):
+            return self
+        servers = dict.fromkeys(change.item for change in self.files if change.role is FileRole.SERVER)
+        untried = tuple(item for item in servers if item in of_b and not of_b[item].offered)
+        note = _UNOFFERED if untried else _UNTRIED if of_a or of_b else _UNREADABLE
+        if self.differences.keys() <= _NO_OTHER_CHANGE and not any(one.is_tried for one in self.files):
+            untried = self.name_untried()
+        if not untried:
+            return self
+        return self.updated(verdict="inconclusive", untried=untried, needed=None, notes=(note, *self.notes))
 
 
 def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
@@ -126,7 +158,7 @@ def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
     if why := why_not_testable(a) or why_not_testable(b):
         return found.updated(lacking=(why,))
     found = _add_verdict(found, tasks, matched, is_interrupted=a.record.interrupted or b.record.interrupted)
-    return found.with_nothing_passed() if has_no_pass(found, a, b) else found
+    return found.with_nothing_passed() if has_no_pass(found, a, b) else found.with_untried_changes()
 
 
 def why_not_testable(run: SideRun) -> str:
@@ -160,6 +192,7 @@ def describe_sides(
     return Comparison(
         tasks=len(changes),
         differences=sides.find_differences(a, b),
+        files=tuple(find_file_changes(a, b, rows_a, rows_b)),
         fixed=tuple(change for change in changes if change.b.rate > change.a.rate),
         broken=tuple(change for change in changes if change.b.rate < change.a.rate),
         left_out=left_out,

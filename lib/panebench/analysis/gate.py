@@ -170,6 +170,8 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
         yield _undecided(_MOSTLY_UNGRADED, found.ungraded)
     if found.nothing_passed:
         yield _undecided("Nothing passed, so no task could have shown a loss.")
+    if found.untried:
+        yield _undecided("These differ, and no trial used them:", found.untried)
     if found.sequential:
         yield _judge_decide_ending(found, found.sequential)
     elif not found.tasks:

@@ -14,6 +14,7 @@ A, B = 0, 1  # a side's index in such a tuple
 SIDE_NAMES = "AB"
 # The parts of a key that are no setting of a side, or that are reported from the record's own fields.
 _UNLISTED_PARTS = ("task", "repeat", "seed", "lender", "replay", "model", "weights", "mode")
+_IMAGES = ("image", "agent image")
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,23 @@ def find_differences(a: SideRun, b: SideRun) -> dict[str, str]:
         found["mode"] = f"{a.record.mode} → {b.record.mode}"
     if "model" not in found and a.side.weights != b.side.weights:
         found["weights"] = _format_change(a.side.weights, b.side.weights)
-    if a.side.profile != b.side.profile:
+    versions = [run.side.version or run.record.versions.get(run.side.agent, "") for run in (a, b)]
+    if all(versions) and versions[0] != versions[1]:
+        found["version"] = " → ".join(versions)
+    if a.side.config != b.side.config:
+        found["config"] = " → ".join(run.side.config or "the tasks' own" for run in (a, b))
+    # No hash is shown where the versions or the files say all that there is to say.
+    has_files = None not in (a.side.files, b.side.files) and a.side.files != b.side.files
+    is_explained = a.side.settings == b.side.settings != "" and (has_files or "version" in found)
+    explained = ["profile", *(_IMAGES if "version" in found else ())] if is_explained else []
+    explained += ["config", "mcp image"] if has_files else []
+    if a.side.profile != b.side.profile and not is_explained:
         found["profile"] = _format_change(a.side.profile, b.side.profile)
     if files := ", ".join(_changed_harness_files(a.side.harness, b.side.harness)):
         found["harness"] = files
     for part, change in _changed_key_parts(a, b):
         # A record that lists no harness files still has their hash in its rows.
-        if part not in ("profile", "harness") or part not in found:
+        if part not in explained and (part not in ("profile", "harness", "config") or part not in found):
             found[part] = change
     jobs_a, jobs_b = (max((row.jobs for row in run.rows), default=1) for run in (a, b))
     if jobs_a != jobs_b:

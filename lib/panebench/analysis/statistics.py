@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from panebench.analysis.exact import ALPHA
 from panebench.models.endpoint import ORACLE
-from panebench.results.record import Row, Spending, Sum, Summary, Tally, Usage
+from panebench.results.record import ExposureCount, Row, Spending, Sum, Summary, Tally, Usage
 from panebench.text import counted
 
 _ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)  # for pass@k and pass^k
@@ -52,7 +52,19 @@ def summarize(rows: Sequence[Row]) -> Summary:
         tasks=tasks,
         used=total_spending(judged),
         spent=paid_spending(rows),
+        exposure=count_exposure(graded),
     )
+
+
+def count_exposure(rows: Iterable[Row]) -> dict[str, ExposureCount]:
+    """Count the trials in which each instruction file, skill and MCP server was offered and used."""
+    states: dict[str, Counter[str]] = {}
+    for (item, state), trials in Counter(pair for row in rows for pair in row.exposure.items()).items():
+        states.setdefault(item, Counter())[state] = trials
+    return {
+        item: ExposureCount(trials=seen.total(), offered=seen["offered"] + seen["used"], used=seen["used"])
+        for item, seen in sorted(states.items())
+    }
 
 
 def group_by_task(rows: Iterable[Row]) -> dict[str, list[Row]]:

@@ -108,7 +108,7 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
             sharing=_summarize_sharing([pair.b for pair in pairs if pair.b.borrowed]),
         ),
     )
-    return found.with_nothing_passed() if nothing_passed else found
+    return found.with_nothing_passed() if nothing_passed else found.with_untried_changes()
 
 
 def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterator[str]:

@@ -60,7 +60,7 @@ class Channel:
         """With no upstream, only the loan's replies can answer."""
         self._model, self._prefix, self._config = model, prefix, config
         server = upstream if isinstance(upstream, Server) else None
-        self.lender = Lender(config.loan) if config.loan else None
+        self.lender = Lender(config.loan, config.redact) if config.loan else None
         self.call_log = CallLog(model, config.context, config.meter if server else Meter(), config.redact)
         self.unserved = UnservedRequests()
         self.clock = Clock()

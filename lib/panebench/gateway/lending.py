@@ -9,10 +9,10 @@ import json
 import re
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -47,8 +47,9 @@ class RecordedCall:
 class Lender:
     """Serves one borrower. Bad outcomes are lent too, or the borrower would get a second try."""
 
-    def __init__(self, loan: Loan) -> None:
-        self.loan = loan
+    def __init__(self, loan: Loan, redact: Callable[[str], str] = str) -> None:
+        """`redact` masks the secrets in JSON text, as was done in the recording."""
+        self.loan, self._redact = loan, redact
         self._matcher = Matcher(loan.volatile)
         try:
             recorded = [RecordedCall(*line) for line in read_exchange(loan.exchange)]
@@ -65,8 +66,9 @@ class Lender:
         if self.difference:
             return None
         differences: dict[Purpose, str] = {}  # the first for each purpose
+        masked = cache(lambda: json.loads(self._redact(json.dumps(request.data))))
         for index, recorded in enumerate(self._unused):  # calls that run in parallel come in any order
-            difference = self._compare(recorded, request)
+            difference = self._compare(recorded, request, masked)
             if not difference:
                 self._lent += 1
                 return self._unused.pop(index)
@@ -75,8 +77,8 @@ class Lender:
         self.difference = differences.get(Purpose.of_request(request.summary), first)
         return None
 
-    def _compare(self, recorded: RecordedCall, request: Request) -> str:
-        """Describe how a request differs from a recorded one, or return "" if it does not."""
+    def _compare(self, recorded: RecordedCall, request: Request, masked: Callable[[], Any]) -> str:
+        """Describe how a request differs from a recorded one, if it does. `masked` gives it less secrets."""
         if recorded.call.path != request.path:
             return f"its path: {recorded.call.path} → {request.path}"
         if recorded.call.options != request.options_hash:
@@ -84,7 +86,11 @@ class Lender:
         if not request.data or recorded.chunks is None:
             return "it cannot be compared, since it is no JSON object or its reply held a secret"
         try:
-            return self._matcher.difference(recorded.request, request.data) or ""
+            if not self._matcher.difference(recorded.request, request.data):
+                return ""
+            # A reply that repeats a secret is not kept, and to lend only the others would be a second try.
+            if_equal = "" if self.loan.is_replay else "it holds a secret"
+            return self._matcher.difference(recorded.request, masked()) or if_equal
         except RecursionError:
             return "it is nested too deeply to be compared"
 

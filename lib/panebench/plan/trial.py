@@ -9,6 +9,7 @@ from functools import cached_property
 
 from panebench.agents.agent import Agent
 from panebench.agents.config import Config
+from panebench.agents.inventory import Placed, take_inventory
 from panebench.agents.mcp import McpServer
 from panebench.agents.profile import Profile
 from panebench.models.model import Model
@@ -88,8 +89,21 @@ class Trial:
     def model(self) -> Model:
         return self.side.model
 
-    def placed_files(self) -> dict[str, bytes]:
-        return placed_files(self.agent.profile, self.config, self.task.workdir)
+    def inventory(self) -> list[Placed]:
+        """Say what each file of its config is, and each of its `files` that no shipped profile states."""
+        profile = self.agent.profile
+        own = {path: content for path, content in profile.files.items() if path in self.agent.own_paths}
+        if not (own or self.config):
+            return []
+        contents = placed_files(profile.model_copy(update={"files": own}), self.config, self.task.workdir)
+        removed = [] if self.config else [path for path, content in own.items() if content is None]
+        return take_inventory(contents, self.config, profile.reads, removed)
+
+    @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        """What is masked in its stored calls and recording: its task's secrets and its settings'."""
+        settings = (setting for file in self.inventory() for setting in file.settings or ())
+        return (*self.task.secrets, *(secret for setting in settings for secret in setting.secrets))
 
     @property
     def name(self) -> str:

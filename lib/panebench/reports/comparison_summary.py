@@ -8,6 +8,7 @@ from panebench.analysis.gate import Outcome, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.decide.verdict import compare_runs
 from panebench.reports import amounts, wording
+from panebench.reports.exposure_text import describe_counts
 from panebench.results.record import Record, Summary
 from panebench.text import counted, one_line
 
@@ -62,6 +63,14 @@ class ComparisonSummary:
         )
         self.difference = _format_difference(comparison)
         self.differences = [(one_line(what), one_line(how)) for what, how in comparison.differences.items()]
+        self.files = comparison.files
+        self.untried = () if comparison.untried else comparison.name_untried()  # else the gate names them
+        items = {change.item for change in comparison.files}
+        self.exposure = [  # of what differs
+            (name, line)
+            for name, side in (("A", comparison.a), (letter, comparison.b))
+            for line in describe_counts({k: v for k, v in side.statistics.exposure.items() if k in items})
+        ]
         self.figures = _compare_figures(comparison) if comparison.tasks else []
         self.notes = with_letter(_list_notes(comparison))
         self.warnings = with_letter(_list_warnings(comparison))

@@ -1,4 +1,4 @@
-"""The files that an agent changed, as bounded and printable diffs."""
+"""The files that an agent changed, and those in which two sides differ, as bounded and printable diffs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from typing import Literal
 
 from pathspec import GitIgnoreSpec
 
+from panebench.analysis.file_changes import FileChange
+from panebench.reports.console import Lines
 from panebench.reports.wording import reveal_hidden, safe_name
 from panebench.results.attempt import MAX_ORIGINALS, Contents, DamagedSnapshot, Files, pair_entries
 from panebench.sandbox.snapshot import MAX_ORIGINAL_BYTES, Entry
@@ -18,6 +20,7 @@ from panebench.text import counted
 MAX_FILES, MAX_LINES, _MAX_FILE_LINES, _MAX_COLUMNS = 200, 3000, 400, 1000
 _MAX_COMPARED = 2000  # lines between the first and the last that differ: difflib takes quadratic time
 _CONTEXT = 3
+_SIGN_STYLES = {"+": "green", "-": "red", " ": "", "\\": "dim"}
 _TOOL_FOLDER = re.compile(r"(.*?/(?:\.[^/]+|__pycache__|node_modules|site-packages))/", re.DOTALL)
 _MAX_TOOL_CHANGES = 10  # changes in such a folder, as .git, before it gets just one line
 _MAX_TEXT_BYTES = 32 * 2**20  # of all files
@@ -100,22 +103,55 @@ def _set_tool_folders_apart(changes: Sequence[_Change]) -> tuple[list[_Change], 
 def _diff_file(path: str, before: Entry, after: Entry, texts: _Texts, lines_left: int) -> FileDiff:
     """Return one file's diff, cut after so many lines."""
     old, new = (texts.get(entry) if entry.form == "file" else "" for entry in (before, after))
+    hunks, cut = _diff_texts(old, new, lines_left)
+    if before.form == "gone":
+        return FileDiff(safe_name(path), "added", _describe_file(after, new), hunks, cut)
+    if after.form == "gone":
+        return FileDiff(safe_name(path), "deleted", _describe_file(before, old), hunks, cut)
+    was, now = _describe_file(before, old, has_mode=False), _describe_file(after, new, has_mode=False)
+    notes = [now if was == now else f"{was or 'a text file'} → {now or 'a text file'}"]
+    if before.mode != after.mode and (before.form == after.form or was == now):
+        notes.append(f"mode {before.mode & 0o7777:o} → {after.mode & 0o7777:o}")
+    note = ", ".join(filter(None, notes)) or ("" if hunks or cut else "the same text")
+    return FileDiff(safe_name(path), "changed", note, hunks, cut)
+
+
+def _diff_texts(old: str | None, new: str | None, lines_left: int) -> tuple[tuple[Hunk, ...], int]:
+    """Return the hunks that fit in so many lines, and how many lines are cut. An unknown text gives none."""
     hunks, cut = [], 0
     for header, lines in () if old is None or new is None else _find_hunks(old, new):
         if shown := lines[:lines_left]:
             hunks.append(Hunk(header, tuple((sign, _printable_line(line)) for sign, line in shown)))
         lines_left -= len(shown)
         cut += len(lines) - len(shown)
-    if before.form == "gone":
-        return FileDiff(safe_name(path), "added", _describe_file(after, new), tuple(hunks), cut)
-    if after.form == "gone":
-        return FileDiff(safe_name(path), "deleted", _describe_file(before, old), tuple(hunks), cut)
-    was, now = _describe_file(before, old, has_mode=False), _describe_file(after, new, has_mode=False)
-    notes = [now if was == now else f"{was or 'a text file'} → {now or 'a text file'}"]
-    if before.mode != after.mode and (before.form == after.form or was == now):
-        notes.append(f"mode {before.mode & 0o7777:o} → {after.mode & 0o7777:o}")
-    note = ", ".join(filter(None, notes)) or ("" if hunks or cut else "the same text")
-    return FileDiff(safe_name(path), "changed", note, tuple(hunks), cut)
+    return tuple(hunks), cut
+
+
+def diff_sides(changes: Sequence[FileChange], most_files: int, lines_left: int) -> tuple[list[FileDiff], str]:
+    """Return the diffs of two sides' files, within these limits, and a note on those left out."""
+    diffs = []
+    for change in changes[:most_files]:
+        share = lines_left if len(changes) == 1 else min(lines_left, max(lines_left // 2, 10))
+        hunks, cut = _diff_texts(change.before, change.after, share)
+        lines_left -= sum(len(hunk.lines) for hunk in hunks)
+        is_known = change.before is not None and change.after is not None
+        note = "only in a masked value, its line ends or its mode" if is_known else "its text is not recorded"
+        diffs.append(FileDiff(safe_name(change.path), change.kind, "" if hunks or cut else note, hunks, cut))
+    more = len(changes) - len(diffs)
+    return diffs, f"…and {counted(more, 'more file')}." if more else ""
+
+
+def add_diffs(lines: Lines, files: Sequence[FileDiff]) -> None:
+    """Add the diffs to what a terminal is to show."""
+    for file in files:
+        remark = [(f"  ({file.note})", "dim")] if file.note else []
+        lines.add(f"  {file.kind:<8}", (file.path, "bold"), *remark)
+        for hunk in file.hunks:
+            lines.add((f"    {hunk.header}", "cyan"))
+            for sign, line in hunk.lines:
+                lines.add((f"    {sign}{line}", _SIGN_STYLES[sign]))
+        if file.cut_lines:
+            lines.add((f"    [… {file.cut_lines:,} lines cut …]", "dim"))
 
 
 def _describe_file(entry: Entry, text: str | None, *, has_mode: bool = True) -> str:

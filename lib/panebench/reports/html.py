@@ -16,6 +16,8 @@ from markupsafe import Markup
 from panebench.analysis import statistics
 from panebench.reports import page_model, wording
 from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome
+from panebench.reports.diffs import diff_sides
+from panebench.reports.exposure_text import describe_counts
 from panebench.reports.page_data import Archive, Replay, make_overview, pack_stories
 from panebench.reports.page_model import Column, Trial
 from panebench.results.record import Record, Result
@@ -39,6 +41,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"wording": wording, "page": page_model, "results": _RESULTS}
 _TEMPLATES.globals |= {"statistics": statistics, "counted": counted, "one_line": one_line}
+_TEMPLATES.globals |= {"describe_counts": describe_counts, "diff_sides": diff_sides}
 
 
 def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[str, Replay]) -> str:

@@ -42,6 +42,8 @@ def _verdict_as_row(comparison: Comparison) -> Row:
     """Turn a verdict of --decide into a row, to be shown as a test case. An open one is a SKIP."""
     summary, outcome = ComparisonSummary(comparison), evaluate_gate(comparisons=[comparison])
     lines = [f"{summary.verdict}: {summary.difference}", _format_gate(outcome), *summary.notes]
+    lines += [f"{side}: {line}" for side, line in summary.exposure]
+    lines += wording.describe_untried(summary.untried)
     text = "\n".join([*lines, *summary.warnings, *wording.describe_other_changes(comparison.other_changes)])
     is_open = summary.verdict == "inconclusive" and not outcome.exit_code
     moved = [f"{change.id}: {change.a} → {change.b}" for change in (*comparison.broken, *comparison.fixed)]

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from panebench.analysis.comparison import Comparison
+from panebench.analysis.file_changes import FileChange
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import group_by_task, summarize, total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
+from panebench.reports.diffs import diff_sides
+from panebench.reports.exposure_text import describe_counts
 from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
 
@@ -59,14 +62,20 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
         yield f"**{summary.difference}**"
     yield from (note.replace("<", "&lt;").replace("[", "\\[") for note in summary.notes)  # may name a task
     yield from wording.describe_other_changes(comparison.other_changes, _escape)
+    if summary.exposure:
+        yield "\n".join(f"- {side}: {_escape_exposure(text)}" for side, text in summary.exposure)
     yield from summary.savings
     if summary.first_difference:
         yield _escape(summary.first_difference, 300)
-    yield from (f"> **Warning:** {warning}" for warning in summary.warnings)
+    warnings = (*summary.warnings, *wording.describe_untried(summary.untried, _escape))
+    yield from (f"> **Warning:** {warning}" for warning in warnings)
     figures = [("side", summary.a, summary.b), *summary.figures]
     yield _format_table(("", "A", "B"), [map(_escape, cells) for cells in figures])
     if differences := [(_escape(what), _escape(how, 1000)) for what, how in summary.differences]:
         yield _format_table(("What differs", ""), differences)
+    if summary.files and not differences:
+        yield "**What differs**"
+    yield from _diff_blocks(summary.files, most)
     for title, changes in (("Broken", comparison.broken), ("Fixed", comparison.fixed)):
         if rows := [
             (_escape(c.id) + (" **canary**" if c.canary else ""), str(c.a), str(c.b)) for c in changes
@@ -76,6 +85,29 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
         yield _format_table(("Left out", ""), left_out, most)
 
 
+def _escape_exposure(line: str) -> str:
+    """Escape the names in a line on exposure, and leave its counts as prose."""
+    names, colon, counts = line.rpartition(": ")
+    return f"{_escape(names)}{colon}{counts}" if colon else line
+
+
+def _diff_blocks(changes: Sequence[FileChange], most: int) -> Iterator[str]:
+    """Yield the diffs of the sides' files as one block of code, which is folded if it is long."""
+    diffs, left_out = diff_sides(changes, most_files=max(most // 4, 5), lines_left=2 * most)
+    lines = []
+    for file in diffs:
+        lines.append(f"# {file.kind} {file.path}" + (f" ({file.note})" if file.note else ""))
+        for hunk in file.hunks:
+            lines += [hunk.header, *(sign + line for sign, line in hunk.lines)]
+        if file.cut_lines:
+            lines.append(f"# [… {file.cut_lines:,} lines cut …]")
+    if text := "\n".join([*lines, left_out]).rstrip("\n"):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        state = " open" if len(lines) <= 40 else ""
+        yield f"<details{state}><summary>The diff of {counted(len(changes), 'file')}</summary>"
+        yield from (f"{fence}diff\n{text}\n{fence}", "</details>")
+
+
 def _side_blocks(run: SideRun, most: int) -> Iterator[str]:
     """Yield one side's heading, its figures and its folded table of at `most` so many tasks."""
     summary = summarize(run.rows)
@@ -83,6 +115,8 @@ def _side_blocks(run: SideRun, most: int) -> Iterator[str]:
     yield from wording.list_caveats(run.record, run.side)
     figures = [("recorded", wording.format_time(run.record.ts)), *wording.summary_figures(summary)]
     escaped = [(name, _escape(text)) for name, text in figures]
+    if exposure := describe_counts(summary.exposure):
+        escaped.append(("exposure", "<br>".join(map(_escape_exposure, exposure))))
     yield _format_table(("pass rate", wording.format_rate(summary)), escaped)
     tasks = group_by_task(run.rows)
     if tasks and most:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
+from panebench.reports.exposure_text import describe_row
 from panebench.reports.page_model import Column, Task, Trial, label_meaning, term_meaning
 from panebench.reports.story import Story, find_divergence, load_story
 from panebench.reports.wording import excerpt
@@ -154,7 +155,7 @@ def _summarize_trial(trial: Trial) -> dict[str, object]:
 
 
 def _list_facts(row: Row) -> Iterator[str]:
-    """Yield the short facts under a trial's heading: its repeat, time, cost and score."""
+    """Yield the short facts under a trial's heading: its repeat, time, cost, score and exposure."""
     yield f"pair {row.pair}" if row.pair else f"repeat {row.repeat}"
     if row.graded:
         yield wording.format_seconds(row.secs)
@@ -164,6 +165,7 @@ def _list_facts(row: Row) -> Iterator[str]:
         yield f"reward {row.reward:g}"
     elif row.score is not None:
         yield f"score {row.score:.3g}"
+    yield from describe_row(row)
 
 
 def _replay_data(row: Row, archive: Archive, replays: Mapping[str, Replay]) -> dict[str, object]:

@@ -40,6 +40,7 @@ _TERMS = {
     "flaky": "These tasks passed in some trials and failed in others.",
     "pass@": "The chance that at least one of so many trials of a task passes.",
     "pass^": "The chance that all of so many trials of a task pass.",
+    "exposure": "Offered: its name reached the model. Used: its text did, or one of its tools was called.",
     "p90 latency": "Nine trials in ten took the agent no longer than this.",
     "not judged": "In no rate: it came after the verdict, its pair lacks a grade, or its task is left out.",
     "reused": "Nothing that it depends on had changed, so it came from the store.",

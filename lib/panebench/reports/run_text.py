@@ -13,6 +13,8 @@ from panebench.analysis.gate import Outcome
 from panebench.reports import amounts, wording
 from panebench.reports.comparison_summary import ComparisonSummary
 from panebench.reports.console import STYLES, Lines, Span, max_width, pad
+from panebench.reports.diffs import add_diffs, diff_sides
+from panebench.reports.exposure_text import describe_counts
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted, one_line, printable
 
@@ -82,6 +84,8 @@ def _add_side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
         lines.hanging([(" " * 11, "")], wording.INTERVAL_MEANING, "dim")
     for name, text in wording.summary_figures(summary):
         lines.hanging([(f"{name:<10} ", "dim")], text)
+    for number, text in enumerate(describe_counts(summary.exposure)):
+        lines.hanging([(f"{'' if number else 'exposure':<10} ", "dim")], text)
 
 
 def _add_task_table(lines: Lines, rows: Sequence[Row]) -> None:
@@ -175,7 +179,14 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     summary, lines = ComparisonSummary(comparison), Lines(console)
     lines.hanging([("A  ", "bold")], summary.a)
     lines.hanging([("B  ", "bold")], summary.b)
-    _add_section(lines, "What differs", summary.differences or [("", "nothing that the records show")])
+    if summary.files and not summary.differences:
+        lines.title("What differs")
+    else:
+        _add_section(lines, "What differs", summary.differences or [("", "nothing that the records show")])
+    diffs, left_out = diff_sides(summary.files, most_files=10, lines_left=80)
+    add_diffs(lines, diffs)
+    if left_out:
+        lines.add((f"  {left_out} `report --html` shows more.", "dim"))
     _add_changes(lines, "Broken: B passes less often", comparison.broken, "red")
     _add_changes(lines, "Fixed: B passes more often", comparison.fixed, "green")
     _add_section(lines, "Left out", summary.left_out)
@@ -187,7 +198,8 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
             lines.add((pad(name, names), "dim"), f"{a:>{width}}{b:>{width}}")
     lines.add()
     _add_labelled(lines, "Saved", filter(None, (*summary.savings, summary.first_difference)))
-    for warning in summary.warnings:
+    _add_labelled(lines, "Exposure", (f"{side}  {text}" for side, text in summary.exposure))
+    for warning in (*summary.warnings, *wording.describe_untried(summary.untried)):
         lines.hanging([("Warning".ljust(_LABEL_WIDTH), "yellow")], warning)
     _add_labelled(lines, "Difference", filter(None, [summary.difference]))
     _add_labelled(lines, "Verdict", [summary.verdict], f"bold {_VERDICT_STYLES.get(summary.verdict, '')}")

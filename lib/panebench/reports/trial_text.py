@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.console import STYLES, Lines
-from panebench.reports.diffs import FileDiff
+from panebench.reports.diffs import FileDiff, add_diffs
+from panebench.reports.exposure_text import describe_row
 from panebench.reports.story import Action, Divergence, Move, Step, Story, find_divergence
 from panebench.reports.wording import excerpt, safe_line
 from panebench.results.attempt import Finding
@@ -15,7 +16,6 @@ from panebench.text import counted
 
 _WIDTH = 8  # of the word that says what a text is
 _INDENT = " " * (2 + _WIDTH)
-_SIGNS = {"+": "green", "-": "red", " ": "", "\\": "dim"}
 _HOLDS = {True: ("holds", "green"), False: ("fails", "red"), None: ("not run", "dim")}
 _MAX_LISTED = 10
 
@@ -25,6 +25,10 @@ def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
     _add_header(lines, story)
     divergences = [(partner, find_divergence(story, partner)) for partner in partners]
     marks = {at.calls[0]: f"parts from {_format_side(other.row)}" for other, at in divergences if at}
+    if story.row.exposure:
+        lines.title("Exposure")
+        for line in describe_row(story.row):
+            lines.hanging([("  ", "")], line)
     has_begun = story.row.graded or story.moves or story.appeared  # else its prompt may never have been sent
     for step in story.steps if has_begun else ():
         _add_step(lines, step, marks, len(story.steps))
@@ -142,15 +146,7 @@ def _add_action(lines: Lines, action: Action) -> None:
 
 def _add_files(lines: Lines, files: Sequence[FileDiff], note: str) -> None:
     lines.title("Files", "" if files or note else "none changed")
-    for file in files:
-        remark = [(f"  ({file.note})", "dim")] if file.note else []
-        lines.add(f"  {file.kind:<{_WIDTH}}", (file.path, "bold"), *remark)
-        for hunk in file.hunks:
-            lines.add((f"    {hunk.header}", "cyan"))
-            for sign, line in hunk.lines:
-                lines.add((f"    {sign}{line}", _SIGNS[sign]))
-        if file.cut_lines:
-            lines.add((f"    [… {file.cut_lines:,} lines cut …]", "dim"))
+    add_diffs(lines, files)
     _add_labelled(lines, "note", note, wraps=True)
 
 

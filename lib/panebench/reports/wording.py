@@ -13,6 +13,7 @@ from panebench.text import one_line, printable
 SELF_CHECK = "This is a self-check with each task's own solution. It is no model's score."
 SIDES_ARE_EQUAL = "have the same files and settings, so there is nothing to compare"
 OTHER_CHANGES = "These changed files were taken to be no part of the agent:"
+UNTRIED = "No trial used these, though they differ:"
 MAX_OTHER_CHANGES = 50  # files in a report. The record has all.
 INTERVAL_MEANING = "The interval is about rerunning these tasks, not about other tasks."
 _MAX_LINES, _MAX_CHARACTERS = 200, 16_000  # of an excerpt
@@ -160,6 +161,11 @@ def describe_gate(outcome: Outcome, quoted: Callable[[str], str] = one_line) -> 
 def describe_other_changes(files: Sequence[str], quoted: Callable[[str], str] = one_line) -> list[str]:
     """Return a sentence that names the changed files outside the agent, or none if there are none."""
     return [f"{OTHER_CHANGES} {format_names(files, MAX_OTHER_CHANGES, quoted)}"] if files else []
+
+
+def describe_untried(names: Sequence[str], quoted: Callable[[str], str] = one_line) -> list[str]:
+    """Return a sentence that names the changes that did not reach the model, or none if all did."""
+    return [f"{UNTRIED} {format_names(names, 10, quoted)}"] if names else []
 
 
 def reveal_hidden(text: str) -> str:

@@ -4,12 +4,13 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, ValidationError, field_validator
 
-from panebench.values import Value
+from panebench.values import FileRole, Value
 
 FORMAT = 1  # of a record. The store has its own, so raising this discards no trial.
 
 Result = Literal["PASS", "FAIL", "TIMEOUT", "ERROR", "SKIP"]
 Ending = Literal["decided", "max_trials", "budget", "interrupted", "faults"]  # of a run with --decide
+Exposure = Literal["unseen", "offered", "used"]
 GRADES = ("PASS", "FAIL", "TIMEOUT")
 
 
@@ -64,6 +65,14 @@ class Spending(Value):
     cost: Sum = Field(description="In dollars.")
 
 
+class ExposureCount(Value):
+    """How often one instruction file, skill or MCP server reached the model."""
+
+    trials: int = Field(description="The counted trials that had it, and whose model calls we could read.")
+    offered: int = Field(description="Those that used it included.")
+    used: int
+
+
 class Summary(Value):
     """The statistics of one side.
 
@@ -90,6 +99,7 @@ class Summary(Value):
     tasks: dict[str, Tally]
     used: Spending | None = Field(None, description="By all these trials. Null if none called a model.")
     spent: Spending | None = Field(None, description="By those that were not reused.")
+    exposure: dict[str, ExposureCount] = Field({})
 
 
 class Borrowed(Value):
@@ -144,6 +154,12 @@ class Row(Value):
     score: float | None = Field(None, description="The share of its points that it earned, or its reward.")
     failed_step: int | None = Field(None, description="Of a task with steps, counted from 1.")
     worker: str | None = Field(None, description="The cluster worker that ran it.")
+    exposure: dict[str, Exposure] = Field(
+        {}, description="For each instruction file, skill and MCP server of its side, how far it got."
+    )
+    unsent_lines: dict[str, tuple[tuple[int, int], ...]] = Field(
+        {}, description="For each file that was used, the ranges of its lines that did not reach the model."
+    )
 
     def has_parts(self, parts: dict[str, str]) -> bool:
         """Return whether its key was made from these parts, among others. "" stands for a missing one."""
@@ -164,6 +180,14 @@ class Row(Value):
         return not (self.cached or self.regraded)
 
 
+class SideFile(Value):
+    """A file of a side's `config` or `files`. The declaration of an MCP server counts as one."""
+
+    hash: str = Field(description="Empty if the side takes away what a task has there.")
+    role: FileRole
+    item: str = Field("", description="The name in `exposure` of what it belongs to.")
+
+
 class Side(Value):
     """One thing under test. In a record from before sides had names, its rows go by agent and model."""
 
@@ -173,6 +197,12 @@ class Side(Value):
     weights: str = Field("", description="The model's digest, its --model-id, or a hash of its server's URL.")
     profile: str = Field("", description="A hash of the agent's profile.")
     harness: dict[str, str] = Field({}, description="The hash of each harness file.")
+    version: str = Field("", description="Of the agent.")
+    config: str = Field("", description="Its value of --config.")
+    settings: str = Field(
+        "", description="A hash of the profile without its `install` and the user's `files`."
+    )
+    files: dict[str, SideFile] | None = Field(None, description="By path. Null if they were not recorded.")
     other_changes: tuple[str, ...] = Field(
         (), description="If its keys are the first side's: the changed files that are no part of the agent."
     )
@@ -221,6 +251,7 @@ class Record(Value):
     replay_of: str | None = Field(None, description="With --replay: the time of the replayed record.")
     min_pass: float = Field(0.0, description="The run's --min-pass.")
     ignored: tuple[str, ...] = Field((), description="The selected tasks that `ignore` kept from running.")
+    texts: dict[str, str] = Field({}, description="Of the sides' files, by hash, with secrets masked.")
     rows: tuple[Row, ...]
 
     def name_of(self, side: Side) -> str:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from panebench import __version__
+from panebench.agents.inventory import Placed
 from panebench.analysis.gate import Status, evaluate_gate
 from panebench.analysis.labels import find_labels
 from panebench.analysis.statistics import summarize
@@ -25,8 +26,11 @@ from panebench.results.files import holds_data, try_read_record, write_record
 from panebench.results.record import FORMAT, Decision, Record, Row, Side
 from panebench.results.store import Store
 from panebench.results.uses import note_trial_use
+from panebench.run import side_files
+from panebench.run.side_files import Inventories
 from panebench.sandbox import choice
 from panebench.text import counted, one_line, printable
+from panebench.trials.exposure import with_exposure
 from panebench.trials.redaction import redact, redact_json
 
 _RIG_LABELS = {
@@ -45,7 +49,8 @@ class RecordOptions:
 
 def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
     """Write the run's record, print its table, its verdicts and its gate, and return its exit code."""
-    record = _make_record(results, decision, options)
+    inventories = side_files.take_inventories(results.plan)
+    record = _mask_keys(_make_record(results, decision, options, inventories), inventories)
     store = results.store
     out = options.out
     console = Output()
@@ -56,7 +61,7 @@ def conclude(results: PlanResults, decision: Decision | None, options: RecordOpt
     path = dated if out is None or why_kept else out
     written = None
     try:
-        write_record(_mask_paths_and_hosts(_mask_keys(record)), path)
+        write_record(_mask_paths_and_hosts(record), path)
         written = path
     finally:
         if record.rows or decision:
@@ -85,15 +90,21 @@ def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
     return int(outcome.exit_code)
 
 
-def _make_record(results: PlanResults, decision: Decision | None, options: RecordOptions) -> Record:
+def _make_record(
+    results: PlanResults, decision: Decision | None, options: RecordOptions, inventories: Inventories
+) -> Record:
     """Make the record of the trials that have a result, ordered by side and then by task."""
     plan, request = results.plan, results.plan.request
     trials = [trial for of_task in plan.by_task.values() for trial in of_task if trial.key in results.rows]
     identical = decision.twins if decision else [side.name for _, side in plan.identical_sides()]
     sides, rows = [], []
     for side in request.sides:
-        prices = side.prices
-        rows += [prices.repriced(_row_for_record(t, results)) for t in trials if t.side.name == side.name]
+        prices, files = side.prices, inventories.get(side.name)
+        rows += [
+            prices.repriced(_row_for_record(t, results, files or ()))
+            for t in trials
+            if t.side.name == side.name
+        ]
         other_changes = request.changed_files(side) if side.name in identical else ()
         sides.append(
             Side(
@@ -103,6 +114,10 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
                 weights=side.model.weights or "",
                 profile=side.agent.profile_hash,
                 harness=dict(side.agent.keyed_files.hashes),
+                version=side.agent.profile.version,
+                config=side.config.label if side.config else "",
+                settings=side.agent.settings_hash,
+                files=None if files is None else side_files.describe_files(files),
                 other_changes=tuple(other_changes),
             )
         )
@@ -123,6 +138,7 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
         replay_of=request.recording.ts if request.recording else None,
         min_pass=0.0 if decision else options.min_pass,
         ignored=options.ignored,
+        texts=side_files.collect_texts(inventories),
         rows=tuple(rows),
     )
     record = mark_judged_rows(record)
@@ -130,7 +146,7 @@ def _make_record(results: PlanResults, decision: Decision | None, options: Recor
     return record.model_copy(update={"sides": tuple(sides)})
 
 
-def _row_for_record(trial: Trial, results: PlanResults) -> Row:
+def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed]) -> Row:
     """Return the trial's row, with its labels and all that is not in its key taken from today's files."""
     row = results.rows[trial.key]
     prompt = trial.prompt
@@ -138,6 +154,8 @@ def _row_for_record(trial: Trial, results: PlanResults) -> Row:
     if row.graded:
         transcript = results.store.transcript(row.key)
         evidence |= find_labels(row.result, prompt, row.summary, transcript, trial.agent.profile.labels)
+        if not row.exposure and any(file.item for file in files):  # as in a trial of an earlier release
+            row = with_exposure(row, files, results.store.exchange(row) or b"", transcript.prompts)
     return row.model_copy(
         update={
             "category": trial.task.category,
@@ -154,12 +172,12 @@ def _row_for_record(trial: Trial, results: PlanResults) -> Row:
     )
 
 
-def _mask_keys(record: Record) -> Record:
-    """Mask API keys in every field. Prompts, tags and names come from the user's files, and may hold one."""
-    text = record.model_dump_json()
-    if redact(text) == text:
+def _mask_keys(record: Record, inventories: Inventories) -> Record:
+    """Mask API keys and the settings' secrets in every field, since any of the user's files may hold one."""
+    text, secrets = record.model_dump_json(), side_files.list_secrets(inventories)
+    if redact(text, secrets) == text:
         return record
-    record = Record.model_validate_json(redact_json(text))
+    record = Record.model_validate_json(redact_json(text, secrets))
     sides = (
         side.model_copy(update={"harness": {redact(name): value for name, value in side.harness.items()}})
         for side in record.sides

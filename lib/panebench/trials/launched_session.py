@@ -136,7 +136,7 @@ class LaunchedSession:
             trial.side.params,
             trial.loan,
             context.budget.meter_for(trial.side),
-            partial(redact_json, secrets=trial.task.secrets),
+            partial(redact_json, secrets=trial.secrets),
             has_network=trial.task.needs_network,
             server=server_kind(trial.model),
         )
@@ -290,7 +290,7 @@ class LaunchedSession:
         """Return the transcript of the model calls, their usage, and the files to store of them."""
         self._context.gateway.cancel(self._channel)
         call_log = self._channel.call_log
-        last = redact_json(call_log.last_request.decode(errors="replace"), self._trial.task.secrets).encode()
+        last = redact_json(call_log.last_request.decode(errors="replace"), self._trial.secrets).encode()
         transcript = call_log.transcript().model_copy(update={"first_calls": tuple(self._first_calls)})
         return transcript, call_log.usage, {MESSAGES: last, EXCHANGE: call_log.exchange}
 

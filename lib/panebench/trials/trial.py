@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from panebench.agents.inventory import Placed
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import stopping
 from panebench.model_replies import without_reasoning
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Attempt, FinalState, Finding, LastTurn
 from panebench.results.record import Borrowed, Usage
-from panebench.results.store import FINDINGS, RECORDING, Finished
+from panebench.results.store import EXCHANGE, FINDINGS, RECORDING, Finished
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
@@ -24,6 +25,7 @@ from panebench.terminal.driver import Driver
 from panebench.terminal.screen import NotReady
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
+from panebench.trials.exposure import with_exposure
 from panebench.trials.grade import Grade, Skip, counted_failures, grade_trial, list_findings, make_row
 from panebench.trials.judging import Rewarded, TurnFacts, allows_next_step, points_earned
 from panebench.trials.preparation import StepSetupError
@@ -114,12 +116,14 @@ class _Conversation:
     last_turn: LastTurn | None = None
     labels: tuple[str, ...] = ()
     secs: float = 0.0
+    inventory: Sequence[Placed] = ()  # the files of its side
 
     def run(self) -> Grade:
         """Run each step and its checks, until one fails or the last is done. Return the grade."""
         session, task, values = self.session, self.trial.task, self.trial.values
         earned = 0.0
         findings: list[Finding] = []
+        self.inventory = self.trial.inventory()
         session.prepare()
         for number, step in enumerate(task.conversation):
             turn, ending = self._run_turn(step)
@@ -198,7 +202,7 @@ class _Conversation:
 
     def finish(self, grade: Grade, jobs: int, reason: str | None = None) -> Finished:
         """Return the trial's row, transcript, files and attempt, with secrets masked."""
-        trial, session, secrets = self.trial, self.session, self.trial.task.secrets
+        trial, session, secrets = self.trial, self.session, self.trial.secrets
         transcript, usage, traffic_files = session.model_traffic()
         row = make_row(
             trial,
@@ -212,17 +216,19 @@ class _Conversation:
             usage=usage,
             borrowed=session.borrowed,
         )
+        transcript = self._complete_transcript(transcript)
+        row = with_exposure(row, self.inventory, traffic_files.get(EXCHANGE, b""), transcript.prompts)
         recording = session.driver.pane.recording
         shown = "".join(text for _, text in list(recording.events))
         files = {RECORDING: recording.asciicast(*secrets_on_screen(shown, secrets)).encode()}
         files |= {name: data for name, data in traffic_files.items() if data}
         if grade.findings:
             files[FINDINGS] = grade.findings_file(secrets)
-        return Finished(row, self._complete_transcript(transcript), files, self._attempt())
+        return Finished(row, transcript, files, self._attempt())
 
     def _summary(self, replies: Sequence[Reply] | None) -> str:
         """Return the agent's closing words: from the screen if it shows them on one row, else the model's."""
-        secrets = self.trial.task.secrets
+        secrets = self.trial.secrets
         first_row, message = (self.turns[-1].summary, self.turns[-1].message) if self.turns else ("", "")
         summary = redact(message, secrets)[:_MAX_SUMMARY]
         if replies and (not summary or summary.endswith("…") or summary != first_row):
@@ -237,7 +243,7 @@ class _Conversation:
         if self.turns and transcript.replies is None:
             added["screen"] = "\n".join(turn.new_text for turn in self.turns)
         text = transcript.model_copy(update=added).model_dump_json()
-        return Transcript.model_validate_json(redact_json(text, trial.task.secrets))
+        return Transcript.model_validate_json(redact_json(text, trial.secrets))
 
     def _attempt(self) -> Attempt | None:
         """Return what a regrade needs, less a closing message that holds a secret. None if it is not kept."""

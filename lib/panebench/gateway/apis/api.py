@@ -6,7 +6,7 @@ gateway need not know any API's format.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Literal, Protocol
@@ -51,6 +51,8 @@ class RequestSummary:
     is_opening: bool = True  # the model has not spoken in this conversation yet
     results: tuple[ToolResult, ...] = ()  # those that follow the model's last message
     new_text: str = field(default="", compare=False)  # the other text that follows that message
+    # What the agent itself tells the model: the texts of the system, the user and the tools' definitions.
+    given: tuple[str, ...] = field(default=(), compare=False)
     context: int | None = None  # a context length that the request itself sets
 
 
@@ -88,7 +90,19 @@ def summarize_messages(messages: Sequence[Message], request: Json) -> RequestSum
             for result in message.results
         ),
         new_text="\n".join(text for message in since_model for text in message.texts),
+        given=(
+            *(text for message in messages if message.role != "model" for text in message.texts),
+            *describe_tools(request.get("tools")),
+        ),
     )
+
+
+def describe_tools(tools: Any, depth: int = 3) -> Iterator[str]:
+    """Yield the name and description of each tool in a list, and of those that a namespace holds."""
+    for tool in objects([tools] if isinstance(tools, dict) else tools) if depth else ():
+        yield from filter(None, (as_str(tool.get("name")), as_str(tool.get("description"))))
+        for name in ("function", "custom", "tools", "functionDeclarations", "function_declarations"):
+            yield from describe_tools(tool.get(name), depth - 1)
 
 
 def parse_role(name: Any) -> Role:

@@ -35,7 +35,8 @@ def summarize(path: str, request: Json) -> RequestSummary:
     messages = [system, *map(_parse_message, _as_list(request.get("contents")))]
     tools = tuple(name for tool in _as_list(request.get("tools")) for name in _tool_names(tool))
     match = PATH.fullmatch(path)
-    return replace(api.summarize_messages(messages, {}), model=match["model"] if match else None, tools=tools)
+    found = api.summarize_messages(messages, request)
+    return replace(found, model=match["model"] if match else None, tools=tools)
 
 
 def with_shortest_reply(request: Json) -> Json:

@@ -30,6 +30,8 @@ def summarize(path: str, request: Json) -> RequestSummary:
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
     system = Message("system", api.content_texts(request.get("instructions")))
     found = api.summarize_messages([system, *map(_parse_message, items)], request)
+    loaded = (text for item in items for text in api.describe_tools(item.get("tools")))  # as by a tool search
+    found = replace(found, given=(*found.given, *loaded))
     return replace(found, is_opening=False) if request.get("previous_response_id") else found
 
 
@@ -58,7 +60,10 @@ def _parse_message(item: Json) -> Message:
         return Message("tool", results=[ToolResult(id=as_str(item.get("call_id")), text=text)])
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        call = api.parse_tool_call(item.get("name") or kind, arguments, item.get("call_id"))
+        name, namespace = as_str(item.get("name")) or kind, as_str(item.get("namespace"))
+        if namespace.startswith("mcp__"):  # an MCP server's, so it gets the name that it has in other APIs
+            name = f"{namespace.removesuffix('__')}__{name}"
+        call = api.parse_tool_call(name, arguments, item.get("call_id"))
         return Message("model", calls=[call])
     texts = [] if kind == "reasoning" else api.content_texts(item.get("content"))
     return Message(api.parse_role(item.get("role")), texts)

@@ -1,0 +1,97 @@
+"""Reads a file of settings in JSON, TOML or YAML as a flat list, and masks the secrets in a file."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from panebench.host.keys import MASK, is_secret
+from panebench.text import without_passwords
+
+SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
+_JSON_EXTRAS = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
+_SECRET_WORD = (
+    r"(?:key|token|secret|passw(?:or)?d|passphrase|credentials?|auth|authorization|cookie|_pat|_pass)"
+)
+_SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?![a-z])", re.IGNORECASE)
+_PRIVATE_TABLE = re.compile(
+    r"(\w+[-_])?env(ironment|s|_vars)?|set|\w*headers?|query_params|-[eH]|--(env|header)", re.I
+)
+_VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{env:\w+\})")  # it names a secret, and is none
+# A long run of letters and digits that is no word, with whatever is joined to it.
+_TOKEN = re.compile(
+    r"(?<![\w+-])(?=[\w+-]*?(?<![^\W_])(?=[^\W_]*\d)(?=\d*[^\W\d_])[^\W_]{16})[\w+-]+", re.ASCII
+)
+_ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", --token value and Bearer value
+    rf"""((?:{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d))|-{_SECRET_WORD}[ \t]+(?!-)"""
+    r"""|\bBearer[ \t]+(?=\S{8})))(?!\$|Bearer )[^\s"'`&]+""",
+    re.IGNORECASE,
+)
+
+
+class Setting(NamedTuple):
+    """One value. An item of a list goes by its "name", or by the option that comes before it, if by any."""
+
+    keys: tuple[str, ...]
+    value: object
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it is a variable's value, a header, or text under a name such as `token`."""
+        if _VARIABLE.fullmatch(str(self.value)):
+            return False
+        is_named = isinstance(self.value, str) and any(map(_SECRET_NAME.search, self.keys[-2:]))
+        return is_named or any(map(_PRIVATE_TABLE.fullmatch, self.keys))
+
+    @property
+    def secrets(self) -> list[str]:
+        """The texts in it that are so surely secret that they can be masked wherever they turn up."""
+        text = str(self.value)
+        found = [match[0][len(match[1]) :] for match in _ASSIGNED.finditer(text)]
+        found += re.findall(r"://[^/\s:@]*:([^/\s@$]+)@", text)
+        if self.is_private:
+            found += [text] if self.keys and _SECRET_NAME.search(self.keys[-1]) else _TOKEN.findall(text)
+        return [one for one in found if is_secret(one) and not (one.isalpha() and len(one) < 16)]
+
+    def __str__(self) -> str:
+        """Return it as `a.b = value`, with its secrets masked."""
+        value = mask_secrets(self.value) if isinstance(self.value, str) else self.value
+        shown = MASK if self.is_private else json.dumps(value, ensure_ascii=False, default=str)
+        return f"{mask_secrets('.'.join(key for key in self.keys if not key.startswith('-')))} = {shown}"
+
+
+def read_settings(path: str, text: str) -> list[Setting] | None:
+    """Return each value in a file of settings, or None if it cannot be parsed."""
+    try:
+        if path.endswith(".toml"):
+            return list(_flatten((), tomllib.loads(text)))
+        if path.endswith((".yaml", ".yml")):
+            has_aliases = re.search(r"[\s\[,]\*\w", text)  # a few of them can stand for billions of values
+            return None if has_aliases else list(_flatten((), YAML(typ="safe").load(text)))
+        for _ in ("comments", "then trailing commas"):
+            text = _JSON_EXTRAS.sub(lambda match: match[1] or "", text)
+        return list(_flatten((), json.loads(text)))
+    except (ValueError, RecursionError, YAMLError):
+        return None
+
+
+def _flatten(keys: tuple[str, ...], value: object) -> Iterator[Setting]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flatten((*keys, str(key)), item)
+    elif isinstance(value, list):
+        for before, item in zip([None, *value], value, strict=False):
+            name = item.get("name") if isinstance(item, dict) else None
+            option = before if isinstance(before, str) and re.fullmatch(r"-[\w-]+", before) else None
+            yield from _flatten((*keys, str(name or option)) if name or option else keys, item)
+    else:
+        yield Setting(keys, value)
+
+
+def mask_secrets(text: str) -> str:
+    """Mask whatever looks like a key, a token or a password. Each line keeps its number."""
+    return _TOKEN.sub(MASK, _ASSIGNED.sub(rf"\1{MASK}", without_passwords(text)))

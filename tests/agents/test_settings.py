@@ -1,0 +1,36 @@
+import pytest
+
+from panebench.agents.settings import mask_secrets
+from tests.trials.exchanges import inventory
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.json", '\ufeff{"env": {"ANY": "hunter"}, // hunter\r\n "kept": "plain",}'),
+        (
+            "a.json",
+            '{"s": {"headers": {"X": "hunter"}, "apiKey": "hunter", "url": "https://me:hunter@plain"}}',
+        ),
+        ("a.json", '{"args": ["--token", "hunter", "-e", "A=hunter", "--api-key=hunter", "plain"]}'),
+        ("a.json", '{"url": "https://plain/s/hunter0123456789abc/mcp?access_token=hunter"}'),
+        ("a.toml", '[s]\ncommand = "plain"\nhttp_headers = {X = "hunter"}\n[s.env]\nA = """\nhunter"""'),
+        ("a.yaml", "model: plain\nopenai-api-key: hunter\nset-env: [A=hunter]\n"),
+        ("hook.sh", "export MY_TOKEN=hunter\ncurl -H 'Authorization: Bearer hunter22' plain\n"),
+    ],
+)
+def test_the_recorded_text_of_settings_and_scripts_has_no_secret(path, text):
+    (file,) = inventory({path: text})
+    assert "hunter" not in file.masked_text()
+    assert "plain" in file.masked_text()
+
+
+@pytest.mark.parametrize("path", [".x/.env", "broken.json", "s/a/.env", "s/a/keys.json"])
+def test_a_file_whose_secrets_we_cannot_find_has_no_recorded_text(path):
+    files = inventory({path: "A=hunter", "s/a/SKILL.md": "Go."})
+    assert [file.masked_text() for file in files if file.path == path] == [None]
+
+
+def test_prose_and_names_of_variables_are_not_masked():
+    text = "The key: be brief. Pass --token $TOKEN to test_format_2_decimals_of_size, or set KEY=${KEY}.\n"
+    assert mask_secrets(text) == text
