@@ -205,6 +205,27 @@ class InitArgs(Args):
     suite: Names = flag(("core",), "NAME,..", "suites to copy: core, extended, conversation or none [core]")
 
 
+class FromGitArgs(Args):
+    test: str = flag(
+        "", "SNIPPET", 'runs the tests, and writes JUnit XML to "$JUNIT" [proposed]', is_configurable=False
+    )
+    install: str = flag(
+        "", "SNIPPET", "installs the project in its checkout [proposed]", is_configurable=False
+    )
+    image: str | None = _IMAGE
+    limit: int = flag(20, "N", "stop at so many tasks, newest first [20]", parse_count, is_configurable=False)
+    # A model in the settings is the one under test, and is not asked unless it is named here.
+    model: str | None = flag(None, "NAME", "the model that writes the prompts [none]", is_configurable=False)
+    url: str | None = _URL
+    key_env: str | None = _KEY_ENV
+    process: int | None = flag(
+        None, "N", "how many commits at once [one a core]", flags.parse_jobs, short="-n"
+    )
+    always: bool = flag(False, "", "try dropped commits again", short="-a", is_configurable=False)
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+
+
 class ProbeArgs(Args):
     agent: Names = _AGENT
     model: Names = _MODEL

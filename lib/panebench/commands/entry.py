@@ -13,7 +13,7 @@ from typing import Any
 
 from panebench import __version__
 from panebench.commands import parsing, settings
-from panebench.commands.args import Args, ModelArgs, SelectionArgs
+from panebench.commands.args import Args, FromGitArgs, ModelArgs, SelectionArgs
 from panebench.commands.options import warn
 from panebench.commands.registry import COMMANDS
 from panebench.engine.config import doit_setting_names, find_settings, setting_layers
@@ -95,7 +95,7 @@ def start(
         words, task_arguments = split_task_arguments(words, project.own, parsing.TAKES_VALUE)
     args = parsing.parse(name, words, project.settings(name))
     args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
-    if isinstance(args, ModelArgs):
+    if isinstance(args, ModelArgs | FromGitArgs):
         args = settings.drop_foreign_key_env(args, setting_layers(written, name))
     allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())
     return _call_command(args, project)
@@ -106,7 +106,8 @@ def _call_command(args: Args, project: Project | None = None) -> int:
     if engine := getattr(args, "engine", None):
         choice.choose(engine)
     command = COMMANDS[args.name]
-    function = _load(command.shared_module, args.name) if command.shared_module else _load(args.name, "main")
+    module = command.shared_module or args.name.replace("-", "_")
+    function = _load(module, args.name if command.shared_module else "main")
     with debug_log.enabled() if args.debug else nullcontext():
         return int(function(args, project) if command.extends_doit else function(args))
 

@@ -146,6 +146,7 @@ _IN_HELP_ORDER = (
     Command("report", "RECORD...", args.ReportArgs, "write HTML, Markdown or JUnit from run records"),
     Command("doctor", "", args.PlanArgs, "check each prerequisite, and say how to mend it"),
     Command("init", "[DIR]", args.InitArgs, "start a project, or join a doit project", is_configurable=False),
+    Command("from-git", "[RANGE]", args.FromGitArgs, "make tasks from the commits of this repository"),
     Command("schema", "[spec|profile|sides|record]", args.Args, "print the JSON Schemas", "init"),
     Command("agents", "", args.Args, "list the agent profiles that ship", "help"),
     Command("probe", "", args.ProbeArgs, "show live which of a profile's patterns match a pane", "watch"),

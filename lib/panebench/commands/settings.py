@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from panebench.commands.args import ModelArgs
+from panebench.commands.args import Args, FromGitArgs, ModelArgs
 from panebench.commands.registry import COMMANDS
 from panebench.engine.config import Setting
 from panebench.errors import UsageError
@@ -151,7 +151,7 @@ def _closest(word: str, names: Collection[str], similarity: float = _SIMILARITY)
     return next(iter(difflib.get_close_matches(word, names, 1, similarity) or shuffled), None)
 
 
-def drop_foreign_key_env(args: ModelArgs, configured: Iterable[Mapping[str, object]]) -> ModelArgs:
+def drop_foreign_key_env(args: ModelArgs | FromGitArgs, configured: Iterable[Mapping[str, object]]) -> Args:
     """Drop a key_env that was set for another server than the one that this command will ask."""
     if not (args.url and args.key_env) or "key_env" in args.typed:
         return args

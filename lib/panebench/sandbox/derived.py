@@ -44,6 +44,10 @@ _NPM = re.compile(
 )
 
 
+class InstallFailed(RigError):
+    """The snippet failed, and not the engine."""
+
+
 @dataclass(frozen=True)
 class Project:
     """The files that an `install` works on. Many commits install the same, so they share their downloads."""
@@ -87,7 +91,7 @@ def derive(
         if not outcome.ok:
             lines = without_passwords("\n".join(outcome.explain().splitlines()[-25:]))
             ended = "failed" if outcome.status else f"did not finish in {_TIMEOUT:g} s"
-            raise RigError(
+            raise InstallFailed(
                 f"{whose} {outcome.snippet.name} {ended}. Mend it and run again. Its last lines:\n{lines}"
             )
         changes = (

@@ -212,6 +212,11 @@ def remove_image(image: ImageInfo, *, spares_base: bool = False) -> None:
     cli.call("rmi", *flags, "--", *image.tags, timeout=900)
 
 
+def remove_derived(tag: str) -> None:
+    """Remove the image of an `install`, never by force, and keep its base."""
+    cli.call("rmi", "--no-prune", "--", tag, timeout=900)
+
+
 def _list_ids(kind: str, *flags: str) -> list[str]:
     """List the ids of the engine's objects of a kind, "image" or "container"."""
     return cli.call(kind, "ls", *flags, "--quiet", "--no-trunc").split()

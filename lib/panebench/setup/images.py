@@ -69,7 +69,7 @@ def provide_sandbox(
     failed = {}
     for need in needs:
         try:
-            _make_image(need, say)
+            make_image(need, say)
         except RigError as error:
             if not need.fails_alone:
                 raise
@@ -164,12 +164,13 @@ def _shorten(items: list[str], kind: str) -> list[str]:
     return [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED:,} more images {kind}"]
 
 
-def _make_image(need: ImageNeed, say: Say) -> None:
-    """Pull or build the base image if it is missing, and add each missing layer to it."""
+def make_image(need: ImageNeed, say: Say) -> str:
+    """Pull or build the base image if it is missing, add each missing layer, and return the last's tag."""
     if not need.base_id(images.image_id):
         _make_base(need, say)
     if not (image := need.base_id(images.image_id)):
         raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
+    tag = need.base
     for layer in need.layers:
         tag = layer.tag(image)
         with _layer_locks[tag]:
@@ -177,6 +178,7 @@ def _make_image(need: ImageNeed, say: Say) -> None:
                 _add_layer(layer, image, say)
         if not (image := images.image_id(tag)):
             raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
+    return tag
 
 
 def _add_layer(layer: Layer, base_id: str, say: Say) -> None:
@@ -198,7 +200,7 @@ def _make_base(need: ImageNeed, say: Say) -> None:
     """Build the image of a task's Dockerfile, pull a named image, or build the sandbox image."""
     if need.context:
         if images.DEFAULT_IMAGE in need.context.bases:
-            _make_image(ImageNeed(images.DEFAULT_IMAGE), say)
+            make_image(ImageNeed(images.DEFAULT_IMAGE), say)
         build_context(need.context)
     elif need.base != images.DEFAULT_IMAGE:
         images.pull(images.with_default_registry(need.base) if need.uses_docker_names else need.base)

@@ -51,6 +51,13 @@ def load_suite(paths: Sequence[Path]) -> Suite:
     return reader.finish()
 
 
+def load_spec_text(path: Path, text: str) -> Suite:
+    """Load the tasks that the spec at `path` would have if this were its text."""
+    reader = _SuiteReader()
+    reader.read(path, text)
+    return reader.finish()
+
+
 def _find_spec_files(path: Path) -> list[Path]:
     """Return the YAML specs and the task.toml files that a path of --suite stands for."""
     if not path.exists():
@@ -89,7 +96,7 @@ class _SuiteReader:
         self._warnings: list[str] = []
         self._snippets: dict[str, list[tuple[Document, int, str]]] = defaultdict(list)  # their places
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, text: str | None = None) -> None:
         """Add the tasks of a YAML spec or of a task.toml, unless that file was read already."""
         if (real := os.path.realpath(path)) in self._seen:
             return
@@ -98,7 +105,7 @@ class _SuiteReader:
             self._add_harbor_task(path.parent)
             return
         try:
-            document = read_document(path, MAX_SPEC_VALUES)
+            document = read_document(path, MAX_SPEC_VALUES, text)
             with document.repositories, document.within_time_limit():
                 for node, fields in _task_entries(document):
                     self._add_yaml_task(document, node, fields)

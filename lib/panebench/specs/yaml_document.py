@@ -4,6 +4,7 @@ We build the tree from parser events because the loaders retype scalars, accept 
 and cannot be stopped at a depth or at the size that aliases expand to.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -110,10 +111,10 @@ class Document:
         return UsageError("\n".join([*self.problems, f"{self.location(offset)}: {cause}"]))
 
 
-def read_document(path: Path, max_values: int = _MAX_OTHER_VALUES) -> Document:
-    """Parse a YAML file. Raise if it is unreadable, invalid or over a limit."""
+def read_document(path: Path, max_values: int = _MAX_OTHER_VALUES, text: str | None = None) -> Document:
+    """Parse a YAML file, or `text` in its place. Raise if it is unreadable, invalid or over a limit."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if text is None else io.BytesIO(text.encode()) as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
