@@ -23,9 +23,10 @@ _REFERENCES = re.compile(
 )
 # What follows such words, to the end of the paragraph, tells how the commit went about it.
 _SOLUTION = re.compile(
-    r"(?i)(?:^|(?<=[.!?] ))(?:instead\b|(?:the |this |my )?(?:fix|solution|patch)(?::| is\b| was\b)"
+    r"(?i)(?:^|(?<=[.!?] ))(?:instead,? (?:we|I|let's|just|use)\b"
+    r"|(?:the |this |my )?(?:fix|solution|patch)(?::| is\b| was\b)"
     r"|to (?:fix|solve|avoid) (?:this|it|that)\b|(?:fix|solve)e?d? (?:this |it |that )?(?:by|with)\b"
-    r"|(?:so |now )?(?:we |I )?(?:now |just |simply )?(?:use|switch to|call|wrap|move|replace) )"
+    r"|(?:so |now )?(?:we |I )?(?:now |just |simply )?(?:use|switch to|wrap|move|replace) )"
 )
 _BY_DOING = re.compile(r",? by (?!\w*thing|string)\w+ing\b.*?(?=\.(?: |$)|$)")
 _CODE_BLOCK = re.compile(r"(?ms)^( *```.*?(?:^ *``` *$|\Z))")
@@ -84,7 +85,7 @@ def _clean_prose(paragraph: str, change: Change, *, is_subject: bool) -> str:
     """Return those of a paragraph's sentences that tell of the problem, on one line."""
     bullet = "- " if re.match(r" *[-*] ", paragraph) else ""
     text = " ".join(_REFERENCES.sub("", paragraph).split()).removeprefix("- ").removeprefix("* ")
-    text = _BY_DOING.sub("", text)
+    text = _BY_DOING.sub("", re.sub(r"(?<=[^.]\.)\.(?= |$)", "", text))  # "Fixes #1." leaves its full stop
     if solution := _SOLUTION.search(text, 1 if is_subject else 0):
         text = text[: solution.start()]
     sentences = (sentence.lstrip(".,: ") for sentence in re.split(r"(?<=[.!?]) ", text))
