@@ -33,7 +33,6 @@ class Entry:
     prompt: str = "(none yet)"
     tags: tuple[str, ...] = ()
     verify_timeout: int = 0  # 0: the file's default
-    incidental: tuple[str, ...] = ()
     must_pass: tuple[str, ...] = ()
 
 
@@ -115,8 +114,6 @@ class SpecFile:
                 lines.append(f"{name}: {_scalar(own, 2)}")
         if entry.verify_timeout:
             lines.append(f"verify_timeout: {entry.verify_timeout}")
-        if entry.incidental:
-            lines.append(f"incidental: {json.dumps(entry.incidental, ensure_ascii=False)}")
         lines.append(f"prompt: {_block(entry.prompt, 2)}")
         has_anchor = re.search(
             r"(?m)^x-test: *&test\b", document.source[: document.root.fields["tasks"].start]
