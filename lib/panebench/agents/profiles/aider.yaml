@@ -2,6 +2,7 @@
 version: "0.86.2"
 api: chat
 portable: /opt/aider
+reads: [.aider.conf.yml, .aider.model.settings.yml, .aider.model.metadata.json]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

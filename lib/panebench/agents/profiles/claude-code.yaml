@@ -2,6 +2,7 @@
 version: "2.1.358"
 api: messages
 portable: /opt/claude-code
+reads: ["**/CLAUDE.md", "**/CLAUDE.local.md", "**/AGENTS.md", "**/.claude", .mcp.json, "**/.ignore", "**/.rgignore"]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

@@ -2,6 +2,7 @@
 version: "0.177.3"
 api: responses
 portable: /opt/codex
+reads: ["**/AGENTS.md", "**/AGENTS.override.md", .codex, .agents, "**/.ignore", "**/.rgignore"]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

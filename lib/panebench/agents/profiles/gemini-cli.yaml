@@ -2,6 +2,7 @@
 version: "0.72.0"
 api: gemini
 portable: /opt/gemini-cli
+reads: ["**/GEMINI.md", .gemini, .agents/skills, .geminiignore, "**/.ignore", "**/.rgignore"]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv ripgrep

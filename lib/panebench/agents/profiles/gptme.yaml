@@ -2,6 +2,10 @@
 version: "0.35.1"
 api: chat
 portable: /opt/gptme
+# Of skills, lessons and memory only the Markdown: folders of those names can hold a project's code.
+reads: ["**/AGENTS.md", "**/CLAUDE.md", "**/COPILOT.md", "**/GEMINI.md", "**/.github/copilot-instructions.md",
+  "**/.cursorrules", "**/.windsurfrules", gptme.toml, gptme.local.toml, .github/gptme.toml, .github/gptme.local.toml,
+  .gptme, .cursor, "skills/**/*.md", "lessons/**/*.md", "memory/*.md"]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

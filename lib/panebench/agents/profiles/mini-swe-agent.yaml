@@ -2,6 +2,8 @@
 version: "2.4.6"
 api: chat
 portable: /opt/mini-swe-agent
+# A file of this name in the project takes the place of the built-in one.
+reads: [mini_textbased.yaml]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv

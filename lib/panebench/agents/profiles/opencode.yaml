@@ -2,6 +2,8 @@
 version: "1.19.5"
 api: chat
 portable: /opt/opencode
+reads: ["**/AGENTS.md", "**/CLAUDE.md", "**/CONTEXT.md", opencode.json, opencode.jsonc, .opencode, .claude/skills,
+  .agents/skills, "**/.ignore", "**/.rgignore"]
 install: |
   apt-get update -qq
   # Its search tools would download ripgrep on first use.

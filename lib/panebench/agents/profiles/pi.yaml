@@ -2,6 +2,7 @@
 version: "1.10.0"
 api: chat
 portable: /opt/pi
+reads: [AGENTS.md, AGENTS.MD, AGENTS.override.md, CLAUDE.md, CLAUDE.MD, .pi, .agents/skills]
 install: |
   apt-get update -qq
   # It would download ripgrep and fd.

@@ -2,6 +2,8 @@
 version: "0.24.4"
 api: chat
 portable: /opt/qwen-code
+reads: ["**/QWEN.md", "**/AGENTS.md", .qwen, .agents/skills, .mcp.json, .lsp.json, "**/.qwenignore", "**/.agentignore",
+  "**/.aiignore", "**/.ignore", "**/.rgignore"]
 install: |
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends python3-venv
