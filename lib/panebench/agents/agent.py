@@ -22,7 +22,18 @@ from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import sources_of
 from panebench.values import digest
 
-_NOT_IN_KEY = ("name", "extends", "harness", "labels", "version", "mount", "approval", "portable", "api")
+_NOT_IN_KEY = (
+    "name",
+    "extends",
+    "harness",
+    "labels",
+    "version",
+    "mount",
+    "approval",
+    "portable",
+    "api",
+    "state",
+)
 _KEYED_BY_CONFIG = ("reads",)  # it has no effect on a trial without one
 _NO_RUN = RunFiles()
 

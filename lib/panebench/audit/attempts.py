@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from panebench.audit.mutants import Change, Mutant, list_changes
-from panebench.audit.shared_shell import shared_shell_container
-from panebench.errors import RigError, TaskError
+from panebench.audit.shared_shell import run_in_fresh_container
+from panebench.errors import TaskError
 from panebench.gateway.oracle import as_command
-from panebench.host import stopping
 from panebench.results.attempt import Contents
 from panebench.sandbox import layer
-from panebench.sandbox.container import fresh_container
+from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials.environment import environment_for
@@ -69,17 +68,11 @@ def run_attempt(task: Task, image: str, contents: Contents, attempt: Attempt) ->
     """Run an attempt in a fresh container. `contents` holds the files of snapshots, for later attempts."""
     options = {"is_reused": attempt.wipes, "runs_every_check": bool(attempt.hooks)}
     environment = environment_for(task, image, attempt.values, oracle=not attempt.is_idle, **options)
-    stopping.check()
-    if environment.can_share_a_shell:
-        try:
-            with shared_shell_container(environment.sandbox) as container:
-                return _AttemptRunner(task, environment, container, task.timeout, contents).run(attempt)
-        except TaskError:
-            raise
-        except RigError:  # a snippet hung or killed the shell, or the engine had a passing fault
-            stopping.check()
-    with fresh_container(environment.sandbox) as container:
+
+    def run(container: Container) -> AttemptResult:
         return _AttemptRunner(task, environment, container, task.timeout, contents).run(attempt)
+
+    return run_in_fresh_container(environment, run)
 
 
 @dataclass

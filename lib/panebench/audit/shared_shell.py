@@ -7,16 +7,35 @@ Those calls would be most of an audit's time. All batches of snippets go through
 import os
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
-from panebench.errors import RigError
-from panebench.sandbox.container import Container, Sandbox, new_name, remove
+from panebench.errors import RigError, TaskError
+from panebench.host import stopping
+from panebench.sandbox.container import Container, Sandbox, fresh_container, new_name, remove
 from panebench.sandbox.snippets import MeasureLoad, NotStarted, Outcome, Shell, Snippet
 from panebench.script import Script
+from panebench.trials.environment import Environment
 
 _SERVE_BATCHES = Script(__file__, "serve_batches.sh")
 _END_LIMIT = 30.0
+_Result = TypeVar("_Result")
+
+
+def run_in_fresh_container(environment: Environment, run: Callable[[Container], _Result]) -> _Result:
+    """Call `run` with such a container, or with an ordinary one if the task needs that or ours breaks."""
+    stopping.check()
+    if environment.can_share_a_shell:
+        try:
+            with shared_shell_container(environment.sandbox) as container:
+                return run(container)
+        except TaskError:
+            raise
+        except RigError:  # a snippet hung or killed the shell, or the engine had a passing fault
+            stopping.check()
+    with fresh_container(environment.sandbox) as container:
+        return run(container)
 
 
 @contextmanager

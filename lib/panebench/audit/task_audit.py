@@ -9,6 +9,7 @@ from pathlib import Path
 from panebench.audit import weaknesses
 from panebench.audit.attempts import SOLUTION, Attempt, AttemptResult, run_attempt
 from panebench.audit.mutants import MAX_FILES, NO_DAMAGE, files_to_mutate, make_mutants
+from panebench.audit.readable_solution import NotSearched, find_readable_solution
 from panebench.errors import FatalRigError
 from panebench.plan.trial import GRADING
 from panebench.results.attempt import Contents
@@ -18,10 +19,11 @@ from panebench.specs.task import Task
 from panebench.suite_output import summarize_failure
 from panebench.text import one_line
 from panebench.trials.grade import Skip
+from panebench.trials.redaction import redact
 from panebench.trials.stand_in import find_advice
 from panebench.values import Value, digest
 
-AUDITING = 6  # raise it when a stored audit could now come out otherwise
+AUDITING = 7  # raise it when a stored audit could now come out otherwise
 _DRAWS = 3
 _REPEATS_SEARCHED = 30
 _REJECTED = "does not pass"
@@ -49,12 +51,28 @@ def audit_task(task: Task, image: str, pool: Executor) -> Report:
 
     try:
         with tempfile.TemporaryDirectory() as folder:
-            return _run_and_report(task, run)
+            return _run_and_report(task, run, lambda: pool.submit(_search_for_solution, task, image).result())
     except Skip as skip:
         return Report(unaudited=f"requires failed: {one_line(str(skip), 300)}", may_differ=True)
 
 
-def _run_and_report(task: Task, run: Callable[[Task, Iterable[Attempt]], list[AttemptResult]]) -> Report:
+def _search_for_solution(task: Task, image: str) -> tuple[list[str], list[str]]:
+    """Return a finding if the agent could read the task's solution, and a note if we cannot tell."""
+    try:
+        place = None if task.first_unsolved_step == 0 else find_readable_solution(task, image)
+    except NotSearched as cause:
+        return [], [f"no search for a copy of the solution: {cause}"]
+    way = "Keep that out of the container, or have the prompt and the solution both take it from there"
+    if task.comes_from_a_fix:
+        way = "Keep that out of install, or drop the task if its fix only brings back earlier code"
+    return [redact(f"the agent can read the solution: {place}. {way}", task.secrets)] if place else [], []
+
+
+def _run_and_report(
+    task: Task,
+    run: Callable[[Task, Iterable[Attempt]], list[AttemptResult]],
+    search: Callable[[], tuple[list[str], list[str]]],
+) -> Report:
     """Run the attempts that the spec lists, then those derived from its solution, and report on all."""
 
     def advise(attempt: Attempt) -> str:
@@ -71,6 +89,9 @@ def _run_and_report(task: Task, run: Callable[[Task, Iterable[Attempt]], list[At
     if all(one.passed == one.attempt.is_right for one in basic):
         mutated, notes = _mutant_attempts(task, listed)
         derived = run(task, [*mutated, *weaknesses.hook_attempts(task), *_attempts_that_skip_a_step(task)])
+        readable, unsearched = search()
+        findings += readable
+        notes += unsearched
     interrupted = run(task, weaknesses.interrupt_attempts(task))
     mistimed, untried = weaknesses.find_weak_interrupts(task, interrupted)
     findings += mistimed
@@ -138,6 +159,8 @@ def _solution_attempt(task: Task, values: Mapping[str, str], number: int = 0) ->
 
 def _solved_and_checked_steps(task: Task) -> list[int]:
     """List the steps that have both a solution and checks, so that the solution's changes should matter."""
+    if task.comes_from_a_fix:  # a real commit also changes docs and code that no test reaches
+        return []
     steps = task.conversation[: task.first_unsolved_step]
     return [number for number, step in enumerate(steps) if step.solution and step.verify]
 

@@ -125,7 +125,8 @@ def hooked_tools(task: Task) -> list[str]:
 def hook_attempts(task: Task) -> Iterator[Attempt]:
     """Yield attempts that leave hooks: in place of the work, and after it, as a check may stop early."""
     tools = hooked_tools(task)
-    if not tools:
+    # The tests of a fix import the agent's code, which could do all that a hook does.
+    if not tools or (task.comes_from_a_fix and task.clean_checks):
         return
     imported = re.findall(r"(?:\bimport|\bfrom|\s-m)\s+(\w+)", task.check_code)
     modules = {"json", "unittest", "pytest", *sys.stdlib_module_names.intersection(imported)}

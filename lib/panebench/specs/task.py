@@ -238,6 +238,11 @@ class Task(Strict):
         return bool(self.repo or self.toolchain or self.install)
 
     @property
+    def comes_from_a_fix(self) -> bool:
+        """Whether a commit of its `repo` gives its hidden tests and its solution."""
+        return bool(self.repo and self.repo.fix)
+
+    @property
     def hidden_paths(self) -> list[str]:
         """The outermost paths at which the checks see the task's own files, or none, and not the agent's."""
         removed = self.repo.change.removed_tests if self.repo else ()
@@ -246,7 +251,7 @@ class Task(Strict):
     @property
     def replaces_files_for_checks(self) -> bool:
         """Whether files are placed for the checks: `verify_files`, or the tests of a fix."""
-        return bool(self.verify_files or (self.repo and self.repo.fix))
+        return bool(self.verify_files) or self.comes_from_a_fix
 
     # What follows differs by the kind of task.
 
