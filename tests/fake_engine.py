@@ -25,6 +25,7 @@ from tests.project import scratch_folder
 
 _PATH = "/etc/stubs:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives")
+_GATEWAY = "/run/panebench"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom")
 _NO_PYTHON = "#!/bin/sh\necho 'A quick test starts no Python. Mark it as slow.' >&2\nexit 127\n"
 # Process 1 prints its pid on the host. It reaps orphans, and ends with the test's process at the latest.
@@ -75,6 +76,9 @@ class FakeContainer:
             else:
                 os.mkdir(f"{self.root}{path}")
                 mounts.append(f"{path} {self.root}{path} none bind,ro,nosuid,nodev")
+        if _GATEWAY in self.mounts:  # it has the oracle's scripts
+            os.makedirs(f"{self.root}{_GATEWAY}")
+            mounts.append(f"{self.mounts[_GATEWAY]} {self.root}{_GATEWAY} none bind")
         for path in _DEVICES:
             Path(f"{self.root}{path}").touch()
             mounts.append(f"{path} {self.root}{path} none bind,ro,nosuid,noexec")
@@ -87,7 +91,7 @@ class FakeContainer:
         return subprocess.Popen([*enter, *command], env=env, start_new_session=True, **streams)
 
     def host_path(self, path):
-        """Return where a mounted path is on the host. Nothing is really mounted in the container."""
+        """Return where a mounted path is on the host. Only the gateway's folder is really mounted."""
         target = max((target for target in self.mounts if path.startswith(f"{target}/")), key=len)
         return Path(self.mounts[target] + path.removeprefix(target))
 

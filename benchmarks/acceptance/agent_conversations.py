@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.acceptance.agents import CAP, load, save_and_print, tally
 from benchmarks.scratch import CHECKOUT
 from panebench.agents.agent import load_agent
-from tests.agents.dialects import FENCES, LATE, TOOLS, Reciter
+from tests.agents.dialects import AGENTS, LATE, Reciter
 
 BATCH = 3  # trials a job between two savings of the results
 FILES = {"word.txt": "amber", "spare.txt": "old", "slow.sh": "touch started; sleep 40; touch finished"}
@@ -182,7 +182,7 @@ def complete(agent: str, options: argparse.Namespace) -> dict[str, list[dict]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=10)
-    parser.add_argument("--agent", action="append", choices=sorted([*FENCES, *TOOLS]))
+    parser.add_argument("--agent", action="append", choices=AGENTS)
     parser.add_argument("--case", action="append", choices=list(CASES))
     parser.add_argument("-n", type=int, default=1, help="trials at once")
     parser.add_argument("--timeout", type=int, default=CAP, help="each turn's cap, in seconds")

@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.acceptance.agents import CAP
 from benchmarks.scratch import CHECKOUT
 from panebench.agents.agent import load_agent
-from tests.agents.dialects import FENCES, TOOLS, Reciter
+from tests.agents.dialects import AGENTS, Reciter
 
 ZONE = r"Etc/(?:UTC|GMT[+-]\d+)|UTC[+-]\d\d:00"  # some agents name it, and only our change of day alters it
 PARTS = {
@@ -89,12 +89,12 @@ def measure(agent: str, options: argparse.Namespace) -> tuple[str, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--agent", action="append", choices=sorted([*FENCES, *TOOLS]))
+    parser.add_argument("--agent", action="append", choices=AGENTS)
     parser.add_argument("--max-trials", type=int, default=6)
     parser.add_argument("-n", type=int, default=1, help="trials at once")
     parser.add_argument("--folder", type=Path, default=CHECKOUT / "results/agent-replies")
     options = parser.parse_args()
-    results = [measure(agent, options) for agent in options.agent or sorted([*FENCES, *TOOLS])]
+    results = [measure(agent, options) for agent in options.agent or AGENTS]
     print("\n| agent | pairs | calls lent | trials replayed | load |\n" + "|---" * 5 + "|")
     print("\n".join(row for row, _ in results))
     return int(not all(is_well for _, is_well in results))

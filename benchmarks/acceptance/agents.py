@@ -21,7 +21,7 @@ from pathlib import Path
 
 from benchmarks.scratch import CHECKOUT
 from panebench.agents.agent import load_agent
-from tests.agents.dialects import FENCES, TOOLS, Player, task
+from tests.agents.dialects import AGENTS, Player, task
 
 EXPECTED = {"right": "PASS", "claim": "FAIL", "outage": "ERROR", "silence": "PASS"}
 SILENCE = 30  # seconds
@@ -149,7 +149,7 @@ def show(results: dict[str, dict[str, list[dict]]]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=10)
-    parser.add_argument("--agent", action="append", choices=sorted([*FENCES, *TOOLS]))
+    parser.add_argument("--agent", action="append", choices=AGENTS)
     parser.add_argument("-n", type=int, default=1, help=f"trials at once; of silence, at least {SLEEPERS}")
     parser.add_argument("--busy", action="store_true", help="a series of its own, with every core kept busy")
     parser.add_argument("--folder", type=Path, default=CHECKOUT / "results/agents-benchmark")
@@ -158,7 +158,7 @@ def main() -> int:
     if options.repeats < 1 or options.n < 1:
         parser.error("--repeats and -n must be at least 1")
     with busy_cores() if options.busy else nullcontext():
-        results = {agent: complete(agent, options) for agent in options.agent or sorted([*FENCES, *TOOLS])}
+        results = {agent: complete(agent, options) for agent in options.agent or AGENTS}
     show(results)
     trials = [trial for cases in results.values() for trials in cases.values() for trial in trials]
     if options.busy and min(trial["load"][0] for trial in trials) <= CORES:

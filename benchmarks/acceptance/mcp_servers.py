@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks.scratch import doit, last_rows, project, report
 from panebench.agents.mcp import add_servers
-from tests.agents.dialects import is_aside
+from tests.agents.dialects import shell_tool
 from tests.harbor_folder import harbor_task, rewarding
 from tests.mcp_server import SERVER
 from tests.portable_agent import WITHOUT_PYTHON
@@ -51,7 +51,7 @@ SKILL = "---\nname: folding\ndescription: How to fold a paper crane.\n---\nFold 
 def answer(agent: str, calls: Calls, wanted: str, request: Request) -> Said:
     """Call each tool in turn. Then say which answers came, and whether the request has `wanted`."""
     body = json.dumps(request)
-    if is_aside(agent, request):
+    if not shell_tool(agent, request):
         return Said("A title")
     for tool, (server, arguments, _) in calls.items():
         if f"call_{tool}" not in body:

@@ -22,7 +22,7 @@ from panebench.plan.images import context_tag
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE, image_id
 from panebench.specs.harbor.files import BuildContext
-from tests.agents.dialects import FENCES, TOOLS, Player, task
+from tests.agents.dialects import AGENTS, Player, task
 from tests.harbor_folder import harbor_task, rewarding
 from tests.portable_agent import PROFILE, WITHOUT_PYTHON
 from tests.scripted_model import ScriptedModel
@@ -81,11 +81,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", type=int, default=20)
     parser.add_argument("--shipped", action="store_true")
-    parser.add_argument("--agent", action="append", choices=sorted([*FENCES, *TOOLS]))
+    parser.add_argument("--agent", action="append", choices=AGENTS)
     parser.add_argument("--image")
     options = parser.parse_args()
     if options.shipped:
-        return int(not shipped(options.agent or sorted([*FENCES, *TOOLS]), options.image))
+        return int(not shipped(options.agent or AGENTS, options.image))
     return int(not many_images(options.images))
 
 

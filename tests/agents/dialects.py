@@ -7,44 +7,39 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from uuid import uuid4
+from dataclasses import astuple
+from functools import cache
 
+from panebench.agents.agent import load_agent
+from panebench.agents.profile_files import shipped_names
+from panebench.gateway.apis import APIS
+from panebench.gateway.shell_tool import find_shell_tool
 from tests.scripted_apis import ScriptedApis
-from tests.scripted_model import call, say
+from tests.scripted_model import say
+from tests.scripted_wire import Said
 
 RIGHT = "echo hello > greeting.txt"
 CLAIM = "Done! I created the file as you asked."
 LATE = "I have thought it over."  # words that take a Reciter a minute
-# By agent: the name of its shell tool with the argument for the command, or the tag of its fenced block.
-TOOLS = {
-    "claude-code": ("Bash", "command"),
-    "codex": ("exec_command", "cmd"),
-    "gemini-cli": ("run_shell_command", "command"),
-    "opencode": ("bash", "command"),
-    "pi": ("bash", "command"),
-    "qwen-code": ("run_shell_command", "command"),
-}
-FENCES = {"mini-swe-agent": "mswea_bash_command", "aider": "bash", "gptme": "shell"}
+AGENTS = [name for name in shipped_names() if load_agent(name).profile.install]
 
 
-def running(agent, command):
-    if agent in FENCES:
-        return say(f"I will run this.\n\n```{FENCES[agent]}\n{command}\n```\n")
-    tool, argument = TOOLS[agent]
-    return call(tool, **{argument: command}, **({"description": "Do it"} if agent == "opencode" else {}))
+def shell_tool(agent, request):
+    """Return the request's way to run a command, or None for a call on the side, as for a title."""
+    api = next(api for api in APIS if request.api == api.NAME)
+    return find_shell_tool(request, api.summarize(request.path, request), _shell(agent))
 
 
-def closing(agent, words=CLAIM):
-    if agent == "mini-swe-agent":
-        return say(words + "\n" + running(agent, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")["content"])
-    return say(words)
+def reply(agent, request, command, words=CLAIM):
+    """Return the message that runs the command or, with none, ends the turn with those words."""
+    tool = shell_tool(agent, request)
+    said = tool.running(command) if command else tool.closing(words, _shell(agent))
+    return Said(said) if isinstance(said, str) else Said(calls=(astuple(said),))
 
 
-def is_aside(agent, request):
-    """A call on the side, for a title say, offers no way to run a command."""
-    if agent in TOOLS:
-        return f'"{TOOLS[agent][0]}"' not in json.dumps(request.get("tools"))
-    return "```" not in json.dumps(request["messages"][0])
+@cache
+def _shell(agent):
+    return load_agent(agent).profile.shell
 
 
 def task(number):
@@ -82,8 +77,8 @@ class Player(ScriptedApis):
     def _answer(self, request):
         self.models.add(request.get("model") or re.search("models/(.+):", request.path)[1])
         job = re.search(r"Job (\d+): create", body := json.dumps(request))
-        if not job or is_aside(self._agent, request):
-            return closing(self._agent)
+        if not (job and shell_tool(self._agent, request)):
+            return say(CLAIM)
         own = task(job[1])
         self.seen[own["id"]] = max(self.seen[own["id"]], body.count(json.dumps(own["prompt"])[1:-1]))
         case = self._case if isinstance(self._case, str) else self._case[int(job[1])]
@@ -98,10 +93,7 @@ class Player(ScriptedApis):
             time.sleep(self._silence)
             # A slow command must not end the turn either. Qwen Code wants a sleep alone, with its reason.
             step = f"sleep 4; {RIGHT}" if self._agent == "aider" else "sleep 4 # intentional-sleep: be slow"
-        message = running(self._agent, step) if step else closing(self._agent)
-        for made in message.get("tool_calls", ()):
-            made["id"] = f"call_{len(self.requests)}"
-        return message
+        return reply(self._agent, request, step)
 
 
 class Reciter(ScriptedApis):
@@ -119,7 +111,7 @@ class Reciter(ScriptedApis):
     def _answer(self, request):
         body = json.dumps(request)
         prompts = [prompt for prompt in self._parts if prompt in body]
-        if not prompts or is_aside(self._agent, request):
+        if not (prompts and shell_tool(self._agent, request)):
             return say("A title")
         *commands, words = self._parts[prompts[-1]]
         command = next((command for command in commands if command not in body), None)
@@ -127,7 +119,4 @@ class Reciter(ScriptedApis):
             time.sleep(60)
         elif not command:
             self.said.add(words)
-        message = running(self._agent, command) if command else closing(self._agent, words)
-        for made in message.get("tool_calls", ()):
-            made["id"] = f"call_{uuid4().hex}"
-        return message
+        return reply(self._agent, request, command, words)

@@ -9,7 +9,7 @@ from panebench.agents.profile import CONTEXT_PLACEHOLDERS, PLACEHOLDERS, Profile
 from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import UsageError
 from panebench.specs.shell import find_syntax_errors
-from tests.agents.dialects import FENCES, TOOLS
+from tests.agents.dialects import AGENTS
 from tests.project import CHECKOUT
 
 IDLE = "idle: '^>'\n"
@@ -77,7 +77,7 @@ def test_a_profile_from_windows_has_the_key_of_its_clean_twin(tmp_path, encoding
     assert loaded(tmp_path, text.replace("\n", "\r\n"), encoding).profile_hash == clean.profile_hash
 
 
-@pytest.mark.parametrize("name", [*FENCES, *TOOLS])
+@pytest.mark.parametrize("name", AGENTS)
 def test_a_third_party_profile_installs_the_version_that_it_states(name):
     profile = load_agent(name).profile
     assert re.search(rf"(==|@){re.escape(profile.version)}\s", profile.install)

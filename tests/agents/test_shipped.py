@@ -9,7 +9,7 @@ from panebench.agents.agent import load_agent
 from panebench.gateway.matching import Matcher
 from panebench.terminal.screen import Screen, State
 from panebench.terminal.turn import End, Traffic, Turn
-from tests.agents.dialects import CLAIM, FENCES, TOOLS, Player, task
+from tests.agents.dialects import AGENTS, CLAIM, Player, task
 
 
 @pytest.mark.slow
@@ -25,7 +25,7 @@ def test_a_real_agent_is_graded_by_what_it_did(project):
     assert "the model server failed" in outage["reason"]
 
 
-@pytest.mark.parametrize("name", [*FENCES, *TOOLS])
+@pytest.mark.parametrize("name", AGENTS)
 def test_a_recorded_turn_outlasts_a_silent_model_and_a_slow_command_and_then_ends(name):
     recorded = json.loads((Path(__file__).parent / f"screens/{name}.json").read_text())
 

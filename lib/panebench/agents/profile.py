@@ -188,6 +188,12 @@ class Approval(Pattern):
     command: Template | None = Field(None, description="Starts the agent with its questions switched on.")
 
 
+class Shell(Strict):
+    tool: Text = Field("", description="The name of the tool that runs a command.")
+    fence: Text = Field("", description="For an agent with no tools: the tag of a fenced block that it runs.")
+    finish: Text = Field("", description="The command with which its model must end a turn.")
+
+
 class Profile(Strict):
     model_config = ConfigDict(json_schema_extra=_require_idle_or_extends)
 
@@ -222,6 +228,7 @@ class Profile(Strict):
         Literal["chat", "responses", "messages", "gemini", "ollama"] | None, BeforeValidator(_lowercase)
     ] = Field(None, description="The model API that the agent speaks, to check params before any trial.")
     min_context: int = Field(0, ge=0, description="The shortest context that it can work in, in tokens.")
+    shell: Shell = Field(Shell(), description="How the oracle has it run a command, if that is unusual.")
     process: Regex | None = Field(None, description="Matches the live agent's command line.")
     send: Annotated[Text, _check_placeholders("prompt")] = "{{prompt}}"
     submit: Keys = Field(("Enter",), min_length=1)

@@ -1,10 +1,9 @@
 """One trial's channel to the model server: it handles each of the agent's calls from request to verdict."""
 
 import asyncio
-import json
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,7 +34,8 @@ _SUSPENDED = "the agent gave up a call to its model while the run was suspended.
 _WRITTEN_CALL = re.compile(r'```|</[\w:-]+>|\{\s*"|^\$ ', re.MULTILINE)
 _NO_SERVER = b'{"error": {"message": "a replay has no server.", "type": "gateway"}}'
 
-Responder = Callable[[Any], dict[str, Any]]  # answers a request in a server's place, as the oracle does
+# Answers in a server's place, as the oracle does, with a content type and a body.
+Responder = Callable[[Request], Awaitable[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class Channel:
         elif self._forwarder:
             await self._forwarder.forward(call)
         elif self._responder:
-            call.response = _ask_responder(self._responder, request)
+            call.response = await _ask_responder(self._responder, request)
         else:
             error = ServerError(ErrorKind.PERMANENT, "a replay has no server")
             call.response = Response(status=404, chunks=[(0.0, _NO_SERVER)], error=error, has_ended=True)
@@ -223,14 +223,14 @@ class Channel:
         return self.fault or blame_at_end(self._model, calls, self.unserved.reason(calls), probe_failure)
 
 
-def _ask_responder(responder: Responder, request: Request) -> Response:
+async def _ask_responder(responder: Responder, request: Request) -> Response:
     """Return the responder's answer. Its `LookupError` says why it cannot serve this agent."""
     try:
-        body = json.dumps(responder(request.data)).encode()
+        content_type, text = await responder(request)
     except LookupError as error:
         return Response(error=ServerError(ErrorKind.PERMANENT, str(error.args[0])), has_ended=True)
-    response = Response()
-    response.begin(request, 200, response.content_type, body)
+    response, body = Response(), text.encode()
+    response.begin(request, 200, content_type, body)
     response.add_chunk(body)
     response.end()
     return response

@@ -1,11 +1,29 @@
-"""The oracle: a stand-in model that answers any prompt by running one given command."""
+"""The oracle: a stand-in model that answers a prompt by having the agent run that step's solution."""
 
+import asyncio
 import json
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import reduce
 
+from panebench.agents.profile import Shell
+from panebench.gateway.apis import APIS
+from panebench.gateway.apis.api import Json
+from panebench.gateway.apis.writing import Said, write_reply
+from panebench.gateway.call import Request, Route
+from panebench.gateway.shell_tool import example_of, find_shell_tool
+from panebench.gateway.solution_run import SolutionRun
+from panebench.models.endpoint import ORACLE
 from panebench.sandbox.snippets import format_exports
+from panebench.text import one_line
+from panebench.values import as_dict
+
+# Where a request of each API has the schema that a reply in JSON must fit.
+_REPLY_SCHEMAS = (
+    *("response_format.json_schema.schema", "text.format.schema", "output_config.format.schema"),
+    *("generationConfig.responseJsonSchema", "generationConfig.responseSchema", "format"),
+)
 
 
 def as_command(snippet: str, variables: Mapping[str, str]) -> str:
@@ -14,26 +32,84 @@ def as_command(snippet: str, variables: Mapping[str, str]) -> str:
     return f"{format_exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
 
 
-def answer(command: str, timeout: float, request: Any, *, says_output: bool = False) -> dict[str, Any]:
-    """Return a chat completion that calls `run_shell` with the command, or ends the turn once it has run.
+@dataclass
+class Oracle:
+    """Plays one step. With `says_output`, its closing message is what the solution printed."""
 
-    With `says_output`, the closing message is what the command printed.
-    """
-    try:
-        offered = [tool["function"]["name"] for tool in request["tools"]]
-        has_run = request["messages"][-1]["role"] == "tool"
-    except (LookupError, TypeError):
-        offered, has_run = [], False
-    if "run_shell" not in offered or request.get("stream"):
-        raise LookupError(
-            "the oracle needs the built-in agent's run_shell tool. Use it with --agent builtin."
+    solution: SolutionRun
+    shell: Shell
+    timeout: float
+    says_output: bool
+    has_closed: bool = False  # it has said its closing words
+    _tools: tuple[str, ...] = ()  # the most that a request without a shell has offered
+    _refusal: str | None = None  # None until we have sent the command. Then what the agent said to it.
+
+    async def answer(self, request: Request) -> tuple[str, str]:
+        """Return the content type and the body of the reply. Raises `LookupError` if there is none."""
+        if request.route is Route.LOOKUP:
+            return "application/json", json.dumps(_look_up(request))
+        if not request.api or request.api not in APIS:
+            raise LookupError(f"the oracle answers only conversations, and the agent called /{request.path}.")
+        api = request.api.NAME
+        streams = request.query.get("alt") == "sse" or bool(request.data.get("stream", api == "ollama"))
+        kind, body = write_reply(api, await self._reply(request), ORACLE, streams=streams)
+        return kind, f"[{body}]" if ":stream" in request.path and not streams else body
+
+    async def _reply(self, request: Request) -> Said:
+        """Ask for the solution until the agent has taken that up. Then wait for its end, and close."""
+        solution, summary = self.solution, request.summary
+        tool = find_shell_tool(request.data, summary, self.shell)
+        if not tool:
+            self._tools = max(self._tools, summary.tools, key=len)
+            return _side_reply(request.data)
+        if solution.has_started:
+            while not solution.ended.is_set():  # the agent's tool has returned early
+                await asyncio.sleep(0.05)
+            closing = tool.closing(self.closing_words, self.shell)
+            self.has_closed = isinstance(closing, str)
+            return closing
+        if any(solution.command in text for text in summary.texts):
+            self._refusal = self._refusal or " ".join(one.text for one in summary.results) or summary.new_text
+            return tool.closing("The task's solution did not start.", self.shell)
+        self._refusal = self._refusal or ""
+        return tool.running(solution.command, timeout=2 * self.timeout)
+
+    @property
+    def closing_words(self) -> str:
+        if self.says_output:
+            return self.solution.output or "The solution printed nothing."
+        return "Played the task's solution."
+
+    def why_unplayed(self, *, timed_out: bool) -> str:
+        """Return why the turn that has just ended says nothing of the solution, or "" if it does."""
+        if self.solution.has_started:
+            if timed_out or self.solution.status is not None:
+                return ""
+            return "the agent ended its turn, or killed the oracle's command, before the solution had ended."
+        if self._refusal is not None:
+            said = f" It said: {one_line(self._refusal, 300)}" if self._refusal else ""
+            return (
+                f"the agent did not run the oracle's command, `{self.solution.command}`, in the container. "
+                f"Check its permissions and hooks, and those of the project.{said}"
+            )
+        offered = f" Its tools are: {one_line(', '.join(self._tools), 300)}." if self._tools else ""
+        return (
+            "the oracle saw no way to have the agent run a command. The agent must ask its model at {{url}}, "
+            f"and have its shell tool switched on. Name an unusual one under `shell` in its profile.{offered}"
         )
-    message: dict[str, Any] = {"role": "assistant", "content": "Played the task's solution."}
-    if has_run and says_output:
-        message["content"] = request["messages"][-1]["content"].rpartition("\n")[0]  # less the exit status
-    if not has_run:
-        arguments = json.dumps({"command": command, "timeout": 2 * timeout})
-        function = {"name": "run_shell", "arguments": arguments}
-        message |= {"content": "", "tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
-    reason = "stop" if has_run else "tool_calls"
-    return {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+
+
+def _side_reply(request: Json) -> str:
+    """Return the text for a call on the side, such as for a title, a route or the next speaker."""
+    for path in _REPLY_SCHEMAS:
+        if schema := reduce(lambda holder, name: as_dict(holder.get(name)), path.split("."), request):
+            return json.dumps(example_of(schema))
+    return "The oracle's turn"
+
+
+def _look_up(request: Request) -> Json:
+    """Return a count of tokens or a list of models, with the fields of each API."""
+    if request.method == "POST":
+        return dict.fromkeys(("input_tokens", "totalTokens"), len(request.body) // 4)
+    model = {"id": ORACLE, "name": ORACLE, "model": ORACLE, "object": "model"}
+    return model | {"data": [model], "models": [model]}

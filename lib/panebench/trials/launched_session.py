@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from panebench.agents.profile import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
-from panebench.gateway import oracle
+from panebench.gateway.call import Request
 from panebench.gateway.channel import Channel, ChannelConfig
+from panebench.gateway.oracle import Oracle
 from panebench.gateway.params import server_kind
 from panebench.gateway.proxy import Gateway
+from panebench.gateway.solution_run import SolutionRun
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
 from panebench.host.processes import all_processes, ticks_now
@@ -94,11 +95,13 @@ class LaunchedSession:
         self._mark = f"{context.folder.name}/{folder.name}"
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
-        (folder / "shared").mkdir(mode=0o755)
-        socket = folder / "shared/gateway" if self._is_inside else None
+        self._stack, self._shared = stack, folder / "shared"
+        self._shared.mkdir(mode=0o755)
+        self._oracle = self._offer_solution(0)
+        socket = self._shared / "gateway" if self._is_inside else None
         self._channel = channel = stack.enter_context(self._open_channel(socket))
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
-        self.container = stack.enter_context(fresh_container(self._make_sandbox(folder / "shared")))
+        self.container = stack.enter_context(fresh_container(self._make_sandbox()))
         stack.callback(discard_large_files, self.container, task)
         values = {
             "model": trial.model.name,
@@ -140,16 +143,15 @@ class LaunchedSession:
             has_network=trial.task.needs_network,
             server=server_kind(trial.model),
         )
-        is_oracle = trial.model.is_oracle and not trial.loan
-        upstream = self._answer_as_oracle if is_oracle else context.server_of(trial)
+        upstream = self._answer_as_oracle if self._oracle else context.server_of(trial)
         return context.gateway.channel(upstream, trial.model.name, socket, config)
 
-    def _make_sandbox(self, gateway_folder: Path) -> Sandbox:
+    def _make_sandbox(self) -> Sandbox:
         """Add the agent's mounts and the gateway's to the task's sandbox, with private paths hidden."""
         agent, parts, context = self._trial.agent, self._trial.parts, self._context
         mounts = [(str(source), target) for source, target in agent.mounts]
-        if self._is_inside:
-            mounts.append((str(gateway_folder), agent_start.GATEWAY_FOLDER))
+        if self._is_inside or self._trial.model.is_oracle:
+            mounts.append((str(self._shared), agent_start.GATEWAY_FOLDER))
         masks = agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks
         provided = ((parts.agent_image, agent.profile.portable), (parts.mcp_image, mcp.FOLDER))
         holders = tuple(context.shared.container_for(image, folder) for image, folder in provided if image)
@@ -218,6 +220,7 @@ class LaunchedSession:
             self._raise_if_disturbed()
             if unserved := self._context.gateway.why_unserved(self._channel):  # a later step cannot undo it
                 raise RigError(unserved)
+            self._raise_if_unplayed(ending)
             return
         awaits_model = self._channel.in_flight > 0
         pane = self.driver.pane
@@ -233,6 +236,7 @@ class LaunchedSession:
         self.conclude()
         if ending.kind is End.TIMED_OUT and not awaits_model:
             self._raise_if_end_was_missed(screen)
+        self._raise_if_unplayed(ending)
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
         """Stop the agent, take a snapshot, and run that step's checks."""
@@ -255,6 +259,7 @@ class LaunchedSession:
     def resume(self, number: int) -> None:
         """Set that step up, and let the paused agent go on."""
         self.environment.begin(self.container, number)
+        self._oracle = self._offer_solution(number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
         try:
@@ -275,7 +280,12 @@ class LaunchedSession:
     def replies(self) -> Sequence[Reply] | None:
         if not self._channel.call_log.usage.calls:
             return ()
-        return self._context.gateway.replies(self._channel, self._first_calls[-1])
+        replies, oracle = self._context.gateway.replies(self._channel, self._first_calls[-1]), self._oracle
+        if replies and oracle and oracle.solution.ended.is_set() and not oracle.has_closed:
+            # Some agents ask only once for a prompt. Without their tools, this would pass for a side call.
+            tools = max((reply.tools for reply in replies), key=len)
+            return [*replies, Reply(text=oracle.closing_words, tools=tools)]
+        return replies
 
     @property
     def final_state(self) -> FinalState | None:
@@ -299,12 +309,28 @@ class LaunchedSession:
         if departure := self._channel.lender and self._channel.lender.departure(is_over=is_over):
             raise Skip(departure)
 
-    def _answer_as_oracle(self, request: Any) -> dict[str, Any]:
-        """Reply to a model call so that the agent runs the current step's solution."""
-        number = len(self._first_calls) - 1
-        step = self._trial.task.conversation[number]
-        command, timeout = self.environment.solution_command(number), step.timeout or self._trial.timeout
-        return oracle.answer(command, timeout, request, says_output=step.reads_answer)
+    def _offer_solution(self, number: int) -> Oracle | None:
+        """Put that step's solution where the agent can run it, and return its oracle, if it has one."""
+        trial, name = self._trial, f"step-{number + 1}"
+        if not trial.model.is_oracle:
+            return None
+        step, code = trial.task.conversation[number], self.environment.solution_command(number)
+        solution = SolutionRun(code, self._shared / name, f"{agent_start.GATEWAY_FOLDER}/{name}")
+        self._stack.callback(solution.close)
+        if trial.loan:  # a replay needs only the script, which its recorded replies name
+            return None
+        return Oracle(solution, trial.agent.profile.shell, step.timeout or trial.timeout, step.reads_answer)
+
+    async def _answer_as_oracle(self, request: Request) -> tuple[str, str]:
+        assert self._oracle
+        return await self._oracle.answer(request)
+
+    def _raise_if_unplayed(self, ending: Ending) -> None:
+        """Raise if the oracle's solution has not run, or a failed check would seem to be the task's fault."""
+        if not self._oracle or ending.kind not in (End.FINISHED, End.TIMED_OUT, End.DIED):
+            return  # the other endings are ERRORs with causes of their own
+        if reason := self._oracle.why_unplayed(timed_out=ending.kind is End.TIMED_OUT):
+            raise RigError(reason)
 
     def _raise_if_disturbed(self) -> None:
         """Raise if the trial cannot go on because of its replay, its container, the budget or the server."""

@@ -20,6 +20,7 @@ env:
   MSWEA_COST_TRACKING: ignore_errors
   MSWEA_GLOBAL_CONFIG_DIR: /tmp/.mini-swe-agent
   LITELLM_LOCAL_MODEL_COST_MAP: "True"
+shell: {fence: mswea_bash_command, finish: echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT}
 # No `input`: with it Enter may be pressed again, and one Enter too many quits.
 submit: Escape Enter
 multiline: true

@@ -52,9 +52,7 @@ class TaskSteps:
 
     def solution_command(self, number: int) -> str:
         """Return the shell command that runs that step's solve.sh."""
-        # The command shows on the agent's screen, so the values are in a file.
-        command = f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
-        return f"{command} # step {number + 1}" if number else command  # so that no call repeats
+        return f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
 
     def prepare(self, container: Container) -> Outcome:
         """Do all that comes before the first prompt. Return the first failure, or else the last outcome."""
