@@ -4,7 +4,7 @@
 
 The working tree edits the instructions, and adds three skills and two servers. A scripted model uses two of
 the skills, each in another way, and one server. After a commit, one skill's body is edited, which must share
-replies up to its use, and then the unused skill's, which must not pass the gate. Exits 1 on any other outcome.
+replies up to its use, and then the unused skill's, which must not pass the gate. Exits 1 otherwise.
 """
 
 import argparse
@@ -12,13 +12,14 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
 from benchmarks.acceptance.mcp_servers import FILES, TOOL_NAMES
 from benchmarks.scratch import doit, last_rows, project, report
 from panebench.agents.mcp import add_servers
-from tests.agents.dialects import TOOLS, is_aside
+from tests.agents.dialects import shell_tool
 from tests.mcp_server import SERVER
 from tests.scripted_apis import Request, ScriptedApis
 from tests.scripted_wire import Said
@@ -48,12 +49,13 @@ EXPECTED = {
 
 
 def answer(agent: str, request: Request) -> Said:
-    """Run a command, load one skill in the agent's own way, read another with line numbers, and call a server."""
+    """Run a command, load a skill in the agent's way, read another with line numbers, and call a server."""
     _, folder, tool, argument = AGENTS[agent]
-    shell, command = TOOLS[agent]
+    if not (shell := shell_tool(agent, request)):
+        return Said("A title")
 
-    def running(text: str) -> tuple[str, dict]:
-        return shell, {command: text} | ({"description": "Do it"} if agent == "opencode" else {})
+    def running(command: str) -> tuple:
+        return astuple(shell.running(command))[1:]
 
     server = "my_words" if agent in ("codex", "pi") else "my-words"
     name = TOOL_NAMES.get(agent, "mcp__{}__{}").format(server, "tell_word")
@@ -64,7 +66,7 @@ def answer(agent: str, request: Request) -> Said:
         ("codemode", {"code": f"return await tools.{name}({{}})"}) if agent == "pi" else (name, {}),
     ]
     body = json.dumps(request)
-    for number, step in enumerate(() if is_aside(agent, request) else steps):
+    for number, step in enumerate(steps):
         if f"step{number}x" not in body:
             return Said(calls=((f"step{number}x", *step),))
     return Said("Done.")
@@ -72,7 +74,9 @@ def answer(agent: str, request: Request) -> Said:
 
 def write_skill(folder: Path, name: str, more: str = "") -> None:
     (path := folder / ".agents/skills" / name / "SKILL.md").parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"---\nname: {name}\ndescription: >\n  Use it for <{name}> work.\n---\n\n{BODIES[name]}{more}")
+    path.write_text(
+        f"---\nname: {name}\ndescription: >\n  Use it for <{name}> work.\n---\n\n{BODIES[name]}{more}"
+    )
 
 
 def commit(folder: Path) -> None:
@@ -96,7 +100,7 @@ def check(agent: str, folder: Path) -> bool:
     (folder / "server.sh").write_text(SERVER)
     commands = {name: ["sh", "server.sh"] for name in ("my-words", "idle")}
     (folder / FILES[agent]).write_text(add_servers(FILES[agent], "", commands))
-    (folder / "specs/trivial.yaml").write_text('tasks: [{id: one, prompt: Do the work., verify: "true"}]')
+    (folder / "specs/trivial.yaml").write_text("tasks: [{id: one, workdir: /app, prompt: Work., verify: ls}]")
     flags = ("--agent", agent, "--config", "main,.", "--decide", "--max-trials", 2, "--timeout", 600)
     with ScriptedApis(partial(answer, agent)) as model:
         run = partial(doit, folder, "run", *flags, *model.flags, codes=(0, 2))
@@ -104,16 +108,19 @@ def check(agent: str, folder: Path) -> bool:
         before, after = (row["exposure"] for row in last_rows(folder))
         commit(folder)
         write_skill(folder, "rounding-bugs", "Then look at the largest unit.\n")
-        used, loan = run().output, last_rows(folder)[1]["borrowed"] or {}
+        used, loan = run().output, last_rows(folder)[1]["borrowed"]
         write_skill(folder, "rounding-bugs")
         write_skill(folder, "test", "Then do it a third time.\n")
         unused = run().output
     results = {
         "exposure on main": (before, before == {"AGENTS.md": "used"}),
         "exposure in the working tree": (after, after == EXPECTED),
-        "a used skill's edit": (loan.get("difference"), "Then look" in loan.get("difference", "")),
-        "its gate": (f"{loan.get('calls')} calls lent", loan.get("calls", 0) >= 2 and "Gate        passed" in used),
-        "an unused skill's edit": ("", "undecided: These differ, and no trial used them: skill test" in unused),
+        "a used skill's edit": (loan, loan["calls"] >= 2 and loan["paid"]["calls"] == 3),
+        "its gate": (used, "Gate        passed" in used),
+        "an unused skill's edit": (
+            "",
+            "undecided: These differ, and no trial used them: skill test" in unused,
+        ),
     }
     for what, (found, holds) in results.items():
         report(f"{agent}: {what}", "" if holds else str(found), "as expected", met=holds)

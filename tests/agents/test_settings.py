@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from panebench.agents.inventory import list_secrets
 from panebench.agents.settings import mask_secrets
 from tests.trials.exchanges import inventory
 
@@ -34,3 +37,15 @@ def test_a_file_whose_secrets_we_cannot_find_has_no_recorded_text(path):
 def test_prose_and_names_of_variables_are_not_masked():
     text = "The key: be brief. Pass --token $TOKEN to test_format_2_decimals_of_size, or set KEY=${KEY}.\n"
     assert mask_secrets(text) == text
+
+
+def test_only_tokens_and_passwords_are_masked_wherever_they_turn_up():
+    env = {
+        "PROJECT_KEY": "my-project",
+        "MODE": "production",
+        "TOKEN": "a-test-token",
+        "DB": "db://me:pass-123@db",
+    }
+    settings = {"env": env, "headers": {"Authorization": "Bearer abc.def.ghi"}, "api_key": "SOME_VARIABLE"}
+    found = list_secrets(inventory({"a.json": json.dumps(settings)}))
+    assert found == ["a-test-token", "pass-123", "abc.def.ghi"]

@@ -14,7 +14,7 @@ EDIT = "Then <b>check</b> ``` the largest one."
 def write_sides(project, most=2):
     sides = {}
     for name, body in (("old", BODY), ("new", f"{BODY}\n{EDIT}")):
-        files = {"s/round/SKILL.md": skill("round", body), "x.json": json.dumps({"env": {"MY_KEY": SECRET}})}
+        files = {"s/round/SKILL.md": skill("round", body), "x.json": json.dumps({"env": {"API_KEY": SECRET}})}
         sides[name] = {
             "files": files | {f"s/n{n}/SKILL.md": skill(f"n{n}", f"Count to {n}.") for n in range(9)}
         }
@@ -49,7 +49,7 @@ def test_an_edit_to_an_unused_skill_is_inconclusive_everywhere_and_no_secret_is_
     assert "Then &lt;b&gt;check" in page
     shown = project("show", json.loads(record)["rows"][0]["trial"]).out
     assert "unseen: skills n0" in shown
-    assert '"MY_KEY": "[key]"' in shown
+    assert '"API_KEY": "[key]"' in shown
     assert SECRET not in record + shown
 
 

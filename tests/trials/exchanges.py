@@ -67,7 +67,7 @@ def exposed(files, system="", *steps, tools=(), prompt=PROMPT, path=PATHS[0], co
     for number in range(len(steps) + 1):
         data = request(path, system, prompt, steps[:number], tools)
         calls = [
-            Call(name=name.rpartition("/")[2], arguments=json.dumps(arguments))
+            Call(name=name.replace("/", "__"), arguments=json.dumps(arguments))
             for name, arguments, _ in steps[number : number + 1]
         ]
         facts = {"method": "POST", "path": path, "start": 0, "secs": 0, "outcome": "answered"}

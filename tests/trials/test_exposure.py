@@ -104,6 +104,11 @@ def test_a_row_has_the_lines_that_were_stripped_or_cut_off():
     assert (row.exposure, row.unsent_lines) == ({"AGENTS.md": "used"}, {"AGENTS.md": ((3, 3), (32, 103))})
 
 
+def test_a_short_line_between_stripped_comments_was_sent():
+    row = exposed({"AGENTS.md": f"{RULES}<!-- one -->\nBe brief.\n<!-- two -->"}, f"{RULES}Be brief.")
+    assert row.unsent_lines == {"AGENTS.md": ((5, 5), (7, 7))}
+
+
 def test_a_link_and_its_target_are_one_file():
     links = {"CLAUDE.md": b"AGENTS.md", "linked": b"skills"}
     config = Config(".", (), {path: ConfigFile(FileKind.LINK, to) for path, to in links.items()})

@@ -4,7 +4,7 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -104,6 +104,12 @@ def take_inventory(
         is_text = _MARKDOWN.search(path) or "skills" in path.split("/")
         found.append(Placed(path, "", role=FileRole.INSTRUCTIONS if is_text else FileRole.OTHER))
     return found
+
+
+def list_secrets(files: Iterable[Placed]) -> list[str]:
+    """List the tokens and passwords in these files' settings. A skill's examples are none."""
+    settings = (one for file in files if file.role is not FileRole.SKILL for one in file.settings or ())
+    return [secret for setting in settings for secret in setting.secrets]
 
 
 def _decode(path: str, data: bytes, *, is_program: bool) -> Placed:

@@ -18,14 +18,17 @@ _SECRET_WORD = (
     r"(?:key|token|secret|passw(?:or)?d|passphrase|credentials?|auth|authorization|cookie|_pat|_pass)"
 )
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?![a-z])", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"((api|access|secret|private).?key|token|secret|password|bearer)\W*$", re.I)
+_HARMLESS = re.compile(r"[a-zA-Z]{,15}|[A-Z_]+|[.~]?/[\w./-]+")  # a word, a variable's name or a path
 _PRIVATE_TABLE = re.compile(
     r"(\w+[-_])?env(ironment|s|_vars)?|set|\w*headers?|query_params|-[eH]|--(env|header)", re.I
 )
 _VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{env:\w+\})")  # it names a secret, and is none
 # A long run of letters and digits that is no word, with whatever is joined to it.
 _TOKEN = re.compile(
-    r"(?<![\w+-])(?=[\w+-]*?(?<![^\W_])(?=[^\W_]*\d)(?=\d*[^\W\d_])[^\W_]{16})[\w+-]+", re.ASCII
+    r"(?<![\w+-])(?=[\w+-]{16})(?=[\w+-]*?(?<![^\W_])(?=[^\W_]*\d)(?=\d*[^\W\d_])[^\W_]{16})[\w+-]+", re.ASCII
 )
+_MAY_ASSIGN = re.compile(r"[:=]| -|earer")  # a quick test, since the next pattern is slow
 _ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", --token value and Bearer value
     rf"""((?:{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d))|-{_SECRET_WORD}[ \t]+(?!-)"""
     r"""|\bBearer[ \t]+(?=\S{8})))(?!\$|Bearer )[^\s"'`&]+""",
@@ -51,11 +54,12 @@ class Setting(NamedTuple):
     def secrets(self) -> list[str]:
         """The texts in it that are so surely secret that they can be masked wherever they turn up."""
         text = str(self.value)
-        found = [match[0][len(match[1]) :] for match in _ASSIGNED.finditer(text)]
+        named = [(match[1], match[0].removeprefix(match[1])) for match in _ASSIGNED.finditer(text)]
+        named += [(key, text) for key in self.keys[-1:] if self.is_private]
+        found = [value for name, value in named if _CREDENTIAL.search(name)]
         found += re.findall(r"://[^/\s:@]*:([^/\s@$]+)@", text)
-        if self.is_private:
-            found += [text] if self.keys and _SECRET_NAME.search(self.keys[-1]) else _TOKEN.findall(text)
-        return [one for one in found if is_secret(one) and not (one.isalpha() and len(one) < 16)]
+        found += _TOKEN.findall(text) if self.is_private else []
+        return [one for one in found if is_secret(one) and not _HARMLESS.fullmatch(one)]
 
     def __str__(self) -> str:
         """Return it as `a.b = value`, with its secrets masked."""
@@ -94,4 +98,8 @@ def _flatten(keys: tuple[str, ...], value: object) -> Iterator[Setting]:
 
 def mask_secrets(text: str) -> str:
     """Mask whatever looks like a key, a token or a password. Each line keeps its number."""
-    return _TOKEN.sub(MASK, _ASSIGNED.sub(rf"\1{MASK}", without_passwords(text)))
+    lines = [
+        _ASSIGNED.sub(rf"\1{MASK}", without_passwords(line)) if _MAY_ASSIGN.search(line) else line
+        for line in text.split("\n")
+    ]
+    return _TOKEN.sub(MASK, "\n".join(lines))

@@ -161,7 +161,8 @@ def _find_malformed_call(reply: Reply) -> str | None:
     if reply.unparsed:
         return f"the server could not parse it: {reply.unparsed}"
     for call in reply.calls:
-        if reply.tools and call.name not in reply.tools:
+        # An MCP server's tools may be deferred, or stand in a namespace, and are then not listed.
+        if reply.tools and call.name not in reply.tools and not call.name.startswith("mcp__"):
             return f"no such tool: {call.name}"
         # A patch tool takes free text in place of JSON.
         if _canonical_arguments(call) is None and not call.arguments.startswith("*** Begin Patch"):

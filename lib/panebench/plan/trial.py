@@ -9,7 +9,7 @@ from functools import cached_property
 
 from panebench.agents.agent import Agent
 from panebench.agents.config import Config
-from panebench.agents.inventory import Placed, take_inventory
+from panebench.agents.inventory import Placed, list_secrets, take_inventory
 from panebench.agents.mcp import McpServer
 from panebench.agents.profile import Profile
 from panebench.models.model import Model
@@ -102,8 +102,7 @@ class Trial:
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         """What is masked in its stored calls and recording: its task's secrets and its settings'."""
-        settings = (setting for file in self.inventory() for setting in file.settings or ())
-        return (*self.task.secrets, *(secret for setting in settings for secret in setting.secrets))
+        return (*self.task.secrets, *list_secrets(self.inventory()))
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from panebench import __version__
-from panebench.agents.inventory import Placed
+from panebench.agents.inventory import Placed, list_secrets
 from panebench.analysis.gate import Status, evaluate_gate
 from panebench.analysis.labels import find_labels
 from panebench.analysis.statistics import summarize
@@ -174,7 +174,8 @@ def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed])
 
 def _mask_keys(record: Record, inventories: Inventories) -> Record:
     """Mask API keys and the settings' secrets in every field, since any of the user's files may hold one."""
-    text, secrets = record.model_dump_json(), side_files.list_secrets(inventories)
+    text = record.model_dump_json()
+    secrets = list_secrets(file for files in inventories.values() for file in files)
     if redact(text, secrets) == text:
         return record
     record = Record.model_validate_json(redact_json(text, secrets))

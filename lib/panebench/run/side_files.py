@@ -31,11 +31,6 @@ def describe_files(files: Sequence[Placed]) -> dict[str, SideFile]:
     return {redact(file.path): SideFile(hash=file.hash, role=file.role, item=file.item) for file in files}
 
 
-def list_secrets(inventories: Inventories) -> set[str]:
-    settings = (one for files in inventories.values() for file in files for one in file.settings or ())
-    return {secret for setting in settings for secret in setting.secrets}
-
-
 def collect_texts(inventories: Inventories) -> dict[str, str]:
     """Return the masked texts by hash. If not all fit, those that differ between the sides come first."""
     files = [file for of_side in inventories.values() for file in of_side]

@@ -99,8 +99,7 @@ class _Traffic:
             self.lines |= _split_lines([*(self.given[text] for text in fresh), *outputs]) - said
             assert call.reply
             said |= _split_lines([call.reply.text, *(one.arguments for one in call.reply.calls)])
-            # Only a result has the namespace of its tool.
-            self.calls += [*call.reply.calls, *(Call(name=one.name, arguments="") for one in call.results)]
+            self.calls += call.reply.calls
         self.calls = [call for call in self.calls if call.name not in rejected]
         self.arguments = "\n".join(call.arguments for call in self.calls)
         self.text = "\n".join([*self.given.values(), *results])
@@ -117,7 +116,12 @@ def _find_sent_lines(file: Placed, lines: Sequence[str], traffic: _Traffic) -> l
     """Say of each line whether it reached the model, if the file did. Front matter goes with the file."""
     head = _count_front_matter(file)
     written, counts = file.text.split("\n"), Counter(lines)
-    numbers = [number for number in range(head, len(lines)) if lines[number]]
+    bare = _COMMENT.sub(lambda match: "\n" * match[0].count("\n"), file.text).split("\n")
+    body = [number for number in range(head, len(lines)) if lines[number]]
+    stripped = {number for number in body if not bare[number].strip() and lines[number] not in traffic.lines}
+    numbers = [
+        number for number in body if number not in stripped
+    ]  # so a line's neighbour is no such comment
     found = []
     for number in numbers:
         # The agent may put words of its own before the first line, after the last, and for a variable.
@@ -133,7 +137,7 @@ def _find_sent_lines(file: Placed, lines: Sequence[str], traffic: _Traffic) -> l
         end = numbers[at + 1] if at + 1 < len(numbers) else len(lines)  # blank lines go with the one before
         is_sent = found[at] and (is_telling or sum(found[max(at - 1, 0) : at + 2]) > 1)
         sent[number:end] = [is_sent] * (end - number)
-    return sent
+    return [is_sent and number not in stripped for number, is_sent in enumerate(sent)]
 
 
 def _count_front_matter(file: Placed) -> int:

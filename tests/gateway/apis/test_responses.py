@@ -1,8 +1,9 @@
 import pytest
 
+from panebench.analysis.labels import find_labels
 from panebench.gateway.apis import responses
 from panebench.gateway.apis.api import RequestSummary
-from panebench.results.transcript import Call, ToolResult
+from panebench.results.transcript import Call, Reply, ToolResult, Transcript
 from tests.gateway.apis.reading import read
 
 MESSAGE = {"type": "message", "content": [{"type": "output_text", "text": "Yes"}]}
@@ -101,3 +102,11 @@ def test_a_response_that_is_left_for_later_is_an_error(status):
     assert (reading.complete, "background mode" in str(reading.error)) == (False, True)
     begun = event("created", response={"status": status, "output": []})
     assert not read(responses, begun).error
+
+
+def test_a_call_in_an_mcp_servers_namespace_has_its_full_name_and_is_no_malformed_call():
+    parsed = responses.Reply()
+    parsed.add_event({"output": [CALL | {"namespace": "mcp__db"}]})
+    assert [call.name for call in parsed.calls] == ["mcp__db__sh"]
+    transcript = Transcript(replies=(Reply(calls=tuple(parsed.calls), tools=("mcp__db",)),))
+    assert find_labels("PASS", "", "", transcript, {}) == {}

@@ -60,10 +60,7 @@ def _parse_message(item: Json) -> Message:
         return Message("tool", results=[ToolResult(id=as_str(item.get("call_id")), text=text)])
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        name, namespace = as_str(item.get("name")) or kind, as_str(item.get("namespace"))
-        if namespace.startswith("mcp__"):  # an MCP server's, so it gets the name that it has in other APIs
-            name = f"{namespace.removesuffix('__')}__{name}"
-        call = api.parse_tool_call(name, arguments, item.get("call_id"))
+        call = api.parse_tool_call(_name_and_id(item)[0], arguments, item.get("call_id"))
         return Message("model", calls=[call])
     texts = [] if kind == "reasoning" else api.content_texts(item.get("content"))
     return Message(api.parse_role(item.get("role")), texts)
@@ -142,4 +139,7 @@ def _is_tool_call(item: Json) -> bool:
 
 def _name_and_id(item: Json) -> tuple[Any, Any]:
     """Return a tool call's name and id. A call of one of the server's own tools is named by its type."""
-    return item.get("name") or item["type"], item.get("call_id") or item.get("id")
+    name, namespace = item.get("name") or item["type"], as_str(item.get("namespace"))
+    if namespace.startswith("mcp__"):  # an MCP server's tool gets the name that it has in other APIs
+        name = f"{namespace.removesuffix('__')}__{as_str(name)}"
+    return name, item.get("call_id") or item.get("id")
