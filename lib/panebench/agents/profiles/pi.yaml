@@ -40,3 +40,6 @@ busy: '^── [⠀-⣿] '
 interrupt: Escape
 engage: 180
 startup: 180
+volatile:
+  # A script, through which it calls MCP tools, reports its time.
+  - '\AScript completed\nWall time [\d.]+ seconds$'
