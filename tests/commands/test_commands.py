@@ -182,3 +182,6 @@ def test_a_task_that_needs_a_prompt_is_left_out_unless_the_model_is_the_oracle(p
     assert "of 1 trial would run" in project("run", "--dry-run", *model.flags).out
     assert "write its prompt and remove the tag" in project("run", "b", *model.flags).err
     assert project("run", "--model", "oracle").results == {"a": "PASS", "b": "PASS"}
+    own = "def task_after():\n    return {'actions': [lambda: None], 'task_dep': ['trials']}\n"
+    project.write("dodo.py", (project.folder / "dodo.py").read_text() + own)
+    assert project("run", "after", *model.flags).code == 0

@@ -6,9 +6,12 @@ import pytest
 from panebench.commands import from_git
 from panebench.history import maker
 from panebench.history.validation import Dropped, Outcomes
+from panebench.plan.images import image_need
+from panebench.sandbox import images
 from panebench.specs.suite import load_suite
 from panebench.trials.junit_report import Case, Status, SuiteRun
 from tests.repository import Repository, snapshot
+from tests.scripted_model import say
 
 RUNNER = """\
 echo '<testsuite>'
@@ -89,6 +92,19 @@ def test_an_old_commit_gets_its_own_commands_but_the_newest_must_take_the_users(
     assert task.install == 'pip install -e ".[test]" pytest'
 
 
+def test_only_a_model_that_is_named_here_writes_prompts_and_its_tasks_are_tagged(project, scripted, model):
+    repository = Repository(project.folder)
+    repository.commit({"a": ""})
+    fix(repository, "old", "wip")
+    fix(repository, "new", "Print new things")
+    project.env["PANEBENCH_MODEL"] = "oracle"
+    project("from-git", "--test", "run", "--limit", 1)
+    model.script = lambda request: say("The program should print the word old when it is started.")
+    assert project("from-git", *model.flags).code == 0
+    new, old = load_suite([project.folder / "specs/history.yaml"]).tasks
+    assert (new.tags, old.tags) == ((), ("model-written",)) and "print the word old" in old.prompt
+
+
 @pytest.mark.slow
 def test_in_a_folder_of_a_shallow_monorepo_it_makes_a_task_that_the_oracle_passes(project, tmp_path_factory):
     origin = Repository(tmp_path_factory.mktemp("origin"))
@@ -108,5 +124,7 @@ def test_in_a_folder_of_a_shallow_monorepo_it_makes_a_task_that_the_oracle_passe
     assert task.verify[0].must_pass == ("tests/cut", "tests/greet", "tests/old")
     assert "my pkg/:\n\nGreet whoever calls\n" in task.prompt and not task.tags
     ran = project("run", "--model", "oracle")
+    need = image_need(task, None)
+    images.remove_derived(need.layers[0].tag(need.base_id(images.image_id)))
     assert ran.results == {task.id: "PASS"} and "Installing" not in ran.out
     assert snapshot(clone / ".git") == before

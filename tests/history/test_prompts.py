@@ -103,6 +103,7 @@ def test_a_prompt_is_thin_with_no_purpose_with_no_example_or_with_too_few_for_a_
     large = Change.between({"size.py": OLD}, {"size.py": code, "tests/test_size.py": TESTS})
     whole = write_prompt(evidence(change=large))
     assert not whole.thin_reason and "parse_size(expected) == value" in whole.text
+    assert '(7000, "7.0 kB")' in whole.text  # a new row, though it does not fail
     many = {f"test_size[{n}]": Case(Status.FAILED, f"assert {n}", f"value = {n}\n\n") for n in range(13)}
     assert "more behavior" in write_prompt(evidence(change=large, failures=many)).thin_reason
 

@@ -14,7 +14,7 @@ from panebench.errors import RigError, TaskError, UsageError
 from panebench.history import spec_file
 from panebench.history.commits import Commit, History
 from panebench.history.ledger import Drop, Ledger
-from panebench.history.maker import Made, TaskMaker, verify_timeout_for
+from panebench.history.maker import MODEL_WRITTEN, Made, TaskMaker, verify_timeout_for
 from panebench.history.messages import title_of
 from panebench.history.prompts import Evidence, Prompt, PromptModel, write_prompt
 from panebench.history.proposals import Commands, propose
@@ -234,6 +234,8 @@ class _Search:
         notes = [f"mends {counted(made.mended, 'test')} of {len(made.entry.must_pass)}"]
         if made.entry.commands != self._maker.newest:
             notes.append("has commands of its own")
+        if self._args.model and MODEL_WRITTEN not in made.entry.tags:
+            notes.append("has its commit's message, as the model gave no prompt that we can use")
         if made.thin_reason:
             notes.append(f"{NEEDS_PROMPT}, since {made.thin_reason}")
         count, _ = self._progress.end_work(commit)

@@ -29,6 +29,7 @@ from panebench.host import stopping
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
+from panebench.specs.task import NEEDS_PROMPT
 
 
 @dataclass(frozen=True)
@@ -257,6 +258,9 @@ class ProjectSession(DoitSession):
         self._dispatch(self._trial_runner, [*trials, *specs])
         if not self._chosen.own:
             return
+        for spec in self._chosen.specs:  # one that was left out must not fail the tasks that depend on it
+            if NEEDS_PROMPT in spec.tags and spec.id not in results.plan.by_task:
+                self._tasks[self._names[spec.id]] = group_task(self._names[spec.id], ())
         for name, trial in trials.items():  # for getargs and result_dep
             if row := results.rows.get(trial.key):
                 self._project.database.set(name, "_values_:", row.model_dump(mode="json"))

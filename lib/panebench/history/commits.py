@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from shlex import quote
 
@@ -18,9 +19,13 @@ _DOCUMENT = re.compile(
 _LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8")
 
 
+is_test = cache(is_test_file)  # a long history has the same paths again and again
+
+
+@cache
 def is_code(path: str) -> bool:
     """Return whether a path is neither a test nor a document."""
-    return not is_test_file(path) and not _DOCUMENT.fullmatch(path)
+    return not is_test(path) and not _DOCUMENT.fullmatch(path)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Commit:
         """Why it cannot become a task, as far as its paths tell. Empty if it may."""
         if not self.parents:
             return "this clone has no commit before it"
-        if not any(map(is_test_file, self.paths)):
+        if not any(map(is_test, self.paths)):
             return "it changes no test"
         return "" if any(map(is_code, self.paths)) else "it changes only tests and documents"
 

@@ -21,6 +21,9 @@ _HEADER = re.compile(
     r"""(["'`])(?P<title>.+?)(?<!\\)\2)"""
 )
 _CLOSERS = (")", "]", "}")
+_ASSERTION = re.compile(r"(?i)assert|expect|raises|should|equal|\bt\.\w+\(")
+_TABLE = re.compile(r"(?m)^@\S*parametrize\(.*\n(?:[ \t)\]].*\n)*")  # pytest's
+_ROW = re.compile(r"(?m)^ {8}\S.*\n(?: {9}.*\n| {8}[)\]].*\n)*")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -47,12 +50,12 @@ class TestCode:
         inside = range(self.header, self.start + len(self.lines))
         return next((int(number) - 1 for number in mentions if int(number) - 1 in inside), None)
 
-    def excerpt(self, last: int | None, *, with_table: bool) -> str:
-        """Return its code, as far as the statement at line `last`, and with or without pytest's table."""
-        end = len(self.lines) if last is None else _end_of_block(self.lines, last - self.start)
-        kept = (line.rstrip() for line in self.lines[:end] if line.strip())
-        code = textwrap.dedent("\n".join(kept))
-        return code if with_table else re.sub(r"(?m)^@\S*parametrize\(.*\n(?:[ \t)\]].*\n)*", "", code)
+    def excerpt(self, failing_line: int | None) -> str:
+        """Return its code. With a failing line, that ends with the first assertion from there on."""
+        later = range(0) if failing_line is None else range(failing_line - self.start, len(self.lines))
+        last = next((at for at in later if _ASSERTION.search(self.lines[at])), None)
+        end = len(self.lines) if last is None else _end_of_block(self.lines, last)
+        return textwrap.dedent("\n".join(line.rstrip() for line in self.lines[:end] if line.strip()))
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def make_examples(change: Change, failures: Mapping[str, Case], *, few: bool) ->
     blocks: list[str] = []
     for test, cases in grouped.items():
         assert test
-        block = _describe_test(test, cases, most, is_cut=few)
+        block = _describe_test(test, cases, change.tests.before.get(test.path, ""), few=few)
         is_within = len(blocks) < most and "\n".join([*blocks, block]).count("\n") < _MAX_LINES
         if is_within and not change.has_line_of_fix(block):
             blocks.append(block)
@@ -93,18 +96,27 @@ def make_examples(change: Change, failures: Mapping[str, Case], *, few: bool) ->
     )
 
 
-def _describe_test(test: TestCode, cases: Mapping[str, Case], most: int, *, is_cut: bool) -> str:
+def _describe_test(test: TestCode, cases: Mapping[str, Case], old_file: str, *, few: bool) -> str:
     """Return a test's code, and a line for each of its cases with what happens today."""
     stops = [test.find_failing_line(case) for case in cases.values()]
-    last = max(filter(None, stops)) if is_cut and all(stops) else None
+    code = test.excerpt(max(filter(None, stops)) if few and all(stops) else None)
     arguments = {name: _read_arguments(case) for name, case in cases.items()}
-    code = test.excerpt(last, with_table=not all(arguments.values()))
+    if few and all(values and "..." not in values for values in arguments.values()):
+        code = _TABLE.sub("", code)
+    else:  # a new row that passes today may still rule out a fix that fits the failing ones
+        code = _TABLE.sub(lambda table: _without_old_rows(table[0], one_line(old_file)), code)
     lines = []
     for name, case in cases.items():
         which = arguments[name] or (name.rpartition("::")[2] if len(cases) > 1 else "")
         if case.message:
             lines.append(f"- With {which}: {_today(case)}" if which else f"- Today: {_today(case)}")
-    return "\n".join([f"In {test.path}:", "```", code, "```", *_spread(lines, most)])
+    return "\n".join([f"In {test.path}:", "```", code, "```", *_spread(lines, _FEW if few else _MANY)])
+
+
+def _without_old_rows(table: str, old_text: str) -> str:
+    """Return a table of parameters with only its new rows, or nothing if it has none."""
+    rest = _ROW.sub(lambda row: "" if one_line(row[0]) in old_text else row[0], table)
+    return rest if rest == table or _ROW.search(rest) else ""
 
 
 def _today(case: Case) -> str:

@@ -31,7 +31,7 @@ def verify_timeout_for(seconds: float) -> int:
 def task_id(title: str, commit: str) -> str:
     """Return the first words of a title, with the start of the hash, which tells equal titles apart."""
     plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
-    words = [word[:20] for word in re.findall(r"[a-z0-9_]+", plain) if not _MINOR_WORDS.fullmatch(word)]
+    words = [word[:24] for word in re.findall(r"[a-z0-9]\w*", plain) if not _MINOR_WORDS.fullmatch(word)]
     return "-".join([*(words[:_ID_WORDS] or ["commit"]), commit[:7]])
 
 

@@ -146,10 +146,12 @@ def propose_for_node(files: Mapping[str, str]) -> Commands:
     runner, variables, arguments = _find_runner(package)
     if not runner:
         return Commands(install)
+    test = variables + _NODE_RUNNERS[runner].format(_UNWANTED_ARGUMENTS.sub("", arguments))
     if runner == "jest" and "jest-junit" not in _table(package, "devDependencies"):
-        # Node also looks in /node_modules, so the project's own stays as its lock file has it.
-        install += " && npm install --prefix / --no-save jest-junit"
-    return Commands(install, variables + _NODE_RUNNERS[runner].format(_UNWANTED_ARGUMENTS.sub("", arguments)))
+        # Elsewhere, so that the project's node_modules stays as its lock file has it.
+        install += " && npm install --prefix /opt/junit jest-junit"
+        test = test.replace("=jest-junit", "=/opt/junit/node_modules/jest-junit")
+    return Commands(install, test)
 
 
 def _find_runner(package: dict[str, Any]) -> tuple[str, str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from panebench.audit.readable_solution import NotSearched, find_readable_solution
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.images import image_need
@@ -47,6 +48,7 @@ class Validator:
         """Run the tests twice after the fix and twice before it. Raise `Dropped` as soon as that is due."""
         after, before = [self.run_working_tests()], [self._run_tests(with_fix=False)]
         compare(before, after)
+        self._refuse_readable_fix()
         after.append(self.run_working_tests())
         before.append(self._run_tests(with_fix=False))
         return compare(before, after)
@@ -61,6 +63,12 @@ class Validator:
             output = f"{run.output}\n{explain_failure(run, None)}"
             raise Dropped("none of its tests passes", output, blames_commands=True)
         return run
+
+    def _refuse_readable_fix(self) -> None:
+        """Raise `Dropped` if the agent could read the fix, as when it only brings back earlier code."""
+        with suppress(NotSearched):  # the audit has a note on that
+            if place := find_readable_solution(self._task, self.image):
+                raise Dropped("its fix can be read in the container", place)
 
     def _run_tests(self, *, with_fix: bool) -> SuiteRun:
         task = self._task
