@@ -16,9 +16,16 @@ from benchmarks.acceptance.agents import CAP
 from benchmarks.scratch import CHECKOUT, last_rows, measure
 from tests.agents.dialects import AGENTS
 
-ONLY = "git-easy,code-easy,question-before-fix,long,asking"
+ONLY = "git-easy,code-easy,question-before-fix,fix,long,asking"
 LARGE = "cat > large.txt <<'END'\n" + "$(not run) `nor this`\n" * 50_000 + "END\n"
+COMMITS = [{"sum.sh": "echo $(($1 - $2))"}, {"sum.sh": "echo $(($1 + $2))", "test_sum.sh": "sh sum.sh 2 3"}]
 TASKS = [
+    {
+        "id": "fix",
+        "repo": {"path": "..", "fix": "HEAD"},
+        "prompt": "sum.sh subtracts.",
+        "verify": [{"run": "sh test_sum.sh", "equals": "5"}],
+    },
     {  # The first step outlasts most agents' limit for a command, and would end a persistent shell.
         "id": "long",
         "steps": [
@@ -37,6 +44,18 @@ TASKS = [
 ]
 
 
+def make_project(folder: Path) -> None:
+    """Make a repository with the shipped specs and ours, whose last commit fixes a bug."""
+    shutil.copytree(CHECKOUT / "specs", folder / "specs", dirs_exist_ok=True)
+    (folder / "specs/own.yaml").write_text(json.dumps({"tasks": TASKS}))
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    for files in () if (folder / ".git").exists() else COMMITS:
+        for name, text in files.items():
+            (folder / name).write_text(f"{text}\n")
+        for command in (["init"], ["add", *files], ["commit", "-m", "Sum"]):
+            measure([*git, *command], folder)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--agent", action="append", choices=AGENTS)
@@ -44,8 +63,7 @@ def main() -> int:
     parser.add_argument("-n", default="2", help="trials at once")
     parser.add_argument("--folder", type=Path, default=CHECKOUT / "results/agent-oracle")
     options = parser.parse_args()
-    shutil.copytree(CHECKOUT / "specs", options.folder / "specs", dirs_exist_ok=True)
-    (options.folder / "specs/own.yaml").write_text(json.dumps({"tasks": TASKS}))
+    make_project(options.folder)
     run = [sys.executable, "-P", "-m", "panebench", "run", "--model", "oracle", "--timeout", str(CAP), "-c"]
     run += ["--suite", "specs,specs/conversation", "--only", options.only, "-n", options.n]
     wrong = []
