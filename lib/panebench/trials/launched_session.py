@@ -281,7 +281,7 @@ class LaunchedSession:
         if not self._channel.call_log.usage.calls:
             return ()
         replies, oracle = self._context.gateway.replies(self._channel, self._first_calls[-1]), self._oracle
-        if replies and oracle and oracle.solution.ended.is_set() and not oracle.has_closed:
+        if replies and oracle and oracle.solution.status is not None and not oracle.has_closed:
             # Some agents ask only once for a prompt. Without their tools, this would pass for a side call.
             tools = max((reply.tools for reply in replies), key=len)
             return [*replies, Reply(text=oracle.closing_words, tools=tools)]
