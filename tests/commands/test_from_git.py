@@ -92,6 +92,15 @@ def test_an_old_commit_gets_its_own_commands_but_the_newest_must_take_the_users(
     assert task.install == 'pip install -e ".[test]" pytest'
 
 
+def test_commands_that_were_only_proposed_give_way_to_those_of_a_new_commit(project, scripted):
+    repository = Repository(project.folder)
+    repository.commit({"setup.py": ""})
+    fix(repository, "old", "Print old things")
+    project("from-git")
+    repository.commit({"requirements-dev.txt": ""})
+    assert "-r requirements-dev.txt" in project("from-git").out
+
+
 def test_only_a_model_that_is_named_here_writes_prompts_and_its_tasks_are_tagged(project, scripted, model):
     repository = Repository(project.folder)
     repository.commit({"a": ""})

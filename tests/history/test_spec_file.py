@@ -14,7 +14,7 @@ def add(tmp_path, monkeypatch):
     commit = repository.commit({"a": ""})
     monkeypatch.chdir(tmp_path)
     spec = SpecFile(tmp_path)
-    spec.set_defaults(COMMANDS, 1800, 120)
+    spec.set_defaults(COMMANDS, commit, 1800, 120)
 
     def add(name, commands=COMMANDS, **fields):
         spec.add(Entry(name, commit, commands, is_fix=False, must_pass=("a::b",), **fields))

@@ -102,7 +102,9 @@ def _choose_commands(
     """Return the commands that the user chose, and those for the newest commit. Say where each is from."""
     given = Commands(history.in_folder(args.install), history.in_folder(args.test), args.image or "")
     written, proposed = spec.read_commands(), propose(history, newest.hash)
-    commands = given.over(written).over(proposed)
+    # What was only proposed for an earlier call's newest commit need not fit this one.
+    chosen = given.over(written.without(propose(history, spec.read_first_commit() or newest.hash)))
+    commands = chosen.over(proposed).over(written)
     if not commands.test:
         raise UsageError(
             "we found no Python or Node project here with a test runner that we know. Give --test SNIPPET, "
@@ -110,11 +112,10 @@ def _choose_commands(
         )
     for name, value in vars(commands).items():
         if value and not getattr(given, name):
-            source = (
-                f"from {spec_file.PATH}" if getattr(written, name) else "proposed from the project's files"
-            )
+            is_proposed = value == getattr(proposed, name)
+            source = "proposed from the project's files" if is_proposed else f"from {spec_file.PATH}"
             print(f"--{name}, {source}: {printable(value)}")
-    return given.over(written.without(proposed)), commands
+    return chosen, commands
 
 
 def _check_newest(spec: SpecFile, ledger: Ledger, newest: Commit, commands: Commands, always: bool) -> None:
@@ -147,7 +148,7 @@ def _check_newest(spec: SpecFile, ledger: Ledger, newest: Commit, commands: Comm
     else:
         remove_abandoned()
     limit = verify_timeout_for(seconds)
-    spec.set_defaults(commands, max(_AGENT_SECONDS, 3 * limit), limit)
+    spec.set_defaults(commands, newest.hash, max(_AGENT_SECONDS, 3 * limit), limit)
 
 
 class _Search:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from panebench.history.change import Change
+from panebench.history.change import Change, has_phrase
 from panebench.text import one_line
 from panebench.trials.junit_report import Case
 
 _MAX_LINES = 80  # of all examples
-_FEW = 4  # tests, and cases of each, that show a small fix
+_FEW = 4  # edited tests, and cases of each, that show a small fix
 _MANY = 12
 _MOST_COMPARED = 200
 _HEADER = re.compile(
@@ -20,7 +20,6 @@ _HEADER = re.compile(
     r"""|(?:(?:await )?(?:t\.)?(?:it|test)(?:\.\w+)*(?:\(.*\))?|\]?\))[( ]\s*"""
     r"""(["'`])(?P<title>.+?)(?<!\\)\2)"""
 )
-_CLOSERS = (")", "]", "}")
 _ASSERTION = re.compile(r"(?i)assert|expect|raises|should|equal|\bt\.\w+\(")
 _TABLE = re.compile(r"(?m)^@\S*parametrize\(.*\n(?:[ \t)\]].*\n)*")  # pytest's
 _ROW = re.compile(r"(?m)^ {8}\S.*\n(?: {9}.*\n| {8}[)\]].*\n)*")
@@ -36,7 +35,7 @@ class TestCode:
     start: int  # the index of its first line, which may be a decorator
     header: int
     lines: tuple[str, ...]
-    is_new: bool  # the commit wrote some of it
+    is_changed: bool  # the commit wrote some of it
 
     def has_id(self, test_id: str) -> bool:
         """Return whether a report could give it that id. A placeholder in its title stands for any text."""
@@ -55,7 +54,9 @@ class TestCode:
         later = range(0) if failing_line is None else range(failing_line - self.start, len(self.lines))
         last = next((at for at in later if _ASSERTION.search(self.lines[at])), None)
         end = len(self.lines) if last is None else _end_of_block(self.lines, last)
-        return textwrap.dedent("\n".join(line.rstrip() for line in self.lines[:end] if line.strip()))
+        closers = [line for line in self.lines[end:] if _is_closer(line, _indent(self.lines[0]))]
+        kept = (line.rstrip() for line in (*self.lines[:end], *closers) if line.strip())
+        return textwrap.dedent("\n".join(kept))
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,23 @@ def make_examples(change: Change, failures: Mapping[str, Case], *, few: bool) ->
     A failure with no message is a test that did not run at all, as when its file cannot be imported.
     """
     tests = list(_find_tests(change))
-    grouped: dict[TestCode | None, dict[str, Case]] = {}
+    grouped: dict[TestCode, dict[str, Case]] = {}
+    others: dict[str, Case] = {}  # whose code we did not find
     for name, case in failures.items():
         test = _find_test_of(name, case, tests)
-        if case.message or case.detail or (test and test.is_new):
-            grouped.setdefault(test, {})[name] = case
+        if case.message or case.detail or (test and test.is_changed):
+            (grouped.setdefault(test, {}) if test else others)[name] = case
     most = _FEW if few else _MANY
-    others = grouped.pop(None, {})
-    blocks: list[str] = []
+    new: list[str] = []
+    edited: list[str] = []
     for test, cases in grouped.items():
-        assert test
-        block = _describe_test(test, cases, change.tests.before.get(test.path, ""), few=few)
-        is_within = len(blocks) < most and "\n".join([*blocks, block]).count("\n") < _MAX_LINES
-        if is_within and not change.has_line_of_fix(block):
+        old_file = change.tests.before.get(test.path, "")
+        (edited if has_phrase(old_file, test.title) else new).append(
+            _describe_test(test, cases, old_file, few=few)
+        )
+    blocks: list[str] = []
+    for block in (*_spread(new, _MANY), *_spread(edited, most)):  # a new test is often for a new behavior
+        if "\n".join([*blocks, block]).count("\n") < _MAX_LINES and not change.has_line_of_fix(block):
             blocks.append(block)
     is_complete = len(blocks) == len(grouped) and all(len(cases) <= most for cases in grouped.values())
     needs_snapshot = any(re.search(r"(?i)(?<!inline)snapshot", block) for block in blocks)
@@ -105,9 +110,10 @@ def _describe_test(test: TestCode, cases: Mapping[str, Case], old_file: str, *, 
         code = _TABLE.sub("", code)
     else:  # a new row that passes today may still rule out a fix that fits the failing ones
         code = _TABLE.sub(lambda table: _without_old_rows(table[0], one_line(old_file)), code)
+    titles = {name: name.rpartition("::")[2] for name in cases}
     lines = []
     for name, case in cases.items():
-        which = arguments[name] or (name.rpartition("::")[2] if len(cases) > 1 else "")
+        which = arguments[name] or (titles[name] if len(set(titles.values())) > 1 else "")
         if case.message:
             lines.append(f"- With {which}: {_today(case)}" if which else f"- Today: {_today(case)}")
     return "\n".join([f"In {test.path}:", "```", code, "```", *_spread(lines, _FEW if few else _MANY)])
@@ -140,15 +146,15 @@ def _spread(lines: Sequence[str], most: int) -> list[str]:
         chosen = min(likeness, key=likeness.__getitem__)
         del likeness[chosen]
         for line in likeness:
-            likeness[line] = max(likeness[line], SequenceMatcher(None, chosen, line).ratio())
+            likeness[line] = max(likeness[line], SequenceMatcher(None, chosen[:500], line[:500]).ratio())
     return [line for line in lines if line not in likeness]
 
 
 def _find_test_of(name: str, case: Case, tests: Sequence[TestCode]) -> TestCode | None:
-    """Return the test with that id. Among several, take the one that the traceback names, or a new one."""
+    """Return the test with that id. Among several, prefer the one in the traceback, then a changed one."""
     found = [test for test in tests if test.has_id(name)]
     traced = [test for test in found or tests if test.find_failing_line(case) is not None]
-    return max(traced or found, key=lambda test: (test.is_new, len(test.title)), default=None)
+    return max(traced or found, key=lambda test: (test.is_changed, len(test.title)), default=None)
 
 
 def _find_tests(change: Change) -> Iterator[TestCode]:
@@ -160,8 +166,8 @@ def _find_tests(change: Change) -> Iterator[TestCode]:
             if header := _HEADER.match(line):
                 start = _start_of_block(lines, number)
                 own = tuple(lines[start : _end_of_block(lines, number)])
-                is_new = any(one.strip() in added for one in own)
-                yield TestCode(path, header["name"] or header["title"], start, number, own, is_new)
+                is_changed = any(one.strip() in added for one in own)
+                yield TestCode(path, header["name"] or header["title"], start, number, own, is_changed)
 
 
 def _indent(line: str) -> int:
@@ -170,8 +176,11 @@ def _indent(line: str) -> int:
 
 def _continues(line: str, indent: int) -> bool:
     """Return whether a line belongs to a statement that began above it with that indentation."""
-    is_closer = _indent(line) == indent and line.lstrip().startswith(_CLOSERS)
-    return not line.strip() or _indent(line) > indent or is_closer
+    return not line.strip() or _indent(line) > indent or _is_closer(line, indent)
+
+
+def _is_closer(line: str, indent: int) -> bool:
+    return _indent(line) == indent and line.lstrip().startswith((")", "]", "}"))
 
 
 def _end_of_block(lines: Sequence[str], first: int) -> int:

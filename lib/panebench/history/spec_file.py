@@ -43,10 +43,10 @@ class SpecFile:
         self._repository = os.path.relpath(repository, os.path.realpath(PATH.parent))
         self._first_text = "tasks:\n"
 
-    def set_defaults(self, commands: Commands, timeout: int, verify_timeout: int) -> None:
+    def set_defaults(self, commands: Commands, newest: str, timeout: int, verify_timeout: int) -> None:
         """Choose what the file starts with, if it does not exist yet."""
         fields = {"image": commands.image, "install": commands.install}
-        lines = [f"x-test: &test {_scalar(commands.test, 2)}", "defaults:"]
+        lines = [f"x-started-at: {newest}", f"x-test: &test {_scalar(commands.test, 2)}", "defaults:"]
         lines += [f"  {name}: {_scalar(value, 4)}" for name, value in fields.items() if value]
         lines += [f"  timeout: {timeout}", f"  verify_timeout: {verify_timeout}", "tasks:", ""]
         self._first_text = _INTRODUCTION + "\n".join(lines)
@@ -59,6 +59,11 @@ class SpecFile:
     def read_commands(self) -> Commands:
         """Return the commands at the top of the file."""
         return _read_commands(self._read())
+
+    def read_first_commit(self) -> str:
+        """Return the commit that was the newest when the file was started, if it still says so."""
+        node = self._read().root.fields.get("x-started-at")
+        return node.value if node and isinstance(node.value, str) else ""
 
     def read_other_defaults(self) -> list[str]:
         """Return the text of the defaults that the user added, which may change what the tests do."""
