@@ -10,6 +10,7 @@ from panebench.commands.registry import COMMANDS
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from tests.project import CHECKOUT, task
+from tests.repository import Repository
 from tests.scripted_model import claims_success
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -41,10 +42,12 @@ def test_the_dodo_with_a_task_of_ones_own_runs(project):
 
 
 def test_each_spec_and_profile_loads(tmp_path):
-    loaded = 0
+    loaded, repository = 0, Repository(tmp_path)
+    repository.commit()
+    repository.git("branch", "823ad60", repository.commit())  # the fix that the examples name
+    path = tmp_path / "specs/example.yaml"
     for text in (text for page in PAGES for text in blocks(page, "yaml")):
-        path = tmp_path / "example.yaml"
-        path.write_text(text)
+        repository.write({path: text})
         if re.search("^tasks:", text, re.MULTILINE):
             loaded += bool(load_suite([path]).tasks)
         elif re.search("^idle:", text, re.MULTILINE):
