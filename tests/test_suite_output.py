@@ -10,6 +10,7 @@ PYTEST = "\n".join(
     [
         "tests/test_a.py ...F....... [  1%]",
         *[f"{'.' * 72} [ 50%]"] * 120,
+        "\x1b[32m.\x1b[0m" * 72 + "\x1b[31m [100%]\x1b[0m",
         "E   the traceback",
         *FAILED,
         "==== 12 failed, 9000 passed in 1.20s ====",
@@ -25,6 +26,7 @@ PYTEST = "\n".join(
             "step 1 of 2: .F\nFAIL: test_a (t.T)\nmore\nFAILED (failures=1)\nSet clean_checks: false",
             "step 1 of 2: Set clean_checks: false\nFAILED (failures=1)\nFAIL: test_a (t.T)",
         ),
+        (f".F [100%]\nmore\n{FAILED[0]}", FAILED[0]),
         ("ok 1 - a\n  not ok 2 - b\n# fail 1", "fail 1\nnot ok 2 - b"),
         ("\x1b[1m  ● a\x1b[0m\nmore\nTests: 1 failed, 2 total", "Tests: 1 failed, 2 total\n● a"),
         ("--- FAIL: TestA (0.00s)\nmore\nFAIL\tx/y\t0.1s", "FAIL\tx/y\t0.1s\n--- FAIL: TestA (0.00s)"),
@@ -47,5 +49,5 @@ def test_each_format_keeps_the_failed_tests_and_not_the_dots(project):
     assert project("report", record, "--markdown", "a.md", "--junit", "a.xml").code == 0
     texts += [(project.folder / name).read_text() for name in ("a.md", "a.xml")]
     for text in texts:
-        assert FAILED[0] in text and "12 failed" in text and "." * 20 not in text
+        assert FAILED[0] in text and "12 failed" in text and "%]" not in text
     assert FAILED[9] in texts[2] and "the traceback" in texts[1] and "the traceback" in texts[3]

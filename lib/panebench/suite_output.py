@@ -31,13 +31,14 @@ def summarize_failure(output: str) -> str:
     """Cut the output of a failed suite down to its totals and its failed tests. Return any other as it is."""
     step = _STEP.match(output)
     assert step
-    lines = [line[:_MAX_LINE].rstrip() for line in _COLOR.sub("", output[step.end() :]).split("\n")]
+    plain = _COLOR.sub("", output[step.end() :])
+    lines = [line[:_MAX_LINE].rstrip() for line in plain.split("\n")]
     totals = [match[match.lastindex or 0] for line in lines if (match := _TOTALS.fullmatch(line))]
     failures = list(dict.fromkeys(line.strip() for line in lines if _FAILURE.match(line)))
-    if not (totals and failures):
+    if not (failures and (totals or _PROGRESS.search(plain))):
         return output
     own = [line for line in lines if _OWN_LINE.match(line)]
-    return step[0] + "\n".join([*own, totals[-1], *first_few(failures)])
+    return step[0] + "\n".join([*own, *totals[-1:], *first_few(failures)])
 
 
 def first_few(lines: list[str]) -> list[str]:
@@ -47,5 +48,5 @@ def first_few(lines: list[str]) -> list[str]:
 
 
 def without_progress(output: str) -> str:
-    """Drop the lines of dots, and of tests that passed, from the output of a failed suite."""
-    return output if summarize_failure(output) == output else _PROGRESS.sub("", output)
+    """Drop the colours from the output of a failed suite, and its lines of dots and of tests that passed."""
+    return output if summarize_failure(output) == output else _PROGRESS.sub("", _COLOR.sub("", output))

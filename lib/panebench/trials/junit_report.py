@@ -131,7 +131,8 @@ def _read_case(test: Element) -> Case:
 
 def _read_message(element: Element) -> str:
     """Return the message of a failure or a skip, or its text where the runner gives only a stock phrase."""
-    message, text = element.get("message", ""), element.text or ""
+    message = element.get("message", "").partition("\n  \n")[0]  # pytest goes on with a diff
+    text = element.text or ""
     if message == "collection failure":  # pytest's, whose cause follows a traceback
         message = " ".join(re.findall(r"^E +(.*)", text, re.MULTILINE)[-1:])
     elif message in ("Failed", "Skipped", "Build error", "Runtime error", "true"):  # Go's and Node's
