@@ -157,3 +157,18 @@ def test_a_usual_runner_is_looked_for_before_the_prompt():
     fields = task(verify={"tests": "pytest --junitxml=$JUNIT"})
     assert "pytest" in probes.required_programs(Task(**fields))
     assert "pytest" not in probes.required_programs(Task(**fields, net=True))
+
+
+def test_an_edit_to_the_file_of_required_tests_regrades(project):
+    check = {"tests": f'echo {quote(MIXED)} > "$JUNIT"', "must_pass": {"from": "ids.txt"}}
+    project.spec(task(verify=check, clean_checks=False))
+    rows = []
+    for ids in ("t.a.T::ok[1]\n", "t.a.T::ok[1]\nbad\n", "bad\nt.a.T::ok[1]\n"):
+        project.write("specs/ids.txt", ids)
+        rows += project("run", "--model", "oracle").rows
+    assert [(row["result"], row["cached"]) for row in rows] == [
+        ("PASS", False),
+        ("FAIL", False),
+        ("FAIL", True),
+    ]
+    assert len(project.trials) == 1

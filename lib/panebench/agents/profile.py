@@ -298,9 +298,9 @@ class Profile(Strict):
 
     @property
     def state_patterns(self) -> list[str]:
-        """List `state`, and each hidden folder of /tmp or /var/tmp that it names, as in a .gitignore at /."""
+        """List `state`, `portable`, and the hidden folders that it names in a tmp, as in a .gitignore at /."""
         named = re.findall(r"(?<![\w/}])(?:/var)?/tmp/\.\w[\w.-]*", "\n".join([self.start_text, *self.files]))
-        paths = [*self.state, *named]
+        paths = filter(None, [*self.state, self.portable, *named])
         return sorted({re.sub("^~", home, path) for path in paths for home in ("/root", "/home/*")})
 
     def find_conflicts(self) -> Iterator[tuple[str, str]]:

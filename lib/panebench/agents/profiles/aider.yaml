@@ -44,3 +44,4 @@ startup: 180
 volatile:
   - '^- Current date: (\d{4}-\d\d-\d\d)$'
   - '^- Platform: Linux-\S+$'
+state: [~/.aider, .aider.*.history*, .aider.tags.cache.*]

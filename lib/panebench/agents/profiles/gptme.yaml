@@ -31,3 +31,4 @@ approval:
 engage: 180
 startup: 180
 volatile: '^\*\*Local date:\*\* (\d{4}-\d\d-\d\d) '
+state: [~/.local/*/gptme, ~/.cache/gptme, /tmp/gptme-*]

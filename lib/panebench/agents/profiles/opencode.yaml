@@ -49,3 +49,4 @@ settle: 3
 engage: 180
 startup: 180
 volatile: '^  Today''s date: (\w{3} \w{3} \d\d \d{4})$'
+state: [~/.local/*/opencode, ~/.local/share/opentui, ~/.cache/opencode, ~/.config/opencode]
