@@ -9,6 +9,7 @@ from panebench.audit.readable_solution import Source, find_readable_solution, li
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.task import Task
 from tests.project import task
+from tests.repository import Repository
 
 BUGGY = "def size(value):\n    unit = pick_unit(value)\n    return show(value, unit)\n"
 FIXED = BUGGY.replace("    return", "    if rounds_up(value):\n        unit += 1\n    return")
@@ -65,3 +66,23 @@ def test_git_an_installed_copy_and_archives_are_searched_unless_the_task_is_to_f
     assert [text[: len(start)] for text, (_, start) in zip(found, cases, strict=True)] == [
         s for _, s in cases
     ]
+
+
+@pytest.mark.slow
+def test_a_fix_that_also_edits_docs_is_ok_and_a_revert_is_a_finding(project):
+    repository = Repository(project.folder / "code")
+    repository.commit({"size.py": BUGGY, "tests/expected": BUGGY})
+    fix = repository.commit({"size.py": FIXED, "tests/expected": FIXED, "CHANGES.md": "Round up.\n"})
+    revert = repository.commit({"size.py": BUGGY, "tests/expected": BUGGY})
+    report = "<testcase name='a'>$(cmp -s size.py tests/expected || echo '<failure/>')</testcase>"
+    check = {"tests": f'echo "{report}" > "$JUNIT"'}
+    commits = {"fair": fix, "revert": revert}
+    project.spec(
+        *(
+            task(id, repo={"path": "../code", "fix": fix}, verify=check, solution="")
+            for id, fix in commits.items()
+        )
+    )
+    ran = project("audit")
+    assert "2 tasks, 0 reused: 1 finding, 0 warnings." in ran.out, ran.out + ran.err
+    assert "finding: revert: the agent can read the solution: git's object" in ran.out

@@ -298,7 +298,7 @@ class Profile(Strict):
 
     @property
     def state_patterns(self) -> list[str]:
-        """List `state`, `portable`, and the hidden folders that it names in a tmp, as in a .gitignore at /."""
+        """List `state`, `portable`, and the hidden temporary folders that it names, as .gitignore lines."""
         named = re.findall(r"(?<![\w/}])(?:/var)?/tmp/\.\w[\w.-]*", "\n".join([self.start_text, *self.files]))
         paths = filter(None, [*self.state, self.portable, *named])
         return sorted({re.sub("^~", home, path) for path in paths for home in ("/root", "/home/*")})

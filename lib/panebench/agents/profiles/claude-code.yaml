@@ -66,4 +66,4 @@ volatile:
   - '\A\{"device_id":"[0-9a-f]{64}","account_uuid":"","session_id":"[0-9a-f-]{36}"'
   - '^Today''s date is (\d{4}-\d\d-\d\d)\.'
   - '^ - OS Version: Linux \S+$'
-state: [/tmp/claude-*]
+state: [/tmp/claude-*, ~/.local/share/applications/claude-*]
