@@ -15,6 +15,7 @@ from panebench.agents.harness import Harness, RunFiles, escape_bytes
 from panebench.agents.implied_files import ImpliedFiles
 from panebench.agents.profile import Profile
 from panebench.agents.profile_files import SHIPPED, MergedProfile, ProfileFile, find_profile, load_profile
+from panebench.agents.releases import split_release, with_release
 from panebench.agents.revisions import Checkout, Mounts, Tree, checked_out, split_reference
 from panebench.errors import UsageError
 from panebench.host.git import Repository
@@ -85,10 +86,14 @@ class Agent:
 def load_agent(
     reference: str, globs: Sequence[str] = (), run_files: RunFiles = _NO_RUN, over: Sequence[ProfileFile] = ()
 ) -> Agent:
-    """Load an agent, given a shipped profile's name, a path, or FILE@REV.
+    """Load an agent, given a shipped profile's name, NAME==VERSION, a path, or FILE@REV.
 
     `globs` are more harness files, and `over` is what a side adds to the profile.
     """
+    name, version = split_release(reference)
+    if version is not None:
+        merged = with_release(load_profile(find_profile(name), over), name, version)
+        return _make_agent(merged, globs, run_files, Tree(Path.cwd()))
     file, revision = split_reference(reference)
     if revision is not None:
         with checked_out(file, revision, run_files.private) as checkout:

@@ -72,6 +72,9 @@ def find_profile(reference: str, folder: Path = Path()) -> Path:
         return path
     if os.path.isfile(f"{path}.yaml"):
         hint = f' Did you mean "{reference}.yaml"?'
+    elif "==" in reference:
+        packaged = did_you_mean(reference.partition("==")[0], names)
+        hint = f" NAME==VERSION is for --agent and a side's agent, with a name that ships.{packaged}"
     else:
         hint = did_you_mean(reference, names) or f" These ship: {', '.join(names)}."
     raise UsageError(f'"{reference}" is neither a profile that ships nor a file.{hint}')

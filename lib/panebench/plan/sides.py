@@ -20,6 +20,7 @@ from panebench.agents.agent import Agent
 from panebench.agents.config import Config
 from panebench.agents.config_reader import ConfigReader
 from panebench.agents.profile_files import ProfileFile, read_layer, shipped_names
+from panebench.agents.releases import split_release
 from panebench.errors import UsageError, did_you_mean
 from panebench.models.endpoint import ORACLE, Endpoint, choose_key_env, split_address
 from panebench.models.model import DEFAULT_MODEL, Model, launch_default
@@ -158,7 +159,7 @@ _Address = Annotated[Word, AfterValidator(_check_address)]
 
 
 class SideFields(Strict):
-    agent: Word | None = Field(None, description="A shipped profile's name, FILE or FILE@REV.")
+    agent: Word | None = Field(None, description="A shipped profile's name, NAME==VERSION, FILE or FILE@REV.")
     config: Word | None = Field(None, description="The project's files that it reads: a revision, . or none.")
     model: Word | None = None
     url: _Address | None = Field(None, description="The model's server.")
@@ -261,7 +262,7 @@ def _make_side(
     """Make a side of the file at `path` from its own fields, then the defaults, then the flags."""
     (own, _), (defaults, _) = layers
     reference = own.agent or defaults.agent
-    if reference and reference not in shipped_names():
+    if reference and split_release(reference)[0] not in shipped_names():
         reference = os.path.join(os.path.dirname(path), os.path.expanduser(reference))
     price = own.price or defaults.price
     model = own.model or defaults.model or _only_flag_value(options.models, "model")

@@ -42,6 +42,7 @@ _PIP_OTHERS = ("proxy", "trusted-host", "timeout", "default-timeout", "retries",
 _NPM = re.compile(
     r"(@[^:]+:)?registry|//.+|_auth\w*|(https-|no)?proxy|strict-ssl|ca(\[\]|file)?|cert|key|fetch-[\w-]+"
 )
+_NO_RELEASE = re.compile(r"No matching (?:version|distribution) found for (\S+(?:@|==)\S*\w)")  # npm and pip
 
 
 class InstallFailed(RigError):
@@ -91,9 +92,10 @@ def derive(
         if not outcome.ok:
             lines = without_passwords("\n".join(outcome.explain().splitlines()[-25:]))
             ended = "failed" if outcome.status else f"did not finish in {_TIMEOUT:g} s"
-            raise InstallFailed(
-                f"{whose} {outcome.snippet.name} {ended}. Mend it and run again. Its last lines:\n{lines}"
-            )
+            advice = "Mend it and run again."
+            if missing := _NO_RELEASE.search(lines):
+                advice = f"Your registry offers no {missing[1]}. Check the version, and run again."
+            raise InstallFailed(f"{whose} {outcome.snippet.name} {ended}. {advice} Its last lines:\n{lines}")
         changes = (
             f"--change=LABEL {OWNER_LABEL}=none",  # a commit cannot drop a label
             f"--change=ENTRYPOINT {json.dumps(config.entrypoint)}",
