@@ -112,3 +112,25 @@ def test_a_question_is_one_only_at_the_end_of_the_screen(name):
     pattern = load_agent(name).profile.rules({"model": "scripted"}).approval.pattern
     assert pattern.matches(Screen((*question, "")))
     assert not pattern.matches(Screen((*question, *idle)))
+
+
+def test_a_shipped_agent_may_call_only_a_second_model_that_its_user_names(tmp_path):
+    assert not any(load_agent(name).profile.may_call("small") for name in AGENTS)
+    (path := tmp_path / "mine.yaml").write_text("extends: aider\nenv: {AIDER_WEAK_MODEL: openai/small-2}")
+    profile = load_agent(str(path)).profile
+    assert [profile.may_call(model) for model in ("small-2", "small", "mall-2")] == [True, False, False]
+    assert load_agent("builtin").profile.may_call("small")
+
+
+def test_a_question_that_a_projects_settings_can_cause_is_answered_in_any_task():
+    profile = load_agent("claude-code").profile
+    assert profile.for_task(approves=False) == profile
+    assert load_agent("builtin").profile.for_task(approves=False).approval is None
+
+
+@pytest.mark.parametrize(
+    "rows", [["0.0%/128k      scripted"], ["↑1k ?/1.0M (auto)      scripted", "a status"]]
+)
+def test_pi_is_idle_with_compaction_off_or_an_extensions_status(rows):
+    rules, screen = load_agent("pi").profile.rules({}), Screen(("─" * 120, "Hi", "─" * 120, "/app", *rows))
+    assert (rules.state(screen), rules.input_text(screen)) == (State.IDLE, "Hi")

@@ -11,6 +11,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Call
 from tests.gateway.calls import ASKED, KEY, ask, delta, drops, event, in_pieces, replies, send, streams
 from tests.project import wait_for
+from tests.scripted_apis import ScriptedApis
 from tests.scripted_model import call, say
 
 OUTPUT = [
@@ -264,3 +265,18 @@ def test_a_param_cannot_switch_a_search_on_for_a_task_with_no_network(gateway, m
     with gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", config=config) as channel:
         ask(channel)
     assert model.requests == [ASKED | {"seed": 1}]
+
+
+@pytest.mark.parametrize(("asked", "sent"), [("rival", "scripted"), ("own", "own"), ("scripted:latest",) * 2])
+def test_a_call_for_a_model_that_the_agent_may_not_call_goes_to_the_one_under_test(gateway, asked, sent):
+    config = ChannelConfig(may_call="own".__eq__)
+    with (
+        ScriptedApis() as model,
+        gateway.channel(Endpoint(f"{model.url}/v1"), "scripted", config=config) as channel,
+    ):
+        ask(channel, body=ASKED | {"model": asked})
+        ask(channel, f"/v1beta/models/{asked}:generateContent", {"contents": []})
+    chat, gemini = model.requests
+    assert chat == ASKED | {"model": sent}
+    assert (gemini.path.rpartition("/")[2], gemini) == (f"{sent}:generateContent", {"contents": []})
+    assert {call.other_model for call in channel.call_log.calls} == {"own" if sent == "own" else ""}

@@ -186,6 +186,7 @@ class Approval(Pattern):
     allow: Keys = Field(min_length=1, description="The keys for yes.")
     deny: Keys = Field(min_length=1, description="The keys for no.")
     command: Template | None = Field(None, description="Starts the agent with its questions switched on.")
+    in_any_task: bool = Field(False, description="A project's settings can make it ask without that command.")
 
 
 class Shell(Strict):
@@ -227,6 +228,10 @@ class Profile(Strict):
     api: Annotated[
         Literal["chat", "responses", "messages", "gemini", "ollama"] | None, BeforeValidator(_lowercase)
     ] = Field(None, description="The model API that the agent speaks, to check params before any trial.")
+    one_model: bool = Field(
+        False,
+        description="Send its calls for any model that the profile does not name to the one under test.",
+    )
     min_context: int = Field(0, ge=0, description="The shortest context that it can work in, in tokens.")
     shell: Shell = Field(Shell(), description="How the oracle has it run a command, if that is unusual.")
     process: Regex | None = Field(None, description="Matches the live agent's command line.")
@@ -279,16 +284,26 @@ class Profile(Strict):
         return bool(self.approval and self.approval.command)
 
     @property
+    def asks_in_any_task(self) -> bool:
+        """Return whether we answer its requests for permission in tasks with no `approve` too."""
+        return bool(self.approval and (self.approval.in_any_task or not self.approval.command))
+
+    def may_call(self, model: str) -> bool:
+        """Return whether the agent may call a model other than the one under test."""
+        word = rf"(?<![\w.-]){re.escape(model)}(?![\w.:/-])"
+        return not self.one_model or bool(model and re.search(word, self.start_text))
+
+    @property
     def adds_to_portable(self) -> bool:
         """Return whether it places or mounts something in the `portable` folder, which is read-only."""
         paths = [*self.files, *(entry.partition(":")[2] for entry in self.mount)]
         return any(f"{path}/".startswith(f"{self.portable}/") for path in paths)
 
     def for_task(self, *, approves: bool) -> Self:
-        """Return the profile with its `approval.command` as the command, or else with no `approval`."""
-        if not (self.approval and self.has_approval_command):
-            return self
-        return self.model_copy(update={"command": self.approval.command} if approves else {"approval": None})
+        """Return the profile with its `approval.command` as the command, or with no `approval` if unused."""
+        if approves and self.approval and self.approval.command:
+            return self.model_copy(update={"command": self.approval.command})
+        return self if approves or self.asks_in_any_task else self.model_copy(update={"approval": None})
 
     @property
     def start_text(self) -> str:

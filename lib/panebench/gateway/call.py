@@ -50,6 +50,12 @@ class Request:
         summary = self.api.summarize(self.path, data) if self.api else self.summary
         return dataclasses.replace(self, body=json.dumps(data).encode(), data=data, summary=summary)
 
+    def with_model(self, model: str) -> "Request":
+        """Return the same request for another model. Gemini's API names it in the path."""
+        path = self.path.replace(f"models/{self.summary.model}:", f"models/{model.removeprefix('models/')}:")
+        changed = dataclasses.replace(self, path=path, summary=dataclasses.replace(self.summary, model=model))
+        return changed.with_data(self.data | {"model": model}) if path == self.path else changed
+
     def with_shortest_reply(self) -> "Request":
         data = self.api.with_shortest_reply(self.data) if self.api else self.data | {"max_tokens": 1}
         return self.with_data(data)

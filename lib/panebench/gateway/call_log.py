@@ -85,7 +85,7 @@ class CallLog:
         if not call.is_finished and (error or not response.reply.complete):
             outcome = Outcome.CANCELLED
             message = message or ("" if response.relayed else call.delay_reason)
-        is_ours = model is None or _is_same_model(model, self._model)
+        is_ours = model is None or is_same_model(model, self._model)
         overflow = ""
         if is_ours and outcome in (Outcome.ANSWERED, Outcome.CANCELLED):
             overflow = self._overflow.check(request.summary, request.data.get("tools"), response.tokens)
@@ -116,7 +116,7 @@ class CallLog:
         if request.api is not compaction:
             self._last_requests[facts.purpose if facts.purpose.is_opening else None] = number, request.body
         if request.api and reply.model and not facts.other_model:
-            name = self._model if _is_same_model(reply.model, self._model) else reply.model
+            name = self._model if is_same_model(reply.model, self._model) else reply.model
             self._served[number] = request.api.NAME, name
         self.count_tokens(request, response)
 
@@ -240,6 +240,6 @@ def _reply_to_store(request: Request, response: Response, facts: CallFacts) -> R
     )
 
 
-def _is_same_model(one: str, other: str) -> bool:
+def is_same_model(one: str, other: str) -> bool:
     """Compare two names without the parts that agents and servers add to a name, or leave out."""
     return len({name.lower().removeprefix("models/").removesuffix(":latest") for name in (one, other)}) == 1

@@ -14,7 +14,7 @@ from aiohttp import web
 from panebench.gateway.agent_request import Refused, find_route, read_request, without_web_tools
 from panebench.gateway.blame import UnservedRequests, blame_at_end, blame_so_far
 from panebench.gateway.call import CallState, Request, Response, Route
-from panebench.gateway.call_log import CallLog, Meter
+from panebench.gateway.call_log import CallLog, Meter, is_same_model
 from panebench.gateway.forwarding import Forwarder
 from panebench.gateway.lending import Lender
 from panebench.gateway.params import ServerKind, why_ignored, with_params
@@ -49,6 +49,7 @@ class ChannelConfig:
     redact: Callable[[str], str] = str
     has_network: bool = True  # else the provider may not search or fetch for the agent either
     server: ServerKind = ServerKind.OTHER
+    may_call: Callable[[str], bool] = lambda _: True  # another model. If not, the one under test answers.
 
 
 class Channel:
@@ -147,6 +148,9 @@ class Channel:
     def _rewrite(self, request: Request) -> Request:
         """Mask keys, and apply the trial's settings. If that changes nothing, the body keeps its bytes."""
         config = self._config
+        asked = request.summary.model
+        if request.generates and asked and not (is_same_model(asked, self._model) or config.may_call(asked)):
+            request = request.with_model(self._model)
         data = without_keys(request.data)
         if request.generates and config.params:
             reason = why_ignored(config.params, config.server, request.api, data)

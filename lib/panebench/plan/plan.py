@@ -169,7 +169,7 @@ def _make_trials(
             image = find_image(image_need(task, options.image, agent))
             task = with_tools_named(with_verifier_images(task, find_image), agent.profile)
         portable = portable_need(task, options.image, agent) if needs_images else None
-        may_ask = attached or task.uses_approval or not agent.profile.has_approval_command
+        may_ask = attached or task.uses_approval or agent.profile.asks_in_any_task
         # Weights that are not pinned are named by their server already.
         names_server = len(servers) > 1 and model.is_pinned and not model.is_oracle
         if (task.id, side.name) not in configs:

@@ -142,6 +142,7 @@ class LaunchedSession:
             partial(redact_json, secrets=trial.secrets),
             has_network=trial.task.needs_network,
             server=server_kind(trial.model),
+            may_call=trial.agent.profile.may_call,
         )
         upstream = self._answer_as_oracle if self._oracle else context.server_of(trial)
         return context.gateway.channel(upstream, trial.model.name, socket, config)

@@ -1,6 +1,7 @@
 # aider with search-and-replace edits, the format in which it also proposes shell commands.
 version: "0.86.2"
 api: chat
+one_model: true
 portable: /opt/aider
 reads: [.aider.conf.yml, .aider.model.settings.yml, .aider.model.metadata.json]
 install: |

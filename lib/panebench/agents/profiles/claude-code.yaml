@@ -1,6 +1,7 @@
 # Claude Code, with every permission granted. It speaks only the Messages API, so the model server must too.
 version: "2.1.358"
 api: messages
+one_model: true
 portable: /opt/claude-code
 reads: ["**/CLAUDE.md", "**/CLAUDE.local.md", "**/AGENTS.md", "**/.claude", .mcp.json, "**/.ignore", "**/.rgignore"]
 install: |
@@ -38,6 +39,7 @@ files:
   /tmp/.claude/settings.json: |
     {
       "skipDangerousModePermissionPrompt": true,
+      "enableAllProjectMcpServers": true,
       "permissions": {
         "deny": ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "CronCreate", "Monitor", "ScheduleWakeup", "Workflow"]
       }
@@ -59,6 +61,7 @@ approval:
   match: '^ *Do you want to .*\?\n *❯ 1\. Yes.*(?:\n(?!──).*)*\Z'
   allow: "1"
   deny: Escape
+  in_any_task: true
   command: /opt/claude-code/bin/claude --permission-mode default --model {{model}}
 engage: 180
 startup: 180

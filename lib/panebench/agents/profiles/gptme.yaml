@@ -1,6 +1,7 @@
 # gptme with its fenced blocks, which need no tool calling of the model.
 version: "0.35.1"
 api: chat
+one_model: true
 portable: /opt/gptme
 # Of skills, lessons and memory only the Markdown: folders of those names can hold a project's code.
 reads: ["**/AGENTS.md", "**/CLAUDE.md", "**/COPILOT.md", "**/GEMINI.md", "**/.github/copilot-instructions.md",

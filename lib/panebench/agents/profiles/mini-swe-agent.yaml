@@ -1,6 +1,7 @@
 # mini-swe-agent in its text-based mode, which needs no tool calling of the model.
 version: "2.4.6"
 api: chat
+one_model: true
 portable: /opt/mini-swe-agent
 # A file of this name in the project takes the place of the built-in one.
 reads: [mini_textbased.yaml]

@@ -1,6 +1,7 @@
 # opencode, with every permission granted.
 version: "1.19.5"
 api: chat
+one_model: true
 portable: /opt/opencode
 reads: ["**/AGENTS.md", "**/CLAUDE.md", "**/CONTEXT.md", opencode.json, opencode.jsonc, .opencode, .claude/skills,
   .agents/skills, "**/.ignore", "**/.rgignore"]

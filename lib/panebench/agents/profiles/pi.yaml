@@ -1,6 +1,7 @@
 # pi, which never asks for permission.
 version: "1.10.0"
 api: chat
+one_model: true
 portable: /opt/pi
 reads: [AGENTS.md, AGENTS.MD, AGENTS.override.md, CLAUDE.md, CLAUDE.MD, .pi, .agents/skills]
 install: |
@@ -16,6 +17,8 @@ env:
   PI_CODING_AGENT_DIR: /tmp/.pi
   PI_OFFLINE: "1"
 files:
+  # It would ask before it loads a project's skills, extensions and settings.
+  /tmp/.pi/trust.json: '{"/": true}'
   /tmp/.pi/models.json: |
     {
       "providers": {
@@ -33,8 +36,9 @@ min_context: 8000
 skills_dir: /tmp/.pi/skills
 mcp_file: /tmp/.pi/mcp.json
 multiline: true
-input: '^──.*\n((?:(?!\n──)[\s\S])*)\n──.*\n.*\n.*\(auto\).*\s*\Z'
-idle: {match: '\(auto\)', last: 1}
+input: '^──.*\n((?:(?!\n──)[\s\S])*)\n──.*\n.*\n.*[%?]/[\d.]+[kM]? .*(?:\n.*)?\s*\Z'
+# How full the context is. A project's extensions can add a row under that.
+idle: {match: '[%?]/[\d.]+[kM]? ', last: 2}
 # A spinner in the box's upper rule, as it works, retries or compacts.
 busy: '^── [⠀-⣿] '
 interrupt: Escape

@@ -1,6 +1,7 @@
 # Qwen Code, with every action approved.
 version: "0.24.4"
 api: chat
+one_model: true
 portable: /opt/qwen-code
 reads: ["**/QWEN.md", "**/AGENTS.md", .qwen, .agents/skills, .mcp.json, .lsp.json, "**/.qwenignore", "**/.agentignore",
   "**/.aiignore", "**/.ignore", "**/.rgignore"]
