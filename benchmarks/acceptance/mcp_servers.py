@@ -45,7 +45,7 @@ REAL_CALLS: Calls = {
     "get_current_time": ("time", {"timezone": "Asia/Tokyo"}, r"\+09:00"),
 }
 HARBOR_CALLS: Calls = {"tell_word": ("words", {}, "marzipan")}
-SKILL = "---\nname: folding\ndescription: How to fold a paper crane.\n---\nFold it twice.\n"
+SKILL = "---\nname: crane-folding\ndescription: How to fold a paper crane.\n---\nFold it twice.\n"
 
 
 def answer(agent: str, calls: Calls, wanted: str, request: Request) -> Said:
@@ -84,9 +84,9 @@ def check(agent: str) -> bool:
         is_right = run(agent, REAL_CALLS, "", folder, "--config", ".")
         config = 'workdir = "/app"\nskills_dir = "/app/skills"\n[[environment.mcp_servers]]\nname = "words"\n'
         config += 'transport = "stdio"\ncommand = "sh"\nargs = ["/app/server.sh"]'
-        files = {"environment/server.sh": SERVER, "environment/skills/folding/SKILL.md": SKILL}
+        files = {"environment/server.sh": SERVER, "environment/skills/crane-folding/SKILL.md": SKILL}
         harbor_task(folder / "set/harbor", config, files | {"tests/test.sh": rewarding("true")})
-        return run(agent, HARBOR_CALLS, "paper crane", folder, "--suite", "set") and is_right
+        return run(agent, HARBOR_CALLS, "crane-folding", folder, "--suite", "set") and is_right
 
 
 def main() -> int:
