@@ -128,7 +128,8 @@ def _without_old_rows(table: str, old_text: str) -> str:
 def _today(case: Case) -> str:
     """Return a failure's message, without the diff that pytest adds to a comparison."""
     first = re.search(r"(?m)^E +(.*\bassert .*)", case.detail)
-    return _ADDRESS.sub("", one_line(first[1], 200) if first else case.message)
+    message = one_line(first[1], 200) if first else case.message
+    return _ADDRESS.sub("", message).replace("&quot;", '"')  # Node escapes quotes twice
 
 
 def _read_arguments(case: Case) -> str:

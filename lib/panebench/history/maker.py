@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from panebench.specs.task import NEEDS_PROMPT
 from panebench.values import digest
 
 MODEL_WRITTEN = "model-written"  # the tag of a task whose prompt a model wrote
-_ID_WORDS = 5
+_ID_WIDTH = 32  # with the hash, an id then fits the column of a run's table
 _MINOR_WORDS = re.compile(r"a|an|the|to|of|for|in|on|at|and|from|with|when|fix|feat|chore")
 _SLOWDOWN = 10  # the tests may take so many times as long on a busy machine
 
@@ -31,8 +32,9 @@ def verify_timeout_for(seconds: float) -> int:
 def task_id(title: str, commit: str) -> str:
     """Return the first words of a title, with the start of the hash, which tells equal titles apart."""
     plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
-    words = [word[:24] for word in re.findall(r"[a-z0-9]\w*", plain) if not _MINOR_WORDS.fullmatch(word)]
-    return "-".join([*(words[:_ID_WORDS] or ["commit"]), commit[:7]])
+    words = [word for word in re.findall(r"[a-z0-9]\w*", plain) if not _MINOR_WORDS.fullmatch(word)]
+    first, *_ = textwrap.wrap(" ".join(words), _ID_WIDTH) or ["commit"]
+    return f"{first.strip().replace(' ', '-')}-{commit[:7]}"
 
 
 @dataclass(frozen=True)
