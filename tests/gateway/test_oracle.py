@@ -130,3 +130,11 @@ def test_an_agent_of_ones_own_passes_or_gets_an_error_that_says_why_not(project,
     (row,) = project("run", "--agent", "mine/mine.yaml", "--model", "oracle").rows
     assert (row["result"], row["usage"]["cost"]) == ("ERROR" if reason else "PASS", None), row
     assert not reason or row["reason"].endswith(reason)
+
+
+def test_a_failure_that_comes_from_the_agents_shell_is_not_put_down_to_the_task(project):
+    shutil.copytree(CHECKOUT / "tests/small", project.folder / "mine")
+    project.spec(task("shell", solution='test -n "$RESCUE" || touch shell.txt'), task("wrong", solution=":"))
+    ran = project("run", "--agent", "mine/rescuer.yaml", "--model", "oracle")
+    assert ran.results == {"shell": "FAIL", "wrong": "FAIL"}
+    assert ["With no agent" in row["verify_out"] for row in ran.rows] == [True, False]

@@ -27,6 +27,10 @@ _ADVICE = {
     "keep_running": "Set keep_running: true, since the checks need a process of the solution.",
 }
 _NO_RUNNER = re.compile(r": [\w.+-]+: (?:command )?not found|: No module named pytest")
+_AGENT_DIFFERS = (
+    "With no agent, the solution passes that check. So the agent or its configuration is the cause: "
+    "compare the variables of its shell, and the files that it has."
+)
 
 
 @dataclass
@@ -81,7 +85,9 @@ def review_failure(trial: Trial, grade: Grade) -> Grade:
         _require_runnable_tests(trial, failed[0].step)
     if trial.model.is_oracle and grade.result == "FAIL" and failed and trial.image:
         with suppress(RigError):  # the grade stands without it
-            if advice := find_advice(trial.task, partial(_fixes_a_check, trial, failed)):
+            passes = partial(_fixes_a_check, trial, failed)
+            is_the_agents = trial.agent.profile.runs_in == "container" and passes(trial.task)
+            if advice := _AGENT_DIFFERS if is_the_agents else find_advice(trial.task, passes):
                 return replace(grade, check_output=f"{grade.check_output}\n{advice}")
     return grade
 

@@ -39,6 +39,10 @@ env:
   GEMINI_SANDBOX: "false"
   # It would start a second time, only to raise its memory limit.
   GEMINI_CLI_NO_RELAUNCH: "true"
+  # Its shell hides git's system settings, with which a task can redirect a URL to its offline stand-in.
+  GIT_CONFIG_COUNT: "1"
+  GIT_CONFIG_KEY_0: include.path
+  GIT_CONFIG_VALUE_0: /etc/gitconfig
 files:
   # Off: the tools that wait for a person. The overrides give side calls and subagents the model under test.
   # Its interactive shell waits for a person too, and on a busy machine loses a short command's output.
