@@ -32,6 +32,7 @@ def test_a_new_or_removed_skill_must_be_used_and_not_just_offered():
     offered, used = (SKILL, MAIN), (SKILL, MAIN, READ)
     found = compared([{}], offered)
     assert (found.untried, evaluate_gate(comparisons=[found]).exit_code) == (("skill round",), 2)
+    assert compared([{".x/.gitkeep": "", ".x/skills/LICENSE": "Free."}], offered).untried
     assert compared(offered, [{}]).untried == ("skill round",)
     assert compared([{}], used).untried == compared(used, [{}]).untried == ()
 

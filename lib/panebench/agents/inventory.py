@@ -23,7 +23,8 @@ from panebench.values import FileRole, digest
 SKILL_FILE = "SKILL.md"
 PROSE_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
 _MAX_TEXT_BYTES = 2**20
-_MARKDOWN = re.compile(r"\.(md|mdc|markdown)$", re.IGNORECASE)
+# Markdown, and whatever else lies among the skills: neither is a hook or a setting.
+_FOR_THE_MODEL = re.compile(r"\.(md|mdc|markdown)$|(^|/)skills?(/|$)", re.IGNORECASE)
 _READ_AS_TEXT = re.compile(r"\.(txt|rst)$|(^|/)\.\w+rules$|(^|/)commands/")
 
 
@@ -80,6 +81,7 @@ def take_inventory(
     links = {path: os.fsdecode(file.data) for path, file in known.items() if file.kind is FileKind.LINK}
     targets = {path: follow_links(path, links.get)[0] or path for path in contents}
     own = [path for path, to in targets.items() if to == path or contents.get(to) != contents[path]]
+    own = [path for path in own if contents[path] or not path.endswith("keep")]  # as in .gitkeep
     programs = {path for path, file in known.items() if file.kind is FileKind.PROGRAM}
     files = {path: _decode(path, contents[path], is_program=path in programs) for path in sorted(own)}
     servers: list[McpServer] = []
@@ -96,13 +98,15 @@ def take_inventory(
             found.append(replace(file, role=FileRole.SKILL, name=name))
         elif path in code:
             found.append(replace(file, role=FileRole.SERVER, name=code[path]))
-        elif is_imported or _MARKDOWN.search(path) or (_READ_AS_TEXT.search(path) and globs.matches(path)):
+        elif (
+            is_imported or _FOR_THE_MODEL.search(path) or (_READ_AS_TEXT.search(path) and globs.matches(path))
+        ):
             found.append(replace(file, role=FileRole.INSTRUCTIONS))
         else:
             found += _split_settings(file, [one.name for one in servers if one.path == path])
     for path in removed:
-        is_text = _MARKDOWN.search(path) or "skills" in path.split("/")
-        found.append(Placed(path, "", role=FileRole.INSTRUCTIONS if is_text else FileRole.OTHER))
+        role = FileRole.INSTRUCTIONS if _FOR_THE_MODEL.search(path) else FileRole.OTHER
+        found.append(Placed(path, "", role=role))
     return found
 
 
