@@ -29,7 +29,7 @@ AGENTS = {
     "claude-code": ("CLAUDE.md", ".claude/skills", "Skill", "skill"),
     "codex": ("AGENTS.md", ".codex/skills", "", ""),
     "gemini-cli": ("GEMINI.md", ".gemini/skills", "activate_skill", "name"),
-    "opencode": ("AGENTS.md", ".opencode/skills", "skill", "name"),
+    "opencode": ("AGENTS.md", ".agents/skills", "skill", "name"),
     "pi": ("AGENTS.md", ".pi/skills", "", ""),
     "qwen-code": ("QWEN.md", ".qwen/skills", "skill", "skill"),
 }
@@ -95,8 +95,9 @@ def check(agent: str, folder: Path) -> bool:
         file.write("\n<!-- A note for people. -->\n\nRun each test before you stop.\n")
     for name in BODIES:
         write_skill(folder, name)
-    skills.parent.mkdir()
-    skills.symlink_to("../.agents/skills")
+    if not skills.exists():  # OpenCode would list each skill under either path, by chance
+        skills.parent.mkdir()
+        skills.symlink_to("../.agents/skills")
     (folder / "server.sh").write_text(SERVER)
     commands = {name: ["sh", "server.sh"] for name in ("my-words", "idle")}
     (folder / FILES[agent]).write_text(add_servers(FILES[agent], "", commands))

@@ -43,6 +43,7 @@ def test_each_api_shows_what_was_used_offered_and_unseen(path):
         "- test: Runs the tests.",
         "- test: (file: r1/test/SKILL.md)",
         "<name>test</name>\n<description>Runs the tests.</description>",
+        "<name>\ntest\n</name>\n<description>\nRuns the tests.\n</description>",
         "These skills are there:\n- test\n- other",
     ],
 )

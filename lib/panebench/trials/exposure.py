@@ -177,13 +177,13 @@ def _is_offered(file: Placed, own_lines: Counter[str], traffic: _Traffic) -> boo
     if not (is_skill or file.front_matter):
         return False
     first_line = FRONT_MATTER.sub("", file.text).strip().partition("\n")[0]  # stands in for a description
-    start = _letters(file.front_matter.get("description") or first_line)[:_LONG_LINE]
+    start = _letters(file.front_matter.get("description") or first_line)[:60]  # a list may cut it short
     for text in traffic.given.values():
         lines = text.split("\n") if _is_named(file, text) else []
         for at, line in enumerate(lines):
             if _is_named(file, line) and _letters(line) not in own_lines:
                 is_bare = is_skill and line == f"- {file.name}" and "skill" in text  # in a list that is full
-                if is_bare or (start and start in _letters("".join(lines[at : at + 3]))):
+                if is_bare or (start and start in _letters("".join(lines[at : at + 5]))):
                     return True
     return False
 
