@@ -6,7 +6,10 @@ from itertools import pairwise
 import pytest
 
 from panebench.audit.readable_solution import Source, find_readable_solution, list_new_lines, match_sources
-from panebench.sandbox.images import DEFAULT_IMAGE
+from panebench.plan.images import image_need
+from panebench.sandbox import cli
+from panebench.sandbox.images import DEFAULT_IMAGE, ImageIndex
+from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
 from tests.project import task
 from tests.repository import Repository
@@ -84,5 +87,7 @@ def test_a_fix_that_also_edits_docs_is_ok_and_a_revert_is_a_finding(project):
         )
     )
     ran = project("audit")
+    for one in load_suite([project.folder / "specs"]).tasks:
+        cli.start("rmi", "--no-prune", image_need(one, None).resolve(ImageIndex().image_id))
     assert "2 tasks, 0 reused: 1 finding, 0 warnings." in ran.out, ran.out + ran.err
     assert "finding: revert: the agent can read the solution: git's object" in ran.out
