@@ -42,10 +42,18 @@ def test_a_server_that_does_not_answer_is_an_error_with_no_model_call(project, m
     assert {prompt_of(request) for request in model.requests} == {"touch starts.txt"}
 
 
-def test_a_missing_command_is_named(project, model):
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        ({"command": "no-such-server"}, "the container has no no-such-server"),
+        ({"command": "sh", "env": {"A": "${TOKEN}"}}, "TOKEN: it has no value in the container"),
+    ],
+)
+def test_a_missing_command_or_needed_variable_is_named(project, model, server, cause):
     project.spec(task())
-    ran = project("run", *write_agent(project, {"m": {"command": "no-such-server"}}), *model.flags)
-    assert "the container has no no-such-server" in ran.rows[0]["reason"]
+    files = {".pi/mcp.json": json.dumps({"mcpServers": {"m": server}})}
+    ran = project("run", *write_agent(project, {}, reads=[".pi"], files=files), *model.flags)
+    assert cause in ran.rows[0]["reason"]
 
 
 def test_a_harbor_tasks_tools_go_where_the_profile_says(project, model):

@@ -29,6 +29,7 @@ class _Format:
     has_trailing_commas: bool = False
     lists_servers: bool = False  # the field has a list of them, and a switch for all
     command_is_list: bool = False
+    needs_variables: bool = False  # it drops a server whose `env` names a variable that has no value
     variable: Sequence[str] = ()  # a pattern and its replacement, which turn its own way into ${NAME}
 
 
@@ -53,6 +54,7 @@ class McpServer:
     env: tuple[tuple[str, str], ...] = ()
     cwd: str = ""
     is_disabled: bool = False
+    needed_variables: tuple[str, ...] = ()  # without a value for each, the agent does not start it
 
     def __str__(self) -> str:
         return f'the MCP server "{one_line(self.name, 60)}" of {self.path}'
@@ -171,4 +173,5 @@ def _read_server(path: str, name: str, entry: object, is_switched_off: bool) -> 
         tuple((variable, plain(str(value))) for variable, value in env.items()),
         plain(cwd),
         is_switched_off or fields.get("enabled") is False,
+        tuple(re.findall(r"\$\{?([A-Za-z_]\w*)", str(env), re.ASCII)) if form.needs_variables else (),
     )

@@ -100,6 +100,7 @@ def _greeting(server: McpServer, values: Mapping[str, str], *, has_fetched: bool
         return _shell_word(fill(text, values))
 
     lines = [SEARCH_PATH] if has_fetched else []
+    lines += [f': "${{{name}:?it has no value in the container}}"' for name in server.needed_variables]
     lines.append(f"set -- {' '.join(map(word, server.command))}")
     settings = [(name, value) for name, value in server.env if name.isascii() and name.isidentifier()]
     lines += [f"export {name}={word(value)}" for name, value in settings]
