@@ -97,6 +97,7 @@ gemini-cli:
       GOOGLE_GENAI_USE_VERTEXAI=true
       GEMINI_MODEL=rival
       GEMINI_SANDBOX=docker
+      HTTP_PROXY=http://127.0.0.1:8099
     .gemini/settings.json: |
       {
         "model": {"name": "rival"},

@@ -16,7 +16,8 @@ install: |
 command: &command |
   /opt/aider/bin/aider --model openai/{{model}} --edit-format diff --no-git --no-detect-urls --no-stream \
     --no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings \
-    --model-metadata-file /tmp/.aider/models.json \
+    --no-multiline --no-watch-files --no-copy-paste --no-gui --openai-api-base {{url}} \
+    --model-metadata-file /tmp/.aider/models.json --model-settings-file /tmp/.aider/settings.yml \
     --input-history-file /tmp/.aider/input --chat-history-file /tmp/.aider/chat.md
 env:
   OPENAI_API_BASE: "{{url}}"
@@ -26,6 +27,9 @@ files:
   # Without an entry for the model, aider tries to download one.
   /tmp/.aider/models.json: |
     {"openai/{{model}}": {"litellm_provider": "openai", "mode": "chat"}}
+  # This goes into every call, over what a project's .env and model settings say.
+  /tmp/.aider/settings.yml: |
+    - {name: aider/extra_params, extra_params: {api_base: "{{url}}", api_key: unused, custom_llm_provider: openai} }
 multiline: true
 # Each row of a prompt starts with the marker too, so a blank last row must not count.
 idle: {match: '\A(?!diff>).*\ndiff>\Z', last: 2}

@@ -15,7 +15,11 @@ install: |
 command: /opt/gptme/bin/gptme --name trial --no-confirm --model local/{{model}} --tool-format markdown
 env:
   OPENAI_BASE_URL: "{{url}}"
+  # It prefers this name, which a project's settings could give.
+  OPENAI_API_BASE: "{{url}}"
   OPENAI_API_KEY: unused
+  # It would ask before it runs a project's hooks and context_cmd.
+  GPTME_TRUST_PROJECT_SHELL: "1"
   GPTME_LOGS_HOME: /tmp/.gptme
   # Estimate token counts, and do not try to download a tokenizer.
   GPTME_TIKTOKEN_TIMEOUT: "0"

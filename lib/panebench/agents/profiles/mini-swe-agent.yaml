@@ -13,7 +13,9 @@ install: |
   # This compiles the modules that a start needs, and not the other thousands.
   LITELLM_LOCAL_MODEL_COST_MAP=True /opt/mini-swe-agent/bin/python -c '
   import minisweagent.run.mini, minisweagent.agents.interactive, litellm, openai.resources'
-command: /opt/mini-swe-agent/bin/mini --yolo --model openai/{{model}} --model-class litellm_textbased --config mini_textbased.yaml --cost-limit 0
+command: |
+  /opt/mini-swe-agent/bin/mini --yolo --model openai/{{model}} --model-class litellm_textbased --config mini_textbased.yaml --cost-limit 0 \
+    --config model.model_kwargs.api_base={{url}}
 env:
   OPENAI_API_BASE: "{{url}}"
   OPENAI_API_KEY: unused
@@ -36,6 +38,7 @@ approval:
   # It would ask before the command with which it ends its turn, too.
   command: |
     /opt/mini-swe-agent/bin/mini --model openai/{{model}} --model-class litellm_textbased --config mini_textbased.yaml --cost-limit 0 \
+      --config model.model_kwargs.api_base={{url}} --config agent.mode=confirm \
       --config 'agent.whitelist_actions=["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT$"]'
 settle: 0.5
 # It loads its model library only after the prompt.

@@ -16,6 +16,15 @@ install: |
 command: env PATH="$PATH:/opt/opencode/tools" /opt/opencode/bin/opencode
 env:
   OPENCODE_CONFIG: /tmp/.opencode/config.json
+  # This outranks a project's settings.
+  OPENCODE_CONFIG_CONTENT: |
+    {
+      "model": "gateway/{{model}}", "small_model": "gateway/{{model}}",
+      "enabled_providers": ["gateway"], "disabled_providers": [], "permission": {"question": "deny"},
+      "provider": {"gateway": {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "{{url}}"} } }
+    }
+  # With a project's plugin it waits for a download, which it would retry for over a minute with no network.
+  npm_config_fetch_retries: "0"
   OPENCODE_DISABLE_AUTOUPDATE: "true"
   OPENCODE_DISABLE_MODELS_FETCH: "true"
   OPENCODE_DISABLE_LSP_DOWNLOAD: "true"
@@ -44,6 +53,7 @@ approval:
   match: '^ *┃ +△ Permission required[\s\S]*^ *┃ +Allow once +Allow always +Reject'
   allow: Enter
   deny: Escape
+  in_any_task: true
   command: |
     env PATH="$PATH:/opt/opencode/tools" OPENCODE_PERMISSION='{"bash": "ask", "edit": "ask"}' /opt/opencode/bin/opencode
 settle: 3
