@@ -17,7 +17,10 @@ class CommitFiles:
     """The files of the commit that a revision names, and of its submodules."""
 
     def __init__(self, repository: Repository, revision: str) -> None:
-        self.commit = repository.resolve(revision)
+        try:
+            self.commit = repository.resolve(revision)
+        except UsageError as error:
+            raise UsageError(f"{error} Give a git revision, . for the working tree, or none.") from None
         self._repository = repository
         self._entries = repository.list_commit(self.commit)
         self._contents: dict[str, Content] = {}

@@ -142,7 +142,8 @@ class Trial:
     def description(self) -> str:
         """What tells it from the other trials of its task, for listings."""
         side = f"side {self.side.name}, " if self.side.edited else ""
-        return f"repeat {self.repeat}, {side}agent {self.agent.name}, model {self.model.name}"
+        config = f"config {self.config.label}, " if self.config else ""
+        return f"repeat {self.repeat}, {side}agent {self.agent.name}, {config}model {self.model.name}"
 
     @property
     def draw(self) -> int:
