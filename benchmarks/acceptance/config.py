@@ -36,6 +36,11 @@ LAYOUTS = {
 }
 LINKS = {"claude-code": {"CLAUDE.md": "AGENTS.md", ".claude/skills": "../.agents/skills"}}
 SKILL_TOOLS = {"claude-code": ("Skill", "skill"), "gemini-cli": ("activate_skill", "name")}
+READ_TOOLS = {
+    "claude-code": ("Read", "file_path"),
+    "gemini-cli": ("read_file", "file_path"),
+    "pi": ("read", "path"),
+}
 # Each of these is in one place alone, so a request that has it proves that this place reached the model.
 TEXTS = {
     "task's instructions": "Keep every variable of this old project in capital letters.",
@@ -44,6 +49,7 @@ TEXTS = {
     "skill": "rounding-cents",
     "body": "Round half to even, and only at the very end of a sum.",
     "edited body": "Round half away from zero, and after each step of a sum.",
+    "reference": "The table of currencies says how many decimals each one has.",
     "idle body": "Write each release note in the past tense, on one line.",
     "answer": "marzipan",
 }
@@ -67,6 +73,10 @@ def answer(agent: str, request: Request) -> Said:
         calls["skill"] = SKILL_TOOLS[agent][0], {SKILL_TOOLS[agent][1]: "rounding-cents"}
     elif "skill" in seen:
         calls["skill"] = shell, {argument: f"cat {LAYOUTS[agent][1]}/rounding-cents/SKILL.md"}
+    if "skill" in seen:  # an agent's own tool may refuse a file that git ignores
+        path = f"/app/{LAYOUTS[agent][1]}/rounding-cents/table.md"
+        reader, field = READ_TOOLS.get(agent, (shell, argument))
+        calls["read"] = reader, {field: f"cat {path}" if reader == shell else path}
     if "new instructions" in seen and agent == "pi":  # it offers a server's tools to its scripts alone
         calls["server"] = "codemode", {"code": "return await tools.mcp__words__tell_word({})"}
     elif "new instructions" in seen:
@@ -117,6 +127,7 @@ def check_delivery(agent: str, repo: Repository) -> Iterator[Finding]:
             instructions: TEXTS["new instructions"],
             f"{skills}/rounding-cents/SKILL.md": skill("rounding-cents", DESCRIPTION, TEXTS["body"]),
             f"{skills}/releasing/SKILL.md": skill("releasing", "Use to make a release.", TEXTS["idle body"]),
+            f"{skills}/rounding-cents/table.md": TEXTS["reference"],
             FILES[agent]: add_servers(FILES[agent], "", commands),
             "tools/server.sh": SERVER,
         }
@@ -125,7 +136,7 @@ def check_delivery(agent: str, repo: Repository) -> Iterator[Finding]:
     main, now = run(agent, repo.folder)["rows"]
     yield "results", [(row["result"], row["reason"] or "") for row in (main, now)], [("PASS", "")] * 2
     yield "main delivers", main["summary"], "Seen: main's instructions."
-    yield ". delivers", now["summary"], "Seen: new instructions, skill, body, answer."
+    yield ". delivers", now["summary"], "Seen: new instructions, skill, body, reference, answer."
     yield "exposure of main", list(main["exposure"].values()), ["used"]
     named = {"skill rounding-cents": "used", "skill releasing": "offered", "MCP server words": "used"}
     told = dict.fromkeys(main["exposure"], "used")
@@ -139,7 +150,11 @@ def check_sharing(agent: str, repo: Repository) -> Iterator[Finding]:
     repo.write({f"{LAYOUTS[agent][1]}/rounding-cents/SKILL.md": edited})
     _, now = run(agent, repo.folder, "--decide", "--max-trials", 2)["rows"]
     loan = now["borrowed"]
-    yield "edited body delivers", now["summary"], "Seen: new instructions, skill, edited body, answer."
+    yield (
+        "edited body delivers",
+        now["summary"],
+        "Seen: new instructions, skill, edited body, reference, answer.",
+    )
     # The first two replies look around and use the skill. An agent may also make calls on the side.
     yield "replies before the use are shared", loan["calls"] >= 2, True
     yield "the sides part at the body", "Round half" in loan["difference"] or loan["difference"], True

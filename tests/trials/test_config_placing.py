@@ -68,6 +68,8 @@ def test_files_replace_links_and_links_replace_folders_unseen_by_git(after):
 
 
 def test_a_folder_replaces_a_link_and_what_that_led_to_stays(after):
-    setup = f"mkdir -p kit/skills; touch kit/skills/old; ln -s kit .mine; {COMMIT}"
+    ignore = "mkdir -p ~/.config/git; echo a.log > ~/.config/git/ignore; touch a.log"
+    setup = f"{ignore}; mkdir -p kit/skills; touch kit/skills/old; ln -s kit .mine; {COMMIT}"
     config = Config(".", READS, {".mine/skills/new": text(b"")})
-    assert after(setup, config, LIST) == "./.mine/skills/new ./kit/skills/old\n"
+    left = "./.mine/skills/new ./a.log ./kit/skills/old\n"  # agents would skip what info/exclude lists
+    assert after(setup, config, f"{LIST}; ! grep -s new .git/info/exclude") == left

@@ -64,5 +64,5 @@ volatile:
   # Fields that hold only an id, or only metadata.
   - '\A(?:[a-z]+_)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?::\d+)?\Z'
   - '\A\{"installation_id":"[0-9a-f-]{36}".*\}\Z'
-  - '\AChunk ID: [0-9a-f]+\nWall time: [\d.]+ seconds$'
+  - '\A(?:Chunk ID: [0-9a-f]+\n)?Wall time: [\d.]+ seconds$'  # an MCP tool's result has no chunk
   - '<current_date>(\d{4}-\d\d-\d\d)</current_date>'

@@ -1,14 +1,27 @@
 # shellcheck shell=sh
 # Keeps git from showing the files of a profile as changes. It makes no commit, so the history stays the task's.
 # Arguments: TOP NEW OLD. NEW has the paths that were added and OLD those that were there, one a line, from TOP.
-_top=$1 _new=$2 _old=$3
+_top=$1 _new=$2 _old=$3 _default_ignore=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
 in_repository() {
     git -c safe.directory='*' -c core.fsmonitor= --literal-pathspecs -C "$_top" "$@"
 }
 as_patterns() { sed 's/[][\\*? ]/\\&/g; s|^|/|'; }
 append() { mkdir -p "${1%/*}"; { echo; as_patterns; } >> "$1"; }
 
-# A line such as !*.md in a .gitignore outranks info/exclude. Only the .gitignore beside a file outranks that.
+# Agents and ripgrep skip what info/exclude lists, and must not skip these files. Only git itself reads the file that a
+# repository's core.excludesFile names. That takes the place of the user's own, so it starts as a copy of it.
+exclude() {
+    _ours=$_info/placed
+    _before=$(in_repository config --path core.excludesFile) || _before=$_default_ignore
+    if [ "$_before" != "$_ours" ]; then
+        mkdir -p "$_info"
+        (cd "$_top" && cat "$_before" 2>/dev/null) > "$_ours" || :
+        in_repository config --local core.excludesFile "$_ours"
+    fi
+    append "$_ours"
+}
+
+# A line such as !*.md in a .gitignore outranks those. Only the .gitignore beside a file outranks that.
 ignore_where_excludes_do_not_hold() {
     in_repository ls-files -zo --exclude-standard | tr '\0' '\n' | grep -Fxf "$1" | while IFS= read -r _path; do
         _ignore=${_path%"${_path##*/}"}.gitignore
@@ -53,7 +66,7 @@ elif _info=$(in_repository rev-parse --git-path info 2>/dev/null); then
     _scratch=$(mktemp)
     if [ -n "$_new" ]; then
         printf '%s\n' "$_new" > "$_scratch"
-        append "$_info/exclude" < "$_scratch"
+        exclude < "$_scratch"
         _old="$_old
 $(ignore_where_excludes_do_not_hold "$_scratch")"
     fi
@@ -67,6 +80,6 @@ $(ignore_where_excludes_do_not_hold "$_scratch")"
     if [ "$#" -gt 0 ] && [ -n "$(in_repository ls-files -- "$@")" ]; then mark_as_unchanged "$@"; fi
     rm "$_scratch"
 elif [ -n "$_new" ]; then  # for a repository that the agent makes there
-    _global=$(git config --path core.excludesFile) || _global=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
+    _global=$(git config --path core.excludesFile) || _global=$_default_ignore
     printf '%s\n' "$_new" | append "$_global"
 fi
