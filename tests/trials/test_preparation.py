@@ -96,7 +96,7 @@ def real(fixtures):
     ) | {"prompt": act, "solution": act, "incidental": "done"}
 
 
-def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_error(project, real):
+def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_error(project, real, model):
     mark = secrets.token_hex(8)
     project.write(
         "mine.yaml",
@@ -112,7 +112,7 @@ def test_installs_stack_a_mount_hides_the_tests_and_a_failed_install_is_one_erro
     }
     real["verify"] = [real["verify"], f"grep {mark} /opt/agent", "test -f /all/specs/app/run"]
     spec = project.spec(real, task("broken", install="echo no such package; false"))
-    ran = project("run", "--model", "oracle", "--agent", "mine.yaml", "--suite", spec)
+    ran = project("run", *model.flags, "--agent", "mine.yaml", "--suite", spec)
     tags = [line.split()[-1] for line in ran.out.splitlines() if line.startswith("Installed as ")]
     cli.start("rmi", *reversed(tags))
     assert ran.results == {"real": "PASS", "broken": "ERROR"}, ran.out
