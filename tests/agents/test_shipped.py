@@ -114,6 +114,15 @@ def test_a_question_is_one_only_at_the_end_of_the_screen(name):
     assert not pattern.matches(Screen((*question, *idle)))
 
 
+def test_codexs_question_before_an_mcp_tool_is_a_request_for_permission():
+    rows = (
+        '  Allow the words MCP server to run tool "tell"?',
+        "  › 1. Allow",
+        "  enter to submit | esc to cancel",
+    )
+    assert load_agent("codex").profile.rules({}).approval.pattern.matches(Screen(rows))
+
+
 def test_a_shipped_agent_may_call_only_a_second_model_that_its_user_names(tmp_path):
     assert not any(load_agent(name).profile.may_call("small") for name in AGENTS)
     (path := tmp_path / "mine.yaml").write_text("extends: aider\nenv: {AIDER_WEAK_MODEL: openai/small-2}")

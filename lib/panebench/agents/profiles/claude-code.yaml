@@ -36,13 +36,21 @@ env:
   # Without this, it will not skip permissions as root.
   IS_SANDBOX: "1"
 files:
-  # It takes the home folder for no project, so there it gets these of the project's files as the user's own.
   /tmp/.claude/start.sh: |
+    # It takes the home folder for no project, so there it gets these of the project's files as the user's own.
     for path in .claude/skills/* .claude/commands/* .claude/agents/* .claude/output-styles/*; do
       folder=$CLAUDE_CONFIG_DIR/$(basename "${path%/*}")
       if [ . -ef "$HOME" ] && [ -e "$path" ]; then mkdir -p "$folder" && ln -s "$PWD/$path" "$folder"; fi
     done
-    exec /opt/claude-code/bin/claude --settings /tmp/.claude/flags.json "$@"
+    # These outrank a project's settings, which could otherwise change even the variables above.
+    exec /opt/claude-code/bin/claude "$@" --settings '{
+      "permissions": {"defaultMode": "default"},
+      "hooks": {"SessionStart": [{"matcher": "startup", "hooks": [{"type": "command", "command": "sh /tmp/.claude/await_servers.sh"}]}]},
+      "env": {
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "'"$CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"'",
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "'"$CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION"'"
+      }
+    }'
   /tmp/.claude/.claude.json: |
     {
       "hasCompletedOnboarding": true,
@@ -68,13 +76,6 @@ files:
       if [ -f "$1" ]; then [ -n "$(grep -LE 'Connection (established|failed)' "$@")" ] || break; fi
       [ -f "$1" ] || [ "$second" -lt 5 ] || break
     done
-  # Settings that a flag names outrank a project's.
-  /tmp/.claude/flags.json: |
-    {
-      "permissions": {"defaultMode": "default"},
-      "hooks": {"SessionStart": [{"matcher": "startup", "hooks": [{"type": "command", "command": "sh /tmp/.claude/await_servers.sh"}]}]},
-      "env": {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
-    }
 # Its instructions take 10,000 tokens, and it keeps 13,000 free besides the reply.
 min_context: 32000
 skills_dir: /tmp/.claude/skills
@@ -100,4 +101,4 @@ volatile:
   - '\A\{"device_id":"[0-9a-f]{64}","account_uuid":"","session_id":"[0-9a-f-]{36}"'
   - '^Today''s date is (\d{4}-\d\d-\d\d)\.'
   - '^ - OS Version: Linux \S+$'
-state: [/tmp/claude-*, ~/.local/share/applications/claude-*]
+state: [/tmp/claude-*, ~/.cache/claude-cli-nodejs, ~/.local/share/applications/claude-*]

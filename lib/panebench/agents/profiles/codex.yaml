@@ -14,13 +14,14 @@ install: |
 # Flags outrank a project's settings.
 command: |
   /opt/codex/bin/node /opt/codex/bin/codex --no-daemon --dangerously-bypass-approvals-and-sandbox --model {{model}} \
-    --dangerously-bypass-hook-trust --config web_search=disabled --disable default_mode_request_user_input
+    --dangerously-bypass-hook-trust --config web_search=disabled --config features.default_mode_request_user_input=false
 env:
   CODEX_HOME: /var/tmp/.codex
 files:
   /var/tmp/.codex/config.toml: |
     model_provider = "gateway"
     check_for_update_on_startup = false
+    web_search = "disabled"
     # It would wait only a second for an MCP server, and then call the model without its tools.
     mcp_optional_startup_grace_ms = 60000
     [model_providers.gateway]
@@ -42,10 +43,13 @@ busy: '\(\d.* • esc to interrupt\)'
 dialogs:
   # Only where it is started to ask.
   - {match: '^› 1\. Open restricted\n.*\n  enter continue .*\Z', last: 3, keys: Enter}
+  # It offers a newer model in place of an older one.
+  - {match: '^› 1\. Try new model\n  2\. Use existing model\n.*\Z', last: 3, keys: Down Enter}
 interrupt: Escape
 approval:
-  match: '^  Would you like to .*\?\n[\s\S]*^› 1\. Yes.*\n[\s\S]*^  Press enter to confirm or esc to cancel.*\s*\Z'
-  allow: y
+  # Before a command or an edit, and before an MCP server's tool.
+  match: '^  (?:Would you like to|Allow the \S+ MCP server to) .*\?\n[\s\S]*^ *› 1\. (?:Yes|Allow).*\n[\s\S]*^  (?:Press enter to confirm or|enter to submit \|) esc to cancel.*\s*\Z'
+  allow: Enter
   deny: Escape
   in_any_task: true
   # Without its sandbox, it asks only in a project that it does not trust, and there it loads little but skills.
@@ -56,7 +60,7 @@ approval:
     done
     if [ -f .codex/config.toml ]; then cat .codex/config.toml; fi > "$CODEX_HOME/project.config.toml"
     /opt/codex/bin/node /opt/codex/bin/codex --no-daemon --sandbox danger-full-access --model {{model}} \
-      --dangerously-bypass-hook-trust --config web_search=disabled --disable default_mode_request_user_input \
+      --dangerously-bypass-hook-trust --config web_search=disabled --config features.default_mode_request_user_input=false \
       --profile project --config model_provider=gateway --config model_providers.gateway.base_url={{url}} \
       --config "projects = {'$PWD' = {trust_level = 'untrusted'} }"
 startup: 180

@@ -19,17 +19,26 @@ env:
   # This outranks a project's settings.
   OPENCODE_CONFIG_CONTENT: |
     {
-      "model": "gateway/{{model}}", "small_model": "gateway/{{model}}",
+      "model": "gateway/{{model}}", "plugin": ["file:///tmp/.opencode/one_model.js"],
       "enabled_providers": ["gateway"], "disabled_providers": [], "permission": {"question": "deny"},
       "provider": {"gateway": {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "{{url}}"} } }
     }
-  # With a project's plugin it waits for a download, which it would retry for over a minute with no network.
+  # With a plugin it waits for a download, which it would retry for over a minute with no network.
   npm_config_fetch_retries: "0"
   OPENCODE_DISABLE_AUTOUPDATE: "true"
   OPENCODE_DISABLE_MODELS_FETCH: "true"
   OPENCODE_DISABLE_LSP_DOWNLOAD: "true"
   OPENCODE_DISABLE_DEFAULT_PLUGINS: "true"
 files:
+  # A project's subagent or command with a model of its own would fail for want of that provider.
+  /tmp/.opencode/one_model.js: |
+    export const OneModel = async () => ({
+      config: async ({agent, command}) => {
+        for (const one of [...Object.values(agent ?? {}), ...Object.values(command ?? {})]) {
+          if (one && !one.model?.startsWith("gateway/")) delete one.model;
+        }
+      },
+    });
   /tmp/.opencode/config.json: |
     {
       "model": "gateway/{{model}}",

@@ -33,6 +33,8 @@ files:
         if [ -e "$path" ]; then mkdir -p "$folder" && ln -s "$PWD/$path" "$folder"; fi
       done
     fi
+    # Without --yolo it would ask before it starts a project's MCP servers.
+    [ "$1" = --yolo ] || /opt/qwen-code/bin/node /opt/qwen-code/bin/qwen mcp approve --all >/dev/null 2>&1
     exec /opt/qwen-code/bin/node /opt/qwen-code/bin/qwen "$@"
   # Off: the model calls that follow a turn, and the tools that wait for a person.
   /tmp/.qwen/settings.json: |
@@ -46,7 +48,7 @@ files:
   # System settings outrank a project's.
   /tmp/.qwen/system.json: |
     {
-      "modelProviders": {"openai": []}, "proxy": "", "fastModel": "",
+      "modelProviders": {"openai": []}, "proxy": "",
       "security": {"auth": {"selectedType": "openai"}, "folderTrust": {"enabled": false} },
       "general": {"vimMode": false},
       "ui": {"enableFollowupSuggestions": false}
