@@ -87,18 +87,21 @@ def test_a_fix_is_graded_by_the_commits_tests_whatever_the_agent_did_to_them(pro
     fix = repository.commit({"one": "1", "tests/one.sh": "test $(cat one) = 1"})
     common = {
         "repo": {"path": str(repository.folder), "fix": fix},
-        "install": "git rev-parse HEAD > version; echo $PIP_CACHE_DIR > /cache; touch $PIP_CACHE_DIR.mark",
+        "install": "git rev-parse HEAD > version; echo $PIP_CACHE_DIR > /cache; touch $PIP_CACHE_DIR.mark"
+        "; touch tests/version",
         "verify": ['for test in tests/*.sh; do sh "$test"; done', {"file": "version", "equals": at}],
     }
+    with_generated = common | {"verify": [*common["verify"], {"file": "tests/version"}]}
     sees_nothing = 'test ! -e tests/one.sh -a ! -e "$(cat /cache).mark" -a -z "$(git status --porcelain)"'
     project.spec(
         task("right", prompt=f"{sees_nothing} && echo 1 > one && rm -r tests && touch tests", **common),
         task("weakened", prompt="echo 1 | tee one two; echo true > tests/two.sh", **common),
+        task("own-test", prompt='echo 1 > one; echo false > "tests/it\'s mine.sh"', **with_generated),
         task("in-the-way", **common, workdir="/etc"),
     )
     ran = project("run", *model.flags, "-n", 2)
     try:
-        assert ran.results == {"right": "PASS", "weakened": "FAIL", "in-the-way": "ERROR"}
+        assert ran.results == {"right": "PASS", "weakened": "FAIL", "own-test": "PASS", "in-the-way": "ERROR"}
         assert "a checkout needs an empty folder" in ran.out
     finally:
         cli.start("rmi", "--no-prune", ran.rows[0]["parts"]["image"])

@@ -31,7 +31,7 @@ from panebench.trials.junit_report import SuiteRun, read_suite_run
 from panebench.trials.preparation import (
     files_snippet,
     require_success,
-    restore_tests_snippets,
+    restore_tests,
     setup_snippets,
 )
 from panebench.trials.probes import Probe
@@ -201,13 +201,14 @@ class SpecEnvironment:
         place = files_snippet(name, task.verify_files, self.values, task.workdir)
         must_put_back = self.is_reused
         try:
-            _run_or_raise(container, *restore_tests_snippets(task), set_aside, place)
+            _require_moved(restore_tests(container, task))
+            _require_moved(container.run([set_aside, place]))
             yield
             must_put_back |= number not in (-1, len(task.conversation) - 1)
         finally:
             if must_put_back:
                 with stopping.postponed():
-                    _run_or_raise(container, Snippet("removing verify_files", _PUT_BACK.given(stash)))
+                    _require_moved(container.run([Snippet("removing verify_files", _PUT_BACK.given(stash))]))
 
 
 def _run_past_timeouts(container: Container, step: Sequence[Probe]) -> dict[Probe, Outcome]:
@@ -226,9 +227,9 @@ def _cache_folders(paths: list[str]) -> list[str]:
     return sorted(caches - set(paths))
 
 
-def _run_or_raise(container: Container, *snippets: Snippet) -> None:
-    """Run snippets that move `verify_files`. A missing working directory is left to fail the checks."""
-    for outcome in container.run(snippets):
+def _require_moved(outcomes: Sequence[Outcome]) -> None:
+    """Raise if the checks' files could not be moved. A missing working directory is left to fail them."""
+    for outcome in outcomes:
         if outcome.status != _NO_WORKDIR:
             require_success(outcome)
 

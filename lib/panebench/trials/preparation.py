@@ -17,10 +17,11 @@ from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.script import Script
 from panebench.specs.fields import fill
 from panebench.specs.files import Files, copied_sources, parent_paths, sources_of, top_paths
+from panebench.specs.repo import is_test_file
 from panebench.specs.sources import FileKind, Member, Source
 from panebench.specs.task import Task
 from panebench.trials.grade import Skip
-from panebench.trials.probes import required_programs
+from panebench.trials.probes import MAX_OUTPUT, required_programs
 
 _TIMEOUT = 300.0
 _ENTER = Script(__file__, "enter_workdir.sh")
@@ -28,8 +29,8 @@ _REFUSE_LINKS = Script(__file__, "refuse_links.sh")
 _REQUIRE_PROGRAMS = Script(__file__, "tools.sh", "needing.sh")
 _MOVE_ASIDE = Script(__file__, "wipe_paths.sh", "move_aside.sh")
 _NOTE_LEFTOVERS = Script(__file__, "wipe_paths.sh", "note_leftovers.sh")
-_KEEP_TESTS = Script(__file__, "keep_tests.sh")
-_RESTORE_TESTS = Script(__file__, "restore_tests.sh")
+_KEEP_TESTS = Script(__file__, "list_project.sh", "keep_tests.sh")
+_RESTORE_TESTS = Script(__file__, "list_project.sh", "restore_tests.sh")
 KEPT_TESTS = "/var/lib/panebench-tests"
 _TAR_TYPES = {FileKind.FOLDER: tarfile.DIRTYPE, FileKind.LINK: tarfile.SYMTYPE}
 _WORTH_DISCARDING = 32 * 2**20  # bytes
@@ -63,11 +64,18 @@ def keep_tests_snippet(workdir: str) -> Snippet:
     return Snippet("keeping the tests", _KEEP_TESTS.given(KEPT_TESTS), workdir=workdir)
 
 
-def restore_tests_snippets(task: Task) -> list[Snippet]:
-    """Return what puts a fix's older tests back, or else the agent could weaken one that its work breaks."""
+def restore_tests(container: Container, task: Task) -> list[Outcome]:
+    """Put a fix's older tests back, and remove the agent's own, which could clash with the hidden ones."""
     if not (task.repo and task.repo.fix):
         return []
-    return [Snippet("restoring the tests", _RESTORE_TESTS.given(KEPT_TESTS, task.workdir))]
+    name, globs = "restoring the tests", task.repo.test_files
+    text = _RESTORE_TESTS.given(KEPT_TESTS, task.workdir)
+    (restored,) = container.run([Snippet(name, text, max_bytes=MAX_OUTPUT)])
+    new = [line for line in restored.output.split("\n") if line.startswith("./") and line.isprintable()]
+    removal = "".join(f"rm -f {quote(path)} || :\n" for path in new if is_test_file(path[2:], globs))
+    if not (restored.ok and removal):
+        return [restored]
+    return container.run([Snippet(name, removal, workdir=task.workdir)])
 
 
 def require_prepared(last: Outcome) -> None:

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Keeps a copy of the checkout's test files as they are, for restore_tests.sh. It runs in the working directory.
-# Arguments: FOLDER, whose file `list` names them.
+# Arguments: FOLDER, whose file `list` names them. Needs list_project.sh.
+list_project > "$1/all"
 while IFS= read -r _path; do
     if [ -f "$_path" ] && [ ! -L "$_path" ]; then printf '%s\n' "$_path"; fi
 done < "$1/list" > "$1/present"
