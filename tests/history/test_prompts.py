@@ -120,6 +120,13 @@ def test_new_tests_of_a_file_that_cannot_be_loaded_are_shown_with_their_tables()
     assert change.option_names == ["exact"]
 
 
+def test_a_value_in_parentheses_is_not_given_away_as_a_signature():
+    code = "const LIMIT = (1024 * 8);\nconst half = function (a) {\n};\nconst twice = (a): T => a;\n"
+    files = {"a.ts": code, "b.py": "AREA = (w * h) if w else 0\n", "a.test.ts": "LIMIT half twice AREA"}
+    names = ["const LIMIT", "const half = function (a)", "const twice = (a): T", "AREA"]
+    assert list(Change.between({}, files).signatures) == names
+
+
 def ask_model(monkeypatch, status, reply):
     asked = []
 

@@ -33,7 +33,7 @@ _DEFINITIONS = [
     )
 ]
 _PARAMETERS = re.compile(
-    r"(?:(?: = (?:async )?(?:function ?\w*)?)?(?:<[^()\n]*>|\[[^()\n]*\])?"
+    r"(?:(?: = (?:async )?(function ?\w*)?)?(?:<[^()\n]*>|\[[^()\n]*\])?"
     r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
     r"(?: -> [^:{\n]+|: [^{=\n]+(?= \{| =>))?(?= ?(?:[:{;]|=>|\w))|(?= =))?"
 )
@@ -188,5 +188,8 @@ def _find_definitions(code: str) -> Iterator[tuple[str, str]]:
     for pattern in _DEFINITIONS:
         for found in pattern.finditer(code):
             parameters = _PARAMETERS.match(code, found.end())
-            signature = one_line(found[0] + (parameters[0] if parameters else ""))
+            assert parameters  # the pattern can be empty
+            is_function = parameters[1] or code.startswith(("=>", " =>"), parameters.end())
+            is_value = parameters[0].startswith(" = ") and not is_function
+            signature = one_line(found[0] + ("" if is_value else parameters[0]))
             yield found[1], re.sub(r"(?<=\() |,? (?=\))", "", signature)
