@@ -75,8 +75,10 @@ def test_a_later_call_goes_on_and_keeps_edits_removals_and_drops(project, script
     path.write_text(edited)
     assert "1  you removed its task" in project("from-git").out and path.read_text() == edited
     assert scripted.tried == ["print-new-things-loudly", "be-idle-today", "wip"]
+    path.write_text(edited.replace("verify_timeout: 240", "verify_timeout: 900"))
+    project("from-git")
     project("from-git", "--test", "other")
-    assert scripted.tried[3:] == ["be-idle-today"]
+    assert scripted.tried[3:] == ["be-idle-today"] * 2
 
 
 def test_an_old_commit_gets_its_own_commands_but_the_newest_must_take_the_users(project, scripted):

@@ -37,6 +37,7 @@ def test_prompts_and_commands_stay_text(add):
     [
         ("\ufefftasks:\r\n- id: mine  # keep\r\n  prompt: |\r\n    a\r\n  verify: b\r\n# last\r\n", ""),
         ("tasks:\n    - {id: mine, prompt: a, verify: b}\n", "\n# slow here\ndefaults:\n  timeout: 5\n"),
+        ("tasks: &all\n  # first\n  - {id: mine, prompt: a, verify: b}\n", ""),
         ("tasks:  # none\n", "category: mine\n"),
     ],
 )

@@ -64,7 +64,8 @@ class TaskMaker:
 
     def attempt_key(self, commit: Commit) -> str:
         """Hash all that decides whether a commit is dropped, besides the commit."""
-        return digest([[vars(one) for one in self.list_commands(commit)], self.spec.read_other_defaults()])
+        defaults = self.spec.read_other_defaults(with_limits=True)
+        return digest([[vars(one) for one in self.list_commands(commit)], defaults])
 
     def make(self, commit: Commit) -> Made:
         """Return the commit as a task, with the first commands that work. Raise `Dropped` if none do."""

@@ -65,10 +65,10 @@ class SpecFile:
         node = self._read().root.fields.get("x-started-at")
         return node.value if node and isinstance(node.value, str) else ""
 
-    def read_other_defaults(self) -> list[str]:
-        """Return the text of the defaults that the user added, which may change what the tests do."""
+    def read_other_defaults(self, *, with_limits: bool = False) -> list[str]:
+        """Return the text of the defaults that the user added, and if asked, of the time limits too."""
         document = self._read()
-        ours = ("install", "image", "timeout", "verify_timeout")
+        ours = ("install", "image", *(() if with_limits else ("timeout", "verify_timeout")))
         nodes = (node for name, node in _defaults(document).items() if name not in ours)
         return [document.source[node.field_start : node.end] for node in nodes]
 
@@ -88,11 +88,12 @@ class SpecFile:
         tasks, source = document.root.fields["tasks"], document.source
         end = _end_of(tasks, document)
         if tasks.value:
-            indent = tasks.start - source.rfind("\n", 0, tasks.start) - 1
+            indent = len(re.findall(r"\n( *)-", source[tasks.field_start :])[0])
             text = f"{source[:end]}\n{self._format(entry, document, indent)}{source[end:]}"
         else:
             start = source[: tasks.start].rstrip(" ") + source[tasks.end : end]
             text = start + self._format(entry, document, 2) + source[end:]
+        read_document(PATH, MAX_SPEC_VALUES, text)
         _replace_text(Path(os.path.realpath(PATH)), text)
 
     def _read(self) -> Document:
