@@ -19,8 +19,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.acceptance.mcp_servers import FILES, TOOL_NAMES
-from benchmarks.scratch import doit, project, report
+from benchmarks.scratch import doit, last_rows, project, report
 from panebench.agents.mcp import add_servers
+from panebench.sandbox import cli
 from tests.agents.dialects import shell_tool
 from tests.mcp_server import SERVER
 from tests.repository import Repository, snapshot
@@ -53,6 +54,7 @@ TEXTS = {
     "idle body": "Write each release note in the past tense, on one line.",
     "answer": "marzipan",
 }
+RECORD = "results/run-last.json"
 DESCRIPTION = "Use when a total is off by one cent."
 Finding = tuple[str, object, object]  # what is checked, what was found and what is right
 
@@ -109,7 +111,7 @@ def make_history(folder: Path, agent: str) -> Repository:
 
 def run(agent: str, folder: Path, *flags: object) -> dict:
     """Run main against the working tree, and return the record."""
-    out = folder / "results/last.json"
+    out = folder / RECORD
     out.unlink(missing_ok=True)
     with ScriptedApis(partial(answer, agent)) as model:
         flags = (*flags, *model.flags, "--model-id", "scripted", "--timeout", 600, "--out", out)
@@ -165,7 +167,7 @@ def check_unused_skill(agent: str, repo: Repository) -> Iterator[Finding]:
     edited = skill("releasing", "Use to make a release.", "Write no release notes at all, ever.")
     repo.write({f"{LAYOUTS[agent][1]}/releasing/SKILL.md": edited})
     record = run(agent, repo.folder, "--decide", "--margin", 0.9, "--max-trials", 40)
-    compared = doit(repo.folder, "compare", "results/last.json", "--json", codes=(0, 2))
+    compared = doit(repo.folder, "compare", RECORD, "--json", codes=(0, 2))
     found = json.loads(compared.output)
     yield "the test ends by itself", record["decision"]["ending"], "decided"
     yield (
@@ -189,6 +191,7 @@ def check(agent: str) -> bool:
             for what, found, right in part(agent, repo):
                 report(f"{agent}: {what}", "" if found == right else str(found), "right", met=found == right)
                 is_right &= found == right
+        cli.start("rmi", "--no-prune", last_rows(folder)[0]["parts"]["image"])  # it holds this commit
     return is_right
 
 
