@@ -28,6 +28,14 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(agent_tools, "_SAMPLE_SECONDS", 0)
 
 
+def test_a_token_that_a_failing_server_prints_is_masked(project, model):
+    server = {"command": "sh", "args": ["-c", "echo bad $TOKEN >&2"], "env": {"TOKEN": "a-test-token"}}
+    project.spec(task())
+    ran = project("run", *write_agent(project, {"words": server}), *model.flags)
+    assert "does not start: bad [key]" in ran.out
+    assert "a-test-token" not in ran.out + ran.err
+
+
 def test_a_server_that_does_not_answer_is_an_error_with_no_model_call(project, model):
     start = '[ "$1 $TOKEN $MODE" = "it\'s none test" ] || exit; exec ./run'
     server = {"command": "sh", "args": ["-c", start, "sh", "it's"], "env": {"TOKEN": "${SECRET:-none}"}}

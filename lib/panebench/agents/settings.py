@@ -15,7 +15,7 @@ from panebench.text import without_passwords
 SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 _JSON_EXTRAS = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
 _SECRET_WORD = (
-    r"(?:key|token|secret|passw(?:or)?d|passphrase|credentials?|auth|authorization|cookie|_pat|_pass)"
+    r"(?:key|token|secret|passw(?:or)?d|pwd|passphrase|credentials?|auth|authorization|cookie|_pat|[-_]pass)"
 )
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?![a-z])", re.IGNORECASE)
 _CREDENTIAL = re.compile(r"((api|access|secret|private).?key|token|secret|password|bearer)\W*$", re.I)
@@ -27,6 +27,12 @@ _VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{env:\w+\})")  # it names a sec
 # A long run of letters and digits that is no word, with whatever is joined to it.
 _TOKEN = re.compile(
     r"(?<![\w+-])(?=[\w+-]{16})(?=[\w+-]*?(?<![^\W_])(?=[^\W_]*\d)(?=\d*[^\W\d_])[^\W_]{16})[\w+-]+", re.ASCII
+)
+_URL_PASSWORD = r"""://[^/\s:@]*:(?!\d+/|\$)([^\s"']{1,256})@"""  # people leave a / or an @ in it unescaped
+_IN_PLACE = re.compile(  # each group is a secret: also in `curl -u`, as a variable's default, and as a UUID
+    rf"""{_URL_PASSWORD}|\s(?:-u|--user)[ =]["']?[^\s:]+:([^\s"'$]+)"""
+    r"""|(?:KEY|TOKEN|SECRET|PASSWORD)(?:["'],|\s*\|\||\s*\?\?)\s*["']([^"']+)"""
+    r"|\b([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\b"
 )
 _MAY_ASSIGN = re.compile(r"[:=]| -|earer")  # a quick test, since the next pattern is slow
 _ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", --token value and Bearer value
@@ -57,7 +63,7 @@ class Setting(NamedTuple):
         named = [(match[1], match[0].removeprefix(match[1])) for match in _ASSIGNED.finditer(text)]
         named += [(key, text) for key in self.keys[-1:] if self.is_private]
         found = [value for name, value in named if _CREDENTIAL.search(name)]
-        found += re.findall(r"://[^/\s:@]*:([^/\s@$]+)@", text)
+        found += re.findall(_URL_PASSWORD, text)
         found += _TOKEN.findall(text) if self.is_private else []
         return [one for one in found if is_secret(one) and not _HARMLESS.fullmatch(one)]
 
@@ -98,8 +104,14 @@ def _flatten(keys: tuple[str, ...], value: object) -> Iterator[Setting]:
 
 def mask_secrets(text: str) -> str:
     """Mask whatever looks like a key, a token or a password. Each line keeps its number."""
+    lines = [_IN_PLACE.sub(_mask_group, line) for line in text.split("\n")]
     lines = [
         _ASSIGNED.sub(rf"\1{MASK}", without_passwords(line)) if _MAY_ASSIGN.search(line) else line
-        for line in text.split("\n")
+        for line in lines
     ]
     return _TOKEN.sub(MASK, "\n".join(lines))
+
+
+def _mask_group(match: re.Match[str]) -> str:
+    start, end = match.span(match.lastindex or 0)
+    return f"{match.string[match.start() : start]}{MASK}{match.string[end : match.end()]}"

@@ -18,6 +18,7 @@ from panebench.script import Script
 from panebench.specs.fields import fill
 from panebench.trials.agent_start import place_files
 from panebench.trials.preparation import require_success
+from panebench.trials.redaction import redact
 
 _GREET = Script(__file__, "greet_mcp_server.sh")
 _AWAIT_PORT = Script(__file__, "await_port.sh")
@@ -75,7 +76,8 @@ def check_servers(container: Container, trial: Trial, values: Mapping[str, str])
             continue
         (outcome,) = container.run([Snippet("it", script, _START_TIMEOUT, values["workdir"], env)])
         if not outcome.ok:
-            raise TaskError(f"{server} does not start: {outcome.explain()[-2000:]}\n{advice}")
+            output = redact(outcome.explain(), trial.secrets)[-2000:]
+            raise TaskError(f"{server} does not start: {output}\n{advice}")
         slowest = max(slowest, awake_time() - start)
     return slowest
 
