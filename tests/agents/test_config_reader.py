@@ -125,3 +125,25 @@ def test_skills_may_be_a_submodule_or_a_clone(repo, tmp_path):
     repo.git("clone", "-q", ".", tmp_path / "clone")
     with pytest.raises(UsageError, match=r"\.mine/skills/a is a submodule whose commit has not been fetched"):
         ConfigReader(tmp_path / "clone", []).read("main", READS)
+
+
+def test_imported_code_and_manifests_never_replace_a_tasks_own(repo):
+    code = ["package.json", "src/index.tsx"]
+    repo.write(
+        {"MINE.md": "@docs/a.md @package.json @src/index.tsx @hook.sh", "docs/a.md": "", "hook.sh": ""}
+    )
+    repo.write(dict.fromkeys(code, "") | {".mine/settings.json": '"hook.sh"'})
+    assert [path for path, file in read(repo).files.items() if file.is_fallback] == code
+
+
+def test_a_scripts_helpers_leave_the_fixed_code_alone_in_any_language(repo):
+    repo.write({".mine/settings.json": '"hook.sh"', "hook.sh": "tsc src/index.ts", "src/index.ts": ""})
+    assert read(repo).without(["src/App.tsx"]).files["src/index.ts"].is_fallback
+    assert not read(repo).without(["src/README.md"]).files["src/index.ts"].is_fallback
+
+
+def test_settings_may_name_instructions_by_a_glob(repo):
+    settings = json.dumps({"instructions": ["./rules/*.md", "packages/*/HOW.md"], "ignore": ["**/*.md"]})
+    wanted = {".mine/settings.json": settings, "packages/a/HOW.md": "", "rules/a.md": ""}
+    repo.write(wanted | {"CHANGES.md": "", "rules/a.py": ""})
+    assert list(read(repo).files) == list(wanted)

@@ -18,19 +18,22 @@ from tests.trials.exchanges import inventory
         ("a.json", '{"args": ["--token", "hunter", "-e", "A=hunter", "--api-key=hunter", "plain"]}'),
         ("a.json", '{"url": "https://plain/s/hunter0123456789abc/mcp?access_token=hunter"}'),
         ("a.toml", '[s]\ncommand = "plain"\nhttp_headers = {X = "hunter"}\n[s.env]\nA = """\nhunter"""'),
+        ("a.json", '{"args": ["db://me:a@hunter@plain", "db://me:a/hunter@db", "Uid=me;Pwd=hunter;"]}'),
+        ("a.json", '{"args": ["--pass", "hunter", "https://plain/s/3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"]}'),
+        ("hook.py", 'os.getenv("API_KEY", "hunter")\nrun("curl -u me:hunter plain")\n'),
         ("a.yaml", "model: plain\nopenai-api-key: hunter\nset-env: [A=hunter]\n"),
         ("hook.sh", "export MY_TOKEN=hunter\ncurl -H 'Authorization: Bearer hunter22' plain\n"),
     ],
 )
 def test_the_recorded_text_of_settings_and_scripts_has_no_secret(path, text):
     (file,) = inventory({path: text})
-    assert "hunter" not in file.masked_text()
+    assert not any(secret in file.masked_text() for secret in ("hunter", "7b4d"))
     assert "plain" in file.masked_text()
 
 
-@pytest.mark.parametrize("path", [".x/.env", "broken.json", "s/a/.env", "s/a/keys.json"])
+@pytest.mark.parametrize("path", [".x/.env", "broken.json", "s/.env", "s/keys.json", "s/.netrc", "s/my.pem"])
 def test_a_file_whose_secrets_we_cannot_find_has_no_recorded_text(path):
-    files = inventory({path: "A=hunter", "s/a/SKILL.md": "Go."})
+    files = inventory({path: "A=hunter", "s/SKILL.md": "Go."})
     assert [file.masked_text() for file in files if file.path == path] == [None]
 
 

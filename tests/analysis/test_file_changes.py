@@ -98,3 +98,9 @@ def test_two_releases_differ_by_their_versions_and_by_no_hash():
     sides = [Side(agent="x", model="m", version=v, profile=v * 32, settings="s") for v in "12"]
     runs = [split_by_side(Record(format=1, ts="", model="m", sides=[side], rows=()))[0] for side in sides]
     assert compare_fixed_runs(*runs).differences == {"version": "1 → 2"}
+
+
+def test_the_line_endings_of_a_checkout_are_no_change_that_was_tried():
+    crlf = {"AGENTS.md": RULES[0].replace("\n", "\r\n"), "hook.sh": "true\n"}
+    found = compared((crlf | {"AGENTS.md": RULES[0]}, RULES[0]), (SKILL | crlf, RULES[0]))
+    assert found.untried == ("skill round",)

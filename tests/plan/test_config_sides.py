@@ -91,3 +91,50 @@ def test_what_would_test_no_configuration_is_refused(project, repo, model, flags
     ran = project("run", *flags, *model.flags)
     assert ran.code == 3
     assert message in ran.err
+
+
+DECIDE = ("--decide", "--margin", 0.9)
+
+
+def test_a_new_skill_behind_a_link_that_leads_nowhere_was_never_tried(project, repo, model):
+    project.outcomes = {"one": "PASS"}
+    (repo.folder / ".mine/skills").mkdir(parents=True)
+    (repo.folder / ".mine/skills/a").symlink_to("../../../elsewhere/a")
+    ran = project("run", *MINE, "--config", "main,.", *DECIDE, *model.flags)
+    assert ran.code == 2
+    assert "no trial used them: .mine/skills/a" in " ".join(ran.out.split())
+
+
+def test_a_skill_that_a_profile_copies_must_be_used_too(project, repo, model):
+    project.outcomes = {"one": "PASS"}
+    profile = "extends: small/mine.yaml\nfiles: {.mine/skills/a: {from: kit}}"
+    repo.commit({"kit/SKILL.md": "old", "mine.yaml": profile})
+    repo.write({"kit/SKILL.md": "new"})
+    ran = project("run", "--agent", "mine.yaml@main,mine.yaml", *DECIDE, *model.flags)
+    assert ran.code == 2, ran.out
+
+
+def test_sides_are_not_equivalent_because_git_ignores_the_whole_configuration(project, repo, model):
+    repo.git("rm", "-q", "--cached", "MINE.md")
+    repo.commit({".gitignore": "MINE.md"})
+    ran = project("run", *MINE, "--config", "none,.", *DECIDE, *model.flags)
+    assert ran.code == 3
+    assert "git ignores MINE.md" in ran.err
+
+
+def test_a_change_beside_a_project_in_a_subfolder_is_not_taken_for_tried(project, model):
+    install(project.folder)
+    project.spec(task())
+    project.write("mine.yaml", "extends: small/mine.yaml\nreads: ['**/MINE.md', .mine]\n")
+    project.outcomes = {"one": "PASS"}
+    repo, name = Repository(project.folder.parent), project.folder.name
+    repo.commit({f"{name}/MINE.md": "Wait.", f"{name}/.mine/hooks.json": "[1]"})
+    flags = (*MINE, "--config", "main,.", *DECIDE, *model.flags)
+    assert project("run", *flags).code == 0
+    project.write("MINE.md", "Act.")
+    assert project("run", *flags).code == 2
+    project.write("MINE.md", "Wait.")
+    project.write(".mine/hooks.json", "[2]")
+    ran = project("run", *flags)
+    assert ran.code == 3
+    assert f"{name}/.mine/hooks.json differs" in ran.err

@@ -117,7 +117,7 @@ def test_a_link_and_its_target_are_one_file():
         path: data.decode() for path, data in config.contents_under({"AGENTS.md": RULES.encode()}, ()).items()
     }
     assert files.keys() == {"AGENTS.md", "CLAUDE.md"}
-    assert exposed(files, RULES, config=config).exposure == {"AGENTS.md": "used"}
+    assert exposed(files, RULES, config=config).exposure == {"AGENTS.md": "used", "linked": "unseen"}
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from panebench.agents.command_files import SCRIPT_SUFFIXES
 from panebench.specs.sources import FileKind
 from panebench.values import digest
 
 WORKING_TREE, NO_FILES = ".", "none"  # the values of --config that are no revision
+PROSE_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
 _MAX_LINKS = 40
 
 
@@ -79,7 +79,7 @@ class Config:
         Only what `reads` matches stays. A script's helpers that lie among the fixed code are the task's own
         code, so they only fill gaps.
         """
-        folders = {posixpath.dirname(path) for path in fixed if path.endswith(SCRIPT_SUFFIXES)}
+        folders = {posixpath.dirname(path) for path in fixed if not path.endswith(PROSE_SUFFIXES)}
         files = {}
         for path, file in self.files.items():
             if file.reason is Reason.HELPER and _is_among(posixpath.dirname(path), folders):

@@ -9,7 +9,16 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from panebench.agents.command_files import SCRIPT_SUFFIXES
-from panebench.agents.config import NO_FILES, WORKING_TREE, Config, ConfigFile, Reason, follow_links, is_under
+from panebench.agents.config import (
+    NO_FILES,
+    PROSE_SUFFIXES,
+    WORKING_TREE,
+    Config,
+    ConfigFile,
+    Reason,
+    follow_links,
+    is_under,
+)
 from panebench.agents.git_files import CommitFiles, WorkingFiles
 from panebench.agents.globs import PathGlobs
 from panebench.agents.implied_files import MANIFESTS
@@ -31,6 +40,7 @@ _PERMISSION = re.compile(r'"\w+\((?:\\.|[^"\\])*\)"')  # "Edit(src/main.py)" nam
 _PROJECT_VARIABLE = re.compile(r"(\$\{[^}]*\}|\$\w+|\$\([^)]*\))[\\\"']*/")  # as in "$PROJECT_DIR"/hook.sh
 _WORD = re.compile(r"[\w@+./-]+")
 _QUOTED = re.compile(r'"([^"\n]*)"')  # a path may hold spaces
+_PROSE_GLOB = re.compile(r'"(?:\./)?([\w.-]+/[^"\s*]*\*[^"\s]*\.mdc?)"')  # as in "docs/rules/*.md"
 _MODULE = re.compile(r"""(?<![\w-])-m["',\s]+([\w.]+)""")
 
 
@@ -90,6 +100,10 @@ class _Collector:
                 largest = max(self.files, key=lambda path: len(self.files[path].data))
                 raise UsageError(f"its files are over the limit of 64 MiB. The largest is {largest}.")
             wanted = [more for path, reason in wanted if path in read for more in self._follow(path, reason)]
+        # Today's code or manifest would break a task from an older commit, and the agent only has to read it.
+        needed = {path for path, reason in done if reason is not Reason.IMPORTED}
+        for path in self.files.keys() - needed:
+            self.files[path] = self.files[path]._replace(is_fallback=not path.endswith(PROSE_SUFFIXES))
 
     def _may_take(self, path: str) -> bool:
         return not f"{path}/".startswith(self._private)
@@ -146,6 +160,7 @@ class _Collector:
         words = [word for word in {*_WORD.findall(text), *_QUOTED.findall(text)} if not word.startswith("/")]
         for name in (module.replace(".", "/") for module in _MODULE.findall(text)):
             words += [f"{top}{name}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
+        words += PathGlobs(_PROSE_GLOB.findall(text)).select(self._tree.paths, lambda _: False)
         bases = ("", posixpath.dirname(path))
         places = {posixpath.normpath(posixpath.join(base, word)) for base in bases for word in words}
         named = sorted(place for place in places if place in self._folders)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from panebench.agents.command_files import SCRIPT_SUFFIXES
-from panebench.agents.config import Config, Reason, follow_links
+from panebench.agents.config import PROSE_SUFFIXES, Config, Reason, follow_links, is_under
 from panebench.agents.globs import PathGlobs
 from panebench.agents.mcp import McpServer, read_servers
 from panebench.agents.settings import SETTINGS_SUFFIXES, Setting, mask_secrets, read_settings
@@ -21,10 +21,10 @@ from panebench.text import FRONT_MATTER
 from panebench.values import FileRole, digest
 
 SKILL_FILE = "SKILL.md"
-PROSE_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
 _MAX_TEXT_BYTES = 2**20
 # Markdown, and whatever else lies among the skills: neither is a hook or a setting.
-_FOR_THE_MODEL = re.compile(r"\.(md|mdc|markdown)$|(^|/)skills?(/|$)", re.IGNORECASE)
+FOR_THE_MODEL = re.compile(r"\.(md|mdc|markdown)$|(^|/)skills?(/|$)", re.IGNORECASE)
+_HOLDS_SECRETS = re.compile(r"\.env|(netrc|pgpass|credentials|/id_\w+|\.pem|\.key)$")
 _READ_AS_TEXT = re.compile(r"\.(txt|rst)$|(^|/)\.\w+rules$|(^|/)commands/")
 
 
@@ -67,9 +67,8 @@ class Placed:
             is_safe = self.settings is not None and not any(one.is_private for one in self.settings)
         else:
             is_code = self.path.endswith(SCRIPT_SUFFIXES) or self.text.startswith("#!")
-            is_safe = (
-                is_code or self.path.endswith(PROSE_SUFFIXES) or (is_for_model and ".env" not in self.path)
-            )
+            is_plain = is_for_model and not _HOLDS_SECRETS.search(self.path)
+            is_safe = is_code or is_plain or self.path.endswith(PROSE_SUFFIXES)
         return mask_secrets(self.text) if self.text and is_safe else None
 
 
@@ -99,13 +98,18 @@ def take_inventory(
         elif path in code:
             found.append(replace(file, role=FileRole.SERVER, name=code[path]))
         elif (
-            is_imported or _FOR_THE_MODEL.search(path) or (_READ_AS_TEXT.search(path) and globs.matches(path))
+            is_imported or FOR_THE_MODEL.search(path) or (_READ_AS_TEXT.search(path) and globs.matches(path))
         ):
             found.append(replace(file, role=FileRole.INSTRUCTIONS))
         else:
             found += _split_settings(file, [one.name for one in servers if one.path == path])
+    for path, text in links.items():  # one with nothing behind it is a change that no trial can use
+        target = follow_links(path, links.get)[0]
+        has_target = target == "" or (target and any(is_under(one, [target]) for one in (*known, *contents)))
+        if path not in contents and not has_target:
+            found.append(Placed(path, digest(text), role=FileRole.INSTRUCTIONS))
     for path in removed:
-        role = FileRole.INSTRUCTIONS if _FOR_THE_MODEL.search(path) else FileRole.OTHER
+        role = FileRole.INSTRUCTIONS if FOR_THE_MODEL.search(path) else FileRole.OTHER
         found.append(Placed(path, "", role=role))
     return found
 
@@ -120,6 +124,8 @@ def _decode(path: str, data: bytes, *, is_program: bool) -> Placed:
     is_text = len(data) <= _MAX_TEXT_BYTES and b"\0" not in data
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n") if is_text else ""
     settings = read_settings(path, text) if text and path.endswith(SETTINGS_SUFFIXES) else None
+    if path.endswith(PROSE_SUFFIXES):  # git may have converted its line endings in the working tree
+        data = data.replace(b"\r\n", b"\n")
     return Placed(path, digest([hashlib.sha256(data).hexdigest(), is_program]), text, settings=settings)
 
 

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from glob import escape, glob
 
 from panebench.agents.agent import Agent
-from panebench.agents.config import WORKING_TREE, Config
+from panebench.agents.config import WORKING_TREE, Config, Reason
 from panebench.agents.config_reader import ConfigReader
+from panebench.agents.inventory import FOR_THE_MODEL
 from panebench.errors import UsageError
 from panebench.plan.sides import Side
 from panebench.specs.files import sources_of
@@ -52,9 +54,11 @@ def _is_in_key(path: str, agents: dict[str, Agent]) -> bool:
 
 
 def check_config_is_tested(sides: Sequence[Side], reader: ConfigReader) -> None:
-    """Refuse to judge two equal sides that get none of the project's files, though they would read some."""
+    """Refuse to judge two sides that would be equal only because the agent misses the project's files."""
     first, *later = sides
     for side in later:
+        if first.config and side.config and _settings(side) == _settings(first) and reader.is_in_git:
+            _check_nothing_is_missed(first.config, side.config, reader)
         has_revision = first.config or side.config or first.agent.checkout or side.agent.checkout
         if has_revision or not side.agent.profile.reads or _settings(side) != _settings(first):
             continue
@@ -63,6 +67,30 @@ def check_config_is_tested(sides: Sequence[Side], reader: ConfigReader) -> None:
                 f"{first.name} and {side.name} are the same, and neither gets the files of this project that "
                 f"it reads, such as {one_line(min(files))}. To test those, give one --agent with "
                 '--config main,. or give each side a "config".'
+            )
+
+
+def _check_nothing_is_missed(one: Config, other: Config, reader: ConfigReader) -> None:
+    """Raise if they differ in a file that is read only from our subfolder, or if git ignores all of them."""
+    top = reader.repository.top
+    globs = [text.removeprefix("**/") for text in one.reads]
+    if (folder := os.path.relpath(os.getcwd(), top)) != ".":
+        below = tuple(f"{escape(folder)}/{text}" for text in globs)
+        changed = _changed_paths(reader.read(one.label, below), reader.read(other.label, below))
+        # Exposure tells whether the agent found instructions there. It cannot for hooks and settings.
+        taken = {**one.files, **other.files}
+        seen = {p for p, file in taken.items() if file.reason is Reason.IMPORTED or FOR_THE_MODEL.search(p)}
+        if missed := changed - seen:
+            raise UsageError(
+                f"{one_line(min(missed))} differs, but the agent starts at the top of the repository, and "
+                f'does not read it from there. Move it to {top}, or place it with a side\'s "files".'
+            )
+    if not (one.files or other.files or reader.read(WORKING_TREE, one.reads).files):
+        ignored = [path for text in globs for path in glob(text, root_dir=top)]
+        if ignored:
+            raise UsageError(
+                f"neither side has a file that the agent reads, since git ignores {one_line(ignored[0])}. "
+                "Add the files to test with git add --force."
             )
 
 

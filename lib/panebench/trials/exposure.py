@@ -13,7 +13,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
 
-from panebench.agents.inventory import PROSE_SUFFIXES, SKILL_FILE, Placed
+from panebench.agents.config import PROSE_SUFFIXES
+from panebench.agents.inventory import SKILL_FILE, Placed
 from panebench.gateway.apis import find_api
 from panebench.gateway.apis.api import RequestSummary
 from panebench.results.record import Exposure, Row
