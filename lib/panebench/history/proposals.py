@@ -147,6 +147,8 @@ def propose_for_node(files: Mapping[str, str]) -> Commands:
     if not runner:
         return Commands(install)
     test = variables + _NODE_RUNNERS[runner].format(_UNWANTED_ARGUMENTS.sub("", arguments))
+    if runner == "mocha" and re.match(r"[~^]?[01]\.", str(_table(package, "devDependencies").get("mocha"))):
+        test = test.replace("--reporter-options output=", "> ")  # before 2.0, it can only print its report
     if runner == "jest" and "jest-junit" not in _table(package, "devDependencies"):
         # Elsewhere, so that the project's node_modules stays as its lock file has it.
         install += " && npm install --prefix /opt/junit jest-junit"
