@@ -5,7 +5,8 @@ import re
 import pytest
 
 from panebench.agents.agent import load_agent
-from panebench.agents.profile import CONTEXT_PLACEHOLDERS, PLACEHOLDERS, Profile
+from panebench.agents.profile import Profile
+from panebench.agents.profile_fields import CONTEXT_PLACEHOLDERS, PLACEHOLDERS
 from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import UsageError
 from panebench.specs.shell import find_syntax_errors

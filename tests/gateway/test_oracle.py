@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from panebench.agents.profile import Shell
+from panebench.agents.profile_fields import Shell
 from panebench.gateway.oracle import Oracle, as_command
 from panebench.gateway.solution_run import SolutionRun
 from tests.gateway.calls import ask, replies, send

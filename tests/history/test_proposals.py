@@ -44,6 +44,7 @@ def test_a_python_project_is_installed_with_what_its_tests_need(files, expected)
             {"scripts": {"test": "lint && mocha --reporter spec --bail -r esm test/"}},
             "npx mocha -r esm test/ --rep",
         ),
+        ({"devDependencies": {"mocha": "~1.21.4"}}, 'npx _mocha --reporter xunit > "$JUNIT"'),
         ({"scripts": {"test": "npm run unit", "unit": "TZ=UTC c8 jest"}}, "npx jest --ci"),
         ({"scripts": {"test": "TZ=UTC vitest run --coverage"}}, "TZ=UTC npx vitest run --reporter=junit"),
         ({"scripts": {"test": "node --test test/*.js"}}, '="$JUNIT" test/*.js'),

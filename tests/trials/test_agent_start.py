@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from panebench.agents.agent import load_agent
-from panebench.agents.profile import context_values, fill_with_context
+from panebench.agents.profile_fields import context_values, fill_with_context
 from panebench.trials import agent_start
 from tests.project import CHECKOUT, leftovers_of, task
 from tests.scripted_model import obeys, prompt_of

@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable
 from panebench.errors import UsageError
 from panebench.host.git import LINK, SUBMODULE, Repository, start_git
 from panebench.host.git_objects import ObjectReader
-from panebench.specs.sources import FileKind
+from panebench.specs.sources import GIT_KINDS, FileKind
 
 Content = tuple[FileKind, bytes]  # the bytes of a link are its text
-_KINDS = {LINK: FileKind.LINK, "100755": FileKind.PROGRAM}
 
 
 class CommitFiles:
@@ -43,7 +42,7 @@ class CommitFiles:
             with start_git(repository.git_dir, "cat-file", "--batch", GIT_DIR=str(repository.git_dir)) as git:
                 for path, object_id in objects.items():
                     data = repository.without_lfs_pointer(ObjectReader(repository, git).read(object_id), path)
-                    self._contents[path] = _KINDS.get(entries[path][0], FileKind.FILE), data
+                    self._contents[path] = GIT_KINDS.get(entries[path][0], FileKind.FILE), data
         return {path: self._contents[path] for path in entries}
 
     def last_edit(self, paths: Iterable[str]) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
-from panebench.agents.profile import Shell
+from panebench.agents.profile_fields import Shell
 from panebench.gateway.apis import APIS
 from panebench.gateway.apis.api import Json
 from panebench.gateway.apis.writing import Said, write_reply

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from panebench.agents.profile import Shell
+from panebench.agents.profile_fields import Shell
 from panebench.gateway.apis.api import Json, RequestSummary, as_str
 from panebench.gateway.apis.writing import FunctionCall, Said
 from panebench.values import as_dict, objects

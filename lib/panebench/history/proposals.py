@@ -148,7 +148,8 @@ def propose_for_node(files: Mapping[str, str]) -> Commands:
         return Commands(install)
     test = variables + _NODE_RUNNERS[runner].format(_UNWANTED_ARGUMENTS.sub("", arguments))
     if runner == "mocha" and re.match(r"[~^]?[01]\.", str(_table(package, "devDependencies").get("mocha"))):
-        test = test.replace("--reporter-options output=", "> ")  # before 2.0, it can only print its report
+        # Before 2.0 it can only print its report, and on today's Node its launcher drops all output.
+        test = test.replace("npx mocha", "npx _mocha").replace("--reporter-options output=", "> ")
     if runner == "jest" and "jest-junit" not in _table(package, "devDependencies"):
         # Elsewhere, so that the project's node_modules stays as its lock file has it.
         install += " && npm install --prefix /opt/junit jest-junit"

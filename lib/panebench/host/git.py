@@ -31,7 +31,7 @@ _SETTINGS = (
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}  # a partial clone fetches what it lacks
 # Where git looks for a short name. It takes the first that exists, so a tag hides a branch.
 _REF_RULES = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
-LINK, SUBMODULE = "120000", "160000"  # modes in the index
+LINK, SUBMODULE, PROGRAM = "120000", "160000", "100755"  # modes in the index
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\n")
 _POINTER_SIZES = range(120, 200)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from panebench.errors import UsageError
 from panebench.host.git import Repository, start_git
 
-FOLDER, LINK, SUBMODULE, PROGRAM = "40000", "120000", "160000", "100755"  # modes in a tree
+FOLDER = "40000"  # its mode in a tree
 
 
 class Entry(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Literal
 from panebench.agents.agent import Agent
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.specs.harbor.files import BuildContext
-from panebench.specs.repo import Checkout, default_toolchain
-from panebench.specs.task import Task, TaskImage
+from panebench.specs.task import Task
+from panebench.specs.task_image import Checkout, TaskImage, default_toolchain
 from panebench.values import digest
 
 _MAKE_PORTABLE = (Path(__file__).with_name("scripts") / "make_portable.py").read_text("utf-8")

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from panebench.agents.agent import Agent
-from panebench.agents.profile import compile_pattern
+from panebench.agents.profile_fields import compile_pattern
 from panebench.errors import RigError
 from panebench.host.processes import Process, all_processes
 from panebench.plan.options import Attachment

@@ -13,13 +13,13 @@ from pathlib import Path
 from shlex import quote
 
 from panebench.errors import RigError, UsageError
-from panebench.host import git_objects
-from panebench.host.git import GitError, Repository, run_git
+from panebench.host.git import LINK, SUBMODULE, GitError, Repository, run_git
 from panebench.sandbox import images
 from panebench.sandbox.derived import Project, derive
 from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
-from panebench.specs.repo import Checkout, is_test_file
+from panebench.specs.repo import is_test_file
+from panebench.specs.task_image import Checkout
 from panebench.trials.preparation import KEPT_TESTS, keep_tests_snippet
 
 _DEPTH = 1000  # commits of history. Each task's image has its own copy.
@@ -95,9 +95,9 @@ def write_checkout(source: Repository, commit: str, top: Path, depth: int) -> li
         mode, object_id, _ = row.partition("\t")[0].split()
         path = row.partition("\t")[2]
         paths.append(path)
-        if mode == git_objects.SUBMODULE:
+        if mode == SUBMODULE:
             write_checkout(_find_submodule(source, path, object_id), object_id, top / path, depth=1)
-        elif mode != git_objects.LINK and source.fill_lfs_file(top / path, path):
+        elif mode != LINK and source.fill_lfs_file(top / path, path):
             git("--literal-pathspecs", "update-index", "--skip-worktree", "--", path)
     later = time.time() + 1  # git reads a file again unless it is older than the index
     os.utime(top / ".git/index", (later, later))

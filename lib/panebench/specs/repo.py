@@ -16,11 +16,11 @@ from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from panebench.errors import UsageError
-from panebench.host import git_objects
+from panebench.host.git import SUBMODULE
 from panebench.host.git_objects import ObjectReader
-from panebench.script import Script
 from panebench.specs.fields import OneOrMany, Strict, Text
-from panebench.specs.sources import MAX_BYTES, FileKind, Member, Source
+from panebench.specs.sources import GIT_KINDS, MAX_BYTES, FileKind, Member, Source
+from panebench.specs.task_image import Checkout
 from panebench.specs.yaml_document import Document
 from panebench.text import one_line
 from panebench.values import digest
@@ -32,15 +32,6 @@ USUAL_TEST_FILES = (
     *("test_*.py", "tests.py", "conftest.py", "*_test.*", "*_tests.*", "*_spec.rb"),
     *("*.test.*", "*.spec.*", "*.test-d.ts", "test.js", "test.?js", "test.ts"),
 )
-_KINDS = {git_objects.LINK: FileKind.LINK, git_objects.PROGRAM: FileKind.PROGRAM}
-_TOOLCHAIN = Script(__file__, "toolchain.sh")
-_TOOLCHAIN_PROGRAMS = {
-    "pip": r"pip3?|venv",
-    "uv": r"uvx?",
-    "npm": r"npm|npx",
-    "yarn": r"yarn",
-    "pnpm": r"pnpm",
-}
 
 
 @cache
@@ -59,22 +50,6 @@ def _check_globs(globs: tuple[str, ...]) -> tuple[str, ...]:
     except (ValueError, re.error):
         raise ValueError('it takes patterns as in a .gitignore, such as "checks/" or "*.t"') from None
     return globs
-
-
-def default_toolchain(install: str) -> str:
-    """Return the snippet that gives the sandbox image the package managers that `install` calls, if any."""
-    called = [name for name, words in _TOOLCHAIN_PROGRAMS.items() if re.search(rf"\b({words})\b", install)]
-    return _TOOLCHAIN.given(*called) if called else ""
-
-
-@dataclass(frozen=True)
-class Checkout:
-    """A commit that is checked out in an image. Two are equal if they give the same files."""
-
-    commit: str
-    workdir: str
-    test_files: tuple[str, ...]  # the globs of the files that are kept for `restore_tests.sh`
-    repository: Path = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -153,14 +128,14 @@ def _read_fix(reader: ObjectReader, at: str, fix: str, test_files: Sequence[str]
     members: dict[str, Member | None] = {}
     size = 0
     for path, entry in reader.changes(at, fix).items():
-        if entry and entry.mode == git_objects.SUBMODULE:
+        if entry and entry.mode == SUBMODULE:
             cause = f"{fix[:12]} moves the submodule {one_line(path)}, which an agent cannot do offline"
             raise UsageError(f"{cause}. Make the task in the submodule's own repository")
         data = reader.repository.without_lfs_pointer(reader.read(entry.object_id), path) if entry else b""
         size += len(data)
         if size > MAX_BYTES:
             raise UsageError(f"the files that {fix[:12]} changes are over the limit of {MAX_BYTES >> 20} MiB")
-        members[path] = _as_member(_KINDS.get(entry.mode, FileKind.FILE), data) if entry else None
+        members[path] = _as_member(GIT_KINDS.get(entry.mode, FileKind.FILE), data) if entry else None
     tests = {path: member for path, member in members.items() if is_test_file(path, test_files)}
     place = reader.repository.git_dir / fix  # no file lies there, so none of the user's is taken for these
     return Fix(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from panebench.errors import TaskError
-from panebench.host import ownership
+from panebench.host import git, ownership
 from panebench.host.cpu_limit import uncounted
 from panebench.host.file_hashes import RECORD, FileHashes, file_stamp
 from panebench.text import one_line
@@ -27,6 +27,9 @@ class FileKind(StrEnum):
     PROGRAM = "program"
     FOLDER = "folder"
     LINK = "link"
+
+
+GIT_KINDS = {git.LINK: FileKind.LINK, git.PROGRAM: FileKind.PROGRAM}  # by mode. Any other file is plain.
 
 
 class Member(NamedTuple):

@@ -15,9 +15,9 @@ from pydantic_core import InitErrorDetails, PydanticKnownError
 from panebench.specs import fields
 from panebench.specs.fields import AnyPaths, Seconds, Strict, Text, Texts, Vary, draw, fill
 from panebench.specs.files import TaskFiles, parent_paths, top_paths
-from panebench.specs.harbor.files import BuildContext
-from panebench.specs.repo import DEFAULT_WORKDIR, Checkout, Repo
+from panebench.specs.repo import DEFAULT_WORKDIR, Repo
 from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
+from panebench.specs.task_image import TaskImage
 from panebench.text import counted
 from panebench.values import digest
 
@@ -32,19 +32,6 @@ _UNHASHED_FIELDS = {
     *("category", "tier", "tags", "cheats", "alternatives", "incidental"),  # these change no grade
     *("solution", "timeout", "verify_timeout", "image", "clean_checks", "keep_running"),  # other key parts
 }
-
-
-@dataclass(frozen=True)
-class TaskImage:
-    """An image that a task asks for, before any agent is installed in it."""
-
-    base: str  # empty: the run's image
-    task_install: str = ""  # a snippet that derives the image from the base
-    toolchain: str = ""  # a snippet that comes before the checkout and `task_install`
-    checkout: Checkout | None = None  # in which `task_install` runs
-    context: BuildContext | None = None  # the folder that the base is built from
-    uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
-    fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from itertools import chain, product
 from pathlib import Path
 from shlex import join, quote
 
-from panebench.agents.profile import Profile, fill_with_context
+from panebench.agents.profile import Profile
+from panebench.agents.profile_fields import fill_with_context
 from panebench.errors import RigError, TaskError
 from panebench.host import keys, proxies, stopping
 from panebench.host.git import REPOSITORY_VARIABLES

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from shlex import quote
 
 from panebench.agents.mcp import VARIABLE, McpServer, add_servers
-from panebench.agents.profile import fill_with_context
+from panebench.agents.profile_fields import fill_with_context
 from panebench.errors import TaskError, UsageError
 from panebench.host import stopping
 from panebench.host.clock import awake_time

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from panebench.agents.harness import Stamps
-from panebench.agents.profile import MODEL_CUT
+from panebench.agents.profile_fields import MODEL_CUT
 from panebench.errors import FatalRigError, RigError, TaskError
 from panebench.host import ownership, stopping
 from panebench.host.locks import locked

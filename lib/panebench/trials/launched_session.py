@@ -9,21 +9,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from panebench.agents.profile import context_values
+from panebench.agents.profile_fields import context_values
 from panebench.errors import FatalRigError, RigError, TaskError
-from panebench.gateway.call import Request
 from panebench.gateway.channel import Channel, ChannelConfig
-from panebench.gateway.oracle import Oracle
 from panebench.gateway.params import server_kind
 from panebench.gateway.proxy import Gateway
-from panebench.gateway.solution_run import SolutionRun
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import all_processes, ticks_now
+from panebench.host.processes import ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan import mcp
-from panebench.plan.live import is_shell
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, FinalState
 from panebench.results.record import Borrowed, Usage
@@ -38,6 +34,7 @@ from panebench.terminal.pane import Pane, private_server
 from panebench.terminal.screen import NotReady, Screen
 from panebench.terminal.turn import End, Ending, Traffic, Turn
 from panebench.trials import agent_start, agent_tools
+from panebench.trials.activity import Activity
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, AgentStopper, HostAgentProcesses
 from panebench.trials.budget import Budget
 from panebench.trials.config_placing import place_config
@@ -47,6 +44,7 @@ from panebench.trials.judging import WRECKED, TurnFacts, Wrecked, unless_wrecked
 from panebench.trials.preparation import discard_large_files, require_prepared
 from panebench.trials.redaction import redact_json
 from panebench.trials.snapshots import Snapshots
+from panebench.trials.trial_oracle import TrialOracle
 
 _WRAPPER_LIFE = 2.0  # our own shell outlives its last snippet by a moment
 _OVERRUN = Outcome(Snippet("verify", ""), 1, "the agent ran past its time limit and never asked its model")
@@ -87,7 +85,6 @@ class LaunchedSession:
         self._context = context
         self.environment = environment_for(task, trial.image, trial.values, oracle=trial.model.is_oracle)
         self._is_inside = profile.runs_in == "container"
-        self._uses_gateway = profile.uses_gateway
         self._harness_stamps = trial.agent.harness.check()
         for source in sources_of(task.verify_files):
             source.check()  # or an edit would show only after the model's time is spent
@@ -95,9 +92,9 @@ class LaunchedSession:
         self._mark = f"{context.folder.name}/{folder.name}"
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
-        self._stack, self._shared = stack, folder / "shared"
+        self._shared = folder / "shared"
         self._shared.mkdir(mode=0o755)
-        self._oracle = self._offer_solution(0)
+        self._oracle = TrialOracle(trial, self.environment, self._shared, stack)
         socket = self._shared / "gateway" if self._is_inside else None
         self._channel = channel = stack.enter_context(self._open_channel(socket))
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
@@ -122,6 +119,7 @@ class LaunchedSession:
         self._script = folder / "agent.sh"
         self._script.write_text(script, encoding="utf-8")
         rules = profile.rules(values)
+        self._activity = Activity(channel, self.container, self._is_inside, profile.uses_gateway)
         self.driver = Driver(pane, rules, context.say, self._traffic, self._runs_a_tool, clock=channel.clock)
         self._snapshots = Snapshots(self.container, trial.image, context.contents, task.secrets)
         self._stopper: AgentStopper | None = None
@@ -144,7 +142,7 @@ class LaunchedSession:
             server=server_kind(trial.model),
             may_call=trial.agent.profile.may_call,
         )
-        upstream = self._answer_as_oracle if self._oracle else context.server_of(trial)
+        upstream = self._oracle.answer if self._oracle.is_playing else context.server_of(trial)
         return context.gateway.channel(upstream, trial.model.name, socket, config)
 
     def _make_sandbox(self) -> Sandbox:
@@ -221,14 +219,16 @@ class LaunchedSession:
             self._raise_if_disturbed()
             if unserved := self._context.gateway.why_unserved(self._channel):  # a later step cannot undo it
                 raise RigError(unserved)
-            self._raise_if_unplayed(ending)
+            self._oracle.raise_if_unplayed(ending)
             return
         awaits_model = self._channel.in_flight > 0
         pane = self.driver.pane
         screen = pane.capture()
         if ending.kind is End.TIMED_OUT:
             self._stopper.kill_at_time_limit()  # first, since the gateway may take a minute to conclude
-            if self._awaits_first_call and turn.cap < turn.rules.engage:  # we waited past the limit for it
+            if (
+                self._activity.awaits_first_call and turn.cap < turn.rules.engage
+            ):  # we waited past the limit for it
                 self._stopper.failure = self._stopper.failure or _OVERRUN
         elif not self._is_inside:
             self._processes.stop()
@@ -237,7 +237,7 @@ class LaunchedSession:
         self.conclude()
         if ending.kind is End.TIMED_OUT and not awaits_model:
             self._raise_if_end_was_missed(screen)
-        self._raise_if_unplayed(ending)
+        self._oracle.raise_if_unplayed(ending)
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
         """Stop the agent, take a snapshot, and run that step's checks."""
@@ -260,7 +260,7 @@ class LaunchedSession:
     def resume(self, number: int) -> None:
         """Set that step up, and let the paused agent go on."""
         self.environment.begin(self.container, number)
-        self._oracle = self._offer_solution(number)
+        self._oracle.offer_solution(number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
         try:
@@ -281,12 +281,8 @@ class LaunchedSession:
     def replies(self) -> Sequence[Reply] | None:
         if not self._channel.call_log.usage.calls:
             return ()
-        replies, oracle = self._context.gateway.replies(self._channel, self._first_calls[-1]), self._oracle
-        if replies and oracle and oracle.solution.status is not None and not oracle.has_closed:
-            # Some agents ask only once for a prompt. Without their tools, this would pass for a side call.
-            tools = max((reply.tools for reply in replies), key=len)
-            return [*replies, Reply(text=oracle.closing_words, tools=tools)]
-        return replies
+        replies = self._context.gateway.replies(self._channel, self._first_calls[-1])
+        return self._oracle.with_closing_reply(replies)
 
     @property
     def final_state(self) -> FinalState | None:
@@ -310,29 +306,6 @@ class LaunchedSession:
         if departure := self._channel.lender and self._channel.lender.departure(is_over=is_over):
             raise Skip(departure)
 
-    def _offer_solution(self, number: int) -> Oracle | None:
-        """Put that step's solution where the agent can run it, and return its oracle, if it has one."""
-        trial, name = self._trial, f"step-{number + 1}"
-        if not trial.model.is_oracle:
-            return None
-        step, code = trial.task.conversation[number], self.environment.solution_command(number)
-        solution = SolutionRun(code, self._shared / name, f"{agent_start.GATEWAY_FOLDER}/{name}")
-        self._stack.callback(solution.close)
-        if trial.loan:  # a replay needs only the script, which its recorded replies name
-            return None
-        return Oracle(solution, trial.agent.profile.shell, step.timeout or trial.timeout, step.reads_answer)
-
-    async def _answer_as_oracle(self, request: Request) -> tuple[str, str]:
-        assert self._oracle
-        return await self._oracle.answer(request)
-
-    def _raise_if_unplayed(self, ending: Ending) -> None:
-        """Raise if the oracle's solution has not run, or a failed check would seem to be the task's fault."""
-        if not self._oracle or ending.kind not in (End.FINISHED, End.TIMED_OUT, End.DIED):
-            return  # the other endings are ERRORs with causes of their own
-        if reason := self._oracle.why_unplayed(timed_out=ending.kind is End.TIMED_OUT):
-            raise RigError(reason)
-
     def _raise_if_disturbed(self) -> None:
         """Raise if the trial cannot go on because of its replay, its container, the budget or the server."""
         self.check_replay(is_over=False)
@@ -345,40 +318,10 @@ class LaunchedSession:
     def _traffic(self, start: float) -> Traffic:
         """Tell the driver about the model calls of the turn that began at `start`."""
         self._raise_if_disturbed()
-        channel = self._channel
-        first, last = channel.first_activity, channel.last_activity
-        loading = 0.0 if first is None else max(0.0, first - start)
-        return Traffic(
-            in_flight=channel.in_flight > 0,
-            last=last - start if last is not None and last >= start else None,
-            awaits_tool_result=channel.tool_asked_at is not None and not channel.in_flight,
-            loading=min(loading, self.driver.rules.engage),
-            is_loading=self._awaits_first_call,
-        )
-
-    @property
-    def _awaits_first_call(self) -> bool:
-        """Whether the agent's first model call is still to come."""
-        return self._uses_gateway and self._channel.first_activity is None
+        return self._activity.traffic(start, self.driver.rules.engage)
 
     def _runs_a_tool(self) -> bool:
-        """Return whether a process that the agent started for the model's latest tool call still works.
-
-        A job that was left in the background has lost its parent, and a shell that waits for input is idle.
-        """
-        processes = self.container.processes() if self._is_inside else list(all_processes())
-        parents = {process.pid: process.parent for process in processes}
-        agent = {self._pid}
-        if self._is_inside:  # what an `exec` starts has its parent outside, and an orphan has process 1
-            agent = {one.pid for one in processes if one.parent not in parents and one != self.container.init}
-        since = self._channel.tool_asked_at or ticks_now()
-        for process in processes:
-            ancestor = process.parent
-            while ancestor not in agent and ancestor in parents:
-                ancestor = parents[ancestor]
-            if ancestor in agent and process.start_ticks >= since and not is_shell(process):
-                return True
-        return False
+        return self._activity.runs_a_tool(self._pid)
 
     def _raise_if_end_was_missed(self, screen: Screen) -> None:
         """Raise if a turn timed out only because the profile's patterns did not see its end."""

@@ -13,7 +13,8 @@ from pydantic import InstanceOf
 from panebench.specs.fields import Workdir
 from panebench.specs.harbor.config import Artifact, Healthcheck, Hook, ResolvedEnv
 from panebench.specs.harbor.files import BuildContext, FileTree
-from panebench.specs.task import AgentTools, Task, TaskImage
+from panebench.specs.task import AgentTools, Task
+from panebench.specs.task_image import TaskImage
 from panebench.values import digest
 
 _DOWNLOAD = re.compile(
