@@ -14,7 +14,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from panebench.agents.profile import PLACEHOLDERS
+from panebench.agents.profile_fields import PLACEHOLDERS
 from panebench.agents.profile_files import SHIPPED, load_profile
 from panebench.analysis.labels import find_labels
 from panebench.errors import UsageError
