@@ -31,10 +31,16 @@ comes_from_snippet() {
     _environment=$_environment$_line
     case $_environment in *"$_mark"*) return 1 ;; esac
     for _batch in $_batches; do
-        case $_environment in *"PANEBENCH_SNIPPET=$_batch"*) return 0 ;; esac
+        case $_environment in *"PANEBENCH_SNIPPET=$_batch"*) has_environment "$1"; return ;; esac
     done
     return 1
 } 2>/dev/null
+
+# A process that ends while we read leaves us only the start of its environment, which may lack the mark.
+has_environment() {
+    _line=''
+    read -r _line < "/proc/$1/environ" || [ -n "$_line" ]
+}
 
 # A process is the task's if it or an ancestor began before the agent, is in the session of one that did, or has
 # the environment of one of the task's snippets. All else is the agent's, since it can clear its environment.
