@@ -59,33 +59,37 @@ def make_repository(folder: Path, options: argparse.Namespace) -> None:
     (folder / "AGENTS.md").write_text("Run the tests, and read the output.\n")
 
 
-def compare(name: str, plain: Path, large: Path, flags: list, rounds: int, per: int, limit: float) -> None:
-    """Time a run in both projects in turns, and report the difference."""
-    pairs = [
-        [doit(folder, "run", *ORACLE, *flags).secs / per for folder in (plain, large)] for _ in range(rounds)
-    ]
-    if any(row["result"] != "PASS" for row in last_rows(large)):
-        sys.exit("A trial did not pass.")
-    report(f"{name} without a repository, s", spread([one for one, _ in pairs]))
-    added = [other - one for one, other in pairs]
-    report("  the repository adds, s", spread(added), f"under {limit}", met=statistics.median(added) < limit)
+def compare(plain: Path, large: Path, flags: list[str], options: argparse.Namespace) -> None:
+    """Time runs in both projects in turns, and report the difference. Only the large one gets `flags`."""
+    for name, again, rounds, per, limit in (
+        ("a trial", ["-a"], 1, options.tasks, 5),
+        ("nothing to do", [], options.rounds, 1, 0.5),
+    ):
+        added = []
+        for _ in range(rounds):
+            without = doit(plain, "run", *ORACLE, *again).secs
+            added.append((doit(large, "run", *ORACLE, *again, *flags).secs - without) / per)
+        if any(row["result"] != "PASS" for row in last_rows(large)):
+            sys.exit("A trial did not pass.")
+        what = " ".join([f"added to {name}", *flags[2:]])
+        report(f"{what}, s", spread(added), f"under {limit}", met=statistics.median(added) < limit)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("files", 20_000), ("commits", 50_000), ("tasks", 20), ("rounds", 9)):
+    for name, default in (("files", 20_000), ("commits", 50_000), ("tasks", 10), ("rounds", 9)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     print(load())
     with project(options.tasks) as plain, project(options.tasks) as large:
         make_repository(large, options)
-        doit(plain, "run", *ORACLE)
+        (large / "reader.yaml").write_text("extends: builtin\nreads: '**/AGENTS.md'\n")
         first = doit(large, "run", *ORACLE)
         images = [row["parts"]["image"] for row in last_rows(large)]
         try:
             report("the first run, with its images, s a task", f"{first.secs / options.tasks:.1f}")
-            compare("a trial", plain, large, ["-a"], 1, options.tasks, 5)
-            compare("nothing to do", plain, large, [], options.rounds, 1, 0.5)
+            compare(plain, large, [], options)
+            compare(plain, large, ["--agent", "reader.yaml", "--config", "."], options)
         finally:
             cli.start("rmi", "--no-prune", *images)
 

@@ -85,7 +85,7 @@ def make_plan(request: Request, *, strict: bool, server: Endpoint | None = None)
             if strict:
                 raise
     _check_trial_patterns(request)
-    index = ImageIndex()
+    index = ImageIndex(len({task.own_image for task in request.tasks if task.repo}))
     missing_images = []
 
     @cache

@@ -50,9 +50,10 @@ def _bare_id(image: str) -> str:
 class ImageIndex:
     """Looks up many images with few calls of the engine. It caches, so make a new one after a build."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int = 0) -> None:
+        """`expected` is the number of images that will be asked for, as far as that is known."""
         self.image_id = cache(self._look_up)
-        self._lookups = 0
+        self._lookups = expected if expected >= _SINGLE_LOOKUPS else 0
 
     def _look_up(self, reference: str) -> str | None:
         """Find an image's id: the first few by asking the engine, and the rest in a list of all images."""
