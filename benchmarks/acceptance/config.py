@@ -139,10 +139,10 @@ def check_delivery(agent: str, repo: Repository) -> Iterator[Finding]:
     yield "results", [(row["result"], row["reason"] or "") for row in (main, now)], [("PASS", "")] * 2
     yield "main delivers", main["summary"], "Seen: main's instructions."
     yield ". delivers", now["summary"], "Seen: new instructions, skill, body, reference, answer."
-    yield "exposure of main", list(main["exposure"].values()), ["used"]
+    dangling = {".claude/skills": "unseen"} if agent in LINKS else {}  # main has no skills behind that link
+    yield "exposure of main", main["exposure"], {instructions: "used"} | dangling
     named = {"skill rounding-cents": "used", "skill releasing": "offered", "MCP server words": "used"}
-    told = dict.fromkeys(main["exposure"], "used")
-    yield "exposure of .", now["exposure"], told | named | {"MCP server spare": "offered"}
+    yield "exposure of .", now["exposure"], named | {instructions: "used", "MCP server spare": "offered"}
     yield ".git is as it was", snapshot(repo.folder / ".git") == before, True
 
 
@@ -170,11 +170,8 @@ def check_unused_skill(agent: str, repo: Repository) -> Iterator[Finding]:
     compared = doit(repo.folder, "compare", RECORD, "--json", codes=(0, 2))
     found = json.loads(compared.output)
     yield "the test ends by itself", record["decision"]["ending"], "decided"
-    yield (
-        "every reply is shared",
-        any(row["borrowed"]["parted_at"] for row in record["rows"] if row["borrowed"]),
-        False,
-    )
+    loans = [row["borrowed"] for row in record["rows"] if row["borrowed"]]
+    yield "every reply is shared", [loan["difference"] for loan in loans if loan["parted_at"]], []
     yield "verdict on an unused skill", (found["verdict"], found["outcome"]["exit_code"]), ("inconclusive", 2)
     yield (
         "the gate names it",
