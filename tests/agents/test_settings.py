@@ -23,6 +23,7 @@ from tests.trials.exchanges import inventory
         ("hook.py", 'os.getenv("API_KEY", "hunter")\nrun("curl -u me:hunter plain")\n'),
         ("a.yaml", "model: plain\nopenai-api-key: hunter\nset-env: [A=hunter]\n"),
         ("hook.sh", "export MY_TOKEN=hunter\ncurl -H 'Authorization: Bearer hunter22' plain\n"),
+        ("AGENTS.md", "Log in as plain.\nPASSWORD = hunter\napi_key\t=hunter  # ours\ntoken: hunter\r\n"),
     ],
 )
 def test_the_recorded_text_of_settings_and_scripts_has_no_secret(path, text):
@@ -39,6 +40,7 @@ def test_a_file_whose_secrets_we_cannot_find_has_no_recorded_text(path):
 
 def test_prose_and_names_of_variables_are_not_masked():
     text = "The key: be brief. Pass --token $TOKEN to test_format_2_decimals_of_size, or set KEY=${KEY}.\n"
+    text += "token = read_token()\nkey = names[0]\nif key == name:\n"
     assert mask_secrets(text) == text
 
 

@@ -35,9 +35,10 @@ _IN_PLACE = re.compile(  # each group is a secret: also in `curl -u`, as a varia
     r"|\b([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\b"
 )
 _MAY_ASSIGN = re.compile(r"[:=]| -|earer")  # a quick test, since the next pattern is slow
-_ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", --token value and Bearer value
-    rf"""((?:{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d))|-{_SECRET_WORD}[ \t]+(?!-)"""
-    r"""|\bBearer[ \t]+(?=\S{8})))(?!\$|Bearer )[^\s"'`&]+""",
+_LAST_WORD = r"(?=\S{1,256}(?<![()\[\]{])(?:\s*$|\s+#))"  # so it is no sentence, and no call in code
+_ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", key = value, --token value and Bearer value
+    rf"""((?:{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d)|[ \t]*[:=][ \t]*{_LAST_WORD})"""
+    rf"""|-{_SECRET_WORD}[ \t]+(?!-)|\bBearer[ \t]+(?=\S{{8}})))(?!\$|Bearer )[^\s"'`&]+""",
     re.IGNORECASE,
 )
 
