@@ -5,7 +5,7 @@ import pytest
 from panebench.agents.agent import load_agent
 from panebench.errors import UsageError
 from panebench.plan.options import Options
-from panebench.plan.sides import read_sides
+from panebench.plan.sides_file import read_sides
 from tests.agents.dialects import AGENTS
 
 

@@ -19,7 +19,7 @@ from panebench.engine import ALL_SPECS, IMPORT_LINE
 from panebench.engine.config import Config, read_config
 from panebench.engine.project import dodo_name, uses_panebench
 from panebench.errors import UsageError, did_you_mean
-from panebench.plan.sides import SideFields
+from panebench.plan.sides_file import SideFields
 from panebench.results.record import Record
 from panebench.specs.task import Task
 from panebench.text import one_line

@@ -21,7 +21,8 @@ from panebench.models.model import Model
 from panebench.plan.api_keys import protect_api_keys
 from panebench.plan.implied_configs import check_config_is_tested, imply_configs
 from panebench.plan.options import Attachment, Options
-from panebench.plan.sides import Side, read_sides, sides_from_flags
+from panebench.plan.sides import Side, sides_from_flags
+from panebench.plan.sides_file import read_sides
 from panebench.results.files import read_record, split_reference
 from panebench.results.record import Row
 from panebench.specs.files import sources_of
