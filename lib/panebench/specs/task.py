@@ -123,11 +123,14 @@ class Task(Strict):
     @model_validator(mode="after")
     def _give_a_suite_its_time(self) -> Self:
         """Raise the default of `verify_timeout` in a task that has a `tests` check."""
-        items = (*self.verify, *(item for step in self.steps for item in step.verify))
-        has_suite = any(isinstance(item, Check) and item.tests for item in items)
-        if has_suite and "verify_timeout" not in self.model_fields_set:
+        if any(check.tests for check in self._checks()) and "verify_timeout" not in self.model_fields_set:
             vars(self)["verify_timeout"] = _SUITE_TIMEOUT
         return self
+
+    def _checks(self) -> list[Check]:
+        """Return the checks of the task and of its steps, without the plain snippets."""
+        items = (*self.verify, *(item for step in self.steps for item in step.verify))
+        return [item for item in items if isinstance(item, Check)]
 
     def _find_check_errors(self) -> Iterator[InitErrorDetails]:
         """Yield an error, with its location, for each check that does not fit the rest of the task."""
@@ -200,8 +203,7 @@ class Task(Strict):
 
     @property
     def has_points(self) -> bool:
-        items = (*self.verify, *(item for step in self.steps for item in step.verify))
-        return any(isinstance(item, Check) and item.points is not None for item in items)
+        return any(check.points is not None for check in self._checks())
 
     @property
     def max_points(self) -> float:
