@@ -24,6 +24,9 @@ from tests.trials.exchanges import inventory
         ("a.yaml", "model: plain\nopenai-api-key: hunter\nset-env: [A=hunter]\n"),
         ("hook.sh", "export MY_TOKEN=hunter\ncurl -H 'Authorization: Bearer hunter22' plain\n"),
         ("AGENTS.md", "Log in as plain.\nPASSWORD = hunter\napi_key\t=hunter  # ours\ntoken: hunter\r\n"),
+        ("AGENTS.md", "Log in as plain with `PASSWORD = hunter` first, or set token = hunter and go.\n"),
+        ("hook.py", 'secret = key = "hunter"\ntoken = key="hunter"\nrun("TOKEN= --token hunter plain")\n'),
+        ("hook.py", "plain()\nsecret = key = hunter\n"),
     ],
 )
 def test_the_recorded_text_of_settings_and_scripts_has_no_secret(path, text):

@@ -34,13 +34,17 @@ _IN_PLACE = re.compile(  # each group is a secret: also in `curl -u`, as a varia
     r"""|(?:KEY|TOKEN|SECRET|PASSWORD)(?:["'],|\s*\|\||\s*\?\?)\s*["']([^"']+)"""
     r"|\b([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\b"
 )
-_MAY_ASSIGN = re.compile(r"[:=]| -|earer")  # a quick test, since the next pattern is slow
-_LAST_WORD = r"(?=\S{1,256}(?<![()\[\]{])(?:\s*$|\s+#))"  # so it is no sentence, and no call in code
-_ASSIGNED = re.compile(  # NAME_KEY=value, "key": "value", key = value, --token value and Bearer value
-    rf"""((?:{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d)|[ \t]*[:=][ \t]*{_LAST_WORD})"""
-    rf"""|-{_SECRET_WORD}[ \t]+(?!-)|\bBearer[ \t]+(?=\S{{8}})))(?!\$|Bearer )[^\s"'`&]+""",
-    re.IGNORECASE,
+_MAY_ASSIGN = re.compile(r"[:=]| -|earer")  # a quick test, since the next patterns are slow
+# What may stand before a secret. They apply in turn, since a later one may take an earlier one's name for its
+# value, as in `token = key="x"`.
+_BEFORE_SECRET = (
+    # NAME_KEY=value, "key": "value", --token value and Bearer value
+    rf"""{_SECRET_WORD}(?:["']?[ \t]*[:=][ \t]*["']|=|:[ \t]*(?=\S*\d))|-{_SECRET_WORD}[ \t]+(?!-)"""
+    r"|\bBearer[ \t]+(?=\S{8})",
+    rf"{_SECRET_WORD}[ \t]*+[:=][ \t]*+(?=\S{{1,256}}(?<![()\[\]{{])(?:\s*$|\s+#))",  # a line's last word
+    rf"{_SECRET_WORD}[ \t]*+=[ \t]*+(?!=|[\w.]*+[(\[{{])",  # key = value, unless that is a call or an index
 )
+_ASSIGNED = [re.compile(rf"""({before})(?!\$|Bearer )[^\s"'`&]+""", re.I) for before in _BEFORE_SECRET]
 
 
 class Setting(NamedTuple):
@@ -61,7 +65,8 @@ class Setting(NamedTuple):
     def secrets(self) -> list[str]:
         """The texts in it that are so surely secret that they can be masked wherever they turn up."""
         text = str(self.value)
-        named = [(match[1], match[0].removeprefix(match[1])) for match in _ASSIGNED.finditer(text)]
+        matches = (match for pattern in _ASSIGNED for match in pattern.finditer(text))
+        named = [(match[1], match[0].removeprefix(match[1])) for match in matches]
         named += [(key, text) for key in self.keys[-1:] if self.is_private]
         found = [value for name, value in named if _CREDENTIAL.search(name)]
         found += re.findall(_URL_PASSWORD, text)
@@ -106,11 +111,15 @@ def _flatten(keys: tuple[str, ...], value: object) -> Iterator[Setting]:
 def mask_secrets(text: str) -> str:
     """Mask whatever looks like a key, a token or a password. Each line keeps its number."""
     lines = [_IN_PLACE.sub(_mask_group, line) for line in text.split("\n")]
-    lines = [
-        _ASSIGNED.sub(rf"\1{MASK}", without_passwords(line)) if _MAY_ASSIGN.search(line) else line
-        for line in lines
-    ]
+    lines = [_mask_assignments(line) if _MAY_ASSIGN.search(line) else line for line in lines]
     return _TOKEN.sub(MASK, "\n".join(lines))
+
+
+def _mask_assignments(line: str) -> str:
+    line = without_passwords(line)
+    for pattern in _ASSIGNED:
+        line = pattern.sub(rf"\1{MASK}", line)
+    return line
 
 
 def _mask_group(match: re.Match[str]) -> str:
