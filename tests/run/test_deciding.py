@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 from xml.etree import ElementTree
 
 import pytest
 
+from panebench.gateway.lending import Lender
 from tests.project import task
 from tests.repository import Repository
 from tests.scripted_model import call, obeys, prompt_of, say
@@ -131,6 +133,27 @@ def test_a_replay_asks_no_server_and_names_what_left_the_recording(project, mode
     agent.write_text(source.replace("while command :=", "if command :="))
     short = project(*replay, "a")
     assert (short.code, short.rows[0]["reason"]) == (1, "it ended after 1 of 2 recorded requests")
+
+
+def test_a_request_that_leaves_the_recording_is_no_fault_of_the_server_whenever_it_comes(
+    project, model, monkeypatch
+):
+    assert project("run", "a", "--agent", "small/mine.yaml", *model.flags, "--out", "base.json").code == 0
+    agent = project.folder / "small/agent.py"
+    agent.write_text(
+        agent.read_text().replace("getoutput(command)", "getoutput(command + '; sleep 0.1') + '!'")
+    )
+    departure = Lender.departure
+
+    def outdated_departure(lender, *, is_over):
+        """Give the answer of a moment ago, so that the request comes between this look and the next one."""
+        answer = departure(lender, is_over=is_over)
+        time.sleep(0.3)
+        return answer
+
+    monkeypatch.setattr(Lender, "departure", outdated_departure)
+    left = project("run", "a", "--agent", "small/mine.yaml", "--replay", "base.json")
+    assert (left.code, left.results) == (1, {"a": "SKIP"})
 
 
 def test_each_side_has_its_own_server_key_params_and_files(project, model):

@@ -216,9 +216,8 @@ class LaunchedSession:
         assert self._stopper
         self._goes_on = goes_on
         if goes_on:
-            self._raise_if_disturbed()
-            if unserved := self._context.gateway.why_unserved(self._channel):  # a later step cannot undo it
-                raise RigError(unserved)
+            # A later step cannot undo a request that was not served.
+            self._raise_if_disturbed(self._context.gateway.why_unserved(self._channel))
             self._oracle.raise_if_unplayed(ending)
             return
         awaits_model = self._channel.in_flight > 0
@@ -271,10 +270,7 @@ class LaunchedSession:
 
     def conclude(self) -> None:
         """End the model calls, and raise if the server failed or its model has changed."""
-        fault = self._context.gateway.conclude(self._channel)
-        self._raise_if_disturbed()
-        if fault:
-            raise RigError(fault)
+        self._raise_if_disturbed(self._context.gateway.conclude(self._channel))
         if server := self._context.server_of(self._trial):
             check_unchanged(self._trial.model, server)
 
@@ -306,14 +302,19 @@ class LaunchedSession:
         if departure := self._channel.lender and self._channel.lender.departure(is_over=is_over):
             raise Skip(departure)
 
-    def _raise_if_disturbed(self) -> None:
-        """Raise if the trial cannot go on because of its replay, its container, the budget or the server."""
+    def _raise_if_disturbed(self, fault: str | None = None) -> None:
+        """Raise if the trial cannot go on because of its replay, its container, the budget or the server.
+
+        `fault` is one that the caller has found. The gateway's thread notes a cause, such as a departure from
+        the recording, before the fault that it leads to. So we read the fault first, and report it last.
+        """
+        fault = self._channel.fault or fault
         self.check_replay(is_over=False)
         self.container.check_not_paused()
         if self._channel.over_budget:
             raise FatalRigError(self._channel.over_budget)
-        if self._channel.fault:
-            raise RigError(self._channel.fault)
+        if fault:
+            raise RigError(fault)
 
     def _traffic(self, start: float) -> Traffic:
         """Tell the driver about the model calls of the turn that began at `start`."""
