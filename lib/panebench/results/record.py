@@ -154,6 +154,9 @@ class Row(Value):
     score: float | None = Field(None, description="The share of its points that it earned, or its reward.")
     failed_step: int | None = Field(None, description="Of a task with steps, counted from 1.")
     worker: str | None = Field(None, description="The cluster worker that ran it.")
+    rules: dict[str, bool | None] = Field(
+        {}, description="Whether it kept each rule of its task. Null where we cannot tell."
+    )
     exposure: dict[str, Exposure] = Field(
         {}, description="For each instruction file, skill and MCP server of its side, how far it got."
     )
