@@ -13,10 +13,11 @@ import pytest
 from rich.console import Console
 
 from panebench.analysis import exact, statistics
+from panebench.analysis.evidence import Difference
 from panebench.analysis.gate import evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
 from panebench.decide.scheduler import PairQueue
-from panebench.decide.sequential_test import Scores, SequentialTest, exceeds
+from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.decide.verdict import mark_judged_rows
 from panebench.reports.comparison_summary import compare_records
@@ -87,7 +88,7 @@ class World:
     def decided(self):
         """Run the real scheduler. Trials end in a random order, and some are still running at the verdict."""
         rules = DecideSettings(margin=0.3, max_trials=self.chance.choice([4, 30, 120]))
-        contest = SequentialTest(rules.margin, 1, len(self.tasks), len(self.ignored))
+        contest = SequentialTest(rules, 1, len(self.tasks), len(self.ignored))
         pairing = PairQueue(
             self.tasks, "old", {"new": contest}, rules, jobs=(jobs := self.chance.choice([1, 4]))
         )
@@ -126,8 +127,10 @@ def objections(record, world):
     graded = {row.id for row in old} & {row.id for row in new}
     if record.decision:
         passed = {row.pair: row.result == "PASS" for row in old}
-        scores = Counter(passed[row.pair] - (row.result == "PASS") for row in new)
-        is_loss = exceeds(Scores(scores[-1], scores[0], scores[1]), 0, 0.025)
+        losses = Difference()
+        for row in new:
+            losses.add(passed[row.pair], row.result == "PASS")
+        is_loss = losses.exceeds(0, 0.025)
         gradable = set(world.tasks) - world.skips.keys()  # a verdict may come before each was drawn
     else:
         strata = count_strata(match_tasks(old, new)[0])
@@ -144,7 +147,7 @@ def objections(record, world):
 @pytest.mark.parametrize("kind", ["decided", "fixed"])
 def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
     seen = Counter()
-    for seed in range(250):
+    for seed in range(300):
         record = getattr(world := World(seed), kind)()
         (found,) = compare_records([record])
         code, forbidding = evaluate_gate(comparisons=[found]).exit_code, objections(record, world)

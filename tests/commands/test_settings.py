@@ -57,13 +57,13 @@ def test_a_misspelt_setting_is_named_with_its_place(project, listing, program):
 
 def test_a_setting_in_a_wrong_section_is_named(listing):
     told = listing(
-        cfg="min_pass = 1\n[run]\nmax_drop = 0\n[global]\nrepeats = 2\n[task:one]\nmin_pass = 1",
+        cfg="min_pass = 1\n[list]\nmax_drop = 0\n[global]\nrepeats = 2\n[task:one]\nmin_pass = 1",
         toml="[tool.panebench]\nmodel = 'x'\n[tool.doit.run]\ntier = 'easy'\n[tool.ruff]\nmin_pass = 1",
         dodo="DOIT_CONFIG = {'run': {'min_pass': 1}}",
     )
     assert [line.partition(" has no effect there")[0] for line in told] == [
         'doit.cfg, [COMMAND]: "min_pass"',
-        'doit.cfg, [run]: "max_drop"',
+        'doit.cfg, [list]: "max_drop"',
         'doit.cfg, [global]: "repeats"',
         'doit.cfg, [task:one]: "min_pass"',
         'pyproject.toml, [tool.panebench]: "model"',

@@ -11,7 +11,7 @@ from tests.run.simulation import CASES, simulate
 
 
 def pairing(jobs=1, borrowers=(), sides="b", **rules):
-    tests = {side: SequentialTest(0.1, len(sides)) for side in sides}
+    tests = {side: SequentialTest(DecideSettings(), len(sides)) for side in sides}
     return PairQueue(["t", "u"], "a", tests, DecideSettings(**rules), borrowers, jobs)
 
 
@@ -37,8 +37,13 @@ def test_pairs_are_judged_as_drawn_so_quick_passes_prove_nothing():
     for draw in quick:
         end(of, draw, "PASS" if draw.side == "b" else "FAIL")
     assert (of.last_judged, of.tests["b"].verdict, of.next_draw()) == (0, None, None)
-    end(of, slow, "FAIL")
+    end(of, slow, "PASS" if slow.side == "b" else "FAIL")
     assert (of.last_judged, of.tests["b"].verdict, of.next_draw()) == (7, "better", None)
+
+
+def test_the_order_within_a_pair_is_drawn():
+    firsts = "".join(draw.side for draw in handed_out(pairing(jobs=100))[::2])
+    assert 170 < firsts.count("a") < 230 and "aaaa" in firsts and "bbbb" in firsts
 
 
 def test_a_borrower_waits_for_its_lender():

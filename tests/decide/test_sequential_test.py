@@ -1,9 +1,8 @@
-from itertools import product
-
 import pytest
 
 from panebench.analysis.doubts import Doubt
-from panebench.decide.sequential_test import Scores, SequentialTest, exceeds, lower_bound
+from panebench.analysis.measures import Criteria
+from panebench.decide.sequential_test import SequentialTest
 from panebench.results.record import Borrowed, Row, Usage
 from tests.analysis.records import RESULTS
 
@@ -15,35 +14,10 @@ def row(letter, task="t", **fields):
 
 
 def run_pairs(pairs, margin=0.1, rivals=1, a={}, b={}):  # noqa: B006
-    test = SequentialTest(margin, rivals)
+    test = SequentialTest(Criteria(margin=margin), rivals)
     for first, second in pairs:
         test.add(row(first, **a), row(second, **b))
     return test
-
-
-@pytest.mark.parametrize(("loss", "win"), [(0.5, 0.5), (0.1, 0.1), (0.0, 0.1), (0.3, 0.4), (0.2, 0.1)])
-def test_the_true_mean_is_ever_rejected_with_at_most_the_stated_chance(loss, win):
-    """Exactly, over every path of 80 pairs."""
-    alive = {Scores(): 1.0}
-    for _ in range(80):
-        after = {}
-        for (scores, chance), (score, share) in product(
-            alive.items(), {-1: loss, 0: 1 - loss - win, 1: win}.items()
-        ):
-            after[scores.plus(score)] = after.get(scores.plus(score), 0) + chance * share
-        alive = {
-            scores: chance
-            for scores, chance in after.items()
-            if chance and not exceeds(scores, win - loss, 0.05)
-        }
-    assert 0 <= 1 - sum(alive.values()) + 1e-9 <= 0.05
-
-
-def test_the_interval_ends_where_the_test_turns():
-    scores = Scores(5, 40, 25)
-    bound = lower_bound(scores, 0.025)
-    assert 0 < bound < scores.mean
-    assert exceeds(scores, bound, 0.025) and not exceeds(scores, bound + 1e-4, 0.025)
 
 
 @pytest.mark.parametrize(
@@ -56,16 +30,17 @@ def test_stored_records_keep_their_verdicts_since_these_counts_never_change(pair
 
 
 def test_the_interval_is_the_one_that_the_verdict_rests_on():
-    level, low, high = run_pairs(["PP"] * 99).interval()
-    assert (level, -0.1 <= low < 0 < high <= 0.1) == (0.9, True)
-    level, low, _ = run_pairs(["FP"] * 99, rivals=2).interval()
-    assert (level, low > 0) == (0.975, True)
+    result = run_pairs(["PP"] * 99).results()["pass"]
+    assert result.level == 0.9 and -0.1 <= result.interval[0] < 0 < result.interval[1] <= 0.1
+    result = run_pairs(["FP"] * 99, rivals=2).results()["pass"]
+    assert result.level == 0.975 and result.interval[0] > 0
 
 
 def test_a_proven_difference_wins_over_equivalence():
-    assert run_pairs(["FP", *["PP"] * 4] * 7, margin=0.05).verdict == "better"
-    test = SequentialTest(0.9)
-    assert test._proven_verdict(*[Scores(0, 90, 10)] * 2) == "better"
+    test = run_pairs(["FP", *["PP"] * 4] * 7, margin=0.05)
+    assert test.verdict == "better"
+    test.judge_again(Criteria(margin=0.9))
+    assert test.verdict == "better"
 
 
 def test_errors_that_hide_failures_give_no_verdict_and_do_not_run_for_ever():
@@ -77,7 +52,7 @@ def test_errors_that_hide_failures_give_no_verdict_and_do_not_run_for_ever():
 def test_a_side_or_a_task_that_gives_only_errors_ends_it_early():
     crashing = run_pairs(["PP", *["PE"] * 99])
     assert (crashing.verdict, len(crashing.pairs)) == ("inconclusive", 9)
-    test = SequentialTest(0.1)
+    test = SequentialTest(Criteria())
     for letter, task in [("P", "t"), ("E", "bad")] * 99:
         test.add(row(letter, task), row(letter, task))
     assert (test.verdict, len(test.pairs), test.broken) == ("inconclusive", 10, "Each pair of bad")
@@ -133,7 +108,7 @@ def test_a_forced_row_does_not_make_each_pair_count_all_the_earlier_ones_again(m
 
 
 def test_a_verdict_on_a_sample_of_many_tasks_stands_at_once_if_each_had_a_grade():
-    test = SequentialTest(0.1, tasks=500)
+    test = SequentialTest(Criteria(), tasks=500)
     for number in range(99):
         test.add(row("F", f"t{number}"), row("P", f"t{number}"))
     assert (test.verdict, len(test.pairs), test.covers_the_tasks) == ("better", 7, True)
@@ -141,7 +116,7 @@ def test_a_verdict_on_a_sample_of_many_tasks_stands_at_once_if_each_had_a_grade(
 
 @pytest.mark.parametrize(("gradable", "covers"), [(9, False), (10, True)])
 def test_after_skips_it_goes_on_until_it_knows_whether_half_the_tasks_can_be_graded(gradable, covers):
-    test = SequentialTest(0.1, tasks=20)
+    test = SequentialTest(Criteria(), tasks=20)
     for number in [*range(15, 20), *range(15)]:
         first, second = "FP" if number < gradable else "SS"
         test.add(row(first, f"t{number}"), row(second, f"t{number}"))
@@ -150,7 +125,7 @@ def test_after_skips_it_goes_on_until_it_knows_whether_half_the_tasks_can_be_gra
 
 
 def test_second_tries_for_some_trials_give_no_verdict():
-    test = SequentialTest(0.1)
+    test = SequentialTest(Criteria())
     test.add(row("P"), row("P", cached=True, finished="1"))
     for _ in range(9):
         test.add(row("F"), row("P", forced=True, forced_by="a forget", finished="2"))

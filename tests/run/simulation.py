@@ -63,7 +63,7 @@ def simulate(case: Case, seed: int) -> tuple[list[str], int]:
     """The verdicts, and the trials that were started."""
     chance, rules = random.Random(f"{case.name} {seed}"), DecideSettings(**vars(case.rules) | {"seed": seed})
     rates = {str(at): dict(zip(TASKS, own, strict=True)) for at, own in enumerate((MIXED, *case.rivals))}
-    tests = {side: SequentialTest(rules.margin, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
+    tests = {side: SequentialTest(rules, len(case.rivals), len(TASKS)) for side in list(rates)[1:]}
     pairing = PairQueue(TASKS, "0", tests, rules, tests if case.shares else (), case.jobs)
     running, luck, now, started = [], {}, 0.0, 0
     while True:

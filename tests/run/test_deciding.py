@@ -72,7 +72,7 @@ def test_ctrl_c_gives_the_verdict_so_far(project, model):
     model.script = script
     ran = project("run", "a", *BOTH, *model.flags, "--decide")
     assert (ran.code, ran.record["decision"]["pairs"], project.leftovers()) == (130, 1, [])
-    assert "Verdict inconclusive It was interrupted." in words(ran)
+    assert "Verdict inconclusive" in words(ran) and "It was interrupted. Run again to go on" in words(ran)
 
 
 def test_sides_with_equal_keys_are_equivalent_with_no_trial(project, model):

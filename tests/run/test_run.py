@@ -133,6 +133,8 @@ def test_each_result_has_its_meaning(project, model):
         "output_tokens": 10,
         "cached_tokens": 0,
         "cost": None,
+        "inherited_tokens": 0,
+        "cold_cost": None,
         "model_secs": 0,
     }
     assert would_run(project, *model.flags, "-n", "2") == ["skip", "error"]

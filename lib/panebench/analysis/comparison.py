@@ -4,21 +4,32 @@
 decide/verdict.py makes one from the pairs of --decide.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from pydantic import Field
 
 from panebench.analysis import exact, sides
 from panebench.analysis.doubts import Doubt, DoubtfulTrials, group_doubts, score_against
 from panebench.analysis.file_changes import FileChange, find_file_changes
+from panebench.analysis.fixed_measures import count_fixed_trials, is_pass_rate_safe
+from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_spending
+from panebench.analysis.measures import DEFAULT_CRITERIA, PASS, Criteria, share_risk
 from panebench.analysis.sides import A, B, MatchedTasks, SideRun, count_strata, match_tasks, rows_of_side
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
+from panebench.analysis.verdicts import (
+    MeasureResult,
+    Verdict,
+    combine_verdicts,
+    name_dearest,
+    name_trials,
+    reopen,
+    settle_measures,
+)
 from panebench.results.record import Ending, Row, Sum, Summary, Tally
 from panebench.text import counted
 from panebench.values import FileRole, Value
 
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
 _UNTRIED = "What differs was never used, so these trials cannot show its effect. Add a task that needs it."
 _UNOFFERED = "The model was never offered an MCP server that differs. Check that the agent loads it."
@@ -81,6 +92,9 @@ class SequentialFacts(Value):
 
 class Comparison(Value):
     verdict: Verdict | None = Field(None, description="Null where no test applies. The notes say why.")
+    measures: dict[str, MeasureResult] = Field({}, description="Those of --on, and pass if it is worse.")
+    max_drop: float | None = Field(None, description="With other measures: the loss of passes to rule out.")
+    is_pass_rate_safe: bool = Field(True, description="That loss is ruled out.")
     difference: float | None = Field(None, description="B's pass rate less A's.")
     p: float | None = None
     interval: tuple[float, float] | None = None
@@ -94,6 +108,7 @@ class Comparison(Value):
     untried: tuple[str, ...] = Field((), description="The unused changes that bar an all-clear.")
     files: tuple[FileChange, ...] = Field((), description="Those of the sides' files that differ.")
     needed: RepeatsNeeded | None = None
+    forecast: Forecast | None = Field(None, description="When inconclusive: the trials that would settle it.")
     sequential: SequentialFacts | None = Field(None, description="For a verdict of --decide.")
     tasks: int
     differences: dict[str, str]
@@ -108,7 +123,15 @@ class Comparison(Value):
 
     def with_nothing_passed(self) -> "Comparison":
         """Return a copy that points to the oracle first. It advises no more repeats, as none would help."""
-        return self.updated(nothing_passed=True, needed=None, notes=(NOTHING_PASSED, *self.notes))
+        return self.without_all_clear(NOTHING_PASSED).updated(nothing_passed=True)
+
+    def without_all_clear(self, note: str) -> "Comparison":
+        """Return a copy in which nothing is better or equivalent, for a reason that no more trials mend."""
+        verdict = "worse" if self.verdict == "worse" else "inconclusive"
+        measures = reopen(self.measures, "better", "equivalent")
+        return self.updated(
+            verdict=verdict, measures=measures, needed=None, forecast=None, notes=(note, *self.notes)
+        )
 
     def name_untried(self) -> tuple[str, ...]:
         """Name what differs and did not reach the model. Of something that was used, name the very change."""
@@ -130,12 +153,10 @@ class Comparison(Value):
         note = _UNOFFERED if untried else _UNTRIED if of_a or of_b else _UNREADABLE
         if self.differences.keys() <= _NO_OTHER_CHANGE and not any(one.is_tried for one in self.files):
             untried = self.name_untried()
-        if not untried:
-            return self
-        return self.updated(verdict="inconclusive", untried=untried, needed=None, notes=(note, *self.notes))
+        return self.without_all_clear(note).updated(untried=untried) if untried else self
 
 
-def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
+def compare_fixed_runs(a: SideRun, b: SideRun, criteria: Criteria = DEFAULT_CRITERIA) -> Comparison:
     """Compare B with the baseline A by the exact test, where that applies."""
     matched, left_out = match_tasks(a.rows, b.rows)
     tasks = {task: rows for task, rows in matched.items() if task not in left_out}
@@ -157,7 +178,9 @@ def compare_fixed_runs(a: SideRun, b: SideRun) -> Comparison:
         return found.updated(notes=(why,))
     if why := why_not_testable(a) or why_not_testable(b):
         return found.updated(lacking=(why,))
-    found = _add_verdict(found, tasks, matched, is_interrupted=a.record.interrupted or b.record.interrupted)
+    found = _add_measures(_add_verdict(found, tasks, matched), matched, criteria)
+    if a.record.interrupted or b.record.interrupted:
+        found = found.updated(verdict="inconclusive", measures=reopen(found.measures, *get_args(Verdict)))
     return found.with_nothing_passed() if has_no_pass(found, a, b) else found.with_untried_changes()
 
 
@@ -211,11 +234,6 @@ def has_no_pass(found: Comparison, a: SideRun, b: SideRun) -> bool:
     return not any(row.result == "PASS" and row.id in found.a.statistics.tasks for row in others)
 
 
-def name_trials(rows: Iterable[Row]) -> tuple[str, ...]:
-    """Name each trial by its task, its repeat and the id that `show` takes."""
-    return tuple(dict.fromkeys(f"{row.id} #{row.repeat} {row.trial}".rstrip() for row in rows))
-
-
 def _describe_missing_evidence(a: SideRun, b: SideRun, compared_tasks: int) -> Iterator[str]:
     """Yield why there is too little evidence, on the tasks that both sides have. A user may run fewer."""
     common = {row.id for row in a.rows} & {row.id for row in b.rows}
@@ -228,9 +246,43 @@ def _describe_missing_evidence(a: SideRun, b: SideRun, compared_tasks: int) -> I
             yield f"{name} has {few}."
 
 
-def _add_verdict(
-    found: Comparison, tasks: MatchedTasks, matched: MatchedTasks, *, is_interrupted: bool
-) -> Comparison:
+def _add_measures(found: Comparison, matched: MatchedTasks, criteria: Criteria) -> Comparison:
+    """Give each measure its result, that of pass rate from the exact test, and make one verdict of them."""
+    assert found.verdict and found.p
+    is_too_weak = found.verdict == "better" and found.p >= 2 * share_risk(criteria.on)[1]
+    verdict = "inconclusive" if is_too_weak else found.verdict
+    results = {
+        PASS: MeasureResult(
+            verdict=verdict,
+            proven=None if verdict == "inconclusive" else verdict,
+            estimate=found.difference,
+            interval=found.interval,
+            a=found.a.statistics.rate,
+            b=found.b.statistics.rate,
+        )
+    }
+    if criteria.on == (PASS,):
+        return found.updated(measures=results)
+    tests = count_fixed_trials(matched, criteria)
+    results = {name: results.get(name) or test.result() for name, test in tests.by_name.items()}
+    is_safe = is_pass_rate_safe(matched, criteria.max_drop)
+    results = settle_measures(results, criteria.on, is_pass_rate_safe=is_safe)
+    verdict = combine_verdicts([result.verdict for result in results.values()])
+    doubtful = (*found.doubtful, *name_trials(tests.hiding_a_loss))
+    rows_a, rows_b = rows_of_side(A, matched), rows_of_side(B, matched)
+    pairs = count_pairs_needed(tests, at_least=tests.pairs + 1) if verdict == "inconclusive" else None
+    return found.updated(
+        verdict="inconclusive" if doubtful and verdict != "worse" else verdict,
+        measures=name_dearest(results, rows_a, rows_b),
+        max_drop=criteria.max_drop,
+        is_pass_rate_safe=is_safe,
+        forecast=forecast_spending(2 * pairs, [*rows_a, *rows_b]) if pairs else None,
+        doubtful=() if verdict == "worse" else tuple(dict.fromkeys(doubtful)),
+        needed=None,
+    )
+
+
+def _add_verdict(found: Comparison, tasks: MatchedTasks, matched: MatchedTasks) -> Comparison:
     """Run the exact test, and make its verdict inconclusive if ERRORs or other doubts could overturn it.
 
     `tasks` are those with grades on both sides. `matched` also has those where a side has only ERRORs.
@@ -264,8 +316,6 @@ def _add_verdict(
             notes += [group.note for group in groups]
             hiding_a_loss = groups if verdict == "worse" else []
             verdict = "inconclusive"
-    if is_interrupted:
-        verdict = "inconclusive"
     rerun = count_strata({task: rows for task, rows in tasks.items() if any(own[task])})
     return found.updated(
         verdict=verdict,

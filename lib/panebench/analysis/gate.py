@@ -13,8 +13,10 @@ from pydantic import Field
 from panebench.analysis import exact
 from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.doubts import Doubt, group_doubts, score_against
+from panebench.analysis.measures import PASS
 from panebench.analysis.sides import A, B, SideRun, count_strata, match_tasks
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
+from panebench.analysis.verdicts import MeasureResult
 from panebench.results.record import Record, Row, Side
 from panebench.text import counted
 from panebench.values import Value
@@ -163,7 +165,11 @@ def _judge_side(record: Record, side: Side) -> Iterator[Reason]:
 
 def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
     if found.verdict == "worse":
-        yield _failed("The verdict is worse.")
+        worse = [name for name, result in found.measures.items() if result.verdict == "worse"]
+        is_plain = list(found.measures) in ([], [PASS])
+        yield _failed("The verdict is worse.") if is_plain else _failed("The verdict is worse on:", worse)
+    if unmeasured := [name for name, result in found.measures.items() if _lacks_values(name, result)]:
+        yield _undecided("These have no verdict, and trials that lack a value may be why:", unmeasured)
     if found.doubtful:
         yield _undecided("Only these doubtful trials keep the verdict from worse:", found.doubtful)
     if found.ungraded:
@@ -182,13 +188,22 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
         yield _undecided("There is too little evidence.")
 
 
+def _lacks_values(name: str, result: MeasureResult) -> bool:
+    return (
+        name != PASS
+        and result.verdict == "inconclusive"
+        and not result.proven
+        and bool(result.unknown or not result.pairs)
+    )
+
+
 def _judge_decide_ending(found: Comparison, facts: SequentialFacts) -> Reason:
     """Judge whether a run of --decide ended soundly. The caller judges the verdict itself.
 
     Without a verdict, a run passes only if it reached its limit of trials and had no ERROR. With one, its
     ERRORs do not matter, since the test has already scored them against that verdict.
     """
-    if found.verdict != "inconclusive":
+    if found.verdict == "worse" or (found.verdict != "inconclusive" and found.is_pass_rate_safe):
         return _passed(f"The verdict is {found.verdict}.")
     if facts.ending not in ("decided", "max_trials"):
         return _undecided("The run ended before it had a verdict.")

@@ -35,6 +35,8 @@ _CONTAINER = flag(None, "NAME", "attach: the live agent's container [hack-house]
 _TMUX_SOCKET = flag(None, "PATH", "attach: the pane's tmux server [yours]")
 _USER = flag(None, "NAME", "attach: whom the closing message mentions [anyone]")
 _MARGIN = flag(0.1, "RATE", "a smaller difference than this is equivalent [0.1]", flags.parse_margin)
+_ON: Names = flag((), "MEASURE,..", "what to judge: pass, score, cost, tokens, time or a rule's name [pass]")
+_PRICE = flag(None, "IN,OUT[,CACHED]", "dollars for a million tokens [looked up]", flags.parse_price)
 _MAX_TRIALS = flag(1000, "N", "stop there, with no verdict [1000]", parse_count)
 _SEED = flag(0, "N", "another seed shares no trial with this one [0]", flags.parse_seed)
 
@@ -116,15 +118,17 @@ class RunArgs(PlanArgs):
     dry_run: bool = flag(False, "", "print what would run; start and write nothing")
     out: Path | None = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
     min_pass: float = flag(0.0, "RATE", "exit 1 below this pass rate [0]", parse_rate)
-    price: tuple[float, ...] | None = flag(
-        None, "IN,OUT[,CACHED]", "dollars for a million tokens [looked up]", flags.parse_price
-    )
+    price: tuple[float, ...] | None = _PRICE
     max_cost: float | None = flag(None, "USD", "stop once this run has spent so much", flags.parse_dollars)
     max_tokens: int | None = flag(
         None, "N", "stop once this run has used so many, in and out", flags.parse_tokens
     )
     decide: bool = flag(False, "", "run pairs of trials until each side has a verdict against the first")
+    on: Names = _ON
     margin: float = _MARGIN
+    max_drop: float = flag(
+        0.1, "RATE", "with --on: the loss in pass rate that must be ruled out [0.1]", parse_rate
+    )
     max_trials: int = _MAX_TRIALS
     seed: int = _SEED
     no_share: bool = flag(False, "", "with --decide: each side gets replies of its own")
@@ -140,6 +144,8 @@ class BisectArgs(ModelArgs):
     image: str | None = _IMAGE
     engine: str | None = _ENGINE
     results: Path = _RESULTS
+    price: tuple[float, ...] | None = _PRICE
+    on: Names = _ON
     margin: float = _MARGIN
     max_trials: int = _MAX_TRIALS
     seed: int = _SEED
@@ -190,6 +196,8 @@ class WatchArgs(Args):
 
 class CompareArgs(Args):
     json: bool = flag(False, "", "print JSON")
+    on: Names = _ON
+    margin: float = _MARGIN
     max_drop: float | None = flag(None, "RATE", "exit 1 if the pass rate fell by more", parse_rate)
 
 

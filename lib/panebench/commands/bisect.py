@@ -12,7 +12,7 @@ from panebench.commands.args import BisectArgs, RunArgs
 from panebench.commands.options import options_of, warn
 from panebench.errors import UsageError
 from panebench.plan.request import read_request, without_unprompted_tasks
-from panebench.reports import amounts, wording
+from panebench.reports import amounts, measure_text, wording
 from panebench.run.bisect import Candidate, Search, find_candidates, load_at_commit, run_search
 from panebench.text import counted, one_line
 
@@ -59,7 +59,8 @@ def _parse_range(operand: str) -> tuple[str, str]:
 def _print_no_drop(search: Search) -> int:
     """Print the verdict on two ends of which the bad one is not proven worse, and return the exit code."""
     ends = search.ends
-    interval = f"{wording.format_interval(*ends.interval())} points, in {counted(len(ends.pairs), 'pair')}"
+    passes = ends.measures.by_name["pass"].result()
+    interval = f"{measure_text.format_interval('pass', passes)} points, in {counted(len(ends.pairs), 'pair')}"
     nothing_passed = bool(ends.pairs) and not any(row.result == "PASS" for row in search.rows)
     verdict = "inconclusive" if nothing_passed else ends.verdict or "inconclusive"
     print(f"BAD is not proven worse than GOOD. The verdict is {verdict}: {interval}.")

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from itertools import product
 
 from panebench.analysis.comparison import why_not_testable
 from panebench.analysis.gate import evaluate_gate, measure_drop
+from panebench.analysis.measures import COST, PASS, SCORE, TIME, TOKENS, Criteria, check_names, read_value
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.commands.args import CompareArgs
 from panebench.decide.verdict import compare_runs, mark_judged_rows
@@ -13,12 +15,22 @@ from panebench.reports import wording
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparison, print_comparisons, print_gate
 from panebench.results.files import read_record
-from panebench.text import counted
+from panebench.results.record import Decision
+from panebench.text import counted, one_line
+
+_ADVICE = {
+    COST: "Run it again with --price, which reuses its trials, or use --on tokens.",
+    TOKENS: "Its server reported none, or the agent was attached.",
+}
+_LENT = "one side borrowed the other's replies, which leaves it a colder prompt cache"
 
 
 def main(args: CompareArgs) -> int:
     paths, max_drop = args.operands, args.max_drop
-    a, b, *more = _load_sides(paths)
+    a, b, *more = sides = _load_sides(paths)
+    criteria = _criteria_of(args, a.record.decision)
+    if not (a.record.decision and a.record.decision.on == criteria.on):
+        _check_measures(criteria.on, sides)
     if max_drop is not None and (unfit := why_not_testable(a) or why_not_testable(b)):
         raise UsageError(f"--max-drop needs a fixed number of independent trials. {unfit}")
     if max_drop is not None and a.is_from_hack_house != b.is_from_hack_house:
@@ -27,7 +39,7 @@ def main(args: CompareArgs) -> int:
             f"--max-drop: {path} is from hack-house's own runner, whose prompts and "
             "verifiers differ from ours. Gate against a record of the same runner."
         )
-    first, *others = comparisons = [compare_runs(a, run) for run in (b, *more)]
+    first, *others = comparisons = [compare_runs(a, run, criteria) for run in (b, *more)]
     drop = None if max_drop is None else measure_drop(first, a, b, max_drop)
     outcome = evaluate_gate(comparisons=comparisons, drop=drop)
     if args.json:
@@ -43,6 +55,35 @@ def main(args: CompareArgs) -> int:
         print_comparisons(others, console)
         print_gate(outcome, console)
     return int(outcome.exit_code)
+
+
+def _check_measures(on: Sequence[str], sides: Sequence[SideRun]) -> None:
+    """Raise if a side's trials lack a measure, or were run in a way that makes it unfair."""
+    graded = [[row for row in run.rows if row.graded] for run in sides]
+    rows = [row for of_side in graded for row in of_side]
+    check_names(on, {name for row in rows for name in row.rules} if rows else on)
+    for measure, (run, of_side) in product(on, zip(sides, graded, strict=True)):
+        if of_side and all(read_value(measure, row) is None for row in of_side):
+            advice = _ADVICE.get(measure, "Run it again: a new rule regrades, and asks no model.")
+            side = one_line(run.record.name_of(run.side))
+            raise UsageError(f"--on {measure}: no trial of {side} has a value for it. {advice}")
+    if SCORE in on and rows and all(row.score is None for row in rows):
+        raise UsageError('--on score: no trial has a score, since no check has "points". Use --on pass.')
+    has_loans = any(row.borrowed and row.borrowed.calls for row in rows)
+    if COST in on and has_loans and any(row.usage and row.usage.cached_tokens for row in rows):
+        raise UsageError(f"--on cost: {_LENT}. Use --on tokens, or `run --decide --on cost`.")
+    if TIME in on and (has_loans or len({row.jobs for row in rows}) > 1):
+        cause = _LENT if has_loans else "the trials ran at different -n"
+        raise UsageError(f"--on time: {cause}. Use `run --decide --on time`.")
+
+
+def _criteria_of(args: CompareArgs, decision: Decision | None) -> Criteria:
+    """Return what to judge. A record of --decide keeps its own criteria, but for those that are typed."""
+    on = tuple(dict.fromkeys(args.on)) or (PASS,)
+    if not decision:
+        return Criteria(on, args.margin, Criteria.max_drop if args.max_drop is None else args.max_drop)
+    margin = args.margin if "margin" in args.typed else decision.margin
+    return Criteria(on if "on" in args.typed else decision.on, margin, decision.max_drop)
 
 
 def _load_sides(paths: Sequence[str]) -> list[SideRun]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from panebench.analysis.measures import COST, PASS, TIME
 from panebench.commands.args import PlanArgs, ProbeArgs, RunArgs, SelectionArgs
 from panebench.commands.registry import COMMANDS
 from panebench.decide.settings import DecideSettings
@@ -36,7 +37,6 @@ def options_of(args: PlanArgs) -> Options:
     needs_keys = not (args.cluster or run.replay or is_oracle or args.name == "images")
     if args.key_env:
         keys.read(args.key_env, required=needs_keys)
-    deciding = DecideSettings(run.margin, run.max_trials, run.seed, not run.no_share)
     return Options(
         suite=args.suite,
         selection=selection_of(args),
@@ -58,9 +58,17 @@ def options_of(args: PlanArgs) -> Options:
         results=args.results,
         price=Price(*run.price) if run.price else None,
         limits=Limits(run.max_cost, run.max_tokens),
-        deciding=deciding if run.decide else None,
+        deciding=_decide_settings_of(run) if run.decide else None,
         replay=run.replay,
     )
+
+
+def _decide_settings_of(args: RunArgs) -> DecideSettings:
+    """Return the settings of --decide."""
+    on = tuple(dict.fromkeys(args.on)) or (PASS,)
+    # Lent calls do not warm the server's prompt cache, so a borrower's own would be dearer and slower.
+    shares = not (args.no_share or COST in on or TIME in on)
+    return DecideSettings(on, args.margin, args.max_drop, args.max_trials, args.seed, shares)
 
 
 def check_store_folder(results: Path) -> None:
@@ -71,7 +79,7 @@ def check_store_folder(results: Path) -> None:
 def _check_decide_flags(args: RunArgs) -> None:
     """Refuse flags that conflict with --decide, and those that have no effect without it."""
     if not args.decide:
-        for name in ("margin", "max_trials", "seed", "no_share"):
+        for name in ("on", "margin", "max_drop", "max_trials", "seed", "no_share"):
             if name in args.typed:
                 raise UsageError(f"--{name.replace('_', '-')} needs --decide.")
     elif "repeats" in args.typed:

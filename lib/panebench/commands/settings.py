@@ -29,7 +29,7 @@ _BY_SECTION = {name: {flag.setting_name for flag in flags} for name, flags in _F
 _OUR_SETTINGS = frozenset(name for names in _BY_SECTION.values() for name in names)
 _VARIABLES = {flag.setting_name: flag.variable_name for flags in _FLAGS.values() for flag in flags}
 _THRESHOLDS = ("min_pass", "max_drop")  # we look for these even in other tools' sections
-_GATES = frozenset({*_THRESHOLDS, "decide", "margin", "replay", "max_cost", "max_tokens"})
+_GATES = frozenset({*_THRESHOLDS, "decide", "on", "margin", "replay", "max_cost", "max_tokens"})
 # What people call a gate when they guess its name.
 _SYNONYMS = {
     "min_pass": r"(min|minimum|required)_?(rate|score|success|accuracy)\w*|fail_?under"

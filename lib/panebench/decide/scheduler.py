@@ -27,16 +27,19 @@ from panebench.trials.grade import finish_without_running, skip_reason
 _OPEN_PAIRS_PER_JOB = 4  # how many pairs may be started while an earlier one is still awaited
 
 
+def draw_number(*seeds: object) -> int:
+    """Return a random number that depends only on the seeds. `random` may change between Pythons."""
+    return int.from_bytes(hashlib.blake2b("\0".join(map(str, seeds)).encode(), digest_size=8).digest())
+
+
 def draw_tasks(tasks: Iterable[str], seed: object) -> Iterator[tuple[str, int]]:
     """Yield random tasks without end, each with how often it has come. The order depends only on the seed.
 
     Each draw is uniform and independent. Rounds of all tasks would favour whichever come first in a round.
-    A hash draws them, since `random` may change between versions of Python.
     """
     ordered, drawn = sorted(tasks), Counter[str]()
     for number in count():
-        at = int.from_bytes(hashlib.blake2b(f"{seed}\0{number}".encode(), digest_size=8).digest())
-        task = ordered[at % len(ordered)]
+        task = ordered[draw_number(seed, number) % len(ordered)]
         drawn[task] += 1
         yield task, drawn[task]
 
@@ -77,6 +80,7 @@ class PairQueue:
         """Take a test for each other side. The `borrowers` wait for the baseline's replies."""
         self._tasks, self._baseline, self.tests = tasks, baseline, tests
         self._max_trials, self._borrowers, self._jobs = settings.max_trials, borrowers, jobs
+        self._seed = settings.seed
         self._future = (_Pair(n, *draw) for n, draw in enumerate(draw_tasks(tasks, settings.seed), 1))
         self._peeked: deque[_Pair] = deque()
         self._open: deque[_Pair] = deque()
@@ -111,7 +115,11 @@ class PairQueue:
     def upcoming(self) -> Iterator[Draw]:
         """Yield the trials of the open pairs and of one more pair for each job. A verdict may come first."""
         for pair in (*self._open, *islice(self._peek(self._jobs), self._jobs)):
-            yield from map(pair.draw_for, self._sides_for(pair))
+            yield from map(pair.draw_for, self._in_drawn_order(pair))
+
+    def _in_drawn_order(self, pair: _Pair) -> list[str]:
+        """Return the pair's sides in a random order, since a later one may find the server's cache warm."""
+        return sorted(self._sides_for(pair), key=lambda side: draw_number(self._seed, pair.number, side))
 
     def _sides_for(self, pair: _Pair) -> list[str]:
         """Return the baseline and the sides whose test still wants the pair's task, if any does."""
@@ -138,7 +146,7 @@ class PairQueue:
         if self.judged_trials + promised + len(sides) > self._max_trials:
             return None
         pair = self._peeked.popleft()
-        pair.waiting = sides if pair.number % 2 else sides[::-1]  # they take turns to go first
+        pair.waiting = self._in_drawn_order(pair)
         self._open.append(pair)
         return pair
 
@@ -179,8 +187,9 @@ class PairScheduler:
         self._rows: dict[str | None, Row] = {}  # by key
         self._announced: set[Draw] = set()
         tasks = [task.id for task in plan.request.tasks]
-        margin = self._settings.margin
-        self.tests = {side.name: SequentialTest(margin, len(rivals), len(tasks), ignored) for side in rivals}
+        self.tests = {
+            side.name: SequentialTest(self._settings, len(rivals), len(tasks), ignored) for side in rivals
+        }
         self._queue = PairQueue(tasks, self._baseline.name, self.tests, self._settings, self._borrowers, jobs)
         for side, test in self.tests.items():
             if side in self._identical:
@@ -205,7 +214,8 @@ class PairScheduler:
         draw = Draw(trial.pair or 0, trial.side.name, trial.task.id, trial.repeat)
         self._ended[draw] = dataclasses.replace(trial, loan=None)
         self._rows[trial.key] = row
-        self._queue.add_result(draw, None if is_cut_off else row.model_copy(update={"id": trial.task.id}))
+        judged = trial.side.prices.repriced(row.model_copy(update={"id": trial.task.id}))
+        self._queue.add_result(draw, None if is_cut_off else judged)
 
     def add_stored_result(self, trial: Trial, row: Row | None = None) -> bool:
         """Take `row`, or else whatever result the store has for the trial. Return False if it has to run.

@@ -1,70 +1,20 @@
-"""The sequential test of one side against the baseline, which holds however often one looks at it.
-
-Each pair of trials has a score in {-1, 0, 1}. To test "the mean score is at most m", a gambler starts with 1
-and stakes a share c of it on each score d, which multiplies it by 1 + c (d - m) / (1 + m). If the claim is
-true, no step is expected to gain. So by Ville's inequality the capital ever reaches 1/a with a chance of at
-most a, and the same holds for a mix of such gamblers. The values of m that are not rejected make a confidence
-sequence. See Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting", JRSS B 86
-(2024).
-"""
+"""The sequential test of one side against the baseline: which pairs count, and when there are enough."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
-from panebench.analysis.comparison import Verdict
 from panebench.analysis.doubts import Doubt, find_doubts, find_oldest_graded
-from panebench.analysis.exact import ALPHA
+from panebench.analysis.measure_tests import MeasureTests
+from panebench.analysis.measures import Criteria
 from panebench.analysis.statistics import is_mostly_missing
+from panebench.analysis.verdicts import MeasureResult, Verdict, settle_measures
 from panebench.results.record import Row
 
-# Each share c with its part of the first capital. The best c is the mean score over the mean square. Shared
-# replies make most differences one-sided, where that is near 1. A benchmark measures the mix.
-# A record keeps no verdict, only its rows. So another mix needs a field in `Decision` that names it.
-_GAMBLERS = ((0.98, 0.27), (0.5, 0.38), (0.24, 0.33), (0.06, 0.02))
 _MAX_ERRORS_IN_A_ROW = 8  # pairs, after which we take a side to be broken
 _MAX_ERRORS_OF_A_TASK = 5  # likewise for a task that has no graded pair
-_STRICT_POWER = 3  # a risk to this power takes about three times the pairs that a verdict takes
+_MAX_UNKNOWN = 16  # trials with no value of a measure, after which we take it to be missing if no pair has it
 _COVERAGE_RISK = 0.01  # of wrongly finding that half of the tasks can be graded
-
-
-class Scores(NamedTuple):
-    """How many pairs B lost, tied and won."""
-
-    losses: int = 0
-    ties: int = 0
-    wins: int = 0
-
-    def plus(self, score: int) -> "Scores":
-        return Scores(self.losses + (score < 0), self.ties + (score == 0), self.wins + (score > 0))
-
-    @property
-    def mirrored(self) -> "Scores":
-        return Scores(self.wins, self.ties, self.losses)
-
-    @property
-    def mean(self) -> float:
-        return (self.wins - self.losses) / max(1, sum(self))
-
-
-def exceeds(scores: Scores, mean: float, risk: float) -> bool:
-    """Return whether the scores prove that their true mean is above `mean`, with this risk of being wrong."""
-    if scores.wins - scores.losses <= mean * sum(scores):
-        return False
-    capital = 0.0
-    for share, weight in _GAMBLERS:
-        loss, tie, win = (math.log1p(share * (score - mean) / (1 + mean)) for score in (-1, 0, 1))
-        capital += weight * math.exp(min(scores.losses * loss + scores.ties * tie + scores.wins * win, 700))
-    return capital * risk >= 1
-
-
-def lower_bound(scores: Scores, risk: float) -> float:
-    """Return the highest mean that the scores are proven to exceed. The capital falls as that rises."""
-    low, high = -1.0, 1.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (middle, high) if exceeds(scores, middle, risk) else (low, middle)
-    return low
 
 
 class Pair(NamedTuple):
@@ -75,16 +25,15 @@ class Pair(NamedTuple):
 class SequentialTest:
     """Takes pairs of trials until it has a `verdict` on B against A.
 
-    A pair's score is B's pass less A's. Its mean is that of the tasks, since they are drawn evenly. A verdict
-    must hold both with each doubtful trial scored against B and with each scored for B.
+    A measure's mean over the pairs is that of the tasks, since they are drawn evenly.
     """
 
-    def __init__(self, margin: float, rivals: int = 1, tasks: int = 0, ignored: int = 0) -> None:
+    def __init__(self, criteria: Criteria, rivals: int = 1, tasks: int = 0, ignored: int = 0) -> None:
         """`rivals` is the number of sides that are tested against this baseline. They share the risk.
 
         Pairs are drawn from so many `tasks`, if that is known. So many more were selected and are `ignored`.
         """
-        self._margin, self._risk = margin, ALPHA / rivals
+        self.criteria, self._rivals = criteria, rivals
         self._tasks, self._ignored = tasks, ignored
         self.pairs: list[Pair] = []
         self.skipped: dict[str, Row] = {}  # by task
@@ -131,9 +80,17 @@ class SequentialTest:
 
     def end(self) -> None:
         """Take the verdict that the pairs so far prove, if any, on however few of the tasks."""
-        self.verdict = self.verdict or self._proven_verdict(self._worst_case, self._best_case)
-        if self.verdict == "equivalent" and self.doubtful and self.verdict_without_doubts == "worse":
+        self.verdict = self.verdict or self.measures.verdict()
+        if self.verdict in ("better", "equivalent") and self.measures.hiding_a_loss:
             self.verdict = "inconclusive"
+
+    def judge_again(self, criteria: Criteria) -> None:
+        """Judge all the pairs so far on other criteria. That is sound wherever the test had stopped."""
+        self.criteria = criteria
+        self._recount()
+        if self.pairs:
+            self.verdict = None
+            self.end()
 
     @property
     def graded_pairs(self) -> list[Pair]:
@@ -142,12 +99,20 @@ class SequentialTest:
     @property
     def verdict_without_doubts(self) -> Verdict | None:
         """What the verdict would be with each grade as it stands, and ERRORs left out."""
-        return self._proven_verdict(self.scores, self.scores)
+        return self.measures.verdict(as_graded=True)
 
-    def interval(self) -> tuple[float, float, float]:
-        """Return the level and the two ends of the interval that the verdict rests on."""
-        risk = ALPHA if self.verdict == "equivalent" else self._risk / 2
-        return 1 - 2 * risk, lower_bound(self._worst_case, risk), -lower_bound(self._best_case.mirrored, risk)
+    @property
+    def rules_out_a_loss(self) -> bool:
+        """Whether a loss beyond the margin is ruled out in each measure and in pass rate."""
+        return self.measures.rules_out_a_loss() and self.verdict_without_doubts != "worse"
+
+    def results(self) -> dict[str, MeasureResult]:
+        """Return the result of each measure that was asked for, and of pass rate if that is worse."""
+        found = {name: test.result() for name, test in self.measures.by_name.items()}
+        if self.verdict == "equivalent" and not self.pairs:  # the sides have equal keys
+            found = dict.fromkeys(found, MeasureResult(verdict="equivalent"))
+            return settle_measures(found, self.criteria.on, is_pass_rate_safe=True)
+        return settle_measures(found, self.criteria.on, is_pass_rate_safe=self.measures.is_pass_rate_safe())
 
     @property
     def _selected_tasks(self) -> int:
@@ -191,44 +156,26 @@ class SequentialTest:
             self.broken = f"Each pair of {a.id}"
 
     def _recount(self) -> None:
-        """Score all pairs afresh."""
+        """Count all pairs afresh."""
         self._oldest_a = find_oldest_graded(pair.a for pair in self.pairs)
         self._oldest_b = find_oldest_graded(pair.b for pair in self.pairs)
-        self.scores = Scores()  # of the graded pairs, as they stand
-        self._worst_case = self._best_case = Scores()  # for B, whichever way the doubtful trials had gone
+        self.measures = MeasureTests(self.criteria, self._rivals)
         self.doubts: Counter[Doubt] = Counter()
-        self.doubtful: list[Row] = []
         for pair in self.pairs:
             self._count(*pair)
 
     def _count(self, a: Row, b: Row) -> None:
-        """Add one pair to the scores and the doubts."""
+        """Add one pair to the measures and the doubts."""
         doubt_a = next((doubt for doubt, _ in find_doubts([a], [b], self._oldest_a)), None)
         doubt_b = next((doubt for doubt, _ in find_doubts([b], [a], self._oldest_b)), None)
         if doubt_a is Doubt.SECOND_TRY and b.borrowed:  # A's new replies were a second try for B too
             doubt_b = doubt_a
-        a_passed, b_passed = a.result == "PASS", b.result == "PASS"
-        self._worst_case = self._worst_case.plus((b_passed and not doubt_b) - bool(a_passed or doubt_a))
-        self._best_case = self._best_case.plus(bool(b_passed or doubt_b) - (a_passed and not doubt_a))
-        if a.graded and b.graded:
-            self.scores = self.scores.plus(b_passed - a_passed)
-        for row, doubt in ((a, doubt_a), (b, doubt_b)):
-            if doubt:
-                self.doubts[doubt] += 1
-                self.doubtful.append(row)
-
-    def _proven_verdict(self, worst: Scores, best: Scores, power: int = 1) -> Verdict | None:
-        """Return the verdict that holds for both scorings, with the risks raised to this power."""
-        if exceeds(worst, 0, (self._risk / 2) ** power):
-            return "better"
-        if exceeds(best.mirrored, 0, (self._risk / 2) ** power):
-            return "worse"
-        is_within_margin = all(exceeds(end, -self._margin, ALPHA**power) for end in (worst, best.mirrored))
-        return "equivalent" if is_within_margin else None
+        self.measures.add(a, b, doubt_a, doubt_b)
+        self.doubts.update(filter(None, (doubt_a, doubt_b)))
 
     def _is_hopeless(self) -> bool:
-        """Return whether the grades give a clear verdict, but no number of pairs can outweigh the doubts."""
-        if not (self.doubts and self._proven_verdict(self.scores, self.scores, _STRICT_POWER)):
-            return False
-        low, high = self._worst_case.mean, self._best_case.mean
-        return low <= 0 <= high and max(-low, high) >= self._margin
+        """Return whether no pair gives some measure, or no number of pairs can outweigh the doubts."""
+        lacking = [test for test in self.measures.by_name.values() if test.unknown]
+        if any(not test.pairs and test.unknown >= _MAX_UNKNOWN for test in lacking):
+            return True
+        return bool(self.doubts or lacking) and self.measures.is_hopeless()

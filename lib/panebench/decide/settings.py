@@ -1,16 +1,22 @@
 """The settings of `--decide`, which `bisect` uses too."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from panebench.analysis.measures import COST, SCORE, TIME, TOKENS, Criteria, check_names
 from panebench.errors import UsageError
 
 
 @dataclass(frozen=True)
-class DecideSettings:
-    margin: float = 0.1  # pass rates that differ by less than this are equivalent
+class DecideSettings(Criteria):
     max_trials: int = 1000
     seed: int = 0  # fixes the order in which tasks are drawn
     shares: bool = True  # the other sides borrow the first side's replies while their requests are the same
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether time is judged. Then no stored trial is reused, since it met another load."""
+        return TIME in self.on
 
     def check(self, sides: int, *, selects_trials: bool) -> None:
         """Raise if --decide cannot work with so many sides, or because single trials are selected."""
@@ -21,3 +27,11 @@ class DecideSettings:
             raise UsageError(f"--max-trials {self.max_trials} is too few for one trial of each side.")
         if selects_trials:
             raise UsageError("--decide draws the trials of whole tasks. Name a task without a colon.")
+
+    def check_measures(self, rules: Collection[str], *, has_scores: bool, has_oracle: bool) -> None:
+        """Raise if the trials would lack a measure, given the rules of their tasks."""
+        check_names(self.on, rules)
+        if SCORE in self.on and not has_scores:
+            raise UsageError('--on score: no selected task has checks with "points". Use --on pass.')
+        if has_oracle and (COST in self.on or TOKENS in self.on):
+            raise UsageError("--on: the oracle spends no tokens and no money. Name another --model.")

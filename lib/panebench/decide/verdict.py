@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from panebench.analysis import comparison
 from panebench.analysis.comparison import Comparison, SequentialFacts, Sharing
 from panebench.analysis.doubts import Doubt
+from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_spending
+from panebench.analysis.measures import DEFAULT_CRITERIA, PASS, TIME, Criteria
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import is_mostly_missing, total_spending
+from panebench.analysis.verdicts import combine_verdicts, name_dearest, name_trials
 from panebench.decide.sequential_test import Pair, SequentialTest
 from panebench.results.record import Decision, Record, Row
 from panebench.text import counted, one_line
 
 _ENDINGS = {
-    "max_trials": "It reached --max-trials {max_trials}. Raise that to go on from here.",
-    "budget": "It reached its budget. Run again to go on from here.",
-    "interrupted": "It was interrupted. Run again to go on from here.",
-    "faults": "It ended after ERRORs. Mend their cause, and run again to go on from here.",
+    "max_trials": "It reached --max-trials {max_trials}. Raise that to {goes_on}.",
+    "budget": "It reached its budget. Run again to {goes_on}.",
+    "interrupted": "It was interrupted. Run again to {goes_on}.",
+    "faults": "It ended after ERRORs. Mend their cause, and run again to {goes_on}.",
 }
+_OTHER_CRITERIA = "The run ended on other criteria. Give `run --decide` these, and it goes on from here."
 # For each doubt, how a verdict names such a trial, and the rest of that sentence.
 _DOUBT_WORDS = {
     Doubt.ERROR: ("ERROR", ". Mend their cause, and run again."),
@@ -31,12 +35,12 @@ _DOUBT_WORDS = {
 }
 
 
-def compare_runs(a: SideRun, b: SideRun) -> Comparison:
-    """Compare B with the baseline A: by the sequential test if --decide paired them, else by Fisher's."""
+def compare_runs(a: SideRun, b: SideRun, criteria: Criteria | None = None) -> Comparison:
+    """Compare B with the baseline A, on what --decide judged if it paired them, and else on pass rate."""
     decision = a.record.decision
     if decision and decision == b.record.decision and a.side.name == decision.sides[0] != b.side.name:
-        return _compare_pairs(a, b, decision)
-    return comparison.compare_fixed_runs(a, b)
+        return _compare_pairs(a, b, decision, criteria)
+    return comparison.compare_fixed_runs(a, b, criteria or DEFAULT_CRITERIA)
 
 
 def mark_judged_rows(record: Record) -> Record:
@@ -57,7 +61,8 @@ def _mark_judged(rows: Iterable[Row], pairs: Iterable[Pair]) -> list[Row]:
 def _rerun_test(a: SideRun, b: SideRun, decision: Decision) -> SequentialTest:
     """Feed the recorded pairs to a new test, in the order in which the run drew them."""
     rivals = len(decision.sides) - 1
-    test = SequentialTest(decision.margin, rivals, len(decision.tasks), len(a.record.ignored))
+    criteria = Criteria(decision.on, decision.margin, decision.max_drop)
+    test = SequentialTest(criteria, rivals, len(decision.tasks), len(a.record.ignored))
     if b.side.name in decision.twins:
         test.verdict = "equivalent"
     for row in (*a.rows, *b.rows):
@@ -71,9 +76,12 @@ def _rerun_test(a: SideRun, b: SideRun, decision: Decision) -> SequentialTest:
     return test
 
 
-def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
+def _compare_pairs(a: SideRun, b: SideRun, decision: Decision, criteria: Criteria | None) -> Comparison:
     """Compare two sides of a run with --decide, by the pairs that its sequential test counts."""
     test = _rerun_test(a, b, decision)
+    if criteria and criteria != test.criteria:
+        test.judge_again(criteria)
+    criteria = test.criteria
     pairs, has_equal_keys = test.graded_pairs, b.side.name in decision.twins
     graded = {pair.a.id for pair in pairs}
     left_out = {pair.a.id: "an ERROR in each pair" for pair in test.pairs if pair.a.id not in graded}
@@ -82,26 +90,33 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
     rows_a, rows_b = _mark_judged(a.rows, pairs), _mark_judged(b.rows, pairs)
     found = comparison.describe_sides(a, b, rows_a, rows_b, left_out)
     nothing_passed = bool(pairs) and comparison.has_no_pass(found, a, b)
-    verdict = "inconclusive" if nothing_passed else test.verdict or "inconclusive"
-    hides_a_loss = verdict == "inconclusive" and test.verdict_without_doubts == "worse"
+    results = name_dearest(test.results(), rows_a, rows_b)
+    verdict = combine_verdicts([result.verdict for result in results.values()])
+    doubtful = [] if verdict == "worse" else test.measures.hiding_a_loss
+    if doubtful or (nothing_passed and verdict != "worse"):
+        verdict = "inconclusive"
     # The drawn tasks are a fair sample, so a proven verdict also holds for those that were never drawn.
     is_sampled = verdict != "inconclusive" and test.covers_the_tasks
     selected = dict.fromkeys((*decision.tasks, *(row.id for row in a.record.rows), *a.record.ignored))
     lacks_grades = not (has_equal_keys or is_sampled) and is_mostly_missing(len(graded), len(selected))
-    level, low, high = test.interval()
+    passes = test.measures.by_name[PASS].result()
     found = found.updated(
         verdict=verdict,
-        difference=test.scores.mean if pairs else None,
-        interval=(low, high) if pairs else None,
+        measures=results,
+        max_drop=None if criteria.on == (PASS,) else criteria.max_drop,
+        is_pass_rate_safe=has_equal_keys or test.measures.is_pass_rate_safe(),
+        forecast=None if test.verdict else _forecast_the_rest(test),
+        difference=passes.estimate,
+        interval=passes.interval if pairs else None,
         notes=tuple(_explain_missing_verdict(test, decision)),
-        doubtful=comparison.name_trials(test.doubtful) if hides_a_loss else (),
+        doubtful=name_trials(doubtful),
         ungraded=tuple(task for task in selected if task not in graded) if lacks_grades else (),
         sequential=SequentialFacts(
             pairs=len(test.pairs),
             graded_pairs=len(pairs),
             ending=decision.ending,
-            margin=decision.margin,
-            level=round(level, 6),
+            margin=criteria.margin,
+            level=passes.level,
             reused=sum(not row.is_fresh for pair in pairs for row in pair),
             errors=test.doubts[Doubt.ERROR],
             are_twins=has_equal_keys,
@@ -111,9 +126,18 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision) -> Comparison:
     return found.with_nothing_passed() if nothing_passed else found.with_untried_changes()
 
 
+def _forecast_the_rest(test: SequentialTest) -> Forecast | None:
+    """Return the further trials that would give a verdict, if they went like those so far."""
+    so_far = len(test.pairs)
+    needed = count_pairs_needed(test.measures, at_least=so_far + 1)
+    rows = [row for pair in test.pairs for row in pair]
+    return forecast_spending(2 * (needed - so_far), rows) if needed else None
+
+
 def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterator[str]:
     """Yield why the test has no verdict, or one on too few tasks, and what to do about that."""
-    ending = _ENDINGS.get(decision.ending, "").format(max_trials=decision.max_trials)
+    goes_on = "start afresh, since times are never reused" if TIME in decision.on else "go on from here"
+    ending = _ENDINGS.get(decision.ending, "").format(max_trials=decision.max_trials, goes_on=goes_on)
     if test.verdict not in (None, "inconclusive"):
         if test.needs_more_tasks and ending:
             yield ending
@@ -126,7 +150,7 @@ def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterat
         noun, rest = _DOUBT_WORDS[doubt]
         yield f"{'It rests on' if would else 'The interval is wider for'} {counted(count, noun)}{rest}"
     if not test.verdict:
-        yield ending or "Every task is left out."
+        yield ending or (_OTHER_CRITERIA if test.pairs else "Every task is left out.")
 
 
 def _summarize_sharing(borrowers: Sequence[Row]) -> Sharing | None:

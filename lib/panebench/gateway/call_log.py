@@ -11,7 +11,15 @@ from panebench.gateway.overflow import OverflowDetector
 from panebench.gateway.server_errors import LOOPED, ErrorKind
 from panebench.model_replies import names_the_context
 from panebench.results.record import Usage
-from panebench.results.transcript import ExchangeWriter, Reply, StoredCall, Tokens, Transcript, read_exchange
+from panebench.results.transcript import (
+    ExchangeWriter,
+    Reply,
+    StoredCall,
+    Tokens,
+    Transcript,
+    count_inherited_tokens,
+    read_exchange,
+)
 
 _CHARACTERS_PER_TOKEN = 4
 _OUTCOMES = {None: Outcome.ANSWERED, ErrorKind.UNPARSED: Outcome.ANSWERED, ErrorKind.REFUSAL: Outcome.REFUSED}
@@ -187,6 +195,7 @@ class CallLog:
             input_tokens=sum(tokens.input for _, tokens in counts) if is_known else None,
             output_tokens=sum(tokens.output for _, tokens in counts) if is_known else None,
             cached_tokens=sum(tokens.cached for _, tokens in counts) if is_known else None,
+            inherited_tokens=sum(count_inherited_tokens(counts)) if is_known else None,
             model_secs=round(sum(secs), 3),
         )
 

@@ -149,14 +149,18 @@ class Prices:
         if not row.usage or row.model == ORACLE or (not self.given and (self.url or row.usage.cost is None)):
             return row
         paid = self._given_cost(row.borrowed.paid) if row.borrowed else None
-        return with_costs(row, self._given_cost(row.usage), paid)
+        inherited = row.usage.inherited_tokens
+        cold = None if inherited is None else self._given_cost(row.usage, uncached=inherited)
+        return with_costs(row, self._given_cost(row.usage), cold, paid)
 
-    def _given_cost(self, usage: Usage) -> float | None:
-        """Return the cost of that usage at --price, or None if the price or the tokens are unknown."""
+    def _given_cost(self, usage: Usage, uncached: int = 0) -> float | None:
+        """Return the cost at --price, with so many fewer cached tokens, or None if it is unknown."""
         if not self.given or usage.input_tokens is None or usage.output_tokens is None:
             return None
-        tokens = Tokens(input=usage.input_tokens, output=usage.output_tokens, cached=usage.cached_tokens or 0)
-        return cost_at(self.given, tokens)
+        cached = (usage.cached_tokens or 0) - uncached
+        return cost_at(
+            self.given, Tokens(input=usage.input_tokens, output=usage.output_tokens, cached=cached)
+        )
 
 
 def clamp_tokens(tokens: Tokens) -> Tokens:
@@ -181,9 +185,9 @@ def cost_at(price: Price, tokens: Tokens) -> float:
     return round((input_cost + tokens.output * price.output) / 1e6, 12)
 
 
-def with_costs(row: Row, whole: float | None, paid: float | None) -> Row:
-    """Return the row with the cost of all its calls, and with that of the calls that it did not borrow."""
-    usage = row.usage and row.usage.model_copy(update={"cost": whole})
+def with_costs(row: Row, whole: float | None, cold: float | None, paid: float | None) -> Row:
+    """Return the row with the cost of all its calls, that from a cold cache, and that of the unlent calls."""
+    usage = row.usage and row.usage.model_copy(update={"cost": whole, "cold_cost": cold})
     borrowed = row.borrowed
     if borrowed:
         borrowed = borrowed.model_copy(update={"paid": borrowed.paid.model_copy(update={"cost": paid})})

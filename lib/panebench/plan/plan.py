@@ -148,6 +148,8 @@ def _make_trials(
     task_hashes = {task.id: task.content_hash() for task in request.tasks}
     # Where we cannot tell what an agent runs, a random part keeps its trials from being reused.
     random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
+    # A time is compared only with times of the same run, which met the same load.
+    timed_part = secrets.token_hex(8) if options.deciding and options.deciding.is_timed else ""
     live_code = (live.code or f"run:{secrets.token_hex(8)}") if live else None
     servers = {_server_address(side.model) for side in request.sides if not side.model.is_oracle}
     configs: dict[tuple[str, str], Config | None] = {}
@@ -188,7 +190,7 @@ def _make_trials(
             repeat=str(repeat),
             context=None if model.context is None else str(model.context or ""),
             live=live_code if attached else "",
-            run="" if attached else random_parts.get(side.name, ""),
+            run="" if attached else random_parts.get(side.name, timed_part),
             solution=task.solution_hash() if model.is_oracle else "",
             own_image=(task.image or "") if attached else "",
             agent_image=find_image(portable) if portable else "",

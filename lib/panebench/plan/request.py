@@ -120,6 +120,11 @@ def make_request(
         _check_attach_mode(options, sides)
     if options.deciding:
         options.deciding.check(len(sides), selects_trials=bool(narrowed))
+        options.deciding.check_measures(
+            {name for task in tasks for name in getattr(task, "rules", ())},
+            has_scores=any(task.has_score for task in tasks),
+            has_oracle=any(side.model.is_oracle for side in sides),
+        )
         check_config_is_tested(sides, reader)
     recording = None
     if options.replay:

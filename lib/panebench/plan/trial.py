@@ -46,7 +46,7 @@ class KeyParts:
     repeat: str
     context: str | None = ""  # its length, where the server tells it
     live: str | None = ""  # how an attached agent was started
-    run: str = ""  # random, where we cannot tell what a launched agent runs
+    run: str = ""  # random, where we cannot tell what a launched agent runs, or where its time is judged
     solution: str = ""  # what the oracle runs
     own_image: str = ""  # makes an attached task a SKIP, which must not get the result of the task without it
     agent_image: str | None = ""  # the id of the image that provides a portable agent

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
+from panebench.analysis.forecast import Forecast
 from panebench.analysis.statistics import sum_with_unknowns
 from panebench.models.endpoint import ORACLE
 from panebench.results.record import Row, Spending, Sum
@@ -96,6 +97,25 @@ def compared_figures(used: Spending | None) -> dict[str, str]:
     return {"tokens": tokens, "tokens a trial": mean_tokens, "cost": cost, "cost a trial": mean_cost}
 
 
+def _format_agent_time(secs: float) -> str:
+    return f"{secs:.0f} s of agent time" if secs < 120 else f"{secs / 60:,.0f} min of agent time"
+
+
+def format_roughly(count: float) -> str:
+    """Give a count that is only an estimate, to two significant digits."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
+def describe_forecast(forecast: Forecast) -> str:
+    """Say after a colon what the trials will take, as far as that is known."""
+    parts = [f"{format_roughly(forecast.tokens)} tokens"] if forecast.tokens else []
+    if forecast.cost is not None:
+        parts.append(format_dollars(float(f"{forecast.cost:.2g}")))
+    if forecast.secs:
+        parts.append(_format_agent_time(forecast.secs))
+    return f": {', '.join(parts)}" if parts else ""
+
+
 def describe_estimate(upcoming: Sequence[tuple[str, str, str]], earlier: Iterable[Row]) -> str | None:
     """Estimate what upcoming trials will spend, from the means of earlier ones. Return None if none is alike.
 
@@ -119,7 +139,7 @@ def describe_estimate(upcoming: Sequence[tuple[str, str, str]], earlier: Iterabl
 
     parts = format_tokens_and_cost(sum_of_means("tokens"), sum_of_means("cost")) if paid else []
     secs = math.fsum(wanted[kind] * fmean(row.secs for row in rows) for kind, rows in alike.items())
-    parts.append(f"{secs:.0f} s of agent time" if secs < 120 else f"{secs / 60:,.0f} min of agent time")
+    parts.append(_format_agent_time(secs))
     covered, basis = sum(wanted[kind] for kind in alike), sum(map(len, alike.values()))
     lead = f"Estimate for {counted(covered, 'trial')}, from {counted(basis, 'earlier trial')}"
     left_out = len(upcoming) - covered

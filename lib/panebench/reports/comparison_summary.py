@@ -7,7 +7,7 @@ from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.gate import Outcome, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.decide.verdict import compare_runs
-from panebench.reports import amounts, wording
+from panebench.reports import amounts, measure_text, wording
 from panebench.reports.exposure_text import describe_counts
 from panebench.results.record import Record, Summary
 from panebench.text import counted, one_line
@@ -57,6 +57,17 @@ class ComparisonSummary:
 
         facts = comparison.sequential
         self.verdict = comparison.verdict or "no verdict"
+        self.lead = measure_text.write_lead(comparison, letter) if comparison.verdict else ""
+        judged = comparison.measures if comparison.max_drop is not None else {}
+        self.measures = [  # where more than pass rate is judged: each name, verdict and figures
+            (one_line(name), result.verdict, measure_text.describe_result(name, result))
+            for name, result in judged.items()
+        ]
+        self.dearest = [
+            (name, measure_text.describe_dearest(name, result, letter))
+            for name, result in judged.items()
+            if result.dearest
+        ]
         self.a, self.b = (
             f"{wording.format_side(one.side, one.agent, one.model)}, {wording.format_time(one.ts)}"
             for one in (comparison.a, comparison.b)
@@ -133,14 +144,9 @@ def _list_notes(comparison: Comparison) -> Iterator[str]:
     """Yield the sentences that explain the verdict."""
     facts = comparison.sequential
     if facts and facts.are_twins:
-        yield f"A and B {wording.SIDES_ARE_EQUAL}. No trial was run."
-    elif facts and comparison.interval and comparison.verdict == "equivalent":
-        yield f"On these tasks, B's pass rate is within {facts.margin * 100:g} points of A's."
-    elif facts and comparison.interval and comparison.verdict != "inconclusive":
-        ends = [wording.format_points(end).lstrip("+") for end in sorted(map(abs, comparison.interval))]
-        word = "more" if comparison.verdict == "better" else "less"
-        yield f"On these tasks, B passes {word} often than A, by {ends[0]} to {ends[1]} points."
+        yield f"A and B {wording.SIDES_ARE_EQUAL}."
     yield from (*comparison.lacking, *comparison.notes)
+    yield from measure_text.list_notes(comparison)
     if needed := comparison.needed:
         yield (
             f"A fresh run would need about {counted(needed.repeats, 'repeat')} a side "

@@ -41,7 +41,9 @@ def render_junit(records: Sequence[Record]) -> str:
 def _verdict_as_row(comparison: Comparison) -> Row:
     """Turn a verdict of --decide into a row, to be shown as a test case. An open one is a SKIP."""
     summary, outcome = ComparisonSummary(comparison), evaluate_gate(comparisons=[comparison])
-    lines = [f"{summary.verdict}: {summary.difference}", _format_gate(outcome), *summary.notes]
+    lines = [f"{summary.verdict}: {summary.lead}", f"Pass rate: {summary.difference}"]
+    lines += [f"{name} is {verdict}: {text}" for name, verdict, text in summary.measures]
+    lines += [_format_gate(outcome), *summary.notes]
     lines += [f"{side}: {line}" for side, line in summary.exposure]
     lines += wording.describe_untried(summary.untried)
     text = "\n".join([*lines, *summary.warnings, *wording.describe_other_changes(comparison.other_changes)])

@@ -12,6 +12,7 @@ from panebench.reports import amounts, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
+from panebench.reports.measure_text import write_lead
 from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
 
@@ -58,8 +59,16 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
     """Yield the paragraphs and tables of one comparison. A table of tasks has at `most` so many rows."""
     summary = ComparisonSummary(comparison)
     yield f"## Verdict: {summary.verdict}"
+    if summary.lead:
+        yield f"**{write_lead(comparison, quoted=_escape)}**"
     if summary.difference:
-        yield f"**{summary.difference}**"
+        yield f"Pass rate: {summary.difference}"
+    if summary.measures:
+        cells = [
+            (_escape(name), verdict, text.replace("$", "\\$")) for name, verdict, text in summary.measures
+        ]
+        yield _format_table(("Measure", "Verdict", "B against A"), cells)
+    yield from (f"Dearest in {name}: {_escape(trials, 600)}" for name, trials in summary.dearest)
     yield from (note.replace("<", "&lt;").replace("[", "\\[") for note in summary.notes)  # may name a task
     yield from wording.describe_other_changes(comparison.other_changes, _escape)
     if summary.exposure:

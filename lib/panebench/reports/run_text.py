@@ -201,9 +201,14 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     _add_labelled(lines, "Exposure", (f"{side}  {text}" for side, text in summary.exposure))
     for warning in (*summary.warnings, *wording.describe_untried(summary.untried)):
         lines.hanging([("Warning".ljust(_LABEL_WIDTH), "yellow")], warning)
-    _add_labelled(lines, "Difference", filter(None, [summary.difference]))
+    _add_labelled(lines, "Dearest", (f"{name}: {trials}" for name, trials in summary.dearest))
+    _add_labelled(
+        lines, "Pass rate" if summary.measures else "Difference", filter(None, [summary.difference])
+    )
+    _add_labelled(lines, "Measures", (f"{name} is {word}: {text}" for name, word, text in summary.measures))
     _add_labelled(lines, "Verdict", [summary.verdict], f"bold {_VERDICT_STYLES.get(summary.verdict, '')}")
-    _add_labelled(lines, "", [*summary.notes, *wording.describe_other_changes(comparison.other_changes)])
+    others = wording.describe_other_changes(comparison.other_changes)
+    _add_labelled(lines, "", filter(None, (summary.lead, *summary.notes, *others)))
     lines.print()
 
 

@@ -23,6 +23,10 @@ class Usage(Value):
     cached_tokens: int | None = None
     model_secs: float = 0.0
     cost: float | None = Field(None, description="In dollars. Null if the tokens or a price are unknown.")
+    inherited_tokens: int | None = Field(
+        None, description="The cached tokens that its own earlier calls cannot account for."
+    )
+    cold_cost: float | None = Field(None, description="Its cost if those had not been in the cache.")
 
     @property
     def tokens(self) -> int | None:
@@ -232,6 +236,8 @@ class Decision(Value):
     seed: int
     max_trials: int
     shares: bool
+    on: tuple[str, ...] = Field(("pass",), min_length=1, description="The measures that it judged.")
+    max_drop: float = Field(0.1, ge=0, le=1)
     pairs: int = Field(description="Judging ends with this pair at the latest.")
     ending: Ending
     twins: tuple[str, ...] = Field((), description="The sides whose keys are those of the first.")

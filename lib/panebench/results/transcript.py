@@ -8,7 +8,7 @@ they are numbered from 0. A line `{"call": …}` gives a call, whose request nam
 import gzip
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from typing import IO, Any
@@ -44,6 +44,17 @@ class Tokens(Value):
     cached: int = Field(0, description="Of the input, those read from the server's cache.")
     cache_written: int = Field(0, description="Of the input, those written to it.")
     cache_written_1h: int = Field(0, description="Of those written, the dearer ones that last an hour.")
+
+
+def count_inherited_tokens(calls: Iterable[tuple[str, Tokens]]) -> Iterator[int]:
+    """Yield for each call of a trial, given with its model, the cached tokens that another trial left.
+
+    A trial can itself have put no more into the cache than its longest earlier request to that model.
+    """
+    longest: dict[str, int] = {}
+    for model, tokens in calls:
+        yield max(min(tokens.cached, tokens.input) - longest.get(model, 0), 0)
+        longest[model] = max(longest.get(model, 0), tokens.input)
 
 
 class Reply(Value):

@@ -129,7 +129,7 @@ class Search:
         # and it still cannot.
         self._suspect: int | None = None
         self._is_good_end_sound = False
-        self.ends = SequentialTest(settings.margin)
+        self.ends = SequentialTest(settings)
         self.bisection = Bisection(len(seeds))
         self.rows: list[Row] = []
         self.left_out: dict[str, str] = {}  # by task, why

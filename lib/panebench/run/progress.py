@@ -10,11 +10,12 @@ from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from panebench.analysis.measures import AMOUNTS
 from panebench.analysis.statistics import paid_spending
 from panebench.decide.sequential_test import SequentialTest
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
-from panebench.reports import amounts, wording
+from panebench.reports import amounts, measure_text
 from panebench.reports.console import STYLES, Output
 from panebench.results.record import Row
 from panebench.text import counted, one_line, printable
@@ -141,7 +142,7 @@ class Progress:
             return
         spent = amounts.format_spending(paid_spending(fresh))
         self._intervals = [
-            *(_format_interval(side, test) for side, test in self._tests.items()),
+            *(line for side, test in self._tests.items() for line in _format_intervals(side, test)),
             Text(f"{counted(len(fresh), 'trial')} run so far, for {spent}", "dim"),
         ]
         is_due = len(fresh) // _INTERVALS_EVERY > self._intervals_at // _INTERVALS_EVERY
@@ -177,15 +178,25 @@ def _format_time(seconds: float) -> str:
     return f"{minutes}:{rest:02}"
 
 
-def _format_interval(side: str, test: SequentialTest) -> Text:
-    """Return a line that draws a side's interval on a gauge, and gives its figures and any verdict."""
-    level, low, high = test.interval()
+def _format_intervals(side: str, test: SequentialTest) -> Iterator[Text]:
+    """Yield a line for each of a side's measures: its interval on a gauge, its figures and any verdict."""
+    for name, of_measure in test.measures.by_name.items():
+        result = of_measure.result()
+        parity = 1 if name in AMOUNTS else 0
+        low, high = (1 if end is None else min(end - parity, 1) for end in result.interval or ())
+        figures = f"{measure_text.format_interval(name, result)} in {counted(len(test.pairs), 'pair')}"
+        is_alone = len(test.measures.by_name) == 1
+        verdict = test.verdict if is_alone else result.proven if name in test.criteria.on else None
+        state = ", ".join(filter(None, [verdict, figures if test.pairs else None]))
+        label = side if is_alone else f"{side}, {name}"
+        yield _draw_gauge(low, high).append(f" {one_line(label)}: {state or 'no pair yet'}")
+
+
+def _draw_gauge(low: float, high: float) -> Text:
     line = Text()
     for cell in range(-_GAUGE_CELLS, _GAUGE_CELLS + 1):
         if round(low * _GAUGE_CELLS) <= cell <= round(high * _GAUGE_CELLS):
             line.append("━" if cell else "╋", "cyan")
         else:
             line.append("─" if cell else "┼", "dim")
-    figures = f"{wording.format_interval(level, low, high)} in {counted(len(test.pairs), 'pair')}"
-    state = ", ".join(filter(None, [test.verdict, figures if test.pairs else None]))
-    return line.append(f" {one_line(side)}: {state or 'no pair yet'}")
+    return line

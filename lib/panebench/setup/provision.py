@@ -42,10 +42,10 @@ _FALLBACK_SOURCE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def check_request(request: Request, trials: Sequence[Trial]) -> None:
-    """Raise `UsageError` if --max-cost lacks a price for these trials, or a server would ignore a param."""
+    """Raise `UsageError` if a flag needs a price that these trials lack, or a server would ignore a param."""
     if request.recording:  # a replay asks no server
         return
-    check_priced(request.options.limits, trials)
+    check_priced(request.options, trials)
     for side in request.sides:
         api = next((api for api in APIS if side.agent.profile.api == api.NAME), None)
         if reason := why_always_ignored(side.params, server_kind(side.model), api):

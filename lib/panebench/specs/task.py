@@ -206,6 +206,11 @@ class Task(Strict):
         return any(check.points is not None for check in self._checks())
 
     @property
+    def has_score(self) -> bool:
+        """Whether its trials get a score beside their grade."""
+        return self.has_points
+
+    @property
     def max_points(self) -> float:
         return sum(points_of(item) for step in self.conversation for item in step.verify)
 

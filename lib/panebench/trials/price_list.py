@@ -10,13 +10,14 @@ import genai_prices
 
 from panebench.errors import UsageError
 from panebench.models.endpoint import ORACLE
-from panebench.plan.options import Limits, Prices, clamp_tokens, cost_at, with_costs
+from panebench.plan.options import Options, Prices, clamp_tokens, cost_at, with_costs
 from panebench.plan.trial import Trial
 from panebench.results.record import Row, Usage
-from panebench.results.transcript import Tokens, Transcript
+from panebench.results.transcript import Tokens, Transcript, count_inherited_tokens
 from panebench.text import one_line
 
 GIVE_PRICE = "Give --price IN,OUT[,CACHED], or use --max-tokens."
+_JUDGE_TOKENS = "Give --price IN,OUT[,CACHED], or use --on tokens."
 
 
 def call_cost(prices: Prices, model: str, tokens: Tokens) -> float | None:
@@ -28,13 +29,15 @@ def is_priced(prices: Prices, model: str) -> bool:
     return call_cost(prices, model, Tokens()) is not None
 
 
-def check_priced(limits: Limits, trials: Sequence[Trial]) -> None:
-    """Raise if --max-cost is given, and these trials would call a model whose price is unknown."""
-    if not limits.cost:
+def check_priced(options: Options, trials: Sequence[Trial]) -> None:
+    """Raise if --max-cost or --on cost is given, and these trials would call a model that has no price."""
+    is_judged = options.deciding and "cost" in options.deciding.on
+    if not (options.limits.cost or is_judged):
         return
     for side in {trial.side.name: trial.side for trial in trials}.values():
         if not (side.model.is_oracle or is_priced(side.prices, side.model.name)):
-            raise UsageError(f"--max-cost: the price of {one_line(side.model.name)} is unknown. {GIVE_PRICE}")
+            flag, advice = ("--on cost", _JUDGE_TOKENS) if is_judged else ("--max-cost", GIVE_PRICE)
+            raise UsageError(f"{flag}: the price of {one_line(side.model.name)} is unknown. {advice}")
 
 
 def with_listed_cost(prices: Prices, row: Row, transcript: Transcript) -> Row:
@@ -48,8 +51,20 @@ def with_listed_cost(prices: Prices, row: Row, transcript: Transcript) -> Row:
 
     if not row.usage or row.model == ORACLE:
         return row
-    whole = total(row.usage, (*transcript.lent, *transcript.spent))
-    return with_costs(row, whole, total(row.borrowed.paid, transcript.spent) if row.borrowed else None)
+    calls = (*transcript.lent, *transcript.spent)
+    paid = total(row.borrowed.paid, transcript.spent) if row.borrowed else None
+    return with_costs(row, total(row.usage, calls), total(row.usage, _from_cold_cache(calls)), paid)
+
+
+def _from_cold_cache(calls: Sequence[tuple[str, Tokens]]) -> list[tuple[str, Tokens]]:
+    """Return a trial's calls as if each had written to the cache what another trial had left there."""
+    cold = []
+    for (model, tokens), inherited in zip(calls, count_inherited_tokens(calls), strict=True):
+        moved = {"cached": tokens.cached - inherited, "cache_written": tokens.cache_written + inherited}
+        if tokens.cache_written_1h:
+            moved["cache_written_1h"] = tokens.cache_written_1h + inherited
+        cold.append((model, tokens.model_copy(update=moved)))
+    return cold
 
 
 def _listed_cost(url: str | None, model: str, tokens: Tokens) -> float | None:

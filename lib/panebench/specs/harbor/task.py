@@ -113,6 +113,10 @@ class HarborTask(Task):
     tools: InstanceOf[AgentTools] = AgentTools()
 
     @property
+    def has_score(self) -> bool:
+        return True  # its reward
+
+    @property
     def verifiers(self) -> list[VerifierConfig]:
         return [step.verifier for step in self.harbor_steps]
 

@@ -1,0 +1,88 @@
+"""Simulates `run --decide --on` with the product's own scheduler and tests.
+
+Usage: `python -m benchmarks.simulations.measures [--runs N] [WORD...]`, where a word picks
+the rows whose names hold it. Exits 1 on a miss.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import fmean
+
+from tests.run.measure_simulation import Agent, simulate
+
+COST, USUAL = ("cost",), Agent()
+Finding = tuple[str, bool]  # in words, and whether it meets its target
+
+
+def settles(on: tuple[str, ...], a: Agent, b: Agent, verdict: str, target: int, runs: int) -> Finding:
+    """Find after how many trials the last measure is first proven. The run may go on for the pass rate."""
+    outcomes = [simulate(on, a, b, seed) for seed in range(runs)]
+    trials = [one.first_proofs.get((on[-1], verdict), 2 * len(one.test.pairs)) for one in outcomes]
+    right = fmean((on[-1], verdict) in one.first_proofs for one in outcomes)
+    whole = fmean(2 * len(one.test.pairs) for one in outcomes)
+    text = f"{right:.1%} {verdict}, in {fmean(trials):.1f} trials; the run takes {whole:.0f}"
+    return text, right >= 0.95 and fmean(trials) <= target
+
+
+def never_proves(on: tuple[str, ...], a: Agent, b: Agent, false: tuple[str, ...], runs: int) -> Finding:
+    """Find how often a false verdict is proven at any moment, as the live view would show it."""
+    proofs = [simulate(on, a, b, seed).first_proofs for seed in range(runs)]
+    share = fmean(any(verdict in false for _, verdict in of_run) for of_run in proofs)
+    return f"{share:.1%} {' or '.join(false)}", share <= 0.05
+
+
+def catches_giving_up(runs: int) -> Finding:
+    a, b = Agent(rates=[0.8] * 12), Agent(0.5, rates=[0.6] * 12)
+    tests = [simulate(COST, a, b, seed).test for seed in range(runs)]
+    better = fmean(test.results()["cost"].verdict == "better" for test in tests)
+    worse = fmean(test.verdict == "worse" for test in tests)
+    return f"{better:.1%} better, {worse:.1%} exit 1", better <= 0.05 and worse >= 0.9
+
+
+def list_cases() -> Iterator[tuple[str, Callable[[int], Finding]]]:
+    either = ("better", "worse")
+    yield "20% cheaper", partial(settles, COST, USUAL, Agent(0.8), "better", 230)
+    yield "40% dearer", partial(settles, COST, USUAL, Agent(1.4), "worse", 210)
+    yield "40% dearer, on pass,cost", partial(settles, ("pass", "cost"), USUAL, Agent(1.4), "worse", 210)
+    yield "the same cost", partial(never_proves, COST, USUAL, USUAL, ("better",))
+    yield (
+        "10% cheaper, 1 in 25 at 5 times",
+        partial(never_proves, COST, USUAL, Agent(0.9, 1 / 25), ("better",)),
+    )
+    yield (
+        "23% cheaper, 1 in 12 at 5 times",
+        partial(never_proves, COST, USUAL, Agent(0.77, 1 / 12), ("better",)),
+    )
+    yield "half the cost, by giving up", catches_giving_up
+    yield (
+        "a rule from 30% to 80%",
+        partial(settles, ("rule",), Agent(obeys=0.3), Agent(obeys=0.8), "better", 45),
+    )
+    yield "no change, on pass,cost", partial(never_proves, ("pass", "cost"), USUAL, USUAL, either)
+    yield "no change, on cost,rule", partial(never_proves, ("cost", "rule"), USUAL, USUAL, either)
+    for spread in (0.05, 0.35):
+        for rarity in (100, 25, 10, 5):
+            a, b = Agent(spread=spread), Agent(1 / (1 + 4 / rarity), 1 / rarity, spread=spread)
+            name = f"the same bill, 1 in {rarity} at 5 times, spread {spread}"
+            yield name, partial(never_proves, COST, a, b, ("better",))
+    margin = Agent(1.1 / (1 + 4 / 25), 1 / 25)
+    yield "10% dearer, by runaways", partial(never_proves, COST, USUAL, margin, ("equivalent",))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--runs", type=int, default=2000)
+    options, misses = parser.parse_args(), 0
+    for name, measure in list_cases():
+        if any(word in name for word in options.words):
+            text, is_met = measure(options.runs)
+            print(f"{name:<48} {text:<52} {'met' if is_met else 'MISSED'}", flush=True)
+            misses += not is_met
+    return int(misses > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""The measures that a verdict can be about, and each trial's value of one.
+
+Any name that is not one of ours is the name of a rule.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from panebench.analysis.exact import ALPHA
+from panebench.errors import UsageError, did_you_mean
+from panebench.results.record import Row
+from panebench.text import one_line
+
+PASS, SCORE, COST, TOKENS, TIME = BUILT_IN = ("pass", "score", "cost", "tokens", "time")
+# For these less is better, and the claim is about the ratio of the means. The others run from 0 to 1.
+AMOUNTS = (COST, TOKENS, TIME)
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What a verdict is about."""
+
+    on: tuple[str, ...] = (PASS,)
+    margin: float = 0.1  # a smaller difference, or a smaller share of an amount, is equivalent
+    max_drop: float = 0.1  # another measure is better only if a larger loss in pass rate is ruled out
+
+
+DEFAULT_CRITERIA = Criteria()
+
+
+def read_values(measure: str, a: Row, b: Row) -> tuple[float | None, float | None]:
+    """Return what two trials of a pair measure. Costs are those from a cold cache, if both have one."""
+    if measure == COST and a.usage and b.usage and None not in (a.usage.cold_cost, b.usage.cold_cost):
+        return a.usage.cold_cost, b.usage.cold_cost
+    return read_value(measure, a), read_value(measure, b)
+
+
+def read_value(measure: str, row: Row) -> float | None:
+    """Return what a trial measures, or None if that is unknown. An ERROR has what it spent until then."""
+    if measure == TIME:
+        return row.secs if 0 <= row.secs < math.inf else None
+    if measure in AMOUNTS:
+        if not row.usage:
+            return None
+        amount = row.usage.cost if measure == COST else row.usage.tokens
+        return 0 if amount is None and not row.usage.calls else amount
+    if measure == SCORE and row.score is not None:
+        return min(max(row.score, 0), 1)
+    return row.result == "PASS" if measure in BUILT_IN else row.rules.get(measure)
+
+
+def applies_to(measure: str, rows: Collection[Row]) -> bool:
+    """Return whether trials of one task have the measure. Only a graded one tells which rules it has."""
+    return measure in BUILT_IN or all(measure in row.rules for row in rows if row.graded)
+
+
+def share_risk(measures: Sequence[str], rivals: int = 1) -> tuple[float, float]:
+    """Divide the 5% risk. Return that of wrongly calling the pass rate worse, and that of each other claim.
+
+    The first is always half, so that a loss of passes is proven as soon whatever else is judged. Each
+    measure that was asked for can be called better or worse, which makes two claims.
+    """
+    half = ALPHA / rivals / 2
+    return half, half / (2 * len(measures) - (PASS in measures))
+
+
+def check_names(measures: Sequence[str], rules: Collection[str]) -> None:
+    """Raise if a measure is neither one of ours nor one of these rules."""
+    known = (*BUILT_IN, *sorted(rules))
+    for name in measures:
+        if name not in known:
+            hint = did_you_mean(name, known) or f" There are: {one_line(', '.join(known), 300)}."
+            raise UsageError(f'--on: "{one_line(name, 60)}" is no measure, and no rule of these tasks.{hint}')

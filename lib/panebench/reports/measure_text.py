@@ -1,0 +1,136 @@
+"""The verdicts on measures in words: one sentence for all of them, and a line of figures for each."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from panebench.analysis.comparison import Comparison
+from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS
+from panebench.analysis.verdicts import MeasureResult
+from panebench.reports import amounts, wording
+from panebench.text import counted, one_line
+
+# For each measure: its verb for one side, that verb's stem, what follows the size, and "the same".
+_WORDS = {
+    PASS: ("passes", "pass", "less often", "more often", "about as often"),
+    SCORE: ("scores", "score", "less", "more", "about the same"),
+    COST: ("costs", "cost", "less", "more", "about the same"),
+    TOKENS: ("uses", "use", "fewer tokens", "more tokens", "about as many tokens"),
+    TIME: ("takes", "take", "less time", "more time", "about as long"),
+}
+_PROVEN_GAINS = {COST: "cheaper", TOKENS: "cheaper in tokens", TIME: "faster", SCORE: "to score more"}
+
+
+def format_effect(measure: str, value: float | None) -> str:
+    """Give a difference in points, or a ratio as a change in percent, with its sign."""
+    if measure not in AMOUNTS:
+        return wording.format_points(value or 0)
+    return "any" if value is None else f"{wording.format_points(value - 1)}%"
+
+
+def format_mean(measure: str, value: float | None) -> str:
+    """Give one side's mean of a measure, or one trial's value."""
+    if value is None:
+        return "unknown"
+    if measure == COST:
+        return amounts.format_dollars(value)
+    if measure == TOKENS:
+        return f"{value:,.0f}"
+    return wording.format_seconds(value) if measure == TIME else wording.format_percent(value)
+
+
+def format_interval(measure: str, result: MeasureResult) -> str:
+    low, high = result.interval or (0, 0)
+    end = "and up" if high is None else f"to {format_effect(measure, high)}"
+    return f"{result.level * 100:.3g}% interval {format_effect(measure, low)} {end}"
+
+
+def describe_result(measure: str, result: MeasureResult) -> str:
+    """Give a measure's estimate, the two means and the interval."""
+    if result.estimate is None:
+        return "no estimate"
+    unit, each = ("", " a trial") if measure in AMOUNTS else (" points", "")
+    means = f"{format_mean(measure, result.a)} → {format_mean(measure, result.b)}{each}"
+    return f"{format_effect(measure, result.estimate)}{unit}, {means} ({format_interval(measure, result)})"
+
+
+def describe_dearest(measure: str, result: MeasureResult, letter: str = "B") -> str:
+    """Name the trials with the most of an amount, each with its side."""
+    letters = {"A": "A", "B": letter}
+    return ", ".join(
+        f"{format_mean(measure, trial.value)} ({letters[trial.side]}: {one_line(trial.name)})"
+        for trial in result.dearest
+    )
+
+
+def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str], str] = one_line) -> str:
+    """Say in one plain sentence how B differs from A. `quoted` makes a rule's name safe in the format."""
+    results, facts = comparison.measures, comparison.sequential
+    if facts and facts.are_twins:
+        return f"{letter} is the same agent as A, so no trial was run."
+    if comparison.nothing_passed and comparison.verdict != "worse":
+        return "No trial passed on either side, so these tasks cannot show which is better."
+    if comparison.untried and comparison.verdict != "worse":
+        return f"No trial used what {letter} changes, so these tasks cannot show its effect."
+    names = sorted(results, key=lambda name: (results[name].verdict != "worse", name == PASS))
+    clauses = [_write_clause(name, results[name], quoted) for name in names]
+    if not any(result.estimate is not None or result.proven for result in results.values()):
+        return f"Nothing shows yet how {letter} differs from A."
+    if comparison.max_drop is not None and PASS not in results:
+        limit = f"{comparison.max_drop * 100:g} points less"
+        is_safe = comparison.is_pass_rate_safe
+        clauses.append(f"passes at most {limit}" if is_safe else f"may still pass more than {limit}")
+    *first, last = clauses
+    return f"{letter} {', '.join([*first, f'and {last}'] if first else [last])}."
+
+
+def _write_clause(measure: str, result: MeasureResult, quoted: Callable[[str], str]) -> str:
+    """Say what B does on one measure, without the subject."""
+    rule = f"the rule {quoted(measure)}"
+    verb, stem, less, more, same = _WORDS.get(measure) or (f"keeps {rule}", f"keep {rule}", *_WORDS[PASS][2:])
+    if not result.interval or (result.estimate is None and not result.proven):
+        return f"has no figure for {quoted(measure)}"
+    parity, unit = (1, "%") if measure in AMOUNTS else (0, " points")
+    values = (result.estimate, *result.interval)
+    change, low, high = (math.inf if value is None else value - parity for value in values)
+
+    def size(value: float) -> str:
+        return f"{abs(value) * 100:,.{0 if abs(value) >= 0.0095 or not value else 1}f}"
+
+    def with_direction(value: float) -> str:
+        if value == math.inf:
+            return f"far {more}"
+        return f"{size(value)}{unit} {more if value > 0 else less}"
+
+    if result.proven in ("better", "worse"):
+        near, far = sorted((low, high), key=abs)
+        ends = f"at least {size(near)}" if far == math.inf else f"{size(near)} to {size(far)}"
+        return f"{verb} {with_direction(change)} ({ends}{unit.rstrip(' points')})"
+    if result.proven == "equivalent":
+        return f"{verb} {same} (within {size(max(-low, high))}{unit})"
+    return f"may {stem} anything from {with_direction(low)} to {with_direction(high)}"
+
+
+def list_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what keeps a measure from its verdict. A rule's name has no character that needs escaping."""
+    results = comparison.measures
+    held_back = [
+        name for name, one in results.items() if one.proven == "better" != one.verdict and name != PASS
+    ]
+    gains = " and ".join(_PROVEN_GAINS.get(name, f"to keep {name} more often") for name in held_back)
+    if PASS in results and results[PASS].verdict == "worse":
+        if gains:
+            yield f"B is proven {gains}, but that is no gain, since it passes less often."
+    elif (
+        comparison.max_drop is not None and not comparison.is_pass_rate_safe and comparison.verdict != "worse"
+    ):
+        lead = f"B is proven {gains}, but the" if gains else "The"
+        loss = f"a loss of {comparison.max_drop * 100:g} points"
+        yield f"{lead} pass rate is not settled: {loss} is not ruled out."
+    for name, result in results.items():
+        if result.unknown and not result.proven:
+            what = name if name in BUILT_IN else f"rule {name}"
+            yield f"We cannot tell the {what} of {counted(result.unknown, 'trial')}, so each is doubtful."
+    if more := comparison.forecast:
+        how = "more trials" if comparison.sequential else "trials in all, in a fresh run,"
+        trials = amounts.format_roughly(more.trials)
+        yield f"At this rate, about {trials} {how} would settle it{amounts.describe_forecast(more)}."
