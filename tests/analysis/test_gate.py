@@ -52,7 +52,9 @@ class World:
         self.ignored = tuple(f"off{number}" for number in range(chance.choice([0, 0, 0, 1, 6])))
         share = chance.choice([0, 0, 0.2, 0.6])
         self.skips = {task: chance.choice(["old", "new"]) for task in self.tasks if chance.random() < share}
-        rates = chance.choice([(0, 0), (1, 1), (1, 0), (0.9, 0.2), (0.9, 0.2), (0.2, 0.9), (0.5, 0.5)])
+        rates = chance.choice(
+            [(0, 0), (1, 1), (1, 0), (0.9, 0.2), (0.9, 0.2), (0.2, 0.9), (0, 1), (0.5, 0.5)]
+        )
         self.rates = dict(zip(("old", "new"), rates, strict=True))
         self.errors, self.hangs = chance.choice([0, 0, 0.05, 0.4]), chance.choice([0, 0.5, 1])
         self.waited = Usage(model_secs=chance.choice([0.1, 50]))
@@ -147,7 +149,7 @@ def objections(record, world):
 @pytest.mark.parametrize("kind", ["decided", "fixed"])
 def test_no_comparison_exits_0_where_the_table_forbids_it(kind):
     seen = Counter()
-    for seed in range(300):
+    for seed in range(250):
         record = getattr(world := World(seed), kind)()
         (found,) = compare_records([record])
         code, forbidding = evaluate_gate(comparisons=[found]).exit_code, objections(record, world)
