@@ -29,6 +29,10 @@ def actionlint():
     return provide("actionlint", "1.7") / "actionlint"
 
 
+def biome():
+    return provide("biome", "2.4.10") / "biome"
+
+
 async def _install(prefix, spec):
     records = await solve(["conda-forge"], [spec], virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)

@@ -51,7 +51,7 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
     # The player's strings hold raw escape codes, which `cat report.html` would send to a terminal.
     player = _read_asset("asciinema-player/asciinema-player.min.js")
     player = re.sub("[\x00-\x08\x0b-\x1f]", lambda match: f"\\x{ord(match[0]):02x}", player)
-    scripts = {"theme": _bundle_script("theme.js"), "player": player, "main": _bundle_script("main.js")}
+    scripts = {"theme": bundle_script("theme.js"), "player": player, "main": bundle_script("main.js")}
     hashes = [base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts.values()]
     styles = ["asciinema-player/asciinema-player.css", *(f"styles/{name}.css" for name in _STYLES)]
     overview = make_overview(columns, tasks.values(), archive, replays)
@@ -115,7 +115,7 @@ def _plot_history(columns: Sequence[Column]) -> dict[str, object] | None:
     return {"lines": list(lines.values()), "ticks": ticks[:: math.ceil(len(ticks) / _MAX_TICKS)]}
 
 
-def _bundle_script(entry: str) -> str:
+def bundle_script(entry: str) -> str:
     """Join a JavaScript module and all that it imports. They share one scope, so their names must differ."""
     joined: dict[str, str] = {}
 

@@ -33,7 +33,8 @@ function beside(trial, other) {
 }
 
 export async function drawDetail(trial, state) {
-  const request = (latestRequest = Symbol());
+  const request = Symbol();
+  latestRequest = request;
   const views = trial ? await viewsOf(trial, state) : {};
   const name = Object.hasOwn(views, state.view) ? state.view : "story";
   const key = JSON.stringify([trial?.index, views[name]?.title, name !== "replay" && state.search]);

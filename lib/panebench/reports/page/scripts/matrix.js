@@ -11,7 +11,7 @@ const currentDot = () => matrix.querySelector("[aria-current]");
 export function drawMatrix(shown, trial) {
   const hadFocus = matrix.contains(document.activeElement);
   const enabled = new Set(shown);
-  dots.forEach((dot, index) => dot.toggleAttribute("disabled", !enabled.has(trials[index])));
+  for (const [index, dot] of dots.entries()) dot.toggleAttribute("disabled", !enabled.has(trials[index]));
   for (const row of matrix.tBodies[0].rows) row.toggleAttribute("hidden", !row.querySelector(":enabled"));
   byId("shown").textContent = `${shown.length} of ${trials.length}`;
   markCurrent(currentDot(), false);
