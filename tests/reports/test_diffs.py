@@ -94,6 +94,14 @@ def test_tools_folders_come_last_and_a_crowded_one_gets_a_line(diffs):
     ]
 
 
+def test_a_crowded_folder_is_added_or_deleted_only_if_the_folder_itself_is(diffs):
+    git = {"/a/.git": FOLDER} | {f"/a/.git/{number}": "x" for number in range(12)}
+    cases = {"added": ({}, git), "deleted": (git, {}), "changed": ({}, git, {"/a/.git": FOLDER})}
+    for kind, snapshots in cases.items():
+        found, _ = diffs(*snapshots)
+        assert [(one.path, one.kind) for one in found] == [("/a/.git", kind)]
+
+
 def test_diffs_are_bounded_and_say_what_is_cut(diffs):
     lost = Entry("file", size=1, content="f" * 64)
     found, note = diffs({}, {f"/{number}": "x\n" * 1000 for number in range(MAX_FILES + 4)} | {"/z": lost})

@@ -27,6 +27,7 @@ _MAX_TEXT_BYTES = 32 * 2**20  # of all files
 _COMPARED = attrgetter("form", "mode", "uid", "gid", "size", "content")  # to touch a file is no change
 _Change = tuple[str, Entry, Entry]  # a path, with what was there before and after
 _Texts = dict[Entry, str]  # lacks the files that are binary, very large or not kept
+Kind = Literal["added", "deleted", "changed"]
 Sign = Literal[" ", "+", "-", "\\"]  # the last starts a remark on the line before, as in `diff`
 
 
@@ -39,7 +40,7 @@ class Hunk:
 @dataclass(frozen=True)
 class FileDiff:
     path: str
-    kind: Literal["added", "deleted", "changed"]
+    kind: Kind
     note: str = ""  # what the hunks cannot say: a folder, a link, a mode, binary content
     hunks: tuple[Hunk, ...] = ()
     cut_lines: int = 0  # that follow the hunks
@@ -53,6 +54,7 @@ def make_diffs(
     `agent_state` has the patterns for the agent's own logs and state, which are left out.
     """
     changes = [(path, a, b) for path, a, b in pair_entries(files) if _COMPARED(a) != _COMPARED(b)]
+    kinds = {path: _kind_of_change(a, b) for path, a, b in changes}
     parents = {path.rpartition("/")[0] for path, _, _ in changes}
     is_state = GitIgnoreSpec.from_lines(agent_state).match_file
     # A new folder shows in the files that it holds.
@@ -64,7 +66,8 @@ def make_diffs(
         diffs.append(_diff_file(*change, texts, min(lines_left, _MAX_FILE_LINES)))
         lines_left -= sum(len(hunk.lines) for hunk in diffs[-1].hunks)
     for path, count in crowded[:MAX_FILES]:
-        diffs.append(FileDiff(safe_name(path), "changed", f"a folder with {count:,} changes, not shown"))
+        note = f"a folder with {count:,} changes, not shown"
+        diffs.append(FileDiff(safe_name(path), kinds.get(path, "changed"), note))
     notes = []
     if len(files.end.keys() - files.start.keys()) > MAX_ORIGINALS:
         notes.append("So many files changed that one of the image's may be shown as new.")
@@ -73,6 +76,12 @@ def make_diffs(
     if more := len(listed[MAX_FILES:]) + sum(count for _, count in crowded[MAX_FILES:]):
         notes.append(f"Not shown: {counted(more, 'more changed file')}.")
     return tuple(diffs), " ".join(notes)
+
+
+def _kind_of_change(before: Entry, after: Entry) -> Kind:
+    if before.form == "gone":
+        return "added"
+    return "deleted" if after.form == "gone" else "changed"
 
 
 def _read_texts(changes: Sequence[_Change], contents: Contents) -> tuple[_Texts, bool]:
@@ -97,6 +106,8 @@ def _set_tool_folders_apart(changes: Sequence[_Change]) -> tuple[list[_Change], 
         by_folder.setdefault(folder[1] if folder else "", []).append((path, before, after))
     crowded = {path: len(held) for path, held in by_folder.items() if path and len(held) > _MAX_TOOL_CHANGES}
     listed = [change for folder, held in by_folder.items() if folder not in crowded for change in held]
+    # The line of a crowded folder says that it was deleted.
+    listed = [(path, a, b) for path, a, b in listed if path not in crowded or b.form != "gone"]
     return listed, list(crowded.items())
 
 
