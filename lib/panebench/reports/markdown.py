@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from panebench.analysis.causes import FailureGroup, group_failures
 from panebench.analysis.comparison import Comparison
 from panebench.analysis.file_changes import FileChange
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import group_by_task, summarize, total_spending
-from panebench.reports import amounts, wording
+from panebench.reports import amounts, cause_text, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
@@ -17,6 +18,7 @@ from panebench.results.record import Record, Row
 from panebench.text import counted, one_line
 
 _MAX_LENGTH = 60_000  # characters; GitHub takes 65,536 in a comment
+_MAX_CAUSES = 10
 FOOTER = f"<sub>{wording.INTERVAL_MEANING}</sub>"
 _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%()/+·→-]|(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|[.:](?=\d))*")
 
@@ -24,12 +26,14 @@ _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%()/+·→-]|(?<=[A-Za-z0-9])_(?=[A-Za-z
 def render_markdown(records: Sequence[Record]) -> str:
     comparisons, outcome = compare_records(records), gate_outcome(records)
     runs = [run for record in records for run in split_by_side(record)]
+    groups = group_failures([run.rows for run in runs])
     for most in (200, 50, 10, 0):  # shorten the tables until it fits
         blocks = [block for comparison in comparisons for block in _comparison_blocks(comparison, most)]
         if outcome.reasons:  # under the only verdict, or else above them all
             gate = f"**Gate {outcome.word}:** " + "\n\n".join(wording.describe_gate(outcome, _escape))
             blocks.insert(1 if len(comparisons) == 1 else 0, gate)
         blocks += [block for run in runs for block in _side_blocks(run, most)]
+        blocks += _cause_blocks(groups, runs, min(most, _MAX_CAUSES))
         text = "\n\n".join([*blocks, FOOTER]) + "\n"
         if len(text) <= _MAX_LENGTH:
             break
@@ -134,6 +138,27 @@ def _side_blocks(run: SideRun, most: int) -> Iterator[str]:
         head = ("Task", "Tier", "Result", "Tokens", "Cost", "Labels", "Reason")
         yield _format_table(head, map(_task_cells, failing_first), most)
         yield "</details>"
+
+
+def _cause_blocks(groups: Sequence[FailureGroup], runs: Sequence[SideRun], most: int) -> Iterator[str]:
+    """Yield the table of the `most` largest groups of failures, with a column for each side."""
+    if not (groups and most):
+        return
+    names = [run.record.name_of(run.side) or run.side.model for run in runs]
+    if len(set(names)) < len(names):
+        names = [
+            f"{name} {wording.format_time(run.record.ts)}" for name, run in zip(names, runs, strict=True)
+        ]
+    rows = []
+    for group in groups[:most]:
+        command = cause_text.format_show_command(group, ("panebench", "show"), lambda row: True)
+        texts = cause_text.describe_cause(group), cause_text.name_tasks(group)
+        counts = (str(len(side)) for side in group.by_side)
+        rows.append([*map(_escape, texts), *counts, f"`{command}`" if command else ""])
+    yield f"### {cause_text.TITLE}"
+    yield _format_table(("Cause", "Tasks", *map(_escape, names), "See one"), rows)
+    if rest := groups[most:]:
+        yield f"…and {cause_text.describe_rest(rest)}."
 
 
 def _task_cells(rows: Sequence[Row]) -> list[str]:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from panebench import __version__
@@ -19,6 +20,7 @@ from panebench.host import stopping
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.reports import wording
+from panebench.reports.cause_text import print_causes
 from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparisons, print_gate, print_run
@@ -70,6 +72,7 @@ def conclude(results: PlanResults, decision: Decision | None, options: RecordOpt
         print(printable(f"{why_kept}, so {out} is left as it was. This run's record is {path}."))
     for note in (*store.notes, *_notes_on_reuse(results, record, jobs)):
         print(note)
+    print_causes(record, options.show_command, partial(_can_show, store, path), console)
     status = _print_verdicts(results, record, console)
     _print_show_command(record, store, path, options.show_command)
     if record.interrupted:
@@ -275,14 +278,23 @@ def _print_verdicts(results: PlanResults, record: Record, console: Output) -> St
     return outcome.exit_code
 
 
+def _is_in_store(store: Store, path: Path) -> bool:
+    """Return whether `show` reads the record at that path."""
+    return path.suffix == ".json" and path.parent.resolve() == store.root.resolve()
+
+
+def _can_show(store: Store, path: Path, row: Row) -> bool:
+    """Return whether `show` finds the trial: in the store, or in the record at that path."""
+    return _is_in_store(store, path) or bool(store.folder_of(row))
+
+
 def _print_show_command(record: Record, store: Store, path: Path, show: Sequence[str]) -> None:
     """Print the command that shows a trial that did not pass, at best one that another side passed."""
-    is_in_store = path.suffix == ".json" and path.parent.resolve() == store.root.resolve()  # `show` reads it
     failed = [row for row in record.rows if row.result not in ("PASS", "SKIP")]
     passed = {(row.id, row.repeat) for row in record.rows if row.result == "PASS"}
     baseline = record.sides[0].name
     failed.sort(key=lambda row: (not row.judged, (row.id, row.repeat) not in passed, row.side == baseline))
-    if row := next((row for row in failed if is_in_store or store.folder_of(row)), None):
-        is_task_enough = is_in_store and sum(other.id == row.id for other in failed) == 1
+    if row := next((row for row in failed if _can_show(store, path, row)), None):
+        is_task_enough = _is_in_store(store, path) and sum(other.id == row.id for other in failed) == 1
         command = shlex.join([*show, row.id if is_task_enough else row.trial])
         print(printable(f"See why {row.id} did not pass: {command}"))
