@@ -162,6 +162,21 @@ def test_a_broken_task_is_marked_and_leads_to_a_failing_trial_of_b(opened, two_r
     expect(page.locator(".divergence")).to_be_in_viewport()
 
 
+def test_a_cause_leads_to_its_failures(opened, reports):
+    a = rows_of({"one": "FP"}, agent="old", verify_out="no file in 3 s")
+    b = rows_of({"one": "FF"}, agent="new", verify_out="no file in 7 s")
+    b += rows_of({f"rare{number}": "F" for number in range(6)}, agent="new", verify_out="<img src=x>")
+    page = opened(reports.write(a, b), size=PHONE)
+    expect(page.locator("#causes li").first).to_have_text("no file in … one A 1 B 2")
+    page.locator("#causes").get_by_label("2 failures of B").click()
+    expect(shown(page)).to_have_count(2)
+    expect(dot(page, "one B1")).to_be_in_viewport()
+    page.get_by_text("2 more causes, with 2 failures").click()
+    page.locator("#causes .what", has_text="<img src=x> rare5").click()
+    expect_trial(page, "rare5", "B1", "FAIL")
+    expect(shown(page)).to_have_count(1)
+
+
 def test_a_tasks_name_selects_its_most_telling_trial(opened, two_runs):
     page = opened(two_runs, "#task=steady")
     page.locator("#matrix tbody th", has_text="port").click()
@@ -193,6 +208,68 @@ def test_an_address_from_another_report_shows_what_it_can(opened, two_runs):
     expect_trial(page, "steady", "B1", "PASS")
     expect(shown(page)).to_have_count(30)
     expect(page.locator("h1")).to_be_visible()
+    expect(page.locator("#notice p")).to_have_text(
+        [
+            "This report has no side Z, so that filter is off.",
+            "This report has no label %zz, so that filter is off.",
+            "This report has no trial Z9 of steady. Another is shown.",
+        ]
+    )
+
+
+def paste(page, address):
+    """Give the open report another address, as the address bar does."""
+    page.goto(page.url.partition("#")[0] + address)
+
+
+@pytest.mark.parametrize("size", [None, PHONE], ids=["desktop", "phone"])
+def test_an_address_brings_its_trial_on_screen_or_says_why_it_cannot(opened, two_runs, size):
+    page = opened(two_runs, "#search=end7", size)
+    expect(page.locator("mark")).to_be_in_viewport()
+    page.evaluate("() => scrollTo(0, 0)")
+    paste(page, "#task=hopeless&trial=A2")
+    expect_trial(page, "hopeless", "A2", "FAIL")
+    expect(page.locator(".finding")).to_be_in_viewport()
+    expect(page.locator("#notice")).to_be_hidden()
+    paste(page, "#task=port&trial=B1&result=FAIL")
+    expect(page.locator("#notice")).to_contain_text("The filters hide trial B1 of port. Another is shown.")
+    expect(page.locator("#notice")).to_be_in_viewport()
+    page.click("#notice a")
+    expect_trial(page, "port", "B1", "PASS")
+    page.select_option("#result", "FAIL")
+    expect(page).to_have_url(re.compile("#task=port&trial=B2&result=FAIL$"))
+    expect(page.locator("#notice")).to_be_hidden()
+
+
+@pytest.mark.parametrize("size", [None, PHONE], ids=["desktop", "phone"])
+def test_a_reload_and_back_return_to_the_place_in_a_trial(opened, two_runs, size):
+    page = opened(two_runs, "#task=long", size)
+    expect(page.locator("#heading")).to_be_in_viewport()
+    page.evaluate("(part) => document.querySelector(part).scrollBy(0, 800)", "html" if size else "#panel")
+    fourth = page.locator(".command", has_text="part3")
+    expect(fourth).to_be_in_viewport()
+    place = fourth.bounding_box()
+    page.reload()
+    expect(fourth).to_be_in_viewport()
+    assert fourth.bounding_box() == place
+    dot(page, "port A1").dispatch_event("click")
+    expect_trial(page, "port", "A1", "FAIL")
+    page.go_back()
+    expect(fourth).to_be_in_viewport()
+    assert fourth.bounding_box() == place
+
+
+def test_no_key_goes_to_a_control_that_is_off_screen(opened, two_runs):
+    page = opened(two_runs, "#task=long&trial=A1", PHONE)
+    expect(page.locator(".detail")).to_be_focused()
+    dot(page, "port A1").click()
+    page.keyboard.press("End")
+    expect(dot(page, "long B3")).to_be_focused()
+    expect(dot(page, "long B3")).to_be_in_viewport()
+    page.locator("#sides").scroll_into_view_if_needed()
+    expect(page.locator("body")).to_be_focused()
+    page.keyboard.press("ArrowUp")
+    assert page.url.endswith("#task=long&trial=B3")
 
 
 def test_a_search_for_a_broken_task_gives_the_failure_of_b(opened, two_runs):
@@ -309,6 +386,7 @@ def test_a_phone_shows_the_command_and_both_sides_with_large_targets(opened, two
 def test_the_page_stays_still_while_another_trial_is_selected(opened, two_runs, size):
     page = opened(two_runs, "#task=long&view=replay", size)
     expect(page.locator("#player")).to_contain_text("end8")
+    dot(page, "long B1").click()
     page.locator(".overview").scroll_into_view_if_needed()
     page.evaluate("""() => {
         window.places = new Set();
@@ -324,7 +402,8 @@ def test_the_page_stays_still_while_another_trial_is_selected(opened, two_runs, 
         page.keyboard.press(f"Arrow{key}")
         expect_trial(page, task, name, result)
         expect(page.locator("#player")).to_contain_text("task>")
-    page.evaluate("() => (location.hash = 'task=long')")
+    page.keyboard.press("End")
+    page.get_by_role("tab", name="Story").dispatch_event("click")
     expect(page.locator("#panel .story")).to_contain_text("end8")
     page.keyboard.press("Home")
     expect_trial(page, "port", "A1", "FAIL")
@@ -395,8 +474,14 @@ def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
     )
     expect(panel.locator(".line")).to_have_text(["-stale", "host", "-80", "+8008"])
     expect(view(page, "A beside B").locator(".half .line.added")).to_have_text(["+8080", "+8008"])
-    search(page, "8080")
+    view(page, "Story")
+    search(page, "80 8080")
     expect_trial(page, "t0", "A1", "PASS")
+    expect(page.locator(".line mark")).to_have_text(["80", "8080"])
+    view(page, "Story")
+    expect(page.locator("#views .found")).to_have_text(["Files 1"])
+    search(page, "t0")
+    expect(page.locator("#heading h3 mark")).to_have_text("t0")
 
 
 def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_shown(opened, reports):

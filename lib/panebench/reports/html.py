@@ -14,7 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from panebench.analysis import statistics
-from panebench.reports import page_model, wording
+from panebench.analysis.causes import FailureGroup, group_failures
+from panebench.reports import cause_text, page_model, wording
 from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
@@ -24,7 +25,7 @@ from panebench.results.record import Record, Result
 from panebench.text import counted, one_line, printable
 
 _RESULTS = get_args(Result)
-_STYLES = ("base", "verdict", "sides", "matrix", "trial", "story", "replay")
+_STYLES = ("base", "verdict", "causes", "sides", "matrix", "trial", "story", "replay")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 _MAX_TICKS = 5
@@ -41,7 +42,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"wording": wording, "page": page_model, "results": _RESULTS}
 _TEMPLATES.globals |= {"statistics": statistics, "counted": counted, "one_line": one_line}
-_TEMPLATES.globals |= {"describe_counts": describe_counts, "diff_sides": diff_sides}
+_TEMPLATES.globals |= {"describe_counts": describe_counts, "diff_sides": diff_sides, "cause_text": cause_text}
 
 
 def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[str, Replay]) -> str:
@@ -54,7 +55,9 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
     scripts = {"theme": bundle_script("theme.js"), "player": player, "main": bundle_script("main.js")}
     hashes = [base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts.values()]
     styles = ["asciinema-player/asciinema-player.css", *(f"styles/{name}.css" for name in _STYLES)]
-    overview = make_overview(columns, tasks.values(), archive, replays)
+    groups = group_failures([column.run.rows for column in columns])
+    causes = {str(number): group for number, group in enumerate(groups, 1)}
+    overview = make_overview(columns, tasks.values(), causes, archive, replays)
     return _TEMPLATES.get_template("report.html").render(
         columns=columns,
         latest=[column for column in columns if column.record_number == len(records) - 1],
@@ -64,7 +67,8 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
         history=_plot_history(columns),
         tasks=tasks,
         trial_count=len(trials),
-        choices=_filter_choices(columns, trials),
+        causes=causes,
+        choices=_filter_choices(columns, trials, causes),
         # With no "<" in the data, no text can end its script element or open a comment.
         data=Markup(json.dumps(overview, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")),
         stories=[Markup(pack_stories(task, archive)) for task in tasks.values()],
@@ -75,7 +79,9 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
     )
 
 
-def _filter_choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[str, dict[str, str]]:
+def _filter_choices(
+    columns: Sequence[Column], trials: Sequence[Trial], causes: Mapping[str, FailureGroup]
+) -> dict[str, dict[str, str]]:
     """Return the options of each of the page's filters: their values, and the words that show them."""
 
     def as_options(values: Iterable[str]) -> dict[str, str]:
@@ -89,6 +95,10 @@ def _filter_choices(columns: Sequence[Column], trials: Sequence[Trial]) -> dict[
         "category": as_options(sorted({row.category for row in rows})),
         "tier": as_options(statistics.list_tiers(rows)),
         "label": as_options(sorted({label for row in rows for label in row.labels})),
+        "cause": {
+            number: one_line(f"{cause_text.name_tasks(group)}: {cause_text.describe_cause(group)}", 80)
+            for number, group in causes.items()
+        },
     }
 
 

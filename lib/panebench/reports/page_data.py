@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from panebench.analysis.causes import FailureGroup
 from panebench.analysis.statistics import total_spending
 from panebench.reports import amounts, wording
 from panebench.reports.exposure_text import describe_row
@@ -105,15 +106,21 @@ def _is_playable_event(event: object) -> bool:
 
 
 def make_overview(
-    columns: Sequence[Column], tasks: Iterable[Task], archive: Archive, replays: Mapping[str, Replay]
+    columns: Sequence[Column],
+    tasks: Iterable[Task],
+    causes: Mapping[str, FailureGroup],
+    archive: Archive,
+    replays: Mapping[str, Replay],
 ) -> dict[str, object]:
     """Return the sides, and each trial in short, in the order of the page's matrix."""
+    cause_of = {id(row): name for name, group in causes.items() for row in group.rows}
     trials = []
     for number, task in enumerate(tasks):
         evidence = [task.key_trial(column) for column, cell in task.cells.items() if cell]
         for trial in task.trials:
             changes = list(task.changes.values()) if trial.column is columns[0] else [trial.change]
             found = {"stories": number, "changes": changes, "isEvidence": trial in evidence}
+            found["cause"] = cause_of.get(id(trial.row), "")
             trials.append(_summarize_trial(trial) | _replay_data(trial.row, archive, replays) | found)
     sides = {}
     for column in columns:

@@ -1,6 +1,6 @@
 // The page's one state. It lives in the address, so a link, a reload and Back all give the same page.
 
-export const FILTERS = ["search", "side", "result", "change", "category", "tier", "label"];
+export const FILTERS = ["search", "side", "result", "change", "category", "tier", "label", "cause"];
 const FIELDS = ["task", "trial", "view", "versus", ...FILTERS];
 
 export function stateOf(hash) {
@@ -8,19 +8,15 @@ export function stateOf(hash) {
   return Object.fromEntries(FIELDS.map((name) => [name, given.get(name) ?? ""]));
 }
 
+export function hashOf(state) {
+  return `#${new URLSearchParams(FIELDS.filter((name) => state[name]).map((name) => [name, state[name]]))}`;
+}
+
 export const currentState = () => stateOf(location.hash);
 
 /** With `replace`, Back skips the state that this one follows: a half-typed word, or a key held down. */
-export function go(changes, { replace = false } = {}) {
-  const state = { ...currentState(), ...changes };
-  const given = FIELDS.filter((name) => state[name]).map((name) => [name, state[name]]);
-  const hash = `#${new URLSearchParams(given)}`;
+export function setAddress(changes, { replace = false } = {}) {
+  const hash = hashOf({ ...currentState(), ...changes });
   if (hash === (location.hash || "#")) return;
-  history[replace ? "replaceState" : "pushState"](null, "", hash);
-  dispatchEvent(new Event("popstate"));
-}
-
-export function onState(draw) {
-  addEventListener("popstate", draw);
-  addEventListener("pageshow", (event) => event.persisted && draw());
+  history[replace ? "replaceState" : "pushState"](history.state, "", hash);
 }

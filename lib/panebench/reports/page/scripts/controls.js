@@ -32,7 +32,7 @@ export function settled(state) {
 export function listenToControls({ change, toMatrix }) {
   let isTyping = false;
   byId("search").addEventListener("input", ({ target }) => {
-    change({ search: target.value, task: "", trial: "" }, { replace: isTyping });
+    change({ search: target.value, task: "", trial: "", view: "" }, { replace: isTyping });
     isTyping = true;
   });
   byId("search").addEventListener("blur", () => (isTyping = false));

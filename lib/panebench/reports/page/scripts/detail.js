@@ -7,6 +7,7 @@ import { pairView } from "./pair.js";
 import { resultBadge, sideName } from "./pieces.js";
 import { replayView } from "./replay.js";
 import { markPhrase } from "./search.js";
+import { phraseOf } from "./selection.js";
 import { storyView } from "./story.js";
 
 let latestRequest;
@@ -32,11 +33,14 @@ function beside(trial, other) {
   };
 }
 
-export async function drawDetail(trial, state) {
+/** `texts` are the trial's searched texts. Unless the state names a view, the first with the phrase opens. */
+export async function drawDetail(trial, state, texts) {
   const request = Symbol();
   latestRequest = request;
   const views = trial ? await viewsOf(trial, state) : {};
-  const name = Object.hasOwn(views, state.view) ? state.view : "story";
+  const phrase = phraseOf(state);
+  const found = Object.keys(views).filter((view) => phrase && texts[view]?.includes(phrase));
+  const name = Object.hasOwn(views, state.view) ? state.view : (found[0] ?? "story");
   const key = JSON.stringify([trial?.index, views[name]?.title, name !== "replay" && state.search]);
   if (key === mounted.key) return; // a filter that keeps the trial must not rewind its replay
   const view = await views[name]?.make();
@@ -47,7 +51,8 @@ export async function drawDetail(trial, state) {
   byId("nothing").hidden = Boolean(trial);
   if (!trial) return;
   drawHeading(trial);
-  drawTabs(views, name);
+  markPhrase(byId("heading"), state.search);
+  drawTabs(views, name, found);
   drawPanel(view, state.search);
 }
 
@@ -55,19 +60,19 @@ function drawHeading(trial) {
   byId("heading").replaceChildren(
     element(
       "div",
-      withAttributes(element("h3.clipped", trial.task), { title: trial.task }),
+      withAttributes(element("h3.clipped.searched", trial.task), { title: trial.task }),
       resultBadge(trial),
     ),
     element(
       "div",
       sideName(trial.side),
       element("span.muted.trial-name", `trial ${trial.name}`),
-      trial.id && element("code.muted.clipped.show", `panebench show ${trial.id}`),
+      trial.id && element("code.muted.clipped.show", "panebench show ", element("span.searched", trial.id)),
     ),
   );
 }
 
-function drawTabs(views, current) {
+function drawTabs(views, current, found) {
   const hadFocus = byId("views").contains(document.activeElement);
   const tab = ([name, { title, count }]) =>
     withAttributes(
@@ -77,6 +82,7 @@ function drawTabs(views, current) {
         value: name,
         tabindex: name === current ? 0 : -1,
         "aria-selected": name === current,
+        ...(found.includes(name) && { class: "found", "aria-description": "It has the searched phrase." }),
       },
     );
   byId("views").replaceChildren(...Object.entries(views).map(tab));

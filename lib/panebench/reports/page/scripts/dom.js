@@ -16,6 +16,11 @@ export function withAttributes(node, attributes) {
   return node;
 }
 
+export function isOnScreen(node) {
+  const { top, bottom } = node.getBoundingClientRect();
+  return top >= 0 && bottom <= innerHeight;
+}
+
 /** Scrolls `pane` just far enough to show `node`. Unlike scrollIntoView, it never moves the page. */
 export function scrollWithin(pane, node, margin) {
   const outer = pane.getBoundingClientRect();

@@ -6,7 +6,7 @@ import { byId, scrollWithin } from "./dom.js";
 const matrix = byId("matrix");
 const dots = [...matrix.querySelectorAll(".dot")];
 const enabledIn = (part) => [...part.querySelectorAll(".dot:enabled")];
-const currentDot = () => matrix.querySelector("[aria-current]");
+export const currentDot = () => matrix.querySelector("[aria-current]");
 
 export function drawMatrix(shown, trial) {
   const hadFocus = matrix.contains(document.activeElement);
@@ -24,7 +24,10 @@ function markCurrent(dot, isCurrent) {
   if (dot) Object.assign(dot, { tabIndex: isCurrent ? 0 : -1, ariaCurrent: isCurrent ? "true" : null });
 }
 
-export const focusMatrix = () => currentDot()?.focus({ preventScroll: true });
+export function focusMatrix() {
+  currentDot()?.focus({ preventScroll: true });
+  currentDot()?.scrollIntoView({ block: "nearest" });
+}
 
 function along(dot, step) {
   const enabled = enabledIn(matrix);

@@ -23,7 +23,7 @@ export function labels(trial) {
   const item = ({ name, meaning, evidence }) =>
     element(
       "li",
-      explained(element("span.tag.label", name), meaning),
+      explained(element("span.tag.label.searched", name), meaning),
       element("code.searched.muted", evidence),
     );
   return trial.labels.length > 0 && element("ul.labels", trial.labels.map(item));

@@ -3,16 +3,18 @@
 /** Case and the kind of white space do not count, since a screen wraps and pads what it shows. */
 export const normalized = (text) => text.toLowerCase().replace(/\s{2,}|[^\S ]/g, " "); // \s+, but faster
 
-export function matching(trials, state, textOf) {
-  const phrase = normalized(state.search).trim();
-  const equal = ["result", "category", "tier"].filter((name) => state[name]);
+export const phraseOf = (state) => normalized(state.search).trim();
+
+export function matching(trials, state, textsOf) {
+  const phrase = phraseOf(state);
+  const equal = ["result", "category", "tier", "cause"].filter((name) => state[name]);
   return trials.filter(
     (trial) =>
       equal.every((name) => trial[name] === state[name]) &&
       (!state.side || trial.side.letter === state.side) &&
       (!state.change || trial.changes.includes(state.change)) &&
       (!state.label || trial.labels.some((label) => label.name === state.label)) &&
-      (!phrase || textOf(trial).includes(phrase)),
+      (!phrase || Object.values(textsOf(trial)).some((text) => text.includes(phrase))),
   );
 }
 
@@ -20,7 +22,7 @@ export function matching(trials, state, textOf) {
 export function selected(shown, state) {
   const named = shown.find((trial) => trial.task === state.task && trial.name === state.trial);
   if (named) return named;
-  const phrase = normalized(state.search).trim();
+  const phrase = phraseOf(state);
   const order = (trial) => [
     trial.task !== state.task,
     trial.task.toLowerCase() !== phrase,

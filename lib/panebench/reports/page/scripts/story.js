@@ -11,7 +11,7 @@ export const timeline = (...beats) => element("ol.timeline", beats);
 
 function action({ tool, command, arguments: others, output }) {
   const argument = ([name, value]) =>
-    element("div.argument", element("code.muted", name), passage("value", value));
+    element("div.argument", element("code.muted.searched", name), passage("value", value));
   const silence = output === null ? "The model was not told the outcome." : "No output.";
   return element(
     "div.action",
