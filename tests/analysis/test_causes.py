@@ -89,7 +89,9 @@ CAUSES = {
     "shop.SoldOut": [python("shop.SoldOut")],
     "AssertionError at check.py:3": [python("AssertionError", f"/{name}/check.py") for name in "ab"],
     "AssertionError at check.py:4": [python("AssertionError", "/a/check.py", 4)],
-    "Error: Cannot find module '…'": [node(f"Error: Cannot find module '/{name}/x.js'") for name in "ab"],
+    "Error: Cannot find module '…'": [
+        node(f"Error: Cannot find module '/{name}/x.js'", "node:internal/loader:9:1") for name in "ab"
+    ],
     "TypeError: f is not a function": [node("TypeError: f is not a function")],
     "AssertionError [ERR_ASSERTION]: … == … at app.js:3": [
         node(f"AssertionError [ERR_ASSERTION]: {number} == 2") for number in (1, 3)

@@ -26,7 +26,7 @@ _SILENT_CHECK = re.compile(r"verify(?: \d+)? exited(?= with -?\d+$)")
 _EXPECTATION = re.compile(r"(\S.*?: expected .*?), found ")
 _DIFFERENT_TEXT = re.compile(r"(\S.*?): (?:it differs at line|near character) \d")
 
-_STACK_FRAME = re.compile(r'\s+(?:File "(?P<py>.*)", line |at (?:.*\()?(?!node:)(?P<js>\S+?):)(?P<line>\d+)')
+_STACK_FRAME = re.compile(r'\s+(?:File "(?P<py>.*)", line |at (?:.*\()?(?P<js>\S+?):)(?P<line>\d+)')
 _EXCEPTION = re.compile(r"((?:\w+\.)*\w*(?:Error|Exception))(?: \[\w+\])?(?::.*)?")
 _PYTHON_EXCEPTION = re.compile(r"([\w.]+)(?::.*)?")  # of any name, so it counts only below a traceback
 _DIFF_HEADER = re.compile(r"@@ -\d.* @@.*|\d+(?:,\d+)?[acd]\d+(?:,\d+)?")
@@ -161,7 +161,8 @@ def _from_exception(lines: Sequence[str], varied: set[str]) -> _Cause | None:
     if not _is_assertion(raised[1]):
         return _Cause(raised[0], _mask_exception(raised[0], varied), is_general=True)
     # Python prints the innermost frame just above the exception, and Node just below it.
-    frame = frames[min(frames, key=lambda place: ((place > at) == is_python, abs(place - at)))]
+    own = [place for place, one in frames.items() if not (one["js"] or "").startswith("node:")]
+    frame = frames[min(own or frames, key=lambda place: ((place > at) == is_python, abs(place - at)))]
     where = f" at {(frame['py'] or frame['js']).rpartition('/')[2]}:{frame['line']}"
     return _Cause(raised[0] + where, _mask_message(raised[0], varied) + where)
 

@@ -17,7 +17,7 @@ function missingTrial({ task, trial: name, view, versus }, shownTrial) {
   const instead = shownTrial ? " Another is shown." : "";
   if (!trials.some(isNamed)) return element("p", `This report has no ${what}.${instead}`);
   const href = hashOf({ task, trial: name, view, versus });
-  const link = withAttributes(element("a", "Show it without the filters"), { href });
+  const link = withAttributes(element("a", "Show the hidden trial"), { href });
   return element("p", `The filters hide ${what}.${instead} `, link);
 }
 
