@@ -5,12 +5,14 @@ the rows whose names hold it. Exits 1 on a miss.
 """
 
 import argparse
+import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import fmean
 
-from tests.run.measure_simulation import Agent, simulate
+from tests.run.measure_simulation import Agent, bisect_once, estimate_trials, simulate
+from tests.run.simulation import RESCUED, shifted
 
 COST, USUAL = ("cost",), Agent()
 Finding = tuple[str, bool]  # in words, and whether it meets its target
@@ -41,6 +43,19 @@ def catches_giving_up(runs: int) -> Finding:
     return f"{better:.1%} better, {worse:.1%} exit 1", better <= 0.05 and worse >= 0.9
 
 
+def estimates(on: tuple[str, ...], a: Agent, b: Agent, runs: int) -> Finding:
+    """Find how often the estimate is within a factor of 2 of the trials that such a run takes on average."""
+    truth = fmean(2 * len(simulate(on, a, b, seed).test.pairs) for seed in range(math.ceil(runs / 10)))
+    share = fmean(0.5 <= estimate_trials(on, a, b, seed) / truth <= 2 for seed in range(runs))
+    return f"{share:.1%} within a factor of 2 of {truth:.0f} trials", share >= 0.8
+
+
+def bisects(on: tuple[str, ...], good: Agent, bad: Agent, runs: int) -> Finding:
+    outcomes = [bisect_once(on, good, bad, seed) for seed in range(math.ceil(runs / 4))]
+    right, trials = (fmean(column) for column in zip(*outcomes, strict=True))
+    return f"{right:.1%} of {len(outcomes)} right, in {trials:.0f} trials", right >= 0.95
+
+
 def list_cases() -> Iterator[tuple[str, Callable[[int], Finding]]]:
     either = ("better", "worse")
     yield "20% cheaper", partial(settles, COST, USUAL, Agent(0.8), "better", 230)
@@ -69,6 +84,20 @@ def list_cases() -> Iterator[tuple[str, Callable[[int], Finding]]]:
             yield name, partial(never_proves, COST, a, b, ("better",))
     margin = Agent(1.1 / (1 + 4 / 25), 1 / 25)
     yield "10% dearer, by runaways", partial(never_proves, COST, USUAL, margin, ("equivalent",))
+    for name, *case in (
+        ("20% cheaper", COST, USUAL, Agent(0.8)),
+        ("40% dearer", COST, USUAL, Agent(1.4)),
+        ("the same cost", COST, USUAL, USUAL),
+        ("giving up", COST, Agent(rates=[0.8] * 12), Agent(0.5, rates=[0.6] * 12)),
+        ("a rule", ("rule",), Agent(obeys=0.3), Agent(obeys=0.8)),
+        ("the same pass rate", ("pass",), USUAL, USUAL),
+        ("8 points more", ("pass",), USUAL, Agent(rates=RESCUED)),
+        ("19 points more", ("pass",), USUAL, Agent(rates=shifted(0.19))),
+    ):
+        yield f"estimate: {name}", partial(estimates, *case)
+    yield "bisect: 40% dearer", partial(bisects, COST, USUAL, Agent(1.4))
+    yield "bisect: dearer by runaways", partial(bisects, COST, USUAL, Agent(runaways=0.2))
+    yield "bisect: a rule from 80% to 30%", partial(bisects, ("rule",), Agent(obeys=0.8), Agent(obeys=0.3))
 
 
 def main() -> int:

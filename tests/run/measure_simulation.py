@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from panebench.analysis.forecast import forecast_pairs
 from panebench.decide.scheduler import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row, Usage
-from tests.run.simulation import MIXED, TASKS
+from panebench.run.bisect import Search
+from tests.run.simulation import MIXED, TASKS, finish_search
 
 SCALES = [8 ** (number / 11) for number in range(12)]  # the dearest task costs 8 times the cheapest
 
@@ -36,6 +38,13 @@ class Outcome(NamedTuple):
     first_proofs: dict[tuple[str, str], int]  # the trials after which a measure first had each verdict
 
 
+def estimate_trials(on: tuple[str, ...], a: Agent, b: Agent, seed: int) -> int:
+    """Return what --dry-run would expect the run to take, from 3 stored repeats of each side."""
+    chance, settings = random.Random(f"stored {seed}"), DecideSettings(on)
+    stored = {task: [[side.try_task(task, chance) for _ in range(3)] for side in (a, b)] for task in TASKS}
+    return min(2 * (forecast_pairs(stored, settings) or settings.max_trials), settings.max_trials)
+
+
 def simulate(on: tuple[str, ...], a: Agent, b: Agent, seed: int) -> Outcome:
     chance, settings = random.Random(f"{on} {a} {b} {seed}"), DecideSettings(on, seed=seed)
     test, proofs = SequentialTest(settings, 1, len(TASKS)), {}
@@ -47,3 +56,16 @@ def simulate(on: tuple[str, ...], a: Agent, b: Agent, seed: int) -> Outcome:
             for name in on:
                 proofs.setdefault((name, test.measures.by_name[name].proven()), judged)
     return Outcome(test, proofs)
+
+
+def bisect_once(
+    on: tuple[str, ...], good: Agent, bad: Agent, seed: int, commits: int = 64
+) -> tuple[bool, int]:
+    """Return whether a search found the commit at which `good` became `bad`, and how many trials it took."""
+    chance = random.Random(seed)
+    culprit = chance.randint(1, commits)
+    search = Search([*map(str, range(commits + 1))], TASKS, DecideSettings(on, seed=seed))
+    gap = finish_search(
+        search, lambda probe: (bad if probe.candidate >= culprit else good).try_task(probe.task, chance)
+    )
+    return bool(gap) and gap.bad == culprit, len(search.rows)

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
 from pydantic import Field
 
 from panebench.analysis import measures
+from panebench.analysis.exact import exact_test
 from panebench.analysis.measure_tests import MeasureTests
-from panebench.analysis.sides import MatchedTasks
+from panebench.analysis.sides import MatchedTasks, count_strata
 from panebench.results.record import Row
 from panebench.values import Value
 
 _MAX_PAIRS = 50_000
 _MAX_TRIALS_OF_A_TASK = 20  # of one side. More say little more, and each is set against all the others.
 _STEP = 1.05
+_CHANCE = 0.15  # the p above which a difference in pass rate is put down to chance
 
 
 class Forecast(Value):
@@ -54,20 +57,31 @@ def count_pairs_needed(tests: MeasureTests, at_least: float = 1) -> int | None:
 def forecast_pairs(stored: MatchedTasks, criteria: measures.Criteria, rivals: int = 1) -> int | None:
     """Return about how many pairs a verdict takes, from independent trials of some tasks on both sides.
 
-    A side that has no trial of a task is taken to be like the other there.
+    A few trials nearly always show some difference in pass rate, which a long run would not bear out. So one
+    that chance could well explain is taken to be none.
     """
     rows = [row for both in stored.values() for side in both for row in side]
-    known = tuple(name for name in criteria.on if any(measures.read_value(name, r) is not None for r in rows))
-    tests = MeasureTests(
-        measures.Criteria(known or (measures.PASS,), criteria.margin, criteria.max_drop), rivals
-    )
-    tasks = [both for both in stored.values() if any(both)]
-    for rows_a, rows_b in tasks:
-        of_a, of_b = (side[:_MAX_TRIALS_OF_A_TASK] for side in (rows_a or rows_b, rows_b or rows_a))
-        pairs = [(a, b) for a, b in product(of_a, of_b) if a is not b]
-        # One trial says nothing of how its task varies, so the other tasks stand in for that.
-        others = rows[:_MAX_TRIALS_OF_A_TASK]
-        pairs = pairs or [pair for other in others for pair in ((of_a[0], other), (other, of_a[0]))]
+    known = tuple(on for on in criteria.on if any(measures.read_value(on, row) is not None for row in rows))
+    criteria = replace(criteria, on=known or (measures.PASS,))
+    tests, as_if_alike = MeasureTests(criteria, rivals), MeasureTests(criteria, rivals)
+    for rows_a, rows_b in filter(any, stored.values()):
+        pairs = _list_possible_pairs(rows_a, rows_b, rows)
         for a, b in pairs:
             tests.add(a, b, weight=1 / len(pairs))
+            as_if_alike.add(a, b, weight=0.5 / len(pairs))
+            as_if_alike.add(b, a, weight=0.5 / len(pairs))
+    if exact_test(count_strata(stored)).p > _CHANCE:
+        tests.by_name[measures.PASS] = as_if_alike.by_name[measures.PASS]
     return count_pairs_needed(tests)
+
+
+def _list_possible_pairs(
+    rows_a: Sequence[Row], rows_b: Sequence[Row], of_all_tasks: Sequence[Row]
+) -> list[tuple[Row, Row]]:
+    """Pair each trial of A with each of B. A side that has none of the task is taken to be like the other."""
+    of_a, of_b = (side[:_MAX_TRIALS_OF_A_TASK] for side in (rows_a or rows_b, rows_b or rows_a))
+    if pairs := [(a, b) for a, b in product(of_a, of_b) if a is not b]:
+        return pairs
+    # One trial says nothing of how its task varies, so the other tasks stand in for that.
+    others = of_all_tasks[:_MAX_TRIALS_OF_A_TASK]
+    return [pair for other in others for pair in ((of_a[0], other), (other, of_a[0]))]

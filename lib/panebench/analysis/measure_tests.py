@@ -46,7 +46,7 @@ class MeasureTest:
 
     def add(self, a: Row, b: Row, doubts: tuple[object, object], weight: float = 1) -> None:
         """Count a pair as `weight` pairs, given for each of its trials whether that is in doubt."""
-        value_a, value_b = measures.read_values(self.name, a, b)
+        value_a, value_b = measures.read_values(self.name, (a, b))
         low_a, high_a = self._find_range(a, value_a, value_b, doubts[0])
         low_b, high_b = self._find_range(b, value_b, value_a, doubts[1])
         self._sure.above.add(low_b, high_a, weight)

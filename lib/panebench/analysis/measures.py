@@ -29,11 +29,16 @@ class Criteria:
 DEFAULT_CRITERIA = Criteria()
 
 
-def read_values(measure: str, a: Row, b: Row) -> tuple[float | None, float | None]:
-    """Return what two trials of a pair measure. Costs are those from a cold cache, if both have one."""
-    if measure == COST and a.usage and b.usage and None not in (a.usage.cold_cost, b.usage.cold_cost):
-        return a.usage.cold_cost, b.usage.cold_cost
-    return read_value(measure, a), read_value(measure, b)
+def read_values(measure: str, rows: Sequence[Row]) -> list[float | None]:
+    """Return what trials measure, to set them against each other.
+
+    A cost is the one from a cold prompt cache, unless a trial of an earlier release lacks that.
+    """
+    values = [read_value(measure, row) for row in rows]
+    if measure != COST:
+        return values
+    cold = [row.usage.cold_cost if row.usage and one else one for row, one in zip(rows, values, strict=True)]
+    return cold if cold.count(None) == values.count(None) else values
 
 
 def read_value(measure: str, row: Row) -> float | None:

@@ -3,10 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 
 from panebench.agents.agent import changed_files
 from panebench.agents.revisions import commits_between, split_reference
 from panebench.analysis.comparison import NOTHING_PASSED
+from panebench.analysis.doubts import Doubt
+from panebench.analysis.measures import PASS
 from panebench.analysis.statistics import paid_spending
 from panebench.commands.args import BisectArgs, RunArgs
 from panebench.commands.options import options_of, warn
@@ -58,26 +61,36 @@ def _parse_range(operand: str) -> tuple[str, str]:
 
 def _print_no_drop(search: Search) -> int:
     """Print the verdict on two ends of which the bad one is not proven worse, and return the exit code."""
-    ends = search.ends
-    passes = ends.measures.by_name["pass"].result()
-    interval = f"{measure_text.format_interval('pass', passes)} points, in {counted(len(ends.pairs), 'pair')}"
+    ends, results = search.ends, search.ends.results()
     nothing_passed = bool(ends.pairs) and not any(row.result == "PASS" for row in search.rows)
     verdict = "inconclusive" if nothing_passed else ends.verdict or "inconclusive"
-    print(f"BAD is not proven worse than GOOD. The verdict is {verdict}: {interval}.")
+    print(
+        f"BAD is not proven worse than GOOD. The verdict is {verdict}, in {counted(len(ends.pairs), 'pair')}."
+    )
+    for name, result in results.items():
+        print(f"  {name}: {measure_text.describe_result(name, result)}")
     if nothing_passed:
         print(NOTHING_PASSED)
-    return 2 if ends.verdict in (None, "inconclusive") and any(search.bisection.errors) else 1
+    has_doubts = ends.doubts[Doubt.ERROR] or any(result.unknown for result in results.values())
+    return 2 if ends.verdict in (None, "inconclusive") and has_doubts else 1
+
+
+def _describe_change(measure: str, before: Sequence[float], after: Sequence[float]) -> str:
+    """Say what the trials measured before the drop and after it."""
+    if measure == PASS:
+        return f"{sum(before)}/{len(before)} passed before the drop, and {sum(after)}/{len(after)} after it."
+    old, new = (
+        f"{measure_text.format_mean(measure, fmean(part or [0]))} in {counted(len(part), 'trial')}"
+        for part in (before, after)
+    )
+    return f"The mean of {measure} was {old} before the change, and {new} after it."
 
 
 def _print_drop(search: Search, candidates: Sequence[Candidate]) -> int:
-    """Print the commit or the range at which the pass rate dropped, and return the exit code."""
+    """Print the commit or the range at which a measure got worse, and return the exit code."""
     bisection = search.bisection
     gap = bisection.likeliest_gap()
-    before, after = (
-        f"{sum(bisection.passes[part])}/{sum(bisection.passes[part]) + sum(bisection.failures[part])}"
-        for part in (slice(gap.bad), slice(gap.bad, None))
-    )
-    print(f"{before} passed before the drop, and {after} after it.")
+    print(_describe_change(bisection.measure, *bisection.values_around(gap)))
     suspects = candidates[gap.good + 1 : gap.bad + 1]
     if not bisection.is_settled():
         print(f"It reached --max-trials. The likeliest is {suspects[-1].title}, at {gap.chance:.0%}.")

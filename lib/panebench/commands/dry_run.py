@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from panebench.commands.args import RunArgs
 from panebench.commands.choosing import read_stored_results, request_for
+from panebench.decide.estimate import Estimate, estimate_decision
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.doit_commands import Listing
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
-from panebench.reports.amounts import describe_estimate
+from panebench.reports import amounts, wording
 from panebench.run.progress import describe_run
 from panebench.run.regrader import Regrader
 from panebench.run.schedulers import one_per_key
@@ -53,17 +54,36 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
 
 
 def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> None:
-    """Print how far the stored trials would take --decide."""
+    """Print how far the stored trials would take --decide, and about what the rest would take."""
     scheduler = PairScheduler(results.plan, results.store, ignored, always=args.always)
     while trial := scheduler.next_trial():
         if not scheduler.add_stored_result(trial):
             break
     drawn = scheduler.results()
     stored = sum(drawn.rows[one.key].graded for one in drawn.plan.trials)
-    more = "so none would run"
-    if trial or scheduler.rests_on_errors:
-        more = f"and up to {max(0, args.max_trials - stored)} more would run"
+    has_more = trial or scheduler.rests_on_errors
+    more = f"and up to {max(0, args.max_trials - stored)} more would run" if has_more else "so none would run"
     print(f"The store has {counted(stored, 'trial')} for this verdict, {more}.")
+    if has_more:
+        print_verdict_estimate(estimate_decision(results.plan, results.store, scheduler.tests))
+
+
+def print_verdict_estimate(estimate: Estimate | None) -> None:
+    if not estimate:
+        print("No stored trial tells how many a verdict will take. For an estimate, first run --repeats 3.")
+        return
+    lead = f"Estimate, from {counted(estimate.basis, 'stored trial')}"
+    trials, spending = estimate.forecast.trials, amounts.describe_forecast(estimate.forecast)
+    if estimate.is_capped:
+        print(
+            f"{lead}: --max-trials will likely come before a verdict, after {trials:,} more trials{spending}."
+        )
+        print("A wider --margin or --max-drop takes fewer trials.")
+    else:
+        print(f"{lead}: a verdict will take about {amounts.format_roughly(trials)} more trials{spending}.")
+    if estimate.unseen_sides:
+        names = wording.format_names(estimate.unseen_sides, 5)
+        print(f"The store has no trial of {names}, so that assumes no difference. A large one takes fewer.")
 
 
 def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:
@@ -75,7 +95,11 @@ def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:
         for row in results.store.rows()
         if (row.agent, row.model) in prices and "replay" not in row.parts
     )
-    if kinds and not results.plan.request.recording and (estimate := describe_estimate(kinds, earlier)):
+    if (
+        kinds
+        and not results.plan.request.recording
+        and (estimate := amounts.describe_estimate(kinds, earlier))
+    ):
         print(estimate)
 
 

@@ -107,13 +107,13 @@ def format_roughly(count: float) -> str:
 
 
 def describe_forecast(forecast: Forecast) -> str:
-    """Say after a colon what the trials will take, as far as that is known."""
+    """Say in brackets what the trials will take, as far as that is known."""
     parts = [f"{format_roughly(forecast.tokens)} tokens"] if forecast.tokens else []
     if forecast.cost is not None:
         parts.append(format_dollars(float(f"{forecast.cost:.2g}")))
     if forecast.secs:
         parts.append(_format_agent_time(forecast.secs))
-    return f": {', '.join(parts)}" if parts else ""
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 def describe_estimate(upcoming: Sequence[tuple[str, str, str]], earlier: Iterable[Row]) -> str | None:

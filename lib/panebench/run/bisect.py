@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from panebench.agents.agent import Agent
 from panebench.analysis.bisection import Bisection
-from panebench.decide.scheduler import draw_tasks
+from panebench.decide.scheduler import draw_number, draw_tasks
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.engine.session import DoitSession
@@ -118,12 +118,11 @@ class Search:
     ) -> None:
         """Take a seed for each candidate: if all drew the tasks in one order, the first would weigh most."""
         self._tasks, self._jobs, self._max_trials = tasks, jobs, settings.max_trials
-        self._bad_end = len(seeds) - 1
+        self._bad_end, self._seed = len(seeds) - 1, settings.seed
         own_seeds = [settings.seed, *(f"{settings.seed} {seed}" for seed in seeds[1:-1]), settings.seed]
         self._draws = [
             (d for d in draw_tasks(tasks, seed) if d[0] not in self.left_out) for seed in own_seeds
         ]
-        self._weighed: list[tuple[int, Row]] = []
         self._errors_in_a_row: Counter[int] = Counter()  # by candidate
         # A candidate with repeated ERRORs. They are its own only if the good end can then be graded afresh,
         # and it still cannot.
@@ -140,7 +139,11 @@ class Search:
         remaining = self._max_trials - len(self.rows)
         candidates: list[int] = []
         if not self.ends.verdict:
-            candidates = [0, self._bad_end] * min(math.ceil(self._jobs / 2), remaining // 2)
+            for pair in range(min(math.ceil(self._jobs / 2), remaining // 2)):
+                is_good_first = (
+                    draw_number(self._seed, len(self.rows), pair) % 2
+                )  # its place can change its time
+                candidates += [0, self._bad_end] if is_good_first else [self._bad_end, 0]
         elif self._suspect and self._is_good_end_sound:
             candidates = [self._suspect]
         elif self._suspect and remaining > 1:
@@ -158,8 +161,7 @@ class Search:
                 self._weigh(probe.candidate, row)
         candidate = batch[0].candidate
         if not self.ends.verdict:
-            for good, bad in zip(rows[::2], rows[1::2], strict=True):
-                self.ends.add(good, bad)
+            self._add_pairs_of_ends(batch, rows)
         elif candidate == 0:
             self._is_good_end_sound = rows[0].graded and rows[0].is_fresh
         elif candidate == self._suspect:
@@ -169,6 +171,18 @@ class Search:
         elif candidate not in self.skipped and self._errors_in_a_row[candidate] >= _MAX_ERRORS_IN_A_ROW - 1:
             self._suspect = candidate
             self._is_good_end_sound = False
+
+    def _add_pairs_of_ends(self, batch: Sequence[Probe], rows: Sequence[Row]) -> None:
+        """Test the two ends on these trials. The search is for the first measure that is worse."""
+        of_good, of_bad = (
+            [row for probe, row in zip(batch, rows, strict=True) if probe.candidate == end]
+            for end in (0, self._bad_end)
+        )
+        for good, bad in zip(of_good, of_bad, strict=True):
+            self.ends.add(good, bad)
+        if self.ends.verdict == "worse":
+            results = self.ends.results()
+            self.bisection.measure = next(name for name in results if results[name].verdict == "worse")
 
     def skip(self, candidate: int, reason: str) -> None:
         """Leave out a candidate that cannot be tried."""
@@ -181,8 +195,7 @@ class Search:
         if row.result == "SKIP":
             self._leave_out_task_or_candidate(candidate, row)
         elif row.id not in self.left_out:
-            self._weighed.append((candidate, row))
-            self.bisection.add(candidate, row.result)
+            self.bisection.add(candidate, row)
         if row.graded:
             self._errors_in_a_row[candidate] = 0
         elif row.result == "ERROR":
@@ -195,15 +208,12 @@ class Search:
 
         If both ends can be graded on the task, the candidate is skipped. Otherwise the task is left out.
         """
-        graded_at = {at for at, row in self._weighed if row.id == skipped.id and row.graded}
+        graded_at = {at for at, row in self.bisection.trials if row.id == skipped.id and row.graded}
         if 0 < candidate < self._bad_end and graded_at >= {0, self._bad_end}:
             self.skip(candidate, f"{skipped.id} is SKIP there: {skipped.reason}")
             return
         self.left_out.setdefault(skipped.id, skipped.reason or "")
-        for at, row in self._weighed:
-            if row.id == skipped.id:
-                self.bisection.add(at, row.result, times=-1)
-        self._weighed = [(at, row) for at, row in self._weighed if row.id != skipped.id]
+        self.bisection.leave_out(skipped.id)
         if len(self.left_out) == len(self._tasks):
             raise RigError(f"no commit is blamed, since every task is SKIP. {skipped.id}: {skipped.reason}")
 
@@ -231,7 +241,7 @@ class BisectScheduler:
 
     def add_result(self, trial: Trial, row: Row, *, is_cut_off: bool) -> None:
         """Take a trial's result, and give the search the whole batch once that is complete."""
-        self._rows[id(trial)] = row
+        self._rows[id(trial)] = trial.side.prices.repriced(row)
         rows = list(filter(None, self._rows.values()))
         if len(rows) == len(self._batch) and not stopping.requested():
             self._rows = {}
