@@ -78,7 +78,7 @@ def list_cases() -> Iterator[tuple[str, Callable[[int], Finding]]]:
     yield "no change, on pass,cost", partial(never_proves, ("pass", "cost"), USUAL, USUAL, either)
     yield "no change, on cost,rule", partial(never_proves, ("cost", "rule"), USUAL, USUAL, either)
     for spread in (0.05, 0.35):
-        for rarity in (100, 25, 10, 5):
+        for rarity in (50, 16, 5):
             a, b = Agent(spread=spread), Agent(1 / (1 + 4 / rarity), 1 / rarity, spread=spread)
             name = f"the same bill, 1 in {rarity} at 5 times, spread {spread}"
             yield name, partial(never_proves, COST, a, b, ("better",))

@@ -20,7 +20,6 @@ FOR_RESULTS: Gamblers = ((0.98, 0.27), (0.5, 0.38), (0.24, 0.33), (0.06, 0.02))
 FOR_RULES: Gamblers = ((0.95, 0.15), (0.8, 0.45), (0.5, 0.22), (0.24, 0.16), (0.06, 0.02))
 
 RUNAWAY = 5.0  # a ratio allows for unseen trials that cost so many times the usual
-_IMAGINED_RUNAWAY = 3.0
 _PRIOR_PAIRS = 8.0  # the mixture expects a mean of about 1 / sqrt(8) standard deviations
 
 
@@ -105,9 +104,8 @@ class Ratio:
     To test "x is at most r times y", it takes the sequential t-test of x - r y, with a normal mixture over
     the effect size. See Wang and Ramdas, "Anytime-valid t-tests and confidence sequences for Gaussian means
     with unknown variance", arXiv 2310.03722. Amounts are not normal: y may now and then run away, and a
-    sample without such a trial looks both cheap and steady. So the bound makes two allowances. The test gets
-    one imagined pair in which y ran away. And the bound must survive runaways of y at the highest rate that
-    so many pairs could have missed. A benchmark measures the risk that remains.
+    sample without such a trial looks both cheap and steady. So the bound must also survive runaways of y at
+    the highest rate that the sample could have missed. A benchmark measures the risk that remains.
     """
 
     parity = 1.0
@@ -123,13 +121,13 @@ class Ratio:
         return self.estimate() > value and self.lower_bound(risk) > value
 
     def lower_bound(self, risk: float) -> float:
-        pairs, x, y, *_ = self._sums
+        pairs, x, y, _, _, yy = self._sums
         if not x:
             return 0.0
-        missed_rate = 1 - math.pow(risk / 2, 1 / pairs)
-        with_runaway = Ratio(self._sums)
-        with_runaway.add(x / pairs, _IMAGINED_RUNAWAY * y / pairs)
-        return min(with_runaway._t_bound(risk), self.estimate() / (1 + (RUNAWAY - 1) * missed_rate))
+        # If a few dear trials make up most of the bill, the sample is worth fewer pairs than it has.
+        effective_pairs = y * y / yy if yy else pairs
+        missed_rate = 1 - math.pow(risk, 1 / effective_pairs)
+        return min(self._t_bound(risk), self.estimate() / (1 + (RUNAWAY - 1) * missed_rate))
 
     def _t_bound(self, risk: float) -> float:
         """Return the highest r below the estimate at which the t-test of x - r y rejects a mean of 0.
