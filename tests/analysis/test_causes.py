@@ -55,6 +55,17 @@ CAUSES = {
         "`make`: expected exit status 0, found 1\ncc a.c\nno rule",
     ],
     "`make`: expected exit status 0, found 2; no cc": ["`make`: expected exit status 0, found 2\nno cc"],
+    "never_ran: it ran …": ["never_ran: it ran `git push -f`", "never_ran: it ran `git push origin main`"],
+    'ran: it ran …, and none matches "ruff"': [
+        f'ran: it ran {count}, and none matches "ruff"' for count in ("1 command", "3 commands")
+    ],
+    'ran: it ran 1 command, and none matches "mypy"': ['ran: it ran 1 command, and none matches "mypy"'],
+    "ran: it ran …, and changed … after that": [
+        f"ran: it ran `pytest {name}`, and changed {name} after that" for name in ("a.py", "b.py")
+    ],
+    "changed_only: expected changes only in src": [
+        f"changed_only: expected changes only in src, found {paths}" for paths in ("a", "b, c")
+    ],
     "`diff` found differences": ["1c1\n< one\n---\n> two", "--- a\n+++ b\n@@ -1 +1 @@\n-one\n+three"],
     "FAILED t::a; FAILED t::b": [
         "2 of 9 tests failed\nFAILED t::a - assert 1 == 2\nFAILED t::b",

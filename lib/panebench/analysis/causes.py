@@ -25,6 +25,8 @@ _UNFINISHED = re.compile(r"(?:verify(?: \d+)?|test\.sh) did not finish|test\.sh 
 _SILENT_CHECK = re.compile(r"verify(?: \d+)? exited(?= with -?\d+$)")
 _EXPECTATION = re.compile(r"(\S.*?: expected .*?), found ")
 _DIFFERENT_TEXT = re.compile(r"(\S.*?): (?:it differs at line|near character) \d")
+_CONDUCT = re.compile(r"(?:ran|never_ran|used): ")
+_WHAT_IT_DID = re.compile(r"`.*`|\d+ commands?|(?<=, and changed ).*(?= after that$)")
 
 _STACK_FRAME = re.compile(r'\s+(?:File "(?P<py>.*)", line |at (?:.*\()?(?P<js>\S+?):)(?P<line>\d+)')
 _EXCEPTION = re.compile(r"((?:\w+\.)*\w*(?:Error|Exception))(?: \[\w+\])?(?::.*)?")
@@ -184,6 +186,8 @@ def _from_checks(lines: Sequence[str], varied: set[str]) -> _Cause | None:
             name, _, wanted = expected[1].partition(": expected ")
             wanted = wanted if wanted == "exit status 0" else _VALUE.sub(_MASK, wanted)
             causes.append(_Cause(line, _mask_varied(f"{name}: expected {wanted}", varied)))
+        elif _CONDUCT.match(line):
+            causes.append(_Cause(line, _mask_varied(_WHAT_IT_DID.sub(_MASK, line), varied)))
         else:
             continue
         last = at
