@@ -16,7 +16,7 @@ from panebench.analysis import exact, statistics
 from panebench.analysis.evidence import Difference
 from panebench.analysis.gate import evaluate_gate
 from panebench.analysis.sides import count_strata, match_tasks
-from panebench.decide.scheduler import PairQueue
+from panebench.decide.pair_queue import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.decide.verdict import mark_judged_rows

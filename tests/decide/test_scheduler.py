@@ -3,7 +3,7 @@ from itertools import islice
 
 import pytest
 
-from panebench.decide.scheduler import PairQueue, draw_tasks
+from panebench.decide.pair_queue import PairQueue, draw_tasks
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row

@@ -1,8 +1,8 @@
 """The gate, which turns the evidence of a run or a comparison into an exit code.
 
-It serves --min-pass, --decide, --replay and `compare`, and every report shows what it found. A gate fails on
-evidence of a loss. It passes only if the change was tried, on tasks that could have shown one. Anything
-else is undecided.
+It serves --min-pass, --decide, --replay, `compare` and `ablate`, and every report shows what it found. A gate
+fails on evidence of a loss. It passes only if the change was tried, on tasks that could have shown one.
+Anything else is undecided.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +11,7 @@ from enum import IntEnum
 from pydantic import Field
 
 from panebench.analysis import exact
+from panebench.analysis.ablation_result import AblationResult
 from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.doubts import Doubt, group_doubts, score_against
 from panebench.analysis.measures import PASS
@@ -22,6 +23,8 @@ from panebench.text import counted
 from panebench.values import Value
 
 _MOSTLY_UNGRADED = "Most of the selected tasks have no grade:"
+_NOTHING_PASSED = "Nothing passed, so no task could have shown a loss."
+_UNMEASURED = "These have no verdict, and trials that lack a value may be why:"
 
 
 class Status(IntEnum):
@@ -61,13 +64,17 @@ class Drop(Value):
 
 
 def evaluate_gate(
-    record: Record | None = None, comparisons: Sequence[Comparison] = (), drop: Drop | None = None
+    record: Record | None = None,
+    comparisons: Sequence[Comparison] = (),
+    drop: Drop | None = None,
+    ablation: AblationResult | None = None,
 ) -> Outcome:
     """Return the exit code and the reasons for it. A failure outranks a doubt, and a doubt a pass.
 
     `record` is a run to judge by its own rows, so none of --decide. `drop` is of the only comparison.
     """
     found = _judge_run(record) if record else []
+    found += _judge_ablation(ablation) if ablation else ()
     for comparison in comparisons:
         side = comparison.b.side if len(comparisons) > 1 else ""
         found += _name_the_side(side, _judge_comparison(comparison, drop))
@@ -168,14 +175,14 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
         worse = [name for name, result in found.measures.items() if result.verdict == "worse"]
         is_plain = list(found.measures) in ([], [PASS])
         yield _failed("The verdict is worse.") if is_plain else _failed("The verdict is worse on:", worse)
-    if unmeasured := [name for name, result in found.measures.items() if _lacks_values(name, result)]:
-        yield _undecided("These have no verdict, and trials that lack a value may be why:", unmeasured)
+    if unmeasured := [name for name, result in found.measures.items() if lacks_values(name, result)]:
+        yield _undecided(_UNMEASURED, unmeasured)
     if found.doubtful:
         yield _undecided("Only these doubtful trials keep the verdict from worse:", found.doubtful)
     if found.ungraded:
         yield _undecided(_MOSTLY_UNGRADED, found.ungraded)
     if found.nothing_passed:
-        yield _undecided("Nothing passed, so no task could have shown a loss.")
+        yield _undecided(_NOTHING_PASSED)
     if found.untried:
         yield _undecided("These differ, and no trial used them:", found.untried)
     if found.sequential:
@@ -188,7 +195,8 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
         yield _undecided("There is too little evidence.")
 
 
-def _lacks_values(name: str, result: MeasureResult) -> bool:
+def lacks_values(name: str, result: MeasureResult) -> bool:
+    """Return whether a measure has no verdict, and trials with no value of it may be why."""
     return (
         name != PASS
         and result.verdict == "inconclusive"
@@ -210,6 +218,23 @@ def _judge_decide_ending(found: Comparison, facts: SequentialFacts) -> Reason:
     if facts.errors:
         return _undecided("There is no verdict, and ERRORs may be why.")
     return _passed("No loss was proven.") if facts.pairs else _undecided("No pair was judged.")
+
+
+def _judge_ablation(found: AblationResult) -> Iterator[Reason]:
+    """Judge whether an ablation ended soundly. No verdict on a section fails it."""
+    if found.ungraded:
+        yield _undecided(_MOSTLY_UNGRADED, found.ungraded)
+    if found.nothing_passed:
+        yield _undecided(_NOTHING_PASSED)
+    if found.never_reached:
+        yield _undecided("No section was shown to have been tried, of:", [found.file])
+    if found.unmeasured:
+        yield _undecided(_UNMEASURED, found.unmeasured)
+    if found.ending not in ("decided", "max_trials"):
+        yield _undecided("The run ended before it had its verdicts.")
+    elif found.rests_on_errors:
+        yield _undecided("A verdict is missing, and ERRORs may be why.")
+    yield _passed("The sections were tried.") if found.pairs else _undecided("No pair was judged.")
 
 
 def _judge_drop(drop: Drop) -> Iterator[Reason]:

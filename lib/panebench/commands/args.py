@@ -39,6 +39,21 @@ _ON: Names = flag((), "MEASURE,..", "what to judge: pass, score, cost, tokens, t
 _PRICE = flag(None, "IN,OUT[,CACHED]", "dollars for a million tokens [looked up]", flags.parse_price)
 _MAX_TRIALS = flag(1000, "N", "stop there, with no verdict [1000]", parse_count)
 _SEED = flag(0, "N", "another seed shares no trial with this one [0]", flags.parse_seed)
+_SIDES = flag(None, "FILE", "names each side, with its own agent, model, server and settings", parse_path)
+_CONFIG: Names = flag(
+    (), "REV,..", "take the project's instructions, skills and MCP servers from a revision, . or none"
+)
+_CLUSTER = flag(
+    None,
+    "ADDRESS",
+    "run on this Dask scheduler's workers; without -n, on all threads",
+    flags.parse_scheduler,
+)
+_DRY_RUN = flag(False, "", "print what would run; start and write nothing")
+_OUT = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
+_MAX_COST = flag(None, "USD", "stop once this run has spent so much", flags.parse_dollars)
+_MAX_TOKENS = flag(None, "N", "stop once this run has used so many, in and out", flags.parse_tokens)
+_MAX_DROP = flag(0.1, "RATE", "with --on: the loss in pass rate that must be ruled out [0.1]", parse_rate)
 
 
 @dataclass_transform(frozen_default=True)
@@ -88,22 +103,13 @@ class ModelArgs(SelectionArgs):
 class PlanArgs(ModelArgs):
     """The flags from which the trials of a run, and their keys, can be worked out."""
 
-    sides: Path | None = flag(
-        None, "FILE", "names each side, with its own agent, model, server and settings", parse_path
-    )
-    config: Names = flag(
-        (), "REV,..", "take the project's instructions, skills and MCP servers from a revision, . or none"
-    )
+    sides: Path | None = _SIDES
+    config: Names = _CONFIG
     harness: Names = _HARNESS
     repeats: int | None = flag(None, "N", "independent trials per task [1]", parse_count)
     timeout: float | None = _TIMEOUT
     process: int | None = _PROCESS
-    cluster: str | None = flag(
-        None,
-        "ADDRESS",
-        "run on this Dask scheduler's workers; without -n, on all threads",
-        flags.parse_scheduler,
-    )
+    cluster: str | None = _CLUSTER
     image: str | None = _IMAGE
     engine: str | None = _ENGINE
     target: str | None = _TARGET
@@ -115,20 +121,16 @@ class PlanArgs(ModelArgs):
 
 class RunArgs(PlanArgs):
     always: bool = _ALWAYS
-    dry_run: bool = flag(False, "", "print what would run; start and write nothing")
-    out: Path | None = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
+    dry_run: bool = _DRY_RUN
+    out: Path | None = _OUT
     min_pass: float = flag(0.0, "RATE", "exit 1 below this pass rate [0]", parse_rate)
     price: tuple[float, ...] | None = _PRICE
-    max_cost: float | None = flag(None, "USD", "stop once this run has spent so much", flags.parse_dollars)
-    max_tokens: int | None = flag(
-        None, "N", "stop once this run has used so many, in and out", flags.parse_tokens
-    )
+    max_cost: float | None = _MAX_COST
+    max_tokens: int | None = _MAX_TOKENS
     decide: bool = flag(False, "", "run pairs of trials until each side has a verdict against the first")
     on: Names = _ON
     margin: float = _MARGIN
-    max_drop: float = flag(
-        0.1, "RATE", "with --on: the loss in pass rate that must be ruled out [0.1]", parse_rate
-    )
+    max_drop: float = _MAX_DROP
     max_trials: int = _MAX_TRIALS
     seed: int = _SEED
     no_share: bool = flag(False, "", "with --decide: each side gets replies of its own")
@@ -149,6 +151,30 @@ class BisectArgs(ModelArgs):
     margin: float = _MARGIN
     max_trials: int = _MAX_TRIALS
     seed: int = _SEED
+
+
+class AblateArgs(ModelArgs):
+    sides: Path | None = _SIDES
+    config: Names = _CONFIG
+    harness: Names = _HARNESS
+    timeout: float | None = _TIMEOUT
+    process: int | None = _PROCESS
+    cluster: str | None = _CLUSTER
+    image: str | None = _IMAGE
+    engine: str | None = _ENGINE
+    results: Path = _RESULTS
+    always: bool = _ALWAYS
+    dry_run: bool = _DRY_RUN
+    out: Path | None = _OUT
+    price: tuple[float, ...] | None = _PRICE
+    max_cost: float | None = _MAX_COST
+    max_tokens: int | None = _MAX_TOKENS
+    on: Names = _ON
+    margin: float = _MARGIN
+    max_drop: float = _MAX_DROP
+    max_trials: int = _MAX_TRIALS
+    seed: int = _SEED
+    json: bool = flag(False, "", "print JSON")
 
 
 class ListArgs(PlanArgs):

@@ -12,10 +12,11 @@ from panebench.commands.args import CompareArgs
 from panebench.decide.verdict import compare_runs, mark_judged_rows
 from panebench.errors import UsageError
 from panebench.reports import wording
+from panebench.reports.ablation_text import ablation_as_json, print_ablation
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparison, print_comparisons, print_gate
-from panebench.results.files import read_record
-from panebench.results.record import Decision
+from panebench.results.files import read_record, split_reference
+from panebench.results.record import Decision, Record
 from panebench.text import counted, one_line
 
 _ADVICE = {
@@ -27,7 +28,10 @@ _LENT = "one side borrowed the other's replies, which leaves it a colder prompt 
 
 def main(args: CompareArgs) -> int:
     paths, max_drop = args.operands, args.max_drop
-    a, b, *more = sides = _load_sides(paths)
+    records = [mark_judged_rows(read_record(path)) for path in paths]
+    if any(record.ablation for record in records):
+        return _repeat_ablation(args, records)
+    a, b, *more = sides = _load_sides(paths, records)
     criteria = _criteria_of(args, a.record.decision)
     if not (a.record.decision and a.record.decision.on == criteria.on):
         _check_measures(criteria.on, sides)
@@ -55,6 +59,22 @@ def main(args: CompareArgs) -> int:
         print_comparisons(others, console)
         print_gate(outcome, console)
     return int(outcome.exit_code)
+
+
+def _repeat_ablation(args: CompareArgs, records: Sequence[Record]) -> int:
+    """Give the table of a record of `ablate` again, and return its exit code. It has no sides to compare."""
+    path = next(path for path, record in zip(args.operands, records, strict=True) if record.ablation)
+    if len(records) > 1 or args.typed & {"on", "margin", "max_drop"}:
+        raise UsageError(
+            f"{path}: is from ablate, whose trials each had another file, so it has no side to compare. "
+            "Give it alone and with no criteria, to see its table again."
+        )
+    folder = split_reference(path)[0].parent
+    if not args.json:
+        return int(print_ablation(records[0], folder, Output()))
+    data, code = ablation_as_json(records[0], folder)
+    print(json.dumps(data, indent=1))
+    return code
 
 
 def _check_measures(on: Sequence[str], sides: Sequence[SideRun]) -> None:
@@ -86,11 +106,10 @@ def _criteria_of(args: CompareArgs, decision: Decision | None) -> Criteria:
     return Criteria(on if "on" in args.typed else decision.on, margin, decision.max_drop)
 
 
-def _load_sides(paths: Sequence[str]) -> list[SideRun]:
-    """Read one or two records, and return the baseline's side and then the other. --decide may have more."""
+def _load_sides(paths: Sequence[str], records: Sequence[Record]) -> list[SideRun]:
+    """Return the baseline's side of one or two records, and then the other. --decide may have more."""
     found = []
-    for path in paths:
-        record = mark_judged_rows(read_record(path))
+    for path, record in zip(paths, records, strict=True):
         runs = split_by_side(record)
         sides = wording.format_names([record.name_of(run.side) for run in runs])
         if len(paths) == 2 and len(runs) > 1:

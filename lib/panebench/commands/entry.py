@@ -109,7 +109,8 @@ def _call_command(args: Args, project: Project | None = None) -> int:
     module = command.shared_module or args.name.replace("-", "_")
     function = _load(module, args.name if command.shared_module else "main")
     with debug_log.enabled() if args.debug else nullcontext():
-        return int(function(args, project) if command.extends_doit else function(args))
+        needs_project = command.extends_doit or command.chooses_tasks
+        return int(function(args, project) if needs_project else function(args))
 
 
 def _load(module: str, name: str) -> Any:

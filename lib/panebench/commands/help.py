@@ -73,6 +73,8 @@ def _list_candidates(before: Sequence[str], word: str) -> Iterable[str]:
             return [head + value for value in flag.choices or _list_flag_values(flag.name, before)]
     if name in (None, "help"):
         return COMMANDS
+    if command.operands.startswith("FILE") and before[-1] == name:
+        return ()
     keywords = command.operands.partition(" ")[0].strip("[]").split("|")
     if len(keywords) > 1:  # as in save|load
         return () if set(keywords) & set(before) else keywords

@@ -70,6 +70,7 @@ class Command:
     purpose: str
     shared_module: str = ""  # one that it shares with others, in which its function has its name
     is_configurable: bool = True  # the environment and the project's settings give defaults to its flags
+    chooses_tasks: bool = False  # as doit would, so its function also gets the project
 
     @property
     def extends_doit(self) -> bool:
@@ -127,6 +128,13 @@ _IN_HELP_ORDER = (
         "GOOD..BAD [ID...]",
         args.BisectArgs,
         "find the commit of --agent's repository at which the tasks got worse",
+    ),
+    Command(
+        "ablate",
+        "FILE [ID...]",
+        args.AblateArgs,
+        "find which sections of an instruction file, or which skills of a folder, matter",
+        chooses_tasks=True,
     ),
     Command(
         "show",

@@ -1,14 +1,11 @@
 """`run`: runs the project's own tasks and the trials that have no result, and writes the record."""
 
-import os
-import shutil
-import sys
 from contextlib import ExitStack
 from importlib import import_module
-from pathlib import Path
 
 from panebench.commands.args import RunArgs
 from panebench.commands.choosing import choose_tasks, request_for
+from panebench.commands.hints import show_command
 from panebench.engine.doit_commands import read_run_options
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
@@ -42,29 +39,10 @@ def _run_chosen_specs(args: RunArgs, project: Project, chosen: ChosenTasks, doit
         chosen = chosen.with_suite(load_suite(args.suite))
     chosen = chosen.without_ignored()
     if chosen.specs:
-        options = RecordOptions(args.out, args.min_pass, chosen.ignored, _show_command(args, project))
+        options = RecordOptions(args.out, args.min_pass, chosen.ignored, show_command(args, project))
         return run_specs(request_for(args, chosen), doit, options)
     # A gate or --out from a settings file does not apply to a run of the project's own tasks alone.
     given = [name for name in ("min_pass", "decide", "replay", "out") if getattr(args, name)]
     if any(chosen.ignored or name in args.typed for name in given):
         return conclude_without_trials(args.min_pass, chosen.ignored)
     return 0
-
-
-def _show_command(args: RunArgs, project: Project) -> list[str]:
-    """Return the `show` command for a trial of this run, without the trial's id."""
-    is_same_store = project.settings("run").get("results") == project.settings("show").get("results")
-    results = [] if is_same_store and "results" not in args.typed else ["--results", str(args.results)]
-    return [_program_name(project), "show", *args.project_flags, *results]
-
-
-def _program_name(project: Project) -> str:
-    """Return the program through which the user can give one of our commands, as they would type it."""
-    path = Path(sys.argv[0])
-    if path.suffix == ".py":  # python -m
-        path = Path(sys.executable)
-    if path.name != "doit" or "show" in project.own:  # under doit, a project's own task keeps its name
-        path = path.with_name("panebench")
-    if path == Path(".venv/bin/doit") and "PANEBENCH_SETUP" in os.environ:
-        return "./run"
-    return path.name if shutil.which(path.name) else str(path)

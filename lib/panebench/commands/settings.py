@@ -38,7 +38,7 @@ _SYNONYMS = {
     "max_cost": r"budget|(max|maximum)_?(usd|dollars|spend|budget)|(cost|spend)_?(limit|budget)",
     "max_tokens": r"tokens?_?(limit|budget)",
 }
-_GATED_COMMANDS = ("run", "compare", "bisect")
+_GATED_COMMANDS = ("run", "compare", "bisect", "ablate")
 _PLUGIN_SECTIONS = ("COMMAND", "LOADER", "BACKEND", "REPORTER")
 _PLUGIN = re.compile(r"[\w.]+:[A-Za-z_][\w.]*")
 _OUR_SECTIONS = ("global", "default", "defaults", "doit", "panebench", "trials", *COMMANDS)

@@ -97,6 +97,11 @@ class SequentialTest:
         return [pair for pair in self.pairs if pair.a.graded and pair.b.graded]
 
     @property
+    def rests_on_errors(self) -> bool:
+        """Whether it has no verdict, and ERRORs may be the cause."""
+        return self.verdict in (None, "inconclusive") and bool(self.doubts[Doubt.ERROR])
+
+    @property
     def verdict_without_doubts(self) -> Verdict | None:
         """What the verdict would be with each grade as it stands, and ERRORs left out."""
         return self.measures.verdict(as_graded=True)

@@ -12,7 +12,7 @@ from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import is_mostly_missing, total_spending
 from panebench.analysis.verdicts import combine_verdicts, name_dearest, name_trials
 from panebench.decide.sequential_test import Pair, SequentialTest
-from panebench.results.record import Decision, Record, Row
+from panebench.results.record import Ablation, Decision, Record, Row
 from panebench.text import counted, one_line
 
 _ENDINGS = {
@@ -49,10 +49,10 @@ def mark_judged_rows(record: Record) -> Record:
         return record
     baseline, *rivals = split_by_side(record)
     pairs = [pair for run in rivals for pair in _rerun_test(baseline, run, record.decision).graded_pairs]
-    return record.model_copy(update={"rows": tuple(_mark_judged(record.rows, pairs))})
+    return record.model_copy(update={"rows": tuple(mark_judged(record.rows, pairs))})
 
 
-def _mark_judged(rows: Iterable[Row], pairs: Iterable[Pair]) -> list[Row]:
+def mark_judged(rows: Iterable[Row], pairs: Iterable[Pair]) -> list[Row]:
     """Return the rows, with each grade marked as judged only if it is in one of these pairs."""
     paired = {id(row) for pair in pairs for row in pair}
     return [row.model_copy(update={"judged": id(row) in paired or not row.graded}) for row in rows]
@@ -87,7 +87,7 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision, criteria: Criteri
     left_out = {pair.a.id: "an ERROR in each pair" for pair in test.pairs if pair.a.id not in graded}
     left_out |= {task: f"SKIP on {row.side}" for task, row in test.skipped.items()}
     left_out |= dict.fromkeys(a.record.ignored, "ignored")
-    rows_a, rows_b = _mark_judged(a.rows, pairs), _mark_judged(b.rows, pairs)
+    rows_a, rows_b = mark_judged(a.rows, pairs), mark_judged(b.rows, pairs)
     found = comparison.describe_sides(a, b, rows_a, rows_b, left_out)
     nothing_passed = bool(pairs) and comparison.has_no_pass(found, a, b)
     results = name_dearest(test.results(), rows_a, rows_b)
@@ -136,8 +136,7 @@ def _forecast_the_rest(test: SequentialTest) -> Forecast | None:
 
 def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterator[str]:
     """Yield why the test has no verdict, or one on too few tasks, and what to do about that."""
-    goes_on = "start afresh, since times are never reused" if TIME in decision.on else "go on from here"
-    ending = _ENDINGS.get(decision.ending, "").format(max_trials=decision.max_trials, goes_on=goes_on)
+    ending = describe_ending(decision)
     if test.verdict not in (None, "inconclusive"):
         if test.needs_more_tasks and ending:
             yield ending
@@ -146,11 +145,22 @@ def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterat
         yield f"{test.broken} had an ERROR, so it ended early."
     if would := test.verdict_without_doubts:
         yield f"As the grades stand it would be {would}, but not with each of these scored against that."
-    for doubt, count in test.doubts.items():
-        noun, rest = _DOUBT_WORDS[doubt]
-        yield f"{'It rests on' if would else 'The interval is wider for'} {counted(count, noun)}{rest}"
+    yield from describe_doubts(test, "It rests on" if would else "The interval is wider for")
     if not test.verdict:
         yield ending or (_OTHER_CRITERIA if test.pairs else "Every task is left out.")
+
+
+def describe_ending(run: Decision | Ablation) -> str:
+    """Say what ended a run before its verdicts, and how to go on. Return "" if nothing did."""
+    goes_on = "start afresh, since times are never reused" if TIME in run.on else "go on from here"
+    return _ENDINGS.get(run.ending, "").format(max_trials=run.max_trials, goes_on=goes_on)
+
+
+def describe_doubts(test: SequentialTest, lead: str) -> Iterator[str]:
+    """Yield a sentence that starts with `lead` for each kind of doubtful trial, with its remedy."""
+    for doubt, count in test.doubts.items():
+        noun, rest = _DOUBT_WORDS[doubt]
+        yield f"{lead} {counted(count, noun)}{rest}"
 
 
 def _summarize_sharing(borrowers: Sequence[Row]) -> Sharing | None:

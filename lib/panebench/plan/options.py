@@ -134,6 +134,7 @@ class Options:
     price: Price | None = None  # none: looked up
     limits: Limits = field(default_factory=Limits)
     deciding: DecideSettings | None = None
+    ablates: bool = False  # then `deciding` is about the sections of a file, on one side
     replay: str | None = None  # RECORD or RECORD:SIDE
 
 

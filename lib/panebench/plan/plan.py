@@ -216,7 +216,7 @@ def _replay_trials(firsts: Sequence[Trial], recording: Recording, results: Path)
     for first in firsts:
         rows = recording.rows.get((first.side.name, first.task.id), [])
         if not rows:
-            yield _as_skipped(first, "the record has no trial of this task")
+            yield as_skipped(first, "the record has no trial of this task")
         for row in rows:
             seed = row.parts.get("seed", "")
             trial = first.with_repeat(row.repeat, int(seed) if seed.isdecimal() else 0)
@@ -225,11 +225,11 @@ def _replay_trials(firsts: Sequence[Trial], recording: Recording, results: Path)
                 volatile = first.agent.profile.volatile
                 yield trial.with_loan(Loan(row.trial, exchange, row.result, volatile, is_replay=True))
             else:
-                yield _as_skipped(trial, f"it is not replayed, since it was recorded as {row.result}")
+                yield as_skipped(trial, f"it is not replayed, since it was recorded as {row.result}")
 
 
-def _as_skipped(trial: Trial, reason: str) -> Trial:
-    """Return the trial as a SKIP of --replay, with a key that no stored trial has."""
+def as_skipped(trial: Trial, reason: str) -> Trial:
+    """Return the trial as a SKIP, with a key that no stored trial has."""
     return replace(trial, parts=replace(trial.parts, replay="none"), skip_reason=reason)
 
 

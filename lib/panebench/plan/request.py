@@ -119,7 +119,7 @@ def make_request(
     if attachment:
         _check_attach_mode(options, sides)
     if options.deciding:
-        options.deciding.check(len(sides), selects_trials=bool(narrowed))
+        options.deciding.check(2 if options.ablates else len(sides), selects_trials=bool(narrowed))
         options.deciding.check_measures(
             {name for task in tasks for name in getattr(task, "rules", ())},
             has_scores=any(task.has_score for task in tasks),
@@ -173,6 +173,7 @@ def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
     no_pairs = "a pair needs two agents that we start afresh, and a live one is one agent with one memory"
     own_model = "a live agent talks to its own model"
     conflicts: list[tuple[object, str]] = [
+        (options.ablates, f"{no_pairs}. Give ablate an --agent that has a command"),
         (options.deciding, f"{no_pairs}. Leave out --decide"),
         (options.replay, f"{own_model}, so we cannot replay one. Leave out --replay"),
         (options.sides, "a live agent has its own settings. Leave out --sides"),
@@ -195,6 +196,8 @@ def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], 
     found = read_record(reference)
     if found.mode == "attach":
         raise UsageError(f"--replay {reference}: we saw no model's replies in attach mode.")
+    if found.ablation:
+        raise UsageError(f"--replay {reference}: it is from ablate, whose trials each had another file.")
     by_name = {found.name_of(recorded): recorded for recorded in found.sides}
     replaying = []
     by_task: dict[tuple[str, str], list[Row]] = {}

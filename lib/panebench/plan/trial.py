@@ -9,14 +9,17 @@ from functools import cached_property
 
 from panebench.agents.agent import Agent
 from panebench.agents.config import Config
+from panebench.agents.file_edit import HarnessEdit
 from panebench.agents.inventory import Placed, list_secrets, take_inventory
 from panebench.agents.mcp import McpServer
 from panebench.agents.profile import Profile
 from panebench.models.model import Model
 from panebench.plan.sides import Side
 from panebench.results.lookup import AttemptKey
+from panebench.results.record import Variant
 from panebench.results.transcript import Loan
 from panebench.specs.files import copied_sources
+from panebench.specs.sources import FileKind
 from panebench.specs.task import Task
 from panebench.values import digest
 
@@ -80,6 +83,8 @@ class Trial:
     skip_reason: str = ""  # why the plan makes it a SKIP
     config: Config | None = None  # its side's, less what would give its task's fix away
     mcp_servers: tuple[McpServer, ...] = ()  # those that its side declares
+    variant: Variant | None = None  # the sections that `ablate` gives it
+    harness_edit: HarnessEdit | None = None  # by `ablate`. Its key's part for the harness covers that
 
     @property
     def agent(self) -> Agent:
@@ -172,7 +177,8 @@ def placed_files(profile: Profile, config: Config | None, workdir: str) -> dict[
     }
     placed: dict[str, bytes] = {}
     for top, source in copied_sources(overlay.items()):
-        placed |= {posixpath.normpath(f"{top}/{m.name}"): m.read() for m in source.members if m.origin}
+        files = (one for one in source.members if one.kind in (FileKind.FILE, FileKind.PROGRAM))
+        placed |= {posixpath.normpath(f"{top}/{one.name}"): one.read() for one in files}
     placed |= {path: text.encode() for path, text in overlay.items() if isinstance(text, str)}
     removed = [path for path, content in overlay.items() if content is None]
     return config.contents_under(placed, removed) if config else placed

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from panebench.ablation.findings import find_ablation
 from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.gate import Outcome, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
@@ -21,6 +22,9 @@ def compare_records(records: Sequence[Record]) -> list[Comparison]:
 
 def choose_compared_sides(records: Sequence[Record]) -> list[tuple[SideRun, SideRun]]:
     """Pair the last record's first side with each of its others. A lone side goes with the first record."""
+    if records[-1].ablation:  # its trials each had another file, so they stand for no side
+        return []
+    records = [record for record in records if not record.ablation]
     first, *later = split_by_side(records[-1])
     if later and records[-1].replay_of:
         return []
@@ -38,6 +42,8 @@ def gate_outcome(records: Sequence[Record]) -> Outcome:
     A run with --min-pass that is set against an earlier record must pass both.
     """
     last = records[-1]
+    if last.ablation:
+        return evaluate_gate(ablation=find_ablation(last))
     # A replay's gate can be worked out again only if its rows hold the recorded grades.
     has_own_gate = all(row.recorded for row in last.rows if row.graded) if last.replay_of else last.min_pass
     if not has_own_gate:

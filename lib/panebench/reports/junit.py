@@ -1,14 +1,15 @@
 """JUnit XML: a suite for each side, with a case for each trial, and one for the verdicts and the gate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from panebench.ablation.findings import find_ablation
 from panebench.analysis.comparison import Comparison
 from panebench.analysis.gate import Outcome, Status, evaluate_gate
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import describe_missing_grades, paid_spending, total_spending
-from panebench.reports import amounts, wording
+from panebench.reports import ablation_text, amounts, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.results.record import Record, Result, Row, Sum
 from panebench.suite_output import without_progress
@@ -21,11 +22,13 @@ _RESULTS: dict[Status, Result] = {Status.PASSED: "PASS", Status.FAILED: "FAIL", 
 def render_junit(records: Sequence[Record]) -> str:
     comparisons = [one for record in records if record.decision for one in compare_records([record])]
     verdicts = [_verdict_as_row(comparison) for comparison in comparisons]
+    verdicts += [row for record in records if record.ablation for row in _sections_as_rows(record)]
     is_decided = records[-1].decision and len(records[-1].sides) > 1  # RECORD:SIDE has no verdict of its own
     if not is_decided and (outcome := gate_outcome(records)).reasons:
         text = _format_gate(outcome)
         verdicts.append(Row(id="gate", result=_RESULTS[outcome.exit_code], reason=text, summary=text))
-    sides = [(run, _rows_to_report(run)) for record in records for run in split_by_side(record)]
+    runs = [run for record in records if not record.ablation for run in split_by_side(record)]
+    sides = [(run, _rows_to_report(run)) for run in runs]
     all_rows = [*verdicts, *(row for _, rows in sides for row in rows)]
     root = Element("testsuites", _count_attributes(all_rows), name="panebench")
     if verdicts:
@@ -55,6 +58,15 @@ def _verdict_as_row(comparison: Comparison) -> Row:
         reason=text,
         summary="\n".join(filter(None, (text, *moved, *summary.savings, summary.first_difference))),
     )
+
+
+def _sections_as_rows(record: Record) -> Iterator[Row]:
+    """Turn each section of an ablation into a row. One with no verdict is a SKIP, and none fails."""
+    found = find_ablation(record)
+    for section in found.sections:
+        text = ablation_text.describe_section(section)
+        result: Result = "SKIP" if section.verdict == "unknown" else "PASS"
+        yield Row(id=f"{found.file}: {section.title}", result=result, reason=text, summary=text)
 
 
 def _format_gate(outcome: Outcome) -> str:

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from panebench.ablation.findings import find_ablation
 from panebench.analysis.causes import FailureGroup, group_failures
 from panebench.analysis.comparison import Comparison
 from panebench.analysis.file_changes import FileChange
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import group_by_task, summarize, total_spending
-from panebench.reports import amounts, cause_text, wording
+from panebench.reports import ablation_text, amounts, cause_text, wording
 from panebench.reports.comparison_summary import ComparisonSummary, compare_records, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
@@ -25,8 +26,9 @@ _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,%()/+·→-]|(?<=[A-Za-z0-9])_(?=[A-Za-z
 
 def render_markdown(records: Sequence[Record]) -> str:
     comparisons, outcome = compare_records(records), gate_outcome(records)
-    runs = [run for record in records for run in split_by_side(record)]
+    runs = [run for record in records if not record.ablation for run in split_by_side(record)]
     groups = group_failures([run.rows for run in runs])
+    ablations = [block for record in records if record.ablation for block in _ablation_blocks(record)]
     for most in (200, 50, 10, 0):  # shorten the tables until it fits
         blocks = [block for comparison in comparisons for block in _comparison_blocks(comparison, most)]
         if outcome.reasons:  # under the only verdict, or else above them all
@@ -34,7 +36,7 @@ def render_markdown(records: Sequence[Record]) -> str:
             blocks.insert(1 if len(comparisons) == 1 else 0, gate)
         blocks += [block for run in runs for block in _side_blocks(run, most)]
         blocks += _cause_blocks(groups, runs, min(most, _MAX_CAUSES))
-        text = "\n\n".join([*blocks, FOOTER]) + "\n"
+        text = "\n\n".join([*blocks, *ablations, FOOTER]) + "\n"
         if len(text) <= _MAX_LENGTH:
             break
     return text
@@ -96,6 +98,18 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
             yield _format_table((title, "A", "B"), rows, most)
     if left_out := [map(_escape, cells) for cells in comparison.left_out.items()]:
         yield _format_table(("Left out", ""), left_out, most)
+
+
+def _ablation_blocks(record: Record) -> Iterator[str]:
+    """Yield an ablation's heading, its table of sections and its notes."""
+    found = find_ablation(record)
+    yield f"## Ablation of {_escape(found.file)}"
+    side = _escape(wording.side_title(record.sides[0]))
+    yield f"{side}, {counted(found.pairs, 'pair')}. {ablation_text.MEANING}"
+    head, *rows = ablation_text.list_cells(found, _escape)
+    yield _format_table(head, rows)
+    for label, text in ablation_text.list_notes(found, _escape):
+        yield text.replace("<", "&lt;").replace("[", "\\[") if label == "Note" else text  # may name a task
 
 
 def _escape_exposure(line: str) -> str:

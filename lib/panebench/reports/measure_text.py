@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
+from panebench.analysis.ablation_result import Effect
 from panebench.analysis.comparison import Comparison
 from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS
 from panebench.analysis.verdicts import MeasureResult
@@ -38,7 +39,7 @@ def format_mean(measure: str, value: float | None) -> str:
     return wording.format_seconds(value) if measure == TIME else wording.format_percent(value)
 
 
-def format_interval(measure: str, result: MeasureResult) -> str:
+def format_interval(measure: str, result: MeasureResult | Effect) -> str:
     low, high = result.interval or (0, 0)
     end = "and up" if high is None else f"to {format_effect(measure, high)}"
     return f"{result.level * 100:.3g}% interval {format_effect(measure, low)} {end}"

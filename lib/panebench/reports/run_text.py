@@ -37,7 +37,9 @@ class _TaskLine(NamedTuple):
 
 def print_run(record: Record, path: Path | None, console: Console) -> None:
     lines = Lines(console)
-    for side in record.sides if record.rows else ():
+    if record.ablation:  # its trials each had another file, so their pass rate is no side's
+        _add_errors(lines, record.rows)
+    for side in record.sides if record.rows and not record.ablation else ():
         _add_side(lines, side, record.rows_of(side))
     lines.add()
     if record.interrupted:
@@ -197,18 +199,16 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         for name, a, b in summary.figures:
             lines.add((pad(name, names), "dim"), f"{a:>{width}}{b:>{width}}")
     lines.add()
-    _add_labelled(lines, "Saved", filter(None, (*summary.savings, summary.first_difference)))
-    _add_labelled(lines, "Exposure", (f"{side}  {text}" for side, text in summary.exposure))
+    add_labelled(lines, "Saved", filter(None, (*summary.savings, summary.first_difference)))
+    add_labelled(lines, "Exposure", (f"{side}  {text}" for side, text in summary.exposure))
     for warning in (*summary.warnings, *wording.describe_untried(summary.untried)):
         lines.hanging([("Warning".ljust(_LABEL_WIDTH), "yellow")], warning)
-    _add_labelled(lines, "Dearest", (f"{name}: {trials}" for name, trials in summary.dearest))
-    _add_labelled(
-        lines, "Pass rate" if summary.measures else "Difference", filter(None, [summary.difference])
-    )
-    _add_labelled(lines, "Measures", (f"{name} is {word}: {text}" for name, word, text in summary.measures))
-    _add_labelled(lines, "Verdict", [summary.verdict], f"bold {_VERDICT_STYLES.get(summary.verdict, '')}")
+    add_labelled(lines, "Dearest", (f"{name}: {trials}" for name, trials in summary.dearest))
+    add_labelled(lines, "Pass rate" if summary.measures else "Difference", filter(None, [summary.difference]))
+    add_labelled(lines, "Measures", (f"{name} is {word}: {text}" for name, word, text in summary.measures))
+    add_labelled(lines, "Verdict", [summary.verdict], f"bold {_VERDICT_STYLES.get(summary.verdict, '')}")
     others = wording.describe_other_changes(comparison.other_changes)
-    _add_labelled(lines, "", filter(None, (summary.lead, *summary.notes, *others)))
+    add_labelled(lines, "", filter(None, (summary.lead, *summary.notes, *others)))
     lines.print()
 
 
@@ -216,11 +216,11 @@ def print_gate(outcome: Outcome, console: Console) -> None:
     lines, sentences = Lines(console), list(wording.describe_gate(outcome))
     if sentences:
         sentences[0] = f"{outcome.word}: {sentences[0]}"
-    _add_labelled(lines, "Gate", sentences, _GATE_STYLES[outcome.word])
+    add_labelled(lines, "Gate", sentences, _GATE_STYLES[outcome.word])
     lines.print()
 
 
-def _add_labelled(lines: Lines, label: str, sentences: Iterable[str], style: str = "") -> None:
+def add_labelled(lines: Lines, label: str, sentences: Iterable[str], style: str = "") -> None:
     """Add the sentences one below the other, with the label in the margin of the first."""
     for number, sentence in enumerate(sentences):
         lines.hanging([(("" if number else label).ljust(_LABEL_WIDTH), "bold")], sentence, style)

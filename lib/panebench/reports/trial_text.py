@@ -87,6 +87,9 @@ def _add_header(lines: Lines, story: Story) -> None:
     if row.score is not None:
         facts.append(f"score {row.score:.3g}")
     lines.add(" · ".join([*facts, "regraded"] if row.regraded else facts))
+    if row.variant:
+        had = ", ".join(str(at + 1) for at in row.variant.sections) or "none"
+        lines.add(f"Of the sections under ablation, it had: {had}")
     if row.result != "PASS":
         reason = (row.reason or "").split("\n")
         if story.last_screen:  # which has a section of its own, so the reason need not quote it

@@ -59,6 +59,8 @@ def format_time(ts: str) -> str:
 def list_caveats(record: Record, side: Side) -> list[str]:
     """Return what a reader must know before taking this side's pass rate for a score."""
     found = [SELF_CHECK] if side.model == "oracle" else []
+    if record.ablation:
+        found.append("These trials are of an ablation, so each had only some sections of the file.")
     if record.replay_of:
         found.append("This is a replay of recorded replies. A trial that left the recording is a SKIP.")
     if record.interrupted:

@@ -83,14 +83,14 @@ def write_record(record: Record, path: Path) -> None:
     replace_file(path, record.model_dump_json(indent=1) + "\n")
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Return whether the path is a pipe, a device or a descriptor, which must not be replaced."""
     return path.exists() and (not path.is_file() or str(path.parent) in _STREAM_FOLDERS)
 
 
 def holds_data(path: Path) -> bool:
     """Return whether writing to this path would destroy something."""
-    return path.exists() and not _is_stream(path) and path.stat().st_size > 0
+    return path.exists() and not is_stream(path) and path.stat().st_size > 0
 
 
 def _append_to_stream(stream: Path, text: str) -> None:
@@ -106,7 +106,7 @@ def replace_file(path: Path, text: str) -> None:
     """Write all of the text or leave the file as it was. A stream keeps what it already holds."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        if _is_stream(path):
+        if is_stream(path):
             _append_to_stream(path, text)
             return
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """The run record: the trials of one run and each side's statistics, complete enough to stand alone."""
 
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field, JsonValue, ValidationError, field_validator
@@ -120,6 +121,25 @@ class Borrowed(Value):
     is_older: bool = Field(False, description="The replies are older than this side's files.")
 
 
+class Arm(StrEnum):
+    """Which trial of a pair of `ablate` it is. The first two test the sections, and are no sides."""
+
+    HEADS = "heads"
+    TAILS = "tails"
+    WHOLE = "whole"
+    SHORTENED = "shortened"
+
+
+class Variant(Value):
+    """What one trial of `ablate` had of the file."""
+
+    arm: Arm
+    sections: tuple[int, ...] = Field(description="Their positions in the record's `ablation`, from 0.")
+    exposure: tuple[Exposure, ...] = Field(
+        (), description="How far each section got, had or not. Empty if no model call could be read."
+    )
+
+
 class Row(Value):
     """One trial. Records of hack-house's own runner have only the first seven fields."""
 
@@ -135,6 +155,7 @@ class Row(Value):
     side: str = ""
     repeat: int = 1
     pair: int | None = Field(None, description="With --decide: its place in the schedule. 0 is never drawn.")
+    variant: Variant | None = Field(None, description="With `ablate`: the sections that it had.")
     judged: bool = Field(True, description="False for a grade that no verdict of --decide counts.")
     recorded: Result | None = Field(None, description="With --replay: the grade of the recorded trial.")
     cached: bool = Field(False, description="Reused from the store.")
@@ -244,6 +265,27 @@ class Decision(Value):
     tasks: tuple[str, ...] = Field((), description="Those that it drew from.")
 
 
+class SectionSize(Value):
+    title: str
+    tokens: int = Field(description="An estimate.")
+
+
+class Ablation(Value):
+    """How `ablate` made a record. With the rows, that gives its verdicts again."""
+
+    file: str
+    sections: tuple[SectionSize, ...] = Field(min_length=2)
+    on: tuple[str, ...] = Field(min_length=1, description="The measures that it judged.")
+    margin: float = Field(gt=0, lt=1)
+    max_drop: float = Field(ge=0, le=1)
+    seed: int
+    max_trials: int
+    tasks: tuple[str, ...] = Field(description="Those that it drew from.")
+    pairs: tuple[int, int] = Field(description="The last pair that each of the two phases judged.")
+    ending: Ending
+    shortened: str | None = Field(None, description="The name of the shortened file, beside the record.")
+
+
 class Record(Value):
     """A run record. `format` is null in records of hack-house's own runner."""
 
@@ -257,6 +299,7 @@ class Record(Value):
     versions: dict[str, str] = Field({})
     sides: tuple[Side, ...] = ()
     decision: Decision | None = None
+    ablation: Ablation | None = None
     replay_of: str | None = Field(None, description="With --replay: the time of the replayed record.")
     min_pass: float = Field(0.0, description="The run's --min-pass.")
     ignored: tuple[str, ...] = Field((), description="The selected tasks that `ignore` kept from running.")

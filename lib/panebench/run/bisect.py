@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from panebench.agents.agent import Agent
 from panebench.analysis.bisection import Bisection
-from panebench.decide.scheduler import draw_number, draw_tasks
+from panebench.decide.pair_queue import draw_number, draw_tasks
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.engine.session import DoitSession

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from panebench import __version__
+from panebench.ablation.findings import mark_counted_rows
 from panebench.agents.inventory import Placed, list_secrets
 from panebench.analysis.gate import Status, evaluate_gate
 from panebench.analysis.labels import find_labels
@@ -20,12 +21,13 @@ from panebench.host import stopping
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.reports import wording
+from panebench.reports.ablation_text import print_ablation
 from panebench.reports.cause_text import print_causes
 from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparisons, print_gate, print_run
 from panebench.results.files import holds_data, try_read_record, write_record
-from panebench.results.record import FORMAT, Decision, Record, Row, Side
+from panebench.results.record import FORMAT, Ablation, Decision, Record, Row, Side
 from panebench.results.store import Store
 from panebench.results.uses import note_trial_use
 from panebench.run import side_files
@@ -51,29 +53,38 @@ class RecordOptions:
 
 def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
     """Write the run's record, print its table, its verdicts and its gate, and return its exit code."""
-    inventories = side_files.take_inventories(results.plan)
-    record = _mask_keys(_make_record(results, decision, options, inventories), inventories)
-    store = results.store
-    out = options.out
-    console = Output()
-    note_trial_use(store, record.rows)
-    why_kept = why_not_overwrite(out, record) if out else None
+    record = make_record(results, decision, options)
+    return report_run(record, choose_record_path(record, results.store, options.out), results, options, jobs)
+
+
+def choose_record_path(record: Record, store: Store, out: Path | None) -> Path:
+    """Return --out if the record may go there, and else a dated file in the store."""
     now = datetime.now(UTC)
     dated = store.root / f"run-{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{os.getpid()}.json"
-    path = dated if out is None or why_kept else out
+    return dated if out is None or why_not_overwrite(out, record) else out
+
+
+def report_run(record: Record, path: Path, results: PlanResults, options: RecordOptions, jobs: int) -> int:
+    """Write a record to its path, print what it holds, and return the run's exit code."""
+    store, out, console = results.store, options.out, Output()
+    note_trial_use(store, record.rows)
+    why_kept = why_not_overwrite(out, record) if out and out != path else None
     written = None
     try:
         write_record(_mask_paths_and_hosts(record), path)
         written = path
     finally:
-        if record.rows or decision:
+        if record.rows or record.decision or record.ablation:
             print_run(record, written, console)
     if why_kept:
         print(printable(f"{why_kept}, so {out} is left as it was. This run's record is {path}."))
     for note in (*store.notes, *_notes_on_reuse(results, record, jobs)):
         print(note)
     print_causes(record, options.show_command, partial(_can_show, store, path), console)
-    status = _print_verdicts(results, record, console)
+    if record.ablation:
+        status = print_ablation(record, path.parent, console)
+    else:
+        status = _print_verdicts(results, record, console)
     _print_show_command(record, store, path, options.show_command)
     if record.interrupted:
         print("Interrupted. The finished trials are kept, and the next run does the rest.")
@@ -93,11 +104,12 @@ def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
     return int(outcome.exit_code)
 
 
-def _make_record(
-    results: PlanResults, decision: Decision | None, options: RecordOptions, inventories: Inventories
+def make_record(
+    results: PlanResults, decision: Decision | None, options: RecordOptions, ablation: Ablation | None = None
 ) -> Record:
     """Make the record of the trials that have a result, ordered by side and then by task."""
     plan, request = results.plan, results.plan.request
+    inventories = side_files.take_inventories(plan)
     trials = [trial for of_task in plan.by_task.values() for trial in of_task if trial.key in results.rows]
     identical = decision.twins if decision else [side.name for _, side in plan.identical_sides()]
     sides, rows = [], []
@@ -138,15 +150,16 @@ def _make_record(
         versions={"panebench": __version__} | versions,
         sides=tuple(sides),
         decision=decision,
+        ablation=ablation,
         replay_of=request.recording.ts if request.recording else None,
         min_pass=0.0 if decision else options.min_pass,
         ignored=options.ignored,
         texts=side_files.collect_texts(inventories),
         rows=tuple(rows),
     )
-    record = mark_judged_rows(record)
+    record = mark_counted_rows(record) if ablation else mark_judged_rows(record)
     sides = [side.model_copy(update={"statistics": summarize(record.rows_of(side))}) for side in record.sides]
-    return record.model_copy(update={"sides": tuple(sides)})
+    return _mask_keys(record.model_copy(update={"sides": tuple(sides)}), inventories)
 
 
 def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed]) -> Row:
@@ -167,6 +180,7 @@ def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed])
             "agent": trial.agent.name,
             "side": trial.side.name,
             "pair": trial.pair,
+            "variant": trial.variant,
             "recorded": trial.loan.result if trial.loan and trial.loan.is_replay else None,
             "prompt": prompt,
             "labels": tuple(evidence),

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from urllib.parse import unquote
 
@@ -10,8 +10,10 @@ from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from panebench.analysis.ablation_result import Effect
 from panebench.analysis.measures import AMOUNTS
 from panebench.analysis.statistics import paid_spending
+from panebench.analysis.verdicts import MeasureResult
 from panebench.decide.sequential_test import SequentialTest
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
@@ -23,6 +25,7 @@ from panebench.text import counted, one_line, printable
 _BAR_CELLS = 24
 _GAUGE_CELLS = 15  # from 0 to either end of an interval's gauge, which is 100 points
 _INTERVALS_EVERY = 20  # trials, in a pipe
+_DrawTest = Callable[[str, SequentialTest], Iterable[Text]]
 
 
 def describe_run(request: Request) -> str:
@@ -50,13 +53,20 @@ class Progress:
         self._start = 0.0
         self._throttled_since: float | None = None
         self._tests: Mapping[str, SequentialTest] = {}
+        self._draw: _DrawTest = format_intervals
         self._fresh: list[Row] = []
         self._intervals: Sequence[Text] = ()
         self._intervals_at = -1  # the number of fresh trials when the intervals were last worked out
 
     @contextmanager
-    def live(self, total: int = 0, tests: Mapping[str, SequentialTest] | None = None) -> Iterator[None]:
-        """Show the running trials at a terminal, above a bar for `total` or the intervals of `tests`."""
+    def live(
+        self, total: int = 0, tests: Mapping[str, SequentialTest] | None = None, draw: _DrawTest | None = None
+    ) -> Iterator[None]:
+        """Show the running trials at a terminal, above a bar for `total` or the intervals of `tests`.
+
+        `draw` gives the lines for one test, if it is not that of a side.
+        """
+        self._draw = draw or format_intervals
         self._total, self._tests, self._start = total, tests or {}, time.monotonic()
         if self._console.is_terminal and not self._console.is_dumb_terminal:
             self._live = Live(
@@ -142,7 +152,7 @@ class Progress:
             return
         spent = amounts.format_spending(paid_spending(fresh))
         self._intervals = [
-            *(line for side, test in self._tests.items() for line in _format_intervals(side, test)),
+            *(line for side, test in self._tests.items() for line in self._draw(side, test)),
             Text(f"{counted(len(fresh), 'trial')} run so far, for {spent}", "dim"),
         ]
         is_due = len(fresh) // _INTERVALS_EVERY > self._intervals_at // _INTERVALS_EVERY
@@ -178,18 +188,24 @@ def _format_time(seconds: float) -> str:
     return f"{minutes}:{rest:02}"
 
 
-def _format_intervals(side: str, test: SequentialTest) -> Iterator[Text]:
-    """Yield a line for each of a side's measures: its interval on a gauge, its figures and any verdict."""
+def format_intervals(side: str, test: SequentialTest) -> Iterator[Text]:
+    """Yield a line for each of a side's measures."""
     for name, of_measure in test.measures.by_name.items():
         result = of_measure.result()
-        parity = 1 if name in AMOUNTS else 0
-        low, high = (1 if end is None else min(end - parity, 1) for end in result.interval or ())
-        figures = f"{measure_text.format_interval(name, result)} in {counted(len(test.pairs), 'pair')}"
         is_alone = len(test.measures.by_name) == 1
         verdict = test.verdict if is_alone else result.proven if name in test.criteria.on else None
-        state = ", ".join(filter(None, [verdict, figures if test.pairs else None]))
-        label = side if is_alone else f"{side}, {name}"
-        yield _draw_gauge(low, high).append(f" {one_line(label)}: {state or 'no pair yet'}")
+        yield format_interval(side if is_alone else f"{side}, {name}", name, result, verdict, len(test.pairs))
+
+
+def format_interval(
+    label: str, measure: str, result: MeasureResult | Effect, verdict: str | None, pairs: int
+) -> Text:
+    """Return a line that draws an interval on a gauge, and gives its figures and any verdict."""
+    parity = 1 if measure in AMOUNTS else 0
+    low, high = (1 if end is None else min(end - parity, 1) for end in result.interval or ())
+    figures = f"{measure_text.format_interval(measure, result)} in {counted(pairs, 'pair')}"
+    state = ", ".join(filter(None, [verdict, figures if pairs else None]))
+    return _draw_gauge(low, high).append(f" {one_line(label)}: {state or 'no pair yet'}")
 
 
 def _draw_gauge(low: float, high: float) -> Text:

@@ -6,14 +6,14 @@ and only when an agent has to run.
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from panebench.decide.scheduler import PairScheduler
+from panebench.decide.scheduler import PairScheduler, QueueScheduler
 from panebench.engine.session import DoitSession, Job, ProjectSession
 from panebench.errors import RigError
 from panebench.host import debug_log, ownership, stopping
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from panebench.run.executors import CheckedExecutor, Setup
 
 _log = logging.getLogger(__name__)
+_Pairs = TypeVar("_Pairs", bound=QueueScheduler)
 
 
 def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) -> int:
@@ -71,10 +72,30 @@ def _run_fixed(runner: "Runner", doit: ProjectSession) -> PlanResults:
 
 
 def _run_until_decided(runner: "Runner", doit: ProjectSession, ignored: int) -> tuple[PlanResults, Decision]:
-    """Run pairs of trials until each side has a verdict. Set nothing up if the stored trials give those."""
-    scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always)
+    """Run pairs of trials until each side has a verdict."""
+    scheduler = run_pairs(
+        runner,
+        lambda jobs: PairScheduler(runner.plan, runner.store, ignored, always=doit.always, jobs=jobs),
+        lambda scheduler: runner.progress.live(tests=scheduler.tests),
+    )
+    with stopping.on_signals(at_once=False):
+        # An ERROR fails its spec's doit task, and those that depend on it, unless the verdicts hold anyway.
+        doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
+    return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
+
+
+def run_pairs(
+    runner: "Runner",
+    make_scheduler: Callable[[int], _Pairs],
+    live_view: Callable[[_Pairs], AbstractContextManager[None]],
+) -> _Pairs:
+    """Run a scheduler of pairs to its end, and return it. Set nothing up if the stored trials take it there.
+
+    `make_scheduler` gets the number of trials that may run at once.
+    """
+    scheduler = make_scheduler(1)
     while trial := scheduler.next_trial():
-        _log.debug("PairScheduler chose %s, to look for in the store", trial)
+        _log.debug("%s chose %s, to look for in the store", type(scheduler).__name__, trial)
         if runner.can_regrade(trial):
             runner.run(FixedScheduler([trial]))
             stopping.check()
@@ -82,13 +103,10 @@ def _run_until_decided(runner: "Runner", doit: ProjectSession, ignored: int) -> 
             break
     if trial or scheduler.rests_on_errors:
         runner.set_up()  # this may change the keys, so the schedule starts again
-        scheduler = PairScheduler(runner.plan, runner.store, ignored, always=doit.always, jobs=runner.jobs)
-        with stopping.on_signals(at_once=False), runner.progress.live(tests=scheduler.tests):
+        scheduler = make_scheduler(runner.jobs)
+        with stopping.on_signals(at_once=False), live_view(scheduler):
             runner.run(scheduler)
-    with stopping.on_signals(at_once=False):
-        # An ERROR fails its spec's doit task, and those that depend on it, unless the verdicts hold anyway.
-        doit.finish_specs(scheduler.results(with_errors=scheduler.rests_on_errors))
-    return scheduler.results(), scheduler.decision("interrupted" if stopping.requested() else runner.ending)
+    return scheduler
 
 
 @contextmanager

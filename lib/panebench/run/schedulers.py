@@ -1,6 +1,7 @@
 """The interface through which the runner learns which trial to run next, and its simplest implementation.
 
-The others are `PairScheduler` in decide/scheduler.py, and `BisectScheduler` in bisect.py.
+The others are `PairScheduler` in decide/scheduler.py, `AblationScheduler` in ablation/scheduler.py, and
+`BisectScheduler` in bisect.py.
 """
 
 from collections.abc import Iterable, Sequence

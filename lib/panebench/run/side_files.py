@@ -18,9 +18,10 @@ Inventories = Mapping[str, Sequence[Placed]]  # by side
 def take_inventories(plan: Plan) -> Inventories:
     """List the files of each side that has a trial. No task's fix is taken into account."""
     found = {}
+    sides = {side.name: side for side in plan.request.sides}  # a trial of `ablate` lacks some of its side's
     for name, trial in {trial.side.name: trial for trial in plan.trials}.items():
         try:
-            found[name] = replace(trial, config=trial.side.config).inventory()
+            found[name] = replace(trial, side=sides[name], config=sides[name].config).inventory()
         except TaskError:  # so that no gate takes the side to be tried
             lost = f"the files of {name}, which changed during the run"
             found[name] = [Placed(lost, trial.agent.profile_hash, role=FileRole.INSTRUCTIONS)]

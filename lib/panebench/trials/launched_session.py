@@ -92,13 +92,14 @@ class LaunchedSession:
         self._mark = f"{context.folder.name}/{folder.name}"
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
+        agent = trial.harness_edit.apply(trial.agent, folder / "agent") if trial.harness_edit else trial.agent
         self._shared = folder / "shared"
         self._shared.mkdir(mode=0o755)
         self._oracle = TrialOracle(trial, self.environment, self._shared, stack)
         socket = self._shared / "gateway" if self._is_inside else None
         self._channel = channel = stack.enter_context(self._open_channel(socket))
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
-        self.container = stack.enter_context(fresh_container(self._make_sandbox()))
+        self.container = stack.enter_context(fresh_container(self._make_sandbox(agent.mounts)))
         stack.callback(discard_large_files, self.container, task)
         values = {
             "model": trial.model.name,
@@ -107,7 +108,7 @@ class LaunchedSession:
             "user": "",
             "workdir": self.environment.workdir,
             **context_values(trial.model.context),
-            **trial.agent.folder_placeholders,
+            **agent.folder_placeholders,
             "python": "python3" if self._is_inside else sys.executable,
         }
         self.placeholders: Mapping[str, str] = values
@@ -115,7 +116,7 @@ class LaunchedSession:
         if self._is_inside:
             script = agent_start.container_script(trial, profile, values, self.container, marks)
         else:
-            script = agent_start.host_script(profile, values, folder, marks, trial.agent.start_folder)
+            script = agent_start.host_script(profile, values, folder, marks, agent.start_folder)
         self._script = folder / "agent.sh"
         self._script.write_text(script, encoding="utf-8")
         rules = profile.rules(values)
@@ -145,10 +146,10 @@ class LaunchedSession:
         upstream = self._oracle.answer if self._oracle.is_playing else context.server_of(trial)
         return context.gateway.channel(upstream, trial.model.name, socket, config)
 
-    def _make_sandbox(self) -> Sandbox:
+    def _make_sandbox(self, of_agent: Sequence[tuple[Path, str]]) -> Sandbox:
         """Add the agent's mounts and the gateway's to the task's sandbox, with private paths hidden."""
         agent, parts, context = self._trial.agent, self._trial.parts, self._context
-        mounts = [(str(source), target) for source, target in agent.mounts]
+        mounts = [(str(source), target) for source, target in of_agent]
         if self._is_inside or self._trial.model.is_oracle:
             mounts.append((str(self._shared), agent_start.GATEWAY_FOLDER))
         masks = agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks

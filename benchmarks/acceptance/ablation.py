@@ -1,0 +1,78 @@
+"""Checks that `ablate AGENTS.md` names the one section that matters, with a real agent in containers.
+
+    python -m benchmarks.acceptance.ablation [--agent NAME]
+
+A scripted model does the task only if the section on testing reached it. Exits 1 if anything is wrong.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.scratch import doit, last_rows, project, report
+from tests.agents.dialects import shell_tool
+from tests.repository import Repository
+from tests.scripted_apis import Request, ScriptedApis
+from tests.scripted_wire import Said
+
+HEAD = "# Working on this project\n\n"
+KEY = "Always make the file that the task asks for before you stop."
+SECTIONS = {
+    "Style": "Write short functions, and give each of them a clear name.",
+    "Testing": KEY,
+    "Commits": "Give each commit a short subject, and say why in its body.",
+    "Releases": "Write each release note in the past tense, on one line.",
+}
+Finding = tuple[str, object, object]  # what is checked, what was found and what is right
+
+
+def markdown(*titles: str) -> str:
+    return HEAD + "".join(f"## {title}\n\n{SECTIONS[title]}\n\n" for title in titles)
+
+
+def answer(agent: str, calls: list[Request], request: Request) -> Said:
+    calls.append(request)
+    tool, body = shell_tool(agent, request), json.dumps(request)
+    if not tool or KEY not in body or "call_touch" in body:
+        return Said("Done.")
+    return Said(calls=(("call_touch", tool.name, {tool.argument: "touch done-0"}),))
+
+
+def check(agent: str, folder: Path) -> Iterator[Finding]:
+    Repository(folder).commit({"AGENTS.md": markdown(*SECTIONS), ".gitignore": "/results\n.doit*\n"})
+    calls: list[Request] = []
+    with ScriptedApis(partial(answer, agent, calls)) as model:
+        flags = ("--agent", agent, *model.flags, "--model-id", "scripted", "--margin", 0.5, "-n", 2)
+        first = doit(folder, "ablate", "AGENTS.md", *flags)
+        print(first.output[first.output.index("Ablation of") :])
+        report("trials", f"{len(last_rows(folder))} in {first.secs:.0f} s")
+        calls.clear()
+        doit(folder, "ablate", "AGENTS.md", *flags, "--out", "results/again.json")
+    found = json.loads(doit(folder, "compare", "results/again.json", "--json").output)
+    verdicts = {section["title"]: section["verdict"] for section in found["sections"]}
+    yield "verdicts", verdicts, dict.fromkeys(SECTIONS, "no effect") | {"Testing": "helps"}
+    yield (
+        "the shortened file",
+        found["shortened"] and (folder / found["shortened"]).read_text(),
+        markdown("Testing"),
+    )
+    yield "AGENTS.md is as it was", (folder / "AGENTS.md").read_text(), markdown(*SECTIONS)
+    yield "model calls of a second run", len(calls), 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--agent", default="pi", help="one that reads AGENTS.md")
+    is_right = True
+    with project(1) as folder:
+        for what, found, right in check(parser.parse_args().agent, folder):
+            report(what, "" if found == right else str(found), "right", met=found == right)
+            is_right &= found == right
+    return int(not is_right)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""`ablate`: finds which sections of a file matter to an agent."""
