@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from panebench.analysis.exact import ALPHA
 from panebench.models.endpoint import ORACLE
-from panebench.results.record import ExposureCount, Row, Spending, Sum, Summary, Tally, Usage
+from panebench.results.record import ExposureCount, Row, RuleCount, Spending, Sum, Summary, Tally, Usage
 from panebench.text import counted
 
 _ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)  # for pass@k and pass^k
@@ -53,7 +53,20 @@ def summarize(rows: Sequence[Row]) -> Summary:
         used=total_spending(judged),
         spent=paid_spending(rows),
         exposure=count_exposure(graded),
+        rules=count_rules(graded),
     )
+
+
+def count_rules(rows: Iterable[Row]) -> dict[str, RuleCount]:
+    """Count the trials that had each rule, those that kept it, and those of which we cannot tell."""
+    results: dict[str, Counter[bool | None]] = {}
+    for row in rows:
+        for name, is_kept in row.rules.items():
+            results.setdefault(name, Counter())[is_kept] += 1
+    return {
+        name: RuleCount(trials=seen.total(), kept=seen[True], unknown=seen[None])
+        for name, seen in results.items()
+    }
 
 
 def count_exposure(rows: Iterable[Row]) -> dict[str, ExposureCount]:

@@ -1,7 +1,7 @@
 """Runs one attempt at a task: a trial's set-up and checks, with shell snippets in the agent's place."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from panebench.audit.mutants import Change, Mutant, list_changes
@@ -13,6 +13,7 @@ from panebench.sandbox import layer
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
+from panebench.trials.conduct.shell_script import fill_variables
 from panebench.trials.environment import environment_for
 from panebench.trials.judging import IDLE_TURN, Checked, TurnFacts, allows_next_step, unless_wrecked
 from panebench.trials.preparation import require_prepared
@@ -33,6 +34,7 @@ class Attempt:
     values: Mapping[str, str]  # of `vary`
     step: int = 0
     is_right: bool = False  # it ought to pass
+    is_work: bool = True  # else `text` is a script of ours, whose commands are not the agent's
     is_idle: bool = False  # nothing is done in the other steps either
     length: int | None = None  # only so many steps are run
     wipes: bool = False  # after a pass, wipe and set up again, and verify once more
@@ -77,7 +79,7 @@ def run_attempt(task: Task, image: str, contents: Contents, attempt: Attempt) ->
 
 @dataclass
 class _AttemptRunner(StandIn):
-    contents: Contents
+    contents: Contents = field()  # required here
 
     def run(self, attempt: Attempt) -> AttemptResult:
         """Set the task up and run its steps. Then look for loaded hooks, or try `wipe`, if that is asked."""
@@ -143,6 +145,8 @@ class _AttemptRunner(StandIn):
                 code = as_command(attempt.text, attempt.values)
             action = unless_wrecked(self.container, partial(self.take_turn, number, attempt.name, code))
             facts = TurnFacts(action.output, asked=None)
+            if attempt.is_work:
+                self.scripts.append(fill_variables(attempt.text, attempt.values))
             if not result.action or result.action.ok:
                 result.action = self._for_report(action, number)
         if attempt.lists_changes and (files := snapshots.take_end(None).files):

@@ -94,7 +94,7 @@ def interrupt_attempts(task: Task) -> Iterator[Attempt]:
             works = {_ALONE: "", _BESIDE: step.solution} if step.solution else {_ALONE: ""}
             for name, work in works.items():
                 text = _WATCH_INTERRUPT.given(f"{step.interrupt}\n", f"{work}\n", tenths)
-                yield Attempt(name, text, task.values(1), number, length=number + 1)
+                yield Attempt(name, text, task.values(1), number, is_work=False, length=number + 1)
 
 
 def find_weak_interrupts(task: Task, results: Sequence[AttemptResult]) -> tuple[list[str], list[str]]:

@@ -34,6 +34,7 @@ _PART_NAMES = {
     "config": "the configuration under test",
     "grading": "panebench's grading",
     "checks": "clean_checks or keep_running",
+    "rules": "the task's rules",
     "live": "the live agent's command line",
 }
 

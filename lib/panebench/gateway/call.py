@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -136,6 +137,7 @@ class CallState:
     is_evidence_reused: bool = False  # its refusal has the same words as one that was tested
     delay_reason: str = ""  # why an earlier attempt failed, or why the first had to wait
     is_finished: bool = False  # else it was cancelled
+    asked_at: float = field(default_factory=time.time)
 
 
 class MalformedReply(Exception):

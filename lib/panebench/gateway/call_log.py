@@ -73,6 +73,7 @@ class CallLog:
             options=request.options_hash,
             start=round(start, 3),
             secs=round(secs, 3),
+            asked_at=call.asked_at,
             outcome=facts.outcome.name.lower(),
             status=response.status,
             content_type=response.content_type,

@@ -18,7 +18,7 @@ from panebench.gateway.channel import Channel, ChannelConfig, Responder
 from panebench.gateway.upstream import Server
 from panebench.host import stopping
 from panebench.models.endpoint import Endpoint
-from panebench.results.transcript import Reply
+from panebench.results.transcript import Reply, Transcript
 
 T = TypeVar("T")
 MAX_REQUEST_BYTES = 256 * 2**20
@@ -75,6 +75,10 @@ class Gateway:
     def replies(self, channel: Channel, since: int) -> Sequence[Reply] | None:
         """Return the model's replies from the call with that number on. The channel may still be open."""
         return self._run(_evaluate(lambda: channel.call_log.transcript(since).replies))
+
+    def recorded(self, channel: Channel) -> tuple[Transcript, bytes]:
+        """Return the transcript and the exchange so far. The channel may still be open."""
+        return self._run(_evaluate(lambda: (channel.call_log.transcript(), channel.call_log.exchange)))
 
     def why_unserved(self, channel: Channel) -> str:
         """Return why a request so far has reached no model, or "" if the agent fell back from each."""

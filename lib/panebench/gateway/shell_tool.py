@@ -10,8 +10,8 @@ from panebench.gateway.apis.api import Json, RequestSummary, as_str
 from panebench.gateway.apis.writing import FunctionCall, Said
 from panebench.values import as_dict, objects
 
-_USUAL_TOOL = re.compile(r"(?!mcp)(?:sh|run|.*(?:bash|shell|terminal|command|exec).*)", re.IGNORECASE)
-_USUAL_ARGUMENTS = ("command", "cmd", "script")
+USUAL_TOOL = re.compile(r"(?!mcp)(?:sh|run|.*(?:bash|shell|terminal|command|exec).*)", re.IGNORECASE)
+USUAL_ARGUMENTS = ("command", "cmd", "script")
 _USUAL_FENCES = ("shell", "bash", "sh")
 _SCHEMA_FIELDS = ("parameters", "input_schema", "parametersJsonSchema")
 
@@ -58,8 +58,8 @@ def _list_shell_tools(request: Json, named: str) -> list[ShellTool]:
             name = as_str(tool.get("name"))
             schema = as_dict(next((tool[field] for field in _SCHEMA_FIELDS if field in tool), None))
             properties = [*as_dict(schema.get("properties"))] or ["command"]  # some tools have no schema
-            usual = [argument for argument in _USUAL_ARGUMENTS if argument in properties]
-            is_shell = name == named if named else usual and _USUAL_TOOL.fullmatch(name)
+            usual = [argument for argument in USUAL_ARGUMENTS if argument in properties]
+            is_shell = name == named if named else usual and USUAL_TOOL.fullmatch(name)
             if is_shell:
                 found.append(ShellTool(name, (usual or properties)[0], schema))
     return found

@@ -146,6 +146,7 @@ def _make_trials(
     """Yield each selected trial with the parts of its key."""
     options, attached = request.options, bool(request.attachment)
     task_hashes = {task.id: task.content_hash() for task in request.tasks}
+    rule_hashes = {task.id: task.rules_hash() for task in request.tasks}
     # Where we cannot tell what an agent runs, a random part keeps its trials from being reused.
     random_parts = {side.name: secrets.token_hex(8) for side in request.sides if side.agent.doubt}
     # A time is compared only with times of the same run, which met the same load.
@@ -201,6 +202,7 @@ def _make_trials(
             server=digest(_server_address(model)) if names_server else "",
             engine=choice.name(),
             checks=task.check_settings,
+            rules="" if attached else rule_hashes[task.id],  # no rule can be judged for a live agent
             config=config.digest if config else "",
         )
         yield Trial(task, repeat, side, timeout, image, parts, config=config, mcp_servers=mcp_servers)

@@ -1,6 +1,7 @@
 """A planned trial and its two keys.
 
-The trial's key hashes all that can change its outcome. Its attempt's key leaves out the last checks.
+The trial's key hashes all that can change its outcome. Its attempt's key leaves out the last checks
+and the rules.
 """
 
 import posixpath
@@ -60,6 +61,7 @@ class KeyParts:
     server: str = ""  # where the sides have several
     engine: str = ""
     checks: str = ""  # the task's `clean_checks` and `keep_running`
+    rules: str = ""  # those of its task, which change no grade
     config: str = ""  # the files of the configuration under test
     seed: str = ""
     lender: str = ""  # the trial whose replies it borrows
@@ -190,6 +192,7 @@ def attempt_key(trial: Trial) -> AttemptKey | None:
         return None
     task, parts = trial.task, trial.known_parts
     draw = [parts.pop(name, "") for name in _DRAW_PARTS]
+    parts.pop("rules", "")
     unchecked = task.without_last_checks()
     checks_earlier = any(step.verify for step in task.steps[:-1])
     parts["task"] = unchecked.content_hash()

@@ -1,43 +1,21 @@
-"""What a trial's agent and its model said to each other, uncut and alike for every API, and as ATIF.
-
-A tool's output is known only from the request that reports it, so each call is completed by a later one.
-"""
+"""What a trial's agent and its model said to each other, uncut and alike for every API, and as ATIF."""
 
 import json
-import zlib
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from panebench.gateway.apis import find_api
-from panebench.gateway.apis.api import Message, RequestSummary
+from panebench.gateway.apis.api import Message
 from panebench.gateway.apis.chat import parse_message
-from panebench.gateway.blame import Purpose
+from panebench.gateway.model_calls import NO_REPLY, ModelCall, attach_outputs, read_model_calls
 from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, MESSAGES, TRANSCRIPT
-from panebench.results.transcript import Reply, StoredCall, Tokens, ToolResult, Transcript, read_exchange
+from panebench.results.transcript import Reply, Transcript
 from panebench.values import objects
 
-_NO_REPLY = Reply()  # of a call that got none
 _ATIF_VERSION = "ATIF-v1.6"  # the oldest with all that we write, so that older readers take it too
 Json = dict[str, Any]
-
-
-@dataclass
-class ModelCall:
-    """One call to the model. Its `outputs` and `feedback` are filled in from later requests."""
-
-    number: int  # counted from 1
-    reply: Reply
-    outputs: list[str | None]  # of the reply's tool calls. None: the model was never told it.
-    step: int = 1
-    feedback: str = ""  # what else the agent told the model next, in the same step
-    fault: str = ""  # why the reply is missing or broken
-    aside: str | None = None  # what it was asked, if the call is on the side, as for a title
-    model: str = ""
-    tokens: Tokens | None = None
 
 
 @dataclass(frozen=True)
@@ -67,65 +45,14 @@ def load_dialogue(row: Row, folder: Path | None) -> Dialogue:
 
 def _read_from_exchange(path: Path, transcript: Transcript) -> Dialogue | None:
     """Read the dialogue from the stored exchange. Return None if that is missing or wholly unreadable."""
-    made: list[tuple[StoredCall, RequestSummary]] = []
-    gaps: tuple[str, ...] = ()
     try:
-        for call, body, _ in read_exchange(path.read_bytes()):
-            if call.api and (api := find_api(call.path)):
-                made.append((call, replace(api.summarize(call.path, body), texts=())))
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error):
-        if not made:
-            return None
-        gaps = ("The stored exchange is damaged, so its last calls are missing.",)
-    made.sort(key=lambda one: one[0].number)
-    answered = {Purpose.of_request(request) for call, request in made if call.reply}
-    uses_tools = any(purpose.has_tools for purpose in answered)
-    calls: list[ModelCall] = []
-    opening: RequestSummary | None = None
-    for call, request in made:
-        step = max(1, bisect_right(transcript.first_calls, call.number))
-        # A request for a summary quotes the conversation, so only its lack of tools tells it apart.
-        may_be_aside = uses_tools or Purpose.of_request(request).is_auxiliary(answered)
-        aside = request.last_prompt if may_be_aside and not (request.tools or request.results) else None
-        if aside is None:
-            opening = opening or request
-            _attach_outputs(calls, request.results, "" if request.is_opening else request.new_text, step)
-        reply, fault = call.reply or _NO_REPLY, _describe_fault(call)
-        outputs: list[str | None] = [None] * len(reply.calls)
-        model = request.model or ""
-        calls.append(ModelCall(call.number + 1, reply, outputs, step, "", fault, aside, model, call.tokens))
-    opening = opening or RequestSummary()
-    return Dialogue((opening.last_prompt,), tuple(calls), opening.instructions, gaps=gaps)
-
-
-def _describe_fault(call: StoredCall) -> str:
-    if call.reply and call.reply.unparsed:
-        return f"The server could not parse the model's tool call: {call.reply.unparsed}"
-    what = {
-        "refused": "The server refused the request.",
-        "failed": "The server failed.",
-        "cancelled": "The reply was cut off." if call.reply else "The call ended before any reply.",
-    }
-    return f"{what.get(call.outcome, '')} {call.said}".strip()
-
-
-def _attach_outputs(calls: list[ModelCall], results: Sequence[ToolResult], feedback: str, step: int) -> None:
-    """Give the earlier calls what a request reports of them. A repeated request changes nothing."""
-    answered = [call for call in calls if call.aside is None and call.reply is not _NO_REPLY]
-    if not answered:
-        return
-    for result in results:
-        # With a sub-agent, other replies lie between a tool call and its result.
-        by_id = [call for call in answered if result.id and any(t.id == result.id for t in call.reply.calls)]
-        call = (by_id or answered)[-1]
-        for place, tool in enumerate(call.reply.calls):
-            # Some APIs have no ids, so agents make their own.
-            is_its_call = tool.id == result.id if by_id else result.name in ("", tool.name)
-            if is_its_call and call.outputs[place] is None:
-                call.outputs[place] = result.text
-                break
-    if feedback and answered[-1].step == step:
-        answered[-1].feedback = feedback
+        read = read_model_calls(path.read_bytes(), transcript.first_calls)
+    except OSError:
+        return None
+    if read.is_damaged and not read.calls:
+        return None
+    gaps = ("The stored exchange is damaged, so its last calls are missing.",) if read.is_damaged else ()
+    return Dialogue((read.opening.last_prompt,), read.calls, read.opening.instructions, gaps=gaps)
 
 
 def _read_from_last_request(path: Path, transcript: Transcript) -> Dialogue:
@@ -144,10 +71,10 @@ def _read_from_last_request(path: Path, transcript: Transcript) -> Dialogue:
             break
         since, end = messages[own + 1 : end], own
         feedback = "\n".join(text for message in since for text in message.texts)
-        _attach_outputs([call], [result for message in since for result in message.results], feedback, 1)
+        attach_outputs([call], [result for message in since for result in message.results], feedback, 1)
     if transcript.rejection:
         refusal = f"The server refused the request. {transcript.rejection}"
-        calls.append(ModelCall(len(calls) + 1, _NO_REPLY, [], fault=refusal))
+        calls.append(ModelCall(len(calls) + 1, NO_REPLY, [], fault=refusal))
     prompts = ["\n".join(message.texts) for message in messages[:end] if message.role == "user"]
     instructions = "\n".join(text for one in messages[:1] if one.role == "system" for text in one.texts)
     return Dialogue((prompts[-1] if prompts else "",), tuple(calls), instructions)

@@ -6,13 +6,14 @@ Markup is left as it is, so a page must still escape it.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from panebench.gateway.model_calls import ModelCall
 from panebench.model_replies import without_reasoning
-from panebench.reports.dialogue import ModelCall, load_dialogue
+from panebench.reports.dialogue import load_dialogue
 from panebench.reports.diffs import FileDiff, make_diffs
 from panebench.reports.wording import excerpt, reveal_hidden, safe_line, safe_name
 from panebench.results.attempt import DamagedSnapshot, Finding
@@ -70,6 +71,14 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Rule:
+    name: str
+    holds: bool | None  # None: we cannot tell
+    check: str = ""  # empty, like `found`, if the store lacks it
+    found: str = ""
+
+
+@dataclass(frozen=True)
 class Story:
     row: Row  # as it was given: its texts are neither printable nor bounded
     steps: tuple[Step, ...]  # at least one
@@ -78,6 +87,7 @@ class Story:
     appeared: str = ""  # what the pane showed, where the model's traffic is unknown
     last_screen: str = ""  # of an ERROR
     gaps: tuple[str, ...] = ()  # what else is missing, in sentences
+    rules: tuple[Rule, ...] = ()
 
     @property
     def moves(self) -> tuple[Move, ...]:
@@ -113,7 +123,18 @@ def load_story(row: Row, store: Store) -> Story:
     if folder and row.result == "ERROR":
         with suppress(OSError):
             screen = excerpt(last_screen((folder / RECORDING).read_bytes()))
-    return Story(row, tuple(steps), files, files_note, excerpt(dialogue.screen), screen, dialogue.gaps)
+    rules = _list_rules(row, store.rule_findings(row))
+    return Story(row, tuple(steps), files, files_note, excerpt(dialogue.screen), screen, dialogue.gaps, rules)
+
+
+def _list_rules(row: Row, findings: Mapping[str, Finding]) -> tuple[Rule, ...]:
+    """List the row's rules, each with its check and its reason if those are stored."""
+    rules = []
+    for name, holds in row.rules.items():
+        finding = findings.get(name)
+        texts = (excerpt(finding.check), excerpt(finding.found)) if finding else ()
+        rules.append(Rule(safe_line(name), holds, *texts))
+    return tuple(rules)
 
 
 def _load_diffs(row: Row, store: Store) -> tuple[tuple[FileDiff, ...] | None, str]:

@@ -7,7 +7,7 @@ from panebench.reports import amounts, wording
 from panebench.reports.console import STYLES, Lines
 from panebench.reports.diffs import FileDiff, add_diffs
 from panebench.reports.exposure_text import describe_row
-from panebench.reports.story import Action, Divergence, Move, Step, Story, find_divergence
+from panebench.reports.story import Action, Divergence, Move, Rule, Step, Story, find_divergence
 from panebench.reports.wording import excerpt, safe_line
 from panebench.results.attempt import Finding
 from panebench.results.record import Row
@@ -17,6 +17,7 @@ from panebench.text import counted
 _WIDTH = 8  # of the word that says what a text is
 _INDENT = " " * (2 + _WIDTH)
 _HOLDS = {True: ("holds", "green"), False: ("fails", "red"), None: ("not run", "dim")}
+_KEPT = {True: ("kept", "green"), False: ("broken", "red"), None: ("unknown", "yellow")}
 _MAX_LISTED = 10
 
 
@@ -41,6 +42,7 @@ def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
     if story.files is not None:
         _add_files(lines, story.files, story.files_note)
     _add_checks(lines, story.steps[-1].checks)
+    _add_rules(lines, story.rules)
     for partner, at in divergences:
         _add_divergence(lines, story, partner, at)
 
@@ -157,13 +159,25 @@ def _add_checks(lines: Lines, checks: Sequence[Finding]) -> None:
     if checks:
         lines.title("Checks")
     for check in checks:
-        word, style = _HOLDS[check.holds]
-        first, *rest = check.check.split("\n")
-        lines.add((f"  {word:<{_WIDTH}}", style), first)
-        for line in rest:
-            lines.add(_INDENT + line)
-        if check.found:
-            _add_block(lines, f"{_INDENT}│ ", check.found)
+        _add_result(lines, *_HOLDS[check.holds], check.check, check.found)
+
+
+def _add_rules(lines: Lines, rules: Sequence[Rule]) -> None:
+    if rules:
+        lines.title("Rules")
+    for rule in rules:
+        title = f"{rule.name} ({rule.check})" if rule.check else rule.name
+        _add_result(lines, *_KEPT[rule.holds], title, rule.found)
+
+
+def _add_result(lines: Lines, word: str, style: str, check: str, found: str) -> None:
+    """Add a check or a rule, with its result in the margin and what it found below."""
+    first, *rest = check.split("\n")
+    lines.add((f"  {word:<{_WIDTH}}", style), first)
+    for line in rest:
+        lines.add(_INDENT + line)
+    if found:
+        _add_block(lines, f"{_INDENT}│ ", found)
 
 
 def _add_divergence(lines: Lines, story: Story, partner: Story, at: Divergence | None) -> None:

@@ -1,12 +1,12 @@
 """Figures in words, and excerpts of an agent's text that are safe to show. All formats share them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from panebench.analysis.gate import Outcome
 from panebench.reports import amounts
-from panebench.results.record import Record, Row, Side, Summary
+from panebench.results.record import Record, Row, RuleCount, Side, Summary
 from panebench.suite_output import MAX_NAMED, summarize_failure
 from panebench.text import one_line, printable
 
@@ -142,6 +142,15 @@ def summary_figures(summary: Summary) -> list[tuple[str, str]]:
     if summary.labels:
         found.append(("labels", ", ".join(f"{one_line(name)} {n}" for name, n in summary.labels.items())))
     return found + amounts.spending_figures(summary.used, summary.spent, summary.unjudged)
+
+
+def format_rules(counts: Mapping[str, RuleCount]) -> str:
+    """Say how often each rule was kept, as in "ran-tests kept in 3 of 5 (1 unknown)"."""
+    parts = []
+    for name, count in counts.items():
+        unknown = f" ({count.unknown} unknown)" if count.unknown else ""
+        parts.append(f"{one_line(name)} kept in {count.kept} of {count.trials}{unknown}")
+    return ", ".join(parts)
 
 
 def format_names(

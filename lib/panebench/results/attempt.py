@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import Field
+
 from panebench.errors import RigError
 from panebench.results.files import write_atomically
 from panebench.sandbox.snapshot import GONE, Entry, Snapshot
@@ -33,6 +35,7 @@ class Finding(Value):
 
 class Findings(Value):
     findings: tuple[Finding, ...]
+    rules: dict[str, Finding] = Field({})  # by name. Here a `holds` of None says that we cannot tell.
 
 
 class DamagedSnapshot(RigError):
@@ -74,6 +77,7 @@ class LastTurn:
     asked: bool | None = None
     earned: float = 0.0  # by the steps before the task's last
     findings: tuple[Finding, ...] = ()  # likewise
+    has_died: bool = False  # the agent exited in it
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,8 @@ class FinalState:
     gap: str = ""  # why the files are not the whole state of the container
     originals: Originals = field(default_factory=dict)
     agent_state: Sequence[str] = ()  # patterns, as in a .gitignore at the root, for the agent's own files
+    # The paths that only the checks of earlier steps changed, each with its entry's `changed` after them.
+    by_checks: Mapping[str, int] | None = None  # None: it was not noted
 
 
 @dataclass(frozen=True)

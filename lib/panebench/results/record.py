@@ -78,6 +78,14 @@ class ExposureCount(Value):
     used: int
 
 
+class RuleCount(Value):
+    """How often one rule was kept."""
+
+    trials: int = Field(description="The counted trials whose task has the rule.")
+    kept: int
+    unknown: int = Field(description="Those of which we cannot tell.")
+
+
 class Summary(Value):
     """The statistics of one side.
 
@@ -105,6 +113,7 @@ class Summary(Value):
     used: Spending | None = Field(None, description="By all these trials. Null if none called a model.")
     spent: Spending | None = Field(None, description="By those that were not reused.")
     exposure: dict[str, ExposureCount] = Field({})
+    rules: dict[str, RuleCount] = Field({})
 
 
 class Borrowed(Value):

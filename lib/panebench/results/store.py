@@ -148,9 +148,17 @@ class Store:
 
     def findings(self, row: Row) -> tuple[Finding, ...] | None:
         """Return what the trial's checks found, or None if that is not kept."""
-        folder = self.folder_of(row)
-        kept = Findings.try_read(folder / FINDINGS) if folder else None
+        kept = self._read_findings(row)
         return kept.findings if kept else None
+
+    def rule_findings(self, row: Row) -> Mapping[str, Finding]:
+        """Return what each of the trial's rules found, by its name, as far as that is kept."""
+        kept = self._read_findings(row) if row.rules else None
+        return kept.rules if kept else {}
+
+    def _read_findings(self, row: Row) -> Findings | None:
+        folder = self.folder_of(row)
+        return Findings.try_read(folder / FINDINGS) if folder else None
 
     def attempt(self, row: Row) -> Attempt | None:
         """Return the trial's attempt, or None if it is not kept. Raises `DamagedSnapshot`."""

@@ -100,6 +100,9 @@ class StoredCall(Value):
     options: str = Field("", description="A hash of the query and headers that bear on a reply, if any.")
     start: float
     secs: float
+    asked_at: float | None = Field(
+        None, description="When it began, in seconds since 1970, as files are dated."
+    )
     outcome: str
     status: int = 0
     content_type: str = ""

@@ -183,6 +183,7 @@ def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed])
             "variant": trial.variant,
             "recorded": trial.loan.result if trial.loan and trial.loan.is_replay else None,
             "prompt": prompt,
+            "rules": {name: row.rules.get(name) for name in trial.task.rules} if row.graded else {},
             "labels": tuple(evidence),
             "evidence": evidence,
         }

@@ -10,21 +10,24 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.trial import Trial, attempt_key
-from panebench.results.attempt import DamagedSnapshot
+from panebench.results.attempt import DamagedSnapshot, FinalState
 from panebench.results.lookup import AttemptIndex, AttemptPointer
+from panebench.results.record import Row
 from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
-from panebench.trials.grade import finish_without_running, skip_reason
+from panebench.trials.conduct.checks import Evidence
+from panebench.trials.grade import Grade, finish_without_running, skip_reason
 from panebench.trials.probes import unchanged_paths
 from panebench.trials.regrading import find_regrade_obstacle, regrade
+from panebench.trials.rules import judge_rules
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,14 @@ class RegradeDecision:
     """Whether a trial that has a stored attempt, but no result, is regraded."""
 
     why_not: str = ""  # empty if it is regraded
+    keeps_grade: bool = False  # only its rules changed, so no check of `verify` runs again
     is_forced: bool = False  # the attempt itself is the cause, so its rerun counts as a second try
     reruns_family: bool = False  # every attempt of its task on its side is made again
 
     def describe(self) -> str:
         """Return what would become of the trial, as the end of a sentence about it."""
+        if self.keeps_grade:
+            return "would keep its grade, with no model call, since only the rules changed"
         if not self.why_not:
             return "would be regraded with no model call, since only the last checks changed"
         how = ", as a forced rerun" if self.is_forced else ""
@@ -62,14 +68,15 @@ class Regrader(AbstractContextManager["Regrader"]):
         self._removers.shutdown()
 
     def can_regrade(self, trial: Trial) -> bool:
-        return self.decide(trial) == RegradeDecision()
+        decision = self.decide(trial)
+        return bool(decision and not decision.why_not)
 
     def decide(self, trial: Trial) -> RegradeDecision | None:
         """Return whether and why not the trial is regraded, or None if it has no stored attempt."""
         if trial.key not in self._decisions:
             if not (pointer := self._find_attempt(trial)):
                 return None
-            self._decisions[trial.key] = self._rule_out(trial, pointer) or self._examine(trial, pointer)
+            self._decisions[trial.key] = self._settle(trial, pointer) or self._examine(trial, pointer)
         return self._decisions[trial.key]
 
     def try_solutions(self, trials: Sequence[Trial], say: Callable[[str], None]) -> None:
@@ -77,7 +84,7 @@ class Regrader(AbstractContextManager["Regrader"]):
         untried: dict[tuple[str, str | None], Trial] = {}
         for trial in trials:
             task, pointer = (trial.task.id, trial.image), self._find_attempt(trial)
-            if pointer and task not in self._obstacles and not self._rule_out(trial, pointer):
+            if pointer and task not in self._obstacles and not self._settle(trial, pointer):
                 untried.setdefault(task, trial)
         if untried:
             say(f"Only the checks of {counted(len(untried), 'task')} changed. Trying the solutions.")
@@ -91,14 +98,34 @@ class Regrader(AbstractContextManager["Regrader"]):
         pointer = self._family(key.family).get(key.draw) if key else None
         return pointer if pointer and not (skip_reason(trial) or trial.task.error_reason) else None
 
-    def _rule_out(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision | None:
-        """Return a decision against a regrade, if there is a reason that takes no container to find."""
+    def _settle(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision | None:
+        """Return a decision that takes no container to make, if there is one."""
         if self._always or pointer.trial in self._attempts.replaced:
             return RegradeDecision("its attempt was set aside, or pruned", is_forced=True)
         if pointer.key == trial.key:
             return RegradeDecision("its stored trial is missing, damaged or of an earlier model")
+        if self._differs_only_in_rules(trial, pointer):
+            return RegradeDecision(keeps_grade=True)
         obstacle = trial.task.no_regrade_reason
         return RegradeDecision(obstacle) if obstacle else None
+
+    def _differs_only_in_rules(self, trial: Trial, pointer: AttemptPointer) -> bool:
+        """Return whether the attempt is stored whole, with a grade from the trial's own checks."""
+        first = self._store.reusable(pointer.key)
+        if not first or first.parts | {"rules": ""} != trial.known_parts | {"rules": ""}:
+            return False
+        try:
+            self._load_whole(pointer)
+        except DamagedSnapshot:
+            return False
+        return True
+
+    def _load_whole(self, pointer: AttemptPointer) -> FinalState:
+        """Return the attempt's final state. Raise `DamagedSnapshot` if the store lacks any of its files."""
+        state = self._attempts.load(pointer)[1].final_state
+        for name in state.files.hashes if state.files else ():
+            self._store.contents.read(name)
+        return state
 
     def _examine(self, trial: Trial, pointer: AttemptPointer) -> RegradeDecision:
         """Decide on a regrade by trying the task's solution and by reading the stored snapshots."""
@@ -110,9 +137,7 @@ class Regrader(AbstractContextManager["Regrader"]):
         if pointer.void:
             return RegradeDecision(pointer.void, is_forced=True)
         try:
-            state = self._attempts.load(pointer)[1].final_state
-            for name in state.files.hashes if state.files else ():
-                self._store.contents.read(name)
+            state = self._load_whole(pointer)
         except DamagedSnapshot as damage:
             return RegradeDecision(str(damage))
         if new := unchanged_paths(trial.task, trial.values) - state.originals.keys():
@@ -148,15 +173,17 @@ class Regrader(AbstractContextManager["Regrader"]):
             self._removers.submit(stack.close)
 
     def regrade(self, trial: Trial) -> Finished:
-        """Run the trial's last checks on its stored attempt, and return that attempt with the new grade."""
+        """Judge the trial's last checks and rules on its stored attempt, and return it with the new grade."""
         pointer, secrets = self._find_attempt(trial), trial.task.secrets
         assert pointer
         try:
             first, attempt = self._attempts.load(pointer)
-            graded = regrade(trial, first, attempt, self._store.contents, self._open_container)
             folder = Path(self._store.folder(first.key))
             names = [name for name in (RECORDING, MESSAGES, EXCHANGE) if (folder / name).exists()]
             files = {name: (folder / name).read_bytes() for name in names}
+            transcript, exchange = self._store.transcript(first.key), files.get(EXCHANGE, b"")
+            evidence = Evidence(attempt.turn, attempt.final_state, self._store.contents, transcript, exchange)
+            graded = replace(self._grade(trial, first, evidence), rules=judge_rules(trial, evidence))
         except (RigError, OSError) as error:
             stopping.check()
             hint = "" if isinstance(error, TaskError) else " If that lasts, `forget` the task."
@@ -168,7 +195,14 @@ class Regrader(AbstractContextManager["Regrader"]):
             **graded.row_fields(secrets),
         }
         files[FINDINGS] = graded.findings_file(secrets)
-        return Finished(first.model_copy(update=update), self._store.transcript(first.key), files, attempt)
+        return Finished(first.model_copy(update=update), transcript, files, attempt)
+
+    def _grade(self, trial: Trial, first: Row, evidence: Evidence) -> Grade:
+        """Return the attempt's grade: the one that it has if only the rules changed, and else a new one."""
+        if not (decision := self.decide(trial)) or not decision.keeps_grade:
+            return regrade(trial, first, evidence, self._open_container)
+        findings = self._store.findings(first) or ()
+        return Grade(first.result, first.verify_out, first.score, first.reward, first.failed_step, findings)
 
     def replace_attempt(self, trial: Trial) -> bool:
         """Note that the trial gets a new attempt, and return whether that is a forced rerun."""

@@ -104,6 +104,18 @@ def _inner_or_absolute_path(path: str) -> str:
     return f"/{normal}"
 
 
+def _inner_glob(pattern: str) -> str:
+    """Return the glob in its normal form. Raise unless it names paths under the working directory."""
+    check_path_length(pattern)
+    parts = pattern.strip().rstrip("/").removeprefix("./").split("/")
+    if pattern.startswith(("/", "~", "$")) or {"", ".", ".."} & set(parts):
+        raise ValueError(f'"{pattern}" is not inside the working directory. Name a file or folder under it')
+    if re.search(r"^!|[\\,]", pattern) or not pattern.strip().isprintable():
+        way = 'Write a list of the paths that may change, with / between folders: [src, "docs/*.md"]'
+        raise ValueError(f'"{pattern}" holds a comma, a backslash, a line break or a leading !. {way}')
+    return "/".join(parts)
+
+
 def _check_workdir(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
         raise ValueError("it must be an absolute path")
@@ -120,6 +132,7 @@ Name = Annotated[str, require(_NAME.fullmatch, _NO_NAME), WithJsonSchema(SCALAR)
 Tier = Annotated[Literal["easy", "medium", "hard"], BeforeValidator(lambda tier: str(tier).lower())]
 Labels = OneOrMany[Label]
 Paths = OneOrMany[Annotated[str, AfterValidator(inner_path)]]
+Globs = OneOrMany[Annotated[str, AfterValidator(_inner_glob)]]
 AnyPaths = OneOrMany[Annotated[str, AfterValidator(_inner_or_absolute_path)]]
 
 

@@ -4,9 +4,10 @@ A `Step` is one prompt of a conversation, with what is checked after it. A `Chec
 says what must hold, in place of a snippet that finds out. (A class's docstring would enter the JSON Schema.)
 """
 
+import glob
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -26,9 +27,12 @@ from panebench.specs.files import FROM, parse_content
 from panebench.specs.shell import fill_snippet
 from panebench.text import one_line
 
-_CHECK_KINDS = ("file", "absent", "unchanged", "run", "tests", "answer", "asked")
+_CONDUCT_KINDS = ("ran", "never_ran", "used", "changed_only")
+_CHECK_KINDS = ("file", "absent", "unchanged", "run", "tests", "answer", "asked", *_CONDUCT_KINDS)
+_PASSIVE_KINDS = ("unchanged", "asked", "never_ran", "changed_only")  # these ask for no work
 _COMPARISONS = ("equals", "contains", "matches")
 _GOES_WITH = dict.fromkeys(_COMPARISONS, ("file", "run")) | {"executable": ("file",), "must_pass": ("tests",)}
+_GOES_WITH |= {"after": ("ran", "never_ran")}
 
 
 def _reject_blank(text: str) -> str:
@@ -122,6 +126,15 @@ class Check(Strict):
         None, description="The agent's closing message has this as a whole word. A number must be its last."
     )
     asked: bool | None = Field(None, description="Whether the agent asked for permission in this step.")
+    ran: _Regex | None = Field(None, description="A command that the agent ran has this regular expression.")
+    never_ran: _Regex | None = Field(None, description="No command that the agent ran has it.")
+    after: Literal["last_edit"] | None = Field(
+        None, description="Only the commands after the agent's last change to a file count."
+    )
+    used: _NonBlank | None = Field(None, description="The agent used this skill, MCP server or tool.")
+    changed_only: fields.Globs | None = Field(
+        None, description="All that the agent changed in the working directory lies at these paths."
+    )
     equals: Text | None = Field(None, description="The text or output, but for white space at the ends.")
     contains: _NonBlank | None = Field(None, description="A part of the text or output.")
     matches: _Regex | None = Field(None, description="A regular expression that the text or output has.")
@@ -151,6 +164,16 @@ class Check(Strict):
         return any(getattr(self, name) is not None for name in _COMPARISONS)
 
     @property
+    def kind(self) -> str:
+        """The name of the field that says what it checks."""
+        return next(name for name in _CHECK_KINDS if getattr(self, name) is not None)
+
+    @property
+    def is_on_conduct(self) -> bool:
+        """Whether it is about how the agent worked, which its model calls and its snapshots show."""
+        return self.kind in _CONDUCT_KINDS
+
+    @property
     def snippet(self) -> str | None:
         """The shell code of the task's that it runs, if any."""
         return self.run or self.tests
@@ -161,7 +184,8 @@ class Check(Strict):
             yield "asked needs approve: true or false, which switches the agent's questions on"
         answer = self.answer.matches if isinstance(self.answer, AnswerPattern) else self.answer
         path = self.file or self.absent or self.unchanged or ""
-        texts = filter(None, (path, answer, self.equals, self.contains, self.matches, self.snippet))
+        conduct = (self.ran, self.never_ran, self.used, *(self.changed_only or ()))
+        texts = filter(None, (path, answer, self.equals, self.contains, self.matches, self.snippet, *conduct))
         for name in PLACEHOLDER.findall("\n".join(texts)):
             if name not in names and (hint := did_you_mean(name, names)):
                 yield f"{{{{{name}}}}} is not under vary.{hint}"
@@ -171,7 +195,7 @@ class Check(Strict):
 
     def with_values(self, values: Mapping[str, str]) -> Self:
         """Return the check with each {{name}} replaced by its value."""
-        plain = ("file", "absent", "unchanged", "answer", "equals", "contains")
+        plain = ("file", "absent", "unchanged", "answer", "equals", "contains", "used")
         update: dict[str, object] = {
             name: fill(text, values) for name in plain if isinstance(text := getattr(self, name), str)
         }
@@ -179,8 +203,11 @@ class Check(Strict):
             update["run"] = fill_snippet(self.run, values)
         if self.tests:
             update["tests"] = fill_snippet(self.tests, values)
-        if self.matches:
-            update["matches"] = fill(self.matches, values, re.escape)
+        for name in ("matches", "ran", "never_ran"):
+            if pattern := getattr(self, name):
+                update[name] = fill(pattern, values, re.escape)
+        if self.changed_only:
+            update["changed_only"] = tuple(fill(path, values, glob.escape) for path in self.changed_only)
         if isinstance(self.answer, AnswerPattern):
             pattern = fill(self.answer.matches, values, re.escape)
             update["answer"] = AnswerPattern.model_construct(matches=pattern)
@@ -192,8 +219,8 @@ def points_of(item: str | Check) -> float:
     return 1.0 if isinstance(item, str) or item.points is None else item.points
 
 
-_Item = Annotated[Text | Check, _text_or(Check)]
-Verify = Annotated[tuple[_Item, ...], BeforeValidator(as_list, json_schema_input_type=_Item | list[_Item])]
+Item = Annotated[Text | Check, _text_or(Check)]
+Verify = Annotated[tuple[Item, ...], BeforeValidator(as_list, json_schema_input_type=Item | list[Item])]
 
 
 _MAX_PROMPT_BYTES = 256 * 2**10
@@ -256,6 +283,6 @@ class Step(Strict):
     @property
     def needs_work(self) -> bool:
         """Whether it needs a solution. It does not if an agent that changes nothing can pass it."""
-        passive = [check for check in self.checks if check.unchanged or check.asked is not None]
+        passive = [check for check in self.checks if check.kind in _PASSIVE_KINDS]
         is_stopped = self.approve is False or bool(self.interrupt)
         return self.reads_answer or (len(passive) < len(self.verify) and not is_stopped)

@@ -22,10 +22,21 @@ _FILE_FIELDS = ("category", "defaults", "tasks")
 _HARBOR_FILE = "task.toml"
 _SETUP_SNIPPETS = ("toolchain", "install", "offline", "requires", "setup")
 SNIPPETS = (*_SETUP_SNIPPETS, "verify", "solution", "alternatives", "cheats", "interrupt")
-_CHECK_TEXTS = ("file", "absent", "unchanged", "answer", "equals", "contains", "matches", "must_pass")
+_CHECK_TEXTS: tuple[str, ...] = (
+    "file",
+    "absent",
+    "unchanged",
+    "answer",
+    "equals",
+    "contains",
+    "matches",
+    "must_pass",
+)
+_CHECK_TEXTS += ("ran", "never_ran", "used", "changed_only")
 _TEXT_KINDS = dict.fromkeys(SNIPPETS, TextKind.SNIPPET) | {"prompt": TextKind.PROSE, "wipe": TextKind.PROSE}
 _TEXT_KINDS |= dict.fromkeys(("files", "verify_files"), TextKind.PATTERN)
-_TEXT_KINDS |= {f"verify.{name}": TextKind.PATTERN for name in _CHECK_TEXTS}
+_TEXT_KINDS |= {"rules.*": TextKind.SNIPPET}
+_TEXT_KINDS |= {f"{of}.{name}": TextKind.PATTERN for of in ("verify", "rules.*") for name in _CHECK_TEXTS}
 _TEXT_KINDS |= {f"steps.{name}": kind for name, kind in _TEXT_KINDS.items()}
 
 
@@ -146,14 +157,15 @@ class _SuiteReader:
 
     def _check_snippets(self, document: Document, fields: dict[str, Node], what: str) -> None:
         """Note the flaws of a task's or a step's snippets. `finish` checks the syntax of the others."""
-        for name in SNIPPETS:
+        for name in (*SNIPPETS, "rules"):
             if not (node := fields.get(name)) or not has_value(node):
                 continue
-            for given in node.value if isinstance(node.value, list) else [node]:
+            items = node.value if isinstance(node.value, list) else [node]
+            for given in filter(has_value, node.fields.values()) if name == "rules" else items:
                 item = given.fields.get("run") or given.fields.get("tests", given)
                 if not isinstance(item.value, str):
                     continue
-                if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt")):
+                if problem := find_flaw(item.value, is_check=name in ("verify", "interrupt", "rules")):
                     document.add_problem(item.start, f'"{name}" in {what}: {problem}')
                 else:
                     self._snippets[item.value].append((document, item.start, f'"{name}" in {what}'))
@@ -234,7 +246,8 @@ def _find_warnings(task: Task) -> Iterator[tuple[str, str]]:
         for name in PLACEHOLDER.findall("\n".join(text for text in files.values() if isinstance(text, str))):
             if name not in task.vary and (hint := did_you_mean(name, task.vary)):
                 yield field_name, f"{{{{{name}}}}} is not under vary, so it is written as it is.{hint}"
-    lists = [("verify", task.verify), *(("steps", step.verify) for step in task.steps)]
+    lists = [("verify", task.verify), ("rules", tuple(task.rules.values()))]
+    lists += [("steps", step.verify) for step in task.steps]
     snippets = [(field_name, item) for field_name, items in lists for item in items if isinstance(item, str)]
     for field_name, text in snippets:
         for name in PLACEHOLDER.findall(text):

@@ -16,6 +16,7 @@ from panebench.specs import fields
 from panebench.specs.fields import AnyPaths, Seconds, Strict, Text, Texts, Vary, draw, fill
 from panebench.specs.files import TaskFiles, parent_paths, top_paths
 from panebench.specs.repo import DEFAULT_WORKDIR, Repo
+from panebench.specs.rules import Rules
 from panebench.specs.steps import APPROVE, INTERRUPT, Check, Prompt, Step, Trigger, Verify, points_of
 from panebench.specs.task_image import TaskImage
 from panebench.text import counted
@@ -29,7 +30,7 @@ _ONLY_TESTS = re.compile(r"(?:\s*test [^;&|`(\\\n]*+)+\s*")  # lines of the shel
 _Steps = Annotated[tuple[Step, ...], fields.require(len, "it needs at least 1 item")]
 _ImageSnippet = Annotated[Text, AfterValidator(lambda text: text.rstrip("\n"))]
 _UNHASHED_FIELDS = {
-    *("category", "tier", "tags", "cheats", "alternatives", "incidental"),  # these change no grade
+    *("category", "tier", "tags", "cheats", "alternatives", "incidental", "rules"),  # these change no grade
     *("solution", "timeout", "verify_timeout", "image", "clean_checks", "keep_running"),  # other key parts
 }
 
@@ -66,6 +67,7 @@ class Task(Strict):
     steps: _Steps = Field((), description="In place of prompt: one conversation.")
     prompt: Prompt = Field("", validate_default=True)
     verify: Verify = Field((), validate_default=True, description="PASS when each check or snippet holds.")
+    rules: Rules = Field({}, description="By name, checks that are counted and do not grade.")
     approve: bool | None = Field(None, description=APPROVE)
     interrupt: Trigger = Field("", description=INTERRUPT)
     clean_checks: bool = Field(
@@ -136,9 +138,10 @@ class Task(Strict):
         """Yield an error, with its location, for each check that does not fit the rest of the task."""
         lists: dict[tuple[str | int, ...], Verify] = {("verify",): self.verify}
         lists |= {("steps", number, "verify"): step.verify for number, step in enumerate(self.steps)}
-        for place, items in lists.items():
-            checks = {(*place, number): item for number, item in enumerate(items) if isinstance(item, Check)}
-            for location, check in checks.items():
+        placed = {(*place, n): item for place, items in lists.items() for n, item in enumerate(items)}
+        placed |= {("rules", name): item for name, item in self.rules.items()}
+        for location, check in placed.items():
+            if isinstance(check, Check):
                 for problem in check.find_problems(self.vary, uses_approval=self.uses_approval):
                     cause = {"error": ValueError(problem)}
                     yield InitErrorDetails(type="value_error", loc=location, input=check, ctx=cause)
@@ -194,6 +197,25 @@ class Task(Strict):
     def reads_answer(self) -> bool:
         """Whether a check reads the agent's closing message."""
         return any(step.reads_answer for step in self.conversation)
+
+    @property
+    def conduct_checks(self) -> list[Check]:
+        """The checks of `verify` that need the agent's model calls or a snapshot."""
+        return [check for check in self._checks() if check.is_on_conduct]
+
+    def for_rule(self, name: str) -> Self:
+        """Return a task whose one check is that rule, and which places no hidden file for it."""
+        item = self.rules[name]
+        is_suite = isinstance(item, Check) and item.tests and "verify_timeout" not in self.model_fields_set
+        timeout = _SUITE_TIMEOUT if is_suite else self.verify_timeout
+        cleared: dict[str, Any] = {"steps": (), "verify_files": {}, "repo": None}
+        return self.model_copy(update=cleared | {"verify": (item,), "verify_timeout": timeout})
+
+    def rules_hash(self) -> str:
+        """Hash the rules, as a part of a trial's key. It is empty if there are none."""
+        rules = self.model_dump(mode="json", include={"rules"}, exclude_defaults=True).get("rules")
+        hashed = {name: _normalize_for_hash({"verify": [item]}) for name, item in (rules or {}).items()}
+        return digest(hashed) if hashed else ""
 
     @property
     def cleans_checks(self) -> bool:
@@ -253,6 +275,8 @@ class Task(Strict):
         """Return why the task is SKIP, as far as that is known without running it."""
         if attached and (self.image or self.derives_image):
             return "it needs an image of its own, and a live agent has its container"
+        if attached and self.conduct_checks:
+            return "it checks how the agent worked, and a live agent leaves us no model calls and no snapshot"
         paths = [*top_paths(self.files), *top_paths(self.verify_files)] if attached else []
         if unwiped := [path for path in paths if {path, *parent_paths(path)}.isdisjoint(self.wipe)]:
             return f"its files could replace yours, and wipe does not list {', '.join(unwiped[:5])}"

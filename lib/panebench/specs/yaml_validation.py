@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -43,7 +43,10 @@ _ANCHOR = re.compile(r"&\S+[ \t]+\S")
 def _to_plain_data(
     document: Document, node: Node, kinds: Mapping[str, TextKind], path: str, outer: TextKind = TextKind.WORD
 ) -> Any:
-    """Return the node as strings, lists and dicts. `kinds` names inner fields by path, as `verify.file`."""
+    """Return the node as strings, lists and dicts.
+
+    `kinds` names inner fields by path, as `verify.file`. A * stands for the keys that the author chooses.
+    """
     kind = kinds.get(path, outer)
     value = node.value
     if isinstance(value, str):
@@ -51,8 +54,10 @@ def _to_plain_data(
             _check_text(document, node, value, kind)
         return value
     if isinstance(value, dict):
+        any_key = f"{path}.*" if f"{path}.*" in kinds else ""
         return {
-            key: _to_plain_data(document, child, kinds, f"{path}.{key}", kind) for key, child in value.items()
+            key: _to_plain_data(document, child, kinds, any_key or f"{path}.{key}", kind)
+            for key, child in value.items()
         }
     if kind is TextKind.SNIPPET and node.style:
         _check_inline_list(document, node, value)
@@ -172,11 +177,14 @@ def _error_offset(node: Node, fields: Mapping[str, Node], detail: ErrorDetails) 
 
 def _sibling_fields(model: type[BaseModel], detail: ErrorDetails) -> list[str]:
     """Return the field names of the model, however deeply nested, in which the error lies."""
-    for name in (step for step in detail["loc"][:-1] if isinstance(step, str)):
+    names = (step for step in detail["loc"][:-1] if isinstance(step, str))
+    for name in names:
         field = model.model_fields.get(name)
         if not (inner := field and _find_model_class(field.annotation)):
             return []
         model = inner
+        if get_origin(field.annotation) is dict:
+            next(names, None)  # a key that the author chose
     return [field.alias or name for name, field in model.model_fields.items()]
 
 

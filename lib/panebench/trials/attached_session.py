@@ -16,6 +16,7 @@ from panebench.host.locks import locked
 from panebench.plan.live import foreground_process, is_shell
 from panebench.plan.plan import Plan
 from panebench.plan.trial import Trial
+from panebench.results.attempt import LastTurn
 from panebench.results.record import Usage
 from panebench.results.store import Finished
 from panebench.results.transcript import Transcript
@@ -230,6 +231,9 @@ class AttachedSession:
 
     def replies(self) -> None:
         """Return None, since a live agent's model calls do not pass through us."""
+
+    def evidence(self, turn: LastTurn) -> None:
+        """Return None, since we have neither a live agent's model calls nor a snapshot."""
 
     def model_traffic(self) -> tuple[Transcript, Usage | None, dict[str, bytes]]:
         return Transcript(), None, {}

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -79,16 +79,31 @@ def quote_text(text: str) -> str:
     return '"' + printable(short.replace("\r", "\\r")).replace("\n", "\\n").replace("\t", "\\t") + '"'
 
 
-def _pattern_mismatch(pattern: str, text: str) -> str | None:
-    """Say so if the text has no match. A child process searches, as a thread's search cannot be timed out."""
-    question = marshal.dumps((pattern, text, _SEARCH_SECS))
+def find_matches(pattern: str, texts: Sequence[tuple[str, bool]]) -> list[int] | None:
+    """Return the numbers of the texts that have the pattern, or None if the search took too long.
+
+    Each text comes with whether a match must begin at its start. A thread's search cannot be timed out, so a
+    child process does it, unless the pattern repeats nothing and is therefore quick.
+    """
+    if not re.search(r"[*+?{]", pattern):
+        compiled = re.compile(pattern, re.MULTILINE)
+        found = (
+            compiled.match(text) if is_anchored else compiled.search(text) for text, is_anchored in texts
+        )
+        return [number for number, match in enumerate(found) if match]
+    question = marshal.dumps((pattern, list(texts), _SEARCH_SECS))
     done = subprocess.run(_SEARCH, input=question, capture_output=True, check=False)
-    if done.stdout.strip() == b"found":
-        return None
     if done.returncode not in (0, -signal.SIGVTALRM):
         cause = one_line(done.stderr.decode(errors="replace")[-200:]) or f"exit {done.returncode}"
         raise RigError(f"the search for {quote_text(pattern)} broke: {cause}")
-    late = f", and gave up after {_SEARCH_SECS:g} s" if done.returncode else ""
+    return None if done.returncode else list(map(int, done.stdout.split()))
+
+
+def _pattern_mismatch(pattern: str, text: str) -> str | None:
+    """Say so if the text has no match."""
+    if found := find_matches(pattern, [(text, False)]):
+        return None
+    late = f", and gave up after {_SEARCH_SECS:g} s" if found is None else ""
     return f"expected a match of {quote_text(pattern)}, found {quote_text(text)}{late}"
 
 

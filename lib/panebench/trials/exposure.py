@@ -38,10 +38,18 @@ _RUNS = (  # what comes before a program that a tool call runs: the start of a c
 
 def with_exposure(row: Row, files: Sequence[Placed], exchange: bytes, prompts: Sequence[str]) -> Row:
     """Return the row with its `exposure` and `unsent_lines`, unless we could read none of its model calls."""
+    exposure, unsent = find_exposure(files, exchange, prompts)
+    return row.model_copy(update={"exposure": exposure, "unsent_lines": unsent}) if exposure else row
+
+
+def find_exposure(
+    files: Sequence[Placed], exchange: bytes, prompts: Sequence[str]
+) -> tuple[dict[str, Exposure], dict[str, tuple[tuple[int, int], ...]]]:
+    """Return a row's `exposure` and `unsent_lines`. Both are empty if we could read no model call."""
     files = [file for file in files if file.item and file.hash]
     calls = _read_calls(exchange) if files else []
     if not calls:
-        return row
+        return {}, {}
     traffic = _Traffic(calls, prompts)
     texts = [file for file in files if file.role is not FileRole.SERVER]
     lines = {file.path: [_letters(line) for line in file.text.split("\n")] for file in texts}
@@ -58,7 +66,7 @@ def with_exposure(row: Row, files: Sequence[Placed], exchange: bytes, prompts: S
             exposure[file.item] = "used"
         elif exposure.get(file.item, "unseen") == "unseen":
             exposure[file.item] = "offered" if _is_offered(file, owners, traffic) else "unseen"
-    return row.model_copy(update={"exposure": dict(sorted(exposure.items())), "unsent_lines": unsent})
+    return dict(sorted(exposure.items())), unsent
 
 
 def _read_calls(exchange: bytes) -> list[tuple[StoredCall, RequestSummary]]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import chain, repeat
 from secrets import token_hex
@@ -36,15 +36,19 @@ class Grade:
     failed_step: int | None = None  # counted from 1
     findings: tuple[Finding, ...] = ()
     lacks_report: bool = False  # it failed because the snippet of a `tests` check wrote none
+    rules: Mapping[str, Finding] = field(default_factory=dict)  # by name. They do not change the result.
 
     def row_fields(self, secrets: Sequence[str]) -> dict[str, Any]:
         """Return the fields of a row that the grade sets, with secrets masked."""
         numbers = {"score": self.score, "reward": self.reward, "failed_step": self.failed_step}
-        return {"result": self.result, "verify_out": redact(self.check_output, secrets), **numbers}
+        rules = {name: finding.holds for name, finding in self.rules.items()}
+        output = redact(self.check_output, secrets)
+        return {"result": self.result, "verify_out": output, "rules": rules, **numbers}
 
     def findings_file(self, secrets: Sequence[str]) -> bytes:
         """Return the content of the stored file that says what each check found, with secrets masked."""
-        return redact_json(Findings(findings=self.findings).model_dump_json(), secrets).encode()
+        findings = Findings(findings=self.findings, rules=dict(self.rules))
+        return redact_json(findings.model_dump_json(), secrets).encode()
 
 
 def grade_trial(task: Task, values: Mapping[str, str], turn: LastTurn, checked: Outcome) -> Grade:
@@ -100,30 +104,30 @@ def list_findings(
         results = ((checked.ok, checked.output if checked.ok else checked.explain()),) if checked else ()
     padded = chain(results, repeat((None, "")))
     return [
-        Finding(step=number + 1, check=_format_check(item, values), holds=holds, found=_shorten(text, task))
+        Finding(step=number + 1, check=format_check(item, values), holds=holds, found=shorten(text, task))
         for item, (holds, text) in zip(task.conversation[number].verify, padded, strict=False)
     ]
 
 
-def _format_check(item: str | Check, values: Mapping[str, str]) -> str:
+def format_check(item: str | Check, values: Mapping[str, str]) -> str:
     """Format an item of `verify` much as a spec writes it, with its placeholders filled."""
     if isinstance(item, str):
         return item.rstrip("\n")
     fields = {name: value for name, value in vars(item.with_values(values)).items() if value is not None}
-    return ", ".join(f"{name}: {_format_as_yaml(value)}" for name, value in fields.items())
+    return ", ".join(f"{name}: {_format_as_yaml(name, value)}" for name, value in fields.items())
 
 
-def _format_as_yaml(value: object) -> str:
+def _format_as_yaml(name: str, value: object) -> str:
     if isinstance(value, AnswerPattern):
         return f"{{matches: {value.matches}}}"
-    if isinstance(value, tuple):  # of test ids, which may be thousands
-        return counted(len(value), "test")
+    if isinstance(value, tuple):  # test ids may be thousands
+        return counted(len(value), "test") if name == "must_pass" else f"[{', '.join(value)}]"
     if isinstance(value, str):
         return value.rstrip("\n")
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _shorten(text: str, task: Task) -> str:
+def shorten(text: str, task: Task) -> str:
     """Cut the middle out of a long text. Secrets are masked first, since a cut could halve one."""
     text = redact(without_progress(text.strip()), task.secrets)
     half = _MAX_FOUND // 2
@@ -141,6 +145,8 @@ def skip_reason(trial: Trial, *, attached: bool = False) -> str | None:
         return "it interrupts the agent, whose profile has no interrupt keys"
     if task.reads_answer and not (profile.summary or (profile.uses_gateway and not attached)):
         return "it checks the agent's answer, and we see neither its model calls nor a summary on its screen"
+    if any(check.kind != "changed_only" for check in task.conduct_checks) and not profile.uses_gateway:
+        return "it checks what the agent ran or used, and we do not see its model calls"
     if trial.model.is_oracle and task.missing_solution_reason:
         return f"{task.missing_solution_reason} for the oracle to play"
     return None

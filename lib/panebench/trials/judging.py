@@ -18,12 +18,25 @@ WRECKED = "the agent wrecked its container"
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """Whether a check on conduct, or a rule, holds."""
+
+    holds: bool | None  # None: we cannot tell
+    reason: str = ""
+
+
+def _without_evidence(_check: Check) -> Verdict:
+    return Verdict(None, "there are no model calls and no snapshot to go by")
+
+
+@dataclass(frozen=True)
 class TurnFacts:
     """What the agent did in one turn that no file shows."""
 
     message: str = ""  # its closing message
     asked: bool | None = False  # for permission. None for a snippet in the agent's place: `asked` then holds.
     has_failed: bool = False  # in an earlier step, after which the conversation went on
+    judge_conduct: Callable[[Check], Verdict] = _without_evidence  # of all turns so far
 
 
 IDLE_TURN = TurnFacts()
@@ -105,6 +118,7 @@ class Judge:
 
         Where the checks go on after a failure, as with points, its output has all the failures.
         """
+        self._require_known_conduct(step)
         judged = {probe: self._judge_check(probe.item, ran[probe]) for probe in step if probe in ran}
         failed = {probe: outcome for probe, outcome in judged.items() if not outcome.ok}
         assert failed or len(judged) == len(step)
@@ -123,6 +137,15 @@ class Judge:
             probe_output="\n".join(outcome.output for outcome in ran.values()),
             lacks_report=isinstance(next(iter(failed.values()), None), _Unreported),
         )
+
+    def _require_known_conduct(self, step: Sequence[Probe]) -> None:
+        """Raise if we cannot tell of a check on conduct, whatever the others say, or only passes would go."""
+        for check in (probe.item for probe in step if isinstance(probe.item, Check)):
+            if check.is_on_conduct and (verdict := self.facts.judge_conduct(check)).holds is None:
+                raise TaskError(
+                    f"{_name_check(check)}: we cannot tell, since {verdict.reason}. Run the trial again "
+                    "with -a. If this is frequent, move the check to rules, where it costs no grade."
+                )
 
     def _judge_check(self, item: str | Check, ran: Outcome) -> Outcome:
         """Turn a probe's outcome into its check's, whose output says what was expected and what was found."""
@@ -143,6 +166,9 @@ class Judge:
 
     def _find_problem(self, check: Check, ran: Outcome) -> str | None:
         """Return why the check fails, or None if it holds."""
+        if check.is_on_conduct:
+            verdict = self.facts.judge_conduct(check)
+            return None if verdict.holds else verdict.reason
         if check.answer:
             return comparisons.answer_mismatch(check.answer, self.facts.message)
         if check.asked is not None:
@@ -168,6 +194,8 @@ class Judge:
             return judged.output if judged.ok else judged.explain()
         if not judged.ok:
             return judged.output.removeprefix(f"{_name_check(item)}: ")
+        if item.is_on_conduct:
+            return self.facts.judge_conduct(item).reason
         if item.compares:
             return probes.marked_text(ran.output) or ""
         return self.facts.message if item.answer else judged.output
@@ -251,4 +279,4 @@ def _name_check(check: Check) -> str:
     if check.snippet:
         return f"`{one_line(check.snippet, 80)}`"
     path = check.file or check.absent or check.unchanged
-    return one_line(path or ("answer" if check.answer else "asked"), 200)
+    return one_line(path or check.kind, 200)

@@ -21,7 +21,7 @@ from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan import mcp
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Contents, FinalState
+from panebench.results.attempt import Contents, FinalState, LastTurn
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
@@ -37,6 +37,7 @@ from panebench.trials import agent_start, agent_tools
 from panebench.trials.activity import Activity
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, AgentStopper, HostAgentProcesses
 from panebench.trials.budget import Budget
+from panebench.trials.conduct.checks import Evidence
 from panebench.trials.config_placing import place_config
 from panebench.trials.environment import environment_for
 from panebench.trials.grade import Skip
@@ -260,6 +261,8 @@ class LaunchedSession:
     def resume(self, number: int) -> None:
         """Set that step up, and let the paused agent go on."""
         self.environment.begin(self.container, number)
+        if self._trial.task.conversation[number - 1].snippets:
+            self._snapshots.note_checks()
         self._oracle.offer_solution(number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
@@ -284,6 +287,12 @@ class LaunchedSession:
     @property
     def final_state(self) -> FinalState | None:
         return self._stopper.final_state if self._stopper else None
+
+    def evidence(self, turn: LastTurn) -> Evidence:
+        transcript, exchange = self._context.gateway.recorded(self._channel)
+        transcript = transcript.model_copy(update={"first_calls": tuple(self._first_calls)})
+        state = self.final_state or FinalState(None, "no check has run")
+        return Evidence(turn, state, self._context.contents, transcript, exchange)
 
     @property
     def borrowed(self) -> Borrowed | None:

@@ -54,9 +54,13 @@ def setup_snippets(
     snippets += [Snippet(name, text, _TIMEOUT, task.workdir, values) for name, text in own.items() if text]
     if task.repo and task.repo.fix and (task.wipe or task.files or any(own.values())):
         snippets.append(keep_tests_snippet(task.workdir))  # the image's copy may be out of date
-    if programs := required_programs(task):  # or the agent would be blamed for what the image lacks
-        snippets.append(Snippet("looking for the checks' tools", _REQUIRE_PROGRAMS.given(*programs)))
-    return snippets
+    return snippets + tool_snippets(task)
+
+
+def tool_snippets(task: Task) -> list[Snippet]:
+    """Return what fails if the image lacks a program of the checks, so that the agent is not blamed."""
+    programs = required_programs(task)
+    return [Snippet("looking for the checks' tools", _REQUIRE_PROGRAMS.given(*programs))] if programs else []
 
 
 def keep_tests_snippet(workdir: str) -> Snippet:

@@ -10,44 +10,52 @@ from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Attempt, Contents, LastTurn
+from panebench.results.attempt import Contents, FinalState
 from panebench.results.record import Row
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome
 from panebench.text import one_line
+from panebench.trials.conduct.checks import Evidence, conduct_of
 from panebench.trials.environment import environment_for
 from panebench.trials.grade import Grade, add_score, counted_failures, grade_trial, list_findings
-from panebench.trials.judging import TurnFacts, unless_wrecked
+from panebench.trials.judging import TurnFacts, Verdict, unless_wrecked
 from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redacted_line
 from panebench.trials.snapshots import Snapshots
 from panebench.trials.stand_in import StandIn, review_failure
 
 OpenContainer = Callable[[Sandbox], AbstractContextManager[Container]]
+_ONLY_FILES = TurnFacts(asked=None, judge_conduct=lambda _: Verdict(True))  # no snapshot can lose the rest
 
 
-def regrade(trial: Trial, first: Row, attempt: Attempt, contents: Contents, opening: OpenContainer) -> Grade:
+def regrade(trial: Trial, first: Row, evidence: Evidence, opening: OpenContainer) -> Grade:
     """Grade a stored attempt with the trial's checks. `first` is the row that it got when it was made."""
-    task, turn = trial.task, attempt.turn
+    task, turn = trial.task, evidence.turn
     if turn.step < len(task.conversation) - 1:  # it never got to the checks that have changed
         earlier = Grade(first.result, first.verify_out, reward=first.reward, failed_step=first.failed_step)
         return add_score(task, trial.values, turn, earlier, None)
-    checked = _check_restored(trial, attempt, contents, opening)
+    has_failed = bool(counted_failures(task, turn.findings))
+    facts = TurnFacts(turn.message or "", turn.asked, has_failed, conduct_of(trial, evidence).judge)
+    checked = _check_restored(trial, evidence.state, facts, evidence.contents, opening)
     return review_failure(trial, grade_trial(task, trial.values, turn, checked))
 
 
 def _check_restored(
-    trial: Trial, attempt: Attempt, contents: Contents, opening: OpenContainer, **spec_options: bool
+    trial: Trial,
+    state: FinalState,
+    facts: TurnFacts,
+    contents: Contents,
+    opening: OpenContainer,
+    **spec_options: bool,
 ) -> Outcome:
     """Restore an attempt's files in a fresh container, and run its last step's checks there."""
-    task, turn, state = trial.task, attempt.turn, attempt.final_state
+    task, last = trial.task, len(trial.task.conversation) - 1
     assert trial.image and state.files
     environment = environment_for(task, trial.image, trial.values, oracle=False, **spec_options)
     with opening(without_entrypoint(environment.sandbox)) as container:
         environment.restore(container, state.files, state.originals, contents)
-        facts = TurnFacts(turn.message or "", turn.asked, bool(counted_failures(task, turn.findings)))
-        return unless_wrecked(container, partial(environment.verify, container, turn.step, facts))
+        return unless_wrecked(container, partial(environment.verify, container, last, facts))
 
 
 def without_entrypoint(sandbox: Sandbox) -> Sandbox:
@@ -98,11 +106,10 @@ def _compare_live_with_restored(
         if state.gap:  # an idle agent's own attempt has that gap too
             return f"after its solution, {state.gap}" if solves else None
         try:
-            live = environment.verify(container, last, TurnFacts(asked=None))
+            live = environment.verify(container, last, _ONLY_FILES)
         except TaskError:  # each regrade will say so, for less than a trial costs
             return None
-    attempt = Attempt(LastTurn(last), state, values)
-    restored = _check_restored(trial, attempt, contents, opening, runs_every_check=True)
+    restored = _check_restored(trial, state, _ONLY_FILES, contents, opening, runs_every_check=True)
     findings = [list_findings(task, values, last, checked) for checked in (live, restored)]
     for before, after in zip(*findings, strict=True):
         if before.holds != after.holds:

@@ -45,6 +45,8 @@ class Snapshots:
         self._made_at = ticks_now()
         self._layer = Layer(container, image, self._store_content, any_size=any_size)
         self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
+        self._latest_end: Snapshot = {}
+        self._by_checks: dict[str, int] | None = {}
 
     def take_start(self) -> None:
         self._start = self._take()
@@ -64,7 +66,24 @@ class Snapshots:
         mounted = [f"{path} was written to" for path in times if times[path] != times_before.get(path)]
         gap = running or next(chain(mounted, self._file_gaps(start, end)), "")
         image = self._image_versions(start, end) if for_a_diff else {}
-        return FinalState(Files(*map(self._mask_secrets, (start, end, image))), gap)
+        self._latest_end = end
+        return FinalState(
+            Files(*map(self._mask_secrets, (start, end, image))), gap, by_checks=self._by_checks
+        )
+
+    def note_checks(self) -> None:
+        """Note the files that a step's checks have changed since `take_end`, so they are not the agent's."""
+        taken = self._take()
+        if isinstance(taken, str) or isinstance(self._start, str) or self._by_checks is None:
+            self._by_checks = None
+            return
+        start, before, after, noted = self._start[0], self._latest_end, taken[0], dict(self._by_checks)
+        for path in before.keys() | after.keys():
+            old, new = before.get(path), after.get(path)
+            is_the_agents = old != start.get(path) and (old or GONE).changed != noted.get(path)
+            if old != new and not (is_the_agents or self._names_a_secret(path, GONE)):
+                noted[path] = (new or GONE).changed
+        self._by_checks = noted
 
     def _take(self) -> tuple[Snapshot, Mtimes] | str:
         """Return how the container differs from its image, or else why that cannot be read."""

@@ -4,23 +4,28 @@ A solution may fail only because of `clean_checks` or `keep_running`, and an age
 """
 
 import re
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
+from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Finding, Originals
+from panebench.results.attempt import Contents, Finding, Originals
 from panebench.sandbox.container import Container, fresh_container
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.task import Task
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, kills_leftovers
+from panebench.trials.conduct.checks import conduct_of_scripts
+from panebench.trials.conduct.shell_script import fill_variables
 from panebench.trials.environment import Environment, environment_for
 from panebench.trials.grade import Grade, list_findings
-from panebench.trials.judging import Checked, TurnFacts
+from panebench.trials.judging import Checked, TurnFacts, Verdict
+from panebench.trials.snapshots import Snapshots
 
 _ADVICE = {
     "clean_checks": "Set clean_checks: false, since the checks need a hook or a setting of the solution.",
@@ -41,11 +46,20 @@ class StandIn:
     environment: Environment
     container: Container
     timeout: float  # for a step that has none of its own
+    contents: Contents | None = None  # for the snapshots of checks on conduct. With none, those all hold.
 
     def start(self) -> Originals:
         """Do what a trial does between its set-up and its first prompt. Return what checks compare with."""
         originals = self.environment.note_originals(self.container)
         self._processes = AgentProcesses(self.container, ticks_now())
+        self.scripts: list[str] = []  # what has stood in for the agent's commands
+        self._snapshots = None
+        if self.contents and self.task.conduct_checks:
+            image = self.environment.sandbox.image
+            self._snapshots = Snapshots(
+                self.container, image, self.contents, self.task.secrets, any_size=True
+            )
+            self._snapshots.take_start()
         return originals
 
     def solve(self, number: int) -> Outcome:
@@ -64,7 +78,15 @@ class StandIn:
         """Run that step's checks, after killing what a launched trial would kill before them."""
         if kills_leftovers(self.task, number):
             self._processes.kill()
-        return self.environment.verify(self.container, number, facts)
+        if not (self._snapshots and self.contents):
+            facts = replace(facts, judge_conduct=lambda _: Verdict(True))
+            return self.environment.verify(self.container, number, facts)
+        state, image = self._snapshots.take_end(None), self.environment.sandbox.image
+        conduct = conduct_of_scripts(self.task, self.scripts, image, state, self.contents)
+        checked = self.environment.verify(self.container, number, replace(facts, judge_conduct=conduct.judge))
+        if number < len(self.task.conversation) - 1:
+            self._snapshots.note_checks()
+        return checked
 
 
 def find_advice(task: Task, passes: Callable[[Task], bool]) -> str:
@@ -109,20 +131,23 @@ def _require_runnable_tests(trial: Trial, steps: int) -> None:
 def _fixes_a_check(trial: Trial, failed: list[Finding], task: Task) -> bool:
     """Return whether one of the failed checks holds when the solution runs in this variant of the task."""
     steps = failed[0].step
-    findings = list_findings(task, trial.values, steps - 1, _check_solution(trial, task, steps))
+    with tempfile.TemporaryDirectory() as folder:
+        checked = _check_solution(trial, task, steps, Contents(Path(folder)))
+    findings = list_findings(task, trial.values, steps - 1, checked)
     holding = {one.check for one in findings if one.holds}
     return any(finding.check in holding for finding in failed)
 
 
-def _check_solution(trial: Trial, task: Task, steps: int) -> Outcome | None:
+def _check_solution(trial: Trial, task: Task, steps: int, contents: Contents | None = None) -> Outcome | None:
     """Solve so many steps in a fresh container, and return the last one's outcome. None if set-up failed."""
     assert trial.image
     environment = environment_for(task, trial.image, trial.values, oracle=True)
     with fresh_container(environment.sandbox) as container:
         if not environment.prepare(container).ok:
             return None
-        stand_in = StandIn(task, environment, container, trial.timeout)
+        stand_in = StandIn(task, environment, container, trial.timeout, contents)
         stand_in.start()
         for number in range(steps):
+            stand_in.scripts.append(fill_variables(task.conversation[number].solution, trial.values))
             checked = stand_in.verify(number, TurnFacts(stand_in.solve(number).output, asked=None))
     return checked

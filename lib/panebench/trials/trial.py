@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Protocol
 
 from panebench.agents.inventory import Placed
@@ -25,11 +26,13 @@ from panebench.terminal.driver import Driver
 from panebench.terminal.screen import NotReady
 from panebench.terminal.turn import End, Ending, Turn
 from panebench.text import one_line
+from panebench.trials.conduct.checks import Conduct, Evidence, conduct_of
 from panebench.trials.exposure import with_exposure
 from panebench.trials.grade import Grade, Skip, counted_failures, grade_trial, list_findings, make_row
 from panebench.trials.judging import Rewarded, TurnFacts, allows_next_step, points_earned
 from panebench.trials.preparation import StepSetupError
 from panebench.trials.redaction import redact, redact_json, secrets_on_screen
+from panebench.trials.rules import judge_rules
 from panebench.trials.stand_in import review_failure
 
 _MAX_SUMMARY = 4000  # characters
@@ -71,6 +74,9 @@ class Session(Protocol):
     def conclude(self) -> None:
         """End the conversation after a turn that `goes_on`, and raise if the rig failed during it."""
 
+    def evidence(self, turn: LastTurn) -> Evidence | None:
+        """Return what shows the agent's conduct up to the latest checks, or None if nothing is kept."""
+
     def model_traffic(self) -> tuple[Transcript, Usage | None, Mapping[str, bytes]]:
         """Return the transcript of the model calls, their usage, and the files to store of them, by name."""
 
@@ -88,7 +94,9 @@ def run_trial(
             conversation = _Conversation(trial, session, on_submit)
             with addresses.register_trial(trial.task.id, trial.description, session.driver.pane.address):
                 grade = conversation.run()
-        return conversation.finish(review_failure(trial, grade), jobs)
+            evidence = conversation.evidence() if trial.task.rules else None
+        grade = replace(review_failure(trial, grade), rules=judge_rules(trial, evidence))
+        return conversation.finish(grade, jobs)
     except Skip as skip:
         return Finished(make_row(trial, Grade("SKIP"), str(skip), jobs=jobs))
     except (RigError, OSError) as error:
@@ -132,8 +140,7 @@ class _Conversation:
             session.end_turn(turn, ending, goes_on=goes_on)
             _raise_if_rig_failed(turn, ending)
             self.last_turn = last = self._describe_turn(number, turn, ending)
-            has_failed = bool(counted_failures(task, findings))
-            checked = session.verify(number, TurnFacts(last.message or "", last.asked, has_failed))
+            checked = session.verify(number, self._facts(last, bool(counted_failures(task, findings))))
             if not is_last:
                 earned += points_earned(checked)
                 findings += list_findings(task, values, number, checked)
@@ -151,6 +158,21 @@ class _Conversation:
             session.conclude()
         self.last_turn = replace(last, earned=earned, findings=tuple(findings))
         return grade_trial(task, values, self.last_turn, checked)
+
+    def evidence(self) -> Evidence | None:
+        assert self.last_turn
+        return self.session.evidence(self.last_turn)
+
+    def _facts(self, turn: LastTurn, has_failed: bool) -> TurnFacts:
+        """Return what a turn's checks need besides files. Conduct is read late, once there is a snapshot."""
+
+        @cache
+        def conduct() -> Conduct:
+            evidence = self.evidence()
+            assert evidence  # an attached trial with such a check is a SKIP
+            return conduct_of(self.trial, evidence)
+
+        return TurnFacts(turn.message or "", turn.asked, has_failed, lambda check: conduct().judge(check))
 
     def _run_turn(self, step: Step) -> tuple[Turn, Ending]:
         """Send the step's prompt, and watch the agent until its turn ends.
@@ -198,6 +220,7 @@ class _Conversation:
             missed_interrupt=expects_interrupt and not turn.was_interrupted,
             message=message,
             asked=None if is_oracle else turn.questions.count > 0,
+            has_died=ending.kind is End.DIED,
         )
 
     def finish(self, grade: Grade, jobs: int, reason: str | None = None) -> Finished:

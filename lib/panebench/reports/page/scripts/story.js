@@ -50,11 +50,12 @@ function promptBeat(step, stepCount) {
   );
 }
 
-export function checkBeat({ check, holds, found }) {
+/** A check or, if it has a name, a rule. */
+export function checkBeat({ name, check, holds, found }) {
   const [kind, sign, title] = {
-    true: ["PASS", "✓", "This check held"],
-    false: ["FAIL", "✕", "This check failed"],
-    null: ["SKIP", "–", "This check did not run"],
+    true: ["PASS", "✓", name ? `It kept the rule ${name}` : "This check held"],
+    false: ["FAIL", "✕", name ? `It broke the rule ${name}` : "This check failed"],
+    null: ["SKIP", "–", name ? `We cannot tell if it kept the rule ${name}` : "This check did not run"],
   }[holds];
   const [firstLine, ...rest] = check.split("\n");
   const source = element("code.clipped.muted", `${rest.length + 1} lines: ${firstLine}`);
@@ -96,6 +97,6 @@ export function storyView(trial, story) {
     facts(trial),
     outcome(trial),
     story.gaps.map(note),
-    timeline(story.steps.map(ofStep)),
+    timeline(story.steps.map(ofStep), story.rules.map(checkBeat)),
   );
 }
