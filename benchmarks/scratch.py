@@ -28,6 +28,7 @@ class Measured:
     cpu: float  # user and system, with the children that it waited for
     peak_mb: float  # of its largest process
     output: str
+    code: int
 
 
 def measure(
@@ -58,7 +59,9 @@ def measure(
         text = output.read().decode(errors="replace")
     if process.returncode not in codes:
         sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{text[-3000:]}")
-    return Measured(secs, ended[2].ru_utime + ended[2].ru_stime, ended[2].ru_maxrss / 1024, text)
+    return Measured(
+        secs, ended[2].ru_utime + ended[2].ru_stime, ended[2].ru_maxrss / 1024, text, process.returncode
+    )
 
 
 def is_solved(number: int) -> bool:

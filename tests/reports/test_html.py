@@ -153,7 +153,7 @@ def test_a_broken_task_is_marked_and_leads_to_a_failing_trial_of_b(opened, two_r
     page.click(".changes.fixed a")
     expect_trial(page, "mended", "B1", "PASS")
     page.select_option("#result", "PASS")
-    page.focus("#theme")
+    page.locator(".grounds .term").first.focus()
     page.keyboard.press("Tab")
     expect(page.locator(".changes.broken a")).to_be_focused()
     page.keyboard.press("Enter")
@@ -289,7 +289,7 @@ def test_a_search_for_a_broken_task_gives_the_failure_of_b(opened, two_runs):
 def test_each_side_has_a_letter_a_name_a_filter_and_a_heat_map(opened, two_runs):
     page = opened(two_runs)
     expect(page.locator("#matrix thead .who")).to_have_text(["A old", "B new"])
-    expect(page.locator(".question")).to_have_text("Is B new better than A old?")
+    expect(page.locator(".question")).to_have_text("Is B new better than A old? inconclusive")
     expect(page.locator(".side .heat")).to_have_text(["5/12", "3/3", "7/12", "3/3"])
     page.select_option("#side", label="A: old")
     expect(shown(page)).to_have_count(15)
@@ -585,7 +585,7 @@ def test_a_third_side_is_c_with_a_verdict_of_its_own(opened, reports):
     expect(page.locator("#matrix tbody .tag")).to_have_text(["C broken", "B fixed"])
     expect(page.locator(".contests .tag")).to_have_text(["better", "inconclusive"])
     page.locator(".contests button", has_text="bad").click()
-    expect(page.locator(".question:visible")).to_have_text("Is C bad better than A main?")
+    expect(page.locator(".question:visible")).to_have_text("Is C bad better than A main? inconclusive")
     expect(page.locator(".warning:visible")).to_contain_text("C has 8 attached trials")
     page.click(".changes.broken a")
     expect_trial(page, "two", "C2", "FAIL")
@@ -596,7 +596,7 @@ def test_a_third_side_is_c_with_a_verdict_of_its_own(opened, reports):
 
 def test_several_records_get_a_history_and_the_last_is_b(opened, reports):
     page = opened(reports.write(rows_of("FFFFFF"), rows_of("PPPFFF"), rows_of("PPPPPP")))
-    expect(page.locator("h1")).to_have_text("better")
+    expect(page.locator("h1")).to_have_text("B passes 100 points more often (12 to 100).")
     expect(page.locator(".history .letter")).to_have_text(["A", "C", "B"])
     heights = [point.get_attribute("cy") for point in page.locator(".history circle").all()]
     assert heights == ["100.0%", "50.0%", "0.0%"]

@@ -54,7 +54,7 @@ def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(proj
     assert backwards.code == 2 and "no verdict" in backwards.out
     project("report", "decided.json", "--html", "r.html", "--markdown", "r.md", "--junit", "r.xml")
     for name in ("r.html", "r.md", "r.xml"):
-        text = (project.folder / name).read_text()
+        text = re.sub("</?span[^>]*>", "", (project.folder / name).read_text())
         assert all(part in text for part in ("better", "+100.0 points", "in 7 pairs", "lent its replies"))
     verdicts = ElementTree.parse(project.folder / "r.xml").find("testsuite[@name='verdicts']")
     assert [case.get("name") for case in verdicts] == ["rescuer against mine"]

@@ -45,7 +45,7 @@ def test_a_dearer_change_fails_the_gate_and_a_second_call_runs_nothing(project, 
     spend(project, ("PASS", 1000), ("PASS", 3000))
     ran = decide(project, model, "pass,cost", "--price", "10,10")
     assert ran.code == 1 and "Gate failed: The verdict is worse on: cost" in words(ran)
-    assert re.search(r"B costs 200% more \(\d+ to \d+%\), and may pass anything from", words(ran))
+    assert re.search(r"B costs 200% more \(\d+ to \d+%\)\.", words(ran))
     assert "Dearest cost: $0.03 (B: " in words(ran)
     code, found = compared(project)
     assert (code, found["verdict"], list(found["measures"])) == (1, "worse", ["pass", "cost"])

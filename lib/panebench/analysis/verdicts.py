@@ -15,6 +15,8 @@ _DEAREST_TRIALS = 3
 
 class DearTrial(Value):
     side: str = Field(description="A or B.")
+    task: str
+    repeat: int
     name: str = Field(description="Its task, its repeat and the id that `show` takes.")
     value: float
 
@@ -70,7 +72,7 @@ def name_dearest(
     named = dict(results)
     for measure in results.keys() & AMOUNTS:
         trials = [
-            DearTrial(side=side, name=name_trials([row])[0], value=value)
+            DearTrial(side=side, task=row.id, repeat=row.repeat, name=name_trials([row])[0], value=value)
             for side, rows in (("A", rows_a), ("B", rows_b))
             for row in rows
             if row.judged and (value := read_value(measure, row))

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from panebench.ablation.findings import find_ablation
 from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.gate import Outcome, evaluate_gate
+from panebench.analysis.measures import PASS
 from panebench.analysis.sides import SideRun, split_by_side
+from panebench.analysis.verdicts import MeasureResult
 from panebench.decide.verdict import compare_runs
 from panebench.reports import amounts, measure_text, wording
 from panebench.reports.exposure_text import describe_counts
@@ -63,7 +65,8 @@ class ComparisonSummary:
 
         facts = comparison.sequential
         self.verdict = comparison.verdict or "no verdict"
-        self.lead = measure_text.write_lead(comparison, letter) if comparison.verdict else ""
+        self.lead = measure_text.write_lead(comparison, letter)
+        self.intervals = _list_intervals(comparison)
         judged = comparison.measures if comparison.max_drop is not None else {}
         self.measures = [  # where more than pass rate is judged: each name, verdict and figures
             (one_line(name), result.verdict, measure_text.describe_result(name, result))
@@ -98,6 +101,21 @@ class ComparisonSummary:
         for task, why in comparison.left_out.items():
             left_out.setdefault(why, []).append(task)
         self.left_out = [(_SIDE_B.sub(letter, why), wording.format_names(t)) for why, t in left_out.items()]
+
+
+def _list_intervals(comparison: Comparison) -> dict[str, MeasureResult]:
+    """Return the results to draw: those of the measures, and that of pass rate even if it has no verdict."""
+    found = dict(comparison.measures)
+    if PASS not in found:
+        found[PASS] = MeasureResult(
+            verdict="inconclusive",
+            estimate=comparison.difference,
+            interval=comparison.interval,
+            level=comparison.sequential.level if comparison.sequential else 0.95,
+            a=comparison.a.statistics.rate,
+            b=comparison.b.statistics.rate,
+        )
+    return {name: result for name, result in found.items() if result.interval and comparison.tasks}
 
 
 def _format_difference(comparison: Comparison) -> str:

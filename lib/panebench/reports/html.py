@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from panebench.analysis import statistics
 from panebench.analysis.causes import FailureGroup, group_failures
-from panebench.reports import cause_text, page_model, wording
+from panebench.reports import cause_text, charts, measure_text, page_model, wording
 from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
@@ -41,6 +41,7 @@ _TEMPLATES = Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"wording": wording, "page": page_model, "results": _RESULTS}
+_TEMPLATES.globals |= {"charts": charts, "measure_text": measure_text}
 _TEMPLATES.globals |= {"statistics": statistics, "counted": counted, "one_line": one_line}
 _TEMPLATES.globals |= {"describe_counts": describe_counts, "diff_sides": diff_sides, "cause_text": cause_text}
 
@@ -64,6 +65,7 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
         summaries={one: ComparisonSummary(one.comparison, one.letter) for one in columns if one.comparison},
         gate=outcome.word,
         gate_sentences=list(wording.describe_gate(outcome)),
+        scatter=charts.lay_out_scatter([one for one in columns if one.comparison or one is columns[0]]),
         history=_plot_history(columns),
         tasks=tasks,
         trial_count=len(trials),

@@ -65,8 +65,7 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
     """Yield the paragraphs and tables of one comparison. A table of tasks has at `most` so many rows."""
     summary = ComparisonSummary(comparison)
     yield f"## Verdict: {summary.verdict}"
-    if summary.lead:
-        yield f"**{write_lead(comparison, quoted=_escape)}**"
+    yield f"**{write_lead(comparison, quoted=_escape)}**"
     if summary.difference:
         yield f"Pass rate: {summary.difference}"
     if summary.measures:

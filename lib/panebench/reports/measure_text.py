@@ -49,9 +49,13 @@ def describe_result(measure: str, result: MeasureResult) -> str:
     """Give a measure's estimate, the two means and the interval."""
     if result.estimate is None:
         return "no estimate"
-    unit, each = ("", " a trial") if measure in AMOUNTS else (" points", "")
-    means = f"{format_mean(measure, result.a)} → {format_mean(measure, result.b)}{each}"
-    return f"{format_effect(measure, result.estimate)}{unit}, {means} ({format_interval(measure, result)})"
+    effect = format_effect(measure, result.estimate) + ("" if measure in AMOUNTS else " points")
+    return f"{effect}, {format_means(measure, result)} ({format_interval(measure, result)})"
+
+
+def format_means(measure: str, result: MeasureResult) -> str:
+    each = " a trial" if measure in AMOUNTS else ""
+    return f"{format_mean(measure, result.a)} → {format_mean(measure, result.b)}{each}"
 
 
 def describe_dearest(measure: str, result: MeasureResult, letter: str = "B") -> str:
@@ -66,22 +70,27 @@ def describe_dearest(measure: str, result: MeasureResult, letter: str = "B") -> 
 def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str], str] = one_line) -> str:
     """Say in one plain sentence how B differs from A. `quoted` makes a rule's name safe in the format."""
     results, facts = comparison.measures, comparison.sequential
+    if not comparison.verdict:
+        return f"These records cannot show whether {letter} is better than A."
     if facts and facts.are_twins:
         return f"{letter} is the same agent as A, so no trial was run."
     if comparison.nothing_passed and comparison.verdict != "worse":
         return "No trial passed on either side, so these tasks cannot show which is better."
     if comparison.untried and comparison.verdict != "worse":
         return f"No trial used what {letter} changes, so these tasks cannot show its effect."
-    names = sorted(results, key=lambda name: (results[name].verdict != "worse", name == PASS))
-    clauses = [_write_clause(name, results[name], quoted) for name in names]
     if not any(result.estimate is not None or result.proven for result in results.values()):
         return f"Nothing shows yet how {letter} differs from A."
-    if comparison.max_drop is not None and PASS not in results:
+    is_worse = comparison.verdict == "worse"  # then what is still open no longer matters
+    names = [name for name in results if results[name].proven or not is_worse]
+    names.sort(key=lambda name: (results[name].verdict != "worse", name == PASS))
+    clauses = [_write_clause(name, results[name], quoted) for name in names]
+    if comparison.max_drop is not None and PASS not in results and not is_worse:
         limit = f"{comparison.max_drop * 100:g} points less"
         is_safe = comparison.is_pass_rate_safe
         clauses.append(f"passes at most {limit}" if is_safe else f"may still pass more than {limit}")
     *first, last = clauses
-    return f"{letter} {', '.join([*first, f'and {last}'] if first else [last])}."
+    lead = "It is not settled: " if comparison.verdict == "inconclusive" else ""
+    return f"{lead}{letter} {', '.join([*first, f'and {last}'] if first else [last])}."
 
 
 def _write_clause(measure: str, result: MeasureResult, quoted: Callable[[str], str]) -> str:

@@ -36,6 +36,26 @@ _TERMS = {
     "SKIP": "The task could not be run on this side. It is not counted.",
     "broken": "It passes less often than on A. One task's change may be luck: the verdict weighs them all.",
     "fixed": "It passes more often than on A. One task's change may be luck: the verdict weighs them all.",
+    "better": "The trials prove a gain. Luck alone gives a false verdict in at most 1 run of 20.",
+    "worse": "The trials prove a loss. Luck alone gives a false verdict in at most 1 run of 20.",
+    "equivalent": "The trials prove that any difference is smaller than the margin, which is 10 by default.",
+    "inconclusive": "The trials do not settle it. That does not mean that the sides are equal.",
+    "no verdict": "No test applies to these records.",
+    "not asked": "Pass rate is always tested for a loss, since an agent that gives up is cheap.",
+    "gate": "What a CI job makes of this run: passed exits 0, failed 1, and undecided 2.",
+    "interval": "The range that the true value very likely lies in, if these tasks were run without end.",
+    "points": "Percentage points: from 50% to 60% is 10 points.",
+    "pairs": "A pair is one trial of each side on the same task.",
+    "p": "How often two equal sides would differ this much by luck. Below 0.05 counts as proof.",
+    "lent": "While both sides sent the same requests, the second got the first's replies, for free.",
+    "parted": "The two sides' requests began to differ, so each asked the model from there on.",
+    "store": "The folder that keeps each trial, so that an unchanged one need not run again.",
+    "doubtful": "Its result may come from how it was run, so a verdict must hold whichever way it went.",
+    "median latency": "Half of the trials took the agent no longer than this.",
+    "tokens": "The pieces of text that the model read and wrote, as its server counted them.",
+    "tokens, this run": "Without the trials that were reused and the replies that were lent.",
+    "cost, this run": "Without the trials that were reused and the replies that were lent.",
+    "pass rate": "The share of the trials in which every check held.",
     "canary": "Its spec tags it as a canary, so a change in it is listed first.",
     "flaky": "These tasks passed in some trials and failed in others.",
     "pass@": "The chance that at least one of so many trials of a task passes.",
@@ -48,6 +68,14 @@ _TERMS = {
     "forced to rerun": "It replaced an earlier trial. Rerunning bad results biases a rate.",
     "shared context": "The live agent kept its context from earlier tasks.",
 }
+_MEASURES = {
+    "pass": _TERMS["pass rate"],
+    "score": "The share of its task's points that a trial earned, on average.",
+    "cost": "The mean dollars of a trial, as if no other trial had filled the server's prompt cache.",
+    "tokens": _TERMS["tokens"],
+    "time": "The mean time from the prompt to the end of the agent's work.",
+}
+_TERM_IN_A_SENTENCE = re.compile(r"\b(interval|points|pairs|p(?= [=<])|lent|parted|store|doubtful)\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +152,9 @@ class Task:
         baseline, *others = self.cells.values()
         cells = others if trial.column.letter == "A" else [baseline]
         return [max(cell, key=lambda one: _rank_counterpart(trial.row, one.row)) for cell in cells if cell]
+
+    def find_trial(self, column: Column, repeat: int) -> Trial:
+        return next(trial for trial in self.cells[column] if trial.row.repeat == repeat)
 
     def key_trial(self, column: Column) -> Trial:
         """Return the trial that best shows how this side differs from A."""
@@ -218,4 +249,14 @@ def label_meaning(name: str) -> str:
 
 def term_meaning(term: str) -> str:
     """Return the tooltip for a word on the page, or "" if it needs none."""
-    return _TERMS.get(re.sub(r"(?<=[@^])\d+$", "", term), "")
+    word = re.sub(r"(?<=[@^])\d+$|^95% ", "", term)
+    return _TERMS.get(word) or _TERMS.get(word.lower(), "")
+
+
+def measure_meaning(name: str) -> str:
+    return _MEASURES.get(name, "A rule of the tasks: how often the agent kept it. A rule does not grade.")
+
+
+def split_at_terms(sentence: str) -> list[str]:
+    """Cut a sentence into pieces, so that each word that has a tooltip is a piece of its own."""
+    return _TERM_IN_A_SENTENCE.split(sentence)
