@@ -74,6 +74,14 @@ def test_stored_records_keep_their_verdicts_on_amounts_since_these_counts_never_
     assert next(n for n in range(1, 999) if ratio_of([(1, 1 / ratio)] * n).exceeds(1, 0.0125)) == pairs
 
 
+def test_amounts_in_a_fixed_proportion_have_a_bound_whatever_the_rounding():
+    for seed in range(200):
+        chance = random.Random(seed)
+        ratio, sizes = chance.uniform(0.5, 3), [chance.choice([1, 1 + seed % 2]) * 1160.1 for _ in range(40)]
+        assert ratio_of([(size * ratio, size) for size in sizes])._t_bound(0.01) == pytest.approx(ratio)
+        assert ratio_of([(size * ratio, size) for size in sizes[:3]])._t_bound(0.01) == 0
+
+
 def test_one_runaway_counts_in_full_and_no_unit_matters():
     steady = [(1.0, 0.7)] * 99
     assert ratio_of(steady).exceeds(1, 0.0125) and not ratio_of([*steady, (1, 40)]).exceeds(1, 0.0125)

@@ -1,11 +1,12 @@
-"""Records of `--decide --on`, made by the real scheduler from seeded trials."""
+"""Records of `--decide --on` and of `ablate`, made by the real queues from seeded trials."""
 
 import random
 
-from panebench.decide.scheduler import PairQueue
+from panebench.ablation.phases import AblationQueue, Phases
+from panebench.decide.pair_queue import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
-from panebench.results.record import Decision, Side
+from panebench.results.record import Ablation, Decision, Row, SectionSize, Side, Usage
 from tests.analysis.records import record_of
 from tests.run.simulation import TASKS
 
@@ -27,3 +28,35 @@ def decided_record(agents, on, **settings):
     return record_of(
         rows, sides=[Side(name=name, agent="pi", model="m") for name in agents], decision=decision
     )
+
+
+def ablation_record(titles, gain, **settings):
+    """Each section reaches the model, and adds 40 tokens. `gain` is as in a simulation's case."""
+    settings, chance = DecideSettings(**settings), random.Random(0)
+    queue, rows = AblationQueue(TASKS, Phases(settings, len(titles), len(TASKS)), settings), []
+    while draw := queue.next_draw():
+        variant = queue.variant_of(draw)
+        exposure = tuple("used" if at in variant.sections else "unseen" for at in range(len(titles)))
+        row = Row(
+            id=draw.task,
+            result="PASS" if chance.random() < 0.1 + gain(variant.sections) else "FAIL",
+            variant=variant.model_copy(update={"exposure": exposure}),
+            usage=Usage(calls=1, input_tokens=1000 + 40 * len(variant.sections), output_tokens=0),
+            side="pi",
+            trial=f"trial{len(rows)}",
+            repeat=draw.repeat,
+            pair=draw.pair,
+        )
+        rows.append(row)
+        queue.add_result(draw, row)
+    sections = [SectionSize(title=title, tokens=40) for title in titles]
+    ending = "decided" if queue.is_decided else "max_trials"
+    run = Ablation(
+        file="AGENTS.md",
+        sections=sections,
+        tasks=TASKS,
+        pairs=queue.last_judged,
+        ending=ending,
+        **vars(settings),
+    )
+    return record_of(rows, sides=[Side(name="pi", agent="pi", model="m")], ablation=run)

@@ -9,13 +9,16 @@ import pytest
 from playwright.sync_api import expect
 
 from panebench.reports.page_model import LABELS
+from panebench.results.files import write_record
 from panebench.results.record import Borrowed, Usage
 from panebench.results.store import Store
 from tests.analysis.records import rows_of, saved
 from tests.commands.calling import run_report
 from tests.reports.chromium import chromium
+from tests.reports.decided import ablation_record, decided_record
 from tests.reports.hostile import HOSTILE, hostile_rows
 from tests.reports.stored import Ran, cast, put_commands
+from tests.run.measure_simulation import Agent
 
 MEASURES = Path(__file__).with_name("measures.js").read_text()
 PHONE = {"width": 390, "height": 844}
@@ -592,6 +595,62 @@ def test_a_third_side_is_c_with_a_verdict_of_its_own(opened, reports):
     dot(page, "two A1").click()
     expect(page.locator(".half > header small")).to_have_text(["A1", "C1"])
     assert_fits(opened(file, size=PHONE), "#matrix .dot, .contests button")
+
+
+def report_of(record, folder):
+    write_record(record, folder / "run.json")
+    run_report([folder / "run.json"], html=folder / "report.html")
+    return folder / "report.html"
+
+
+def left_of_middle(gauge):
+    """Return whether a gauge's interval lies wholly to the left of no change, and whether to the right."""
+    track, span = gauge.bounding_box(), gauge.locator(".span").bounding_box()
+    middle = track["x"] + track["width"] / 2
+    return span["x"] + span["width"] < middle + 1, span["x"] > middle - 1
+
+
+def test_three_sides_that_differ_in_cost_get_a_sentence_their_intervals_and_a_plot(opened, tmp_path):
+    sure = [0.95] * 12
+    agents = {
+        "main": Agent(0.04, rates=sure),
+        "short": Agent(0.01, rates=sure),
+        "long": Agent(0.2, rates=sure),
+    }
+    file = report_of(decided_record(agents, ("cost",), max_drop=0.3), tmp_path)
+    page = opened(file)
+    lead = r"^B costs 7\d% less \([\d.]+ to \d+%\), and passes at most 30 points less\.$"
+    expect(page.locator("h1:visible")).to_have_text(re.compile(lead))
+    expect(page.locator(".measure:visible .tag")).to_have_text(["better", "not asked"])
+    cost = page.locator("[data-measure=cost]:visible .gauge")
+    assert left_of_middle(cost) == (True, False)
+    for word in ("Gate", "cost", "better", "points", "pairs", "interval", "not asked"):
+        page.locator("#verdict [data-tip]:visible", has_text=re.compile(f"^{word}$")).first.hover()
+        expect(page.locator("#tip")).to_have_text(re.compile(r"\w.{20,}\.$"))
+    places = [one.bounding_box()["x"] for one in page.locator(".scatter circle").all()]
+    assert places[1] < places[0] < places[2]
+    page.locator(".contests button", has_text="long").click()
+    expect(page.locator("h1:visible")).to_have_text(re.compile(r"^C costs \d+% more \(.*\)\.$"))
+    assert left_of_middle(cost) == (False, True)
+    page.locator("p:visible", has_text="The dearest trials").locator("a").first.click()
+    expect(page.locator("#matrix [aria-current]")).to_have_attribute("aria-label", re.compile(r" C\d+: "))
+    assert_fits(opened(file, size=PHONE), ".contests button")
+
+
+def test_an_ablation_is_drawn_with_each_section_on_one_scale(opened, tmp_path):
+    titles = ["Testing", "Style", HOSTILE]
+    record = ablation_record(
+        titles, lambda had: 0.8 * (0 in had), on=("pass", "tokens"), margin=0.5, max_drop=0.5
+    )
+    file = report_of(record, tmp_path)
+    page = opened(file)
+    expect(page.locator("h1")).to_have_text("In AGENTS.md, “Testing” helps, and 2 sections have no effect.")
+    expect(page.locator(".ablation .tag")).to_have_text(["helps", "no effect", "no effect"])
+    gauges = page.locator(".ablation [data-measure=pass] .gauge").all()
+    assert list(map(left_of_middle, gauges)) == [(False, True), (False, False), (False, False)]
+    expect(page.locator(".ablation [data-measure=tokens] .gauge")).to_have_count(3)
+    expect(page.locator(".ablation h3").last).to_contain_text("<img src=x")
+    assert_fits(opened(file, size=PHONE), "#matrix .dot")
 
 
 def test_several_records_get_a_history_and_the_last_is_b(opened, reports):

@@ -181,6 +181,17 @@ def test_a_dry_run_lists_the_sections_and_writes_nothing(project, repo):
     assert (project.trials, (project.folder / "results").exists()) == ([], False)
 
 
+def test_a_dry_run_estimates_the_rest_from_the_stored_trials(project, scripted):
+    assert "first run --repeats 3" in project(*SCRIPTED, "--dry-run").out
+    cut = project(*SCRIPTED, "--max-trials", 6)
+    assert re.search(
+        r"At this rate, about \d+ more trials would give the next verdict", " ".join(cut.out.split())
+    )
+    expected = json.loads(project(*SCRIPTED, "--dry-run", "--json").out)["forecast"]["trials"]
+    assert 0.5 <= expected / len(project(*SCRIPTED).fresh) <= 2
+    assert "none would run" in project(*SCRIPTED, "--dry-run").out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -27,6 +27,7 @@ def find_ablation(record: Record, folder: Path = Path()) -> AblationResult:
     open_tests = [test for test in tests if test.verdict in (None, "inconclusive")]
     results = [item for test in open_tests if test.graded_pairs for item in test.results().items()]
     is_any_tried = any(not one.untried or one.verdict != "unknown" for one in sections)
+    forecasts = filter(None, (test.forecast() for test in open_tests))
     skipped = screening.skipped | phases.confirming.skipped
     return AblationResult(
         file=run.file,
@@ -36,6 +37,7 @@ def find_ablation(record: Record, folder: Path = Path()) -> AblationResult:
         pairs=len(screening.pairs),
         ending=run.ending,
         notes=tuple(_explain_missing_verdicts(run, phases)),
+        forecast=None if screening.gave_up else min(forecasts, key=lambda one: one.trials, default=None),
         left_out={task: f"SKIP: {row.reason}" for task, row in skipped.items()}
         | dict.fromkeys(record.ignored, "ignored"),
         ungraded=tuple(task for task in selected if task not in graded) if lacks_grades else (),
@@ -99,7 +101,7 @@ def _describe_confirmation(run: Ablation, phases: Phases) -> Confirmation:
     return Confirmation(
         verdict="safe" if test.is_safe else "worse" if test.verdict == "worse" else "unknown",
         dropped=tuple(run.sections[at].title for at in phases.dropped),
-        measures={name: of_measure.result() for name, of_measure in test.measures.by_name.items()},
+        measures={name: one.result(is_for_loss=True) for name, one in test.measures.by_name.items()},
         pairs=len(test.graded_pairs),
     )
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from panebench.analysis.forecast import Forecast
 from panebench.analysis.measures import AMOUNTS
 from panebench.analysis.verdicts import MeasureResult, Verdict
 from panebench.results.record import Ending
@@ -80,6 +81,7 @@ class AblationResult(Value):
     pairs: int = Field(description="Those that tested the sections.")
     ending: Ending
     notes: tuple[str, ...] = Field(description="Why a verdict is missing, and what to do.")
+    forecast: Forecast | None = Field(description="The further trials that would settle the next open test.")
     left_out: dict[str, str] = Field(description="By task, why.")
     ungraded: tuple[str, ...] = Field(description="The tasks with no grade, if they are most.")
     unmeasured: tuple[str, ...] = Field(description="The open measures that some trials have no value of.")

@@ -21,6 +21,7 @@ FOR_RULES: Gamblers = ((0.95, 0.15), (0.8, 0.45), (0.5, 0.22), (0.24, 0.16), (0.
 
 RUNAWAY = 5.0  # a ratio allows for unseen trials that cost so many times the usual
 _PRIOR_PAIRS = 8.0  # the mixture expects a mean of about 1 / sqrt(8) standard deviations
+_ROUNDING = 1e-12
 
 
 class Evidence(Protocol):
@@ -140,9 +141,10 @@ class Ratio:
         square, linear, constant = y * y - k * yy, x * y - k * xy, x * x - k * xx
         if not y:
             return math.inf if constant > 0 else 0.0
+        # Where x is an exact multiple of y, the discriminant is 0 but for rounding.
         discriminant = linear * linear - square * constant
-        if discriminant < 0 or k >= pairs:
-            return 0.0
+        if discriminant <= _ROUNDING * linear * linear:
+            return x / y if square > 0 else 0.0
         denominator = linear + math.sqrt(discriminant)
         root = constant / denominator if denominator else 0.0
         return root if 0 < root <= x / y else 0.0

@@ -36,6 +36,7 @@ class MeasureTest:
         self._risk_above = of_other_claims if name in criteria.on else ALPHA
         self._equivalence_risk = ALPHA / len({*criteria.on, PASS})
         self._is_amount = name in AMOUNTS
+        self._loss_risk = self._equivalence_risk if self._is_amount else ALPHA
         gamblers = FOR_RESULTS if name in BUILT_IN else FOR_RULES
         fresh: list[Evidence] = [Ratio() if self._is_amount else Difference(gamblers) for _ in range(4)]
         self._sure, self._plain = _Both(*fresh[:2]), _Both(*fresh[2:])  # despite the doubts; as they stand
@@ -102,8 +103,8 @@ class MeasureTest:
         """Return whether B is proven to be worse than A by less than this difference or share, if at all."""
         above, below = self._plain if as_graded else self._sure
         if self._is_amount:
-            return below.exceeds(below.invert(1 + loss), self._equivalence_risk**power)
-        return above.exceeds(-loss, ALPHA**power)
+            return below.exceeds(below.invert(1 + loss), self._loss_risk**power)
+        return above.exceeds(-loss, self._loss_risk**power)
 
     def doubtful_range(self) -> tuple[float, float]:
         """Return the lowest and the highest estimate that the doubtful trials allow, less parity."""
@@ -116,12 +117,12 @@ class MeasureTest:
         is_too_wide = low <= 0 <= high and max(-low, high) >= self._margin
         return is_too_wide and bool(self.proven(as_graded=True, power=_STRICT_POWER))
 
-    def result(self) -> MeasureResult:
-        """Return the measure's own verdict, with the interval that it rests on."""
+    def result(self, *, is_for_loss: bool = False) -> MeasureResult:
+        """Return the measure's own verdict. Its interval is that of the verdict, or of `rules_out_loss`."""
         proven, (above, below) = self.proven(), self._sure
-        risks = (
-            (self._equivalence_risk,) * 2 if proven == "equivalent" else (self._risk_above, self._risk_below)
-        )
+        risks = self._risk_above, self._risk_below
+        if proven == "equivalent" or (is_for_loss and not proven):
+            risks = (self._loss_risk if is_for_loss else self._equivalence_risk,) * 2
         low, high = above.lower_bound(risks[0]), below.invert(below.lower_bound(risks[1]))
         estimate = self._plain.above.estimate()
         return MeasureResult(

@@ -7,12 +7,15 @@ import sys
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
+from panebench.ablation.estimate import estimate_ablation
 from panebench.ablation.places import InConfig, InFiles, InHarness, Place, describe_what_is_read
+from panebench.ablation.scheduler import AblationScheduler
 from panebench.ablation.subject import Subject
 from panebench.agents.config import WORKING_TREE
 from panebench.agents.config_reader import ConfigReader
 from panebench.commands.args import AblateArgs, RunArgs
 from panebench.commands.choosing import choose_tasks
+from panebench.commands.dry_run import print_verdict_estimate
 from panebench.commands.hints import show_command
 from panebench.commands.options import options_of, warn
 from panebench.engine.project import Project
@@ -22,6 +25,7 @@ from panebench.plan.plan import make_plan
 from panebench.plan.request import Request, make_request, without_unprompted_tasks
 from panebench.reports.ablation_text import ablation_as_json, print_section_sizes
 from panebench.reports.console import Output
+from panebench.results.store import Store
 from panebench.run.ablate import run_ablation
 from panebench.run.conclusion import RecordOptions, check_out_path
 from panebench.run.progress import describe_run
@@ -38,7 +42,7 @@ def main(args: AblateArgs, project: Project) -> int:
             check_out_path(args.out)
         print(describe_run(request))
         if args.dry_run:
-            code, data = 0, _dry_run(request, subject)
+            code, data = 0, _dry_run(request, subject, len(chosen.ignored), always=args.always)
         else:
             options = RecordOptions(args.out, 0.0, chosen.ignored, show_command(args, project))
             code, record, folder = run_ablation(request, subject, options, always=args.always)
@@ -100,11 +104,19 @@ def _request_for_one_side(args: AblateArgs, chosen: ChosenTasks) -> Request:
     return request
 
 
-def _dry_run(request: Request, subject: Subject) -> dict[str, object]:
-    """Check the request and print the sections with their sizes. Return those for --json."""
+def _dry_run(request: Request, subject: Subject, ignored: int, *, always: bool) -> dict[str, object]:
+    """Check the request and print the sections with their sizes, and an estimate. Return both for --json."""
     plan = make_plan(request, strict=False)
     check_request(plan.request, plan.trials)
     sizes = [(section.title, section.tokens) for section in subject.sections]
     print_section_sizes(subject.name, sizes, Output())
+    store, estimate = Store(request.options.results), None
+    scheduler = AblationScheduler(subject, plan, store, ignored, always=always)
+    if scheduler.add_stored_results():
+        estimate = estimate_ablation(plan, store, scheduler.phases)
+        print_verdict_estimate(estimate)
+    else:
+        print("The store has all the trials for these verdicts, so none would run.")
+    forecast = estimate and estimate.forecast.model_dump(mode="json")
     sections = [{"title": title, "verdict": "unknown", "tokens": n, "measures": {}} for title, n in sizes]
-    return {"file": subject.name, "sections": sections, "shortened": None}
+    return {"file": subject.name, "sections": sections, "shortened": None, "forecast": forecast}

@@ -56,12 +56,9 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
 def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> None:
     """Print how far the stored trials would take --decide, and about what the rest would take."""
     scheduler = PairScheduler(results.plan, results.store, ignored, always=args.always)
-    while trial := scheduler.next_trial():
-        if not scheduler.add_stored_result(trial):
-            break
+    has_more = scheduler.add_stored_results()
     drawn = scheduler.results()
     stored = sum(drawn.rows[one.key].graded for one in drawn.plan.trials)
-    has_more = trial or scheduler.rests_on_errors
     more = f"and up to {max(0, args.max_trials - stored)} more would run" if has_more else "so none would run"
     print(f"The store has {counted(stored, 'trial')} for this verdict, {more}.")
     if has_more:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_pairs, forecast_spending
+from panebench.analysis.sides import A, B, MatchedTasks, rows_of_side
 from panebench.analysis.statistics import group_by_task
 from panebench.decide.sequential_test import SequentialTest
 from panebench.plan.plan import Plan
@@ -49,29 +50,26 @@ def _is_of_side(row: Row, trial: Trial) -> bool:
 
 def estimate_decision(plan: Plan, store: Store, tests: Mapping[str, SequentialTest]) -> Estimate | None:
     """Estimate the rest of a run whose `tests` have had the stored pairs. None if nothing is stored."""
-    settings, baseline, sample = (
-        plan.request.options.deciding,
-        plan.request.sides[0].name,
-        StoredSample(plan, store),
-    )
+    settings, baseline = plan.request.options.deciding, plan.request.sides[0].name
     assert settings
-    needed, rows = [], []
-    for side, test in tests.items():
-        stored = sample.of_sides(baseline, side)
-        rows += [row for both in stored.values() for of_side in both for row in of_side]
-        pairs: int | None = len(test.pairs)
-        if not test.verdict:
-            is_telling = len(test.pairs) >= _TELLING_PAIRS
-            pairs = (
-                count_pairs_needed(test.measures)
-                if is_telling
-                else forecast_pairs(stored, settings, len(tests))
-            )
-            pairs = max(pairs or settings.max_trials, len(test.pairs) + 1)
-        needed.append(pairs or 0)
+    sample = StoredSample(plan, store)
+    stored = {side: sample.of_sides(baseline, side) for side in tests}
+    needed = [
+        expect_pairs(test, stored[side], len(tests), settings.max_trials) for side, test in tests.items()
+    ]
     done = _count_trials([len(test.pairs) for test in tests.values()])
+    rows = [row for tasks in stored.values() for side in (A, B) for row in rows_of_side(side, tasks)]
     unseen = tuple(side for side, by_task in sample.own.items() if not any(by_task.values()))
     return make_estimate(_count_trials(needed) - done, settings.max_trials - done, rows, unseen)
+
+
+def expect_pairs(test: SequentialTest, stored: MatchedTasks, rivals: int, at_most: int) -> int:
+    """Return about how many pairs the test will have had at its verdict, or `at_most` if none is in sight."""
+    if test.verdict:
+        return len(test.pairs)
+    is_telling = len(test.pairs) >= _TELLING_PAIRS
+    pairs = count_pairs_needed(test.measures) if is_telling else forecast_pairs(stored, test.criteria, rivals)
+    return max(pairs or at_most, len(test.pairs) + 1)
 
 
 def _count_trials(pairs: Sequence[int]) -> int:

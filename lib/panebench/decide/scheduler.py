@@ -80,6 +80,13 @@ class QueueScheduler(ABC):
         self.add_result(trial, row, is_cut_off=False)
         return True
 
+    def add_stored_results(self) -> bool:
+        """Go as far as the store allows, and regrade nothing. Return whether some trial would have to run."""
+        while trial := self.next_trial():
+            if not self.add_stored_result(trial):
+                return True
+        return self.rests_on_errors
+
     def upcoming(self) -> Iterator[Trial]:
         """Yield each coming trial once, as soon as its key is known."""
         for draw in self._queue.upcoming():

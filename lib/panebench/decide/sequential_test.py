@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from panebench.analysis.doubts import Doubt, find_doubts, find_oldest_graded
+from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_spending
 from panebench.analysis.measure_tests import MeasureTests
 from panebench.analysis.measures import Criteria
 from panebench.analysis.statistics import is_mostly_missing
@@ -110,6 +111,13 @@ class SequentialTest:
     def rules_out_a_loss(self) -> bool:
         """Whether a loss beyond the margin is ruled out in each measure and in pass rate."""
         return self.measures.rules_out_a_loss() and self.verdict_without_doubts != "worse"
+
+    def forecast(self) -> Forecast | None:
+        """Return the further trials that would give a missing verdict, if they went like those so far."""
+        so_far = len(self.pairs)
+        needed = None if self.verdict else count_pairs_needed(self.measures, at_least=so_far + 1)
+        rows = [row for pair in self.pairs for row in pair]
+        return forecast_spending(2 * (needed - so_far), rows) if needed else None
 
     def results(self) -> dict[str, MeasureResult]:
         """Return the result of each measure that was asked for, and of pass rate if that is worse."""

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from panebench.analysis import comparison
 from panebench.analysis.comparison import Comparison, SequentialFacts, Sharing
 from panebench.analysis.doubts import Doubt
-from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_spending
 from panebench.analysis.measures import DEFAULT_CRITERIA, PASS, TIME, Criteria
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import is_mostly_missing, total_spending
@@ -105,7 +104,7 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision, criteria: Criteri
         measures=results,
         max_drop=None if criteria.on == (PASS,) else criteria.max_drop,
         is_pass_rate_safe=has_equal_keys or test.measures.is_pass_rate_safe(),
-        forecast=None if test.verdict else _forecast_the_rest(test),
+        forecast=test.forecast(),
         difference=passes.estimate,
         interval=passes.interval if pairs else None,
         notes=tuple(_explain_missing_verdict(test, decision)),
@@ -124,14 +123,6 @@ def _compare_pairs(a: SideRun, b: SideRun, decision: Decision, criteria: Criteri
         ),
     )
     return found.with_nothing_passed() if nothing_passed else found.with_untried_changes()
-
-
-def _forecast_the_rest(test: SequentialTest) -> Forecast | None:
-    """Return the further trials that would give a verdict, if they went like those so far."""
-    so_far = len(test.pairs)
-    needed = count_pairs_needed(test.measures, at_least=so_far + 1)
-    rows = [row for pair in test.pairs for row in pair]
-    return forecast_spending(2 * (needed - so_far), rows) if needed else None
 
 
 def _explain_missing_verdict(test: SequentialTest, decision: Decision) -> Iterator[str]:

@@ -17,8 +17,27 @@ from panebench.text import counted, one_line
 
 MEANING = "Each effect is that of having the section, on average over the others' presence."
 _STYLES = {"helps": "green", "hurts": "red", "no effect": "cyan", "unknown": "yellow"}
+_PREDICATES = {
+    "helps": ("helps", "help"),
+    "hurts": ("hurts", "hurt"),
+    "no effect": ("has no effect", "have no effect"),
+    "unknown": ("is not settled", "are not settled"),
+}
 _MAX_TITLE = 40
 _Quoted = Callable[[str], str]
+
+
+def write_lead(found: AblationResult, quoted: _Quoted = one_line) -> str:
+    """Say in one plain sentence which sections matter."""
+    clauses = []
+    for verdict, (of_one, of_several) in _PREDICATES.items():
+        titles = [one.title for one in found.sections if one.verdict == verdict]
+        if len(titles) == 1:
+            clauses.append(f"“{quoted(titles[0])}” {of_one}")
+        elif titles:
+            count = f"all {len(titles)}" if len(titles) == len(found.sections) else str(len(titles))
+            clauses.append(f"{count} sections {of_several}")
+    return f"In {quoted(found.file)}, {measure_text.join_clauses(clauses)}."
 
 
 def format_effect(measure: str, effect: Effect) -> str:
@@ -62,6 +81,11 @@ def list_notes(found: AblationResult, quoted: _Quoted = one_line) -> Iterator[tu
         yield "Left out", f"{wording.format_names(tasks, 20, quoted)} ({quoted(why)})"
     yield from (("Shortened", text) for text in _describe_shortening(found, quoted))
     yield from (("Note", one_line(note)) for note in found.notes)
+    if found.forecast:
+        yield (
+            "Note",
+            measure_text.describe_settling(found.forecast, "more trials would give the next verdict"),
+        )
 
 
 def _describe_shortening(found: AblationResult, quoted: _Quoted) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from panebench.analysis.ablation_result import Effect, SectionResult
 from panebench.analysis.measures import AMOUNTS, COST, TOKENS, read_values
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import measure_text
@@ -28,7 +29,7 @@ class Gauge:
     right: str
 
 
-def find_reach(measure: str, results: Sequence[MeasureResult]) -> float:
+def _find_reach(measure: str, results: Sequence[MeasureResult | Effect]) -> float:
     """Return how far a gauge must go to hold these intervals, or as much of them as is worth showing."""
     ends = [
         _less_parity(measure, end) for result in results for end in result.interval or () if end is not None
@@ -37,15 +38,22 @@ def find_reach(measure: str, results: Sequence[MeasureResult]) -> float:
     return next((reach for reach in _REACHES if reach >= max(map(abs, ends), default=0)), _REACHES[-1])
 
 
+def find_reaches(sections: Sequence[SectionResult]) -> dict[str, float]:
+    """Return a reach for each measure of an ablation, so that its sections are drawn to one scale."""
+    return {
+        name: _find_reach(name, [one.measures[name] for one in sections]) for name in sections[0].measures
+    }
+
+
 def _less_parity(measure: str, value: float | None) -> float:
     return math.inf if value is None else value - (measure in AMOUNTS)
 
 
-def lay_out_gauge(measure: str, result: MeasureResult, reach: float | None = None) -> Gauge | None:
+def lay_out_gauge(measure: str, result: MeasureResult | Effect, reach: float | None = None) -> Gauge | None:
     """Place a result on a gauge. Those that stand in one column pass the same `reach`."""
     if not result.interval:
         return None
-    right = reach or find_reach(measure, [result])
+    right = reach or _find_reach(measure, [result])
     left = min(right, 1)  # no amount is more than 100% less
 
     def place(value: float | None) -> float:

@@ -13,9 +13,10 @@ from typing import get_args
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from panebench.ablation.findings import find_ablation
 from panebench.analysis import statistics
 from panebench.analysis.causes import FailureGroup, group_failures
-from panebench.reports import cause_text, charts, measure_text, page_model, wording
+from panebench.reports import ablation_text, cause_text, charts, measure_text, page_model, wording
 from panebench.reports.comparison_summary import ComparisonSummary, gate_outcome
 from panebench.reports.diffs import diff_sides
 from panebench.reports.exposure_text import describe_counts
@@ -25,7 +26,7 @@ from panebench.results.record import Record, Result
 from panebench.text import counted, one_line, printable
 
 _RESULTS = get_args(Result)
-_STYLES = ("base", "verdict", "causes", "sides", "matrix", "trial", "story", "replay")
+_STYLES = ("base", "verdict", "ablation", "causes", "sides", "matrix", "trial", "story", "replay")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 _MAX_TICKS = 5
@@ -41,7 +42,7 @@ _TEMPLATES = Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"wording": wording, "page": page_model, "results": _RESULTS}
-_TEMPLATES.globals |= {"charts": charts, "measure_text": measure_text}
+_TEMPLATES.globals |= {"ablation_text": ablation_text, "charts": charts, "measure_text": measure_text}
 _TEMPLATES.globals |= {"statistics": statistics, "counted": counted, "one_line": one_line}
 _TEMPLATES.globals |= {"describe_counts": describe_counts, "diff_sides": diff_sides, "cause_text": cause_text}
 
@@ -66,6 +67,7 @@ def render_html(records: Sequence[Record], archive: Archive, replays: Mapping[st
         gate=outcome.word,
         gate_sentences=list(wording.describe_gate(outcome)),
         scatter=charts.lay_out_scatter([one for one in columns if one.comparison or one is columns[0]]),
+        ablation=find_ablation(records[-1]) if records[-1].ablation else None,
         history=_plot_history(columns),
         tasks=tasks,
         trial_count=len(trials),

@@ -1,10 +1,11 @@
 """The verdicts on measures in words: one sentence for all of them, and a line of figures for each."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from panebench.analysis.ablation_result import Effect
 from panebench.analysis.comparison import Comparison
+from panebench.analysis.forecast import Forecast
 from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import amounts, wording
@@ -88,9 +89,13 @@ def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str]
         limit = f"{comparison.max_drop * 100:g} points less"
         is_safe = comparison.is_pass_rate_safe
         clauses.append(f"passes at most {limit}" if is_safe else f"may still pass more than {limit}")
-    *first, last = clauses
     lead = "It is not settled: " if comparison.verdict == "inconclusive" else ""
-    return f"{lead}{letter} {', '.join([*first, f'and {last}'] if first else [last])}."
+    return f"{lead}{letter} {join_clauses(clauses)}."
+
+
+def join_clauses(clauses: Sequence[str]) -> str:
+    *first, last = clauses
+    return ", ".join([*first, f"and {last}"]) if first else last
 
 
 def _write_clause(measure: str, result: MeasureResult, quoted: Callable[[str], str]) -> str:
@@ -140,7 +145,11 @@ def list_notes(comparison: Comparison) -> Iterator[str]:
         if result.unknown and not result.proven:
             what = name if name in BUILT_IN else f"rule {name}"
             yield f"We cannot tell the {what} of {counted(result.unknown, 'trial')}, so each is doubtful."
-    if more := comparison.forecast:
+    if comparison.forecast:
         how = "more trials" if comparison.sequential else "trials in all, in a fresh run,"
-        trials = amounts.format_roughly(more.trials)
-        yield f"At this rate, about {trials} {how} would settle it{amounts.describe_forecast(more)}."
+        yield describe_settling(comparison.forecast, f"{how} would settle it")
+
+
+def describe_settling(forecast: Forecast, what: str) -> str:
+    trials, spending = amounts.format_roughly(forecast.trials), amounts.describe_forecast(forecast)
+    return f"At this rate, about {trials} {what}{spending}."
