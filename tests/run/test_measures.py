@@ -8,7 +8,7 @@ import pytest
 from panebench.results.record import Usage
 from tests.project import task
 from tests.scripted_model import obeys
-from tests.small_agent import BOTH, install
+from tests.small_agent import BOTH, install, writes_it_as_text
 
 
 @pytest.fixture(autouse=True)
@@ -174,3 +174,15 @@ def test_no_side_gains_from_the_prompt_cache_that_another_has_filled(project, mo
     first, second = sorted((row["usage"] for row in ran.rows), key=lambda usage: usage["inherited_tokens"])
     assert first["cold_cost"] == first["cost"] == second["cold_cost"] > 3 * second["cost"]
     assert compared(project, "r.json", "--on", "cost")[1]["measures"]["cost"]["estimate"] == 1
+
+
+def test_a_new_rule_gets_its_verdict_from_the_stored_attempts(project, model):
+    model.script = writes_it_as_text
+    assert decide(project, model, "pass", "--no-share").code == 0
+    asked = len(model.requests)
+    project.spec(*(task(name, rules={"idle": f"test ! -e {name}.txt"}) for name in "ab"))
+    ran = decide(project, model, "idle", "--no-share", "--max-trials", 14)
+    assert len(model.requests) == asked and all(row["regraded"] for row in ran.rows)
+    assert compared(project)[1]["measures"]["idle"]["estimate"] == -1
+    ran = decide(project, model, "idle", "--no-share")
+    assert ran.code == 1 and "B keeps the rule idle 100 points less often" in words(ran)

@@ -121,7 +121,7 @@ def make_request(
     if options.deciding:
         options.deciding.check(2 if options.ablates else len(sides), selects_trials=bool(narrowed))
         options.deciding.check_measures(
-            {name for task in tasks for name in getattr(task, "rules", ())},
+            {name for task in tasks for name in task.rules},
             has_scores=any(task.has_score for task in tasks),
             has_oracle=any(side.model.is_oracle for side in sides),
         )
