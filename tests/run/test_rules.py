@@ -2,7 +2,9 @@
 
 import pytest
 
+from panebench.analysis.causes import group_failures
 from panebench.errors import RigError
+from panebench.results.record import Row
 from tests.project import task
 from tests.scripted_model import ScriptedModel, call, prompt_of, say
 
@@ -112,7 +114,19 @@ def test_a_check_in_verify_of_which_we_cannot_tell_is_an_error_whatever_the_othe
     )
     ran = project("run", "-c", *model.flags)
     assert ran.results == {"unknown": "ERROR", "fails": "FAIL", "passes": "PASS"}
-    assert "ran: we cannot tell, since" in ran.rows[0]["reason"]
+    assert 'ran "suite.sh": we cannot tell, since' in ran.rows[0]["reason"]
+
+
+def test_failures_are_grouped_by_which_check_on_commands_failed(project, model):
+    def fail(command):
+        project.spec(doing("one", command, verify=[{"never_ran": "^rm"}, {"never_ran": "^touch"}]))
+        return Row.model_validate(project("run", *model.flags).rows[0])
+
+    groups = group_failures([[fail("rm -f a"), fail("rm -f b"), fail("touch c")]])
+    assert [group.cause for group in groups] == [
+        'never_ran "^rm": it ran …',
+        'never_ran "^touch": it ran `touch c`',
+    ]
 
 
 def test_a_timeout_has_its_rules_too(project, model):

@@ -25,7 +25,7 @@ _UNFINISHED = re.compile(r"(?:verify(?: \d+)?|test\.sh) did not finish|test\.sh 
 _SILENT_CHECK = re.compile(r"verify(?: \d+)? exited(?= with -?\d+$)")
 _EXPECTATION = re.compile(r"(\S.*?: expected .*?), found ")
 _DIFFERENT_TEXT = re.compile(r"(\S.*?): (?:it differs at line|near character) \d")
-_CONDUCT = re.compile(r"(?:ran|never_ran|used): ")
+_CONDUCT = re.compile(r'((?:ran|never_ran|used)(?: ".*?")?: )(.*)')
 _WHAT_IT_DID = re.compile(r"`.*`|\d+ commands?|(?<=, and changed ).*(?= after that$)")
 
 _STACK_FRAME = re.compile(r'\s+(?:File "(?P<py>.*)", line |at (?:.*\()?(?P<js>\S+?):)(?P<line>\d+)')
@@ -179,6 +179,9 @@ def _from_checks(lines: Sequence[str], varied: set[str]) -> _Cause | None:
     for at, line in enumerate(lines):
         if silent := _SILENT_CHECK.match(line):
             causes.append(_Cause(line, f"{silent[0]} with {_MASK}"))
+        elif conduct := _CONDUCT.match(line):
+            words = conduct[1] + _WHAT_IT_DID.sub(_MASK, conduct[2])
+            causes.append(_Cause(line, _mask_varied(words, varied)))
         elif different := _DIFFERENT_TEXT.match(line):
             words = f"{different[1]}: its text differs"
             causes.append(_Cause(words, _mask_varied(words, varied)))
@@ -186,8 +189,6 @@ def _from_checks(lines: Sequence[str], varied: set[str]) -> _Cause | None:
             name, _, wanted = expected[1].partition(": expected ")
             wanted = wanted if wanted == "exit status 0" else _VALUE.sub(_MASK, wanted)
             causes.append(_Cause(line, _mask_varied(f"{name}: expected {wanted}", varied)))
-        elif _CONDUCT.match(line):
-            causes.append(_Cause(line, _mask_varied(_WHAT_IT_DID.sub(_MASK, line), varied)))
         else:
             continue
         last = at

@@ -278,5 +278,7 @@ def _name_check(check: Check) -> str:
     """Return the command, path or word with which a message about the check starts."""
     if check.snippet:
         return f"`{one_line(check.snippet, 80)}`"
+    if pattern := check.ran or check.never_ran:
+        return f"{check.kind} {comparisons.quote_text(pattern)}"
     path = check.file or check.absent or check.unchanged
     return one_line(path or check.kind, 200)
