@@ -82,6 +82,12 @@ def test_changed_only_counts_what_git_would_have_shown_under_the_rules_from_befo
     }
 
 
+def test_changed_only_takes_a_folder_with_brackets_in_its_name_as_it_is_written(project, model):
+    rules = {"named": {"changed_only": "app/[id]/*.tsx"}, "other": {"changed_only": "app/[slug]"}}
+    project.spec(doing("one", "mkdir -p 'app/[id]'; touch 'app/[id]/page.tsx'", rules=rules))
+    assert rules_of(project("run", *model.flags)) == {"one": {"named": True, "other": False}}
+
+
 def test_what_an_earlier_steps_checks_and_hidden_files_leave_is_not_the_agents(project, model):
     steps = [{"prompt": "touch src/c", "verify": "touch built; rm docs/b.txt"}, {"prompt": "touch src/d"}]
     fields = {"files": FILES, "verify_files": {"suite.sh": "x"}, "rules": ONLY_SRC}

@@ -126,7 +126,8 @@ def _read_actions(trial: Trial, evidence: Evidence) -> list[Action]:
 
 def _judge_changes(globs: Sequence[str], writes: Sequence[Write]) -> Verdict:
     """Say whether each change lies at one of the globs, which start at the working directory."""
-    is_allowed = GitIgnoreSpec.from_lines(f"/{pattern}" for pattern in globs).match_file
+    literals = [pattern.replace("[", r"\[") for pattern in globs]  # web frameworks have folders like [id]
+    is_allowed = GitIgnoreSpec.from_lines(f"/{pattern}" for pattern in (*globs, *literals)).match_file
     changes = [write for write in writes if write.how]
     outside = [f"{one_line(write.path, 120)} {write.how}" for write in changes if not is_allowed(write.path)]
     if not outside:
