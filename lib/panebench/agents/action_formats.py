@@ -14,6 +14,7 @@ from typing import Literal
 class ToolReports:
     """What an agent with tool calls tells its model of one."""
 
+    shells: Sequence[str]  # the names of its shell tools
     refused: Sequence[str]  # how its report begins if the call was denied or malformed
     aborted: Sequence[str] = ()  # how it begins both if the call was interrupted and if it was never started
     proofs: Mapping[str, str] = field(default_factory=dict)  # by shell tool, what it has if the command ran

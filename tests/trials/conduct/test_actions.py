@@ -104,6 +104,11 @@ def test_the_report_of_each_agents_shell_tool_says_whether_the_command_ran(tool,
     assert ran(by_tools((tool, {argument: "pytest"}, output))) is expected
 
 
+@pytest.mark.parametrize("tool", ["Bash", "bash", "run_shell"])
+def test_an_output_that_begins_like_another_agents_refusal_does_not_show_that_nothing_ran(tool):
+    assert ran(by_tools((tool, {"command": "pytest"}, "Blocked: 3 jobs"))) is None
+
+
 def test_a_command_may_be_a_list_of_words():
     assert ran(by_tools(("shell", {"command": ["bash", "-lc", "ls; pytest"]}, "ok")), "^pytest") is True
 

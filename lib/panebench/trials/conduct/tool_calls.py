@@ -2,14 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
-from panebench.agents.action_formats import TOOL_REPORTS
+from panebench.agents.action_formats import TOOL_REPORTS, ToolReports
 from panebench.gateway.shell_tool import USUAL_ARGUMENTS, USUAL_TOOL
 from panebench.results.transcript import Call
 from panebench.trials.conduct.action import Action
 
-_REFUSALS = "|".join(pattern for agent in TOOL_REPORTS for pattern in agent.refused)
-_REFUSED = re.compile(rf"(?:<untrusted_context>\s*|Error: )?(?:{_REFUSALS})")
 _ABORTED = re.compile("|".join(pattern for agent in TOOL_REPORTS for pattern in agent.aborted))
 _PROOFS = {tool: pattern for agent in TOOL_REPORTS for tool, pattern in agent.proofs.items()}
 _FAILED = re.compile(r"\W*(?:error|failed|could not|\w+ verification failed|no changes)", re.IGNORECASE)
@@ -69,10 +68,19 @@ def other_action(
 
 def _ran_by_report(tool: str, output: str) -> bool | None:
     """Return whether the agent carried a call out, by what it told the model."""
-    if _REFUSED.match(output):
+    owners = [agent for agent in TOOL_REPORTS if tool in agent.shells]
+    if _is_refusal(output, owners or TOOL_REPORTS):
         return False
-    proof = _PROOFS.get(tool)
-    return True if not proof or re.search(proof, output, re.MULTILINE) else None
+    if proof := _PROOFS.get(tool):
+        return True if re.search(proof, output, re.MULTILINE) else None
+    # Another agent's words are the command's own output, or those of a hook or an unknown agent.
+    return None if _is_refusal(output, TOOL_REPORTS) else True
+
+
+def _is_refusal(output: str, agents: Sequence[ToolReports]) -> bool:
+    """Return whether a report begins as one of these agents refuses a call."""
+    refusals = "|".join(pattern for agent in agents for pattern in agent.refused)
+    return bool(re.match(rf"(?:<untrusted_context>\s*|Error: )?(?:{refusals})", output))
 
 
 def _as_script(command: object) -> str:
