@@ -33,7 +33,7 @@ def test_each_trial_has_a_value_or_an_unknown_one():
         0.5,
         1,
     ]
-    assert read_value("tokens", Row(id="t", result="FAIL", usage=Usage())) == 0
+    assert read_value("tokens", Row(id="t", result="FAIL", usage=Usage())) is None
     assert read_value("tokens", row()) is read_value("rule", row(rules={"rule": None})) is None
     assert read_values("cost", [row(cold=3), row(cold=2), row(cost=None)]) == [3, 2, None]
     assert read_values("cost", [row(cold=3), row()]) == [1, 1]

@@ -7,6 +7,7 @@ import pytest
 
 from panebench.results.record import Usage
 from tests.project import task
+from tests.repository import Repository
 from tests.scripted_model import obeys
 from tests.small_agent import BOTH, install, writes_it_as_text
 
@@ -186,3 +187,110 @@ def test_a_new_rule_gets_its_verdict_from_the_stored_attempts(project, model):
     assert compared(project)[1]["measures"]["idle"]["estimate"] == -1
     ran = decide(project, model, "idle", "--no-share")
     assert ran.code == 1 and "B keeps the rule idle 100 points less often" in words(ran)
+
+
+def run_alone(project, model, out, *more, agent="small/mine.yaml"):
+    return project("run", "--agent", agent, *model.flags, "--out", out, *more)
+
+
+def test_trials_that_two_records_share_are_no_evidence_on_any_measure(project, model):
+    spend(project, ("PASS", 1000), ("PASS", 1000))
+    run_alone(project, model, "r.json", "--repeats", 12)
+    both = ("r.json", "r.json", "--on", "tokens", "--margin", 0.9, "--max-drop", 0.5)
+    code, found = compared(project, *both)
+    assert (code, found["verdict"], found["is_pass_rate_safe"]) == (0, "inconclusive", False)
+    assert "These records share their trials" in words(project("compare", *both))
+
+
+def test_the_lead_says_so_if_most_tasks_have_no_grade(project, model):
+    project.spec(*map(task, "abc"))
+    project.outcomes = {"a": "PASS", "b": "SKIP", "c": "SKIP"}
+    ran = decide(project, model, "pass", "--margin", 0.5)
+    assert ran.code == 2 and "Most tasks have no grade. On the others, B passes about as often" in words(ran)
+
+
+def test_a_rule_that_changed_between_two_records_is_refused_until_the_older_is_regraded(project, model):
+    model.script = obeys
+    for check, out in (("true", "old.json"), ("false", "new.json")):
+        project.spec(task("a", rules={"tidy": check}))
+        run_alone(project, model, out)
+    ran = project("compare", "old.json", "new.json", "--on", "tidy")
+    assert ran.code == 3 and "the rules of a differ between the records" in ran.err
+    assert project("compare", "old.json", "new.json").code == 0
+    run_alone(project, model, "old.json")
+    assert project("compare", "old.json", "new.json", "--on", "tidy").code == 0
+
+
+def test_another_price_for_the_same_model_gives_no_verdict_on_cost(project, model):
+    spend(project, ("PASS", 1000), ("PASS", 1000))
+    run_alone(project, model, "old.json", "--price", "10,10")
+    run_alone(project, model, "new.json", "--price", "2,2", agent="small/rescuer.yaml")
+    ran = project("compare", "old.json", "new.json", "--on", "cost")
+    assert ran.code == 3 and "different prices for scripted" in ran.err
+    run_alone(project, model, "old.json", "--price", "2,2,2")
+    assert project("compare", "old.json", "new.json", "--on", "cost").code == 0
+
+
+def test_sides_that_differ_only_in_price_are_not_equivalent_on_cost(project, model):
+    project.write("sides.yaml", "sides: {low: {price: [1, 1]}, high: {price: [9, 9]}}")
+    flags = ("--sides", "sides.yaml", "--agent", "small/mine.yaml", *model.flags)
+    ran = project("run", *flags, "--decide", "--on", "cost")
+    assert (ran.code, project.trials) == (3, []) and "differ only in their price" in ran.err
+
+
+@pytest.mark.parametrize("tokens", [0, 10**200], ids=["zero", "absurd"])
+def test_a_count_of_tokens_that_cannot_be_true_is_unknown(project, model, tokens):
+    spend(project, ("PASS", 1000), ("PASS", tokens))
+    ran = decide(project, model, "cost,tokens", "--price", "1,1")
+    assert ran.code == 2 and "cannot tell the tokens of 16 trials" in words(ran)
+
+
+def test_an_agent_that_bypasses_the_gateway_is_not_cheaper(project, model):
+    seen = Usage(calls=1, input_tokens=9, output_tokens=9)
+    project.outcomes = lambda one: {"result": "PASS", "usage": seen if one.side.name == "mine" else Usage()}
+    assert decide(project, model, "tokens", "--max-drop", 0.5).code == 2
+    project("run", *BOTH, *model.flags, "--out", "r.json")
+    ran = project("compare", "r.json", "--on", "tokens")
+    assert ran.code == 3 and "did not use the gateway" in ran.err
+
+
+def test_compare_repeats_a_verdict_under_the_settings_that_the_run_had(project, model):
+    spend(project, ("PASS", 1000), ("PASS", 3000))
+    project.env |= {"PANEBENCH_ON": "tokens", "PANEBENCH_MAX_DROP": "0.2"}
+    assert project("run", *BOTH, *model.flags, "--decide", "--out", "r.json").code == 1
+    assert project("compare", "r.json").code == 1
+    assert project("compare", "r.json", "--max-drop", 0.2).code == 3
+
+
+def test_a_run_ends_early_if_each_task_with_the_rule_is_skipped(project, model):
+    project.spec(task("a"), task("b", rules={"tidy": "true"}))
+    project.outcomes = {"a": "PASS", "b": "SKIP"}
+    ran = decide(project, model, "tidy", "--max-trials", 60)
+    assert ran.code == 2 and len(ran.rows) < 20 and "No task with the rule tidy was compared" in words(ran)
+
+
+def test_a_dry_run_names_a_measure_that_its_estimate_leaves_out(project, model):
+    spend(project, ("PASS", 1000), ("PASS", 1000))
+    project("run", *BOTH, *model.flags, "--repeats", 2)
+    project.spec(*(task(name, rules={"tidy": "true"}) for name in "ab"))
+    assert "No stored trial has a value of tidy, so" in decide(project, model, "tokens,tidy", "--dry-run").out
+
+
+def test_bisect_finds_the_commit_that_made_it_dearer_and_says_that_times_start_afresh(project, model):
+    repo = Repository(project.folder)
+    for version in range(5):
+        repo.commit({"small/system.txt": f"Version {version}."})
+        repo.git("tag", f"v{version}")
+    hashes = [(project.folder / f".git/refs/tags/v{version}").read_text().strip() for version in range(5)]
+
+    def outcome(trial):
+        tokens = 9000 if any(one.startswith(trial.side.name) for one in hashes[3:]) else 1000
+        usage = Usage(calls=1, input_tokens=tokens + trial.repeat, output_tokens=0)
+        return {"result": "PASS", "usage": usage, "secs": tokens / 100}
+
+    project.outcomes = outcome
+    flags = ("bisect", "v0..v4", "--agent", "small/mine.yaml", *model.flags)
+    ran = project(*flags, "--on", "cost", "--price", "1,1")
+    assert (ran.code, ran.out.splitlines()[-1]) == (0, hashes[3])
+    ran = project(*flags, "--on", "time", "--max-trials", 22)
+    assert ran.code == 1 and "it starts afresh" in ran.out

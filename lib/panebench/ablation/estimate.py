@@ -22,7 +22,7 @@ def estimate_ablation(plan: Plan, store: Store, phases: Phases) -> Estimate | No
     stored |= {task: (rows, []) for task, rows in own.items()}
     done = 2 * (len(phases.screening.pairs) + len(phases.confirming.pairs))
     trials = expect_trials(phases, stored, settings.max_trials)
-    return make_estimate(trials - done, settings.max_trials - done, rows_of_side(A, stored), ())
+    return make_estimate(trials - done, settings.max_trials - done, rows_of_side(A, stored), (), settings.on)
 
 
 def expect_trials(phases: Phases, stored: MatchedTasks, max_trials: int) -> int:

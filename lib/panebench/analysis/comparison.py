@@ -104,6 +104,7 @@ class Comparison(Value):
     doubtful: tuple[str, ...] = Field((), description="The trials that alone keep the verdict from worse.")
     ungraded: tuple[str, ...] = Field((), description="If most selected tasks have no grade: those tasks.")
     nothing_passed: bool = Field(False, description="There is a verdict, and no trial of any side passed.")
+    has_own_trials: bool = Field(True, description="Some task has unshared trials on both sides.")
     other_changes: tuple[str, ...] = Field((), description="With equal keys: the changed non-agent files.")
     untried: tuple[str, ...] = Field((), description="The unused changes that bar an all-clear.")
     files: tuple[FileChange, ...] = Field((), description="Those of the sides' files that differ.")
@@ -320,6 +321,7 @@ def _add_verdict(found: Comparison, tasks: MatchedTasks, matched: MatchedTasks) 
     return found.updated(
         verdict=verdict,
         p=outcome.p,
+        has_own_trials=bool(strata),
         interval=exact.difference_interval(rerun, len(tasks), outcome) if rerun else None,
         notes=tuple(notes),
         warnings=tuple(warnings),

@@ -7,7 +7,7 @@ from panebench.analysis import exact
 from panebench.analysis.doubts import group_doubts, score_against
 from panebench.analysis.measure_tests import MeasureTests
 from panebench.analysis.measures import Criteria
-from panebench.analysis.sides import B, MatchedTasks, count_strata
+from panebench.analysis.sides import B, MatchedTasks, count_strata, without_shared_trials
 from panebench.results.record import Row
 
 
@@ -15,9 +15,10 @@ def count_fixed_trials(matched: MatchedTasks, criteria: Criteria) -> MeasureTest
     """Return the tests of the measures, after all trials of the tasks that both sides tried.
 
     Each task weighs as many pairs as the fewest trials that a side has of any. Where there are more, all
-    count, each as a part of a pair, which can only make the tests more cautious.
+    count, each as a part of a pair, which can only make the tests more cautious. A trial that is on both
+    sides is no evidence.
     """
-    tried = [[_without_skips(rows) for rows in both] for both in matched.values()]
+    tried = [[_without_skips(rows) for rows in both] for both in without_shared_trials(matched).values()]
     tried = [both for both in tried if all(both)]
     fewest = min((len(rows) for both in tried for rows in both), default=0)
     doubtful = {id(row) for group in group_doubts(matched) for row in group.rows}
@@ -35,7 +36,7 @@ def _without_skips(rows: Sequence[Row]) -> list[Row]:
 
 def is_pass_rate_safe(matched: MatchedTasks, max_drop: float) -> bool:
     """Return whether the exact test's interval rules out this loss, with each doubt scored against B."""
-    strata = count_strata(score_against(B, matched, list(group_doubts(matched))))
+    strata = count_strata(score_against(B, without_shared_trials(matched), list(group_doubts(matched))))
     return (
         bool(strata)
         and exact.difference_interval(strata, len(strata), exact.exact_test(strata))[0] > -max_drop

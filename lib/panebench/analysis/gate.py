@@ -175,7 +175,8 @@ def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
         worse = [name for name, result in found.measures.items() if result.verdict == "worse"]
         is_plain = list(found.measures) in ([], [PASS])
         yield _failed("The verdict is worse.") if is_plain else _failed("The verdict is worse on:", worse)
-    if unmeasured := [name for name, result in found.measures.items() if lacks_values(name, result)]:
+    unmeasured = [name for name, result in found.measures.items() if lacks_values(name, result)]
+    if unmeasured and found.has_own_trials:  # shared trials have equal keys, so they hide no loss
         yield _undecided(_UNMEASURED, unmeasured)
     if found.doubtful:
         yield _undecided("Only these doubtful trials keep the verdict from worse:", found.doubtful)

@@ -15,6 +15,7 @@ from panebench.text import one_line
 PASS, SCORE, COST, TOKENS, TIME = BUILT_IN = ("pass", "score", "cost", "tokens", "time")
 # For these less is better, and the claim is about the ratio of the means. The others run from 0 to 1.
 AMOUNTS = (COST, TOKENS, TIME)
+_MAX_TOKENS = 10**12  # of one trial. A server can report anything.
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,19 @@ def read_values(measure: str, rows: Sequence[Row]) -> list[float | None]:
 
 
 def read_value(measure: str, row: Row) -> float | None:
-    """Return what a trial measures, or None if that is unknown. An ERROR has what it spent until then."""
+    """Return what a trial measures, or None if that is unknown. An ERROR has what it spent until then.
+
+    The spending of a trial with no model call is unknown, since its agent may have bypassed the gateway.
+    """
     if measure == TIME:
         return row.secs if 0 <= row.secs < math.inf else None
     if measure in AMOUNTS:
         if not row.usage:
             return None
-        amount = row.usage.cost if measure == COST else row.usage.tokens
-        return 0 if amount is None and not row.usage.calls else amount
+        tokens = row.usage.tokens
+        if row.usage.calls and tokens is not None and not 0 < tokens <= _MAX_TOKENS:
+            return None  # some servers give zeros in place of a count
+        return row.usage.cost if measure == COST else tokens
     if measure == SCORE and row.score is not None:
         return min(max(row.score, 0), 1)
     return row.result == "PASS" if measure in BUILT_IN else row.rules.get(measure)

@@ -9,7 +9,7 @@ from panebench.agents.agent import changed_files
 from panebench.agents.revisions import commits_between, split_reference
 from panebench.analysis.comparison import NOTHING_PASSED
 from panebench.analysis.doubts import Doubt
-from panebench.analysis.measures import PASS
+from panebench.analysis.measures import PASS, TIME
 from panebench.analysis.statistics import paid_spending
 from panebench.commands.args import BisectArgs, RunArgs
 from panebench.commands.options import options_of, warn
@@ -94,7 +94,10 @@ def _print_drop(search: Search, candidates: Sequence[Candidate]) -> int:
     suspects = candidates[gap.good + 1 : gap.bad + 1]
     if not bisection.is_settled():
         print(f"It reached --max-trials. The likeliest is {suspects[-1].title}, at {gap.chance:.0%}.")
-        print("Raise --max-trials to go on from here.")
+        if TIME in search.ends.criteria.on:
+            print("Raise --max-trials, and it starts afresh, since times are never reused.")
+        else:
+            print("Raise --max-trials to go on from here.")
     elif len(suspects) == 1:
         print(f"The tasks got worse at {suspects[0].title}:\n{suspects[0].first.hash}")
         return 0

@@ -6,8 +6,18 @@ from itertools import product
 
 from panebench.analysis.comparison import why_not_testable
 from panebench.analysis.gate import evaluate_gate, measure_drop
-from panebench.analysis.measures import COST, PASS, SCORE, TIME, TOKENS, Criteria, check_names, read_value
-from panebench.analysis.sides import SideRun, split_by_side
+from panebench.analysis.measures import (
+    BUILT_IN,
+    COST,
+    PASS,
+    SCORE,
+    TIME,
+    TOKENS,
+    Criteria,
+    check_names,
+    read_value,
+)
+from panebench.analysis.sides import SideRun, match_tasks, split_by_side
 from panebench.commands.args import CompareArgs
 from panebench.decide.verdict import compare_runs, mark_judged_rows
 from panebench.errors import UsageError
@@ -21,7 +31,7 @@ from panebench.text import counted, one_line
 
 _ADVICE = {
     COST: "Run it again with --price, which reuses its trials, or use --on tokens.",
-    TOKENS: "Its server reported none, or the agent was attached.",
+    TOKENS: "Its server reported none, or the agent was attached or did not use the gateway.",
 }
 _LENT = "one side borrowed the other's replies, which leaves it a colder prompt cache"
 
@@ -35,6 +45,8 @@ def main(args: CompareArgs) -> int:
     criteria = _criteria_of(args, a.record.decision)
     if not (a.record.decision and a.record.decision.on == criteria.on):
         _check_measures(criteria.on, sides)
+    if a.record.decision and "max_drop" not in args.typed and _has_applied(a.record.decision, max_drop):
+        max_drop = None  # the setting that the run had
     if max_drop is not None and (unfit := why_not_testable(a) or why_not_testable(b)):
         raise UsageError(f"--max-drop needs a fixed number of independent trials. {unfit}")
     if max_drop is not None and a.is_from_hack_house != b.is_from_hack_house:
@@ -59,6 +71,11 @@ def main(args: CompareArgs) -> int:
         print_comparisons(others, console)
         print_gate(outcome, console)
     return int(outcome.exit_code)
+
+
+def _has_applied(decision: Decision, max_drop: float | None) -> bool:
+    """Return whether a run of --decide had to rule out this very loss of passes."""
+    return decision.on != (PASS,) and decision.max_drop == max_drop
 
 
 def _repeat_ablation(args: CompareArgs, records: Sequence[Record]) -> int:
@@ -87,6 +104,8 @@ def _check_measures(on: Sequence[str], sides: Sequence[SideRun]) -> None:
             advice = _ADVICE.get(measure, "Run it again: a new rule regrades, and asks no model.")
             side = one_line(run.record.name_of(run.side))
             raise UsageError(f"--on {measure}: no trial of {side} has a value for it. {advice}")
+    if sides[0].record is not sides[1].record:
+        _check_measured_alike(on, *sides)
     if SCORE in on and rows and all(row.score is None for row in rows):
         raise UsageError('--on score: no trial has a score, since no check has "points". Use --on pass.')
     has_loans = any(row.borrowed and row.borrowed.calls for row in rows)
@@ -95,6 +114,24 @@ def _check_measures(on: Sequence[str], sides: Sequence[SideRun]) -> None:
     if TIME in on and (has_loans or len({row.jobs for row in rows}) > 1):
         cause = _LENT if has_loans else "the trials ran at different -n"
         raise UsageError(f"--on time: {cause}. Use `run --decide --on time`.")
+
+
+def _check_measured_alike(on: Sequence[str], a: SideRun, b: SideRun) -> None:
+    """Raise if two records price one model differently, or may mean different checks by a rule's name."""
+    is_one_model = (a.side.model, a.side.weights) == (b.side.model, b.side.weights)
+    if COST in on and is_one_model and a.side.price and b.side.price and a.side.price != b.side.price:
+        raise UsageError(
+            f"--on cost: the records have different prices for {one_line(a.side.model)}. "
+            "Run one again with the other's --price, which reuses its trials, or use --on tokens."
+        )
+    for task, both in match_tasks(a.rows, b.rows)[0].items():
+        rows = [row for of_side in both for row in of_side if row.graded]
+        asked = [name for name in on if name not in BUILT_IN and any(name in row.rules for row in rows)]
+        if asked and len({row.parts.get("rules") for row in rows}) > 1:
+            raise UsageError(
+                f"--on {asked[0]}: the rules of {one_line(task)} differ between the records. "
+                "Run the older one again: a changed rule regrades, and asks no model."
+            )
 
 
 def _criteria_of(args: CompareArgs, decision: Decision | None) -> Criteria:

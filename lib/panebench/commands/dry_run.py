@@ -81,6 +81,9 @@ def print_verdict_estimate(estimate: Estimate | None) -> None:
     if estimate.unseen_sides:
         names = wording.format_names(estimate.unseen_sides, 5)
         print(f"The store has no trial of {names}, so that assumes no difference. A large one takes fewer.")
+    if estimate.unseen_measures:
+        names = wording.format_names(estimate.unseen_measures, 5)
+        print(f"No stored trial has a value of {names}, so the estimate leaves that out.")
 
 
 def _print_estimate(results: PlanResults, trials: Sequence[Trial]) -> None:

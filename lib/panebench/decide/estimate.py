@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from panebench.analysis.forecast import Forecast, count_pairs_needed, forecast_pairs, forecast_spending
+from panebench.analysis.measures import read_value
 from panebench.analysis.sides import A, B, MatchedTasks, rows_of_side
 from panebench.analysis.statistics import group_by_task
 from panebench.decide.sequential_test import SequentialTest
@@ -22,6 +23,7 @@ class Estimate:
     basis: int  # the stored trials that it rests on
     is_capped: bool  # --max-trials would come first
     unseen_sides: tuple[str, ...]  # those with no stored trial, which it takes to be like the others
+    unseen_measures: tuple[str, ...]  # those that no stored trial has, which it leaves out
 
 
 class StoredSample:
@@ -60,7 +62,7 @@ def estimate_decision(plan: Plan, store: Store, tests: Mapping[str, SequentialTe
     done = _count_trials([len(test.pairs) for test in tests.values()])
     rows = [row for tasks in stored.values() for side in (A, B) for row in rows_of_side(side, tasks)]
     unseen = tuple(side for side, by_task in sample.own.items() if not any(by_task.values()))
-    return make_estimate(_count_trials(needed) - done, settings.max_trials - done, rows, unseen)
+    return make_estimate(_count_trials(needed) - done, settings.max_trials - done, rows, unseen, settings.on)
 
 
 def expect_pairs(test: SequentialTest, stored: MatchedTasks, rivals: int, at_most: int) -> int:
@@ -78,11 +80,12 @@ def _count_trials(pairs: Sequence[int]) -> int:
 
 
 def make_estimate(
-    trials: int, limit: int, like: Sequence[Row], unseen_sides: Sequence[str]
+    trials: int, limit: int, like: Sequence[Row], unseen_sides: Sequence[str], on: Sequence[str]
 ) -> Estimate | None:
     """Return the estimate for so many more trials, or as many as `limit` allows, that are like these."""
     distinct = list({row.trial or id(row): row for row in like}.values())
     if not distinct:
         return None
     forecast = forecast_spending(max(min(trials, limit), 0), distinct)
-    return Estimate(forecast, len(distinct), trials > limit, tuple(unseen_sides))
+    unseen_measures = tuple(name for name in on if all(read_value(name, row) is None for row in distinct))
+    return Estimate(forecast, len(distinct), trials > limit, tuple(unseen_sides), unseen_measures)

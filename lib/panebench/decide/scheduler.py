@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
 
+from panebench.analysis.measures import COST
 from panebench.decide.pair_queue import Draw, DrawQueue, PairQueue
 from panebench.decide.sequential_test import SequentialTest
+from panebench.errors import UsageError
 from panebench.plan.plan import Plan, PlanResults
 from panebench.plan.trial import Trial
 from panebench.results.record import Decision, Ending, Row
@@ -122,6 +124,12 @@ class PairScheduler(QueueScheduler):
         self._baseline, *rivals = plan.request.sides
         self._planned = {(trial.task.id, trial.side.name): trial for trial in plan.trials}
         self._identical = tuple(side.name for _, side in plan.identical_sides())
+        for side in rivals if COST in self._settings.on else ():
+            if side.name in self._identical and side.price != self._baseline.price:
+                raise UsageError(
+                    f"--on cost: {self._baseline.name} and {side.name} differ only in their price, so they "
+                    "have the same trials. Leave out --decide and --on to see what each would pay."
+                )
         self._borrowers = {
             s.name for s in rivals if self._settings.shares and s.can_borrow_from(self._baseline)
         }
@@ -132,11 +140,11 @@ class PairScheduler(QueueScheduler):
         self._queue: PairQueue = PairQueue(
             tasks, self._baseline.name, self.tests, self._settings, self._borrowers, jobs
         )
-        for side, test in self.tests.items():
-            if side in self._identical:
+        for name, test in self.tests.items():
+            if name in self._identical:
                 test.verdict = "equivalent"
             else:
-                self._add_known_skips(side, test)
+                self._add_known_skips(name, test)
 
     def _add_known_skips(self, side: str, test: SequentialTest) -> None:
         """Tell a test of the SKIPs that are known beforehand, which then cost the other side no trial."""

@@ -191,4 +191,7 @@ class SequentialTest:
         lacking = [test for test in self.measures.by_name.values() if test.unknown]
         if any(not test.pairs and test.unknown >= _MAX_UNKNOWN for test in lacking):
             return True
+        has_tried_each_task = 0 < self._tasks <= len(self._graded_tasks | self.skipped.keys())
+        if has_tried_each_task and any(not (t.pairs or t.unknown) for t in self.measures.by_name.values()):
+            return bool(self._graded_tasks)  # a rule whose tasks are all SKIP
         return bool(self.doubts or lacking) and self.measures.is_hopeless()

@@ -96,6 +96,11 @@ class Price:
     output: float
     cached: float | None = None  # for input read from the server's cache; none: the same as other input
 
+    @property
+    def rates(self) -> tuple[float, float, float]:
+        """For tokens in, out, and read from the cache."""
+        return self.input, self.output, self.input if self.cached is None else self.cached
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -181,9 +186,9 @@ def clamp_tokens(tokens: Tokens) -> Tokens:
 def cost_at(price: Price, tokens: Tokens) -> float:
     """Return the dollars that these tokens cost at a price that the user gave."""
     tokens = clamp_tokens(tokens)
-    for_cached = price.input if price.cached is None else price.cached
-    input_cost = (tokens.input - tokens.cached) * price.input + tokens.cached * for_cached
-    return round((input_cost + tokens.output * price.output) / 1e6, 12)
+    for_input, for_output, for_cached = price.rates
+    input_cost = (tokens.input - tokens.cached) * for_input + tokens.cached * for_cached
+    return round((input_cost + tokens.output * for_output) / 1e6, 12)
 
 
 def with_costs(row: Row, whole: float | None, cold: float | None, paid: float | None) -> Row:

@@ -79,6 +79,8 @@ def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str]
         return "No trial passed on either side, so these tasks cannot show which is better."
     if comparison.untried and comparison.verdict != "worse":
         return f"No trial used what {letter} changes, so these tasks cannot show its effect."
+    if not comparison.has_own_trials:
+        return f"These records share their trials, so they cannot show how {letter} differs from A."
     if not any(result.estimate is not None or result.proven for result in results.values()):
         return f"Nothing shows yet how {letter} differs from A."
     is_worse = comparison.verdict == "worse"  # then what is still open no longer matters
@@ -90,6 +92,8 @@ def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str]
         is_safe = comparison.is_pass_rate_safe
         clauses.append(f"passes at most {limit}" if is_safe else f"may still pass more than {limit}")
     lead = "It is not settled: " if comparison.verdict == "inconclusive" else ""
+    if comparison.ungraded and not lead:
+        lead = "Most tasks have no grade. On the others, "
     return f"{lead}{letter} {join_clauses(clauses)}."
 
 
@@ -145,6 +149,8 @@ def list_notes(comparison: Comparison) -> Iterator[str]:
         if result.unknown and not result.proven:
             what = name if name in BUILT_IN else f"rule {name}"
             yield f"We cannot tell the {what} of {counted(result.unknown, 'trial')}, so each is doubtful."
+        elif name not in BUILT_IN and not result.pairs and comparison.tasks and comparison.has_own_trials:
+            yield f"No task with the rule {name} was compared."
     if comparison.forecast:
         how = "more trials" if comparison.sequential else "trials in all, in a fresh run,"
         yield describe_settling(comparison.forecast, f"{how} would settle it")

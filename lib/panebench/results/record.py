@@ -236,6 +236,7 @@ class Side(Value):
     harness: dict[str, str] = Field({}, description="The hash of each harness file.")
     version: str = Field("", description="Of the agent.")
     config: str = Field("", description="Its value of --config.")
+    price: tuple[float, ...] = Field((), description="If it was given: dollars in, out and cached.")
     settings: str = Field(
         "", description="A hash of the profile without its `install` and the user's `files`."
     )

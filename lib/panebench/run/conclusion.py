@@ -131,6 +131,7 @@ def make_record(
                 harness=dict(side.agent.keyed_files.hashes),
                 version=side.agent.profile.version,
                 config=side.config.label if side.config else "",
+                price=side.price.rates if side.price else (),
                 settings=side.agent.settings_hash,
                 files=None if files is None else side_files.describe_files(files),
                 other_changes=tuple(other_changes),
