@@ -61,7 +61,8 @@ def test_a_rule_counts_only_in_the_tasks_that_have_it_and_null_is_a_doubt():
 
 def test_equal_costs_do_not_end_the_run_while_passes_may_be_lost():
     test = run(("cost",), [(row(), row("FAIL")), (row("FAIL"), row())] * 120)
-    assert (test.results()["cost"].proven, test.verdict) == ("equivalent", None)
+    result = test.results()["cost"]
+    assert (result.proven, result.verdict, test.verdict) == ("equivalent", "inconclusive", None)
 
 
 def test_a_score_is_judged_by_its_mean():

@@ -1,6 +1,9 @@
 """What a trial keeps of its exchange, and how a context that was cut is noticed."""
 
 import gzip
+import threading
+import time
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -12,7 +15,8 @@ from panebench.gateway.overflow import explain_overflow
 from panebench.models.endpoint import Endpoint
 from panebench.results.transcript import Tokens, read_exchange
 from panebench.trials.redaction import redact_json
-from tests.gateway.calls import ASKED, ask, delta, event, in_pieces, replies, streams
+from tests.gateway.calls import ASKED, ask, delta, event, in_pieces, replies, send, streams
+from tests.project import wait_for
 from tests.scripted_apis import Request, ScriptedApis, rendered
 from tests.scripted_model import ScriptedModel, say
 from tests.scripted_wire import Said
@@ -272,3 +276,23 @@ def test_the_log_gives_a_row_its_last_words_labels_and_tokens_in_every_api(gatew
     assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (230, 30, 100)
     labels = find_labels("FAIL", "Go.", claim, transcript, {})
     assert set(labels) == {"false_claim", "tag_leak", "malformed_call"}
+
+
+@pytest.mark.parametrize("is_streamed", [True, False])
+def test_the_output_of_a_call_that_is_cut_off_is_estimated_apart(channel, model, is_streamed):
+    usage = {"prompt_tokens": 10, "completion_tokens": 10**9}
+    model.script = lambda request: (200, {"choices": [{"message": say("Hi.")}], "usage": usage})
+    ask(channel)
+    hung_up = threading.Event()
+    stalls = streams(delta(content="word" * 500), hung_up) if is_streamed else lambda _: hung_up.wait(60)
+    model.script = lambda request: stalls
+    connection = send(channel.url, body=ASKED | {"stream": is_streamed})
+    wait_for(lambda: len(model.requests) == 2)
+    with connection.getresponse() if is_streamed else nullcontext() as response:
+        response.readline() if response else time.sleep(0.05)
+    connection.close()
+    wait_for(lambda: channel.in_flight == 0)
+    hung_up.set()
+    found = channel.call_log.usage
+    assert found.output_tokens == 10**9
+    assert found.unreported_tokens == 500 if is_streamed else found.unreported_tokens >= 4

@@ -134,6 +134,7 @@ def test_each_result_has_its_meaning(project, model):
         "cached_tokens": 0,
         "cost": None,
         "inherited_tokens": 0,
+        "unreported_tokens": 0,
         "cold_cost": None,
         "model_secs": 0,
     }

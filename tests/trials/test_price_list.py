@@ -2,6 +2,7 @@ import pytest
 from genai_prices import Usage as Listed
 from genai_prices import calc_price
 
+from panebench.analysis.measures import read_value
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model
 from panebench.plan.options import Price, Prices
@@ -91,3 +92,29 @@ def test_a_third_figure_prices_cached_tokens_in_a_call_and_in_a_stored_row(cache
     assert call_cost(prices, "any", Tokens(input=2000, output=200, cached=1500)) == cost
     assert prices.repriced(row).usage.cost == cost
     assert prices.repriced(ROW).usage.cost == 0.004
+
+
+def test_the_cold_cost_writes_inherited_tokens_to_the_cache_and_counts_a_call_that_was_cut_off():
+    warm = [Tokens(input=1000, cached=900, output=10), Tokens(input=1500, cached=1200, output=10)]
+    cold = [
+        Tokens(input=1000, cache_written=900, output=10),
+        Tokens(input=1500, cached=1000, cache_written=200, output=510),
+    ]
+    usage = Usage(
+        calls=3,
+        input_tokens=2500,
+        output_tokens=20,
+        cached_tokens=2100,
+        inherited_tokens=1100,
+        unreported_tokens=500,
+    )
+    model = "claude-sonnet-4-5"
+    row = with_listed_cost(
+        HOSTED, ROW.model_copy(update={"usage": usage}), Transcript(spent=[(model, call) for call in warm])
+    )
+    assert row.usage.cold_cost == pytest.approx(sum(call_cost(HOSTED, model, call) for call in cold))
+    assert (
+        Prices(None, Price(10, 20, 1)).repriced(row).usage.cold_cost
+        == (1500 * 10 + 1000 + 520 * 20) / MILLION
+    )
+    assert read_value("tokens", row) == 3020

@@ -212,7 +212,7 @@ def _judge_decide_ending(found: Comparison, facts: SequentialFacts) -> Reason:
     Without a verdict, a run passes only if it reached its limit of trials and had no ERROR. With one, its
     ERRORs do not matter, since the test has already scored them against that verdict.
     """
-    if found.verdict == "worse" or (found.verdict != "inconclusive" and found.is_pass_rate_safe):
+    if found.verdict != "inconclusive":
         return _passed(f"The verdict is {found.verdict}.")
     if facts.ending not in ("decided", "max_trials"):
         return _undecided("The run ended before it had a verdict.")

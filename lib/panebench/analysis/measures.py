@@ -55,7 +55,7 @@ def read_value(measure: str, row: Row) -> float | None:
         tokens = row.usage.tokens
         if row.usage.calls and tokens is not None and not 0 < tokens <= _MAX_TOKENS:
             return None  # some servers give zeros in place of a count
-        return row.usage.cost if measure == COST else tokens
+        return row.usage.cost if measure == COST else tokens and tokens + row.usage.unreported_tokens
     if measure == SCORE and row.score is not None:
         return min(max(row.score, 0), 1)
     return row.result == "PASS" if measure in BUILT_IN else row.rules.get(measure)

@@ -45,11 +45,11 @@ def combine_verdicts(verdicts: Collection[Verdict | None]) -> Verdict:
 def settle_measures(
     results: Mapping[str, MeasureResult], asked: Sequence[str], *, is_pass_rate_safe: bool
 ) -> dict[str, MeasureResult]:
-    """Keep the results that were asked for or are worse. No other is better while passes may be lost."""
+    """Keep the results that were asked for or are worse. No other is cleared while passes may be lost."""
     kept = {name: one for name, one in results.items() if name in asked or one.verdict == "worse"}
     if is_pass_rate_safe and not (PASS in kept and kept[PASS].verdict == "worse"):
         return kept
-    return kept | reopen({name: one for name, one in kept.items() if name != PASS}, "better")
+    return kept | reopen({name: one for name, one in kept.items() if name != PASS}, "better", "equivalent")
 
 
 def reopen(results: Mapping[str, MeasureResult], *verdicts: Verdict) -> dict[str, MeasureResult]:

@@ -22,6 +22,7 @@ from panebench.results.transcript import (
 )
 
 _CHARACTERS_PER_TOKEN = 4
+_MAX_PACE = 100  # tokens a second
 _OUTCOMES = {None: Outcome.ANSWERED, ErrorKind.UNPARSED: Outcome.ANSWERED, ErrorKind.REFUSAL: Outcome.REFUSED}
 
 
@@ -52,6 +53,8 @@ class CallLog:
         self._paid_secs: list[float] = []  # of each generation
         self._lent_secs: list[float] = []
         self._has_all_tokens = self._has_read_all = True
+        self._unreported_tokens = 0
+        self._silent_secs = 0.0  # of the calls that were cut off before any of their reply had come
         self._has_first_answer = False
         self.ignored_param = ""  # why the channel forwarded no call, if a param would have had no effect
         # The first answered call's number, request and input tokens, if the server may have truncated it.
@@ -119,6 +122,8 @@ class CallLog:
             if tokens and not response.is_lent and self._overflow.may_drop_message(request.summary, tokens):
                 self.maybe_truncated = number, request, tokens.input
         (self._lent_secs if response.is_lent else self._paid_secs).append(secs)
+        if facts.outcome is Outcome.CANCELLED and not (response.chunks or facts.message):
+            self._silent_secs += secs
         self._has_read_all &= request.api is not None
         if is_answered and not (response.error or tokens or reply.extra_tokens):
             self._has_all_tokens = False
@@ -138,10 +143,11 @@ class CallLog:
         response.is_counted = True
         reply, model = response.reply, request.summary.model or self._model
         reported = [(other or model, extra) for other, extra in reply.extra_tokens]
-        estimated: list[tuple[str, Tokens]] = []  # for the budget only, not for the trial's row
+        estimated: list[tuple[str, Tokens]] = []  # a row keeps these apart from the reported ones
         if response.tokens or not reported:  # else the server stopped after it had compacted
             tokens, is_reported = _measure_tokens(request, response)
             (reported if is_reported else estimated).append((model, tokens))
+        self._unreported_tokens += sum(tokens.output for _, tokens in estimated)
         if response.is_lent:
             self._lent_tokens += reported
             return
@@ -182,7 +188,11 @@ class CallLog:
 
     @property
     def usage(self) -> Usage:
-        return self._sum_usage(self._lent_tokens + self._paid_tokens, self._lent_secs + self._paid_secs)
+        usage = self._sum_usage(self._lent_tokens + self._paid_tokens, self._lent_secs + self._paid_secs)
+        # A reply that is not streamed was being written all the same, at about the pace of the others.
+        pace = min((usage.output_tokens or 0) / max(usage.model_secs - self._silent_secs, 1e-3), _MAX_PACE)
+        unreported = self._unreported_tokens + round(pace * self._silent_secs)
+        return usage.model_copy(update={"unreported_tokens": unreported})
 
     @property
     def paid(self) -> Usage:

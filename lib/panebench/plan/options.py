@@ -155,18 +155,17 @@ class Prices:
         if not row.usage or row.model == ORACLE or (not self.given and (self.url or row.usage.cost is None)):
             return row
         paid = self._given_cost(row.borrowed.paid) if row.borrowed else None
-        inherited = row.usage.inherited_tokens
-        cold = None if inherited is None else self._given_cost(row.usage, uncached=inherited)
+        cold = None if row.usage.inherited_tokens is None else self._given_cost(row.usage, is_cold=True)
         return with_costs(row, self._given_cost(row.usage), cold, paid)
 
-    def _given_cost(self, usage: Usage, uncached: int = 0) -> float | None:
-        """Return the cost at --price, with so many fewer cached tokens, or None if it is unknown."""
+    def _given_cost(self, usage: Usage, *, is_cold: bool = False) -> float | None:
+        """Return the cost of that usage at --price, or its `cold_cost`. None if it is unknown."""
         if not self.given or usage.input_tokens is None or usage.output_tokens is None:
             return None
-        cached = (usage.cached_tokens or 0) - uncached
-        return cost_at(
-            self.given, Tokens(input=usage.input_tokens, output=usage.output_tokens, cached=cached)
-        )
+        output, cached = usage.output_tokens, usage.cached_tokens or 0
+        if is_cold:
+            output, cached = output + usage.unreported_tokens, cached - (usage.inherited_tokens or 0)
+        return cost_at(self.given, Tokens(input=usage.input_tokens, output=output, cached=cached))
 
 
 def clamp_tokens(tokens: Tokens) -> Tokens:

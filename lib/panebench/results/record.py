@@ -27,7 +27,10 @@ class Usage(Value):
     inherited_tokens: int | None = Field(
         None, description="The cached tokens that its own earlier calls cannot account for."
     )
-    cold_cost: float | None = Field(None, description="Its cost if those had not been in the cache.")
+    unreported_tokens: int = Field(0, description="An estimate of the output of calls that were cut off.")
+    cold_cost: float | None = Field(
+        None, description="Its cost with no inherited tokens, and with the unreported ones."
+    )
 
     @property
     def tokens(self) -> int | None:

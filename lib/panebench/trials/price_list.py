@@ -53,7 +53,8 @@ def with_listed_cost(prices: Prices, row: Row, transcript: Transcript) -> Row:
         return row
     calls = (*transcript.lent, *transcript.spent)
     paid = total(row.borrowed.paid, transcript.spent) if row.borrowed else None
-    return with_costs(row, total(row.usage, calls), total(row.usage, _from_cold_cache(calls)), paid)
+    cut_off = [(model, Tokens(output=row.usage.unreported_tokens)) for model, _ in calls[-1:]]
+    return with_costs(row, total(row.usage, calls), total(row.usage, _from_cold_cache(calls) + cut_off), paid)
 
 
 def _from_cold_cache(calls: Sequence[tuple[str, Tokens]]) -> list[tuple[str, Tokens]]:
