@@ -1,11 +1,10 @@
-"""Checks that `ablate AGENTS.md` names the one section that matters, with a real agent in containers.
+"""Checks that `ablate AGENTS.md` names the one section that matters, with real pi in containers.
 
-    python -m benchmarks.acceptance.ablation [--agent NAME]
+    python -m benchmarks.acceptance.ablation
 
 A scripted model does the task only if the section on testing reached it. Exits 1 if anything is wrong.
 """
 
-import argparse
 import json
 import sys
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from tests.repository import Repository
 from tests.scripted_apis import Request, ScriptedApis
 from tests.scripted_wire import Said
 
+AGENT = "pi"
 HEAD = "# Working on this project\n\n"
 KEY = "Always make the file that the task asks for before you stop."
 SECTIONS = {
@@ -33,19 +33,19 @@ def markdown(*titles: str) -> str:
     return HEAD + "".join(f"## {title}\n\n{SECTIONS[title]}\n\n" for title in titles)
 
 
-def answer(agent: str, calls: list[Request], request: Request) -> Said:
+def answer(calls: list[Request], request: Request) -> Said:
     calls.append(request)
-    tool, body = shell_tool(agent, request), json.dumps(request)
+    tool, body = shell_tool(AGENT, request), json.dumps(request)
     if not tool or KEY not in body or "call_touch" in body:
         return Said("Done.")
     return Said(calls=(("call_touch", tool.name, {tool.argument: "touch done-0"}),))
 
 
-def check(agent: str, folder: Path) -> Iterator[Finding]:
+def check(folder: Path) -> Iterator[Finding]:
     Repository(folder).commit({"AGENTS.md": markdown(*SECTIONS), ".gitignore": "/results\n.doit*\n"})
     calls: list[Request] = []
-    with ScriptedApis(partial(answer, agent, calls)) as model:
-        flags = ("--agent", agent, *model.flags, "--model-id", "scripted", "--margin", 0.5, "-n", 2)
+    with ScriptedApis(partial(answer, calls)) as model:
+        flags = ("--agent", AGENT, *model.flags, "--model-id", "scripted", "--margin", 0.5, "-n", 2)
         first = doit(folder, "ablate", "AGENTS.md", *flags)
         print(first.output[first.output.index("Ablation of") :])
         report("trials", f"{len(last_rows(folder))} in {first.secs:.0f} s")
@@ -64,11 +64,9 @@ def check(agent: str, folder: Path) -> Iterator[Finding]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--agent", default="pi", help="one that reads AGENTS.md")
     is_right = True
     with project(1) as folder:
-        for what, found, right in check(parser.parse_args().agent, folder):
+        for what, found, right in check(folder):
             report(what, "" if found == right else str(found), "right", met=found == right)
             is_right &= found == right
     return int(not is_right)

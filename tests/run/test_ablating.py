@@ -108,6 +108,7 @@ def test_the_record_alone_gives_the_table_again_and_stands_for_no_side(project, 
     project.write("run-AGENTS.md", "mine")
     ran = project(*SCRIPTED, "--out", "run.json", "-n", 3)
     assert (ran.code, (project.folder / "run-AGENTS.md").read_text()) == (0, "mine")
+    assert re.search(r"━ 1 Testing: helps, 97.5% interval \+", ran.out)
     (project.folder / "results").rename(project.folder / "gone")
     again = project("compare", "run.json")
     assert again.out in ran.out
@@ -162,6 +163,21 @@ def test_nothing_is_written_if_nothing_passed_or_most_tasks_have_no_grade(projec
     ran = project(*SCRIPTED, "--json")
     assert (ran.code, json.loads(ran.out)["ungraded"]) == (2, ["b", "c"])
     assert not list(project.folder.glob("results/*.md"))
+
+
+def test_a_budget_ends_it_and_a_changed_check_regrades_with_the_same_exposure(project, repo):
+    project.env["PANEBENCH_OUT"] = "baseline.json"  # that is for `run`
+    with reads_first("cat AGENTS.md") as model:
+        ran = project(*ABLATE, *model.flags, "--max-tokens", 1)
+        assert (ran.code, "It reached its budget." in ran.out) == (2, True)
+        first = project(*ABLATE, *model.flags, "--max-trials", 2)
+        project.spec(task(verify="test -e one.txt"))
+        model.requests.clear()
+        again = project(*ABLATE, *model.flags, "--max-trials", 2)
+    assert (model.requests, [row["regraded"] for row in again.rows]) == ([], [True, True])
+    assert [row["variant"] for row in again.rows] == [row["variant"] for row in first.rows]
+    assert any("used" in row["variant"]["exposure"] for row in again.rows)
+    assert not (project.folder / "baseline.json").exists()
 
 
 def test_a_folder_is_shortened_by_its_entries(project, repo, scripted):

@@ -64,10 +64,12 @@ class HarnessEdit:
         def mirror(path: Path) -> Path:
             return root / path.relative_to(path.anchor)
 
-        files = set(map(realpath, agent.harness.files))
+        files = set(map(realpath, agent.keyed_files.files))
         tops = set(map(realpath, _start_folders(agent)))
-        listed = tops | {realpath(Path(path).parent) for path in agent.harness.stamps}
-        listed |= {file.parent for file in files}
+        listed = tops | {realpath(Path(path).parent) for path in agent.keyed_files.stamps}
+        listed |= {file.parent for file in files} | {
+            self.path if self.edit.data is None else self.path.parent
+        }
         folders = {up for folder in listed for up in (folder, *folder.parents)}
         listed |= {folder for folder in folders if not tops.isdisjoint(folder.parents)}
         for folder in sorted(folder for folder in folders if not self._removes(folder)):

@@ -50,7 +50,6 @@ _CLUSTER = flag(
     flags.parse_scheduler,
 )
 _DRY_RUN = flag(False, "", "print what would run; start and write nothing")
-_OUT = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
 _MAX_COST = flag(None, "USD", "stop once this run has spent so much", flags.parse_dollars)
 _MAX_TOKENS = flag(None, "N", "stop once this run has used so many, in and out", flags.parse_tokens)
 _MAX_DROP = flag(0.1, "RATE", "with --on: the loss in pass rate that must be ruled out [0.1]", parse_rate)
@@ -122,7 +121,7 @@ class PlanArgs(ModelArgs):
 class RunArgs(PlanArgs):
     always: bool = _ALWAYS
     dry_run: bool = _DRY_RUN
-    out: Path | None = _OUT
+    out: Path | None = flag(None, "FILE", "the run record [a dated file in the store]", parse_path)
     min_pass: float = flag(0.0, "RATE", "exit 1 below this pass rate [0]", parse_rate)
     price: tuple[float, ...] | None = _PRICE
     max_cost: float | None = _MAX_COST
@@ -165,7 +164,10 @@ class AblateArgs(ModelArgs):
     results: Path = _RESULTS
     always: bool = _ALWAYS
     dry_run: bool = _DRY_RUN
-    out: Path | None = _OUT
+    # An `out` in the settings names a run's record, such as a baseline, which this must not replace.
+    out: Path | None = flag(
+        None, "FILE", "the record [a dated file in the store]", parse_path, is_configurable=False
+    )
     price: tuple[float, ...] | None = _PRICE
     max_cost: float | None = _MAX_COST
     max_tokens: int | None = _MAX_TOKENS
