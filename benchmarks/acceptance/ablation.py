@@ -1,11 +1,13 @@
 """Checks that `ablate AGENTS.md` names the one section that matters, with real pi in containers.
 
-    python -m benchmarks.acceptance.ablation
+    python -m benchmarks.acceptance.ablation [--model NAME]
 
 A scripted model does the task only if the section on testing reached it. Exits 1 if anything is wrong.
+With a model of the local Ollama, it ablates the system prompt of `one_shot`, and only prints what comes out.
 """
 
 import json
+import shutil
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -25,6 +27,33 @@ SECTIONS = {
     "Testing": KEY,
     "Commits": "Give each commit a short subject, and say why in its body.",
     "Releases": "Write each release note in the past tense, on one line.",
+}
+SYSTEM_PROMPT = """You do tasks on a Linux machine.
+
+## Format
+Reply with one fenced sh block and nothing else, like this:
+```sh
+date > now.txt
+```
+
+## Tone
+Be polite, and never use slang.
+
+## Team
+The team meets on Mondays, and releases on Fridays.
+"""
+PROFILE = """
+command: python3 -IS /opt/agent/one_shot.py
+mount: .:/opt/agent
+harness: [one_shot.py, system.md]
+env: {BASE_URL: "{{url}}", MODEL: "{{model}}"}
+idle: {match: '^task>$', last: 1}
+done: '^closing: '
+"""
+TASKS = {
+    "folder": ("Make a folder called logs.", "test -d logs"),
+    "word": ("Save the word hello to hi.txt.", "grep -qi hello hi.txt"),
+    "user": ("Save the current user's name to me.txt.", "grep -q root me.txt"),
 }
 Finding = tuple[str, object, object]  # what is checked, what was found and what is right
 
@@ -63,7 +92,24 @@ def check(folder: Path) -> Iterator[Finding]:
     yield "model calls of a second run", len(calls), 0
 
 
+def ablate_with_model(folder: Path, model: str) -> None:
+    (folder / "agent").mkdir()
+    shutil.copy(Path(__file__).with_name("one_shot.py"), folder / "agent")
+    (folder / "agent/system.md").write_text(SYSTEM_PROMPT)
+    (folder / "agent/one-shot.yaml").write_text(PROFILE)
+    tasks = [{"id": name, "prompt": prompt, "verify": verify} for name, (prompt, verify) in TASKS.items()]
+    (folder / "specs/trivial.yaml").write_text(json.dumps({"tasks": tasks}))
+    flags = ("--agent", "agent/one-shot.yaml", "--model", model, "--margin", 0.3, "--max-trials", 160)
+    ran = doit(folder, "ablate", "agent/system.md", *flags, codes=(0, 2))
+    print(ran.output[ran.output.index("Ablation of") :])
+    report("trials", f"{len(last_rows(folder))} in {ran.secs:.0f} s")
+
+
 def main() -> int:
+    if sys.argv[1:2] == ["--model"]:
+        with project(1) as folder:
+            ablate_with_model(folder, sys.argv[2])
+        return 0
     is_right = True
     with project(1) as folder:
         for what, found, right in check(folder):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from panebench.analysis.comparison import compare_fixed_runs
+from panebench.analysis.fixed_comparison import compare_fixed_runs
 from panebench.analysis.gate import evaluate_gate
 from panebench.analysis.sides import split_by_side
 from panebench.results.record import Record, Side

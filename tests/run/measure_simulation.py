@@ -10,7 +10,7 @@ from panebench.decide.pair_queue import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row, Usage
-from panebench.run.bisect import Search
+from panebench.run.search import Search
 from tests.run.simulation import MIXED, TASKS, finish_search
 
 SCALES = [8 ** (number / 11) for number in range(12)]  # the dearest task costs 8 times the cheapest

@@ -9,7 +9,7 @@ from panebench.decide.pair_queue import PairQueue
 from panebench.decide.sequential_test import SequentialTest
 from panebench.decide.settings import DecideSettings
 from panebench.results.record import Row
-from panebench.run.bisect import Search
+from panebench.run.search import Search
 
 MIXED = (0.02, 0.02, 0.05, 0.1, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 RESCUE = 0.117

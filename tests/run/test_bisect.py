@@ -6,7 +6,8 @@ from panebench.decide.settings import DecideSettings
 from panebench.errors import RigError, UsageError
 from panebench.host.git import Commit
 from panebench.results.record import Row
-from panebench.run.bisect import Search, find_candidates
+from panebench.run.bisect import find_candidates
+from panebench.run.search import Search
 from tests.analysis.records import RESULTS
 from tests.project import task
 from tests.repository import Repository

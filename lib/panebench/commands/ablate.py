@@ -27,8 +27,9 @@ from panebench.reports.ablation_text import ablation_as_json, print_section_size
 from panebench.reports.console import Output
 from panebench.results.store import Store
 from panebench.run.ablate import run_ablation
-from panebench.run.conclusion import RecordOptions, check_out_path
+from panebench.run.conclusion import check_out_path
 from panebench.run.progress import describe_run
+from panebench.run.recording import RecordOptions
 from panebench.setup.provision import check_request
 from panebench.text import counted, one_line
 

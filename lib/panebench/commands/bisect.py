@@ -16,7 +16,8 @@ from panebench.commands.options import options_of, warn
 from panebench.errors import UsageError
 from panebench.plan.request import read_request, without_unprompted_tasks
 from panebench.reports import amounts, measure_text, wording
-from panebench.run.bisect import Candidate, Search, find_candidates, load_at_commit, run_search
+from panebench.run.bisect import Candidate, find_candidates, load_at_commit, run_search
+from panebench.run.search import Search
 from panebench.text import counted, one_line
 
 

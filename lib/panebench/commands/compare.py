@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from itertools import product
 
-from panebench.analysis.comparison import why_not_testable
+from panebench.analysis.fixed_comparison import why_not_testable
 from panebench.analysis.gate import evaluate_gate, measure_drop
 from panebench.analysis.measures import (
     BUILT_IN,

@@ -11,7 +11,8 @@ from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.engine.session import ProjectSession
 from panebench.host import stopping
-from panebench.run.conclusion import RecordOptions, check_out_path, conclude_without_trials
+from panebench.run.conclusion import check_out_path, conclude_without_trials
+from panebench.run.recording import RecordOptions
 from panebench.run.runner import run_specs
 from panebench.specs.suite import load_suite
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from panebench.analysis import comparison
 from panebench.analysis.comparison import Comparison, SequentialFacts, Sharing
 from panebench.analysis.doubts import Doubt
+from panebench.analysis.fixed_comparison import compare_fixed_runs
 from panebench.analysis.measures import DEFAULT_CRITERIA, PASS, TIME, Criteria
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import is_mostly_missing, total_spending
@@ -39,7 +40,7 @@ def compare_runs(a: SideRun, b: SideRun, criteria: Criteria | None = None) -> Co
     decision = a.record.decision
     if decision and decision == b.record.decision and a.side.name == decision.sides[0] != b.side.name:
         return _compare_pairs(a, b, decision, criteria)
-    return comparison.compare_fixed_runs(a, b, criteria or DEFAULT_CRITERIA)
+    return compare_fixed_runs(a, b, criteria or DEFAULT_CRITERIA)
 
 
 def mark_judged_rows(record: Record) -> Record:

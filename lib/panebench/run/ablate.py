@@ -18,8 +18,9 @@ from panebench.results.files import is_stream
 from panebench.results.record import Record
 from panebench.results.store import Store
 from panebench.results.uses import keep_images_from_prune
-from panebench.run.conclusion import RecordOptions, choose_record_path, make_record, report_run
+from panebench.run.conclusion import choose_record_path, report_run
 from panebench.run.progress import Progress, format_interval, format_intervals
+from panebench.run.recording import RecordOptions, make_record
 from panebench.run.runner import open_runner, run_pairs
 from panebench.text import one_line
 

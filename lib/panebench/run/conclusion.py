@@ -1,25 +1,16 @@
-"""Ends a run: makes its record, writes that where it replaces nothing better, and prints the results."""
+"""Ends a run: writes its record where it replaces nothing better, and prints the results."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from panebench import __version__
-from panebench.ablation.findings import mark_counted_rows
-from panebench.agents.inventory import Placed, list_secrets
 from panebench.analysis.gate import Status, evaluate_gate
-from panebench.analysis.labels import find_labels
-from panebench.analysis.statistics import summarize
-from panebench.decide.verdict import mark_judged_rows
 from panebench.errors import UsageError
 from panebench.host import stopping
 from panebench.plan.plan import PlanResults
-from panebench.plan.trial import Trial
 from panebench.reports import wording
 from panebench.reports.ablation_text import print_ablation
 from panebench.reports.cause_text import print_causes
@@ -27,28 +18,11 @@ from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparisons, print_gate, print_run
 from panebench.results.files import holds_data, try_read_record, write_record
-from panebench.results.record import FORMAT, Ablation, Decision, Record, Row, Side
+from panebench.results.record import Decision, Record, Row
 from panebench.results.store import Store
 from panebench.results.uses import note_trial_use
-from panebench.run import side_files
-from panebench.run.side_files import Inventories
-from panebench.sandbox import choice
+from panebench.run.recording import RecordOptions, make_record, mask_paths_and_hosts
 from panebench.text import counted, one_line, printable
-from panebench.trials.exposure import with_exposure
-from panebench.trials.redaction import redact, redact_json
-
-_RIG_LABELS = {
-    "prompt_flattened": "The agent cannot take a newline or tab, so they were sent as spaces.",
-    "prompt_escaped": "Control characters were sent as pictures of themselves.",
-}
-
-
-@dataclass(frozen=True)
-class RecordOptions:
-    out: Path | None  # without one, the record gets a dated name in the store
-    min_pass: float
-    ignored: tuple[str, ...]  # the selected specs that `ignore` keeps from running
-    show_command: Sequence[str]  # the words that show a trial, if its id is added
 
 
 def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
@@ -71,7 +45,7 @@ def report_run(record: Record, path: Path, results: PlanResults, options: Record
     why_kept = why_not_overwrite(out, record) if out and out != path else None
     written = None
     try:
-        write_record(_mask_paths_and_hosts(record), path)
+        write_record(mask_paths_and_hosts(record), path)
         written = path
     finally:
         if record.rows or record.decision or record.ablation:
@@ -102,127 +76,6 @@ def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
     outcome = evaluate_gate(Record(ts="", model="", rows=(), min_pass=min_pass, ignored=ignored))
     print_gate(outcome, Output())
     return int(outcome.exit_code)
-
-
-def make_record(
-    results: PlanResults, decision: Decision | None, options: RecordOptions, ablation: Ablation | None = None
-) -> Record:
-    """Make the record of the trials that have a result, ordered by side and then by task."""
-    plan, request = results.plan, results.plan.request
-    inventories = side_files.take_inventories(plan)
-    trials = [trial for of_task in plan.by_task.values() for trial in of_task if trial.key in results.rows]
-    identical = decision.twins if decision else [side.name for _, side in plan.identical_sides()]
-    sides, rows = [], []
-    for side in request.sides:
-        prices, files = side.prices, inventories.get(side.name)
-        rows += [
-            prices.repriced(_row_for_record(t, results, files or ()))
-            for t in trials
-            if t.side.name == side.name
-        ]
-        other_changes = request.changed_files(side) if side.name in identical else ()
-        sides.append(
-            Side(
-                name=side.name,
-                agent=side.agent.name,
-                model=side.model.name,
-                weights=side.model.weights or "",
-                profile=side.agent.profile_hash,
-                harness=dict(side.agent.keyed_files.hashes),
-                version=side.agent.profile.version,
-                config=side.config.label if side.config else "",
-                price=side.price.rates if side.price else (),
-                settings=side.agent.settings_hash,
-                files=None if files is None else side_files.describe_files(files),
-                other_changes=tuple(other_changes),
-            )
-        )
-    versions = {
-        agent.name: agent.profile.version for agent in request.agents.values() if agent.profile.version
-    }
-    record = Record(
-        format=FORMAT,
-        ts=datetime.now(UTC).isoformat(timespec="seconds"),
-        model=",".join(request.models),
-        agent=",".join(request.agent_names),
-        mode="attach" if request.attachment else "launch",
-        engine=choice.name(),
-        interrupted=stopping.requested(),
-        versions={"panebench": __version__} | versions,
-        sides=tuple(sides),
-        decision=decision,
-        ablation=ablation,
-        replay_of=request.recording.ts if request.recording else None,
-        min_pass=0.0 if decision else options.min_pass,
-        ignored=options.ignored,
-        texts=side_files.collect_texts(inventories),
-        rows=tuple(rows),
-    )
-    record = mark_counted_rows(record) if ablation else mark_judged_rows(record)
-    sides = [side.model_copy(update={"statistics": summarize(record.rows_of(side))}) for side in record.sides]
-    return _mask_keys(record.model_copy(update={"sides": tuple(sides)}), inventories)
-
-
-def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed]) -> Row:
-    """Return the trial's row, with its labels and all that is not in its key taken from today's files."""
-    row = results.rows[trial.key]
-    prompt = trial.prompt
-    evidence = {name: _RIG_LABELS[name] for name in row.labels if name in _RIG_LABELS}
-    if row.graded:
-        transcript = results.store.transcript(row.key)
-        evidence |= find_labels(row.result, prompt, row.summary, transcript, trial.agent.profile.labels)
-        if not row.exposure and any(file.item for file in files):  # as in a trial of an earlier release
-            row = with_exposure(row, files, results.store.exchange(row) or b"", transcript.prompts)
-    return row.model_copy(
-        update={
-            "category": trial.task.category,
-            "tier": trial.task.tier,
-            "tags": trial.task.tags,
-            "agent": trial.agent.name,
-            "side": trial.side.name,
-            "pair": trial.pair,
-            "variant": trial.variant,
-            "recorded": trial.loan.result if trial.loan and trial.loan.is_replay else None,
-            "prompt": prompt,
-            "rules": {name: row.rules.get(name) for name in trial.task.rules} if row.graded else {},
-            "labels": tuple(evidence),
-            "evidence": evidence,
-        }
-    )
-
-
-def _mask_keys(record: Record, inventories: Inventories) -> Record:
-    """Mask API keys and the settings' secrets in every field, since any of the user's files may hold one."""
-    text = record.model_dump_json()
-    secrets = list_secrets(file for files in inventories.values() for file in files)
-    if redact(text, secrets) == text:
-        return record
-    record = Record.model_validate_json(redact_json(text, secrets))
-    sides = (
-        side.model_copy(update={"harness": {redact(name): value for name, value in side.harness.items()}})
-        for side in record.sides
-    )
-    return record.model_copy(update={"sides": tuple(sides)})
-
-
-def _mask_paths_and_hosts(record: Record) -> Record:
-    """Mask this machine's paths and hosts in the reasons of ERRORs, since records get committed."""
-    host = re.escape(os.uname().nodename)
-    pattern = re.compile(
-        rf"https?://[^\s\"']+|(?<=host )\S+:\d+|\(['\"][\w.:-]+['\"], \d+\)|(?<![\w.-]){host}(?![\w-])"
-        r"|(?<![\w./~-])/(?:[\w.@+-]+/)+[\w.@+-]*"
-    )
-
-    def mask(match: re.Match[str]) -> str:
-        return f"…/{Path(match[0]).name}" if match[0].startswith("/") else "[host]"
-
-    rows = (
-        row.model_copy(update={"reason": pattern.sub(mask, row.reason)})
-        if row.result == "ERROR" and row.reason
-        else row
-        for row in record.rows
-    )
-    return record.model_copy(update={"rows": tuple(rows)})
 
 
 def check_out_path(out: Path) -> None:

@@ -28,8 +28,9 @@ from panebench.results.record import Decision, Ending, Row
 from panebench.results.store import Store
 from panebench.results.uses import keep_images_from_prune
 from panebench.run import builds
-from panebench.run.conclusion import RecordOptions, conclude
+from panebench.run.conclusion import conclude
 from panebench.run.progress import Progress, describe_run
+from panebench.run.recording import RecordOptions
 from panebench.run.regrader import Regrader
 from panebench.run.schedulers import FixedScheduler, Scheduler, one_per_key
 from panebench.trials.grade import finish_without_running, skip_reason
