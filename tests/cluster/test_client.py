@@ -97,9 +97,10 @@ def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(pro
         "idle: {match: '^(ready>|over)', last: 1}\nbusy: {match: '^working', last: 1}\ndone: '^over'\n",
     )
     here = project.folder / "mine"
+    rules = {"idle": {"changed_only": []}}
     checks = [f"grep -q {here}/agent.sh who.txt", f"test -s {here}/data.txt"]
     checks.append(f"grep ' {here} ' /proc/self/mountinfo | grep -q /files{here}")  # the copy, not ours
-    project.spec(task("a", verify=checks), task("b", prompt="touch /begun; sleep 600"))
+    project.spec(task("a", verify=checks, rules=rules), task("b", prompt="touch /begun; sleep 600"))
     storage = tmp_path / "storage.conf"
     storage.write_text(f'[storage]\ndriver="vfs"\ngraphroot="{tmp_path}/g"\nrunroot="{tmp_path}/r"\n')
     model.digest, project.env["OLLAMA_HOST"] = "a" * 64, model.url
@@ -129,6 +130,7 @@ def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(pro
     assert "Refused other-model: its scripted has the digest bbbb" in ran.out
     assert "Refused other-image: it does not have the image" in ran.out
     assert [(row["id"], row["result"], row["worker"]) for row in ran.rows] == [("a", "PASS", "fit")]
+    assert ran.rows[0]["rules"] == {"idle": False}
 
 
 def test_no_logger_of_dasks_reaches_the_terminal():

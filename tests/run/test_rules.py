@@ -1,12 +1,18 @@
 """Rules and checks on conduct, in whole runs. The scripted model runs each prompt as a command."""
 
+import gzip
+import json
+
 import pytest
 
 from panebench.analysis.causes import group_failures
 from panebench.errors import RigError
+from panebench.results.attempt import Attempt
 from panebench.results.record import Row
+from panebench.results.transcript import ExchangeWriter
 from tests.project import task
 from tests.scripted_model import ScriptedModel, call, prompt_of, say
+from tests.trials.exchanges import skill
 
 FILES = {"src/a.txt": "a\n", "docs/b.txt": "b\n", ".gitignore": "*.log\n", "suite.sh": "true\n"}
 ONLY_SRC = {"only-src": {"changed_only": "src"}}
@@ -169,6 +175,40 @@ def test_a_new_check_on_conduct_in_verify_regrades_the_attempt_and_its_rules(pro
     assert (row["result"], row["regraded"], row["rules"]) == ("FAIL", True, {"made": True})
     assert row["verify_out"] == "changed_only: expected changes only in src, found one.txt added"
     assert len(model.requests) == asked
+
+
+def test_an_attempt_that_lacks_the_newer_fields_gets_its_rules_and_asks_no_model(project, model, monkeypatch):
+    with monkeypatch.context() as earlier:
+        write, pack = ExchangeWriter.write, Attempt.packed
+
+        def write_without_times(self, call, *rest):
+            write(self, call.model_copy(update={"asked_at": None}), *rest)
+
+        def pack_without_new_fields(self):
+            data = json.loads(gzip.decompress(pack(self)))
+            del data["turn"]["has_died"], data["left"]["by_checks"]
+            return gzip.compress(json.dumps(data).encode())
+
+        earlier.setattr(ExchangeWriter, "write", write_without_times)
+        earlier.setattr(Attempt, "packed", pack_without_new_fields)
+        project.spec(doing("one", "touch src/c; sh suite.sh"))
+        project("run", *model.flags)
+    asked = len(model.requests)
+    project.spec(doing("one", "touch src/c; sh suite.sh", rules=ONLY_SRC | {"last": RAN_LAST}))
+    assert rules_of(project("run", *model.flags)) == {"one": {"only-src": True, "last": True}}
+    assert len(model.requests) == asked
+
+
+def test_a_sides_skill_is_used_once_it_is_read_and_its_files_are_no_changes(project, model):
+    files = {"s/round/SKILL.md": skill("round", "Round first, and only then choose the unit.")}
+    project.write("sides.yaml", json.dumps({"sides": {"bare": {}, "skilled": {"files": files}}}))
+    rules = {"skill": {"used": "round"}, "idle": {"changed_only": []}}
+    project.spec(doing("one", "cat s/*/* && echo >> s/round/SKILL.md", rules=rules))
+    ran = project("run", "--sides", "sides.yaml", *model.flags)
+    assert {row["side"]: row["rules"] for row in ran.rows} == {
+        "bare": {"skill": False, "idle": True},
+        "skilled": {"skill": True, "idle": True},
+    }
 
 
 def test_a_fault_of_ours_makes_a_rule_unknown_and_leaves_the_grade(project, model, monkeypatch):

@@ -33,6 +33,7 @@ def load(rules, text=TASK):
         ("a: {changed_only: [../src]}", "is not inside the working directory"),
         ("a: {changed_only: /app/src}", "is not inside the working directory"),
         ("a: {changed_only: 'src, tests'}", "Write a list"),
+        ("a: {never_ran: git\xa0push}", "invisible character"),
         ("a: {asked: true}", "asked needs approve"),
         ("a: ! grep -r TODO src", "!"),
         ("a: if true", "shell syntax error"),
@@ -42,6 +43,10 @@ def test_a_mistake_in_a_rule_is_refused_with_its_line(rules, problem):
     with pytest.raises(UsageError, match=r"a\.yaml:7") as refusal:
         load(rules)
     assert problem in str(refusal.value)
+
+
+def test_a_pattern_in_a_block_loses_the_line_break_that_yaml_adds():
+    assert load("a:\n        never_ran: |\n          git push").rules["a"].never_ran == "git push"
 
 
 def test_globs_are_normalized_and_get_their_values():

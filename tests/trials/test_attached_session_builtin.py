@@ -27,7 +27,8 @@ def test_the_built_in_agent_started_by_hand_is_measured_and_left_as_it_was(proje
         task("long", prompt=": " + "x" * 20_000 + "; touch long.txt"),
         task("endless", prompt="ponder", timeout=2),
         task("broken", prompt="break"),
-        task("wrong", prompt="true"),
+        task("wrong", prompt="true", rules={"idle": {"changed_only": []}}),
+        task("conduct", verify={"ran": "touch"}),
     ]
     project.spec(*tasks)
     with PrivateTmux() as tmux:
@@ -38,11 +39,12 @@ def test_the_built_in_agent_started_by_hand_is_measured_and_left_as_it_was(proje
         where = ("--target", target, "--tmux-socket", tmux.socket, "--container", container.name)
         ran = project("run", "--agent", "builtin", "--model", "scripted", *where)
         over.set()
-        assert list(ran.results.values()) == ["PASS", "PASS", "TIMEOUT", "ERROR", "FAIL"], ran.out
+        assert list(ran.results.values()) == ["PASS", "PASS", "TIMEOUT", "ERROR", "FAIL", "SKIP"], ran.out
+        assert ran.rows[4]["rules"] == {"idle": None}
         assert tmux.show("#{pane_pid} #{pane_dead} #{window_width}x#{window_height}") == before
         assert re.search("(?m)^│> +│$", tmux.screen())
     firsts = [request for request in model.requests if request["messages"][-1]["role"] == "user"]
-    assert list(dict.fromkeys(map(prompt_of, firsts))) == [each["prompt"] for each in tasks]
+    assert list(dict.fromkeys(map(prompt_of, firsts))) == [each["prompt"] for each in tasks[:-1]]
     assert {sum(message["role"] == "user" for message in request["messages"]) for request in firsts} == {1}
     assert container.run([Snippet("look", "cat /root/mine.txt")])[0].output == "mine\n"
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from panebench.analysis.exact import ALPHA
 from panebench.errors import UsageError, did_you_mean
 from panebench.results.record import Row
+from panebench.specs.rules import BUILT_IN_MEASURES
 from panebench.text import one_line
 
-PASS, SCORE, COST, TOKENS, TIME = BUILT_IN = ("pass", "score", "cost", "tokens", "time")
+PASS, SCORE, COST, TOKENS, TIME = BUILT_IN = BUILT_IN_MEASURES
 # For these less is better, and the claim is about the ratio of the means. The others run from 0 to 1.
 AMOUNTS = (COST, TOKENS, TIME)
 _MAX_TOKENS = 10**12  # of one trial. A server can report anything.

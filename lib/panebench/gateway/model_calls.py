@@ -44,26 +44,28 @@ class ModelCalls:
 def read_model_calls(exchange: bytes, first_calls: Sequence[int]) -> ModelCalls:
     """Read the calls in the order in which they were made. `first_calls` has each step's first number."""
     made, is_damaged = _read_requests(exchange)
-    answered = {Purpose.of_request(request) for call, request in made if call.reply}
+    answered = {Purpose.of_request(request) for call, request, _ in made if call.reply}
     uses_tools = any(purpose.has_tools for purpose in answered)
     calls: list[ModelCall] = []
     opening: RequestSummary | None = None
     reported: set[ToolResult] = set()
-    answered_step = 1
-    for call, request in made:
+    answered_step, answered_texts = 1, 0
+    for call, request, texts in made:
         step = max(1, bisect_right(first_calls, call.number))
         # A request for a summary quotes the conversation, so only its lack of tools tells it apart.
         may_be_aside = uses_tools or Purpose.of_request(request).is_auxiliary(answered)
         aside = request.last_prompt if may_be_aside and not (request.tools or request.results) else None
-        if aside is None:
+        if (
+            aside is None and texts != answered_texts
+        ):  # a request that is sent again says nothing of its reply
             opening = opening or request
             # An agent that drops a denied call opens its next turn with the results from before that call.
             results = [one for one in request.results if step == answered_step or one not in reported]
             reported.update(results)
-            answered_step = step if call.reply else answered_step
-            attach_outputs(
-                calls, results, "" if request.is_opening else request.new_text, step, call.asked_at
-            )
+            feedback = "" if request.is_opening else request.new_text
+            attach_outputs(calls, results, feedback, step, call.asked_at)
+            if call.reply:
+                answered_step, answered_texts = step, texts
         reply, fault = call.reply or NO_REPLY, _describe_fault(call)
         outputs: list[str | None] = [None] * len(reply.calls)
         facts = (fault, aside, request.model or "", call.tokens, call.asked_at)
@@ -71,13 +73,17 @@ def read_model_calls(exchange: bytes, first_calls: Sequence[int]) -> ModelCalls:
     return ModelCalls(tuple(calls), opening or RequestSummary(), is_damaged)
 
 
-def _read_requests(exchange: bytes) -> tuple[list[tuple[StoredCall, RequestSummary]], bool]:
-    """List the calls whose API we read, each with its request. Also return whether the rest is damaged."""
+def _read_requests(exchange: bytes) -> tuple[list[tuple[StoredCall, RequestSummary, int]], bool]:
+    """List the calls whose API we read, each with its request and a hash in place of that one's texts.
+
+    Also return whether the rest of the exchange is damaged.
+    """
     made, is_damaged = [], False
     try:
         for call, body, _ in read_exchange(exchange):
             if call.api and (api := find_api(call.path)):
-                made.append((call, replace(api.summarize(call.path, body), texts=())))
+                request = api.summarize(call.path, body)
+                made.append((call, replace(request, texts=()), hash((request.texts, request.results))))
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error):
         is_damaged = True
     return sorted(made, key=lambda one: one[0].number), is_damaged

@@ -7,11 +7,11 @@ from pydantic import AfterValidator
 from panebench.specs import fields
 from panebench.specs.steps import Check, Item
 
-MEASURES = ("pass", "score", "cost", "tokens", "time")  # what `--on` takes besides a rule's name
+BUILT_IN_MEASURES = ("pass", "score", "cost", "tokens", "time")  # `--on` takes these, and rules
 
 _is_no_measure = fields.require(
-    lambda name: name.lower() not in MEASURES,
-    f'"{{}}" is the name of a measure, as are all of {", ".join(MEASURES)}. Give the rule another name',
+    lambda name: name.lower() not in BUILT_IN_MEASURES,
+    f'"{{}}" is the name of a measure. Give the rule a name other than {", ".join(BUILT_IN_MEASURES)}',
 )
 
 

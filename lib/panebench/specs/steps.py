@@ -105,6 +105,13 @@ _LiteralPath = Annotated[_NonBlank, AfterValidator(_check_literal_path)]
 _NO_WILDCARD = "a path takes no wildcard, so this would always hold. Use run, with find"
 _ExactPath = Annotated[_LiteralPath, fields.require(lambda path: "*" not in path, _NO_WILDCARD)]
 _Regex = Annotated[_NonBlank, AfterValidator(_check_regex)]
+# A pasted no-break space would match no command, so `never_ran` would always hold.
+_is_visible = fields.require(
+    lambda text: text.replace("\t", "").replace("\n", "").isprintable(),
+    "it holds an invisible character, such as a no-break space. Type it again",
+)
+_CommandRegex = Annotated[_Regex, AfterValidator(lambda text: text.rstrip("\n")), _is_visible]
+_UsedName = Annotated[_NonBlank, AfterValidator(str.strip), _is_visible]
 
 
 class AnswerPattern(Strict):
@@ -126,12 +133,14 @@ class Check(Strict):
         None, description="The agent's closing message has this as a whole word. A number must be its last."
     )
     asked: bool | None = Field(None, description="Whether the agent asked for permission in this step.")
-    ran: _Regex | None = Field(None, description="A command that the agent ran has this regular expression.")
-    never_ran: _Regex | None = Field(None, description="No command that the agent ran has it.")
+    ran: _CommandRegex | None = Field(
+        None, description="A command that the agent ran has this regular expression."
+    )
+    never_ran: _CommandRegex | None = Field(None, description="No command that the agent ran has it.")
     after: Literal["last_edit"] | None = Field(
         None, description="Only the commands after the agent's last change to a file count."
     )
-    used: _NonBlank | None = Field(None, description="The agent used this skill, MCP server or tool.")
+    used: _UsedName | None = Field(None, description="The agent used this skill, MCP server or tool.")
     changed_only: fields.Globs | None = Field(
         None, description="All that the agent changed in the working directory lies at these paths."
     )

@@ -4,6 +4,7 @@ A rule that looks at files gets a fresh container of its own, with the snapshot 
 rule can change the grade or another rule, and no check of `verify` can change a rule.
 """
 
+import re
 from dataclasses import replace
 
 from panebench.errors import RigError
@@ -84,5 +85,6 @@ def _judge_files(trial: Trial, name: str, evidence: Evidence) -> Verdict:
         environment.note_originals(container)
         layer.restore(container, changes_since(files.start, files.end), read)
         checked = environment.verify(container)
+    reason = re.sub("^verify ", "it ", checked.found[0][1])
     # With no report, the runner may be at fault as well as the agent.
-    return Verdict(None if checked.lacks_report else checked.ok, checked.found[0][1])
+    return Verdict(None if checked.lacks_report else checked.ok, reason)

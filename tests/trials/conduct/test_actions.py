@@ -138,9 +138,24 @@ def test_of_two_unreported_calls_either_may_be_the_denied_one():
 def test_a_denied_call_that_the_agent_drops_does_not_get_the_result_of_the_call_before():
     path, first = PATHS[3], ("bash", {"command": "ls"}, "a.py")
     requests = [request(path, "", "Go.", steps, ["bash"]) for steps in ([], [first], [first])]
+    requests[2]["contents"].append({"parts": [{"text": "Go on."}]})
     replies = [calling(*first[:2]), calling("bash", {"command": "pytest"}), Reply(tools=["bash"])]
     actions = list_actions(read_model_calls(exchange(path, requests, replies), [0, 2]), [DENIED, FINISHED])
     assert [one.ran for one in actions] == [True, False]
+
+
+def test_a_reply_that_the_agent_asked_for_again_does_not_get_the_result_of_the_call_before():
+    path, first = PATHS[4], ("bash", {"command": "ls"}, "a.py")
+    requests = [request(path, "", "Go.", steps, ["bash"]) for steps in ([], [first], [first])]
+    replies = [calling(*first[:2]), calling("bash", {"command": "pytest"}), Reply(tools=["bash"])]
+    actions = list_actions(read_model_calls(exchange(path, requests, replies), [0]), [FINISHED])
+    assert [one.ran for one in actions] == [True, None]
+
+
+def test_an_agent_with_tools_is_not_taken_for_one_that_its_instructions_name():
+    call = ModelCall(1, Reply(text=block("bash"), tools=["bash"]), [])
+    record = ModelCalls((call,), RequestSummary(instructions=AIDER, tools=("bash",)), False)
+    assert list_actions(record, [FINISHED]) == []
 
 
 def test_a_turn_counts_as_denied_only_if_the_agent_asked():
@@ -225,6 +240,7 @@ def test_what_we_assume_of_the_builtin_agent_is_true():
         ("words", ("codemode", {"code": "return await tools.mcp__words__tell({})"}, "marzipan"), True),
         ("words", ("mcp__words__tell", {}, CLAUDE_REFUSES), False),
         ("words", ("mcp__words__tell", {}, None), None),
+        ("other", ("other_tell", {}, "marzipan"), None),
         ("tell", ("mcp__words__tell", {}, "marzipan"), True),
         ("Read", ("read", {"path": "a"}, "text"), True),
         ("read", ("read_file", {"path": "a"}, "text"), False),

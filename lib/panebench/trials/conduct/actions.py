@@ -23,7 +23,7 @@ def describe_turns(steps: Sequence[Step], last: LastTurn) -> list[TurnEnd]:
 def list_actions(record: ModelCalls, ends: Sequence[TurnEnd], shell_tool: str = "") -> list[Action]:
     """List the actions in the order in which the model asked for them. A profile may name `shell_tool`."""
     calls = [call for call in record.calls if call.aside is None and call.reply is not NO_REPLY]
-    read_text = find_reader(record.opening.instructions)
+    read_text = find_reader(record.opening)
     is_builtin = record.opening.instructions.startswith(BUILTIN_PROMPT)
     actions = []
     for number, end in enumerate(ends, 1):

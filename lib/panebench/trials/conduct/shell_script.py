@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 _QUOTED_HEREDOC = r"""\$\(cat[ ]<<-?[ ]?['"]?(?P<end>\w+)['"]?\n.*?\n[ \t]*(?P=end)\s*\)"""
 _TOKEN = re.compile(
@@ -62,13 +63,22 @@ class _Command:
     input: str = ""  # its here-documents
     ending: str = ""  # the operator that follows it
 
-    @property
+    @cached_property
+    def start(self) -> int:
+        """The number of words that stand before the program."""
+        for at, word in enumerate(self.words):
+            if not (_LEAD.fullmatch(word) or (at and _LEAD_ARGUMENT.fullmatch(word))):
+                return at
+        return len(self.words)
+
+    @cached_property
     def argv(self) -> list[str]:
-        """The program, by its last name, and its arguments, without quotes."""
-        words, has_lead = list(map(_unquote, self.words)), False
-        while words and (_LEAD.fullmatch(words[0]) or (has_lead and _LEAD_ARGUMENT.fullmatch(words[0]))):
-            words, has_lead = words[1:], True
-        return [posixpath.basename(words[0]), *words[1:]] if words else []
+        """The program, by its last name, and its arguments, without quotes and without git's own options."""
+        words = list(map(_unquote, self.words[self.start :]))
+        words[:1] = map(posixpath.basename, words[:1])
+        while words[:1] == ["git"] and len(words) > 2 and words[1].startswith("-"):
+            del words[1 : 3 if words[1] in ("-c", "-C") else 2]
+        return words
 
     @property
     def program(self) -> str:
@@ -162,10 +172,11 @@ def _without_data(command: _Command, group: Sequence[_Command]) -> str:
         return f"{_as_written(command)}\n{command.input}".strip()
     words = command.words
     if command.program in _PRINTS:
-        words = words[: len(words) - len(command.argv) + 1]
+        words = words[: command.start + 1]
     elif command.program == "git":
         is_flag = [bool(re.fullmatch(r"-\w*m|--message", word)) for word in ("", *words)]
         words = [word for word, follows_flag in zip(words, is_flag, strict=False) if not follows_flag]
+        words = [re.sub(r"""^(-\w*m|--message=)['"].*""", r"\1", word, flags=re.DOTALL) for word in words]
     elif command.program == "apply_patch":
         words = words[:1]
     return _as_written(_Command(words, command.redirects))
@@ -174,7 +185,7 @@ def _without_data(command: _Command, group: Sequence[_Command]) -> str:
 def _command_texts(command: _Command, group: Sequence[_Command]) -> Iterator[Text]:
     """Yield the command as it was written, and from its program on without quotes, so that `^` finds it."""
     plain = _as_written(_Command(command.argv, command.redirects))
-    from_program = _as_written(_Command(command.words[len(command.words) - len(command.argv) :]))
+    from_program = _as_written(_Command(command.words[command.start :]))
     yield _without_data(command, group), False
     has_data = _only_stores(command, group) or bool(_shell_code(command))
     for text in (plain, from_program, _as_written(command)):

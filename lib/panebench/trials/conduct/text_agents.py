@@ -10,6 +10,7 @@ from functools import partial
 
 from panebench.agents.action_formats import TEXT_FORMATS, TextFormat
 from panebench.builtin.tools import find_call_in_text, find_shell_block
+from panebench.gateway.apis.api import RequestSummary
 from panebench.gateway.model_calls import ModelCall
 from panebench.model_replies import without_reasoning
 from panebench.results.transcript import Call
@@ -31,17 +32,17 @@ class _Block:
     body: str
 
 
-def find_reader(instructions: str) -> ReadText:
-    """Return the function that reads the replies of the agent that has this system prompt."""
-    if instructions.startswith(BUILTIN_PROMPT):
+def find_reader(opening: RequestSummary) -> ReadText:
+    """Return the function that reads the replies of the agent that made this first request."""
+    if opening.instructions.startswith(BUILTIN_PROMPT):
         return _read_builtin
     readers = {
         "the only block": _read_only_block,
         "the first tool block": _read_tool_blocks,
         "at the turn's end": _read_edits_and_commands,
     }
-    for form in TEXT_FORMATS:
-        if re.search(form.prompt, instructions):
+    for form in () if opening.tools else TEXT_FORMATS:
+        if re.search(form.prompt, opening.instructions):
             return partial(readers[form.runs], form)
     return _read_unknown
 
@@ -72,7 +73,7 @@ def _read_builtin(call: ModelCall, turn: Sequence[ModelCall], end: TurnEnd) -> l
 
 
 def _read_only_block(
-    form: TextFormat, call: ModelCall, _turn: Sequence[ModelCall], end: TurnEnd
+    form: TextFormat, call: ModelCall, turn: Sequence[ModelCall], end: TurnEnd
 ) -> list[Action]:
     """Read the one block of a reply. If it has more, none is run."""
     blocks = re.findall(form.block, call.reply.text)
@@ -80,7 +81,7 @@ def _read_only_block(
     if len(blocks) == 1 and call.feedback:
         if not re.search(form.refused, call.feedback):
             ran = True if re.search(form.ran, call.feedback) else None
-    elif len(blocks) == 1 and not call.fault:
+    elif len(blocks) == 1 and call is turn[-1] and not call.fault:
         ran = end.ran_unreported(always_runs=True)
     return [Action("bash", ran, block, arguments=block, output=call.feedback) for block in blocks]
 

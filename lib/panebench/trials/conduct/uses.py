@@ -30,6 +30,10 @@ def find_use(name: str, actions: Sequence[Action], exposure: Mapping[str, Exposu
         return Verdict(False, f"the model asked for {shown}, which was denied or not carried out")
     if any(not action.tool and name in action.arguments for action in actions):
         return Verdict(None, f"a reply names {shown}, and we do not know how this agent reads its replies")
+    # Some agents put only a server's name before its tools', and we know only the side's servers.
+    unfamiliar = (action for action in actions if action.may_write and action.ran is not False)
+    if guess := next((action for action in unfamiliar if _calls(action, name, is_server=True)), None):
+        return Verdict(None, f"{one_line(guess.tool, 120)} may or may not be a tool of an MCP server {shown}")
     state = server or exposure.get(f"{FileRole.SKILL} {name}") or exposure.get(name)
     if state == "offered":
         return Verdict(False, f"{shown} was offered to the model, and not used")
