@@ -6,7 +6,6 @@ that is only printed or written. It does not know which branch of an `if` or an 
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +20,8 @@ _TOKEN = re.compile(
         |"(?:{_QUOTED_HEREDOC}|[^"\\]|\\.)*+")++|.)""",
     re.VERBOSE | re.DOTALL,
 )
+_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*+)["]""", re.DOTALL)
+_ESCAPED = re.compile(r'\\([\\"$`])')
 _SUBSTITUTION = re.compile(r"(?<!\\)(?:\$\((.*)\)|`([^`]*)`)", re.DOTALL)
 # What may stand before the program: the shell's keywords, variables, and programs that start another.
 _LEAD = re.compile(
@@ -139,12 +140,8 @@ def _split_commands(script: str) -> list[_Command]:
 
 
 def _unquote(word: str) -> str:
-    if not re.search(r"""['"\\]""", word):
-        return word
-    try:
-        return "".join(shlex.split(word))
-    except ValueError:
-        return word
+    """Return a word without its quotes and backslashes. (`shlex` takes quadratic time on a long one.)"""
+    return _QUOTED.sub(lambda part: part[1] or part[2] or _ESCAPED.sub(r"\1", part[3] or ""), word)
 
 
 def _as_written(command: _Command) -> str:
