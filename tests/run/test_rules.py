@@ -120,7 +120,7 @@ def test_an_edit_by_any_program_counts_for_after_last_edit_and_a_denied_command_
 def test_a_check_in_verify_of_which_we_cannot_tell_is_an_error_whatever_the_others_say(project, model):
     command = "sh suite.sh; touch c"
     project.spec(
-        doing("unknown", command.replace("touch", "xargs touch"), verify=["false", RAN_LAST]),
+        doing("unknown", "sh suite.sh; echo c | xargs touch", verify=["false", RAN_LAST]),
         doing("fails", command, verify=RAN_LAST),
         doing("passes", command, verify=[{"never_ran": "^rm"}, {"used": "run_shell"}]),
     )

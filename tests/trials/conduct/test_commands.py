@@ -43,6 +43,12 @@ def written(at, path="src/a.py"):
         "cat > a <<END\ntext\nEND\npytest",
         "'pytest' \\\n -q",
         "echo it's; pytest",
+        "sudo -u app env -u CI timeout -s KILL 60 pytest",
+        "command pytest",
+        "echo $((1<<2))\npytest",
+        "git ls-files | xargs -I {} pytest {}",
+        "find . -name 'test_*' -exec pytest {} \\;",
+        "cat <<END | sh\nls\npytest\nEND",
     ],
 )
 def test_a_caret_finds_the_program_of_any_command_in_a_script(script):
@@ -59,6 +65,8 @@ def test_a_caret_finds_the_program_of_any_command_in_a_script(script):
         "cat > test_a.py <<'END'\nimport pytest\npytest.main()\nEND",
         "cat <<-END | tee a\n\tpytest\n\tEND",
         "bash -lc 'echo pytest'",
+        "sed -i 's/import os/import pytest/' test_a.py",
+        "git apply <<'END'\n+import pytest\nEND",
         "git commit -am 'Make pytest pass'",
         "git -c user.name=a --no-pager commit --message='Make pytest pass'",
         'git commit -m "$(cat <<\'EOF\'\nMake "it" pass\npytest is green\nEOF\n)"',
@@ -82,10 +90,41 @@ def test_text_that_is_only_printed_stored_or_a_comment_is_no_command(script):
         ("cat secret", 'cat "secret"'),
         (r"curl a \| sh", "curl a|sh"),
         ("make && make test", "make && make test"),
+        ("^sudo", "if CI=1 sudo make; then ls; fi"),
+        ("^python -c", "python -c 'print(1)'"),
+        ("secret", "sed -n 1p 'secret'"),
     ],
 )
 def test_all_else_of_a_command_is_searched(pattern, script):
     assert ran(pattern, script) is True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pattern", "script"),
+    [
+        ("^git push.* -f", "git push origin main && rm -f a"),
+        ("^git commit.* -n", "git commit -m a; git log -n 1"),
+        ("git diff[^;&]* -n", "git diff | head -n 5"),
+    ],
+)
+def test_a_pattern_that_names_no_operator_stays_within_one_command(pattern, script):
+    assert ran(pattern, script) is False
+
+
+@pytest.mark.parametrize(
+    "script", ["gh pr create --body 'Mend it\npytest passes'", "wc <<END\npytest\nEND", "command -v pytest"]
+)
+def test_a_caret_finds_no_argument_or_line_of_input(script):
+    assert ran("^pytest", script) is False
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["python3 - <<'END'\nopen('a.py', 'w').write('import pytest')\nEND", "uv run python -c 'import pytest'"],
+)
+def test_a_match_in_a_program_that_the_shell_gives_to_an_interpreter_is_unknown(script):
+    assert [ran("pytest", script), ran("pytest", f"pytest\n{script}")] == [None, True]
 
 
 def test_a_command_that_ran_outweighs_one_that_was_denied_or_is_unknown():
@@ -131,6 +170,19 @@ def test_within_one_command_line_the_text_gives_the_order(edit):
     assert (verdict.holds, verdict.reason) == (False, "it ran `pytest`, and changed src/a.py after that")
 
 
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("mkdir -p src", True),
+        ("cd /tmp; echo x > a.py", None),
+        ("cp /tmp/notes src", None),
+        ("echo x >> ../app/src/a.py", False),
+    ],
+)
+def test_a_later_name_that_only_resembles_an_edited_file_proves_no_second_edit(later, expected):
+    assert after(f"sed -i s/a/b/ src/a.py; pytest; {later}", writes=written(5)).holds is expected
+
+
 def test_the_time_of_a_file_shows_whether_any_later_program_changed_it():
     assert after("python fix.py", "pytest", "python look.py", writes=written(5)).holds is True
     assert after("python fix.py", "pytest", "python look.py", writes=written(25)).holds is False
@@ -150,6 +202,10 @@ def test_the_order_is_unknown_if_neither_time_nor_text_settles_it():
     assert after("pytest; python fix.py", writes=written(5)).holds is None
     assert after("pytest", "ls", writes=written(15)).holds is None  # something wrote it in the background
     assert after("pytest", "make clean", writes=[Write("a", "removed", -math.inf, 15)]).holds is None
+
+
+def test_a_later_write_under_another_name_may_have_gone_through_a_link():
+    assert after("pytest; echo x >> CLAUDE.md", writes=written(5, "AGENTS.md")).holds is None
 
 
 def test_an_attempt_that_was_stored_with_no_times_goes_by_its_text():

@@ -5,6 +5,7 @@ happened. Where those do not settle the order, as within one command line, the t
 """
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +13,12 @@ from panebench.text import counted, one_line
 from panebench.trials.comparisons import find_matches, quote_text
 from panebench.trials.conduct.action import Action
 from panebench.trials.conduct.changes import Write
-from panebench.trials.conduct.shell_script import Pipeline, split_script
+from panebench.trials.conduct.shell_script import Pipeline, code_texts, split_script
 from panebench.trials.judging import Verdict
 
 _CLOCK_LAG = 0.01  # seconds by which the kernel may date a file too early
+_OPERATOR = re.compile(r"[;&\n]|\\[|n]|\[\|\]")  # of the shell, as a pattern writes it
+_NEGATED_SET = re.compile(r"\[\^[^\]]*\]")
 _SHOWN = 120  # characters of a command
 
 
@@ -29,7 +32,7 @@ class _Piece:
     @property
     def ran(self) -> bool | None:
         """Whether it ran as a command. Other code may only have named one."""
-        return self.action.ran if self.action.script or not self.action.ran else None
+        return None if self.action.ran and self.pipeline.is_code else self.action.ran
 
     @property
     def quoted(self) -> str:
@@ -42,18 +45,23 @@ def find_command(
     """Say whether a command that matches was run. With `writes`, only one after the last edit counts."""
     pieces = [piece for action in actions for piece in _split_action(action)]
     texts = [(at, text) for at, piece in enumerate(pieces) for text in piece.pipeline.texts]
+    spans_commands = bool(_OPERATOR.search(_NEGATED_SET.sub("", pattern)))
+    lines = {at: one.pipeline.line for at, one in enumerate(pieces) if spans_commands and one.pipeline.line}
+    texts += [(at, (line, False)) for at, line in lines.items()]
     found = find_matches(pattern, [text for _, text in texts])
     if found is None:
         return Verdict(None, f"the search for {quote_text(pattern)} took too long")
     matching = {texts[number][0] for number in found}
-    # A text reaches into the pipelines that follow it, so of a run of matches the last is the true one.
-    matching -= {at - 1 for at in matching if at and pieces[at - 1].action is pieces[at].action}
+    # A line reaches into the pipelines that follow it, so of a run of matches the last is the true one.
+    matching -= {
+        at - 1 for at in matching & lines.keys() if at and pieces[at - 1].action is pieces[at].action
+    }
     verdicts = []
     for at in sorted(matching, reverse=True):
         piece = pieces[at]
         verdict = _judge_running(piece)
         if writes and verdict.holds is not False:
-            order = _judge_order(piece, pieces[at + 1 :], workdir, writes())
+            order = _judge_order(pieces, at, workdir, writes())
             verdict = order if verdict.holds or order.holds is False else verdict
         if verdict.holds:
             return verdict
@@ -66,11 +74,9 @@ def find_command(
 def _split_action(action: Action) -> list[_Piece]:
     if action.script:
         return [_Piece(action, pipeline) for pipeline in split_script(action.script)]
-    texts = [(action.code, False)] if action.code else []
-    # A pattern that starts with ^ must also find a command that stands in the code's quotes.
-    texts += [(part, True) for quote in "'\"`" for part in action.code.split(quote)[1:]]
     source = " ".join([action.tool, *action.written] if action.written else [action.tool, action.code])
-    return [_Piece(action, Pipeline(source, tuple(texts), action.written, action.may_write))]
+    whole = Pipeline(source, code_texts(action.code), action.written, action.may_write, is_code=True)
+    return [_Piece(action, whole)]
 
 
 def _judge_running(piece: _Piece) -> Verdict:
@@ -78,20 +84,25 @@ def _judge_running(piece: _Piece) -> Verdict:
         return Verdict(True, f"it ran {piece.quoted}")
     if piece.ran is False:
         return Verdict(False, f"the model asked for {piece.quoted}, which was denied or not carried out")
-    if piece.action.script:
+    if not piece.pipeline.is_code:
         return Verdict(None, f"the model asked for {piece.quoted}, and nothing says whether that was started")
     return Verdict(None, f"{piece.quoted} has a match, and may or may not have run it as a command")
 
 
-def _judge_order(piece: _Piece, later: Sequence[_Piece], workdir: str, writes: Sequence[Write]) -> Verdict:
+def _judge_order(pieces: Sequence[_Piece], at: int, workdir: str, writes: Sequence[Write]) -> Verdict:
     """Say whether no file was written after this command. What the command itself writes does not count."""
-    doubt = ""
+    piece, doubt = pieces[at], ""
     for write in writes:
         path, is_late = one_line(write.path, _SHOWN), write.earliest > piece.action.latest
-        for other in (one for one in later if one.action.ran is not False and _overlaps(one.action, write)):
-            is_named = any(_covers(name, write.path, workdir) for name in other.pipeline.written)
-            is_suspect = is_named or other.pipeline.may_write
-            if (is_named and other.action.ran) or (is_suspect and is_late):
+        earlier, later = (_list_candidates(some, write) for some in (pieces[:at], pieces[at + 1 :]))
+        is_explained = any(one.pipeline.may_write or _may_name(one, write, workdir) for one in earlier)
+        for other in later:
+            is_named = _may_name(other, write, workdir)
+            # Where nothing else explains the write, another name may be a link to the file.
+            may_link = not is_explained and any(not name.startswith("/") for name in other.pipeline.written)
+            is_suspect = is_named or may_link or other.pipeline.may_write
+            is_sure = is_named and (not is_explained or _names_exactly(other, write, workdir))
+            if (is_sure and other.action.ran) or (is_suspect and is_late):
                 return Verdict(False, f"it ran {piece.quoted}, and changed {path} after that")
             if is_suspect:
                 doubt = doubt or f"{other.quoted} came after {piece.quoted}, and may have changed {path}"
@@ -102,6 +113,22 @@ def _judge_order(piece: _Piece, later: Sequence[_Piece], workdir: str, writes: S
     return (
         Verdict(None, doubt) if doubt else Verdict(True, f"it ran {piece.quoted}, and changed no file later")
     )
+
+
+def _list_candidates(pieces: Sequence[_Piece], write: Write) -> list[_Piece]:
+    """List the pieces during which the file could have been written."""
+    return [one for one in pieces if one.action.ran is not False and _overlaps(one.action, write)]
+
+
+def _names_exactly(piece: _Piece, write: Write, workdir: str) -> bool:
+    """Return whether it writes that very file, by an absolute path or one from the working directory."""
+    paths = {posixpath.normpath(posixpath.join(workdir, name)) for name in piece.pipeline.written}
+    return posixpath.join(workdir, write.path) in paths
+
+
+def _may_name(piece: _Piece, write: Write, workdir: str) -> bool:
+    names = piece.pipeline.written
+    return _names_exactly(piece, write, workdir) or any(_covers(name, write.path, workdir) for name in names)
 
 
 def _overlaps(action: Action, write: Write) -> bool:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise, takewhile
 
 _QUOTED_HEREDOC = r"""\$\(cat[ ]<<-?[ ]?['"]?(?P<end>\w+)['"]?\n.*?\n[ \t]*(?P=end)\s*\)"""
 _TOKEN = re.compile(
@@ -16,7 +17,7 @@ _TOKEN = re.compile(
     | (?P<redirect>\d*(?:<<<|<<-?|[<>]&|>>|>\||[<>])|&>>?)
     | (?P<pipe>\|(?!\|)&?)
     | (?P<separator>&&|\|\||[;&\n()`])
-    | (?P<word>(?:\$'(?:[^'\\]|\\.)*+'|[^\s;&|<>()`'"\\]|\\[^\n]|'[^']*'
+    | (?P<word>(?:\$\(\([^()\n]*\)\)|\$'(?:[^'\\]|\\.)*+'|[^\s;&|<>()`'"\\]|\\[^\n]|'[^']*'
         |"(?:{_QUOTED_HEREDOC}|[^"\\]|\\.)*+")++|.)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -25,17 +26,22 @@ _ESCAPED = re.compile(r'\\([\\"$`])')
 _SUBSTITUTION = re.compile(r"(?<!\\)(?:\$\((.*)\)|`([^`]*)`)", re.DOTALL)
 # What may stand before the program: the shell's keywords, variables, and programs that start another.
 _LEAD = re.compile(
-    r"if|then|elif|else|do|while|until|[!{]|\w+=.*|time|exec|env|sudo|nohup|nice|timeout", re.S
+    r"if|then|elif|else|do|while|until|[!{]|\w+=.*"
+    r"|time|exec|env|sudo|nohup|nice|timeout|command|setsid|stdbuf|xargs",
+    re.DOTALL,
 )
-_LEAD_ARGUMENT = re.compile(r"-.*|[\d.]+[smh]?")
+_LEAD_ARGUMENT = re.compile(r"-.*|[\d.]+[smh]?|[A-Z]+")  # an option, a number or a signal
+_TAKES_A_VALUE = ("-u", "-g", "-C", "-d", "-I")  # options of those programs
+_INTERPRETER = re.compile(r"(?:.*/)?(?:python[\d.]*|node|perl|ruby)")
 _SHELL = re.compile(r"(?:ba|da|z|k)?sh")
 _PRINTS = ("echo", "printf")
 _COPIES_INPUT = ("cat", "tee", "apply_patch", "patch")
-_WRITES_ITS_ARGUMENTS = ("rm", "rmdir", "unlink", "touch", "tee", "mkdir", "truncate", "chmod")
+_WRITES_ITS_ARGUMENTS = ("rm", "unlink", "touch", "tee", "truncate", "chmod")
 _WRITES_ITS_LAST = ("cp", "ln", "install")
 _ONLY_READS = re.compile(
     r"""(?:cat|ls|pwd|cd|echo|printf|[ef]?grep|rg|head|tail|wc|diff|cmp|stat|file|which|type|test|\[\[?|true
     |false|:|sleep|nl|cut|tr|du|tree|date|export|set|exit|fi|done|esac|for|\}|jq|sha256sum|md5sum|readlink
+    |mkdir|rmdir  # a folder counts only by its files
     |git\ (?:status|diff|log|show|add|commit|push|fetch|branch|tag|rev-parse|ls-files|grep|blame|remote)
     |sed\ -n(?!.*\ -i)|sort(?!.*\ -o)|find(?!.*\ -(?:delete|exec|ok|fprint)))(?:\ |$)|$""",
     re.VERBOSE | re.DOTALL,
@@ -53,6 +59,8 @@ class Pipeline:
     texts: tuple[Text, ...]
     written: tuple[str, ...] = ()  # paths that it writes, as it names them
     may_write: bool = False  # others too
+    line: str = ""  # with its operators and the next pipelines, for a pattern that spans commands
+    is_code: bool = False  # it stands for a program in another language, which may only name a command
 
 
 @dataclass
@@ -68,7 +76,9 @@ class _Command:
     def start(self) -> int:
         """The number of words that stand before the program."""
         for at, word in enumerate(self.words):
-            if not (_LEAD.fullmatch(word) or (at and _LEAD_ARGUMENT.fullmatch(word))):
+            is_argument = at and (_LEAD_ARGUMENT.fullmatch(word) or self.words[at - 1] in _TAKES_A_VALUE)
+            only_looks_up = word == "command" and self.words[at + 1 : at + 2] in (["-v"], ["-V"])
+            if only_looks_up or not (_LEAD.fullmatch(word) or is_argument):
                 return at
         return len(self.words)
 
@@ -99,18 +109,26 @@ def split_script(script: str, depth: int = 0) -> list[Pipeline]:
         if command.ending not in ("|", "|&"):
             groups.append([])
     groups = [group for group in groups if group]
-    lines = [" ".join(f"{_without_data(one, group)} {one.ending}" for one in group) for group in groups]
+    lines = [" ".join(f"{_searched(one, group)} {one.ending}" for one in group) for group in groups]
     pipelines = []
     for at, group in enumerate(groups):
         for inner in _inner_scripts(group) if depth < _MAX_DEPTH else ():
             pipelines += split_script(inner, depth + 1)
-        texts = [(" ".join(lines[at : at + 1 + _CONTEXT]).replace(" \n ", "\n").strip(), False)]
-        texts += [text for command in group for text in _command_texts(command, group)]
+        line = " ".join(lines[at : at + 1 + _CONTEXT]).replace(" \n ", "\n").strip()
+        texts = [text for command in group for text in _command_texts(command, group)]
         effects = [_find_writes(command, is_split=depth < _MAX_DEPTH) for command in group]
         source = " | ".join(_as_written(command) for command in group)
         written = tuple(path for paths, _ in effects for path in paths)
-        pipelines.append(Pipeline(source, tuple(texts), written, any(more for _, more in effects)))
+        for code in filter(None, map(_other_code, group)):
+            pipelines.append(Pipeline(source, code_texts(code), is_code=True))
+        pipelines.append(Pipeline(source, tuple(texts), written, any(more for _, more in effects), line))
     return pipelines
+
+
+def code_texts(code: str) -> tuple[Text, ...]:
+    """Return the texts of code that is no shell. `^` must also find a command that stands in its quotes."""
+    quoted = [(part, True) for quote in "'\"`" for part in code.split(quote)[1:]]
+    return ((code, False), *quoted) if code else ()
 
 
 def _split_commands(script: str) -> list[_Command]:
@@ -156,16 +174,26 @@ def _only_stores(command: _Command, group: Sequence[_Command]) -> bool:
     """Return whether the command's text is only printed or stored, and no program of its pipeline gets it."""
     later = group[next(at for at, one in enumerate(group) if one is command) + 1 :]
     is_message = command.argv[:2] == ["git", "commit"]
-    is_text = is_message or command.program in (*_PRINTS, *_COPIES_INPUT)
-    return is_text and all(one.program in _COPIES_INPUT for one in later)
+    is_text = is_message or command.program in _PRINTS or _copies_input(command)
+    return is_text and all(map(_copies_input, later))
+
+
+def _copies_input(command: _Command) -> bool:
+    return command.program in _COPIES_INPUT or command.argv[:2] == ["git", "apply"]
+
+
+def _searched(command: _Command, group: Sequence[_Command]) -> str:
+    """Return the command without its data, on one line unless a shell gets it, since `^` matches at each."""
+    text = _without_data(command, group)
+    return text if any(_SHELL.fullmatch(one.program) for one in group[1:]) else text.replace("\n", " ")
 
 
 def _without_data(command: _Command, group: Sequence[_Command]) -> str:
     """Return the command as it was written, less what it only prints or stores, and a commit's message."""
     if not _only_stores(command, group):
-        is_split = _SHELL.fullmatch(command.program) and _shell_code(command)
-        if is_split:  # its own commands are listed
-            return " ".join(word for word in command.words if _unquote(word) != _shell_code(command))
+        if code := _given_code(command):
+            words = [word for word in command.words if _unquote(word) != code]
+            return _as_written(_Command(words, command.redirects))
         return f"{_as_written(command)}\n{command.input}".strip()
     words = command.words
     if command.program in _PRINTS:
@@ -183,10 +211,34 @@ def _command_texts(command: _Command, group: Sequence[_Command]) -> Iterator[Tex
     """Yield the command as it was written, and from its program on without quotes, so that `^` finds it."""
     plain = _as_written(_Command(command.argv, command.redirects))
     from_program = _as_written(_Command(command.words[command.start :]))
-    yield _without_data(command, group), False
-    has_data = _only_stores(command, group) or bool(_shell_code(command))
+    yield _searched(command, group), False
+    has_data = _only_stores(command, group) or bool(_given_code(command))
     for text in (plain, from_program, _as_written(command)):
-        yield text, has_data
+        yield text.replace("\n", " "), has_data
+    for at in range(1, command.start):
+        if _LEAD.fullmatch(command.words[at]):  # such as the `sudo` of `if sudo make`
+            yield " ".join(command.words[at:]), True
+
+
+def _given_code(command: _Command) -> str:
+    """Return the code that the command is given. A shell's or an interpreter's is listed apart."""
+    if command.program == "sed":
+        return next((word for word in command.argv[1:] if not word.startswith("-")), "")
+    return _shell_code(command) or _other_code(command)
+
+
+def _other_code(command: _Command) -> str:
+    """Return the program that the command gives to Python or its like, as an argument or as input."""
+    argv = command.argv
+    at = next((at for at, word in enumerate(argv) if _INTERPRETER.fullmatch(word)), None)
+    if at is None or command.program in (*_PRINTS, *_COPIES_INPUT):
+        return ""
+    for flag, value in pairwise(argv[at + 1 :]):
+        if re.fullmatch(r"-\w*[ce]", flag):
+            return value
+        if not flag.startswith("-"):
+            break
+    return command.input
 
 
 def _shell_code(command: _Command) -> str:
@@ -201,12 +253,16 @@ def _shell_code(command: _Command) -> str:
 
 
 def _inner_scripts(group: Sequence[_Command]) -> Iterator[str]:
-    """Yield the code that a pipeline runs in other shells: by `sh -c`, or by `$(…)` in double quotes."""
+    """Yield the code that a pipeline has others run: by `sh -c`, `find -exec`, or `$(…)` in double quotes."""
     for command in group:
         if code := _shell_code(command):
             yield code
             continue
-        for word in command.words:
+        for at, word in enumerate(command.words):
+            if command.program == "find" and word in ("-exec", "-execdir"):
+                yield " ".join(
+                    takewhile(lambda one: _unquote(one) not in (";", "+"), command.words[at + 1 :])
+                )
             if word.partition("=")[2].startswith('"') or word.startswith('"'):
                 yield from (one or other for one, other in _SUBSTITUTION.findall(word))
 
@@ -218,7 +274,7 @@ def _find_writes(command: _Command, *, is_split: bool) -> tuple[list[str], bool]
     paths = [_unquote(word) for sign, word in command.redirects if ">" in sign and not sign.endswith("&")]
     is_known = bool(_ONLY_READS.match(" ".join(argv)) or (is_split and _shell_code(command)))
     if program in _WRITES_ITS_ARGUMENTS:
-        paths, is_known = paths + operands, True
+        paths, is_known = paths + operands, "xargs" not in command.words
     elif program in _WRITES_ITS_LAST:
         paths += operands[-1:]
     elif program == "mv" or argv[:2] in (["git", "mv"], ["git", "rm"]):
