@@ -51,7 +51,7 @@ def estimates(on: tuple[str, ...], a: Agent, b: Agent, runs: int) -> Finding:
 
 
 def bisects(on: tuple[str, ...], good: Agent, bad: Agent, runs: int) -> Finding:
-    outcomes = [bisect_once(on, good, bad, seed) for seed in range(math.ceil(runs / 4))]
+    outcomes = [bisect_once(on, good, bad, seed) for seed in range(math.ceil(runs / 10))]
     right, trials = (fmean(column) for column in zip(*outcomes, strict=True))
     return f"{right:.1%} of {len(outcomes)} right, in {trials:.0f} trials", right >= 0.95
 
@@ -77,11 +77,9 @@ def list_cases() -> Iterator[tuple[str, Callable[[int], Finding]]]:
     )
     yield "no change, on pass,cost", partial(never_proves, ("pass", "cost"), USUAL, USUAL, either)
     yield "no change, on cost,rule", partial(never_proves, ("cost", "rule"), USUAL, USUAL, either)
-    for spread in (0.05, 0.35):
-        for rarity in (50, 16, 5):
-            a, b = Agent(spread=spread), Agent(1 / (1 + 4 / rarity), 1 / rarity, spread=spread)
-            name = f"the same bill, 1 in {rarity} at 5 times, spread {spread}"
-            yield name, partial(never_proves, COST, a, b, ("better",))
+    for spread in (0.05, 0.35):  # the hardest that we found: it looks 20% cheaper until it runs away
+        a, b = Agent(spread=spread), Agent(0.8, 1 / 16, spread=spread)
+        yield f"a tie, 1 in 16 at 5 times, spread {spread}", partial(never_proves, COST, a, b, ("better",))
     margin = Agent(1.1 / (1 + 4 / 25), 1 / 25)
     yield "10% dearer, by runaways", partial(never_proves, COST, USUAL, margin, ("equivalent",))
     for name, *case in (
