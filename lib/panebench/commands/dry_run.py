@@ -46,7 +46,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
         return 0
     _print_estimate(results, attempted)
     _print_reasons(lacking, None if args.always else regrader)
-    if regraded:
+    if any(decision and not decision.keeps_grade for decision in map(regrader.decide, regraded)):
         print("A task runs again after all if its solution leaves more than files. `info` tries that.")
     more = f", and {len(regraded)} would be regraded" if regraded else ""
     print(f"{len(lacking) - len(regraded)} of {counted(len(trials), 'trial')} would run{more}.")
