@@ -294,3 +294,16 @@ def test_bisect_finds_the_commit_that_made_it_dearer_and_says_that_times_start_a
     assert (ran.code, ran.out.splitlines()[-1]) == (0, hashes[3])
     ran = project(*flags, "--on", "time", "--max-trials", 22)
     assert ran.code == 1 and "it starts afresh" in ran.out
+
+
+def test_what_was_not_asked_for_is_shown_as_plain_figures(project, model):
+    def outcome(trial):
+        is_first = trial.side.name == "mine"
+        return {"result": "FAIL", "score": 0.5 if is_first else 0.25, "rules": {"tidy": is_first}}
+
+    project.outcomes = outcome
+    ran = project("run", *BOTH, *model.flags, "--out", "r.json")
+    assert "passed 0/2 0/2 mean score 50% 25% kept tidy 2/2 0/2" in words(ran)
+    project("report", "r.json", "--markdown", "r.md")
+    assert "| rules | tidy kept in 2 of 2 |" in (project.folder / "r.md").read_text()
+    assert list(compared(project)[1]["measures"]) == ["pass"]

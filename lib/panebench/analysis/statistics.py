@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from panebench.analysis.exact import ALPHA
+from panebench.analysis.measures import SCORE, read_value
 from panebench.models.endpoint import ORACLE
 from panebench.results.record import ExposureCount, Row, RuleCount, Spending, Sum, Summary, Tally, Usage
 from panebench.text import counted
@@ -53,8 +54,15 @@ def summarize(rows: Sequence[Row]) -> Summary:
         used=total_spending(judged),
         spent=paid_spending(rows),
         exposure=count_exposure(graded),
+        score=_mean_score(graded),
         rules=count_rules(graded),
     )
+
+
+def _mean_score(rows: Sequence[Row]) -> float | None:
+    if all(row.score is None for row in rows):
+        return None
+    return math.fsum(read_value(SCORE, row) or 0 for row in rows) / len(rows)
 
 
 def count_rules(rows: Iterable[Row]) -> dict[str, RuleCount]:

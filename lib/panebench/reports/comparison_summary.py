@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from panebench.ablation.findings import find_ablation
 from panebench.analysis.comparison import Comparison, SequentialFacts
 from panebench.analysis.gate import Outcome, evaluate_gate
-from panebench.analysis.measures import PASS
+from panebench.analysis.measures import PASS, SCORE
 from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.verdicts import MeasureResult
 from panebench.decide.verdict import compare_runs
@@ -145,6 +145,11 @@ def _compare_figures(comparison: Comparison) -> list[tuple[str, str, str]]:
         if not comparison.sequential:  # it holds only for a number of trials that was fixed beforehand
             found["95% interval"] = " to ".join(map(wording.format_percent, side.interval or ()))
         found["passed"] = f"{side.passes}/{side.graded}"
+        if a.score is not None or b.score is not None:
+            found["mean score"] = measure_text.format_mean(SCORE, side.score)
+        for name in a.rules | b.rules:
+            count = side.rules.get(name)
+            found[f"kept {one_line(name)}"] = f"{count.kept}/{count.trials}" if count else "-"
         if a.errors or b.errors:
             found["ERROR, not counted"] = str(side.errors)
         if a.unjudged or b.unjudged:

@@ -86,8 +86,6 @@ def _add_side(lines: Lines, side: Side, rows: Sequence[Row]) -> None:
         lines.hanging([(" " * 11, "")], wording.INTERVAL_MEANING, "dim")
     for name, text in wording.summary_figures(summary):
         lines.hanging([(f"{name:<10} ", "dim")], text)
-    if summary.rules:
-        lines.hanging([(f"{'rules':<10} ", "dim")], wording.format_rules(summary.rules))
     for number, text in enumerate(describe_counts(summary.exposure)):
         lines.hanging([(f"{'' if number else 'exposure':<10} ", "dim")], text)
 

@@ -134,6 +134,10 @@ def summary_figures(summary: Summary) -> list[tuple[str, str]]:
     if (k := max(summary.pass_at_k, default=1)) > 1:
         found.append((f"pass@{k}", f"{format_percent(summary.pass_at_k[k])} (any of {k} passes)"))
         found.append((f"pass^{k}", f"{format_percent(summary.pass_hat_k[k])} (all {k} pass)"))
+    if summary.score is not None:
+        found.append(("score", f"mean {format_percent(summary.score)}"))
+    if summary.rules:
+        found.append(("rules", _format_rules(summary.rules)))
     if summary.flaky:
         found.append(("flaky", format_names(summary.flaky, 12)))
     if summary.median_secs is not None:
@@ -144,7 +148,7 @@ def summary_figures(summary: Summary) -> list[tuple[str, str]]:
     return found + amounts.spending_figures(summary.used, summary.spent, summary.unjudged)
 
 
-def format_rules(counts: Mapping[str, RuleCount]) -> str:
+def _format_rules(counts: Mapping[str, RuleCount]) -> str:
     """Say how often each rule was kept, as in "ran-tests kept in 3 of 5 (1 unknown)"."""
     parts = []
     for name, count in counts.items():

@@ -116,6 +116,7 @@ class Summary(Value):
     used: Spending | None = Field(None, description="By all these trials. Null if none called a model.")
     spent: Spending | None = Field(None, description="By those that were not reused.")
     exposure: dict[str, ExposureCount] = Field({})
+    score: float | None = Field(None, description="The mean over the trials. Null if none has a score.")
     rules: dict[str, RuleCount] = Field({})
 
 
