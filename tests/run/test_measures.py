@@ -302,6 +302,7 @@ def test_what_was_not_asked_for_is_shown_as_plain_figures(project, model):
         return {"result": "FAIL", "score": 0.5 if is_first else 0.25, "rules": {"tidy": is_first}}
 
     project.outcomes = outcome
+    project.spec(*(task(name, rules={"tidy": "true"}) for name in "ab"))
     ran = project("run", *BOTH, *model.flags, "--out", "r.json")
     assert "passed 0/2 0/2 mean score 50% 25% kept tidy 2/2 0/2" in words(ran)
     project("report", "r.json", "--markdown", "r.md")
