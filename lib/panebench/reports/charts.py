@@ -86,7 +86,7 @@ class Scatter:
 
 
 def lay_out_scatter(columns: Sequence[Column]) -> Scatter | None:
-    """Place the sides by their counted trials. Return None unless two have an amount on the same tasks."""
+    """Place the sides by their counted trials. None unless two differ in an amount, on the same tasks."""
     counted = {column: [row for row in column.run.rows if row.is_counted] for column in columns}
     if not columns[0].run.record.decision and len({frozenset(one.summary.tasks) for one in columns}) > 1:
         return None
@@ -98,7 +98,7 @@ def lay_out_scatter(columns: Sequence[Column]) -> Scatter | None:
             known = [value for row in of_side if (value := values[id(row)]) is not None]
             if known and len(known) == len(of_side):
                 means[column] = math.fsum(known) / len(known)
-        if len(means) > 1 and any(means.values()):
+        if len(set(means.values())) > 1:
             step = _round_up(max(means.values()) * 1.1 / _TICKS)
             ticks = [(n / _TICKS, measure_text.format_mean(measure, n * step)) for n in range(_TICKS + 1)]
             points = [
