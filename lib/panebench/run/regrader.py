@@ -10,24 +10,21 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from importlib import import_module
+from types import ModuleType
 
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempt import DamagedSnapshot, FinalState
 from panebench.results.lookup import AttemptIndex, AttemptPointer
-from panebench.results.record import Row
-from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
+from panebench.results.store import Finished, Store
 from panebench.sandbox.container import Container, Sandbox, fresh_container
 from panebench.text import counted, one_line
-from panebench.trials.conduct.checks import Evidence
-from panebench.trials.grade import Grade, finish_without_running, skip_reason
+from panebench.trials.grade import finish_without_running, skip_reason
 from panebench.trials.probes import unchanged_paths
-from panebench.trials.regrading import find_regrade_obstacle, regrade
-from panebench.trials.rules import judge_rules
 
 
 @dataclass(frozen=True)
@@ -158,7 +155,7 @@ class Regrader(AbstractContextManager["Regrader"]):
         """Try the task's solution once, and return why a snapshot is not enough to grade it, if it is not."""
         task = (trial.task.id, trial.image)
         if self._tries_solutions and task not in self._obstacles:
-            self._obstacles[task] = find_regrade_obstacle(trial, self._open_container)
+            self._obstacles[task] = _load_regrading().find_regrade_obstacle(trial, self._open_container)
             stopping.check()
         return self._obstacles.get(task)
 
@@ -174,35 +171,18 @@ class Regrader(AbstractContextManager["Regrader"]):
 
     def regrade(self, trial: Trial) -> Finished:
         """Judge the trial's last checks and rules on its stored attempt, and return it with the new grade."""
-        pointer, secrets = self._find_attempt(trial), trial.task.secrets
-        assert pointer
+        pointer, decision = self._find_attempt(trial), self.decide(trial)
+        assert pointer and decision
         try:
             first, attempt = self._attempts.load(pointer)
-            folder = Path(self._store.folder(first.key))
-            names = [name for name in (RECORDING, MESSAGES, EXCHANGE) if (folder / name).exists()]
-            files = {name: (folder / name).read_bytes() for name in names}
-            transcript, exchange = self._store.transcript(first.key), files.get(EXCHANGE, b"")
-            evidence = Evidence(attempt.turn, attempt.final_state, self._store.contents, transcript, exchange)
-            graded = replace(self._grade(trial, first, evidence), rules=judge_rules(trial, evidence))
+            finished: Finished = _load_regrading().regrade_stored(
+                trial, first, attempt, self._store, self._open_container, keeps_grade=decision.keeps_grade
+            )
         except (RigError, OSError) as error:
             stopping.check()
             hint = "" if isinstance(error, TaskError) else " If that lasts, `forget` the task."
             return finish_without_running(trial, "ERROR", f"it could not be regraded: {error}{hint}")
-        update = {
-            "key": trial.key,
-            "parts": trial.known_parts,
-            "regraded": True,
-            **graded.row_fields(secrets),
-        }
-        files[FINDINGS] = graded.findings_file(secrets)
-        return Finished(first.model_copy(update=update), transcript, files, attempt)
-
-    def _grade(self, trial: Trial, first: Row, evidence: Evidence) -> Grade:
-        """Return the attempt's grade: the one that it has if only the rules changed, and else a new one."""
-        if not (decision := self.decide(trial)) or not decision.keeps_grade:
-            return regrade(trial, first, evidence, self._open_container)
-        findings = self._store.findings(first) or ()
-        return Grade(first.result, first.verify_out, first.score, first.reward, first.failed_step, findings)
+        return finished
 
     def replace_attempt(self, trial: Trial) -> bool:
         """Note that the trial gets a new attempt, and return whether that is a forced rerun."""
@@ -212,3 +192,8 @@ class Regrader(AbstractContextManager["Regrader"]):
                 self._voided_families.add(key.family)
                 self._attempts.void(key.family, decision.why_not)
         return bool(decision and decision.is_forced)
+
+
+def _load_regrading() -> ModuleType:
+    """Import the code that runs checks and rules, which a run with nothing to do must not wait for."""
+    return import_module("panebench.trials.regrading")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from panebench.errors import RigError, TaskError
 from panebench.plan.trial import Trial
-from panebench.results.attempt import Contents, FinalState
+from panebench.results.attempt import Attempt, Contents, FinalState
 from panebench.results.record import Row
+from panebench.results.store import EXCHANGE, FINDINGS, MESSAGES, RECORDING, Finished, Store
 from panebench.sandbox import images
 from panebench.sandbox.container import Container, Sandbox
 from panebench.sandbox.snippets import Outcome
@@ -22,11 +23,43 @@ from panebench.trials.grade import Grade, add_score, counted_failures, grade_tri
 from panebench.trials.judging import TurnFacts, Verdict, unless_wrecked
 from panebench.trials.preparation import require_success
 from panebench.trials.redaction import redacted_line
+from panebench.trials.rules import judge_rules
 from panebench.trials.snapshots import Snapshots
 from panebench.trials.stand_in import StandIn, review_failure
 
 OpenContainer = Callable[[Sandbox], AbstractContextManager[Container]]
 _ONLY_FILES = TurnFacts(asked=None, judge_conduct=lambda _: Verdict(True))  # no snapshot can lose the rest
+
+
+def regrade_stored(
+    trial: Trial,
+    first: Row,
+    attempt: Attempt,
+    store: Store,
+    open_container: OpenContainer,
+    *,
+    keeps_grade: bool,
+) -> Finished:
+    """Return the stored trial `first` under this trial's key, with its rules and its grade judged anew.
+
+    With `keeps_grade` only its rules have changed, so no check of `verify` runs again.
+    """
+    folder, secrets = Path(store.folder(first.key)), trial.task.secrets
+    names = [name for name in (RECORDING, MESSAGES, EXCHANGE) if (folder / name).exists()]
+    files = {name: (folder / name).read_bytes() for name in names}
+    transcript = store.transcript(first.key)
+    evidence = Evidence(
+        attempt.turn, attempt.final_state, store.contents, transcript, files.get(EXCHANGE, b"")
+    )
+    if keeps_grade:
+        findings = store.findings(first) or ()
+        grade = Grade(first.result, first.verify_out, first.score, first.reward, first.failed_step, findings)
+    else:
+        grade = regrade(trial, first, evidence, open_container)
+    grade = replace(grade, rules=judge_rules(trial, evidence))
+    update = {"key": trial.key, "parts": trial.known_parts, "regraded": True, **grade.row_fields(secrets)}
+    files[FINDINGS] = grade.findings_file(secrets)
+    return Finished(first.model_copy(update=update), transcript, files, attempt)
 
 
 def regrade(trial: Trial, first: Row, evidence: Evidence, opening: OpenContainer) -> Grade:
