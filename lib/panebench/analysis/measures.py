@@ -62,6 +62,13 @@ def read_value(measure: str, row: Row) -> float | None:
     return row.result == "PASS" if measure in BUILT_IN else row.rules.get(measure)
 
 
+def as_change(measure: str, value: float | None) -> float:
+    """Return a difference or a ratio as its distance from no change. None is an open upper end."""
+    if value is None:
+        return math.inf
+    return value - 1 if measure in AMOUNTS else value
+
+
 def applies_to(measure: str, rows: Collection[Row]) -> bool:
     """Return whether trials of one task have the measure. Only a graded one tells which rules it has."""
     return measure in BUILT_IN or all(measure in row.rules for row in rows if row.graded)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from panebench.analysis.ablation_result import Effect, SectionResult
-from panebench.analysis.measures import AMOUNTS, COST, TOKENS, read_values
+from panebench.analysis.measures import AMOUNTS, COST, TOKENS, as_change, read_values
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import measure_text
 from panebench.reports.page_model import Column
@@ -31,10 +31,8 @@ class Gauge:
 
 def _find_reach(measure: str, results: Sequence[MeasureResult | Effect]) -> float:
     """Return how far a gauge must go to hold these intervals, or as much of them as is worth showing."""
-    ends = [
-        _less_parity(measure, end) for result in results for end in result.interval or () if end is not None
-    ]
-    ends += [_less_parity(measure, result.estimate) for result in results if result.estimate is not None]
+    ends = [as_change(measure, end) for result in results for end in result.interval or () if end is not None]
+    ends += [as_change(measure, result.estimate) for result in results if result.estimate is not None]
     return next((reach for reach in _REACHES if reach >= max(map(abs, ends), default=0)), _REACHES[-1])
 
 
@@ -45,10 +43,6 @@ def find_reaches(sections: Sequence[SectionResult]) -> dict[str, float]:
     }
 
 
-def _less_parity(measure: str, value: float | None) -> float:
-    return math.inf if value is None else value - (measure in AMOUNTS)
-
-
 def lay_out_gauge(measure: str, result: MeasureResult | Effect, reach: float | None = None) -> Gauge | None:
     """Place a result on a gauge. Those that stand in one column pass the same `reach`."""
     if not result.interval:
@@ -57,7 +51,7 @@ def lay_out_gauge(measure: str, result: MeasureResult | Effect, reach: float | N
     left = min(right, 1)  # no amount is more than 100% less
 
     def place(value: float | None) -> float:
-        change = _less_parity(measure, value)
+        change = as_change(measure, value)
         return 0.5 + max(min(change / (right if change > 0 else left), 1), -1) / 2
 
     unit, (less, more) = ("%", ("better", "worse")) if measure in AMOUNTS else ("", ("worse", "better"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from panebench.analysis.ablation_result import Effect
 from panebench.analysis.comparison import Comparison
 from panebench.analysis.forecast import Forecast
-from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS
+from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS, as_change
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import amounts, wording
 from panebench.text import counted, one_line
@@ -108,9 +108,9 @@ def _write_clause(measure: str, result: MeasureResult, quoted: Callable[[str], s
     verb, stem, less, more, same = _WORDS.get(measure) or (f"keeps {rule}", f"keep {rule}", *_WORDS[PASS][2:])
     if not result.interval or (result.estimate is None and not result.proven):
         return f"has no figure for {quoted(measure)}"
-    parity, unit = (1, "%") if measure in AMOUNTS else (0, " points")
+    unit = "%" if measure in AMOUNTS else " points"
     values = (result.estimate, *result.interval)
-    change, low, high = (math.inf if value is None else value - parity for value in values)
+    change, low, high = (as_change(measure, value) for value in values)
 
     def size(value: float) -> str:
         return f"{abs(value) * 100:,.{0 if abs(value) >= 0.0095 or not value else 1}f}"

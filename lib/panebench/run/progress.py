@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from panebench.analysis.ablation_result import Effect
-from panebench.analysis.measures import AMOUNTS
+from panebench.analysis.measures import as_change
 from panebench.analysis.statistics import paid_spending
 from panebench.analysis.verdicts import MeasureResult
 from panebench.decide.sequential_test import SequentialTest
@@ -201,8 +201,7 @@ def format_interval(
     label: str, measure: str, result: MeasureResult | Effect, verdict: str | None, pairs: int
 ) -> Text:
     """Return a line that draws an interval on a gauge, and gives its figures and any verdict."""
-    parity = 1 if measure in AMOUNTS else 0
-    low, high = (1 if end is None else min(end - parity, 1) for end in result.interval or ())
+    low, high = (min(as_change(measure, end), 1) for end in result.interval or ())
     figures = f"{measure_text.format_interval(measure, result)} in {counted(pairs, 'pair')}"
     state = ", ".join(filter(None, [verdict, figures if pairs else None]))
     return _draw_gauge(low, high).append(f" {one_line(label)}: {state or 'no pair yet'}")
