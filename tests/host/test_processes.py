@@ -2,6 +2,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from panebench.host import ownership
+from panebench.host import ownership, system
 from panebench.host.processes import Process, all_processes, ticks_now
 from tests.project import wait_for
 
@@ -35,6 +36,32 @@ def test_an_owner_lives_on_when_the_wall_clock_is_stepped(monkeypatch):
     monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot + 3600)
     monkeypatch.setattr(time, "time", lambda: now + 3600)
     assert (ownership.current_owner(), ownership.is_alive(owner)) == (owner, True)
+
+
+def test_an_owner_that_cannot_be_read_is_not_taken_for_dead(monkeypatch):
+    def no_more_files(*_):
+        raise OSError(24, "Too many open files")
+
+    owner = ownership.current_owner()
+    monkeypatch.setattr(psutil.Process, "status", no_more_files)
+    assert ownership.is_alive(owner) is True
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_the_foreground_group_is_the_one_that_has_the_terminal(platform, monkeypatch):
+    ours, theirs = os.openpty()
+    take_terminal = ["sh", "-c", f"exec 3<> {os.ttyname(theirs)}; echo; read _"]
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(take_terminal, **options) as child, waiting(start_new_session=True) as detached:
+        child.stdout.readline()
+        monkeypatch.setattr(sys, "platform", platform)
+        assert (system.foreground_group(child.pid), system.foreground_group(detached.pid)) == (
+            child.pid,
+            None,
+        )
+    assert system.foreground_group(child.pid) is None
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_a_process_is_described_whatever_its_name_and_arguments(tmp_path):

@@ -1,6 +1,5 @@
 """`audit`: tests the verifiers of the selected tasks, and reuses the audits that are up to date."""
 
-import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -13,7 +12,7 @@ from panebench.commands.args import AuditArgs
 from panebench.commands.options import check_store_folder, selection_of, warn
 from panebench.engine.session import DoitSession, Job
 from panebench.errors import FatalRigError, RigError, TaskError
-from panebench.host import stopping
+from panebench.host import stopping, system
 from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice
@@ -39,7 +38,7 @@ def main(args: AuditArgs) -> int:
 
 def _audit_tasks(tasks: Sequence[Task], args: AuditArgs) -> int:
     """Make the images, run the audits that are not up to date as doit's jobs, and return the exit code."""
-    at_once = args.process or len(os.sched_getaffinity(0))
+    at_once = args.process or system.cpu_count()
     images, unauditable = _provide_images(tasks, args.image)
     note_image_use(filter(None, images.values()), args.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):

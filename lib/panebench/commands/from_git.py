@@ -1,6 +1,5 @@
 """`from-git`: makes tasks from the commits of the repository that it runs in."""
 
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +19,7 @@ from panebench.history.prompts import Evidence, Prompt, PromptModel, write_promp
 from panebench.history.proposals import Commands, propose
 from panebench.history.spec_file import Entry, SpecFile
 from panebench.history.validation import Dropped, validator_for
-from panebench.host import ownership, stopping
+from panebench.host import ownership, stopping, system
 from panebench.host.locks import locked
 from panebench.models import client, ollama
 from panebench.models.endpoint import ORACLE, Endpoint
@@ -266,4 +265,4 @@ class _Search:
 
 
 def _default_jobs() -> int:
-    return min(len(os.sched_getaffinity(0)), 8)
+    return min(system.cpu_count(), 8)

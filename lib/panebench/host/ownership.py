@@ -15,7 +15,10 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from panebench.errors import RigError
+from panebench.host import system
 from panebench.host.processes import Process, all_processes
 
 MARK = "PANEBENCH_RUN"  # in the environment of each process that we start, with its run's folder name
@@ -25,9 +28,7 @@ _NAME = re.compile(r"([0-9a-f]{8})-(\d+)-(\d+)")
 @cache
 def _boot_id() -> str:
     """Return a short id of this boot of the machine and of our pid namespace."""
-    # psutil's boot time moves with the wall clock, and does not tell one pid namespace from another.
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
-    return hashlib.sha256(boot.encode()).hexdigest()[:8]
+    return hashlib.sha256(system.boot_id().encode()).hexdigest()[:8]
 
 
 def current_owner() -> str:
@@ -42,7 +43,10 @@ def is_alive(owner: str) -> bool | None:
     match = _NAME.match(owner)
     if not match or match[1] != _boot_id():
         return None
-    process = Process.find(int(match[2]))
+    try:
+        process = Process.read(int(match[2]))
+    except (OSError, psutil.Error):
+        return True  # in doubt, nothing of it is removed
     return process is not None and process.start_ticks == int(match[3])
 
 

@@ -11,28 +11,45 @@ from typing import Self
 
 import psutil
 
+from panebench.host import system
+
+_TICKS_A_SECOND = 100
+
 
 @dataclass(frozen=True)
 class Process:
     pid: int
     parent: int
-    foreground: int  # the process group that has its terminal
     name: str
-    start_ticks: int  # clock ticks from boot to its start. A pid is reused, but never with the same ticks.
+    start_ticks: int  # its start on the clock of `ticks_now`. A pid is reused, but never with the same ticks.
 
     @staticmethod
     def find(pid: int) -> "Process | None":
-        """Return the process with this pid, or None if there is none or it has ended."""
+        """Return the process with this pid, or None if there is none, it has ended or it cannot be read."""
         try:
-            # psutil lacks the foreground group, and its start time moves when the wall clock is set.
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            foreground, ticks = int(fields[5]), int(fields[19])
+            return Process.read(pid)
+        except (OSError, psutil.Error):
+            return None
+
+    @staticmethod
+    def read(pid: int) -> "Process | None":
+        """Like `find`, but raise OSError or psutil.Error if such a process may run and cannot be read."""
+        if pid <= 0:  # on macOS the kernel is process 0, and its own parent
+            return None
+        try:
             process = psutil.Process(pid)
             with process.oneshot():
                 if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
                     return None
-                return Process(pid, process.ppid(), foreground, process.name(), ticks)
-        except (OSError, IndexError, psutil.Error):
+                # This is how psutil tells processes apart. Its public start time moves with the wall clock.
+                start = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
+                ticks = int(round(start * _TICKS_A_SECOND, 2))  # 0.29 * 100 is just below 29
+                return Process(pid, process.ppid(), process.name(), ticks)
+        except psutil.ZombieProcess:
+            return None
+        except psutil.NoSuchProcess:
+            with suppress(ProcessLookupError):
+                os.kill(pid, 0)  # this raises PermissionError if another user's process is hidden from us
             return None
 
     @property
@@ -43,7 +60,7 @@ class Process:
     @property
     def started(self) -> float:
         """The time of its start on the wall clock, to a hundredth of a second."""
-        return time.time() - (ticks_now() - self.start_ticks) / os.sysconf("SC_CLK_TCK")
+        return time.time() - system.process_clock() + self.start_ticks / _TICKS_A_SECOND
 
     @property
     def command(self) -> str:
@@ -57,7 +74,7 @@ class Process:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Its environment, which is empty once it has ended or if it is another user's."""
+        """Its environment, which is empty once it has ended, if it is another user's or if macOS hides it."""
         try:
             return psutil.Process(self.pid).environ()
         except (OSError, psutil.Error):
@@ -69,8 +86,8 @@ class Process:
 
 
 def ticks_now() -> int:
-    """Return the clock ticks since boot, which is how /proc gives a start time, in a container too."""
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
+    """Return the `start_ticks` that a process would have if it started on this machine now."""
+    return int(system.process_clock() * _TICKS_A_SECOND)
 
 
 def all_processes() -> Iterator[Process]:
@@ -94,7 +111,7 @@ def measure_load(processes: Iterable[Process], most_cores: float | None) -> Load
             secs += sum(described.cpu_times()[:4])
             threads = [psutil.Process(thread.id) for thread in described.threads()]
             runnable += sum(thread.status() == psutil.STATUS_RUNNING for thread in threads)
-    cores = len(os.sched_getaffinity(0))
+    cores = system.cpu_count()
     return Load(min(runnable, cores, most_cores or cores), secs)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from panebench.agents.agent import Agent
 from panebench.agents.profile_fields import compile_pattern
 from panebench.errors import RigError
+from panebench.host import system
 from panebench.host.processes import Process, all_processes
 from panebench.plan.options import Attachment
 from panebench.sandbox import choice
@@ -33,8 +34,7 @@ class LiveAgent:
 
 def foreground_process(address: Address) -> Process | None:
     """Return the process that reads the pane's keyboard."""
-    first = Process.find(address.pid)
-    return (Process.find(first.foreground) or first) if first else None
+    return Process.find(system.foreground_group(address.pid) or address.pid) or Process.find(address.pid)
 
 
 def is_shell(process: Process) -> bool:

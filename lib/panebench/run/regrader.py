@@ -5,7 +5,6 @@ Whether a trial is regraded must not depend on its result. So each reason agains
 whole task, or for every attempt of that task on that side, which is a family.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from importlib import import_module
 from types import ModuleType
 
 from panebench.errors import RigError, TaskError
-from panebench.host import stopping
+from panebench.host import stopping, system
 from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempt import DamagedSnapshot, FinalState
 from panebench.results.lookup import AttemptIndex, AttemptPointer
@@ -57,7 +56,7 @@ class Regrader(AbstractContextManager["Regrader"]):
         self._obstacles: dict[tuple[str, str | None], str | None] = {}  # by task and image
         self._voided_families: set[str] = set()
         self._lock = threading.Lock()
-        self._cores = len(os.sched_getaffinity(0))
+        self._cores = system.cpu_count()
         self._removers = ThreadPoolExecutor(self._cores)
 
     def __exit__(self, *_: object) -> None:

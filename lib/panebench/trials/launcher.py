@@ -1,7 +1,6 @@
 """Launch mode: runs each trial in a fresh session. Meanwhile it starts the next, and removes the last."""
 
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.gateway.proxy import Gateway
-from panebench.host import debug_log, stopping
+from panebench.host import debug_log, stopping, system
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
 from panebench.plan.trial import Trial
@@ -72,7 +71,7 @@ class Launcher:
         self._last_secs = 0.0
         self._load_lock = threading.Lock()
         self._loaded: set[Model] = set()
-        cores = max(2, len(os.sched_getaffinity(0)))
+        cores = max(2, system.cpu_count())
         self._starters = ThreadPoolExecutor(jobs + self._max_ahead)
         # Starts that share a core all end late. In turn, the first ones' models work while the rest start.
         self._starts = threading.Semaphore(cores)
