@@ -16,6 +16,7 @@ harness:
   - ../../host/processes.py
   - ../../host/proxies.py
   - ../../host/stopping.py
+  - ../../host/system.py
   - ../../sandbox/backend.py
   - ../../sandbox/choice.py
   - ../../sandbox/cli.py
