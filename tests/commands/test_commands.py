@@ -160,7 +160,7 @@ def test_a_word_is_completed(project, typed, offered):
 
 @pytest.mark.slow
 def test_bash_asks_for_the_completions(project):
-    ask = 'COMP_WORDS=(panebench "$@"); COMP_CWORD=$#; _panebench; echo "${COMPREPLY[@]}"'
+    ask = 'enable -n mapfile; COMP_WORDS=(panebench "$@"); COMP_CWORD=$#; _panebench; echo "${COMPREPLY[@]}"'
     command = ["bash", "-c", project("completion", "bash").out + ask, "bash", "schema", ""]
     offered = subprocess.check_output(command, text=True, cwd=project.folder, env=project.env)
     assert offered.strip() == "profile record sides spec"

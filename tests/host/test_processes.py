@@ -87,3 +87,17 @@ def test_a_process_has_ended_before_it_is_reaped():
 @pytest.mark.parametrize("pid", [-1, 0])
 def test_what_stands_for_no_terminal_or_no_parent_is_no_process(pid):
     assert Process.find(pid) is None
+
+
+def test_a_process_that_shows_no_environment_is_killed_with_its_marked_parent():
+    mark = ownership.current_owner()
+    command = ["sh", "-c", "env -i sh -c 'echo $$; exec env -i /bin/sleep 600'; :"]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, env={"MARK": mark}) as parent,
+        waiting(env={}) as other,
+    ):
+        child = Process.find(int(parent.stdout.readline()))
+        wait_for(lambda: child.command == "/bin/sleep 600")
+        ownership.kill_marked_processes("MARK", mark)
+        wait_for(lambda: not child.alive)
+        assert (parent.wait(), other.poll()) == (-9, None)

@@ -18,6 +18,7 @@ from panebench.agents.harness import escape_bytes
 from panebench.agents.inventory import Placed, take_inventory
 from panebench.agents.settings import SETTINGS_SUFFIXES
 from panebench.errors import RigError, UsageError
+from panebench.host.file_names import check_distinct
 from panebench.plan.trial import Trial
 from panebench.results.record import Exposure, Row
 from panebench.specs.sources import FileKind, Member
@@ -155,6 +156,7 @@ def _split_folder(place: Place, members: Sequence[Member]) -> list[Section]:
 
 def _write_folder(top: Path, members: Sequence[Member]) -> None:
     """Make a new folder with these members. Links come last, so that nothing is written through one."""
+    check_distinct((member.name for member in members), top.parent, RigError)
     top.mkdir()
     for member in sorted(members, key=lambda one: one.kind is FileKind.LINK):
         path = top / member.name

@@ -13,11 +13,13 @@ from panebench.agents.command_files import find_doubt
 from panebench.agents.globs import Glob, is_ignored, parse_exclusions, parse_globs
 from panebench.agents.harness import Harness, RunFiles, escape_bytes
 from panebench.agents.implied_files import ImpliedFiles
+from panebench.agents.mac_programs import check_no_mac_programs
 from panebench.agents.profile import Profile
 from panebench.agents.profile_files import SHIPPED, MergedProfile, ProfileFile, find_profile, load_profile
 from panebench.agents.releases import split_release, with_release
 from panebench.agents.revisions import Checkout, Mounts, Tree, checked_out, split_reference
 from panebench.errors import UsageError
+from panebench.host.file_names import as_on_disk
 from panebench.host.git import Repository
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import sources_of
@@ -129,6 +131,8 @@ def _make_agent(merged: MergedProfile, globs: Sequence[str], run_files: RunFiles
         isolation.RevisionCheck(tree, merged, sources, named).run()
     _check_globs_match(merged, named)
     _check_mounts(merged, mounts, named)
+    if not profile.build:  # a build's outputs are checked after it
+        check_no_mac_programs(sources, named)
     layers = merged.over if profile.runs_in == "host" else ()
     side_paths = tuple(sorted({path for layer in layers for path in layer.profile.files}))
     stated = (file for file in (*merged.over, *merged.files) if file.folder != SHIPPED)
@@ -219,6 +223,8 @@ def _check_mounts(merged: MergedProfile, mounts: Mounts, harness: Harness) -> No
         has_file = any(path.startswith(inside) or inside.startswith(f"{path}/") for path in named)
         if not (source.is_dir() or merged.profile.build):
             raise merged.error("mount", f"the mount {source} is not a folder.")
+        if (listed := as_on_disk(source)) != source:  # else we could not tell that the suite lies in it
+            raise merged.error("mount", f"the mount {source} is {listed} on the disk. Spell it that way.")
         if not target.startswith("/") or not target.strip("/") or {":", ","} & set(f"{source}{target}"):
             rule = "mount takes FOLDER or FOLDER:/TARGET, with no other colon or comma"
             raise merged.error("mount", f"{rule}, not {source}:{target}.")

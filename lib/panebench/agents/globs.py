@@ -22,7 +22,7 @@ Positions = frozenset[int]  # the indexes of a glob's parts that the next name m
 IGNORED_NAMES = (
     *(".git", ".hg", ".svn", ".bzr", ".jj"),
     *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".eslintcache"),
-    *(".idea", ".vscode", ".*.sw[a-p]", "*~", ".#*", "#*#", ".DS_Store"),
+    *(".idea", ".vscode", ".*.sw[a-p]", "*~", ".#*", "#*#", ".DS_Store", "._*"),
     *(".doit.db*", ".*.[0-9]*.partial"),  # the second is a record while we write it
 )
 is_ignored = re.compile("|".join(map(fnmatch.translate, IGNORED_NAMES))).match

@@ -15,6 +15,7 @@ from panebench.agents.globs import Glob, Pattern
 from panebench.agents.profile import Profile
 from panebench.agents.walk import Entry, Mark, Walk, read_mark, real_prefix, significant_mode
 from panebench.errors import FatalRigError, TaskError
+from panebench.host import system
 from panebench.host.file_hashes import RECORD, FileHashes, is_settled
 
 Stamps = Mapping[str, Entry]  # by path
@@ -44,7 +45,7 @@ class RunFiles:
         for descriptor in (1, 2):
             with suppress(OSError):
                 if stat.S_ISREG(os.fstat(descriptor).st_mode):
-                    paths.append(Path(os.readlink(f"/proc/self/fd/{descriptor}")))
+                    paths.append(system.path_of_descriptor(descriptor))
         return paths
 
 

@@ -61,7 +61,7 @@ class MergedProfile:
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+    return sorted(path.stem for path in SHIPPED.glob("[!.]*.yaml"))
 
 
 def find_profile(reference: str, folder: Path = Path()) -> Path:

@@ -16,6 +16,7 @@ from panebench.cluster.worker import PACKAGE
 from panebench.errors import RigError, UsageError
 from panebench.host import keys
 from panebench.host.file_hashes import FileHashes, file_stamp
+from panebench.host.file_names import check_distinct
 from panebench.models.model import Model
 from panebench.plan.options import Limits
 from panebench.plan.request import Request
@@ -56,6 +57,7 @@ class Bundle:
         folders = [folder for agent in self.agents.values() for folder in agent.folders.values()]
         for folder in (self.cwd, *folders):
             self.worker_path(folder, root).mkdir(parents=True, exist_ok=True)
+        check_distinct((str(path.relative_to(path.anchor)) for path in self.entries), root.parent)
         # Links last, so that nothing is written through one.
         for path, (mode, data) in sorted(self.entries.items(), key=lambda item: stat.S_ISLNK(item[1][0])):
             target = self.worker_path(path, root)

@@ -17,7 +17,7 @@ from pathlib import Path
 from panebench.cluster.bundle import Bundle, relocate_task
 from panebench.cluster.worker import LEASE
 from panebench.errors import PanebenchError, RigError
-from panebench.host import ownership, stopping
+from panebench.host import ownership, stopping, system
 from panebench.models import client, ollama
 from panebench.models.model import Model, identify
 from panebench.plan.trial import Trial
@@ -151,4 +151,5 @@ def _mask_hostname(finished: Finished) -> Finished:
 
 
 if __name__ == "__main__":
+    system.allow_many_open_files()
     serve(Connection(int(sys.argv[1])), Connection(int(sys.argv[2])))

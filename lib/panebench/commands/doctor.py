@@ -88,7 +88,7 @@ def _check_served(model: Model) -> str:
         if client.request(model.endpoint, "/v1/models")[0] in (401, 403):
             raise RigError(f"the model server refuses us. {model.endpoint.key_advice}")
     elif not model.is_oracle and not (ollama.find_running() or ollama.find_program()):
-        raise RigError("Ollama is not installed. The first run installs it, or name a server with --url.")
+        raise RigError(ollama.describe_missing_program())
     elif model.weights is None:
         raise RigError(f"Ollama does not have {model.name}. The first run fetches it.")
     advice = "" if model.is_pinned else ", with no digest: name its weights with --model-id"

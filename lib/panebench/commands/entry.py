@@ -20,7 +20,7 @@ from panebench.engine.config import doit_setting_names, find_settings, setting_l
 from panebench.engine.project import LoadOptions, Project, load_project
 from panebench.engine.selection import split_task_arguments
 from panebench.errors import PanebenchError
-from panebench.host import debug_log, keys, stopping
+from panebench.host import debug_log, keys, stopping, system
 from panebench.sandbox import choice
 from panebench.specs.harbor.config import allow_host_variables
 from panebench.text import printable
@@ -30,6 +30,7 @@ def exit_code_of(command: Callable[[], int]) -> int:
     """Call `command`, and turn each way in which it can end into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         _prepare_output(stream)
+    system.allow_many_open_files()
     try:
         with stopping.on_signals(at_once=True):
             return command()

@@ -4,6 +4,7 @@ A session calls doit several times. The calls share one reporter, and each knows
 So keys can be made after the project's first tasks, and the record can be written before its last ones.
 """
 
+import multiprocessing
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
@@ -25,7 +26,7 @@ from doit.task import Stream
 from panebench.engine.project import MemoryBackend, Project, explain_doit_errors
 from panebench.engine.selection import ChosenTasks, group_task
 from panebench.errors import UsageError
-from panebench.host import stopping
+from panebench.host import stopping, system
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.results.record import Row
@@ -101,6 +102,13 @@ def _doit_result(row: Row | None) -> object:
     return TaskError(row.reason or "") if row.result == "ERROR" else row.result
 
 
+class _ForkingRunner(MRunner):  # type: ignore[misc]
+    """doit's runner with processes. Python's own default may be to spawn, which cannot pass on a closure."""
+
+    Child: Any = staticmethod(multiprocessing.get_context("fork").Process)
+    Queue = staticmethod(multiprocessing.get_context("fork").Queue)
+
+
 class DoitSession:
     """Runs our jobs and trials through doit. Without a project, it reports and saves nothing."""
 
@@ -167,7 +175,7 @@ class DoitSession:
         arguments = (self._dependencies, reporter, continues, self.always, self._stream)
         if at_once == 1:
             return Runner(*arguments)
-        return MRunner(*arguments, at_once) if forks else MThreadRunner(*arguments, at_once)
+        return _ForkingRunner(*arguments, at_once) if forks else MThreadRunner(*arguments, at_once)
 
     def _dispatch(self, runner: Any, names: Sequence[str]) -> None:
         """Have doit run these tasks and their dependencies, except those that it has already handled."""
@@ -238,7 +246,8 @@ class ProjectSession(DoitSession):
         # A parallel worker tears its tasks down when it ends, and the trials may need what they set up.
         must_last = any(self._tasks[name].teardown for name in names if name in self._chosen.first)
         at_once = 1 if must_last else self._options["num_process"]
-        forks = self._options["par_type"] == "process"
+        # On macOS, a forked child can crash in the system's libraries.
+        forks = self._options["par_type"] == "process" and not system.is_macos()
         runner = self._make_runner(self._reporter, at_once, continues=self.continues, forks=forks)
         if at_once == 1:
             runner.teardown_list = self._teardown_runner.teardown_list

@@ -14,9 +14,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from panebench.host import keys
+from panebench.host.user_folders import USER_FOLDERS
 from panebench.text import one_line, printable, without_passwords
 
 _LONGEST_LINE = 1000
@@ -27,7 +26,7 @@ _log = logging.getLogger("panebench")
 
 def log_file(kind: str) -> Path:
     """Return the path of this process's log of a kind, in a folder that only this user can read."""
-    folder = user_cache_path("panebench") / "logs"
+    folder = USER_FOLDERS.user_cache_path / "logs"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / f"{kind}-{time.strftime('%Y%m%d')}-{os.getpid()}.log"
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from panebench.errors import UsageError
 from panebench.host import keys
+from panebench.host.file_names import check_distinct
 
 # git sets these for a hook. They name the hook's repository, whatever the working directory is.
 REPOSITORY_VARIABLES = (
@@ -115,10 +116,11 @@ class Repository:
         top.mkdir(parents=True, exist_ok=True)
         variables = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(index)}
         run_git(top, "read-tree", commit, **variables)
+        entries = _read_index(top, **variables)
+        check_distinct((name for *_, name in entries), top)
         run_git(top, "checkout-index", "--all", **variables)  # `git archive` would obey export-ignore
         links: list[Path] = []
         missing: dict[Path, str] = {}
-        entries = _read_index(top, **variables)
         for mode, object_id, _, name in entries:
             path = top / name
             if mode == LINK:

@@ -25,7 +25,7 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
                 if not wait:
                     raise BlockingIOError(f"{path} is locked.")
                 stopping.sleep(0.1)
-            elif os.fstat(file.fileno()).st_nlink:  # else its last holder removed it after we opened it
+            elif _is_at(file.fileno(), path):  # else its last holder removed it after we opened it
                 try:
                     yield
                 finally:
@@ -47,7 +47,7 @@ def shared_lock(folder: Path) -> Iterator[None]:
             while True:
                 folder.mkdir(parents=True, exist_ok=True)
                 descriptor = _open_folder(folder, stack)
-                if _try_lock(descriptor, fcntl.LOCK_SH) and os.fstat(descriptor).st_nlink:
+                if _try_lock(descriptor, fcntl.LOCK_SH) and _is_at(descriptor, folder):
                     break
                 stack.close()
                 stopping.sleep(0.1)
@@ -77,6 +77,14 @@ def _open_folder(folder: Path, stack: ExitStack) -> int:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     stack.callback(os.close, descriptor)
     return descriptor
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    """Return whether the path still leads to this open file. On macOS, a removed folder keeps its links."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

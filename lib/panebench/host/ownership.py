@@ -15,11 +15,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 from panebench.errors import RigError
 from panebench.host import system
-from panebench.host.processes import Process, all_processes
+from panebench.host.processes import UNREADABLE, Process, all_processes
 
 MARK = "PANEBENCH_RUN"  # in the environment of each process that we start, with its run's folder name
 _NAME = re.compile(r"([0-9a-f]{8})-(\d+)-(\d+)")
@@ -45,14 +43,14 @@ def is_alive(owner: str) -> bool | None:
         return None
     try:
         process = Process.read(int(match[2]))
-    except (OSError, psutil.Error):
+    except UNREADABLE:
         return True  # in doubt, nothing of it is removed
     return process is not None and process.start_ticks == int(match[3])
 
 
 def runtime_folder() -> Path:
     """Return this user's folder for sockets and locks. TMPDIR may vary, or be too long for a socket."""
-    folder = Path(f"/tmp/panebench-{os.getuid()}")
+    folder = Path("/tmp").resolve() / f"panebench-{os.getuid()}"  # on macOS, /tmp is a link
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
@@ -117,7 +115,14 @@ def remove_tree(folder: Path) -> None:
 
 
 def kill_marked_processes(name: str, value: str) -> None:
-    """Kill every other process that has this variable with this value."""
-    for process in all_processes():
-        if process.pid != os.getpid() and process.environment.get(name) == value:
+    """Kill every other process that has this variable with this value.
+
+    macOS can hide the environment of its own programs, so one that shows none goes with its parent.
+    """
+    marked = set()
+    for process in sorted(all_processes(), key=lambda process: (process.start_ticks, process.pid)):
+        environment = process.environment
+        is_marked = environment.get(name) == value if environment else process.parent in marked
+        if is_marked and process.pid != os.getpid():
+            marked.add(process.pid)
             process.kill()

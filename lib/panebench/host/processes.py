@@ -14,6 +14,7 @@ import psutil
 from panebench.host import system
 
 _TICKS_A_SECOND = 100
+UNREADABLE = (OSError, psutil.Error, SystemError)  # psutil 7 can raise the last on macOS
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class Process:
         """Return the process with this pid, or None if there is none, it has ended or it cannot be read."""
         try:
             return Process.read(pid)
-        except (OSError, psutil.Error):
+        except UNREADABLE:
             return None
 
     @staticmethod
     def read(pid: int) -> "Process | None":
-        """Like `find`, but raise OSError or psutil.Error if such a process may run and cannot be read."""
+        """Like `find`, but raise one of `UNREADABLE` if such a process may run and cannot be read."""
         if pid <= 0:  # on macOS the kernel is process 0, and its own parent
             return None
         try:
@@ -67,7 +68,7 @@ class Process:
         """Its command line, which is empty once it has ended."""
         try:
             words = psutil.Process(self.pid).cmdline()
-        except (OSError, psutil.Error):
+        except UNREADABLE:
             return ""
         # A program that sets its own title pads it with NULs.
         return os.fsencode("\0".join(words).rstrip("\0").replace("\0", " ")).decode(errors="replace")
@@ -77,7 +78,7 @@ class Process:
         """Its environment, which is empty once it has ended, if it is another user's or if macOS hides it."""
         try:
             return psutil.Process(self.pid).environ()
-        except (OSError, psutil.Error):
+        except UNREADABLE:
             return {}
 
     def kill(self) -> None:

@@ -3,11 +3,15 @@
 No other code on the host reads /proc or makes a call that only Linux has.
 """
 
+import fcntl
 import os
+import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+_OPEN_FILES = 10240  # the most that every macOS allows
 
 
 def is_macos() -> bool:
@@ -26,6 +30,19 @@ def process_clock() -> float:
     if sys.platform == "linux":
         return time.clock_gettime(time.CLOCK_BOOTTIME)
     return time.time()
+
+
+def allow_many_open_files() -> None:
+    """Raise this process's limit. macOS starts at 256, which a few trials at once use up."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+
+
+def path_of_descriptor(descriptor: int) -> Path:
+    """Return the path of an open file."""
+    if sys.platform == "darwin":
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]))
+    return Path(os.readlink(f"/proc/self/fd/{descriptor}"))
 
 
 def boot_id() -> str:

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_config_path
-
 from panebench.errors import FatalRigError, RigError
+from panebench.host.user_folders import USER_FOLDERS
 from panebench.models import client, ollama
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import ORACLE, Endpoint
@@ -52,7 +51,7 @@ class Model:
 
 def default_file() -> Path:
     """Return the file in which set-up remembers the default model, if it had to fall back on another."""
-    return user_config_path("panebench") / "default-model"
+    return USER_FOLDERS.user_config_path / "default-model"
 
 
 def launch_default() -> str:

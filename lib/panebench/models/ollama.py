@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from platformdirs import user_data_path
-
 from panebench.errors import RigError
-from panebench.host import ownership, stopping
+from panebench.host import ownership, stopping, system
+from panebench.host.homebrew import commands_for
+from panebench.host.user_folders import USER_FOLDERS
 from panebench.models import client
 from panebench.models.client import Unreachable
 from panebench.models.endpoint import Endpoint
@@ -33,11 +33,18 @@ def private_context() -> str:
 
 def private_prefix() -> Path:
     """Return the folder into which set-up installs Ollama, if the user has none."""
-    return user_data_path("panebench") / "ollama"
+    return USER_FOLDERS.user_data_path / "ollama"
 
 
 def find_program() -> str | None:
     return shutil.which("ollama") or shutil.which("ollama", path=private_prefix() / "bin")
+
+
+def describe_missing_program() -> str:
+    how = (
+        f"Install it with `{commands_for(['ollama'])}`" if system.is_macos() else "The first run installs it"
+    )
+    return f"Ollama is not installed. {how}, or name a server with --url."
 
 
 def find_running() -> Endpoint | None:
@@ -86,7 +93,7 @@ def serve(run_folder: Path) -> Iterator[Endpoint]:
         yield endpoint
         return
     if not (ollama := find_program()):
-        raise RigError("Ollama is not installed. `./run` installs it, or name a server with --url.")
+        raise RigError(describe_missing_program())
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host = f"127.0.0.1:{probe.getsockname()[1]}"
     # NOPRUNE: the models folder is the user's, and another Ollama may be downloading into it.

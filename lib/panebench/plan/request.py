@@ -15,6 +15,7 @@ from panebench.agents.config_reader import ConfigReader
 from panebench.agents.harness import RunFiles
 from panebench.agents.profile_files import ProfileFile
 from panebench.errors import UsageError
+from panebench.host.file_names import as_on_disk
 from panebench.host.git import Repository
 from panebench.models.endpoint import ORACLE
 from panebench.models.model import Model
@@ -90,7 +91,7 @@ class Request:
 def private_paths(options: Options, suite: Sequence[Task]) -> tuple[Path, ...]:
     """Return the paths that an agent must not see: the suite, its hidden files and, last, the store."""
     hidden = dict.fromkeys(source.path for task in suite for source in sources_of(task.verify_files))
-    return tuple(Path(os.path.abspath(path)) for path in (*options.suite, *hidden, options.results))
+    return tuple(as_on_disk(Path(os.path.abspath(one))) for one in (*options.suite, *hidden, options.results))
 
 
 def read_request(options: Options) -> Request:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from panebench.agents.harness import STORE_FOLDERS
 from panebench.errors import RigError, UsageError
+from panebench.host.file_names import list_folder
 from panebench.host.git import Repository
 from panebench.results import attempt
 from panebench.results.files import DATED, read_record, split_reference, try_read_record
@@ -160,7 +161,7 @@ def _read_trial_folder(root: Path, folder: Path) -> StoredTrial:
     except OSError:
         is_ours = False
     try:
-        files = {path.name: path.lstat() for path in folder.iterdir()}
+        files = {name: (folder / name).lstat() for name in list_folder(folder)}
     except OSError:
         files, is_ours = {}, False
     is_ours &= files.keys() <= known and all(stat.S_ISREG(one.st_mode) for one in files.values())

@@ -16,6 +16,7 @@ from panebench.agents.agent import Agent, Build
 from panebench.agents.build_copy import built_folders, copy_for_build
 from panebench.agents.harness import Harness, Stamps
 from panebench.agents.isolation import pythonpath_with_hook
+from panebench.agents.mac_programs import check_no_mac_programs
 from panebench.errors import PanebenchError, RigError, UsageError
 from panebench.host import git, keys, ownership, stopping
 from panebench.host.locks import locked
@@ -103,6 +104,7 @@ def build(agent: Agent, say: Callable[[str], None]) -> None:
                 f"the build of {agent.name} left no folder {os.path.relpath(source, agent.build.folder)} "
                 'to mount. Let "mount" name the folder that "build" makes.'
             )
+    check_no_mac_programs(agent.build.mounts, agent.build.sources[0])
 
 
 def _build_id(agent: Agent) -> tuple[Path, str] | None:

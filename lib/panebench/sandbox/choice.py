@@ -5,6 +5,7 @@ import shutil
 from functools import cache
 
 from panebench.errors import UsageError
+from panebench.host import system
 
 DEFAULT = "podman"
 NAMES = (DEFAULT, "docker")
@@ -25,4 +26,5 @@ def name() -> str:
 
 @cache
 def _first_installed() -> str:
-    return next(filter(shutil.which, NAMES), DEFAULT)
+    """Return the first engine that is installed, or else the one that we would have the user install."""
+    return next(filter(shutil.which, NAMES), "docker" if system.is_macos() else DEFAULT)

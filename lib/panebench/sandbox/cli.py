@@ -17,6 +17,7 @@ import sh
 
 from panebench.errors import RigError
 from panebench.host import keys, proxies
+from panebench.host.homebrew import describe_missing
 from panebench.sandbox.choice import name
 from panebench.text import one_line
 
@@ -113,7 +114,7 @@ def command_line() -> list[str]:
     """Return the engine's program, with the flags that it needs before any subcommand."""
     program = shutil.which(name())
     if not program:
-        raise RigError(f"{name()} is not installed. Install it with your package manager, or use ./run.")
+        raise RigError(describe_missing(name()))
     return [program, "--runtime", "runc"] if needs_runc() and shutil.which("runc") else [program]
 
 

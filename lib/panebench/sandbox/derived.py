@@ -39,6 +39,7 @@ _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA
 # Only where packages come from. Where they go (`user`, `prefix`, `target`) is the snippet's business.
 _PIP_LOCATIONS = ("index-url", "extra-index-url", "find-links", "constraint", "cert", "client-cert")
 _PIP_OTHERS = ("proxy", "trusted-host", "timeout", "default-timeout", "retries", "no-index")
+_PIP_ON_MACOS = "Library/Application Support/pip/pip.conf"
 _NPM = re.compile(
     r"(@[^:]+:)?registry|//.+|_auth\w*|(https-|no)?proxy|strict-ssl|ca(\[\]|file)?|cert|key|fetch-[\w-]+"
 )
@@ -168,12 +169,17 @@ def _read_pip_settings() -> dict[str, str]:
     env = os.environ
     shared = (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
     files = [*(Path(folder, "pip/pip.conf") for folder in shared), Path("/etc/pip.conf")]
+    files.append(Path("/", _PIP_ON_MACOS))
     chosen = env.get("PIP_CONFIG_FILE", "")
     if os.path.exists(chosen):
         files = [] if chosen == os.devnull else [*files, Path(chosen)]
     else:
         config_home = env.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-        files += [Path.home() / ".pip/pip.conf", Path(config_home, "pip/pip.conf")]
+        files += [
+            Path.home() / ".pip/pip.conf",
+            Path(config_home, "pip/pip.conf"),
+            Path.home() / _PIP_ON_MACOS,
+        ]
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read(files, encoding="utf-8")

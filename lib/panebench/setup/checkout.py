@@ -13,6 +13,7 @@ from pathlib import Path
 from shlex import quote
 
 from panebench.errors import RigError, UsageError
+from panebench.host.file_names import check_distinct
 from panebench.host.git import LINK, SUBMODULE, GitError, Repository, run_git
 from panebench.sandbox import images
 from panebench.sandbox.derived import Project, derive
@@ -86,6 +87,7 @@ def write_checkout(source: Repository, commit: str, top: Path, depth: int) -> li
     object_format = [] if len(commit) == 40 else ["--object-format=sha256"]
     git("init", "--quiet", "--template=", "--initial-branch=main", *object_format)
     _fetch(source, commit, top, depth)
+    check_distinct(git("ls-tree", "-rz", "--name-only", commit).split("\0"), top)
     git("-c", "core.logAllRefUpdates=false", "reset", "--quiet", "--hard", commit)
     _copy_tags(source, top)
     with (top / ".git/config").open("a") as config:
@@ -122,11 +124,15 @@ def _copy_tags(source: Repository, top: Path) -> None:
     Only the names are copied. A tag's message may have been written after the commit.
     """
     fetched = set(run_git(top, "rev-list", "HEAD", "--", **_NO_SETTINGS).split())
+    tags = [
+        (name, commit, is_annotated) for name, commit, is_annotated in source.list_tags() if commit in fetched
+    ]
+    check_distinct((f"refs/tags/{name}" for name, _, _ in tags), top)
     commands = []
-    for name, commit, is_annotated in source.list_tags():
-        if commit in fetched and is_annotated:
+    for name, commit, is_annotated in tags:
+        if is_annotated:
             commands.append(f"tag {name}\nfrom {commit}\ntagger Developer <> 0 +0000\ndata 0\n")
-        elif commit in fetched:
+        else:
             commands.append(f"reset refs/tags/{name}\nfrom {commit}\n\n")
     run_git(top, "fast-import", "--quiet", stdin="".join(commands), **_NO_SETTINGS)
 

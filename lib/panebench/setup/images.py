@@ -11,6 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from panebench.errors import RigError
+from panebench.host import system
+from panebench.host.file_names import finder_files
+from panebench.host.homebrew import commands_for
 from panebench.host.setup_log import run_logged
 from panebench.plan.images import ImageNeed, Layer, context_tag
 from panebench.sandbox import choice, engine, images
@@ -47,6 +50,8 @@ def provide_sandbox(
 
     Return why each image that only its own tasks need could not be made. Any other failure raises.
     """
+    if system.is_macos():
+        _require_from_homebrew(programs)
     _check_engine(say)
     packages = [name for name in (*engine.programs(), *programs) if not shutil.which(name)]
     if "docker" in packages:
@@ -122,6 +127,21 @@ def _install_packages(packages: Sequence[str]) -> None:
         step = ""
     if not run_logged(step, [*as_root, *command]):
         raise RigError(f"{' and '.join(packages)} could not be installed. The cause is above.")
+
+
+def _require_from_homebrew(programs: Sequence[str]) -> None:
+    """Raise one error with all that a Mac lacks: these programs, the engine, and its running VM."""
+    lines = []
+    if missing := [name for name in (choice.name(), *programs) if not shutil.which(name)]:
+        lines += ["this needs programs from Homebrew (https://brew.sh). Run this, and then run again:"]
+        lines += [f"  {commands_for(missing)}"]
+    if engine.is_installed():
+        try:
+            engine.check()
+        except RigError as error:
+            lines.append(str(error))
+    if lines:
+        raise RigError("\n".join(lines))
 
 
 def _check_engine(say: Say) -> None:
@@ -205,6 +225,8 @@ def _make_base(need: ImageNeed, say: Say) -> None:
     elif need.base != images.DEFAULT_IMAGE:
         images.pull(images.with_default_registry(need.base) if need.uses_docker_names else need.base)
     elif not images.build_default():
+        if system.is_macos():  # mmdebstrap needs Linux
+            raise RigError("the engine reaches no image registry. Mend that, or name an image with --image.")
         if _SETUP in os.environ and not shutil.which("mmdebstrap"):
             _install_packages(["mmdebstrap"])
         images.bootstrap_default()
@@ -218,7 +240,7 @@ def build_context(context: BuildContext) -> None:
     with tempfile.TemporaryDirectory(prefix="panebench-") as folder:
         copy = Path(folder, "environment")
         try:
-            shutil.copytree(context.folder, copy, symlinks=True)
+            shutil.copytree(context.folder, copy, symlinks=True, ignore=finder_files)
         except OSError as error:
             raise RigError(f"{context.folder.name}/ cannot be read: {error}") from None
         if BuildContext(copy) != context:

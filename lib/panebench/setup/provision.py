@@ -16,7 +16,7 @@ import huggingface_hub  # it loads its parts when they are used
 from panebench.errors import RigError, UsageError
 from panebench.gateway.apis import APIS
 from panebench.gateway.params import server_kind, why_always_ignored
-from panebench.host import stopping
+from panebench.host import stopping, system
 from panebench.host.locks import locked
 from panebench.host.setup_log import run_logged
 from panebench.models import client, ollama
@@ -76,7 +76,8 @@ def provide(
     more = ["Ollama, CPU build (100 MB)"] if lacks_ollama else []
     more += [_describe_download(name, request) for name in absent]
     has_network = any(trial.task.needs_network for trial in missing)
-    if failed := provide_sandbox(plan.missing_images, ("tmux",), say, more, has_network=has_network):
+    programs = ("tmux", "ollama") if lacks_ollama and system.is_macos() else ("tmux",)  # ours has no GPU
+    if failed := provide_sandbox(plan.missing_images, programs, say, more, has_network=has_network):
         tasks = tuple(_with_image_error(task, request, failed) for task in request.tasks)
         request = dataclasses.replace(request, tasks=tasks)
     if lacks_ollama:

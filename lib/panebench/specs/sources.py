@@ -13,6 +13,7 @@ from panebench.errors import TaskError
 from panebench.host import git, ownership
 from panebench.host.cpu_limit import uncounted
 from panebench.host.file_hashes import RECORD, FileHashes, file_stamp
+from panebench.host.file_names import list_folder
 from panebench.text import one_line
 from panebench.values import digest
 
@@ -139,7 +140,7 @@ def walk(top: str) -> Iterator[tuple[str, str, os.stat_result]]:
         info = os.lstat(path)
         yield name, path, info
         if stat.S_ISDIR(info.st_mode):
-            waiting += [os.path.join(name, child) for child in sorted(os.listdir(path), reverse=True)]
+            waiting += [os.path.join(name, child) for child in reversed(list_folder(path))]
 
 
 def _relative(path: str | Path) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.host import ownership
+from panebench.host.homebrew import describe_missing
 from panebench.text import one_line
 from panebench.values import Value
 
@@ -111,7 +112,7 @@ def _query(socket: str | None, *arguments: str) -> list[str]:
 
 def check_tmux_installed() -> None:
     if not shutil.which("tmux"):
-        raise RigError("tmux is not installed. Install it with your package manager, or use ./run.")
+        raise RigError(describe_missing("tmux"))
 
 
 class RunningTrial(Value):

@@ -16,6 +16,7 @@ from panebench.agents.profile import Profile
 from panebench.agents.profile_fields import fill_with_context
 from panebench.errors import RigError, TaskError
 from panebench.host import keys, proxies, stopping
+from panebench.host.file_names import check_distinct
 from panebench.host.git import REPOSITORY_VARIABLES
 from panebench.plan.mcp import SEARCH_PATH
 from panebench.plan.trial import Trial
@@ -140,6 +141,7 @@ def write_host_files(files: Overlay, values: Variables, folder: Path) -> None:
     named = [(fill(template, values).lstrip("/"), content) for template, content in files.items()]
     contents: list[tuple[str, str | Member]] = [*list_members(copied_sources(named))]
     contents += [(name, text) for name, text in named if isinstance(text, str)]
+    check_distinct((name for name, _ in contents), folder, RigError)
     for name, content in contents:
         stopping.check()
         path = folder / name

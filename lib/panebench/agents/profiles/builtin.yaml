@@ -11,6 +11,7 @@ harness:
   - ../../script.py
   - ../../text.py
   - ../../host/clock.py
+  - ../../host/homebrew.py
   - ../../host/keys.py
   - ../../host/ownership.py
   - ../../host/processes.py

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from panebench.errors import TaskError, UsageError
+from panebench.host.file_names import list_folder
 from panebench.specs.sources import walk
 from panebench.values import digest
 
@@ -149,7 +150,7 @@ class FileTree(_LazyFolder):
 
     def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         """Yield the name in the tree and the path on disk of all that is under a folder."""
-        for name in sorted(os.listdir(folder)):
+        for name in list_folder(folder):
             path = os.path.join(folder, name)
             if os.path.islink(path):
                 self._check_link(path, (*above, folder))
