@@ -83,7 +83,10 @@ def test_a_failed_own_task_stops_the_rest_unless_continued(mixed):
 
 
 @pytest.mark.slow
-def test_ctrl_c_ends_own_tasks_that_run_side_by_side(mixed):
+@pytest.mark.parametrize("is_macos", [False, True])
+def test_ctrl_c_ends_own_tasks_that_run_side_by_side(mixed, is_macos):
+    mixed.add("import multiprocessing; multiprocessing.set_start_method('spawn')")  # as on macOS
+    mixed.add(f"from panebench.host import system; system.is_macos = lambda: {is_macos}")
     mixed.add("def task_x(): return {'actions': ['touch x; sleep 1000']}")
     mixed.add("import time\ndef task_y(): return {'actions': ['touch y', lambda: time.sleep(1000)]}")
     run = mixed.start("x", "y", "-n", "2")

@@ -102,13 +102,6 @@ def _doit_result(row: Row | None) -> object:
     return TaskError(row.reason or "") if row.result == "ERROR" else row.result
 
 
-class _ForkingRunner(MRunner):  # type: ignore[misc]
-    """doit's runner with processes. Python's own default may be to spawn, which cannot pass on a closure."""
-
-    Child: Any = staticmethod(multiprocessing.get_context("fork").Process)
-    Queue = staticmethod(multiprocessing.get_context("fork").Queue)
-
-
 class DoitSession:
     """Runs our jobs and trials through doit. Without a project, it reports and saves nothing."""
 
@@ -175,7 +168,10 @@ class DoitSession:
         arguments = (self._dependencies, reporter, continues, self.always, self._stream)
         if at_once == 1:
             return Runner(*arguments)
-        return _ForkingRunner(*arguments, at_once) if forks else MThreadRunner(*arguments, at_once)
+        if not forks:
+            return MThreadRunner(*arguments, at_once)
+        multiprocessing.set_start_method("fork", force=True)  # no other method can pass on a closure
+        return MRunner(*arguments, at_once)
 
     def _dispatch(self, runner: Any, names: Sequence[str]) -> None:
         """Have doit run these tasks and their dependencies, except those that it has already handled."""
