@@ -50,7 +50,7 @@ class QueueScheduler(ABC):
 
     def _add_known_skip(self, draw: Draw, trial: Trial, reason: str) -> Row:
         """Give a trial the SKIP that is known beforehand, and return its row."""
-        self._ended[draw] = trial
+        trial = self._ended[draw] = trial.as_never_run()
         return self._rows.setdefault(trial.key, finish_without_running(trial, "SKIP", reason).row)
 
     def next_trial(self) -> Trial | None:
@@ -166,7 +166,9 @@ class PairScheduler(QueueScheduler):
 
     def _find_lender(self, draw: Draw) -> Row | None:
         """Return the result of the baseline's trial in the same pair, if it has one yet."""
-        return self._find_row(self._independent_trial(draw._replace(side=self._baseline.name)).key)
+        lender = draw._replace(side=self._baseline.name)
+        # One whose image was missing has been given its key since it was drawn.
+        return self._find_row((self._ended.get(lender) or self._independent_trial(lender)).key)
 
     def _trial_for(self, draw: Draw) -> Trial:
         """Return the trial of this draw, with the baseline's replies if it may borrow them."""

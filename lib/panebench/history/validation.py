@@ -126,12 +126,12 @@ def validator_for(task: Task, *, keeps_image: bool = True) -> Iterator[Validator
     need = image_need(task, None)
     is_new = not need.resolve(images.image_id)
     try:
-        tag = make_image(need, lambda _message: None)
+        image = make_image(need, lambda _message: None)
     except InstallFailed as error:
         stopping.check()
         raise Dropped("its install failed", str(error), blames_commands=True) from None
     try:
-        yield Validator(task, str(images.image_id(tag)))
+        yield Validator(task, image.id)
     except Dropped:
         keeps_image = False
         stopping.check()
@@ -139,4 +139,4 @@ def validator_for(task: Task, *, keeps_image: bool = True) -> Iterator[Validator
     finally:
         if is_new and not keeps_image:
             with suppress(RigError):  # `prune` will remove it
-                images.remove_derived(tag)
+                images.remove_derived(image.tag)

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import signal
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Any
@@ -98,4 +99,8 @@ def _mask_keys(file: IO[bytes], start: int) -> str:
 
 
 def _print(text: str) -> None:
-    os.write(_STDERR, f"{printable(without_passwords(keys.mask(text)))}\n".encode(errors="replace"))
+    line = f"{printable(without_passwords(keys.mask(text)))}\n"
+    if hasattr(sys.stderr, "rich_proxied_file") and os.isatty(_STDERR):  # it prints above a live view
+        sys.stderr.write(line)
+    else:
+        os.write(_STDERR, line.encode(errors="replace"))

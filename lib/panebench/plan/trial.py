@@ -135,6 +135,11 @@ class Trial:
         lender, replay = ("", loan.lender) if loan.is_replay else (loan.lender, "")
         return replace(self, parts=replace(self.parts, lender=lender, replay=replay), loan=loan)
 
+    def as_never_run(self) -> "Trial":
+        """Return the trial with a key for its SKIP or its ERROR, even if a part of its key is unknown."""
+        unknown = {name: "none" for name, value in vars(self.parts).items() if value is None}
+        return replace(self, parts=replace(self.parts, **unknown))
+
     @cached_property
     def key(self) -> str | None:
         """The hash of its parts, or None while one of them is unknown."""

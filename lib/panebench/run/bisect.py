@@ -138,9 +138,9 @@ class BisectScheduler:
         self._rows = dict.fromkeys(map(id, self._waiting))
 
     def _prepare(self, probe: Probe) -> bool:
-        """Build the probe's candidate if its trial has to run. If that fails, skip it and return False."""
+        """Build what the probe's trial needs if it has to run. If its candidate fails, skip that one."""
         at = probe.candidate
-        if at in self._built or not self._runner.needs_attempt(self._trial_for(probe)):
+        if not self._runner.needs_attempt(self._trial_for(probe)):
             return True
         try:
             if not self._built:  # a failure here is the rig's fault, and a later one a commit's
@@ -148,12 +148,21 @@ class BisectScheduler:
             if at not in self._built:
                 self._plans[at] = self._runner.set_up_side(self._plan_for(at))
                 self._built.add(at)
+            self._provide_task_images(probe)
         except SideError as error:
             stopping.check()
             if not self._built or at == len(self._candidates) - 1:
                 raise RigError(f"both ends must build. {error}") from None
             self._search.skip(at, str(error))
-        return at in self._built
+            return False
+        return True
+
+    def _provide_task_images(self, probe: Probe) -> None:
+        """Make the probe's images. A failure is its candidate's fault if the good end's can be made."""
+        planned = (self._plans[at].by_task[probe.task][0] for at in (probe.candidate, 0))
+        reasons = (self._runner.images.provide(trial).task.error_reason for trial in planned)
+        if (reason := next(reasons)) and not next(reasons):
+            raise SideError(reason)
 
     def _set_up_good_end(self) -> None:
         """Start the runner's executor. If set-up learns more of the model, the earlier plans are dropped."""
@@ -175,4 +184,5 @@ class BisectScheduler:
     def _trial_for(self, probe: Probe) -> Trial:
         plan = self._plan_for(probe.candidate)
         assert plan.request.options.deciding
-        return plan.by_task[probe.task][0].with_repeat(probe.repeat, plan.request.options.deciding.seed)
+        planned = self._runner.images.with_key(plan.by_task[probe.task][0])
+        return planned.with_repeat(probe.repeat, plan.request.options.deciding.seed)

@@ -70,9 +70,9 @@ class Setup:
         return request if is_changed else None
 
     def provide_images(self, plan: Plan) -> None:
-        """Make the missing images of a plan that was made after `provide`."""
-        for cause in provide_sandbox(plan.missing_images, ("tmux",), self._progress.say).values():
-            raise RigError(cause)
+        """Make the missing images of the sides of a plan that was made after `provide`."""
+        needs = [need for need in plan.missing_images if not need.fails_alone]
+        provide_sandbox(needs, ("tmux",), self._progress.say)
 
     def start_executor(self, plan: Plan, trials: Sequence[Trial], store: Store) -> tuple[Executor, int]:
         """Start the executor for these trials. Return it, and how many trials it may be given at once."""

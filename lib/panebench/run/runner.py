@@ -33,6 +33,7 @@ from panebench.run.progress import Progress, describe_run
 from panebench.run.recording import RecordOptions
 from panebench.run.regrader import Regrader
 from panebench.run.schedulers import FixedScheduler, Scheduler, one_per_key
+from panebench.run.task_images import KeyedScheduler, TaskImages
 from panebench.trials.grade import finish_without_running, skip_reason
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ class Runner:
         self._only_planned = False
         self._setup: Setup | None = None
         self._executor: CheckedExecutor | None = None
+        self.images = TaskImages(request.options.image, progress.say, lambda: bool(self.ending))
         self.plan = self.plan_request(request)
 
     def plan_request(self, request: Request) -> Plan:
@@ -172,7 +174,7 @@ class Runner:
 
     def results(self) -> PlanResults:
         """Return the plan with a copy of the results so far."""
-        return PlanResults(self.plan, self.store, dict(self._rows))
+        return PlanResults(self.images.with_keys(self.plan), self.store, dict(self._rows))
 
     def set_up(self, *, only_planned: bool = False) -> None:
         """Install what the plan lacks, build its agents and start the executor. This can replace `plan`.
@@ -188,6 +190,8 @@ class Runner:
             if changed.models != request.models:
                 print(describe_run(changed))
             self.plan = self.plan_request(changed)
+        if request.options.cluster:  # a worker is asked for all images when it joins
+            self.plan = self.images.provide_all(self.plan)
         if not request.attachment:
             self.plan = self._build_agents(self.plan)
         executor, self.jobs = setup.start_executor(self.plan, self._may_attempt(self.plan), self.store)
@@ -225,6 +229,8 @@ class Runner:
     def run(self, scheduler: Scheduler) -> None:
         """Run the scheduler's trials, `jobs` at a time, until it has no more or a signal stops the run."""
         in_flight: dict[Future[Any], Trial] = {}
+        if self._executor and self.plan.missing_images:
+            scheduler = KeyedScheduler(scheduler, self.images)
         with stopping.on_signals(at_once=False), ThreadPoolExecutor(self.jobs) as pool:
             while True:
                 has_room = len(in_flight) < self.jobs and not stopping.requested()

@@ -45,5 +45,5 @@ def one_per_key(trials: Iterable[Trial]) -> list[Trial]:
     """Return the first trial with each key, since sides whose agents have the same files share trials."""
     by_key: dict[object, Trial] = {}
     for trial in trials:
-        by_key.setdefault(trial.key or id(trial), trial)
+        by_key.setdefault(trial.key or trial.parts, trial)
     return list(by_key.values())

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from panebench.errors import RigError
 from panebench.host import system
@@ -45,10 +46,10 @@ def provide_sandbox(
     more: Sequence[str] = (),
     *,
     has_network: bool = False,
-) -> dict[ImageNeed, str]:
+) -> None:
     """Say all that will be installed, `more` too, and ask once. Then install the engine, programs and images.
 
-    Return why each image that only its own tasks need could not be made. Any other failure raises.
+    The images that only their own tasks need are named, and left for the caller to make.
     """
     if system.is_macos():
         _require_from_homebrew(programs)
@@ -71,15 +72,9 @@ def provide_sandbox(
         say(f"Note: {error} Only a task with the network needs it.")
     if uncapped := engine.describe_missing_limits():
         say(f"Note: {uncapped}.")
-    failed = {}
     for need in needs:
-        try:
+        if not need.fails_alone:
             make_image(need, say)
-        except RigError as error:
-            if not need.fails_alone:
-                raise
-            failed[need] = str(error)
-    return failed
 
 
 def provide_missing_images(needs: Iterable[ImageNeed]) -> dict[ImageNeed, str]:
@@ -88,7 +83,15 @@ def provide_missing_images(needs: Iterable[ImageNeed]) -> dict[ImageNeed, str]:
     with suppress(RigError):  # no engine yet: `provide_sandbox` will install it, or say so
         look_up = ImageIndex().image_id
         missing = [need for need in missing if not need.resolve(look_up)]
-    return provide_sandbox(missing, (), print) if missing else {}
+    if missing:
+        provide_sandbox(missing, (), print)
+    failed = {}
+    for need in (need for need in missing if need.fails_alone):
+        try:
+            make_image(need, print)
+        except RigError as error:
+            failed[need] = str(error)
+    return failed
 
 
 def _network_packages() -> list[str]:
@@ -184,13 +187,18 @@ def _shorten(items: list[str], kind: str) -> list[str]:
     return [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED:,} more images {kind}"]
 
 
-def make_image(need: ImageNeed, say: Say) -> str:
-    """Pull or build the base image if it is missing, add each missing layer, and return the last's tag."""
+class MadeImage(NamedTuple):
+    id: str
+    tag: str  # of its last layer, if it has any
+
+
+def make_image(need: ImageNeed, say: Say) -> MadeImage:
+    """Pull or build the base image if it is missing, and add each missing layer."""
     if not need.base_id(images.image_id):
         _make_base(need, say)
     if not (image := need.base_id(images.image_id)):
         raise RigError(f"{choice.name()} still does not list the image {need.base}. Check the name.")
-    tag = need.base
+    tag = ""
     for layer in need.layers:
         tag = layer.tag(image)
         with _layer_locks[tag]:
@@ -198,7 +206,7 @@ def make_image(need: ImageNeed, say: Say) -> str:
                 _add_layer(layer, image, say)
         if not (image := images.image_id(tag)):
             raise RigError(f"{choice.name()} does not list the image {tag} that it has just made. Run again.")
-    return tag
+    return MadeImage(image, tag)
 
 
 def _add_layer(layer: Layer, base_id: str, say: Say) -> None:

@@ -29,12 +29,10 @@ from panebench.models.model import (
     identify,
     refresh_context,
 )
-from panebench.plan.images import ImageNeed, image_needs
 from panebench.plan.plan import Plan
 from panebench.plan.request import Request
 from panebench.plan.trial import Trial
 from panebench.setup.images import Say, provide_sandbox
-from panebench.specs.task import Task
 from panebench.text import one_line
 from panebench.trials.price_list import check_priced
 
@@ -55,10 +53,10 @@ def check_request(request: Request, trials: Sequence[Trial]) -> None:
 def provide(
     plan: Plan, missing: Sequence[Trial], folder: Path, stack: ExitStack, say: Say
 ) -> tuple[Request, Endpoint | None, bool]:
-    """Install what the `missing` trials need, and start the local Ollama if one of them uses it.
+    """Install what the `missing` trials need but their tasks' images. Start the local Ollama if one uses it.
 
-    Return the request, which may now name the fallback model or tasks whose image failed, that Ollama's
-    address, and whether keys may have changed, so that the plan must be made again.
+    Return the request, which may now name the fallback model, that Ollama's address, and whether keys may
+    have changed, so that the plan must be made again.
     """
     request = plan.request
     local = None
@@ -77,9 +75,7 @@ def provide(
     more += [_describe_download(name, request) for name in absent]
     has_network = any(trial.task.needs_network for trial in missing)
     programs = ("tmux", "ollama") if lacks_ollama and system.is_macos() else ("tmux",)  # ours has no GPU
-    if failed := provide_sandbox(plan.missing_images, programs, say, more, has_network=has_network):
-        tasks = tuple(_with_image_error(task, request, failed) for task in request.tasks)
-        request = dataclasses.replace(request, tasks=tasks)
+    provide_sandbox(plan.missing_images, programs, say, more, has_network=has_network)
     if lacks_ollama:
         _install_ollama()
     if needs_ollama:
@@ -106,15 +102,6 @@ def _refresh_context_lengths(request: Request, planned: Sequence[Model], local: 
         known = model if model.weights else identify(model, local)  # it was just fetched
         has_changed |= stopping.call_interruptibly(partial(refresh_context, known, server, store))
     return has_changed
-
-
-def _with_image_error(task: Task, request: Request, failed: dict[ImageNeed, str]) -> Task:
-    """Mark a task as an ERROR if its own image could not be made. The other tasks still run."""
-    for agent in request.agents.values():
-        for need in image_needs(task, request.options.image, agent):
-            if need in failed:
-                return task.with_image_error(failed[need])
-    return task
 
 
 def _install_ollama() -> None:

@@ -349,8 +349,8 @@ class Task(Strict):
     def own_image(self) -> TaskImage:
         """The image of the agent's container."""
         checkout = self.repo.checkout(self.workdir) if self.repo else None
-        base = self.image or ""
-        return TaskImage(base, self.install, self.toolchain, checkout, fails_alone=self.derives_image)
+        is_own = bool(self.image) or self.derives_image
+        return TaskImage(self.image or "", self.install, self.toolchain, checkout, fails_alone=is_own)
 
     @property
     def verifier_images(self) -> list[TaskImage]:

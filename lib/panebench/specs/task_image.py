@@ -43,4 +43,4 @@ class TaskImage:
     checkout: Checkout | None = None  # in which `task_install` runs
     context: BuildContext | None = None  # the folder that the base is built from
     uses_docker_names: bool = False  # a short name such as ubuntu means Docker Hub's
-    fails_alone: bool = False  # if it cannot be made, its tasks are ERROR and the run goes on
+    fails_alone: bool = False  # it is made for its first trial. If it cannot be, only its trials are ERROR
