@@ -14,6 +14,8 @@ and it takes a few:
     project.outcomes = lambda trial: "PASS" if trial.side.name == "mine" else "FAIL"
 
 An outcome is a result, `FAULT`, `FATAL`, `STOP`, a dict of a row's fields, or an exception to raise.
+With outcomes, or with `project.keeps_order`, no more than `-n` trials run at once. Otherwise a trial may
+start, and even end, while the one before it is graded.
 `project.trials` lists the trials that were started, and `project.engine` has the images and the calls.
 A model's script can call `project.interrupt()`, which is Ctrl-C. The gateway retries without waiting.
 
@@ -32,7 +34,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from unittest.mock import patch
@@ -45,6 +47,7 @@ import panebench.__main__
 from panebench.gateway import forwarding, upstream
 from panebench.host import ownership, stopping
 from panebench.host.processes import all_processes
+from panebench.plan.request import Request
 from panebench.specs.shell import find_syntax_errors
 from panebench.terminal.driver import Driver
 from panebench.terminal.pane import Pane, private_server
@@ -69,6 +72,7 @@ class InProcessProject(Project):
     def __init__(self, folder):
         super().__init__(folder)
         self.outcomes = {}
+        self.keeps_order = False
         self.trials = []
         self.engine = FakeEngine()
         # Not under tmp_path, since it holds sockets, whose paths must be short.
@@ -133,7 +137,7 @@ class InProcessProject(Project):
             all_processes: lambda: iter(()),
             find_syntax_errors: lambda snippets, most=1: dict(_syntax_errors(tuple(snippets), most)),
         }
-        modules = _our_modules()
+        modules, keeps_order = _our_modules(), self.keeps_order or self.outcomes
         for real, fake in replacements.items():
             _replace(real.__name__, real, fake, modules)
         try:
@@ -141,6 +145,7 @@ class InProcessProject(Project):
                 self.engine.in_place_of_podman(),
                 patch.object(forwarding, "RETRY_WAITS", (0, 0, 0)),
                 patch.object(upstream, "BACK_OFF", (0.05,)),
+                patch.object(Request, "trials_overlap", False) if keeps_order else nullcontext(),
             ):
                 yield
         finally:

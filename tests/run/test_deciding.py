@@ -27,7 +27,9 @@ def words(ran):
 def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(project, model):
     model.script = writes_it_as_text
     flags = ("run", *BOTH, *model.flags, "--decide", "--price", "1,1")
+    project.keeps_order = True
     cut = project(*flags, "--max-tokens", 70)  # 15 a call
+    project.keeps_order = False
     assert (cut.code, len(model.requests), cut.record["decision"]["ending"]) == (2, 5, "budget")
     assert "Verdict inconclusive" in words(cut) and "in 2 pairs" in words(cut)
 
@@ -69,7 +71,7 @@ def test_ctrl_c_gives_the_verdict_so_far(project, model):
             project.interrupt()
         return writes_it_as_text(request)
 
-    model.script = script
+    model.script, project.keeps_order = script, True
     ran = project("run", "a", *BOTH, *model.flags, "--decide")
     assert (ran.code, ran.record["decision"]["pairs"], project.leftovers()) == (130, 1, [])
     assert "Verdict inconclusive" in words(ran) and "It was interrupted. Run again to go on" in words(ran)

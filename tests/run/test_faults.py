@@ -140,6 +140,7 @@ def test_a_dead_server_ends_the_run_early(project, model):
     def script(request):
         if "t1" not in prompt_of(request):
             return obeys(request)
+        wait_for(project.stored)
         model.stop()
         return lambda handler: handler.connection.close()
 
@@ -275,10 +276,12 @@ def test_a_full_disk_ends_the_run_and_loses_nothing(project, model, container: C
 
     def script(request):
         if "fills" in prompt_of(request):
+            wait_for(lambda: list(disk.glob("results/attempts/*/*.json")))
             container.run([Snippet("fill", "cat /dev/zero > /dev/shm/filler")])
         return obeys(request)
 
-    project.spec(task("before"), task("fills"), task("after"))
+    later = ["next", "then", "after"]  # the first two may start while it is graded
+    project.spec(task("before"), task("fills"), *map(task, later))
     model.script = script
     ran = project("run", *flags)
     assert ran.code == 2
@@ -289,7 +292,7 @@ def test_a_full_disk_ends_the_run_and_loses_nothing(project, model, container: C
     (disk / "filler").unlink()
     model.script = obeys
     again = project("run", *flags)
-    assert (again.code, again.fresh) == (0, ["fills", "after"])
+    assert (again.code, again.fresh) == (0, ["fills", *later])
 
 
 def test_a_stored_trial_that_is_cut_short_or_newer_runs_again(project, model):
@@ -321,6 +324,7 @@ def test_a_spec_edited_during_the_run_takes_effect_in_the_next(project, model):
 def test_a_trial_during_which_the_harness_was_edited_is_not_stored(project, model, undone):
     def script(request):
         if "b.txt" in prompt_of(request):
+            wait_for(project.stored)
             project.write("prompt.txt", "second")
             if undone:
                 project.write("prompt.txt", "first")

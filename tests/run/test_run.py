@@ -155,7 +155,7 @@ def test_two_agents_alternate_and_are_compared(project, model):
         ("builtin", "FAIL"),
         ("builtin-assisted", "PASS"),
     }
-    order = [row["agent"] for row in sorted(ran.rows, key=lambda row: row["finished"])]
+    order = [trial.agent.name for trial in project.trials]
     assert all(len(set(order[n : n + 2])) == 2 for n in range(0, 12, 2))
     assert "better" in ran.out
     assert all("tool_call_as_text" in row["labels"] for row in ran.rows)

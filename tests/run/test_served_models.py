@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.project import task
+from tests.project import task, wait_for
 from tests.scripted_model import claims_success, obeys
 from tests.small_agent import BOTH, install
 
@@ -14,7 +14,14 @@ def serving(name, script):
 def assert_a_change_of_model_ends_the_run(project, model, *flags):
     project.spec(*map(task, "abc"))
     big, tiny = serving("big.gguf", obeys), serving("tiny.gguf", claims_success)
-    model.script = lambda request: (big if len(model.requests) <= 2 else tiny)(request)
+
+    def script(request):
+        if len(model.requests) <= 2:
+            return big(request)
+        wait_for(project.stored)
+        return tiny(request)
+
+    model.script = script
     cut = project("run", *model.flags, *flags)
     assert (cut.code, cut.results) == (2, {"a": "PASS", "b": "ERROR", "c": "ERROR"})
     assert 'now name "tiny.gguf", and earlier ones named "big.gguf". Run again' in cut.rows[1]["reason"]

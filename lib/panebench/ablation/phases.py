@@ -86,6 +86,9 @@ class Screening:
     def wants(self, task: str) -> bool:
         return not self.is_over and task not in self.skipped
 
+    def may_end_within(self, pairs: int) -> bool:
+        return all(test.may_end_within(pairs) for test in self.tests)
+
     def skip(self, row: Row) -> None:
         """Leave out the task of this SKIP, in each test that is still open."""
         self.skipped.setdefault(row.id, row)

@@ -27,6 +27,7 @@ from panebench.plan.trial import Trial
 from panebench.results.store import Finished
 from panebench.text import counted, one_line
 from panebench.trials.grade import finish_without_running
+from panebench.trials.slots import Slot
 
 _MOST_LOSSES = 3  # of workers, for one trial, which may itself be what brings them down
 _POLL_SECONDS = 0.5
@@ -198,7 +199,7 @@ class Cluster:
     def __init__(self, client: Any, pool: WorkerPool, jobs: int) -> None:
         self._client, self._pool, self.jobs = client, pool, jobs
 
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+    def run(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
         """Run a trial on a worker. If that worker is lost or breaks, try it on another."""
         try:
             losses = 0

@@ -29,6 +29,7 @@ from panebench.sandbox.images import image_id
 from panebench.trials.budget import Budget, Spending
 from panebench.trials.grade import finish_without_running
 from panebench.trials.launcher import open_launcher
+from panebench.trials.slots import Slot, Slots
 
 _MOST_AT_ONCE = 256  # Dask's thread count is the real limit
 _COUNT_TIMEOUT = 20.0  # seconds; with no count, no call is made
@@ -97,7 +98,8 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
     def run_trial(trial: Trial) -> Finished:
         trial = dataclasses.replace(trial, task=relocate_task(trial.task, root))
         side = dataclasses.replace(trial.side, agent=agents[trial.side.name])
-        finished = launcher.run(dataclasses.replace(trial, side=side), lambda: None)
+        slot = Slot(Slots(1))  # the client keeps to -n, so no trial waits here
+        finished = launcher.run(dataclasses.replace(trial, side=side), slot, lambda: None)
         files = finished.attempt and finished.attempt.final_state.files
         return dataclasses.replace(finished, contents=list(map(contents.read, files.hashes if files else ())))
 

@@ -25,7 +25,7 @@ _KEY_ENV = flag(None, "NAME", "the variable with the server's key [the provider'
 _AGENT: Names = flag((), "NAME|FILE,..", "agent profiles [builtin; hack-house in attach mode]")
 _HARNESS: Names = flag((), "GLOB,..", "more files that make up the agent under test")
 _TIMEOUT = flag(None, "SECONDS", "cap on the agent's time per trial [the task's, else 300]", seconds)
-_PROCESS = flag(None, "N", "how many at once [1; for audit, one a core]", flags.parse_jobs, short="-n")
+_PROCESS = flag(None, "N", "how many trials ask the model at once [1]", flags.parse_jobs, short="-n")
 _IMAGE = flag(None, "REF", "the sandbox image [built on first use]")
 _ENGINE = flag(None, "|".join(choice.NAMES), "the container engine [podman, or else docker]")
 _RESULTS = flag(Path("results"), "DIR", "the store [results]", parse_path)
@@ -201,7 +201,9 @@ class AuditArgs(SelectionArgs):
     image: str | None = _IMAGE
     engine: str | None = _ENGINE
     results: Path = _RESULTS
-    process: int | None = _PROCESS
+    process: int | None = flag(
+        None, "N", "how many containers at once [one a core]", flags.parse_jobs, short="-n"
+    )
     always: bool = _ALWAYS
 
 

@@ -63,6 +63,9 @@ class PairTest(Protocol):
     def add(self, a: Row, b: Row) -> None:
         """Count the baseline's trial and the side's."""
 
+    def may_end_within(self, pairs: int) -> bool:
+        """Return whether it has ended, or would after so many more pairs that went like those so far."""
+
 
 class DrawQueue(Protocol):
     """What a scheduler needs of a `PairQueue`, or of several in a row."""
@@ -112,13 +115,14 @@ class PairQueue:
 
     def next_draw(self) -> Draw | None:
         """Return the next trial to start, or None if none can start before another ends, or at all."""
-        if self._is_cut_off:
-            return None
-        for pair in self._open:
-            if pair.waiting and (draw := self._hand_out(pair)):
-                return draw
-        new = self._open_pair()
-        return self._hand_out(new) if new else None
+        if draw := self._hand_out(self._open):
+            return draw
+        new = None if self._is_cut_off else self._open_pair()
+        return self._hand_out([new]) if new else None
+
+    def next_borrower(self) -> Draw | None:
+        """Return a borrower's trial whose lender has ended, if one is waiting."""
+        return self._hand_out(self._open, only_borrowers=True)
 
     def add_result(self, draw: Draw, row: Row | None) -> None:
         """Take a trial's result. With no row it was cut off, and no pair from its own on is judged."""
@@ -143,18 +147,23 @@ class PairQueue:
         rivals = [side for side, test in self.tests.items() if test.wants(pair.task)]
         return [self._baseline, *rivals] if rivals else []
 
-    def _hand_out(self, pair: _Pair) -> Draw | None:
-        """Take from the pair a trial that can start now, if it has one."""
-        sides = self._sides_for(pair)
-        for side in pair.waiting:
-            if side in sides and (side not in self._borrowers or self._baseline in pair.rows):
-                pair.waiting.remove(side)
-                return pair.draw_for(side)
+    def _hand_out(self, pairs: Iterable[_Pair], *, only_borrowers: bool = False) -> Draw | None:
+        """Take from these pairs the first trial that can start now, if they have one."""
+        for pair in () if self._is_cut_off else pairs:
+            for side in pair.waiting:
+                can_start = self._baseline in pair.rows if side in self._borrowers else not only_borrowers
+                if can_start and side in self._sides_for(pair):
+                    pair.waiting.remove(side)
+                    return pair.draw_for(side)
         return None
 
     def _open_pair(self) -> _Pair | None:
-        """Open the next pair that a test wants, unless too many are open or it would pass --max-trials."""
+        """Open the next pair that a test wants, unless enough are open or it would pass --max-trials."""
         if len(self._open) >= _OPEN_PAIRS_PER_JOB * self._jobs or self.is_decided:
+            return None
+        # If the open pairs will probably settle it, a further one would only waste the model's time.
+        awaited = len(self._open)
+        if awaited >= self._jobs and all(test.may_end_within(awaited) for test in self.tests.values()):
             return None
         while not (sides := self._sides_for(self._peek(1)[0])):
             self._peeked.popleft()

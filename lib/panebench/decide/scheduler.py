@@ -57,6 +57,10 @@ class QueueScheduler(ABC):
         draw = self._queue.next_draw()
         return self._trial_for(draw) if draw else None
 
+    def next_borrower(self) -> Trial | None:
+        """Return none, unless a subclass lends replies."""
+        return None
+
     def add_result(self, trial: Trial, row: Row, *, is_cut_off: bool) -> None:
         """Take a trial's result. The ERROR of a trial that was cut off is shown, but not judged."""
         side = trial.variant.arm if trial.variant else trial.side.name
@@ -155,6 +159,10 @@ class PairScheduler(QueueScheduler):
 
     def _all_tests(self) -> Iterable[SequentialTest]:
         return self.tests.values()
+
+    def next_borrower(self) -> Trial | None:
+        draw = self._queue.next_borrower()
+        return self._trial_for(draw) if draw else None
 
     def _has_key(self, draw: Draw) -> bool:
         """Return False for a borrower whose lender has not ended, since its key names that trial."""

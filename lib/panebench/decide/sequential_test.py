@@ -50,6 +50,14 @@ class SequentialTest:
         """Return whether another pair of this task would be counted."""
         return not self.verdict and task not in self.skipped
 
+    def may_end_within(self, pairs: int) -> bool:
+        """Return whether it has a verdict, or would after so many more pairs that went like those so far."""
+        so_far = len(self.pairs)
+        if self.verdict or not so_far:
+            return bool(self.verdict)
+        is_held_back = self.measures.verdict()  # until more of the tasks are drawn
+        return not is_held_back and bool(self.measures.times((so_far + pairs) / so_far).verdict())
+
     def skip(self, row: Row) -> None:
         """Leave out the task of this SKIP, with its earlier pairs."""
         self.skipped.setdefault(row.id, row)

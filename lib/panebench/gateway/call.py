@@ -136,6 +136,7 @@ class CallState:
     evidence: RefusalEvidence | None = None
     is_evidence_reused: bool = False  # its refusal has the same words as one that was tested
     delay_reason: str = ""  # why an earlier attempt failed, or why the first had to wait
+    waited: float = 0.0  # seconds, for its trial's slot
     is_finished: bool = False  # else it was cancelled
     asked_at: float = field(default_factory=time.time)
 

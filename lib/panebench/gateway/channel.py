@@ -11,14 +11,16 @@ from typing import Any
 
 from aiohttp import web
 
+from panebench.gateway import slot_wait
 from panebench.gateway.agent_request import Refused, find_route, read_request, without_web_tools
-from panebench.gateway.blame import UnservedRequests, blame_at_end, blame_so_far
+from panebench.gateway.blame import Outcome, UnservedRequests, blame_at_end, blame_so_far
 from panebench.gateway.call import CallState, Request, Response, Route
 from panebench.gateway.call_log import CallLog, Meter, is_same_model
 from panebench.gateway.forwarding import Forwarder
-from panebench.gateway.lending import Lender
+from panebench.gateway.lending import Lender, RecordedCall
 from panebench.gateway.params import ServerKind, why_ignored, with_params
 from panebench.gateway.server_errors import ErrorKind, ServerError
+from panebench.gateway.slot_wait import SlotWait, WaitAbandoned
 from panebench.gateway.upstream import Server
 from panebench.host.clock import Clock, awake_time
 from panebench.host.processes import ticks_now
@@ -30,6 +32,7 @@ _log = logging.getLogger(__name__)
 _RELAY_PATH = "/panebench-relay"  # a container's relay holds a request to it open for as long as it lives
 _RELAY_DIED = "the relay from the container to the gateway died, so the agent could not reach its model."
 _SUSPENDED = "the agent gave up a call to its model while the run was suspended."
+_GAVE_UP = "the agent gave up a call that had waited {:.0f} s for other trials. --no-share avoids that wait."
 # A tool call in a reply's text, which is how an agent that offers no tools gets one.
 _WRITTEN_CALL = re.compile(r'```|</[\w:-]+>|\{\s*"|^\$ ', re.MULTILINE)
 _NO_SERVER = b'{"error": {"message": "a replay has no server.", "type": "gateway"}}'
@@ -65,6 +68,7 @@ class Channel:
         self.call_log = CallLog(model, config.context, config.meter if server else Meter(), config.redact)
         self.unserved = UnservedRequests()
         self.clock = Clock()
+        self.slot_wait = SlotWait(self.clock)
         self.url = ""
         self.calls_made = self.in_flight = 0
         self.first_activity: float | None = None  # on that clock: when the first model call arrived
@@ -107,9 +111,8 @@ class Channel:
             return _error_response(503, "the trial is over.")
         if route is not Route.GENERATION:
             return await self._serve(incoming, route, path)
-        if reason := self.call_log.meter.exhausted():
-            self.over_budget = reason
-            return _error_response(502, reason)
+        if refusal := self._refuse_over_budget():
+            return refusal
         self.in_flight += 1
         self.last_activity = self.clock()
         if self.first_activity is None:
@@ -126,11 +129,23 @@ class Channel:
             self.last_activity = self.clock()
             self.in_flight -= 1
 
+    def _refuse_over_budget(self) -> web.Response | None:
+        """Return the answer to a generation if the run's budget allows no more."""
+        if reason := self.call_log.meter.exhausted():
+            self.over_budget = reason
+            return _error_response(502, reason)
+        return None
+
     async def _serve(self, incoming: web.BaseRequest, route: Route, path: str) -> web.StreamResponse:
         """Read a call, get it answered, deliver the answer to the agent, and record it."""
         request = self._rewrite(await read_request(incoming, route, path))
+        recorded, waited = None, 0.0
+        if self.lender and route is not Route.LOOKUP and not (recorded := self.lender.take(request)):
+            waited = await self.slot_wait.wait()
+            if request.generates and (refusal := self._refuse_over_budget()):
+                return refusal
         stream = web.StreamResponse()
-        call = CallState(request, partial(_relay, incoming, stream))
+        call = CallState(request, partial(_relay, incoming, stream), waited=waited)
         number = self.calls_made
         self.calls_made += 1
         start, start_ticks = self.clock(), ticks_now()
@@ -138,7 +153,7 @@ class Channel:
         if number == 0:
             self._first_call_at = start
         try:
-            await self._answer(call)
+            await self._answer(call, recorded)
             call.is_finished = True
             return await _deliver(incoming, stream, call)
         finally:
@@ -162,10 +177,10 @@ class Channel:
             data = without_web_tools(data)
         return request if data == request.data else request.with_data(data)
 
-    async def _answer(self, call: CallState) -> None:
+    async def _answer(self, call: CallState, recorded: RecordedCall | None) -> None:
         """Fill the call's response from a recorded reply, or else from the server or the responder."""
         request = call.request
-        if self.lender and request.route is not Route.LOOKUP and (recorded := self.lender.take(request)):
+        if self.lender and recorded:
             try:
                 await self.lender.replay(recorded, call)
             finally:  # a later refusal is tested against what the server accepted before
@@ -189,9 +204,19 @@ class Channel:
             reply = call.response.reply
             has_written_call = not call.request.summary.tools and _WRITTEN_CALL.search(reply.text)
             self.tool_asked_at = start_ticks if reply.calls or has_written_call else None
+            was_given_up = facts.outcome is Outcome.CANCELLED and not self.slot_wait.is_time_up
+            if was_given_up and call.waited > slot_wait.NOTABLE_WAIT:
+                self.fault = self.fault or _GAVE_UP.format(call.waited)
         if call.request.generates and self._forwarder:
             self._forwarder.note_outcome(call, facts)
         self.fault = self.fault or blame_so_far(self.call_log.calls)
+
+    def check_slot_wait(self) -> None:
+        """Raise if the trial waits for its slot in vain. The trial's thread calls this."""
+        self.slot_wait.raise_failure()
+        if self.slot_wait.is_abandoned:
+            assert self.lender and self.lender.parted_at
+            raise WaitAbandoned(self.lender.parted_at)
 
     def note_unserved(self, reason: str) -> None:
         """Record that we refused a request, or could not read it."""

@@ -122,6 +122,11 @@ class Lender:
         with suppress(MalformedReply):  # the lender hung up as soon as it had what it needed
             response.end()
 
+    @property
+    def parted_at(self) -> int | None:
+        """The number of the first request that was not lent, counted from 1."""
+        return self._lent + 1 if self.difference else None
+
     def departure(self, *, is_over: bool) -> str:
         """Describe how a trial of `--replay` has departed from its recording, or return "" if it has not."""
         if not self.loan.is_replay:
@@ -139,7 +144,7 @@ class Lender:
             lender=self.loan.lender,
             calls=usage.calls - paid.calls,
             paid=paid,
-            parted_at=self._lent + 1 if self.difference else None,
+            parted_at=self.parted_at,
             difference=self.difference,
             outwaited=self._has_outwaited,
             is_older=self.loan.is_older,

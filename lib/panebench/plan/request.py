@@ -61,6 +61,16 @@ class Request:
         return "attach" if self.attachment else "launch"
 
     @property
+    def trials_overlap(self) -> bool:
+        """Whether a trial that asks no model may run beside the `-n` that do.
+
+        A live agent has one pane, a worker does not tell us when a trial asks, and one trial's checks would
+        take CPU from another whose time is judged.
+        """
+        options = self.options
+        return not (self.attachment or options.cluster or (options.deciding and options.deciding.is_timed))
+
+    @property
     def private_paths(self) -> tuple[Path, ...]:
         return private_paths(self.options, self.suite)
 

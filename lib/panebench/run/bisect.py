@@ -113,6 +113,9 @@ class BisectScheduler:
             self._start_batch()
         return self._waiting.popleft() if self._waiting else None
 
+    def next_borrower(self) -> None:
+        """Return none, since a search lends no replies."""
+
     def add_result(self, trial: Trial, row: Row, *, is_cut_off: bool) -> None:
         """Take a trial's result, and give the search the whole batch once that is complete."""
         self._rows[id(trial)] = trial.side.prices.repriced(row)

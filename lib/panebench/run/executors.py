@@ -31,13 +31,17 @@ from panebench.trials.budget import Budget
 from panebench.trials.grade import Grade
 from panebench.trials.launcher import open_launcher
 from panebench.trials.price_list import with_listed_cost
+from panebench.trials.slots import Slot
 
 _MAX_FAULTS_IN_A_ROW = 3
 
 
 class Executor(Protocol):
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
-        """Run one trial, and call `on_submit` when its prompt is sent. Several threads may call this."""
+    def run(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
+        """Run one trial, and call `on_submit` when its prompt is sent. Several threads may call this.
+
+        If the run's trials may overlap, it takes `slot` before it asks a model, and may give it back early.
+        """
 
     def expect(self, trials: Sequence[Trial]) -> None:
         """Note that these trials will be run in this order, so that they can be started ahead."""
@@ -75,7 +79,7 @@ class Setup:
         provide_sandbox(needs, ("tmux",), self._progress.say)
 
     def start_executor(self, plan: Plan, trials: Sequence[Trial], store: Store) -> tuple[Executor, int]:
-        """Start the executor for these trials. Return it, and how many trials it may be given at once."""
+        """Start the executor for these trials. Return it, and the run's `-n`."""
         request = plan.request
         say = self._progress.say
         if request.attachment:
@@ -109,9 +113,9 @@ class CheckedExecutor:
         self._faults_in_a_row = 0
         self._lock = threading.Lock()
 
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+    def run(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
         """Run one trial. It becomes an ERROR if the server ignored a param, or has changed its model."""
-        finished = self.inner.run(trial, on_submit)
+        finished = self.inner.run(trial, slot, on_submit)
         if ignored := finished.transcript.ignored_param:
             self.usage_error = UsageError(f"side {trial.side.name}: {ignored}")
             finished = _as_fatal_error(finished, ignored)

@@ -21,6 +21,7 @@ from panebench.reports import amounts, measure_text
 from panebench.reports.console import STYLES, Output
 from panebench.results.record import Row
 from panebench.text import counted, one_line, printable
+from panebench.trials.slots import Slot
 
 _BAR_CELLS = 24
 _GAUGE_CELLS = 15  # from 0 to either end of an interval's gauge, which is 100 points
@@ -48,7 +49,8 @@ class Progress:
         self._lock = threading.Lock()
         self._live: Live | None = None
         self._labels: dict[int, tuple[str, str]] = {}  # of the running trials, with their states, by `id`
-        self._deadlines: dict[int, float] = {}  # of those whose prompt is sent
+        self._deadlines: dict[int, float] = {}  # of those whose prompt is sent, less any wait for a slot
+        self._slots: dict[int, Slot] = {}
         self._total = self._done = 0
         self._start = 0.0
         self._throttled_since: float | None = None
@@ -86,10 +88,11 @@ class Progress:
         with suppress(OSError):  # the terminal may have hung up, and the clean-up must go on
             self._console.print(text, soft_wrap=True)
 
-    def started(self, trial: Trial, repeats: int) -> None:
+    def started(self, trial: Trial, repeats: int, slot: Slot) -> None:
         """Add a trial to the running ones. Its label has its repeat, if the task can come more than once."""
         repeat = [f"#{trial.repeat}"] if repeats > 1 or trial.repeat > 1 or trial.pair else []
         side = map(unquote, trial.name.split("/")[:-1])
+        self._slots[id(trial)] = slot
         self.add_work(trial, " ".join([trial.task.id, *repeat, *side]))
 
     def add_work(self, work: object, label: str, state: str = "starting") -> None:
@@ -102,6 +105,7 @@ class Progress:
         with self._lock:
             label, _ = self._labels.pop(id(work))
             self._deadlines.pop(id(work), None)
+            self._slots.pop(id(work), None)
             self._done += 1
             self._total += adds_one
             count = f"{self._done:>{len(str(self._total))}}/{self._total}" if self._total else str(self._done)
@@ -114,7 +118,7 @@ class Progress:
         """Start to count down the time of a trial whose prompt has just been sent."""
         with self._lock:
             longest = max(step.timeout or trial.timeout for step in trial.task.conversation)
-            self._deadlines[id(trial)] = time.monotonic() + longest
+            self._deadlines[id(trial)] = time.monotonic() + longest - self._slots[id(trial)].waited
 
     def ended(self, trial: Trial, row: Row | None) -> None:
         """Remove a trial from the running ones, and print its result if it has one."""
@@ -167,10 +171,15 @@ class Progress:
         lines = []
         with self._lock:
             for trial, (label, state) in self._labels.items():
-                if self._throttled_since:
+                slot = self._slots.get(trial)
+                if slot and slot.given_back.done():
+                    state = "grading"
+                elif slot and slot.is_waiting:
+                    state = "waiting for the model"
+                elif self._throttled_since:
                     state = f"throttled by the model server for {_format_time(now - self._throttled_since)}"
-                elif trial in self._deadlines:
-                    state = f"{_format_time(self._deadlines[trial] - now)} left"
+                elif slot and trial in self._deadlines:
+                    state = f"{_format_time(self._deadlines[trial] + slot.waited - now)} left"
                 lines.append(Text(f"  {label}  {state}"))
         lines += [self._format_bar(self._done, now - self._start)] if self._total else self._intervals
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)

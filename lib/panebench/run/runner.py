@@ -35,6 +35,7 @@ from panebench.run.regrader import Regrader
 from panebench.run.schedulers import FixedScheduler, Scheduler, one_per_key
 from panebench.run.task_images import KeyedScheduler, TaskImages
 from panebench.trials.grade import finish_without_running, skip_reason
+from panebench.trials.slots import Slot, Slots, most_in_flight, takes_slot_late
 
 if TYPE_CHECKING:
     from panebench.run.executors import CheckedExecutor, Setup
@@ -227,39 +228,50 @@ class Runner:
         return plan.with_agents(agents)
 
     def run(self, scheduler: Scheduler) -> None:
-        """Run the scheduler's trials, `jobs` at a time, until it has no more or a signal stops the run."""
-        in_flight: dict[Future[Any], Trial] = {}
+        """Run the scheduler's trials until it has no more or a signal stops the run.
+
+        A trial starts when a slot is free for it, or at once if it begins with lent replies.
+        """
         if self._executor and self.plan.missing_images:
             scheduler = KeyedScheduler(scheduler, self.images)
-        with stopping.on_signals(at_once=False), ThreadPoolExecutor(self.jobs) as pool:
+        slots = Slots(self.jobs)
+        most = most_in_flight(self.jobs) if self.plan.request.trials_overlap else self.jobs
+        in_flight: dict[Future[Any], tuple[Trial, Slot]] = {}
+        with stopping.on_signals(at_once=False), ThreadPoolExecutor(most) as pool:
             while True:
-                has_room = len(in_flight) < self.jobs and not stopping.requested()
-                trial = scheduler.next_trial() if has_room else None
+                in_use = [slot.given_back for _, slot in in_flight.values() if slot.is_wanted]
+                choose = scheduler.next_trial if len(in_use) < self.jobs else scheduler.next_borrower
+                has_room = len(in_flight) < most and not stopping.requested()
+                trial = choose() if has_room else None
                 if trial or (has_room and not in_flight):
                     _log.debug("%s chose %s", type(scheduler).__name__, trial or "to end")
                 if trial and self.find_row(trial):
                     self._report(trial, scheduler)
                 elif trial:
-                    in_flight[self._start(trial, scheduler, pool)] = trial
+                    slot = Slot(slots, is_wanted=not takes_slot_late(trial) or self.can_regrade(trial))
+                    in_flight[self._start(trial, slot, scheduler, pool)] = trial, slot
                 elif in_flight:
                     # With a timeout, since a signal that reaches another thread does not wake this one.
-                    for ended in wait(in_flight, stopping.POLL, FIRST_COMPLETED).done:
+                    done = wait([*in_flight, *in_use], stopping.POLL, FIRST_COMPLETED).done
+                    for ended in done & in_flight.keys():
                         if error := self._doit.finish_trial(ended):
                             raise error
-                        self._report(in_flight.pop(ended), scheduler)
+                        self._report(in_flight.pop(ended)[0], scheduler)
                 elif self._executor and self._executor.usage_error:
                     raise self._executor.usage_error
                 else:
                     return
 
-    def _start(self, trial: Trial, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[Any]:
+    def _start(self, trial: Trial, slot: Slot, scheduler: Scheduler, pool: ThreadPoolExecutor) -> Future[Any]:
         """Have doit start a trial in the pool, and tell the executor which ones will follow."""
         if self._executor:
             self._executor.inner.expect(list(filter(self.needs_attempt, scheduler.upcoming())))
         self.progress.show_intervals()
         folder = self.store.folder(str(trial.key))
-        run = debug_log.for_trial(str(trial))(partial(self._run_trial, trial))
-        return self._doit.start_trial(trial, folder, run, pool, is_regrade=self.can_regrade(trial))
+        run = debug_log.for_trial(str(trial))(partial(self._run_trial, trial, slot))
+        running = self._doit.start_trial(trial, folder, run, pool, is_regrade=self.can_regrade(trial))
+        running.add_done_callback(lambda _: slot.give_back())
+        return running
 
     def _report(self, trial: Trial, scheduler: Scheduler) -> None:
         """Give the scheduler a trial's result. A trial that a signal interrupted has none."""
@@ -267,17 +279,17 @@ class Runner:
             _log.debug("%s is %s%s", trial, row.result, ", reused" if row.cached else "")
             scheduler.add_result(trial, row, is_cut_off=row.result == "ERROR" and bool(self.ending))
 
-    def _run_trial(self, trial: Trial) -> Row | None:
+    def _run_trial(self, trial: Trial, slot: Slot) -> Row | None:
         """Give a trial its result, and return that. Return None if it is interrupted."""
         if stopping.requested():
             return None
         if self._executor and self._executor.ending and not self._regrader.can_regrade(trial):
             return self._add_error(trial, f"not run: {self._executor.stop_reason}")
-        self.progress.started(trial, self.plan.request.options.repeats)
+        self.progress.started(trial, self.plan.request.options.repeats, slot)
         try:
             with self.store.claim(str(trial.key)):
                 if not self.find_row(trial, looks_again=True):  # another run may have made it by now
-                    self._rows[trial.key] = self._grade_and_store(trial)
+                    self._rows[trial.key] = self._grade_and_store(trial, slot)
                 elif self._executor:
                     self._executor.inner.pass_over(trial)
         except stopping.Interrupted:
@@ -294,7 +306,7 @@ class Runner:
         """Give a trial an ERROR that is not stored, unless it has a result, and return its row."""
         return self._rows.setdefault(trial.key, finish_without_running(trial, "ERROR", reason).row)
 
-    def _grade_and_store(self, trial: Trial) -> Row:
+    def _grade_and_store(self, trial: Trial, slot: Slot) -> Row:
         """Regrade the trial's stored attempt or else make a new one, store the trial, and return its row."""
         is_regrade = self._regrader.can_regrade(trial)
         if is_regrade:
@@ -302,7 +314,7 @@ class Runner:
         else:
             assert self._executor
             is_forced = self._regrader.replace_attempt(trial)
-            finished = self._executor.run(trial, partial(self.progress.submitted, trial))
+            finished = self._executor.run(trial, slot, partial(self.progress.submitted, trial))
             if is_forced and finished.row.graded:
                 forced = finished.row.model_copy(update={"forced": True, "forced_by": self.store.command})
                 finished = dataclasses.replace(finished, row=forced)

@@ -17,6 +17,9 @@ class Scheduler(Protocol):
     def next_trial(self) -> Trial | None:
         """Return the next trial, or None to wait for a running one. None with no trial running means done."""
 
+    def next_borrower(self) -> Trial | None:
+        """Return a trial that can start with lent replies, if there is one. All slots are in use."""
+
     def add_result(self, trial: Trial, row: Row, *, is_cut_off: bool) -> None:
         """Take a trial's fresh or reused result. `is_cut_off` marks an ERROR in a run that ends early."""
 
@@ -33,6 +36,9 @@ class FixedScheduler:
 
     def next_trial(self) -> Trial | None:
         return next(self._waiting, None)
+
+    def next_borrower(self) -> None:
+        """Return none, since a fixed run lends no replies."""
 
     def add_result(self, trial: Trial, row: Row, *, is_cut_off: bool) -> None:
         """Ignore the result, since it changes nothing in a fixed schedule."""

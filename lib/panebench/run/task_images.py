@@ -92,7 +92,13 @@ class KeyedScheduler:
         self._lag = 0  # the trials that were handed out, less those that have left `_announced`
 
     def next_trial(self) -> Trial | None:
-        if not (trial := self._inner.next_trial()):
+        return self._provide(self._inner.next_trial())
+
+    def next_borrower(self) -> Trial | None:
+        return self._provide(self._inner.next_borrower())
+
+    def _provide(self, trial: Trial | None) -> Trial | None:
+        if not trial:
             return None
         self._lag += 1
         try:

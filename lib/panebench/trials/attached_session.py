@@ -33,6 +33,7 @@ from panebench.trials.environment import SpecEnvironment
 from panebench.trials.grade import Skip, skip_reason
 from panebench.trials.judging import TurnFacts
 from panebench.trials.preparation import protect_user_files, require_prepared, setup_snippets
+from panebench.trials.slots import Slot
 from panebench.trials.trial import Session, run_trial
 from panebench.values import digest
 
@@ -97,7 +98,7 @@ class AttachedSession:
         self.shared_context = not self._agent.profile.reset
         self._switch_to(plan.trials[0])
 
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+    def run(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
         """Run one trial on the live agent. `on_submit` is called at each prompt."""
         return run_trial(trial, self._open_for(trial), 1, on_submit)
 

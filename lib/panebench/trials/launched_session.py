@@ -130,6 +130,11 @@ class LaunchedSession:
         self._pid = 0
         self._first_calls = [0]  # for each step so far, the number of its first model call
         self._goes_on = False
+        self.on_model_done: Callable[[], None] = lambda: None  # called once no more calls can be made
+
+    def before_first_unlent_call(self, take_slot: Callable[[], None]) -> None:
+        """Have a borrower's calls wait for `take_slot`, once it has parted from its lender."""
+        self._channel.slot_wait.take = take_slot
 
     def _open_channel(self, socket: Path | None) -> AbstractContextManager[Channel]:
         """Open the agent's way to its model. One in the container reaches it through `socket`."""
@@ -226,6 +231,7 @@ class LaunchedSession:
         pane = self.driver.pane
         screen = pane.capture()
         if ending.kind is End.TIMED_OUT:
+            self._channel.slot_wait.is_time_up = True
             self._stopper.kill_at_time_limit()  # first, since the gateway may take a minute to conclude
             if (
                 self._activity.awaits_first_call and turn.cap < turn.rules.engage
@@ -277,6 +283,7 @@ class LaunchedSession:
         self._raise_if_disturbed(self._context.gateway.conclude(self._channel))
         if server := self._context.server_of(self._trial):
             check_unchanged(self._trial.model, server)
+            self.on_model_done()
 
     def replies(self) -> Sequence[Reply] | None:
         if not self._channel.call_log.usage.calls:
@@ -321,6 +328,7 @@ class LaunchedSession:
         fault = self._channel.fault or fault
         self.check_replay(is_over=False)
         self.container.check_not_paused()
+        self._channel.check_slot_wait()
         if self._channel.over_budget:
             raise FatalRigError(self._channel.over_budget)
         if fault:

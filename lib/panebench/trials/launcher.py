@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from panebench.errors import RigError
+from panebench.errors import RigError, TaskError
 from panebench.gateway.proxy import Gateway
+from panebench.gateway.slot_wait import WaitAbandoned
 from panebench.host import debug_log, stopping, system
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
@@ -25,9 +26,14 @@ from panebench.trials.budget import Budget
 from panebench.trials.environment import Controls
 from panebench.trials.grade import Skip, finish_without_running, skip_reason
 from panebench.trials.launched_session import LaunchContext, LaunchedSession
+from panebench.trials.slots import Slot, most_in_flight, takes_slot_late
 from panebench.trials.trial import Session, run_trial
 
 _MAX_SETUP_AGE = 30.0  # seconds. What `setup` made may be this old at the prompt.
+_PARTED_ELSEWHERE = (
+    "it could not wait for the model and started again, but then did not part from its lender at the same "
+    "call. --no-share avoids that wait."
+)
 
 
 @contextmanager
@@ -41,7 +47,7 @@ def open_launcher(
     budget: Budget,
     on_throttle: Callable[[str | None], None] = lambda _: None,
 ) -> Iterator["Launcher"]:
-    """Start the gateway, and yield a launcher for `jobs` trials at once. Remove all at the end."""
+    """Start the gateway, and yield a launcher for a run with `jobs` slots. Remove all at the end."""
     with Gateway(on_throttle) as gateway, SharedFolders() as shared:
         context = LaunchContext(folder, gateway, ollama, private_paths, contents, say, budget, shared)
         with closing(Launcher(context, jobs)) as launcher:
@@ -72,13 +78,13 @@ class Launcher:
         self._load_lock = threading.Lock()
         self._loaded: set[Model] = set()
         cores = max(2, system.cpu_count())
-        self._starters = ThreadPoolExecutor(jobs + self._max_ahead)
+        self._starters = ThreadPoolExecutor(most_in_flight(jobs) + self._max_ahead)
         # Starts that share a core all end late. In turn, the first ones' models work while the rest start.
         self._starts = threading.Semaphore(cores)
         self._removers = ThreadPoolExecutor(max(2, min(jobs, cores) // 2))
         self._removals = threading.Semaphore(jobs + 2)  # so that used containers cannot pile up
 
-    def run(self, trial: Trial, on_submit: Callable[[], None]) -> Finished:
+    def run(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
         """Run one trial, unless the run's budget is used up. `on_submit` is called at each prompt."""
 
         def after_prompt() -> None:
@@ -89,12 +95,26 @@ class Launcher:
             self.pass_over(trial)
             finished = finish_without_running(trial, "ERROR", f"not run: {reason}")
         else:
-            finished = run_trial(trial, self._open_session(trial), self._jobs, after_prompt)
+            finished = self._attempt(trial, slot, after_prompt)
             self._last_secs = finished.row.secs
         if reason := self._context.budget.exhausted():
             # With `ends_run`, a cluster would blame this worker and try the trial on the next one.
             return replace(finished, ends_run=False, out_of_budget=reason)
         return finished
+
+    def _attempt(self, trial: Trial, slot: Slot, on_submit: Callable[[], None]) -> Finished:
+        """Run a trial. A borrower that cannot wait for its slot in mid-turn starts again, and takes it first.
+
+        No model has answered it by then. But if it could part elsewhere, that would be a second try.
+        """
+        try:
+            return run_trial(
+                trial, self._open_session(trial, slot, takes_slot_late(trial)), self._jobs, on_submit
+            )
+        except WaitAbandoned as abandoned:
+            parted_at = abandoned.parted_at
+        opening = self._open_session(trial, slot, takes_late=False, must_part_at=parted_at)
+        return run_trial(trial, opening, self._jobs, on_submit)
 
     def expect(self, trials: Sequence[Trial]) -> None:
         """Queue the trials that will be run next, so that their sessions can start early."""
@@ -117,8 +137,13 @@ class Launcher:
         self._removers.shutdown()
 
     @contextmanager
-    def _open_session(self, trial: Trial) -> Iterator[Session]:
-        """Yield the session that was started early for the trial, or a new one. Remove it afterwards."""
+    def _open_session(
+        self, trial: Trial, slot: Slot, takes_late: bool, must_part_at: int | None = None
+    ) -> Iterator[Session]:
+        """Yield the session that was started early for the trial, or a new one. Remove it afterwards.
+
+        With `takes_late`, the slot is taken only for the first call that is not lent.
+        """
         if reason := skip_reason(trial):
             raise Skip(reason)
         with self._lock:
@@ -128,12 +153,20 @@ class Launcher:
             if not self._ahead:
                 self._start_ahead()
             self._controls.before(trial)
-            self._load_model(trial)
+            if not takes_late:
+                self._take_model(trial, slot)
             if started.result().expires < time.time():
                 self._remove(started)
                 started = self._start_soon(trial)
-            yield started.result().session
-            started.result().session.check_replay(is_over=True)
+            session = started.result().session
+            if not trial.task.needs_network:  # else the next trial could change what these checks find there
+                session.on_model_done = slot.give_back
+            if takes_late:
+                session.before_first_unlent_call(partial(self._take_model, trial, slot))
+            yield session
+            session.check_replay(is_over=True)
+            if must_part_at and session.borrowed and session.borrowed.parted_at != must_part_at:
+                raise TaskError(_PARTED_ELSEWHERE)
             self._controls.after(trial)
         finally:
             self._remove(started)
@@ -175,10 +208,11 @@ class Launcher:
         has_service = trial.task.id in self._tasks_with_service
         return would_stay_fresh and not trial.task.needs_network and not has_service
 
-    def _load_model(self, trial: Trial) -> None:
-        """Have the server load the trial's model if this is its first use, and check its context length."""
+    def _take_model(self, trial: Trial, slot: Slot) -> None:
+        """Wait for the trial's slot. Then have its model loaded at its first use, and check the context."""
+        slot.take()
         server = self._context.server_of(trial)
-        if not server:
+        if not (server and slot.is_wanted):
             return
         with self._load_lock:
             if trial.model not in self._loaded:
