@@ -227,8 +227,7 @@ class FakeEngine:
         if not container:
             if not options.get("_bg"):
                 return _Answer(exit_code=125, stderr=b"no such container")
-            out.write(b"no such container")
-            return _Answer(exit_code=125)
+            return _Running(subprocess.Popen(["sh", "-c", "echo no such container; exit 125"], stdout=out))
         if options.get("_bg"):
             self._background.append(process := container.start(*command, stdin=given, stdout=out, stderr=out))
             return _Running(process)
