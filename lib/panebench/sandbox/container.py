@@ -207,8 +207,9 @@ class Container:
             return True
         if self._can_run_snippets():
             return False
-        with fresh_container(Sandbox(state.image)) as control:  # is it this container, or the whole engine?
-            return control._can_run_snippets()
+        # Is it this container, or the whole engine? That may just have come back, so the two take turns.
+        with fresh_container(Sandbox(state.image)) as control:
+            return all(control._can_run_snippets() and not self._can_run_snippets() for _ in range(2))
 
     def _wait_for_settled_state(self) -> State | None:
         """Return the state, once the engine has noticed if the container ended. A daemon notices late."""
