@@ -25,7 +25,7 @@ from panebench.results.attempt import Contents
 from panebench.results.store import Finished
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice, engine
-from panebench.sandbox.images import image_id
+from panebench.sandbox.images import check_native, image_id
 from panebench.trials.budget import Budget, Spending
 from panebench.trials.grade import finish_without_running
 from panebench.trials.launcher import open_launcher
@@ -79,6 +79,7 @@ def _prepare(bundle: Bundle, folder: Path, counts: Connection, stack: ExitStack)
             f"it does not have the image {missing[0][:12]}, and one built again is another image. "
             "Copy yours: `images save FILE` with this run's flags, then `images load FILE` there."
         )
+    check_native(bundle.images)
     note_image_use(bundle.images, None)
     root = folder / "files"
     agents = bundle.unpack(root)

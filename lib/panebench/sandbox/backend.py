@@ -51,6 +51,7 @@ class Podman:
     no_detach_flag = "--detach-keys="  # lets every key reach the program of an `exec`
     rm_flags = ("--force", "--ignore", "--volumes", "--time=0")  # no wait, and no error if it is gone
     commit_flags = ("--quiet",)
+    architecture_query = ("info", "--format={{.Host.Arch}}")  # it prints a name such as amd64
     save_flags = ("--multi-image-archive",)  # else the later names become tags of the first image
     cp_chown_flag = "--archive=true"  # gives copied files and their new parents to the container's user
 
@@ -126,6 +127,7 @@ class Docker:
     no_detach_flag = "--detach-keys=ctrl-^,ctrl-@,ctrl-^,ctrl-@"
     rm_flags = ("--force", "--volumes")
     commit_flags = save_flags = ()
+    architecture_query = ("version", "--format={{.Server.Arch}}")
     cp_chown_flag = None
 
     @cached_property

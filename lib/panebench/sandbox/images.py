@@ -131,6 +131,17 @@ def image_config(image: str) -> ImageConfig:
     return ImageConfig(user, workdir, entrypoint, volumes, settings)
 
 
+def check_native(ids: Sequence[str]) -> None:
+    """Raise if an image is for another architecture than the engine's, so it is emulated or cannot run."""
+    own = cli.call(*backend().architecture_query)
+    for image, found in zip(ids, _inspect("image", ids), strict=True):
+        if found["Architecture"] != own:
+            raise RigError(
+                f"its engine is {own}, and the image {image[:12]} is for {found['Architecture']}. "
+                "Make the images on an engine of the workers' architecture."
+            )
+
+
 def pull(reference: str) -> None:
     if not run_logged(f"Pulling {reference}.", [*cli.command_line(), "pull", "--", reference]):
         raise RigError(f"The image {reference} could not be pulled. {_SEE_ABOVE}")
