@@ -73,7 +73,7 @@ def _wait_for_abandoned_starts() -> None:
     """Wait for each `podman run` or `docker run` of a dead run, since its container may not exist yet."""
     deadline = time.monotonic() + 30
     for process in all_processes():
-        command = process.command if process.name in choice.NAMES else ""
+        command = process.command if process.name.startswith(choice.NAMES) else ""  # or podman-remote
         owner = command.partition(f" --label={OWNER_LABEL}=")[2]
         while ownership.is_alive(owner) is False and process.alive and time.monotonic() < deadline:
             time.sleep(0.05)
