@@ -170,8 +170,8 @@ def regrade(options: argparse.Namespace) -> None:
         report(
             "a trial of the core suite in the store, KB", spread(sizes, 0), "under 100", met=max(sizes) < 100
         )
-    for repeats in (count, 1):
-        with project(2) as folder, ScriptedModel(obeys, digest="0" * 64) as model:
+    for repeats, setup in ((count, ""), (1, ""), (1, "seq 100 > numbers")):
+        with project(2, setup=setup) as folder, ScriptedModel(obeys, digest="0" * 64) as model:
             spec, flags = folder / "specs/trivial.yaml", ("run", *model.flags, "--repeats", repeats)
             doit(folder, *flags, "-n", 2)
             calls, secs = len(model.requests), []
@@ -186,7 +186,12 @@ def regrade(options: argparse.Namespace) -> None:
                 ):
                     sys.exit("The edited task alone should have been regraded.")
         met = statistics.median(secs) < 1.5
-        report(f"a regrade of {repeats}, s a trial", spread(secs), "under 1.5", met=met)
+        report(
+            f"a regrade of {repeats}{', with setup' if setup else ''}, s a trial",
+            spread(secs),
+            "under 1.5",
+            met=met,
+        )
 
 
 def _bytes_in(folder: Path) -> int:

@@ -72,6 +72,24 @@ def test_the_relay_of_an_agent_in_the_container_is_no_leftover(project, model):
 
 
 @pytest.mark.slow(in_process=True)
+def test_a_task_with_no_set_up_is_tried_with_its_solution_alone(project, run):
+    clock = 'test -f one.txt && test "$(stat -c %z one.txt)" = "$(cat was)"'
+    solution = "touch one.txt; stat -c %z one.txt > was"
+
+    def containers_after_edit(**fields):
+        project.spec(task(**fields))
+        run()
+        project.spec(task(**fields) | {"verify_timeout": 60})
+        project.engine.calls.clear()
+        return how(run()), sum(call[0] == "run" for call in project.engine.calls)
+
+    assert containers_after_edit() == (["one PASS regraded"], 3)
+    assert containers_after_edit(setup="touch f") == (["one PASS regraded"], 5)
+    assert containers_after_edit(prompt=solution, solution=solution, verify=clock)[0] == ["one PASS run"]
+    assert project.leftovers() == []
+
+
+@pytest.mark.slow(in_process=True)
 def test_a_task_whose_files_are_not_its_state_runs_again_alike_for_a_failure(project, run):
     tasks = [
         task("service", prompt="true", solution=f"sleep 300 {BEHIND}"),

@@ -6,9 +6,9 @@ whole task, or for every attempt of that task on that side, which is a family.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -20,7 +20,7 @@ from panebench.plan.trial import Trial, attempt_key
 from panebench.results.attempt import DamagedSnapshot, FinalState
 from panebench.results.lookup import AttemptIndex, AttemptPointer
 from panebench.results.store import Finished, Store
-from panebench.sandbox.container import Container, Sandbox, fresh_container
+from panebench.run.regrade_containers import RegradeContainers
 from panebench.text import counted, one_line
 from panebench.trials.grade import finish_without_running, skip_reason
 from panebench.trials.probes import unchanged_paths
@@ -57,11 +57,11 @@ class Regrader(AbstractContextManager["Regrader"]):
         self._voided_families: set[str] = set()
         self._lock = threading.Lock()
         self._cores = system.cpu_count()
-        self._removers = ThreadPoolExecutor(self._cores)
+        self._containers = RegradeContainers(self._cores)
 
     def __exit__(self, *_: object) -> None:
         """Wait until the containers of the regrades are removed."""
-        self._removers.shutdown()
+        self._containers.close()
 
     def can_regrade(self, trial: Trial) -> bool:
         decision = self.decide(trial)
@@ -84,7 +84,10 @@ class Regrader(AbstractContextManager["Regrader"]):
                 untried.setdefault(task, trial)
         if untried:
             say(f"Only the checks of {counted(len(untried), 'task')} changed. Trying the solutions.")
-            with ThreadPoolExecutor(self._cores) as pool:
+            with suppress(RigError):  # trying its solution meets the same error
+                first = next(iter(untried.values()))
+                self._containers.start_ahead(_load_regrading().restoring_sandbox(first))
+            with ThreadPoolExecutor(max(1, self._cores // 2)) as pool:  # each runs two to four checks at once
                 for tried in [pool.submit(self._try_solution, trial) for trial in untried.values()]:
                     stopping.wait_for_result(tried)
 
@@ -154,19 +157,9 @@ class Regrader(AbstractContextManager["Regrader"]):
         """Try the task's solution once, and return why a snapshot is not enough to grade it, if it is not."""
         task = (trial.task.id, trial.image)
         if self._tries_solutions and task not in self._obstacles:
-            self._obstacles[task] = _load_regrading().find_regrade_obstacle(trial, self._open_container)
+            self._obstacles[task] = _load_regrading().find_regrade_obstacle(trial, self._containers.open)
             stopping.check()
         return self._obstacles.get(task)
-
-    @contextmanager
-    def _open_container(self, sandbox: Sandbox) -> Iterator[Container]:
-        """Yield a fresh container, and afterwards remove it in the background."""
-        stopping.check()
-        stack = ExitStack()
-        try:
-            yield stack.enter_context(fresh_container(sandbox))
-        finally:
-            self._removers.submit(stack.close)
 
     def regrade(self, trial: Trial) -> Finished:
         """Judge the trial's last checks and rules on its stored attempt, and return it with the new grade."""
@@ -175,7 +168,12 @@ class Regrader(AbstractContextManager["Regrader"]):
         try:
             first, attempt = self._attempts.load(pointer)
             finished: Finished = _load_regrading().regrade_stored(
-                trial, first, attempt, self._store, self._open_container, keeps_grade=decision.keeps_grade
+                trial,
+                first,
+                attempt,
+                self._store,
+                self._containers.open_spare,
+                keeps_grade=decision.keeps_grade,
             )
         except (RigError, OSError) as error:
             stopping.check()

@@ -250,6 +250,11 @@ class Task(Strict):
         return self.net and not self.offline
 
     @property
+    def has_set_up(self) -> bool:
+        """Whether anything is placed, removed or run before the prompt, so that it is not just its image."""
+        return bool(self.wipe or self.files or self.offline or self.requires or self.setup)
+
+    @property
     def derives_image(self) -> bool:
         return bool(self.repo or self.toolchain or self.install)
 

@@ -2,8 +2,8 @@
 
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -70,25 +70,15 @@ def regrade(trial: Trial, first: Row, evidence: Evidence, opening: OpenContainer
         return add_score(task, trial.values, turn, earlier, None)
     has_failed = bool(counted_failures(task, turn.findings))
     facts = TurnFacts(turn.message or "", turn.asked, has_failed, conduct_of(trial, evidence).judge)
-    checked = _check_restored(trial, evidence.state, facts, evidence.contents, opening)
+    with opening(restoring_sandbox(trial)) as container:
+        checked = _check_restored(trial, container, evidence.state, facts, evidence.contents)
     return review_failure(trial, grade_trial(task, trial.values, turn, checked))
 
 
-def _check_restored(
-    trial: Trial,
-    state: FinalState,
-    facts: TurnFacts,
-    contents: Contents,
-    opening: OpenContainer,
-    **spec_options: bool,
-) -> Outcome:
-    """Restore an attempt's files in a fresh container, and run its last step's checks there."""
-    task, last = trial.task, len(trial.task.conversation) - 1
-    assert trial.image and state.files
-    environment = environment_for(task, trial.image, trial.values, oracle=False, **spec_options)
-    with opening(without_entrypoint(environment.sandbox)) as container:
-        environment.restore(container, state.files, state.originals, contents)
-        return unless_wrecked(container, partial(environment.verify, container, last, facts))
+def restoring_sandbox(trial: Trial) -> Sandbox:
+    """Return the settings of the container in which the trial's snapshots are restored."""
+    assert trial.image
+    return without_entrypoint(environment_for(trial.task, trial.image, trial.values, oracle=False).sandbox)
 
 
 def without_entrypoint(sandbox: Sandbox) -> Sandbox:
@@ -96,19 +86,36 @@ def without_entrypoint(sandbox: Sandbox) -> Sandbox:
     return replace(sandbox, entrypoint=())
 
 
+def _check_restored(
+    trial: Trial,
+    container: Container,
+    state: FinalState,
+    facts: TurnFacts,
+    contents: Contents,
+    **spec_options: bool,
+) -> Outcome:
+    """Restore an attempt's files in a fresh container, and run its last step's checks there."""
+    task, last = trial.task, len(trial.task.conversation) - 1
+    assert trial.image and state.files
+    environment = environment_for(task, trial.image, trial.values, oracle=False, **spec_options)
+    environment.restore(container, state.files, state.originals, contents)
+    return unless_wrecked(container, partial(environment.verify, container, last, facts))
+
+
 def find_regrade_obstacle(trial: Trial, opening: OpenContainer) -> str | None:
     """Try the task's checks on live and on restored files. Return why it cannot be regraded, if so.
 
-    What a snapshot loses can fail a solution, and it can pass an agent that did nothing. So we try both.
+    What a snapshot loses can fail a solution, and it can pass an agent that did nothing. So we try both,
+    unless the task has no set-up: such an agent then leaves the image as it is, and nothing can be lost.
     """
     assert trial.image
     try:
         if volumes := images.image_config(trial.image).volumes:
             return f"its image keeps {one_line(volumes[0])} in a volume"
-        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
             compare = partial(_compare_live_with_restored, trial, Contents(Path(folder)), opening)
-            solved, idle = (pool.submit(compare, solves=solves) for solves in (True, False))
-            return solved.result() or idle.result()
+            idle = pool.submit(compare, solves=False) if trial.task.has_set_up else None
+            return compare(solves=True) or (idle.result() if idle else None)
     except RigError as error:
         return f"its solution could not be tried: {redacted_line(str(error), trial.task.secrets, 200)}"
 
@@ -116,35 +123,52 @@ def find_regrade_obstacle(trial: Trial, opening: OpenContainer) -> str | None:
 def _compare_live_with_restored(
     trial: Trial, contents: Contents, opening: OpenContainer, *, solves: bool
 ) -> str | None:
-    """Run the solution, or nothing, and return what a snapshot of the result misses, if anything."""
+    """Run the solution, or nothing, and return what a snapshot of the result misses, if anything.
+
+    The second container starts with the first, and the checks run in both at once.
+    """
     assert trial.image
     task, values = trial.task, trial.values
     last = len(task.conversation) - 1
     environment = environment_for(task, trial.image, values, oracle=solves, runs_every_check=True)
-    with opening(environment.sandbox) as container:
+    snapshot: Future[FinalState] = Future()
+
+    def check_restored() -> Outcome:
+        with opening(restoring_sandbox(trial)) as fresh:
+            state = snapshot.result()
+            return _check_restored(trial, fresh, state, _ONLY_FILES, contents, runs_every_check=True)
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        stack.callback(snapshot.cancel)  # or the other thread would wait for one that never comes
+        restored = pool.submit(check_restored)
+        container = stack.enter_context(opening(environment.sandbox))
         snapshots = Snapshots(container, trial.image, contents, task.secrets)
         if not solves:  # an attempt's gaps count only from its prompt, so none would show a gap of `setup`
             snapshots.take_start()
         require_success(environment.prepare(container))
         if not solves and (gap := snapshots.take_end(None, for_a_diff=False).gap):
             return f"after its setup, {gap}"
-        stand_in = StandIn(task, environment, container, trial.timeout)
-        originals = stand_in.start()
-        snapshots.take_start()
-        for number in range(last + 1) if solves else ():
-            solved = stand_in.solve(number)
-            if solved.status is None:
-                raise TaskError(f"it did not finish in {solved.snippet.timeout:g} s")
-        state = replace(snapshots.take_end(range(0), for_a_diff=False), originals=originals)
+        state = _play(StandIn(task, environment, container, trial.timeout), snapshots, solves=solves)
         if state.gap:  # an idle agent's own attempt has that gap too
             return f"after its solution, {state.gap}" if solves else None
+        snapshot.set_result(state)
         try:
             live = environment.verify(container, last, _ONLY_FILES)
         except TaskError:  # each regrade will say so, for less than a trial costs
             return None
-    restored = _check_restored(trial, state, _ONLY_FILES, contents, opening, runs_every_check=True)
-    findings = [list_findings(task, values, last, checked) for checked in (live, restored)]
+    findings = [list_findings(task, values, last, checked) for checked in (live, restored.result())]
     for before, after in zip(*findings, strict=True):
         if before.holds != after.holds:
             return f"`{one_line(before.check, 60)}` sees more than a snapshot keeps"
     return None
+
+
+def _play(stand_in: StandIn, snapshots: Snapshots, *, solves: bool) -> FinalState:
+    """Run each step's solution, or nothing, in a container that is set up. Return the state at the end."""
+    originals = stand_in.start()
+    snapshots.take_start()
+    for number in range(len(stand_in.task.conversation)) if solves else ():
+        solved = stand_in.solve(number)
+        if solved.status is None:
+            raise TaskError(f"it did not finish in {solved.snippet.timeout:g} s")
+    return replace(snapshots.take_end(range(0), for_a_diff=False), originals=originals)

@@ -174,6 +174,11 @@ class HarborTask(Task):
         return self.model_copy(update={"error": error})
 
     @property
+    def has_set_up(self) -> bool:
+        """Always, since its container gets Harbor's folders, and may get files and an entrypoint."""
+        return True
+
+    @property
     def missing_solution_reason(self) -> str | None:
         """As for any task, but None for one that could not be read: that is an ERROR for the oracle too."""
         return None if self.error and not self.image else super().missing_solution_reason
