@@ -54,6 +54,27 @@ def test_a_borrower_waits_for_its_lender():
     assert handed_out(of) == [lenders[1]._replace(side="b")]
 
 
+def test_with_no_slot_free_only_a_borrower_whose_lender_has_ended_starts():
+    of = pairing(borrowers="b")
+    first, _ = of.next_draw(), of.next_draw()
+    assert of.next_borrower() is None
+    end(of, first, "PASS")
+    assert list(iter(of.next_borrower, None)) == [first._replace(side="b")]
+
+
+@pytest.mark.parametrize(("last", "goes_on"), [("PASS", False), ("FAIL", True)])
+def test_no_pair_opens_while_the_open_one_will_probably_give_the_verdict(last, goes_on):
+    of = pairing(borrowers="b")
+    for _ in range(6):
+        end(of, of.next_draw(), "FAIL")
+        end(of, of.next_draw(), "PASS")
+    seventh = of.next_draw()
+    assert of.next_draw() is None
+    end(of, seventh, "FAIL")
+    end(of, of.next_draw(), last)
+    assert (of.last_judged, bool(of.next_draw())) == (7, goes_on)
+
+
 def test_judging_ends_before_a_pair_that_was_cut_off():
     of = pairing()
     for draw in handed_out(of):

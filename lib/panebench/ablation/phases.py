@@ -86,8 +86,8 @@ class Screening:
     def wants(self, task: str) -> bool:
         return not self.is_over and task not in self.skipped
 
-    def may_end_within(self, pairs: int) -> bool:
-        return all(test.may_end_within(pairs) for test in self.tests)
+    def may_end_after(self, tasks: Sequence[str]) -> bool:
+        return all(test.may_end_after(tasks) for test in self.tests)
 
     def skip(self, row: Row) -> None:
         """Leave out the task of this SKIP, in each test that is still open."""

@@ -78,6 +78,7 @@ class MeasureTest:
     def times(self, factor: float) -> Self:
         """Return the test as it would be after `factor` times as many pairs that went the same way."""
         scaled = copy.copy(self)
+        scaled.doubtful = list(self.doubtful)
         scaled._sure, scaled._plain = (
             _Both(both.above.times(factor), both.below.times(factor)) for both in (self._sure, self._plain)
         )

@@ -63,8 +63,8 @@ class PairTest(Protocol):
     def add(self, a: Row, b: Row) -> None:
         """Count the baseline's trial and the side's."""
 
-    def may_end_within(self, pairs: int) -> bool:
-        """Return whether it has ended, or would after so many more pairs that went like those so far."""
+    def may_end_after(self, tasks: Sequence[str]) -> bool:
+        """Return whether it has ended, or probably will after a further pair of each of these tasks."""
 
 
 class DrawQueue(Protocol):
@@ -162,8 +162,8 @@ class PairQueue:
         if len(self._open) >= _OPEN_PAIRS_PER_JOB * self._jobs or self.is_decided:
             return None
         # If the open pairs will probably settle it, a further one would only waste the model's time.
-        awaited = len(self._open)
-        if awaited >= self._jobs and all(test.may_end_within(awaited) for test in self.tests.values()):
+        awaited = [pair.task for pair in self._open]
+        if len(awaited) >= self._jobs and all(test.may_end_after(awaited) for test in self.tests.values()):
             return None
         while not (sides := self._sides_for(self._peek(1)[0])):
             self._peeked.popleft()

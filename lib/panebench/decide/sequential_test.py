@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from panebench.analysis.doubts import Doubt, find_doubts, find_oldest_graded
@@ -50,13 +51,16 @@ class SequentialTest:
         """Return whether another pair of this task would be counted."""
         return not self.verdict and task not in self.skipped
 
-    def may_end_within(self, pairs: int) -> bool:
-        """Return whether it has a verdict, or would after so many more pairs that went like those so far."""
-        so_far = len(self.pairs)
-        if self.verdict or not so_far:
-            return bool(self.verdict)
-        is_held_back = self.measures.verdict()  # until more of the tasks are drawn
-        return not is_held_back and bool(self.measures.times((so_far + pairs) / so_far).verdict())
+    def may_end_after(self, tasks: Sequence[str]) -> bool:
+        """Return whether it has a verdict, or would if each of these tasks went as it last did."""
+        if self.verdict:
+            return True
+        if not self.pairs or self.measures.verdict():  # that one is held back until more tasks are drawn
+            return False
+        forecast = self.measures.times(1)
+        for task in tasks:
+            forecast.add(*next((pair for pair in reversed(self.pairs) if pair.a.id == task), self.pairs[-1]))
+        return bool(forecast.verdict())
 
     def skip(self, row: Row) -> None:
         """Leave out the task of this SKIP, with its earlier pairs."""
