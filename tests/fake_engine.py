@@ -21,11 +21,13 @@ from panebench.host import ownership
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.overlay import Overlay
+from panebench.trials import agent_start
 from tests.project import scratch_folder
 
 _PATH = "/etc/stubs:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives")
-_GATEWAY = "/run/panebench"
+_SCRATCH = "/run/panebench"
+_EPOCH = "1970-01-01T00:00:00Z"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom")
 _NO_PYTHON = "#!/bin/sh\necho 'A quick test starts no Python. Mark it as slow.' >&2\nexit 127\n"
 # Process 1 prints its pid on the host. It reaps orphans, and ends with the test's process at the latest.
@@ -37,12 +39,12 @@ _NAMESPACES = ("--user", "--mount", "--pid", "--net", "--ipc")
 
 
 class FakeContainer:
-    def __init__(self, parent, image, mounts, env):
+    def __init__(self, parent, image, mounts, env, has_scratch):
         self.id, self.image, self.mounts = secrets.token_hex(32), image, mounts
         self.env = {"PATH": _PATH, "HOME": "/root", "LANG": "C.UTF-8"} | env
         self._folder = parent / self.id
         self.root = self._folder / "root"
-        self._make_root()
+        self._make_root(has_scratch)
         self._unshare = subprocess.Popen(
             ["unshare", *_NAMESPACES, "--map-root-user", "--fork", "sh", "-c", _INIT, "sh", self._folder],
             stdin=subprocess.PIPE,
@@ -58,14 +60,13 @@ class FakeContainer:
         self._unshare.stdin.flush()
         self._unshare.stdout.readline()
 
-    def _make_root(self):
+    def _make_root(self, has_scratch):
         for name in ("root", "tmp", "proc", "dev/shm", "etc/stubs"):
             (self.root / name).mkdir(parents=True)
         (self.root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
         (stubs := self._folder / "stubs").mkdir()
         (stubs / "python3").write_text(_NO_PYTHON)
         (stubs / "python3").chmod(0o755)
-        # panebench recognizes a container's process by a mount whose source has the container's id.
         mounts = [
             f"{stubs} {self.root}/etc/stubs none bind",
             f"proc {self.root}/proc proc ro,nosuid,nodev,noexec",
@@ -76,9 +77,9 @@ class FakeContainer:
             else:
                 os.mkdir(f"{self.root}{path}")
                 mounts.append(f"{path} {self.root}{path} none bind,ro,nosuid,nodev")
-        if _GATEWAY in self.mounts:  # it has the oracle's scripts
-            os.makedirs(f"{self.root}{_GATEWAY}")
-            mounts.append(f"{self.mounts[_GATEWAY]} {self.root}{_GATEWAY} none bind")
+        if has_scratch:
+            os.makedirs(f"{self.root}{_SCRATCH}")
+            mounts.append(f"tmpfs {self.root}{_SCRATCH} tmpfs mode=1777")
         for path in _DEVICES:
             Path(f"{self.root}{path}").touch()
             mounts.append(f"{path} {self.root}{path} none bind,ro,nosuid,noexec")
@@ -91,7 +92,7 @@ class FakeContainer:
         return subprocess.Popen([*enter, *command], env=env, start_new_session=True, **streams)
 
     def host_path(self, path):
-        """Return where a mounted path is on the host. Only the gateway's folder is really mounted."""
+        """Return where a mounted path is on the host. Nothing is really mounted."""
         target = max((target for target in self.mounts if path.startswith(f"{target}/")), key=len)
         return Path(self.mounts[target] + path.removeprefix(target))
 
@@ -153,8 +154,18 @@ class FakeEngine:
 
     @contextmanager
     def in_place_of_podman(self):
-        with patch.object(cli, "start", self._start), patch.object(Overlay, "find", self._find_overlay):
+        with (
+            patch.object(cli, "start", self._start),
+            patch.object(Overlay, "find", self._find_overlay),
+            patch.object(agent_start, "open_tunnel", self._open_tunnel),
+        ):
             yield
+
+    @contextmanager
+    def _open_tunnel(self, name, _python, _port, socket, _on_end):
+        """The agent of `fake_terminal` runs on the host, and so needs only the socket's path."""
+        self.containers[name].gateway = str(socket)
+        yield
 
     def _start(self, *arguments, **options):
         self.calls.append(arguments)
@@ -204,7 +215,9 @@ class FakeEngine:
         volumes = [volume.split(":") for volume in values("--volume=") if ":" in volume]
         mounts = {target: source for source, target, *_ in volumes}
         env = dict(pair.split("=", 1) for pair in values("--env="))
-        self.containers[values("--name=")[0]] = FakeContainer(self._folder, words[count], mounts, env)
+        self.containers[values("--name=")[0]] = FakeContainer(
+            self._folder, words[count], mounts, env, bool(values("--tmpfs="))
+        )
         return _Answer()
 
     def _run_once(self, words, options):
@@ -218,8 +231,9 @@ class FakeEngine:
     def _inspect_container(self, name):
         if not (container := self.containers.get(name)):
             return _Answer(exit_code=125, stderr=b"no such container")
-        state = {"Status": "running", "ExitCode": 0, "Pid": container.pid}
-        return _Answer(json.dumps([{"Id": container.id, "Image": container.image, "State": state}]).encode())
+        state = {"Status": "running", "ExitCode": 0, "Pid": container.pid, "StartedAt": _EPOCH}
+        found = {"Id": container.id, "Image": container.image, "State": state, "Created": _EPOCH}
+        return _Answer(json.dumps([found]).encode())
 
     def _exec(self, name, command, options):
         container = self.containers.get(name)
@@ -237,7 +251,7 @@ class FakeEngine:
         stdout, stderr = process.communicate(given.encode() if is_text else None)
         return _Answer(stdout or b"", process.returncode, stderr)
 
-    def _find_overlay(self, pid):
+    def _find_overlay(self, pid, _id):
         (container,) = (one for one in list(self.containers.values()) if one.pid == pid)
         return _Folder(pid, str(container.root), [], "user.overlay.")
 

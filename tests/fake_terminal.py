@@ -88,8 +88,7 @@ class FakePane:
                 self.show("", output := out.read().removesuffix("\n"))
             return output
 
-        address = str(container.host_path("/run/panebench/gateway"))
-        return lambda task: agent["work"](task, model, env, address, getoutput)
+        return lambda task: agent["work"](task, model, env, container.gateway, getoutput)
 
     def show(self, who, text):
         if self.is_stopped:

@@ -26,7 +26,7 @@ BUILT = """
 build: mkdir -p out && cp src/system.txt out/ && python3 -m zipapp src -m agent:main -o out/agent.pyz
 harness: [src/agent.py, src/system.txt]
 mount: out:/opt/mine
-command: python3 -IS /opt/mine/agent.pyz {{model}}
+command: python3 -IS /opt/mine/agent.pyz {{model}} {{url}}
 idle: {match: '^task>$', last: 1}
 done: '^closing: '
 """

@@ -76,7 +76,7 @@ def phases(trials: int) -> None:
     from panebench.plan.plan import make_plan
     from panebench.plan.request import read_request
     from panebench.results.attempt import Contents
-    from panebench.sandbox.container import SharedFolders
+    from panebench.sandbox.mounts import SharedFolders
     from panebench.trials.budget import Budget
     from panebench.trials.launched_session import LaunchContext, LaunchedSession
     from panebench.trials.trial import run_trial

@@ -1,17 +1,15 @@
-"""The oracle on a real channel. The test is its agent, and runs its command in the host's `sh`."""
+"""The oracle on a real channel. The test is its agent, and runs its command in a container."""
 
 import json
-import os
 import shutil
-import signal
-import subprocess
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 
 from panebench.agents.profile_fields import Shell
 from panebench.gateway.oracle import Oracle, as_command
 from panebench.gateway.solution_run import SolutionRun
+from panebench.sandbox.snippets import Snippet
 from tests.gateway.calls import ask, replies, send
 from tests.project import CHECKOUT, task, wait_for
 
@@ -37,13 +35,13 @@ REQUESTS = {
 
 
 @pytest.fixture
-def play(gateway, tmp_path):
+def play(gateway, container):
     """Return a function that gives the oracle of a solution, with its channel."""
     with ExitStack() as stack:
 
         def open_channel(code, **shell):
-            run = SolutionRun(as_command(code, {"word": "amber"}), tmp_path / "step", f"{tmp_path}/step")
-            oracle = Oracle(stack.enter_context(closing(run)), Shell(**shell), 60, says_output=True)
+            run = SolutionRun(as_command(code, {"word": "amber"}), container.monitor, "/tmp/step")
+            oracle = Oracle(run, Shell(**shell), 60, says_output=True)
             return oracle, stack.enter_context(gateway.channel(oracle.answer, "oracle"))
 
         yield open_channel
@@ -54,18 +52,20 @@ def last_reply(channel, *request):
     return replies(channel)[-1]
 
 
-def run(command, folder):
-    return subprocess.check_output(command, shell=True, cwd=folder, text=True)
+def run(command, container):
+    (outcome,) = container.run([Snippet("tool", command, workdir="/root")])
+    assert outcome.ok, outcome
+    return outcome.output
 
 
-def test_in_each_api_it_asks_for_the_solution_and_then_gives_its_output(play, tmp_path):
+def test_in_each_api_it_asks_for_the_solution_and_then_gives_its_output(play, container):
     oracle, channel = play("echo $word é")
     requests = [(path, body | {"stream": s}) for path, body in REQUESTS.items() for s in (False, True)]
     for request in requests:  # as an agent that retries would
         (call,) = last_reply(channel, *request).calls
         arguments = {"cmd": oracle.solution.command, "why": "oracle"}
         assert (call.name, call.parse_arguments()) == ("exec_command", arguments), request
-    assert run(oracle.solution.command, tmp_path) == "amber é\n"
+    assert run(oracle.solution.command, container) == "amber é\n"
     assert {last_reply(channel, *request).text for request in requests} == {"amber é"}
     assert (channel.call_log.usage.input_tokens, oracle.why_unplayed(timed_out=False)) == (None, "")
 
@@ -82,34 +82,46 @@ def test_calls_on_the_side_get_fitting_answers_and_leave_the_solution(play):
     assert last_reply(channel, "/chat/completions", CHAT).calls
 
 
-@contextmanager
-def killed_afterwards(command, folder):
-    with subprocess.Popen(command, shell=True, cwd=folder, start_new_session=True) as tool:
-        yield
-        os.killpg(tool.pid, signal.SIGKILL)
-
-
-def test_a_large_solution_runs_once_and_to_its_end_though_the_agents_tool_is_killed(play, tmp_path):
+def test_a_large_solution_runs_once_and_to_its_end_though_the_agents_tool_is_killed(play, container):
     oracle, channel = play(f"{UNTIL_GATE}; echo ran >> log\n{'# $(false)' * 100_000}\nexit 3")
-    with killed_afterwards(oracle.solution.command, tmp_path):
-        wait_for(lambda: oracle.solution.has_started)
+    wait = "until [ -s /tmp/step/pid ]; do sleep 0.01; done"
+    run(f'setsid {oracle.solution.command} & {wait}; kill -9 "-$!"', container)
     assert "before the solution had ended" in oracle.why_unplayed(timed_out=False)
     assert oracle.why_unplayed(timed_out=True) == ""
     with closing(send(channel.url, body=CHAT)) as waiting:
         wait_for(lambda: channel.in_flight)
-        (tmp_path / "gate").touch()
+        run("touch gate", container)
         assert b"at last" in waiting.getresponse().read()
-    assert "started already" in run(oracle.solution.command, tmp_path)
-    assert ((tmp_path / "log").read_text(), oracle.solution.status) == ("ran\n", 3)
+    assert "started already" in run(oracle.solution.command, container)
+    assert (run("cat log", container), oracle.solution.status) == ("ran\n", 3)
 
 
-def test_an_agent_with_no_tools_gets_the_block_that_its_instructions_or_its_profile_name(play, tmp_path):
+@pytest.mark.parametrize(
+    ("code", "shown", "output", "status"),
+    [
+        ("printf 'a\\n\\n b'", "a\n\n b\n", "a\n\n b", 0),
+        ("echo a; echo b > /proc/self/fd/2; exit 3", "a\nb\n[the solution's exit status is 3]\n", "a\nb", 3),
+        ("ps -ef | grep -c '[s]ed /' >/dev/null; ps -efww >&2; echo end", "end\n", "end", 0),
+        ("yes | head -c 30M; echo end", "y\nend\n", "y\nend", 0),
+        ("while :; do echo on; sleep 0.05; done & trap : TERM; exit 4", "is 4]\n", "", 4),
+        ("kill -9 0", "", "", None),
+    ],
+    ids=["no line break", "errors", "sees our arguments", "flood", "service", "killed"],
+)
+def test_a_solutions_end_is_seen_whatever_it_prints_or_leaves(play, container, code, shown, output, status):
+    solution = play(code)[0].solution
+    assert run(solution.command, container).endswith(shown)
+    wait_for(lambda: solution.refresh() or solution.has_ended)
+    assert (solution.output.endswith(output), solution.status) == (True, status)
+
+
+def test_an_agent_with_no_tools_gets_the_block_that_its_instructions_or_its_profile_name(play, container):
     oracle, channel = play("echo 42")
     asked = "/chat/completions", {"messages": [{"role": "system", "content": "Write ```sh\nls\n```"}, *HELLO]}
     assert f"```sh\n{oracle.solution.command}\n```" in last_reply(channel, *asked).text
     oracle.shell = Shell(fence="act", finish="stop")
     assert f"```act\n{oracle.solution.command}\n```" in last_reply(channel, *asked).text
-    run(oracle.solution.command, tmp_path)
+    run(oracle.solution.command, container)
     assert last_reply(channel, *asked).text == "42\n\n```act\nstop\n```\n"
 
 

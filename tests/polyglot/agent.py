@@ -10,8 +10,7 @@ MODEL, SYSTEM, SCHEMA = sys.argv[1], "Be brief.", {"type": "object"}
 
 def post(path, request):
     body = json.dumps(request).encode()
-    with socket.socket(socket.AF_UNIX) as gateway:
-        gateway.connect("/run/panebench/gateway")
+    with socket.create_connection(sys.argv[2].split("/")[2].split(":")) as gateway:
         gateway.sendall(
             b"POST %s HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (path.encode(), len(body), body)
         )

@@ -1,4 +1,4 @@
-command: python3 -IS /opt/polyglot/agent.py {{model}}
+command: python3 -IS /opt/polyglot/agent.py {{model}} {{url}}
 mount: .:/opt/polyglot
 harness: [agent.py]
 idle: {match: '^task>$', last: 1}

@@ -15,7 +15,7 @@ from tests.run.simulation import bisect_once, finish_search
 from tests.small_agent import install, writes_it_as_text
 
 PROFILE = """
-command: python3 -IS /opt/mine/agent.py {{model}}
+command: python3 -IS /opt/mine/agent.py {{model}} {{url}}
 build: test ! -e src/broken && mkdir -p out && cp src/* out/
 harness: src
 mount: out:/opt/mine

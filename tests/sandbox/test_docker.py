@@ -12,16 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from panebench.errors import RigError
-from panebench.host import processes
 from panebench.results.attempt import Contents
-from panebench.sandbox import choice
+from panebench.sandbox.backend import Docker
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE, image_config
 from panebench.sandbox.layer import EngineDiff
 from panebench.sandbox.snapshot import SnapshotError
 from panebench.sandbox.snippets import Snippet
 from tests.private_docker import private_docker
-from tests.project import BIN, containers_of, leftovers_of, task, wait_for
+from tests.project import BIN, task, wait_for
 from tests.scripted_model import say
 from tests.trials.test_isolation import ASK, KEY, SHELL_AGENT, files_with_key, looking
 
@@ -39,11 +38,7 @@ def daemon():
 
 @pytest.fixture
 def docker(daemon, project, monkeypatch):
-    """The project finds it by default, and this process has chosen it."""
-    project.env |= daemon.env | {"PATH": f"{BIN}:{daemon.env['PATH']}"}
-    for name, value in (daemon.env | {choice.VARIABLE: "docker"}).items():
-        monkeypatch.setenv(name, value)
-    return daemon
+    return daemon.serve(project, monkeypatch)
 
 
 def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
@@ -69,33 +64,8 @@ def test_an_installed_agent_is_as_isolated_as_on_podman(docker, project, model):
         *(str(2 * 2**30), "1024", "CapBnd:00000000800405fb", str(os.getpid()), "36 120"),
     ], ran.out
     assert (files_with_key(project), "hidden" in described, entrypoint) == ([], False, ())
+    assert Docker().shares_files
     assert (ran.record["engine"], ran.rows[0]["parts"]["engine"], len(image)) == ("docker", "docker", 64)
-
-
-def kill_a_run(docker, project):
-    """Kill a run in the middle of its trial, and return its pid."""
-    project.spec(task(solution="sleep 1000"))
-    killed = project.start("run", "--model", "oracle")
-    (name,) = wait_for(lambda: containers_of(killed.pid))
-    wait_for(lambda: "sleep 1000" in docker.run("top", name).stdout)
-    killed.kill()
-    killed.communicate()
-    return killed.pid
-
-
-def test_a_run_sweeps_up_and_its_trial_is_regraded_entered_and_not_reused_on_podman(docker, project, model):
-    killed = kill_a_run(docker, project)
-    project.spec(task(verify="test -f other.txt"))
-    assert project("run", *model.flags).results == {"one": "FAIL"}
-    assert leftovers_of(killed) == []
-    project.spec(task())
-    asked = len(model.requests)
-    (row,) = project("run", *model.flags).rows
-    assert (row["result"], row["regraded"], len(model.requests)) == ("PASS", True, asked)
-    assert project("shell", "one", *model.flags, "--run", "ls").out == "one.txt\n"
-    project.env["PATH"] += ":/usr/bin:/usr/local/bin"
-    assert "(engine: docker → podman)" in project("info", "one", *model.flags).out
-    assert project("run", *model.flags, "--engine", "docker").fresh == []
 
 
 @pytest.mark.parametrize("act", ["rm --force", "stop --time=0", "restart --time=0"])
@@ -108,7 +78,7 @@ def test_a_container_that_is_ended_during_a_check_was_not_broken_by_the_agent(do
             assert container.is_broken_from_inside(inside.value)
 
         def end():
-            wait_for(lambda: any(process.command == "sleep 1000" for process in container.processes()))
+            wait_for(lambda: any(process.command == "sleep 1000" for process in container.processes.list()))
             docker(*act.split(), container.name)
 
         ending = pool.submit(end)
@@ -137,22 +107,16 @@ def test_a_change_that_dockers_diff_misses_or_garbles_is_not_lost(docker, tmp_pa
         docker("rmi", image)
 
 
-def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker, monkeypatch):
+def test_the_containers_user_gets_copied_files_and_only_their_new_parents(docker):
     def write(archive):
         header = tarfile.TarInfo("tmp/new/er/file")
         header.size = 3
         archive.addfile(header, io.BytesIO(b"hi\n"))
 
-    look = "cat /tmp/new/er/file; stat -c '%u:%g %a' /tmp /tmp/new /tmp/new/er /tmp/new/er/file; sleep 99 &"
+    look = "cat /tmp/new/er/file; stat -c '%u:%g %a' /tmp /tmp/new /tmp/new/er /tmp/new/er/file"
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="12:34")) as container:
         (outcome,) = container.run([Snippet("look", look, upload=write)])
         assert outcome.output.splitlines() == ["hi", "0:0 1777", "12:34 755", "12:34 755", "12:34 644"]
-        monkeypatch.setattr(processes, "_namespace", lambda pid: "")  # as for whoever is not root
-        state = container.state()
-        seen = processes.ContainerProcesses.find(state.pid, state.id)
-        wait_for(lambda: "sleep 99" in [process.command for process in seen.processes()])
-        assert os.getpid() not in [process.pid for process in seen.processes()]
-        assert processes.ContainerProcesses.find(os.getpid(), state.id) is None  # a pid of another machine
 
 
 def test_podman_is_offered_only_where_docker_neither_works_nor_was_chosen(docker, project):
@@ -177,7 +141,7 @@ def test_podman_is_offered_only_where_docker_neither_works_nor_was_chosen(docker
     assert shown("--engine=docker") == (True, False, False)
 
 
-def test_a_daemon_that_is_stopped_closed_to_us_or_blind_to_our_files_is_named_so(docker, project):
+def test_a_daemon_that_is_stopped_or_closed_to_us_is_named_so(docker, project):
     def error_of(*prefix):
         command = [*prefix, BIN / "doit", "run", "--model", "oracle"]
         ran = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
@@ -185,12 +149,6 @@ def test_a_daemon_that_is_stopped_closed_to_us_or_blind_to_our_files_is_named_so
         return ran.stderr
 
     project.spec(task())
-    # As root in a namespace of our own, with a runtime folder that only we see.
-    apart = 'mkdir -p /tmp/panebench-0; mount -t tmpfs -o mode=700 none /tmp/panebench-0; exec "$@"'
-    assert "cannot see /tmp/panebench-0" in error_of(
-        "unshare", "--map-root-user", "--mount", "sh", "-ec", apart, "-"
-    )
-
     address = docker.socket.with_name("other.sock")
     project.env["DOCKER_HOST"] = f"unix://{address}"
     assert f"daemon at unix://{address} is not running" in error_of()

@@ -38,6 +38,11 @@ find /root -mindepth 1 -type d -printf '%p %Ts\n' | sort
 """
 
 
+def overlay_of(container):
+    state = container.state()
+    return Overlay.find(state.pid, state.id)
+
+
 def run(container, text):
     (outcome,) = container.run([Snippet("it", text, workdir="/root", max_bytes=2**22)])
     assert outcome.ok, outcome.output
@@ -46,7 +51,7 @@ def run(container, text):
 
 @pytest.fixture
 def readers(container):
-    return Overlay.find(container.init.pid), EngineDiff(container, DEFAULT_IMAGE)
+    return overlay_of(container), EngineDiff(container, DEFAULT_IMAGE)
 
 
 @pytest.fixture
@@ -126,7 +131,7 @@ def test_odd_names_come_back_and_no_link_leads_to_the_host(container, contents, 
     (tmp_path / "private").write_text("of the host")
     names = r"""touch "$(printf 'a\nD /etc' | tr / _)" "$(printf '\377\047')"; mkdir "$(printf 'd\376')" """
     run(container, f"{names}; ln -s {tmp_path} out; rm /var/run; mkdir /var/run; touch /var/run/private")
-    overlay = Overlay.find(container.init.pid)
+    overlay = overlay_of(container)
     entries, _ = overlay.changes(contents.keep)
     assert "/var/run/private" not in overlay.originals(entries, contents.keep)
     assert [path.read_bytes() for path in contents.folder.iterdir()] == [b""]

@@ -14,7 +14,7 @@ SYSTEM = Path(__file__).with_name("system.txt").read_text().replace("{id}", os.u
 def ask(model, messages, address):
     """Over a bare socket, since http.client takes longer to load than all else."""
     body = json.dumps({"model": model, "messages": messages, "tools": TOOLS}).encode()
-    with socket.socket(socket.AF_UNIX) as gateway:
+    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as gateway:
         gateway.connect(address)
         gateway.sendall(
             b"POST /v1/chat/completions HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
@@ -38,5 +38,6 @@ def work(task, model, env, address, getoutput):
 
 
 while __name__ == "__main__":
-    closing = work(input("task> "), sys.argv[1], os.environ, "/run/panebench/gateway", subprocess.getoutput)
+    host, port = sys.argv[2].split("/")[2].split(":")
+    closing = work(input("task> "), sys.argv[1], os.environ, (host, int(port)), subprocess.getoutput)
     print(f"closing: {closing}")

@@ -1,4 +1,4 @@
-command: python3 -IS /opt/mine/agent.py {{model}}
+command: python3 -IS /opt/mine/agent.py {{model}} {{url}}
 mount: .:/opt/mine
 harness: [agent.py, system.txt]
 volatile: 'Conversation (\w{16})'

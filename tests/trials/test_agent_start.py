@@ -1,17 +1,14 @@
 """An agent that runs inside the container. It is the one that the manual builds, taken from the page."""
 
-import ast
 import json
 import re
 import time
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.agents.profile_fields import context_values, fill_with_context
-from panebench.trials import agent_start
 from tests.project import CHECKOUT, leftovers_of, task
 from tests.scripted_model import obeys, prompt_of
 from tests.small_agent import install
@@ -148,10 +145,3 @@ def test_a_context_that_is_too_short_for_the_agent_is_no_grade(project, model, l
     (row,) = project("run", "--agent", profile, *model.flags).rows
     assert row["result"] == result
     assert result == "PASS" or "needs a context of 8000 tokens, and scripted has 4096" in row["reason"]
-
-
-def test_the_relay_needs_no_recent_python():
-    source = (Path(agent_start.__file__).with_name("scripts") / "relay.py").read_text()
-    tree = ast.parse(source, feature_version=(3, 4))
-    assert not any(isinstance(node, ast.JoinedStr) for node in ast.walk(tree))
-    assert source.isascii()

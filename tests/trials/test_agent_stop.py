@@ -8,7 +8,6 @@ import subprocess
 import psutil
 import pytest
 
-from panebench.host.processes import ticks_now
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
@@ -40,7 +39,7 @@ def act(container, text, user=None):
 def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_children_stay(container):
     watcher = "until [ -f go ]; do sleep 0.02; done; (env -i sleep 901 &); setsid -f sleep 902; sleep 800"
     run(container, f"({watcher}) {QUIET}")
-    processes = AgentProcesses(container, ticks_now())
+    processes = AgentProcesses(container)
     act(container, f"setsid -f env -i sleep 913 {QUIET} wait")  # a helper that it starts as it loads
     processes.note_prompt()
     act(container, f"sleep 911 {QUIET} setsid env -i sleep 912 {QUIET} touch go")
@@ -55,7 +54,7 @@ def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_childr
 @pytest.mark.slow
 def test_a_process_that_the_agent_started_as_root_ends_too():
     with fresh_container(Sandbox(DEFAULT_IMAGE, user="1000")) as container:
-        processes = AgentProcesses(container, ticks_now())
+        processes = AgentProcesses(container)
         act(container, f"sleep 911 {QUIET}", user="0")
         assert processes.kill()
         assert run(container, SLEEPS) == ""
@@ -98,7 +97,7 @@ def test_late_work_earns_nothing_and_a_leftover_process_sees_verify_files_only_i
     assert results == passed | {"late": "TIMEOUT", "ended": "FAIL"}
 
 
-def test_pausing_an_agent_on_the_host_spares_its_podman_which_may_hold_a_lock(tmp_path):
+def test_pausing_an_agent_on_the_host_spares_its_podman_which_may_hold_a_lock(container, tmp_path):
     for name in ("podman", "agent"):
         shutil.copy(shutil.which("sleep"), tmp_path / name)
     with subprocess.Popen(
@@ -108,7 +107,10 @@ def test_pausing_an_agent_on_the_host_spares_its_podman_which_may_hold_a_lock(tm
             shell = psutil.Process(pane.pid)
             wait_for(lambda: {child.name() for child in shell.children()} == {"podman", "agent"})
             children = {child.name(): child for child in shell.children()}
-            HostAgentProcesses(None, ticks_now(), pane.pid, "").pause(kills_leftovers=False)
+            processes = HostAgentProcesses(container, "")
+            processes.note_launch(pane.pid)
+            processes.note_prompt()
+            processes.pause(kills_leftovers=False)
             wait_for(lambda: children["agent"].status() == psutil.STATUS_STOPPED)
             children["podman"].terminate()  # a stopped process would not act on it
             wait_for(lambda: not children["podman"].is_running())

@@ -8,7 +8,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 from panebench.errors import RigError, TaskError
@@ -45,7 +45,8 @@ def shared_shell_container(sandbox: Sandbox) -> Iterator[Container]:
     command = ["run", "--rm", "-i", *sandbox.flags(name), "--entrypoint=", sandbox.image]
     shell = _SharedShell([*command, "sh", "-c", _SERVE_BATCHES.text], sandbox.engine_env)
     try:
-        yield _SharedShellContainer(name, shell)
+        with closing(_SharedShellContainer(name, shell)) as container:
+            yield container
     finally:
         shell.remove_container(name)
 
@@ -76,14 +77,13 @@ class _SharedShell(Shell):
         while not self._has_ended(within=0.2) and time.monotonic() < deadline:
             remove([name])
         if not self._has_ended(within=0):
-            with suppress(ProcessLookupError):
-                self._process.kill()
+            self._call.kill()
         remove([name])
 
     def _has_ended(self, within: float) -> bool:
         """Wait so many seconds for the engine's call to end, and return whether it did."""
         deadline = time.monotonic() + within
-        while self._process.is_alive():
+        while self._call.process.is_alive():
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.01)
@@ -99,7 +99,7 @@ class _SharedShellContainer(Container):
         """Run snippets through the shared shell. Those for another user get an exec."""
         if user:
             return super()._run_batch(snippets, user)
-        return self._shared_shell.run(snippets, self._measure_load)
+        return self._shared_shell.run(snippets, self.processes.measure_load)
 
     def is_broken_from_inside(self, error: RigError) -> bool:
         """Return False, since only an ordinary container can show whose fault an error is."""

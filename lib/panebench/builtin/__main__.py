@@ -25,7 +25,7 @@ def run_agent(
     try:
         Interface(model, container, make_loop).run()
     finally:
-        sandbox.close_spare_shell()
+        sandbox.close()
 
 
 def main() -> int:

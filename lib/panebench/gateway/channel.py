@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,13 +24,11 @@ from panebench.gateway.server_errors import ErrorKind, ServerError
 from panebench.gateway.slot_wait import SlotWait, WaitAbandoned
 from panebench.gateway.upstream import Server
 from panebench.host.clock import Clock, awake_time
-from panebench.host.processes import ticks_now
 from panebench.models.key_masking import without_keys
 from panebench.results.transcript import Loan
 from panebench.text import one_line
 
 _log = logging.getLogger(__name__)
-_RELAY_PATH = "/panebench-relay"  # a container's relay holds a request to it open for as long as it lives
 _RELAY_DIED = "the relay from the container to the gateway died, so the agent could not reach its model."
 _SUSPENDED = "the agent gave up a call to its model while the run was suspended."
 _GAVE_UP = "the agent gave up a call that had waited {:.0f} s for other trials. --no-share avoids that wait."
@@ -73,14 +72,16 @@ class Channel:
         self.calls_made = self.in_flight = 0
         self.first_activity: float | None = None  # on that clock: when the first model call arrived
         self.last_activity: float | None = None
-        self.tool_asked_at: int | None = None  # in ticks: the start of the last call, if it got a tool call
+        self.tool_asked_at: float | None = (
+            None  # wall clock: the start of the last call, if it got a tool call
+        )
         self.fault: str | None = None  # why the trial is an ERROR, as soon as that is certain
         self.over_budget: str | None = None
         self._forwarder = Forwarder(server, self.clock, self.call_log) if server else None
         self._responder = None if isinstance(upstream, Server) else upstream
         self._first_call_at = 0.0
         self._handlers: set[asyncio.Task[Any]] = set()
-        self._has_relay = self._gave_up_while_suspended = self._is_over = False
+        self._gave_up_while_suspended = self._is_over = False
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         """Handle one HTTP request of the agent's."""
@@ -88,8 +89,6 @@ class Channel:
         assert task is not None
         self._handlers.add(task)
         try:
-            if incoming.path == _RELAY_PATH and not self._prefix and not self._has_relay:
-                await self._watch_relay()
             return await self._admit(incoming)
         except Refused as refused:
             if not refused.is_harmless:
@@ -148,7 +147,7 @@ class Channel:
         call = CallState(request, partial(_relay, incoming, stream), waited=waited)
         number = self.calls_made
         self.calls_made += 1
-        start, start_ticks = self.clock(), ticks_now()
+        start, wall_start = self.clock(), time.time()
         _log.debug("call %d: %s %s", number, incoming.method, path.partition("?")[0])
         if number == 0:
             self._first_call_at = start
@@ -158,7 +157,7 @@ class Channel:
             return await _deliver(incoming, stream, call)
         finally:
             if route is not Route.LOOKUP:  # only now, so that the agent does not wait for it
-                self._record(number, call, start, start_ticks)
+                self._record(number, call, start, wall_start)
 
     def _rewrite(self, request: Request) -> Request:
         """Mask keys, and apply the trial's settings. If that changes nothing, the body keeps its bytes."""
@@ -194,7 +193,7 @@ class Channel:
             error = ServerError(ErrorKind.PERMANENT, "a replay has no server")
             call.response = Response(status=404, chunks=[(0.0, _NO_SERVER)], error=error, has_ended=True)
 
-    def _record(self, number: int, call: CallState, start: float, start_ticks: int) -> None:
+    def _record(self, number: int, call: CallState, start: float, wall_start: float) -> None:
         """Log a call that has ended, and see whether it makes the trial an ERROR."""
         secs = max(0.0, self.clock() - start)
         facts = self.call_log.add_call(number, call, start - self._first_call_at, secs)
@@ -203,7 +202,7 @@ class Channel:
         if call.request.generates and not self.call_log.is_auxiliary(facts):
             reply = call.response.reply
             has_written_call = not call.request.summary.tools and _WRITTEN_CALL.search(reply.text)
-            self.tool_asked_at = start_ticks if reply.calls or has_written_call else None
+            self.tool_asked_at = wall_start if reply.calls or has_written_call else None
             was_given_up = facts.outcome is Outcome.CANCELLED and not self.slot_wait.is_time_up
             if was_given_up and call.waited > slot_wait.NOTABLE_WAIT:
                 self.fault = self.fault or _GAVE_UP.format(call.waited)
@@ -223,14 +222,10 @@ class Channel:
         if not self._is_over:
             self.unserved.add_refusal(self.calls_made, self._config.redact(reason))
 
-    async def _watch_relay(self) -> None:
-        """Hold the relay's request open. If it ends before the trial does, the relay has died."""
-        self._has_relay = True
-        try:
-            await asyncio.Future()
-        finally:
-            if not self._is_over:
-                self.fault = self.fault or _RELAY_DIED
+    def note_tunnel_end(self) -> None:
+        """Record that the agent's container has lost its way to us. Any thread may call this."""
+        if not self._is_over:
+            self.fault = self.fault or _RELAY_DIED
 
     async def cancel(self) -> None:
         """Take no more calls, and end those in flight."""

@@ -4,16 +4,19 @@ import asyncio
 import json
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 
 from panebench.agents.profile_fields import Shell
+from panebench.errors import RigError
 from panebench.gateway.apis import APIS
 from panebench.gateway.apis.api import Json
 from panebench.gateway.apis.writing import Said, write_reply
 from panebench.gateway.call import Request, Route
 from panebench.gateway.shell_tool import example_of, find_shell_tool
 from panebench.gateway.solution_run import SolutionRun
+from panebench.host import stopping
 from panebench.models.endpoint import ORACLE
 from panebench.sandbox.snippets import format_exports
 from panebench.text import one_line
@@ -62,9 +65,11 @@ class Oracle:
         if not tool:
             self._tools = max(self._tools, summary.tools, key=len)
             return _side_reply(request.data)
+        await self._refresh()
         if solution.has_started:
-            while not solution.ended.is_set():  # the agent's tool has returned early
+            while not solution.has_ended:  # the agent's tool has returned early
                 await asyncio.sleep(0.05)
+                await self._refresh()
             closing = tool.closing(self.closing_words, self.shell)
             self.has_closed = isinstance(closing, str)
             return closing
@@ -74,6 +79,13 @@ class Oracle:
         self._refusal = self._refusal or ""
         return tool.running(solution.command, timeout=2 * self.timeout)
 
+    async def _refresh(self) -> None:
+        def refresh() -> None:
+            with suppress(stopping.Interrupted, RigError):  # the trial's own thread meets those too
+                self.solution.refresh()
+
+        await asyncio.to_thread(refresh)
+
     @property
     def closing_words(self) -> str:
         if self.says_output:
@@ -82,6 +94,7 @@ class Oracle:
 
     def why_unplayed(self, *, timed_out: bool) -> str:
         """Return why the turn that has just ended says nothing of the solution, or "" if it does."""
+        self.solution.refresh()
         if self.solution.has_started:
             if timed_out or self.solution.status is not None:
                 return ""

@@ -57,16 +57,14 @@ class Gateway:
         socket: Path | None = None,
         config: ChannelConfig | None = None,
     ) -> Iterator[Channel]:
-        """Open a trial's channel. It listens on a Unix socket, for a container, or else on loopback."""
+        """Open a trial's channel. It listens on a Unix socket, for a tunnel, or else on loopback."""
         # Any user of the machine can reach a port, and calls through it are paid for with the key.
         prefix = "" if socket else f"/{secrets.token_hex(12)}"
         answerer = self._run(self._get_server(upstream)) if isinstance(upstream, Endpoint) else upstream
         channel = Channel(answerer, model, prefix, config or ChannelConfig())
         server, listener = self._run(self._listen(channel, socket))
         try:
-            if socket:
-                socket.chmod(0o666)  # for any user in the container; the run's folder keeps the host's out
-            else:
+            if not socket:
                 channel.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}{prefix}/v1"
             yield channel
         finally:

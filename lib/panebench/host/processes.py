@@ -1,13 +1,11 @@
-"""Describes the host's processes, those in containers included, with psutil and, where it must, /proc."""
+"""Describes the host's processes, with psutil."""
 
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -93,91 +91,3 @@ def ticks_now() -> int:
 
 def all_processes() -> Iterator[Process]:
     return filter(None, map(Process.find, psutil.pids()))
-
-
-@dataclass(frozen=True)
-class Load:
-    """How busy a group of processes keeps the CPU."""
-
-    cores_wanted: float  # at this moment
-    cpu_secs: float  # so far, with the children that have ended
-
-
-def measure_load(processes: Iterable[Process], most_cores: float | None) -> Load:
-    """Count the runnable threads of these processes, up to the cores they may use, and their CPU time."""
-    runnable, secs = 0, 0.0
-    for process in processes:
-        with suppress(OSError, psutil.Error):
-            described = psutil.Process(process.pid)
-            secs += sum(described.cpu_times()[:4])
-            threads = [psutil.Process(thread.id) for thread in described.threads()]
-            runnable += sum(thread.status() == psutil.STATUS_RUNNING for thread in threads)
-    cores = system.cpu_count()
-    return Load(min(runnable, cores, most_cores or cores), secs)
-
-
-@dataclass(frozen=True)
-class ContainerProcesses:
-    """A container's processes, seen from the host.
-
-    What an `exec` starts is no child of process 1, so they are found by their pid namespace or cgroup.
-    """
-
-    init: Process
-    group_of: Callable[[int], str]  # gives the namespace or cgroup of a pid
-
-    @classmethod
-    def find(cls, pid: int, container_id: str) -> Self | None:
-        """Find a container by its process 1. Return None if that has ended, or is on another machine."""
-        # Both engines mount files from a folder that is named after the container.
-        init = Process.find(pid)
-        if not init or container_id not in _read(f"/proc/{pid}/mountinfo"):
-            return None
-        # Only root may read the namespaces of what root's daemon starts.
-        is_under_root_daemon = not _namespace(init.parent) and container_id in _cgroups(pid)
-        return cls(init, _cgroups if is_under_root_daemon else _namespace)
-
-    @property
-    def is_ending(self) -> bool:
-        """Whether its process 1 has been killed, and waits for the others to end."""
-        return not _read(f"/proc/{self.init.pid}/cmdline")
-
-    @property
-    def is_frozen(self) -> bool:
-        """Whether the engine has paused the container, under cgroups v1 or v2."""
-        groups = dict(line.split(":", 2)[1:] for line in _cgroups(self.init.pid).splitlines())
-        if "freezer" in groups:
-            return "FROZEN" in _read(f"/sys/fs/cgroup/freezer{groups['freezer']}/freezer.state")
-        return "" in groups and "frozen 1" in _read(f"/sys/fs/cgroup{groups['']}/cgroup.events")
-
-    def processes(self) -> list[Process]:
-        """List the container's processes. The list is empty if we may not see them."""
-        group = self.init.alive and self.group_of(self.init.pid)
-        pids = [pid for pid in psutil.pids() if self.group_of(pid) == group] if group else []
-        return list(filter(None, map(Process.find, pids)))
-
-    def count(self) -> int:
-        """Count the container's processes, with its zombies if we may read its /proc."""
-        try:
-            return sum(map(str.isdigit, os.listdir(f"/proc/{self.init.pid}/root/proc")))
-        except OSError:
-            return len(self.processes())
-
-
-def _namespace(pid: int) -> str:
-    try:
-        return os.readlink(f"/proc/{pid}/ns/pid")
-    except OSError:
-        return ""
-
-
-def _cgroups(pid: int) -> str:
-    return _read(f"/proc/{pid}/cgroup")
-
-
-def _read(path: str) -> str:
-    """Return a file's text, or nothing if it cannot be read."""
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""

@@ -37,9 +37,9 @@ def foreground_process(address: Address) -> Process | None:
     return Process.find(system.foreground_group(address.pid) or address.pid) or Process.find(address.pid)
 
 
-def is_shell(process: Process) -> bool:
-    """Return whether the process is an interactive shell, and so runs no script."""
-    return bool(_SHELL.fullmatch(process.command))
+def is_shell(command: str) -> bool:
+    """Return whether this is the command line of an interactive shell, and so of one that runs no script."""
+    return bool(_SHELL.fullmatch(command))
 
 
 def find_live(attachment: Attachment, agent: Agent, *models: str, harness_named: bool) -> LiveAgent:
@@ -81,7 +81,7 @@ def _find_candidates(address: Address, agent: Agent, values: dict[str, str]) -> 
     """Return the processes that may be the agent's."""
     if agent.profile.process is None:
         process = foreground_process(address)
-        return [] if process is None or is_shell(process) else [process]
+        return [] if process is None or is_shell(process.command) else [process]
     ours = _ancestry(os.getpid())  # their command lines can hold the pattern as an argument
     pattern = compile_pattern(agent.profile.process, values)
     matching = {

@@ -18,12 +18,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from panebench.errors import RigError
-from panebench.host import proxies
+from panebench.host import ownership, proxies, system
 from panebench.sandbox import choice, cli
 
 HOSTNAME = "sandbox"  # by default it is the container's id, and equal trials would send different requests
 
-Mounts = Sequence[tuple[str, str]]  # host path, container path; always read-only
+Mounts = Sequence[tuple[str, str]]  # a host path or a volume's name, and a container path; always read-only
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,16 @@ class Podman:
 
     @cached_property
     def caps(self) -> SupportedCaps:
-        return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
+        """Raises if the engine is a service that does not answer."""
+        if self.shares_files:
+            return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
+        host = cli.call_json("info", "--format=json")["host"]
+        return _caps_of(host["cgroupControllers"] or ())
 
-    def check_can_mount(self, folder: Path) -> None:
-        """Raise unless a container could mount this new folder. With no daemon, it always can."""
+    @property
+    def shares_files(self) -> bool:
+        """Whether a container can mount any path of this machine."""
+        return not cli.is_remote_podman()
 
     def version(self) -> str:
         """Return the engine's name and version. Raise if it cannot work on this machine."""
@@ -111,7 +117,10 @@ def read_podman_caps(cgroups: Path, uid: int) -> SupportedCaps:
         return unsupported if uid else SupportedCaps()
     own = cgroups / f"user.slice/user-{uid}.slice/user@{uid}.service" if uid else cgroups
     file = own / "cgroup.controllers"
-    controllers = file.read_text().split() if file.exists() else []
+    return _caps_of(file.read_text().split() if file.exists() else ())
+
+
+def _caps_of(controllers: Collection[str]) -> SupportedCaps:
     cause = "the system delegates no such cgroup controller to you"
     return SupportedCaps("memory" in controllers, "pids" in controllers, "cpu" in controllers, cause=cause)
 
@@ -146,16 +155,18 @@ class Docker:
         cause = "its daemon has no such cgroup controller"
         return SupportedCaps(memory, processes, cpu, self._info.get("NCPU"), cause)
 
-    def check_can_mount(self, folder: Path) -> None:
-        daemon = self._info.get("Name")  # raises if it does not answer
-        # The daemon checks mounts before it looks for the image, so this makes no container.
-        mount = _bind_flag(str(folder), "/mnt")
-        done = cli.start("create", "--pull=never", mount, "localhost/panebench-none:0", _timeout=120)
-        if b"bind source path does not exist" in done.stderr:
-            raise RigError(
-                f"Docker's daemon ({daemon}) cannot see {folder.parent}, which trials mount. "
-                "It is on another machine, or in a VM or a snap. Run panebench where it is, or use podman."
-            )
+    @cached_property
+    def shares_files(self) -> bool:
+        if system.is_macos():  # its VM shares only some folders, and may show an old version of a file
+            return False
+        folder = ownership.new_folder()  # no other machine has one of this name
+        try:
+            # The daemon checks mounts before it looks for the image, so this makes no container.
+            mount = _bind_flag(str(folder), "/mnt")
+            done = cli.start("create", "--pull=never", mount, "localhost/panebench-none:0", _timeout=120)
+        finally:
+            folder.rmdir()
+        return self.lacks_image("", done.stderr.decode(errors="replace"))
 
     def version(self) -> str:
         return f"Docker {self._info['ServerVersion']}"
@@ -172,10 +183,10 @@ class Docker:
 
     def mount_flags(self, mounts: Mounts, masks: Sequence[str]) -> list[str]:
         # Docker has no masks, so an empty folder or file is mounted over each. Nothing can lie under those.
-        hidden = {mask: path for mask in map(posixpath.normpath, masks) if (path := _host_path(mask, mounts))}
-        flags = [_bind_flag(source, target) for source, target in mounts if not _is_within(target, hidden)]
+        hidden = {mask: path for mask in map(posixpath.normpath, masks) if (path := host_path(mask, mounts))}
+        flags = [_bind_flag(source, target) for source, target in mounts if not is_within(target, hidden)]
         for mask, path in hidden.items():
-            if not _is_within(posixpath.dirname(mask), hidden):
+            if not is_within(posixpath.dirname(mask), hidden):
                 empty_folder = _mount_flag("type=tmpfs", f"target={mask}", "tmpfs-mode=755")
                 flags.append(empty_folder if path.is_dir() else _bind_flag(os.devnull, mask))
         return flags
@@ -197,22 +208,23 @@ class Docker:
         return "no such image" in error.lower()
 
 
-def _host_path(path: str, mounts: Mounts) -> Path | None:
+def host_path(path: str, mounts: Mounts) -> Path | None:
     """Return the host's file or folder that these mounts show at a container's path, if there is one."""
     for source, target in sorted(mounts, key=lambda mount: -len(mount[1])):
-        if _is_within(path, [target]):
+        if is_within(path, [target]):
             found = Path(source, PurePosixPath(path).relative_to(target))
             return found if found.exists() else None
     return None
 
 
-def _is_within(path: str, folders: Collection[str]) -> bool:
+def is_within(path: str, folders: Collection[str]) -> bool:
     return any(map(PurePosixPath(path).is_relative_to, folders))
 
 
 def _bind_flag(source: str, target: str) -> str:
-    """Return Docker's flag for a bind mount. With --volume, its daemon would create a missing source."""
-    return _mount_flag("type=bind", f"source={source}", f"target={target}")
+    """Return Docker's flag that mounts a path or a volume. With --volume, it would create a missing path."""
+    kind = ("type=bind",) if os.path.isabs(source) else ("type=volume", "volume-nocopy")
+    return _mount_flag(*kind, f"source={source}", f"target={target}")
 
 
 def _mount_flag(*fields: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import resource
 import shutil
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 import sh
 
 from panebench.errors import RigError
-from panebench.host import keys, proxies
+from panebench.host import keys, proxies, system
 from panebench.host.homebrew import describe_missing
 from panebench.sandbox.choice import name
 from panebench.text import one_line
@@ -120,7 +121,12 @@ def command_line() -> list[str]:
 
 def needs_runc() -> bool:
     """Return whether this is podman on hybrid cgroups, where its default runtime, crun, does not work."""
-    return name() == "podman" and Path("/sys/fs/cgroup/unified").is_dir()
+    return name() == "podman" and not is_remote_podman() and Path("/sys/fs/cgroup/unified").is_dir()
+
+
+def is_remote_podman() -> bool:
+    """Return whether `podman` is only the client of a service, as of a `podman machine`."""
+    return system.is_macos() or any(map(os.environ.get, ("CONTAINER_HOST", "CONTAINER_CONNECTION")))
 
 
 def environment(*, has_network: bool = True) -> dict[str, str]:
@@ -154,5 +160,10 @@ def describe_failure(command: str, status: int, stderr: bytes) -> str:
             "Join the group docker and log in again, or use podman, which needs no such right."
         )
     if found := _STOPPED.search(message):
-        return f"Docker's daemon at {found[1]} is not running. Start it, as with `systemctl start docker`."
+        how = "Docker Desktop or `colima start`" if system.is_macos() else "`systemctl start docker`"
+        return f"Docker's daemon at {found[1]} is not running. Start it, as with {how}."
+    if message.lower().startswith("unable to connect to podman"):
+        return (
+            f"podman's service does not answer. Start it, as with `podman machine start`. It said: {message}"
+        )
     return f"{command} failed: {message or f'exit {status}'}"

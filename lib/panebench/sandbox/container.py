@@ -2,24 +2,25 @@
 
 import re
 import secrets
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
 from panebench.errors import RigError
 from panebench.host import ownership
-from panebench.host.processes import ContainerProcesses, Load, Process, measure_load, ticks_now
 from panebench.sandbox import cli, transfer
 from panebench.sandbox.backend import HOSTNAME, backend
+from panebench.sandbox.monitor import Monitor
+from panebench.sandbox.processes import ProcessTable
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
 from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
+HOLDER_PREFIX = "panebench-copy"  # starts the name of a container whose volume others mount
 MAX_PROCESSES = 1024
 KEEP_ALIVE = Script(__file__, "keep_alive.sh")
 _SETTLE_SECONDS = 5.0
@@ -34,8 +35,9 @@ class Sandbox:
     memory_mb: int = 2048
     cpus: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; always read-only
+    mounts: tuple[tuple[str, str], ...] = ()  # host path, container path; see `SharedFolders.provide`
     masks: tuple[str, ...] = ()  # container paths to hide
+    scratch: str = ""  # a folder in memory, which any user can write to and no snapshot has
     volume: str = ""  # a folder of the image, which becomes a volume
     volumes_from: tuple[str, ...] = ()  # the containers whose volumes this one mounts, read-only
     user: str | None = None  # the default for all that runs in it
@@ -49,6 +51,7 @@ class Sandbox:
         flags += [f"--user={self.user}"] if self.user else []
         flags += [f"--env={key}={value}" for key, value in self.env.items()]
         flags += backend().mount_flags(self.mounts, self.masks)
+        flags += [f"--tmpfs={self.scratch}:mode=1777"] if self.scratch else []
         flags += [f"--volume={self.volume}"] if self.volume else []
         flags += [f"--volumes-from={holder}:ro" for holder in self.volumes_from]
         flags += ["--security-opt=label=disable"] if self.mounts else []  # SELinux would deny the mounts
@@ -77,18 +80,24 @@ class State(NamedTuple):
     image: str
     running: bool
     exit_code: int
-    pid: int = 0  # of its process 1, on the engine's machine
+    pid: int  # of its process 1, on the engine's machine
+    paused: bool
+    start_delay: float  # the seconds from its creation to its latest start
 
 
 class Container:
     """A handle on an existing container, which may be ours or the user's."""
 
-    def __init__(self, name: str, cpus: float | None = None) -> None:
+    def __init__(self, name: str, cpus: float | None = None, start_took: float | None = None) -> None:
+        """`start_took` is the seconds of the call that made and started it, if that was ours."""
         self.name = name
-        self.batches: list[str] = []  # the values of PANEBENCH_SNIPPET in the processes that `run` started
-        self._cpus = cpus
+        self.monitor = Monitor(name, self._raise_if_paused)
+        self.processes = ProcessTable(self.monitor, cpus)
+        self.batches = [
+            self.monitor.batch
+        ]  # the values of PANEBENCH_SNIPPET in the processes that we started
         self._spare_shell: Shell | None = None
-        self._created_ticks = ticks_now()  # its process 1 had started by then
+        self._start_took = start_took
 
     def run(self, snippets: Sequence[Snippet], user: str | None = None) -> list[Outcome]:
         """Run snippets in order, and return their outcomes up to the first that fails or times out."""
@@ -116,7 +125,7 @@ class Container:
         """Run snippets in that shell, and kill what they started if they time out or are interrupted."""
         self.batches.append(shell.batch)
         try:
-            outcomes = shell.run(snippets, self._measure_load)
+            outcomes = shell.run(snippets, self.processes.measure_load)
         except NotStarted:
             raise
         except BaseException:
@@ -133,7 +142,9 @@ class Container:
         """Start the `exec` for the next `run` in advance, since that is most of its cost."""
         self._spare_shell = self._spare_shell or self._open_shell()
 
-    def close_spare_shell(self) -> None:
+    def close(self) -> None:
+        """End the shells that we hold open in it."""
+        self.monitor.close()
         if self._spare_shell:
             self._spare_shell.close()
             self._spare_shell = None
@@ -156,41 +167,27 @@ class Container:
                 return None
             raise
         state, image = found["State"], found["Image"].removeprefix("sha256:")
-        return State(found["Id"], image, state["Status"] == "running", state["ExitCode"], state["Pid"])
-
-    def _find_on_host(self) -> ContainerProcesses | None:
-        """Find the container in the host's process table, if it runs and we may see it."""
-        with suppress(RigError):
-            state = self.state()
-            if state and state.running:
-                return ContainerProcesses.find(state.pid, state.id)
-        return None
-
-    _on_host = cached_property(_find_on_host)
-
-    @property
-    def init(self) -> Process | None:
-        """Return its process 1, as the host sees it."""
-        return self._on_host.init if self._on_host else None
-
-    def processes(self) -> list[Process]:
-        """List its processes from the host, where the agent cannot interfere. Empty if we cannot see them."""
-        return self._on_host.processes() if self._on_host else []
+        is_running, is_paused = state["Status"] == "running", state["Status"] == "paused"
+        delay = datetime.fromisoformat(state["StartedAt"]) - datetime.fromisoformat(found["Created"])
+        return State(
+            found["Id"], image, is_running, state["ExitCode"], state["Pid"], is_paused, delay.total_seconds()
+        )
 
     def was_restarted(self) -> bool:
-        found = self._on_host if self._on_host and self._on_host.init.alive else self._find_on_host()
-        return bool(found and found.init.start_ticks > self._created_ticks)
+        """Return whether it has been started again since we made it."""
+        if self._start_took is None or self.monitor.has_first_shell:
+            return False
+        state = self.state()
+        return bool(state and state.start_delay > self._start_took)
 
     def check_not_paused(self) -> None:
-        """Raise if the container is paused, since the pause would count against a time limit."""
-        if self._on_host and self._on_host.is_frozen:
-            raise RigError("the container was paused from outside.")
+        """Raise if it has been paused for a second or so, since that would count against a time limit."""
+        self.monitor.check_pulse()
 
-    def _measure_load(self) -> Load | None:
-        """Measure how much CPU its processes want and get, for the time limit of a snippet."""
-        self.check_not_paused()
-        processes = self.processes()
-        return measure_load(processes, self._cpus) if processes else None
+    def _raise_if_paused(self) -> None:
+        with suppress(cli.CallFailed):
+            if (state := self.state()) and state.paused:
+                raise RigError("the container was paused from outside.")
 
     def is_broken_from_inside(self, error: RigError) -> bool:
         """Return whether an error of `run` was caused by something in the container, and not by the rig."""
@@ -203,7 +200,7 @@ class Container:
             return False
         if not isinstance(error, NotStarted | Stalled):
             return isinstance(error, ShellBroke)
-        if self._on_host and self._on_host.count() > MAX_PROCESSES * 3 // 4:  # as after a fork bomb
+        if self.processes.count() > MAX_PROCESSES * 3 // 4:  # as after a fork bomb
             return True
         if self._can_run_snippets():
             return False
@@ -215,8 +212,7 @@ class Container:
         """Return the state, once the engine has noticed if the container ended. A daemon notices late."""
         deadline = time.monotonic() + _SETTLE_SECONDS
         while (state := self.state()) and state.running and time.monotonic() < deadline:
-            found = ContainerProcesses.find(state.pid, state.id)
-            if found and not found.is_ending:
+            if self.monitor.ask(":"):
                 break
             time.sleep(0.1)
         return state
@@ -227,8 +223,8 @@ class Container:
         return False
 
 
-def new_name() -> str:
-    return f"panebench-{secrets.token_hex(6)}"
+def new_name(prefix: str = "panebench") -> str:
+    return f"{prefix}-{secrets.token_hex(6)}"
 
 
 def common_flags(name: str) -> list[str]:
@@ -239,18 +235,17 @@ def common_flags(name: str) -> list[str]:
 
 
 @contextmanager
-def fresh_container(sandbox: Sandbox) -> Iterator[Container]:
+def fresh_container(sandbox: Sandbox, name: str = "") -> Iterator[Container]:
     """Start a container that idles, and remove it when the block ends."""
-    name = new_name()
+    name = name or new_name()
     program, *arguments = *sandbox.entrypoint, "sh", "-c", KEEP_ALIVE.text
     command = ["run", "-d", *sandbox.flags(name), f"--entrypoint={program}", sandbox.image, *arguments]
     timeout = 1800 if sandbox.volume else 120  # the engine fills the volume first
     with ExitStack() as stack:
         stack.callback(remove, [name])
+        began = time.time()
         cli.call(*command, timeout=timeout, _env=sandbox.engine_env)
-        container = Container(name, sandbox.cpus)
-        stack.callback(container.close_spare_shell)
-        yield container
+        yield stack.enter_context(closing(Container(name, sandbox.cpus, time.time() - began)))
 
 
 def remove(names: Sequence[str]) -> None:
@@ -259,24 +254,3 @@ def remove(names: Sequence[str]) -> None:
         with suppress(RigError):
             cli.call("rm", *backend().rm_flags, *names)
             return
-
-
-class SharedFolders(ExitStack):
-    """Shares a folder of one image with containers of any other, read-only.
-
-    A container of ours holds the folder as an anonymous volume, which the engine fills from the image. So
-    nothing is unpacked on the host, and the volume goes with the containers, also after a killed run.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._containers: dict[tuple[str, str], str] = {}
-        self._lock = threading.Lock()
-
-    def container_for(self, image: str, folder: str) -> str:
-        """Return the name of a container with that folder as its volume, for `Sandbox.volumes_from`."""
-        with self._lock:
-            if (image, folder) not in self._containers:
-                container = self.enter_context(fresh_container(Sandbox(image, volume=folder)))
-                self._containers[image, folder] = container.name
-            return self._containers[image, folder]

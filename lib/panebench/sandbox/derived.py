@@ -19,7 +19,8 @@ from urllib.parse import quote, unquote, urlsplit
 from panebench.errors import RigError
 from panebench.sandbox import cli, images
 from panebench.sandbox.backend import backend
-from panebench.sandbox.container import OWNER_LABEL, Container, common_flags, new_name, remove
+from panebench.sandbox.container import OWNER_LABEL, Container, Sandbox, common_flags, new_name, remove
+from panebench.sandbox.mounts import SharedFolders
 from panebench.sandbox.snippets import Snippet
 from panebench.script import Script
 from panebench.text import without_passwords
@@ -64,6 +65,31 @@ def derive(
 ) -> None:
     """Run `install` on the base image and tag the result. The tag appears only once the image is whole."""
     settings = host_settings()
+    mounts = tuple((str(source), target) for source, target in settings.mounts.items())
+    with SharedFolders() as folders:
+        flags = backend().mount_flags(folders.provide(Sandbox(base_id, mounts=mounts)).mounts, ())
+        flags += [f"--volume={DOWNLOADS_VOLUME}:{_DOWNLOADS}"] if project else []
+        _install_and_commit(tag, base_id, _make_snippets(install, settings, project), flags, whose)
+
+
+def _make_snippets(install: str, settings: "HostSettings", project: Project | None) -> list[Snippet]:
+    """Return the snippets that hand the host's settings over, and run `install` with them."""
+    npmrc = Snippet("writing npm's settings", f"printf %s {shlex.quote(settings.npmrc)} > {_FOLDER}/npmrc")
+    if project:
+        hook = Snippet(
+            "sharing downloads", f"printf %s {shlex.quote(_CACHE_WHEELS.text)} > {_FOLDER}/sitecustomize.py"
+        )
+        text = f"export PYTHONPATH={_FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}; {install}"
+        own = Snippet("install", text, _TIMEOUT, project.workdir, {**settings.variables, **_CACHES})
+        return [npmrc, hook, *project.before, own, *project.after]
+    variables = {**settings.variables, "PIP_NO_CACHE_DIR": "1"}
+    return [npmrc, Snippet("install", install, _TIMEOUT, variables=variables)]
+
+
+def _install_and_commit(
+    tag: str, base_id: str, snippets: Sequence[Snippet], mount_flags: Sequence[str], whose: str
+) -> None:
+    """Run the snippets as root in a container on the engine's own network, and commit it."""
     config = images.image_config(base_id)
     container = Container(new_name())
     flags = [
@@ -71,20 +97,8 @@ def derive(
         *("--network=host", "--security-opt=label=disable", f"--tmpfs={_FOLDER}:rw,exec"),
         # A commit keeps the container's environment, so the host's settings go to the snippet alone.
         *backend().image_proxy_flags(config.proxy_settings),
-        *backend().mount_flags([(str(source), target) for source, target in settings.mounts.items()], ()),
+        *mount_flags,
     ]
-    npmrc = Snippet("writing npm's settings", f"printf %s {shlex.quote(settings.npmrc)} > {_FOLDER}/npmrc")
-    if project:
-        flags.append(f"--volume={DOWNLOADS_VOLUME}:{_DOWNLOADS}")
-        hook = Snippet(
-            "sharing downloads", f"printf %s {shlex.quote(_CACHE_WHEELS.text)} > {_FOLDER}/sitecustomize.py"
-        )
-        text = f"export PYTHONPATH={_FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}; {install}"
-        own = Snippet("install", text, _TIMEOUT, project.workdir, {**settings.variables, **_CACHES})
-        snippets = [npmrc, hook, *project.before, own, *project.after]
-    else:
-        variables = {**settings.variables, "PIP_NO_CACHE_DIR": "1"}
-        snippets = [npmrc, Snippet("install", install, _TIMEOUT, variables=variables)]
     try:
         # With no entrypoint, since Docker's commit cannot take one away.
         command = ("--entrypoint=", base_id, "sh", "-c", "sleep 2147483647")
@@ -103,6 +117,7 @@ def derive(
         )
         cli.call("commit", *backend().commit_flags, *changes, container.name, tag, timeout=_TIMEOUT)
     finally:
+        container.close()
         remove([container.name])
 
 
@@ -159,7 +174,7 @@ def _add_mount(location: str, mounts: dict[Path, str]) -> str:
     source = path.parent if path.name == "simple" else path
     if ":" in str(source):
         raise RigError(f"your pip or npm settings name {source}, and a path with a colon cannot be mounted.")
-    target = mounts.setdefault(source, f"{_FOLDER}/{len(mounts)}{source.suffix}")
+    target = mounts.setdefault(source, f"{_FOLDER}/host/{len(mounts)}{source.suffix}")
     inside = str(target / path.relative_to(source))
     return f"file://{quote(inside)}" if is_url else inside
 

@@ -9,7 +9,7 @@ from panebench.host import ownership
 from panebench.host.processes import all_processes
 from panebench.sandbox import choice, cli
 from panebench.sandbox.backend import LabelledContainer, backend
-from panebench.sandbox.container import OWNER_LABEL, remove
+from panebench.sandbox.container import HOLDER_PREFIX, OWNER_LABEL, remove
 
 _PODMAN_5_OR_LATER = re.compile(r"version ([5-9]|\d\d)\.")
 
@@ -25,7 +25,7 @@ def programs() -> list[str]:
 
 def missing_packages() -> dict[str, str]:
     """Return the packages that the engine lacks for some tasks, and what goes wrong without each."""
-    is_rootless_podman = choice.name() == "podman" and os.geteuid() != 0
+    is_rootless_podman = choice.name() == "podman" and os.geteuid() != 0 and not cli.is_remote_podman()
     if is_rootless_podman and not shutil.which("pasta") and _PODMAN_5_OR_LATER.search(backend().version()):
         return {"passt": "without root or passt, a task with the network cannot start"}
     return {}
@@ -33,11 +33,7 @@ def missing_packages() -> dict[str, str]:
 
 def check() -> None:
     """Raise if the engine cannot launch a trial on this machine."""
-    folder = ownership.new_folder()  # no other machine has one of this name
-    try:
-        backend().check_can_mount(folder)
-    finally:
-        folder.rmdir()
+    _ = backend().caps
 
 
 def describe_missing_limits() -> str:
@@ -65,7 +61,9 @@ def remove_abandoned() -> int:
     _wait_for_abandoned_starts()
     if not (abandoned := _find_abandoned()):
         return 0
-    remove(sorted(abandoned))
+    holders = {name for name in abandoned if name.startswith(HOLDER_PREFIX)}
+    for names in filter(None, (abandoned - holders, holders)):  # a volume that is in use would stay
+        remove(sorted(names))
     return len(abandoned - _find_abandoned())
 
 
@@ -80,12 +78,12 @@ def _wait_for_abandoned_starts() -> None:
 
 
 def _find_abandoned() -> set[str]:
-    """Return the ids of the containers whose run is dead."""
+    """Return the names of the containers whose run is dead."""
     abandoned = set()
     for found in list_owned():
         alive = ownership.is_alive(found.value)
         # A reboot turns a running container into a "created" one, and hides whether its owner lives.
         never_starts = found.state == "created" and time.time() - found.created > 600
         if alive is False or (alive is None and (found.state == "exited" or never_starts)):
-            abandoned.add(found.id)
+            abandoned.add(found.name)
     return abandoned

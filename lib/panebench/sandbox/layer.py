@@ -47,8 +47,8 @@ class Layer:
 
     @cached_property
     def _overlay(self) -> Overlay | None:
-        init = self._container.init
-        return Overlay.find(init.pid) if init else None
+        state = self._container.state()
+        return Overlay.find(state.pid, state.id) if state and state.running else None
 
     def changes(self) -> tuple[Snapshot, Mtimes]:
         """Take a snapshot, and return it with the modification times of the writable mounts."""

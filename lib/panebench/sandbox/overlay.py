@@ -1,5 +1,7 @@
 """Reads a container's changes from its overlay's upper folder. It is quick, and runs nothing in there.
 
+Only a local engine allows that. The way through the engine, in layer.py, would nearly double a trivial trial.
+
 A process in the container may swap a folder for a link while we read. So each name is opened from its
 folder's descriptor, and no link is followed.
 """
@@ -7,6 +9,7 @@ folder's descriptor, and no link is followed.
 import os
 import posixpath
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -34,10 +37,12 @@ class Overlay:
         self._hashes: dict[tuple[int, int, int], str] = {}  # by inode, time of change and size
 
     @classmethod
-    def find(cls, pid: int) -> Self | None:
-        """Return the overlay at that process's root, if there is one whose attributes we can read."""
+    def find(cls, pid: int, container_id: str) -> Self | None:
+        """Find a container's overlay by its process 1, if that is on this machine and we may read it all."""
         with suppress(OSError):
-            for line in Path(f"/proc/{pid}/mountinfo").read_text(errors="replace").splitlines():
+            mounts = Path(f"/proc/{pid}/mountinfo").read_text(errors="replace")
+            # Both engines mount files from a folder that is named after the container.
+            for line in mounts.splitlines() if container_id in mounts else ():
                 words = line.split()
                 if words[4] == "/" and words[-3] == "overlay":
                     options = dict(option.partition("=")[::2] for option in words[-1].split(","))
@@ -93,6 +98,8 @@ class Overlay:
 
     def _make_entry(self, place: str, found: os.stat_result) -> Entry:
         """Describe what is at a path of the host, without reading a file's content."""
+        if sys.platform != "linux":
+            raise OSError("only Linux has overlays")
         if stat.S_ISCHR(found.st_mode) and not found.st_rdev:
             return snapshot.GONE
         form = _FORMS.get(stat.S_IFMT(found.st_mode), "special")

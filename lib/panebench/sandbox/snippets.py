@@ -18,8 +18,9 @@ from shlex import quote
 from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import Load
 from panebench.sandbox import choice, cli
+from panebench.sandbox.pipes import PipedCall
+from panebench.sandbox.processes import Load
 from panebench.sandbox.transfer import Upload
 from panebench.script import Script
 from panebench.text import one_line
@@ -96,17 +97,8 @@ class Shell:
         self._marker = secrets.token_hex(16)
         self.batch = self._marker[:12]  # its processes can read this, so it is too short to forge a status
         self._group: int | None = None  # the wrapper's process group, once it has started
-        self._is_open = True
-        script_out, self._script = os.pipe()
-        self._output, output_in = os.pipe()
-        with open(script_out, "rb") as stdin, open(output_in, "wb") as stdout:
-            streams = {"_in": stdin, "_out": stdout, "_err_to_out": True}
-            env = cli.environment() if env is None else env
-            try:
-                self._process = cli.start(*arguments, "sh", _bg=True, _bg_exc=False, _env=env, **streams)
-            except BaseException:
-                self.close()
-                raise
+        self._call = PipedCall([*arguments, "sh"], env)
+        self._script, self._output = self._call.input, self._call.output
         os.set_blocking(self._script, False)
 
     def run(self, snippets: Sequence[Snippet], measure_load: MeasureLoad | None = None) -> list[Outcome]:
@@ -139,7 +131,10 @@ class Shell:
         poller = select.poll()
         poller.register(self._output, select.POLLIN)
         poller.register(self._script, select.POLLOUT)
-        while (remaining := deadline.remaining()) > 0:
+        is_late = False
+        while not is_late:
+            # Measuring the load takes time, so look once more for a status that has arrived meanwhile.
+            is_late = (remaining := max(0.0, deadline.remaining())) == 0
             stopping.check()
             if output.is_too_long or (snippet and snippet.until and snippet.until.is_set()):
                 break
@@ -172,7 +167,7 @@ class Shell:
                         return outcomes
                 snippet = snippets[len(outcomes)]
                 output = _OutputBuffer(snippet.max_bytes)
-                deadline = _Deadline(snippet.timeout, measure)
+                deadline, is_late = _Deadline(snippet.timeout, measure), False
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]
         if not snippet:
@@ -187,7 +182,9 @@ class Shell:
         cause = one_line(output[-400:]) or "it was killed"
         if not snippet:
             return NotStarted(f"{choice.name()} could not run a shell in the container: {cause}")
-        if cli.wait_for_exit(self._process) == 128 + signal.SIGKILL:  # the shell's status, not the client's
+        if (
+            cli.wait_for_exit(self._call.process) == 128 + signal.SIGKILL
+        ):  # the shell's status, not the client's
             return ShellBroke(f"the container's shell was killed during {snippet.name}.")
         return RigError(f"{choice.name()} {self._arguments[0]} ended during {snippet.name}: {cause}")
 
@@ -202,8 +199,7 @@ class Shell:
                 while (remaining := deadline - awake_time()) > 0 and poller.poll(1000 * remaining):
                     if not os.read(self._output, 2**20):
                         return
-        with suppress(ProcessLookupError):
-            self._process.kill()
+        self._call.kill()
 
     def kill_snippets(self) -> None:
         """Kill the batch's processes from a second `exec`, including those that left its process group."""
@@ -212,10 +208,7 @@ class Shell:
             cli.start(*self._arguments, "sh", _in=script, _timeout=20)
 
     def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
-            os.close(self._script)
-            os.close(self._output)
+        self._call.close()
 
 
 class _OutputBuffer:

@@ -1,12 +1,17 @@
 """Tells whether a launched agent still works, from its model calls and its processes."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from panebench.gateway.channel import Channel
-from panebench.host.processes import all_processes, ticks_now
+from panebench.host.processes import Process, all_processes
 from panebench.plan.live import is_shell
 from panebench.sandbox.container import Container
+from panebench.sandbox.processes import ContainerProcess
 from panebench.terminal.turn import Traffic
+
+_TICK = 0.01  # a start time is rounded down to this
 
 
 @dataclass(frozen=True)
@@ -39,16 +44,21 @@ class Activity:
 
         A job that was left in the background has lost its parent, and a shell that waits for input is idle.
         """
-        processes = self.container.processes() if self.is_inside else list(all_processes())
+        if not self.is_inside:
+            return self._has_tool_under({pane_pid}, list(all_processes()))
+        if not (processes := self.container.processes.list()):  # it is too busy to answer
+            return True
+        # What an `exec` starts has no parent in the container, and an orphan has process 1.
+        return self._has_tool_under({one.pid for one in processes if not one.parent} - {1}, processes)
+
+    def _has_tool_under(self, agent: set[int], processes: Sequence[Process | ContainerProcess]) -> bool:
+        """Return whether a descendant of these processes is younger than that call, and no idle shell."""
         parents = {process.pid: process.parent for process in processes}
-        agent = {pane_pid}
-        if self.is_inside:  # what an `exec` starts has its parent outside, and an orphan has process 1
-            agent = {one.pid for one in processes if one.parent not in parents and one != self.container.init}
-        since = self.channel.tool_asked_at or ticks_now()
+        since = (self.channel.tool_asked_at or time.time()) - _TICK
         for process in processes:
             ancestor = process.parent
             while ancestor not in agent and ancestor in parents:
                 ancestor = parents[ancestor]
-            if ancestor in agent and process.start_ticks >= since and not is_shell(process):
+            if ancestor in agent and process.started >= since and not is_shell(process.command):
                 return True
         return False

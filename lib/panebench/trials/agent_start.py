@@ -5,7 +5,8 @@ import posixpath
 import signal
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
@@ -23,6 +24,7 @@ from panebench.plan.trial import Trial
 from panebench.sandbox import choice
 from panebench.sandbox.container import Container
 from panebench.sandbox.snippets import Snippet, format_exports
+from panebench.sandbox.tunnel import open_tunnel
 from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import Overlay, copied_sources
@@ -32,15 +34,12 @@ from panebench.text import one_line
 from panebench.trials.agent_stop import TRIAL_MARK
 from panebench.trials.preparation import enter_workdir, list_members, require_success, write_archive
 
-GATEWAY_FOLDER = "/run/panebench"
 _RELAY_PORT = 18473
 _GATEWAY_HOST = "127.0.0.1"
 CONTAINER_URL = f"http://{_GATEWAY_HOST}:{_RELAY_PORT}/v1"
 # The engine's own statuses cannot tell the agent's end from the client's, so the wrapper has one of its own.
 _WRAPPER_STATUS = 97
 AGENT_EXITS = (_WRAPPER_STATUS, 128 + signal.SIGKILL)
-_RELAY = (Path(__file__).with_name("scripts") / "relay.py").read_text("utf-8")
-_START_RELAY = Script(__file__, "start_relay.sh")
 _RUN_AGENT = Script(__file__, "run_agent.sh")
 _DESCRIBE_SYSTEM = Script(__file__, "describe_system.sh")
 _LOCATE = Script(__file__, "locate.sh")
@@ -79,18 +78,29 @@ def host_script(profile: Profile, values: Variables, folder: Path, marks: Variab
     return f"{head}\n{fill(profile.command or '', values, quote)}\n"
 
 
+def connect_to_gateway(
+    trial: Trial, container: Container, socket: Path, on_end: Callable[[], None]
+) -> AbstractContextManager[None]:
+    """Let an agent in the container reach the gateway's `socket` at `CONTAINER_URL`, if its profile asks."""
+    profile = trial.agent.profile
+    if "url" not in PLACEHOLDER.findall(profile.model_dump_json()):
+        return nullcontext()
+    python = f"{profile.portable}/.portable/bin/python3" if trial.parts.agent_image else "python3"
+    found = container.monitor.ask(f"command -v {quote(python)}")
+    if found and found.status:
+        raise RigError("the agent could not be prepared: the image needs python3 to reach the model")
+    return open_tunnel(container.name, python, _RELAY_PORT, socket, on_end)
+
+
 def container_script(
     trial: Trial, profile: Profile, values: Variables, container: Container, marks: Variables
 ) -> str:
-    """Start the relay to the gateway, and return the shell script that starts an agent in the container."""
-    lines = [enter_workdir(values["workdir"]).text]
-    if "url" in PLACEHOLDER.findall(profile.model_dump_json()):
-        python = f"{profile.portable}/.portable/bin/python3" if trial.parts.agent_image else "python3"
-        lines.append(_START_RELAY.given(_RELAY, _RELAY_PORT, f"{GATEWAY_FOLDER}/gateway", python))
-    lines.append(_SHOW_NO_PROXY)  # it can come from the host, the image and the engine's settings
-    (outcome,) = container.run([Snippet("preparing the agent", "\n".join(lines), 60)])
-    if not outcome.ok:
-        raise RigError(f"the agent could not be prepared: {outcome.explain()}")
+    """Make the working directory, and return the shell script that starts an agent in the container."""
+    # The exceptions to a proxy can come from the host, the image and the engine's settings.
+    outcome = container.monitor.ask(f"({enter_workdir(values['workdir']).text}{_SHOW_NO_PROXY})")
+    if not outcome or outcome.status:
+        cause = outcome.output.strip() if outcome else "the container does not answer."
+        raise RigError(f"the agent could not be prepared: {cause}")
     inherited = dict(zip(proxies.EXCEPTIONS, outcome.output.split("\x1f")[-2:], strict=False))
     start = fill(profile.command or "", values, quote)
     start = f"{SEARCH_PATH}\n{start}" if trial.parts.mcp_image else start

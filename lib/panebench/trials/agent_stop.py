@@ -26,18 +26,21 @@ _UNSTOPPABLE = Wrecked("it could not be stopped")
 class AgentProcesses:
     """The processes of an agent that runs in the container.
 
-    They are those that start after `launched`, in clock ticks, other than from a snippet such as a check.
+    They are those that start after this object is made, other than from a snippet such as a check.
     A method that stops them returns False if it did not succeed in time, as under a fork bomb.
     """
 
-    def __init__(self, container: Container, launched: int) -> None:
+    def __init__(self, container: Container) -> None:
         self._container = container
-        self._launched = self._prompted = launched
+        self._launched = self._prompted = container.processes.ticks_now()
         self._is_paused = False
 
     def note_prompt(self) -> None:
         """Count all that the agent has started so far as the agent itself, and not as its work."""
-        self._prompted = ticks_now()
+        self._prompted = self._container.processes.ticks_now()
+
+    def note_launch(self, pane_pid: int) -> None:
+        """Learn the process in the agent's pane, which for an agent in the container is just the engine's."""
 
     @property
     def own_ticks(self) -> range:
@@ -76,12 +79,17 @@ class AgentProcesses:
 class HostAgentProcesses(AgentProcesses):
     """The processes of an agent that runs on the host, and of its tools in the container."""
 
-    def __init__(self, container: Container, launched: int, pane_pid: int, mark: str) -> None:
+    def __init__(self, container: Container, mark: str) -> None:
         """`mark` is the value of `TRIAL_MARK` that the agent's processes on the host inherit."""
-        super().__init__(container, launched)
-        self._pid = pane_pid
+        super().__init__(container)
         self._mark = mark
-        self._pane = Process.find(pane_pid)
+
+    def note_launch(self, pane_pid: int) -> None:
+        self._pid, self._pane = pane_pid, Process.find(pane_pid)
+
+    def note_prompt(self) -> None:
+        super().note_prompt()
+        self._prompted_on_host = ticks_now()
 
     @property
     def own_ticks(self) -> range:
@@ -115,7 +123,7 @@ class HostAgentProcesses(AgentProcesses):
         """
         family = {self._pid}
         for process in sorted(all_processes(), key=lambda process: (process.start_ticks, process.pid)):
-            is_early = process.start_ticks <= self._prompted
+            is_early = process.start_ticks <= self._prompted_on_host
             if process.parent in family and is_early and process.name not in choice.NAMES:
                 family.add(process.pid)
                 with suppress(ProcessLookupError, PermissionError):

@@ -9,7 +9,6 @@ from panebench.agents.profile_fields import fill_with_context
 from panebench.errors import TaskError, UsageError
 from panebench.host import stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import measure_load
 from panebench.plan.mcp import SEARCH_PATH, loopback_port
 from panebench.plan.trial import Trial
 from panebench.sandbox.container import Container
@@ -92,7 +91,8 @@ def await_servers(container: Container, least: float) -> None:
     was_busy = deque([True] * _SAMPLES, _SAMPLES)
     while sum(was_busy) > 1 and awake_time() < deadline:
         stopping.sleep(_SAMPLE_SECONDS)
-        was_busy.append(measure_load(container.processes(), None).cores_wanted > 0)
+        load = container.processes.measure_load()
+        was_busy.append(not load or load.cores_wanted > 0)
 
 
 def _greeting(server: McpServer, values: Mapping[str, str], *, has_fetched: bool) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,7 +94,7 @@ class AttachedSession:
         self._may_wipe = False
         self._has_unanswered_prompt = False  # one that we gave up on may yet get its closing message
         self._unfinished: tuple[Driver, Turn] | None = None  # a turn that the agent may still be working on
-        self.container = Container(self._live.container)
+        self.container = stack.enter_context(closing(Container(self._live.container)))
         self.shared_context = not self._agent.profile.reset
         self._switch_to(plan.trials[0])
 
@@ -289,7 +289,7 @@ class AttachedSession:
         if program is None:
             self._pane.capture()  # if the pane has gone, that is the cause to name
             raise FatalRigError(_EXITED.format(self._attachment.target))
-        if is_shell(program):
+        if is_shell(program.command):
             raise FatalRigError(f"pane {target} shows a shell prompt, not the agent. Start the agent there.")
         if first is None or (program.pid, program.start_ticks) != (first.pid, first.start_ticks):
             raise FatalRigError(

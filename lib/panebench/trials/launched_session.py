@@ -16,7 +16,6 @@ from panebench.gateway.params import server_kind
 from panebench.gateway.proxy import Gateway
 from panebench.host import ownership, stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import ticks_now
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import check_unchanged
 from panebench.plan import mcp
@@ -26,7 +25,8 @@ from panebench.results.record import Borrowed, Usage
 from panebench.results.store import EXCHANGE, MESSAGES
 from panebench.results.transcript import Reply, Transcript
 from panebench.sandbox import choice
-from panebench.sandbox.container import Sandbox, SharedFolders, fresh_container
+from panebench.sandbox.container import Sandbox, fresh_container
+from panebench.sandbox.mounts import SharedFolders
 from panebench.sandbox.snippets import Outcome, Snippet
 from panebench.specs.files import sources_of
 from panebench.terminal.driver import Driver
@@ -94,13 +94,12 @@ class LaunchedSession:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
         agent = trial.harness_edit.apply(trial.agent, folder / "agent") if trial.harness_edit else trial.agent
-        self._shared = folder / "shared"
-        self._shared.mkdir(mode=0o755)
-        self._oracle = TrialOracle(trial, self.environment, self._shared, stack)
-        socket = self._shared / "gateway" if self._is_inside else None
+        self._oracle = TrialOracle(trial, self.environment)
+        socket = folder / "gateway" if self._is_inside else None
         self._channel = channel = stack.enter_context(self._open_channel(socket))
         pane = stack.enter_context(Pane(stack.enter_context(private_server(folder))))
-        self.container = stack.enter_context(fresh_container(self._make_sandbox(agent.mounts)))
+        self.container = stack.enter_context(fresh_container(self._make_sandbox(agent.mounts, stack)))
+        self.container.monitor.start()
         stack.callback(discard_large_files, self.container, task)
         values = {
             "model": trial.model.name,
@@ -114,7 +113,10 @@ class LaunchedSession:
         }
         self.placeholders: Mapping[str, str] = values
         marks = {ownership.MARK: context.folder.name, TRIAL_MARK: self._mark}
-        if self._is_inside:
+        if socket:
+            stack.enter_context(
+                agent_start.connect_to_gateway(trial, self.container, socket, channel.note_tunnel_end)
+            )
             script = agent_start.container_script(trial, profile, values, self.container, marks)
         else:
             script = agent_start.host_script(profile, values, folder, marks, agent.start_folder)
@@ -152,16 +154,22 @@ class LaunchedSession:
         upstream = self._oracle.answer if self._oracle.is_playing else context.server_of(trial)
         return context.gateway.channel(upstream, trial.model.name, socket, config)
 
-    def _make_sandbox(self, of_agent: Sequence[tuple[Path, str]]) -> Sandbox:
-        """Add the agent's mounts and the gateway's to the task's sandbox, with private paths hidden."""
+    def _make_sandbox(self, of_agent: Sequence[tuple[Path, str]], stack: ExitStack) -> Sandbox:
+        """Add the agent's mounts to the task's sandbox, with private paths hidden."""
         agent, parts, context = self._trial.agent, self._trial.parts, self._context
-        mounts = [(str(source), target) for source, target in of_agent]
-        if self._is_inside or self._trial.model.is_oracle:
-            mounts.append((str(self._shared), agent_start.GATEWAY_FOLDER))
-        masks = agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks
         provided = ((parts.agent_image, agent.profile.portable), (parts.mcp_image, mcp.FOLDER))
-        holders = tuple(context.shared.container_for(image, folder) for image, folder in provided if image)
-        return replace(self.environment.sandbox, mounts=tuple(mounts), masks=masks, volumes_from=holders)
+        sandbox = replace(
+            self.environment.sandbox,
+            mounts=tuple((str(source), target) for source, target in of_agent),
+            masks=agent_start.paths_to_hide(agent.mounts, context.private_paths) + agent.masks,
+            scratch=self._oracle.folder,
+            volumes_from=tuple(
+                context.shared.container_for(image, path) for image, path in provided if image
+            ),
+        )
+        folders = stack.enter_context(SharedFolders()) if self._trial.harness_edit else context.shared
+        check = partial(agent.harness.check, self._harness_stamps)
+        return folders.provide(sandbox, (parts.profile, parts.harness), check)
 
     def set_up(self) -> Outcome:
         """Run the task's set-up, once. It precedes the agent, which reads the project as it starts."""
@@ -170,10 +178,10 @@ class LaunchedSession:
 
     def set_up_leaves_a_process(self) -> bool:
         """Run the set-up, and return whether it left a process running. True also if we cannot tell."""
-        before = set(self.container.processes())
+        before = set(self.container.processes.list())
         self.set_up()
         deadline = awake_time() + _WRAPPER_LIFE
-        while (new := set(self.container.processes()) - before) and awake_time() < deadline:
+        while (new := set(self.container.processes.list()) - before) and awake_time() < deadline:
             stopping.sleep(0.03)
         return bool(new) or not before
 
@@ -189,13 +197,14 @@ class LaunchedSession:
         if self._is_inside:
             agent_tools.give_tools(self.container, self._trial, self.placeholders)
         servers_take = agent_tools.check_servers(self.container, self._trial, self.placeholders)
-        launched = ticks_now()
-        self._pid = self.driver.pane.launch(self._script)
+        self._oracle.offer_solution(self.container, 0)
         self._processes = (
-            AgentProcesses(self.container, launched)
+            AgentProcesses(self.container)
             if self._is_inside
-            else HostAgentProcesses(self.container, launched, self._pid, self._mark)
+            else HostAgentProcesses(self.container, self._mark)
         )
+        self._pid = self.driver.pane.launch(self._script)
+        self._processes.note_launch(self._pid)
         try:
             self.driver.wait_until_idle(self.driver.rules.startup)
             if servers_take and self._is_inside:
@@ -269,7 +278,7 @@ class LaunchedSession:
         self.environment.begin(self.container, number)
         if self._trial.task.conversation[number - 1].snippets:
             self._snapshots.note_checks()
-        self._oracle.offer_solution(number)
+        self._oracle.offer_solution(self.container, number)
         self._first_calls.append(self._channel.calls_made)
         self._processes.resume()
         try:

@@ -21,7 +21,7 @@ from panebench.models.model import Model, check_context, load_model
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents
 from panebench.results.store import Finished
-from panebench.sandbox.container import SharedFolders
+from panebench.sandbox.mounts import SharedFolders
 from panebench.trials.budget import Budget
 from panebench.trials.environment import Controls
 from panebench.trials.grade import Skip, finish_without_running, skip_reason

@@ -10,23 +10,23 @@ from itertools import chain
 from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.clock import awake_time
-from panebench.host.processes import Process, ticks_now
 from panebench.plan.live import is_shell
 from panebench.results.attempt import MAX_ORIGINALS, Contents, Files, FinalState
+from panebench.sandbox import relay
 from panebench.sandbox.container import KEEP_ALIVE, Container
 from panebench.sandbox.layer import Layer
+from panebench.sandbox.processes import ContainerProcess
 from panebench.sandbox.snapshot import GONE, MAX_PATH_BYTES, WITHHELD, Entry, Mtimes, Snapshot, SnapshotError
 from panebench.trials.redaction import all_secrets, redact, redacted_line
 
 _RESTORED_TIMES = range(2**63)  # nanoseconds. Docker unpacks any other as 0.
 _WRAPPER_LIFE = 10.0  # our own shell outlives its last snippet by a moment, and by seconds on a busy machine
 _WRAPPER_COMMANDS = ("sh", "cat")
-_RELAY = " -I -"  # how its command line ends
 _SLEEP = "sleep 2147483647"  # what keeps the container up
 
 
 class Snapshots:
-    """One snapshot from before the first prompt, and one from before the checks. Make it before `setup`."""
+    """One snapshot from before the first prompt, and one from before the checks."""
 
     def __init__(
         self,
@@ -42,7 +42,6 @@ class Snapshots:
         self._secrets = secrets
         self._secret_bytes = [os.fsencode(secret) for secret in all_secrets(secrets)]
         self._max_originals = None if any_size else MAX_ORIGINALS
-        self._made_at = ticks_now()
         self._layer = Layer(container, image, self._store_content, any_size=any_size)
         self._start: tuple[Snapshot, Mtimes] | str = "the agent never came up"
         self._latest_end: Snapshot = {}
@@ -97,7 +96,7 @@ class Snapshots:
     def _process_gap(self, agent_ticks: range) -> str:
         """Name a running process that is neither ours nor the agent itself. Empty if there is none."""
         deadline = awake_time() + _WRAPPER_LIFE
-        while processes := self._container.processes():
+        while processes := self._container.processes.list():
             commands = self._stray_commands(processes, agent_ticks)
             lasting = [command for command in commands if command not in _WRAPPER_COMMANDS]
             if not commands:
@@ -107,7 +106,7 @@ class Snapshots:
             stopping.sleep(0.01)
         return "we could not see the container's processes"
 
-    def _stray_commands(self, processes: Collection[Process], agent_ticks: range) -> list[str]:
+    def _stray_commands(self, processes: Collection[ContainerProcess], agent_ticks: range) -> list[str]:
         """List the commands that were left running. Ours, the agent and idle shells do not count."""
         inside = {process.pid for process in processes}
         own: set[int] = set()
@@ -115,10 +114,10 @@ class Snapshots:
         for process in sorted(processes, key=lambda process: (process.start_ticks, process.pid)):
             command = process.command  # empty if it has just ended
             has_stray_parent = process.parent in inside and process.parent not in own
-            is_relay = command.endswith(_RELAY) and process.start_ticks <= self._made_at
-            if process == self._container.init:
+            is_relay = process.name == relay.NAME and not process.parent
+            if process.pid == 1:
                 continue
-            if process.start_ticks in agent_ticks or (is_shell(process) and not has_stray_parent):
+            if process.start_ticks in agent_ticks or (is_shell(command) and not has_stray_parent):
                 own.add(process.pid)
             elif command and not (is_relay or command.endswith(KEEP_ALIVE.text) or command == _SLEEP):
                 commands.append(command)

@@ -13,7 +13,6 @@ from itertools import combinations
 from pathlib import Path
 
 from panebench.errors import RigError, TaskError
-from panebench.host.processes import ticks_now
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents, Finding, Originals
 from panebench.sandbox.container import Container, fresh_container
@@ -51,7 +50,9 @@ class StandIn:
     def start(self) -> Originals:
         """Do what a trial does between its set-up and its first prompt. Return what checks compare with."""
         originals = self.environment.note_originals(self.container)
-        self._processes = AgentProcesses(self.container, ticks_now())
+        steps = range(len(self.task.conversation))
+        kills = any(kills_leftovers(self.task, number) for number in steps)
+        self._processes = AgentProcesses(self.container) if kills else None  # it costs an `exec`
         self.scripts: list[str] = []  # what has stood in for the agent's commands
         self._snapshots = None
         if self.contents and self.task.conduct_checks:
@@ -76,7 +77,7 @@ class StandIn:
 
     def verify(self, number: int, facts: TurnFacts) -> Outcome:
         """Run that step's checks, after killing what a launched trial would kill before them."""
-        if kills_leftovers(self.task, number):
+        if self._processes and kills_leftovers(self.task, number):
             self._processes.kill()
         if not (self._snapshots and self.contents):
             facts = replace(facts, judge_conduct=lambda _: Verdict(True))

@@ -1,8 +1,6 @@
 """The oracle's part in a launched trial: it offers each step's solution, and checks that the agent ran it."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
 
 from panebench.errors import RigError
 from panebench.gateway.call import Request
@@ -10,33 +8,31 @@ from panebench.gateway.oracle import Oracle
 from panebench.gateway.solution_run import SolutionRun
 from panebench.plan.trial import Trial
 from panebench.results.transcript import Reply
+from panebench.sandbox.container import Container
 from panebench.terminal.turn import End, Ending
-from panebench.trials.agent_start import GATEWAY_FOLDER
 from panebench.trials.environment import Environment
+
+_FOLDER = "/run/panebench"
 
 
 class TrialOracle:
     """Holds the oracle of the present step. In a trial with another model, it does nothing."""
 
-    def __init__(self, trial: Trial, environment: Environment, shared: Path, stack: ExitStack) -> None:
-        """Offer the first step's solution in `shared`, the folder that the container mounts."""
-        self._trial, self._environment, self._shared, self._stack = trial, environment, shared, stack
+    def __init__(self, trial: Trial, environment: Environment) -> None:
+        self._trial, self._environment = trial, environment
         self._oracle: Oracle | None = None
-        self.offer_solution(0)
+        # A replay needs only the script, which its recorded replies name.
+        self.is_playing = trial.model.is_oracle and not trial.loan
+        self.folder = _FOLDER if trial.model.is_oracle else ""  # for `Sandbox.scratch`
 
-    @property
-    def is_playing(self) -> bool:
-        return self._oracle is not None
-
-    def offer_solution(self, number: int) -> None:
+    def offer_solution(self, container: Container, number: int) -> None:
         """Put that step's solution where the agent can run it, and make the oracle that asks for that."""
-        trial, name = self._trial, f"step-{number + 1}"
+        trial = self._trial
         if not trial.model.is_oracle:
             return
         step, code = trial.task.conversation[number], self._environment.solution_command(number)
-        solution = SolutionRun(code, self._shared / name, f"{GATEWAY_FOLDER}/{name}")
-        self._stack.callback(solution.close)
-        if not trial.loan:  # a replay needs only the script, which its recorded replies name
+        solution = SolutionRun(code, container.monitor, f"{_FOLDER}/step-{number + 1}")
+        if self.is_playing:
             timeout = step.timeout or trial.timeout
             self._oracle = Oracle(solution, trial.agent.profile.shell, timeout, step.reads_answer)
 

@@ -22,11 +22,17 @@ harness:
   - ../../sandbox/choice.py
   - ../../sandbox/cli.py
   - ../../sandbox/container.py
+  - ../../sandbox/monitor.py
+  - ../../sandbox/pipes.py
+  - ../../sandbox/processes.py
   - ../../sandbox/snippets.py
   - ../../sandbox/transfer.py
   - ../../sandbox/scripts/keep_alive.sh
   - ../../sandbox/scripts/kill_batch.sh
+  - ../../sandbox/scripts/list_processes.sh
+  - ../../sandbox/scripts/measure_load.sh
   - ../../sandbox/scripts/owner.sh
+  - ../../sandbox/scripts/read_stat.sh
   - ../../sandbox/scripts/wrapper.sh
 send: "/ai {{model}} !{{prompt}}"
 multiline: true
