@@ -252,8 +252,8 @@ class FakeEngine:
         return _Answer(stdout or b"", process.returncode, stderr)
 
     def _find_overlay(self, pid, _id):
-        (container,) = (one for one in list(self.containers.values()) if one.pid == pid)
-        return _Folder(pid, str(container.root), [], "user.overlay.")
+        found = [one for one in list(self.containers.values()) if one.pid == pid]
+        return _Folder(pid, str(found[0].root if found else self._folder / "gone"), [], "user.overlay.")
 
     def close(self):
         while self.containers:

@@ -19,7 +19,13 @@ PACKAGE = Path(panebench.__file__).parent
 MACH_O, ELF = b"\xcf\xfa\xed\xfe\x0c\0\0\x01", b"\x7fELF\x02\x01\x01\0"
 BREW = "  brew install {}colima docker tmux{} && colima start --memory 8\n"
 # These name a container's paths, or compare a path that the user gave.
-MAY_NAME_PROC = {"builtin/tools.py", "sandbox/snapshot.py", "commands/report.py", "results/files.py"}
+MAY_NAME_PROC = {
+    "builtin/tools.py",
+    "sandbox/relay.py",
+    "sandbox/snapshot.py",
+    "commands/report.py",
+    "results/files.py",
+}
 
 
 @pytest.fixture
@@ -42,7 +48,7 @@ def test_only_one_module_reads_what_only_linux_has():
 
     on_host = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "scripts"]
     found = {str(path.relative_to(PACKAGE)) for path in on_host if names_proc(path)}
-    local_engine = {"sandbox/backend.py", "sandbox/cli.py", "sandbox/overlay.py", "host/processes.py"}
+    local_engine = {"sandbox/backend.py", "sandbox/cli.py", "sandbox/overlay.py"}
     assert found - MAY_NAME_PROC - local_engine == {"host/system.py"}
 
 

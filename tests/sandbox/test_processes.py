@@ -22,7 +22,8 @@ def test_a_process_is_described_whatever_its_name_and_arguments(container):
     before, wall = container.processes.ticks_now(), time.time()
     link = r"""name=$(printf 'a) Z\n(b'); ln -s /bin/sh "/tmp/$name" """
     start(container, f"""{link}; exec "/tmp/$name" -c 'sleep 900; :' 'two words' "$(printf '\\377')" """)
-    process, child = find(container, " two words \ufffd"), find(container, "sleep 900")
+    child = find(container, "sleep 900")
+    process = find(container, " two words \ufffd")
     assert (process.name, process.parent, child.parent) == ("a) Z(b", 1, process.pid)
     assert before <= process.start_ticks <= container.processes.ticks_now()
     assert wall - 0.02 <= process.started <= time.time()
