@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from unittest.mock import patch
 
+from panebench.errors import RigError
 from panebench.host import ownership
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
@@ -164,7 +165,9 @@ class FakeEngine:
     @contextmanager
     def _open_tunnel(self, name, _python, _port, socket, _on_end):
         """The agent of `fake_terminal` runs on the host, and so needs only the socket's path."""
-        self.containers[name].gateway = str(socket)
+        if not (container := self.containers.get(name)):
+            raise RigError("the relay could not be started: no such container")
+        container.gateway = str(socket)
         yield
 
     def _start(self, *arguments, **options):

@@ -239,7 +239,7 @@ def test_a_real_agent_gets_only_some_sections_of_a_file_of_its_harness(project, 
     project.write("small/system.txt", RULES)
     if runs_in == "host":
         source = (project.folder / "small/agent.py").read_text().partition("while __name__")[0]
-        source = source.replace("socket.AF_UNIX", "").replace("(__file__)", "(__file__).resolve()")
+        source = source.replace("(__file__)", "(__file__).resolve()")
         source = source.replace('b"POST /v1/', 'b"POST " + PATH.encode() + b"/')
         project.write("small/agent.py", source + ON_THE_HOST)
         project.write("small/mine.yaml", HOST_PROFILE)
