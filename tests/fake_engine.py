@@ -244,7 +244,9 @@ class FakeEngine:
         if not container:
             if not options.get("_bg"):
                 return _Answer(exit_code=125, stderr=b"no such container")
-            return _Running(subprocess.Popen(["sh", "-c", "echo no such container; exit 125"], stdout=out))
+            failing = subprocess.Popen(["sh", "-c", "echo no such container; exit 125"], stdout=out)
+            failing.wait()
+            return _Running(failing)
         if options.get("_bg"):
             self._background.append(process := container.start(*command, stdin=given, stdout=out, stderr=out))
             return _Running(process)

@@ -206,12 +206,16 @@ def test_an_agent_that_gives_up_a_call_after_its_wait_gets_no_grade(project, mod
 
 
 @pytest.mark.slow
-def test_a_real_agent_may_wait_for_longer_than_its_time_limit(project, model):
+@pytest.mark.parametrize(("limit", "patience"), [(10, None), (200, 10)], ids=["our limit", "its own"])
+def test_a_real_agent_passes_after_a_wait_that_is_longer_than_a_time_limit(project, model, limit, patience):
     def meanwhile():
         wait_for(project.stored)
         time.sleep(15)
 
-    project.spec(task("a", timeout=10), task("b", timeout=200))  # they are drawn in this order
+    agent, connects = project.folder / "small/agent.py", "gateway.connect(address)"
+    gives_up = f"{connects}; gateway.settimeout({patience} if len(messages) > 2 else None)"
+    agent.write_text(agent.read_text().replace(connects, gives_up))
+    project.spec(task("a", timeout=limit), task("b", timeout=200))  # they are drawn in this order
     at_once = second_lender_holds(model, meanwhile)
     ran = project("run", *model.flags, *TWO_PAIRS)
     assert ([row["result"] for row in borrowers(ran)], at_once) == (["PASS"] * 2, [])
