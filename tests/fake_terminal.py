@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 from panebench.builtin.chat import Chat
 from panebench.builtin.loop import Loop
+from panebench.errors import RigError
 from panebench.host import stopping
 from panebench.host.processes import ticks_now
 from panebench.sandbox.container import Container
@@ -71,7 +72,8 @@ class FakePane:
 
     def _small_agent(self, script):
         words = shlex.split(script)
-        container = self._engine.containers[words[words.index("--") + 1]]
+        if not (container := self._engine.containers.get(words[words.index("--") + 1])):
+            raise RigError("the agent has exited: no such container")
         env = dict(word.removeprefix("--env=").split("=", 1) for word in words if word.startswith("--env="))
         workdir, command = words[-3:-1]
         model = shlex.split(command.partition(_SMALL_AGENT)[2])[0]
