@@ -12,7 +12,7 @@ BEFORE_THE_MODEL = """
         os.system(rest)
         messages[1]["content"] = "touch one.txt"
     if word == "refused":
-        with socket.socket(socket.AF_UNIX) as gateway:
+        with socket.socket() as gateway:
             gateway.connect(address)
             gateway.sendall(b"POST /v1/conversations HTTP/1.0\\r\\nContent-Length: 2\\r\\n\\r\\n{}")
             print(gateway.recv(12))
