@@ -12,11 +12,11 @@ from panebench.commands.args import AuditArgs
 from panebench.commands.options import check_store_folder, selection_of, warn
 from panebench.engine.session import DoitSession, Job
 from panebench.errors import FatalRigError, RigError, TaskError
-from panebench.host import stopping, system
+from panebench.host import stopping
 from panebench.plan.images import ImageNeed, image_need, image_needs, with_verifier_images
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.sandbox import choice
-from panebench.sandbox.engine import remove_abandoned
+from panebench.sandbox.engine import cpu_count, remove_abandoned
 from panebench.sandbox.images import ImageIndex
 from panebench.setup.images import provide_missing_images
 from panebench.specs.suite import load_suite
@@ -38,8 +38,8 @@ def main(args: AuditArgs) -> int:
 
 def _audit_tasks(tasks: Sequence[Task], args: AuditArgs) -> int:
     """Make the images, run the audits that are not up to date as doit's jobs, and return the exit code."""
-    at_once = args.process or system.cpu_count()
     images, unauditable = _provide_images(tasks, args.image)
+    at_once = args.process or cpu_count()
     note_image_use(filter(None, images.values()), args.results)
     with ThreadPoolExecutor(at_once) as pool, stopping.on_signals(at_once=False):
         audits = _Audits(Reports(args.results), pool, max(len(task.id) for task in tasks), args.always)

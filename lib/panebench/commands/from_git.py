@@ -19,7 +19,7 @@ from panebench.history.prompts import Evidence, Prompt, PromptModel, write_promp
 from panebench.history.proposals import Commands, propose
 from panebench.history.spec_file import Entry, SpecFile
 from panebench.history.validation import Dropped, validator_for
-from panebench.host import ownership, stopping, system
+from panebench.host import ownership, stopping
 from panebench.host.locks import locked
 from panebench.models import client, ollama
 from panebench.models.endpoint import ORACLE, Endpoint
@@ -27,6 +27,7 @@ from panebench.models.model import Model, load_model
 from panebench.plan.images import image_need
 from panebench.results.uses import keep_images_from_prune, note_image_use
 from panebench.run.progress import Progress
+from panebench.sandbox import engine
 from panebench.sandbox.engine import remove_abandoned
 from panebench.setup.images import provide_missing_images
 from panebench.specs.suite import load_suite
@@ -265,4 +266,4 @@ class _Search:
 
 
 def _default_jobs() -> int:
-    return min(system.cpu_count(), 8)
+    return min(engine.cpu_count(), 8)

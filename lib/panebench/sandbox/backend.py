@@ -11,7 +11,7 @@ import os
 import posixpath
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -33,7 +33,7 @@ class SupportedCaps:
     memory: bool = True
     processes: bool = True
     cpu: bool = True
-    max_cpus: int | None = None  # the engine refuses a higher cap
+    max_cpus: int | None = None  # the cores of its machine, if that may not be ours. It refuses a higher cap.
     cause: str = ""  # why the others are not supported
 
 
@@ -61,7 +61,7 @@ class Podman:
         if self.shares_files:
             return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
         host = cli.call_json("info", "--format=json")["host"]
-        return _caps_of(host["cgroupControllers"] or ())
+        return replace(_caps_of(host["cgroupControllers"] or ()), max_cpus=host["cpus"])
 
     @property
     def shares_files(self) -> bool:

@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 
-from panebench.host import ownership
+from panebench.host import ownership, system
 from panebench.host.processes import all_processes
 from panebench.sandbox import choice, cli
 from panebench.sandbox.backend import LabelledContainer, backend
@@ -34,6 +34,11 @@ def missing_packages() -> dict[str, str]:
 def check() -> None:
     """Raise if the engine cannot launch a trial on this machine."""
     _ = backend().caps
+
+
+def cpu_count() -> int:
+    """Return the number of cores that both we and the containers have. A VM often has fewer than its host."""
+    return min(filter(None, (system.cpu_count(), backend().caps.max_cpus)))
 
 
 def describe_missing_limits() -> str:

@@ -15,12 +15,13 @@ from pathlib import Path
 from panebench.errors import RigError, TaskError
 from panebench.gateway.proxy import Gateway
 from panebench.gateway.slot_wait import WaitAbandoned
-from panebench.host import debug_log, stopping, system
+from panebench.host import debug_log, stopping
 from panebench.models.endpoint import Endpoint
 from panebench.models.model import Model, check_context, load_model
 from panebench.plan.trial import Trial
 from panebench.results.attempt import Contents
 from panebench.results.store import Finished
+from panebench.sandbox import engine
 from panebench.sandbox.mounts import SharedFolders
 from panebench.trials.budget import Budget
 from panebench.trials.environment import Controls
@@ -77,7 +78,7 @@ class Launcher:
         self._last_secs = 0.0
         self._load_lock = threading.Lock()
         self._loaded: set[Model] = set()
-        cores = max(2, system.cpu_count())
+        cores = max(2, engine.cpu_count())
         self._starters = ThreadPoolExecutor(most_in_flight(jobs) + self._max_ahead)
         # Starts that share a core all end late. In turn, the first ones' models work while the rest start.
         self._starts = threading.Semaphore(cores)
