@@ -2,8 +2,8 @@
 
     python -m benchmarks.acceptance.remote_engine [--agent NAME] [--costs]
 
-The daemon is reached only by its socket. It has no network, so the images of the portable agent, pi by default,
-are made on podman and carried over. With --costs it measures what a local engine's own ways save instead.
+The daemon is reached only by its socket. It has no network, so the portable agent's images are made on podman
+and carried over. With --costs it measures what a local engine's own ways save instead.
 """
 
 import argparse
@@ -55,7 +55,7 @@ def portable_agent(work: Project, agent: str, archive: Path) -> bool:
     (row,) = work("run", "--agent", agent, "--model", "oracle").rows
     cli.call("rmi", OTHER_IMAGE)
     return expect(
-        f"{agent}, portable", (row["result"], bool(row["parts"].get("agent_image"))), ("PASS", True)
+        f"{agent}, portable", (row["result"], bool(row["parts"].get("agent image"))), ("PASS", True)
     )
 
 
