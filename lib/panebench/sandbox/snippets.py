@@ -261,7 +261,9 @@ class _Deadline:
 
     def _sample(self, measure_load: MeasureLoad) -> None:
         """Add up how much CPU the container has wanted and used since the last sample."""
-        if self._last and awake_time() - self._last[0] < _SAMPLE_SECONDS:
+        # A sample takes some of the container's CPU, so a long snippet gets fewer in a second.
+        interval = max(_SAMPLE_SECONDS, (awake_time() - self._start) / 50)
+        if self._last and awake_time() - self._last[0] < interval:
             return
         if (load := measure_load()) is None:
             self._measure_load = None
