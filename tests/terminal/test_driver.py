@@ -52,6 +52,19 @@ def test_a_redraw_before_the_paste_shows_loses_no_prompt(tmp_path_factory):
         assert sent.read_text() == '"go"\n'
 
 
+def test_an_enter_that_was_dropped_is_pressed_again(tmp_path_factory, monkeypatch):
+    with editor(tmp_path_factory, CHECKED, 0) as (driver, sent):
+        presses = [lambda _keys: None, driver.pane.press]
+
+        def drop_the_first(keys):
+            monkeypatch.setattr("panebench.terminal.driver.DROPPED_SECS", 1 if len(presses) > 1 else 60)
+            presses.pop(0)(keys)
+
+        monkeypatch.setattr(driver.pane, "press", drop_the_first)
+        driver.send("go", 60)
+        assert sent.read_text() == '"go"\n'
+
+
 def test_a_prompt_that_stays_in_the_box_is_an_error(tmp_path_factory):
     deaf = replace(CHECKED, submit=("F5",), engage=2)
     with editor(tmp_path_factory, deaf, 0, 99) as (driver, sent), pytest.raises(RigError, match="never took"):

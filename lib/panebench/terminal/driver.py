@@ -17,6 +17,7 @@ from panebench.text import one_line, printable
 
 _BETWEEN_CAPTURES = 0.02  # bounds our CPU beside an agent that draws without pause
 ECHO_WAIT = 3.0  # seconds for a paste to show word for word, which it may never do
+DROPPED_SECS = 30.0  # submit keys that show no effect for so long were dropped, however slow the agent is
 _MAX_ERASED = 300_000
 
 
@@ -224,7 +225,7 @@ class Driver:
         unchanged = (None, self.rules.input_text(before))
         screen = self._wait_for(
             lambda screen: self._is_submitted(turn, screen) or self.rules.input_text(screen) not in unchanged,
-            self.rules.engage,
+            min(self.rules.engage, DROPPED_SECS),
         )
         return screen if self._is_submitted(turn, screen) else self._wait_until_steady()
 
