@@ -57,7 +57,8 @@ multiline: true
 # The start page with an empty box, or a session. A slow start page can outlast the call for the title.
 idle: 'Ask anything[\s\S]*ctrl\+p commands|^ {0,8}[/~].*ctrl\+p commands\s*\Z'
 busy: {match: 'esc (?:again to )?interrupt', last: 3}
-interrupt: Escape Escape
+# Escape twice, as the kitty protocol spells it. It would read two plain ones at once as Alt-Escape.
+interrupt: Escape [ 2 7 u Escape [ 2 7 u
 approval:
   match: '^ *┃ +△ Permission required[\s\S]*^ *┃ +Allow once +Allow always +Reject'
   allow: Enter
