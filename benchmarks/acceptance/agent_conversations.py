@@ -107,11 +107,13 @@ OWN_FAILURES = {
 }
 
 
-def faults(case: Case, row: dict, model: Reciter) -> list[str]:
+def faults(agent: str, case: Case, row: dict, model: Reciter) -> list[str]:
     said = row["reason"] or row["verify_out"]
     bodies = [json.dumps(request) for request in model.requests]
     seen = [max((body.count(step["prompt"]) for body in bodies), default=0) for step in case.steps]
     unsaid = [step["part"][-1] for step in case.steps if "interrupt" in step]
+    if agent == "gptme":  # it ends an interrupted command, and then asks its model again
+        unsaid = [words for words in unsaid if words == LATE]
     checks = {
         "the turn ended by itself": not any(
             words in text for words in unsaid for text in [*bodies, *model.said]
@@ -158,19 +160,20 @@ def play(agent: str, case: Case, count: int, options: argparse.Namespace, folder
     if not out.exists():
         sys.exit(f"{agent} could not be run:\n{log.read_text()}")
     return [
-        {"faults": faults(case, row, model), "trial": row["trial"], "load": [min(loads), max(loads)]}
+        {"faults": faults(agent, case, row, model), "trial": row["trial"], "load": [min(loads), max(loads)]}
         for row in json.loads(out.read_text())["rows"]
     ]
 
 
 def complete(agent: str, options: argparse.Namespace) -> dict[str, list[dict]]:
-    """Plays what the agent's kept results lack. An agent that never asks has only the cases without that."""
+    """Plays what the agent's kept results lack. It has no case that needs keys which its profile lacks."""
     loaded = load_agent(agent)
     file = options.folder.resolve() / agent / f"{loaded.profile_hash}-{loaded.approval_hash}.json"
     results = json.loads(file.read_text()) if file.exists() else {}
     for name in options.case or CASES:
         case = replace(CASES[name], failure=OWN_FAILURES.get((agent, name), CASES[name].failure))
-        if not loaded.profile.approval and any("approve" in step for step in case.steps):
+        needs = {"approve": loaded.profile.approval, "interrupt": loaded.profile.interrupt}
+        if any(field in step and not keys for field, keys in needs.items() for step in case.steps):
             continue
         trials = results.setdefault(name, [])
         while (missing := min(options.repeats, case.most or options.repeats) - len(trials)) > 0:

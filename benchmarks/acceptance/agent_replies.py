@@ -21,7 +21,9 @@ from benchmarks.scratch import CHECKOUT
 from panebench.agents.agent import load_agent
 from tests.agents.dialects import AGENTS, Reciter
 
-ZONE = r"Etc/(?:UTC|GMT[+-]\d+)|UTC[+-]\d\d:00"  # some agents name it, and only our change of day alters it
+ZONES = Path("/usr/share/zoneinfo")
+# Some agents name the zone, and only our change of day alters it.
+ZONE = r"(?:\S+ \()?UTC[+-]\d\d:00\)?|Etc/(?:UTC|GMT[+-]\d+)"
 PARTS = {
     "Put the word hello in greeting.txt.": ["echo hello > greeting.txt", "It is there."],
     "Put a copy of word.txt in copy.txt.": ["cat word.txt", "cp word.txt copy.txt", "It is copied."],
@@ -66,9 +68,11 @@ def measure(agent: str, options: argparse.Namespace) -> tuple[str, bool]:
         flags = ("--decide", "--max-trials", str(options.max_trials), *jobs, *model.flags)
         rows = run(folder, "decide", sides, *flags)
     zone = "Etc/GMT-14" if datetime.now(UTC).hour >= 11 else "Etc/GMT+12"
+    shutil.copy(ZONES / zone, folder / "zone")  # the image has none, so most agents would stay in UTC
     elsewhere = {
         "extends": agent,
         "env": {"TZ": zone},
+        "files": {str(ZONES / zone): {"from": "zone"}},
         "volatile": [*load_agent(agent).profile.volatile, ZONE],
     }
     (folder / "elsewhere.yaml").write_text(json.dumps(elsewhere))

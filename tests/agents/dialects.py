@@ -114,7 +114,8 @@ class Reciter(ScriptedApis):
         if not (prompts and shell_tool(self._agent, request)):
             return say("A title")
         *commands, words = self._parts[prompts[-1]]
-        command = next((command for command in commands if command not in body), None)
+        left = [command for command in commands if command not in body]
+        command = "\n".join(left if self._agent == "aider" else left[:1])  # aider asks once for each prompt
         if not command and words == LATE:
             time.sleep(60)
         elif not command:
