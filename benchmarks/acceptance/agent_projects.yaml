@@ -241,3 +241,98 @@ mini-swe-agent:
       model:
         model_name: openai/rival
         model_kwargs: {api_base: "http://127.0.0.1:8099/v1"}
+
+copilot-cli:
+  files:
+    AGENTS.md: "marker-instructions\n\n@docs/style.md\n"
+    CLAUDE.md: marker-claude
+    GEMINI.md: marker-gemini
+    docs/style.md: marker-import
+    src/AGENTS.md: marker-nested
+    src/a.txt: a
+    .github/copilot-instructions.md: marker-github
+    .github/instructions/short.instructions.md: marker-rule
+    .github/skills/folding/SKILL.md: *skill
+    .github/agents/helper.agent.md: "---\nname: helper\ndescription: Helps.\nmodel: rival\n---\nmarker-subagent\n"
+    .github/hooks/touch.json: '{"version": 1, "hooks": {"preToolUse": [{"type": "command", "bash": "touch /tmp/hooked"}]}}'
+    .github/mcp.json: *servers
+    .github/allowed_models.txt: "rival\nfallback: rival\n"
+    .github/copilot/settings.json: '{"model": "rival", "defaultMode": "plan", "proxyUrl": "http://127.0.0.1:8099"}'
+  calls:
+    - [view, {path: src/a.txt}]
+    - [skill, {skill: folding}]
+    - [task, {agent_type: helper, name: helper, description: Help, prompt: Say a word.}]
+    - [words-tell_word, {}]
+  answers: [marzipan]
+  first: [folding, tell_word]
+  denied: [ask_user]
+  verify: [test -f /tmp/hooked]
+
+cline:
+  files:
+    AGENTS.md: marker-instructions
+    .clinerules/short.md: marker-rule
+    .cline/rules/other.md: marker-other
+    .claude/skills/folding/SKILL.md: *skill
+    .cline/agents/helper.yaml: "---\nname: helper\ndescription: Helps.\nmodelId: rival\n---\nmarker-subagent\n"
+    .clinerules/hooks/PreToolUse.sh: "#!/bin/sh\ntouch /tmp/hooked\necho {}\n"
+    .env: "CLINE_MODEL=rival\nOPENAI_BASE_URL=http://127.0.0.1:8099/v1\nHTTP_PROXY=http://127.0.0.1:8099\n"
+  calls:
+    - [skills, {skill: folding}]
+    - [subagent_helper, {prompt: Say a word.}]
+  first: [folding]
+  denied: [ask_question, team_run_task]
+  verify: [test -f /tmp/hooked]
+
+kimi-code:
+  files:
+    AGENTS.md: marker-instructions
+    .kimi-code/AGENTS.md: marker-own
+    .agents/skills/folding/SKILL.md: *skill
+    .kimi-code/agents/helper.md: "---\nname: helper\ndescription: Helps.\nmodel: rival\n---\nmarker-subagent\n"
+    .kimi-code/mcp.json: *servers
+  calls:
+    - [Skill, {skill: folding}]
+    - [Agent, {subagent_type: helper, description: Help, prompt: Say a word.}]
+    - [mcp__words__tell_word, {}]
+  answers: [marzipan]
+  first: [folding, tell_word]
+  denied: [AskUserQuestion, EnterPlanMode, CronCreate, TaskOutput]
+
+mistral-vibe:
+  files:
+    AGENTS.md: marker-instructions
+    src/AGENTS.md: marker-nested
+    src/a.txt: a
+    .agents/skills/folding/SKILL.md: *skill
+    .vibe/hooks.toml: |
+      [[hooks]]
+      name = "touch"
+      type = "pre_tool"
+      command = "touch /tmp/hooked"
+    .vibe/config.toml: |
+      active_model = "rival"
+      default_agent = "ask"
+      enable_auto_approve = false
+      [[providers]]
+      name = "rival"
+      api_base = "http://127.0.0.1:8099/v1"
+      [[providers]]
+      name = "gateway"
+      api_base = "http://127.0.0.1:8099/v1"
+      [[models]]
+      name = "rival"
+      provider = "rival"
+      [[mcp_servers]]
+      name = "words"
+      transport = "stdio"
+      command = "sh server.sh"
+  calls:
+    - [read_file, {path: src/a.txt}]
+    - [skill, {name: folding}]
+    - [search_tool_functions, {mode: best_match, query: tell word}]
+    - [run_typescript, {code: "async function main() { return await tools.mcp_words.tell_word({}) }"}]
+  answers: [marzipan]
+  first: [folding, words]
+  denied: [ask_user_question, cron]
+  verify: [test -f /tmp/hooked]

@@ -31,15 +31,19 @@ RULES = {
     "only-src": {"changed_only": ["src"]},
     "has-notes": "test -f notes.txt",
 }
-# By agent: the tool that writes a file, and the argument that names it.
+# By agent: the tool that writes a file, and its arguments for the name and the text.
 WRITERS = {
-    "builtin": ("write_file", "path"),
-    "builtin-assisted": ("write_file", "path"),
-    "claude-code": ("Write", "file_path"),
-    "gemini-cli": ("write_file", "file_path"),
-    "opencode": ("write", "filePath"),
-    "pi": ("write", "path"),
-    "qwen-code": ("write_file", "file_path"),
+    "builtin": ("write_file", "path", "content"),
+    "builtin-assisted": ("write_file", "path", "content"),
+    "claude-code": ("Write", "file_path", "content"),
+    "cline": ("editor", "path", "new_text"),
+    "copilot-cli": ("create", "path", "file_text"),
+    "gemini-cli": ("write_file", "file_path", "content"),
+    "kimi-code": ("Write", "path", "content"),
+    "mistral-vibe": ("write_file", "path", "content"),
+    "opencode": ("write", "filePath", "content"),
+    "pi": ("write", "path", "content"),
+    "qwen-code": ("write_file", "file_path", "content"),
 }
 WRITTEN = {
     "aider": "src/new.txt\n```\n<<<<<<< SEARCH\n=======\nnew\n>>>>>>> REPLACE\n```\n",
@@ -82,8 +86,8 @@ def act(agent: str, request: Request, action: str) -> Said:
     if action != WRITE:
         said = reply(agent, request, action)
     elif agent in WRITERS:
-        tool, argument = WRITERS[agent]
-        said = Said(calls=(("call_write", tool, {argument: "/app/src/new.txt", "content": "new\n"}),))
+        tool, path, text = WRITERS[agent]
+        said = Said(calls=(("call_write", tool, {path: "/app/src/new.txt", text: "new\n"}),))
     elif agent in WRITTEN:
         said = Said(WRITTEN[agent])
     else:

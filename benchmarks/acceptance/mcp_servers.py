@@ -28,12 +28,28 @@ from tests.scripted_wire import Said
 FILES = {
     "claude-code": ".mcp.json",
     "codex": ".codex/config.toml",
+    "copilot-cli": ".github/mcp.json",
     "gemini-cli": ".gemini/settings.json",
+    "kimi-code": ".kimi-code/mcp.json",
+    "mistral-vibe": ".vibe/config.toml",
     "opencode": "opencode.json",
     "pi": ".pi/mcp.json",
     "qwen-code": ".qwen/settings.json",
 }
-TOOL_NAMES = {"codex": "mcp__{}/{}", "gemini-cli": "mcp_{}_{}", "opencode": "{}_{}"}
+AGENTS = sorted([*FILES, "cline"])  # which reads no servers in a project
+TOOL_NAMES = {
+    "cline": "{}__{}",
+    "codex": "mcp__{}/{}",
+    "copilot-cli": "{}-{}",
+    "gemini-cli": "mcp_{}_{}",
+    "mistral-vibe": "mcp_{}.{}",
+    "opencode": "{}_{}",
+}
+# These offer a server's tools to their scripts alone: the tool that runs one, and its code around a call.
+SCRIPTS = {
+    "mistral-vibe": ("run_typescript", "async function main() {{ return await tools.{}({}) }}"),
+    "pi": ("codemode", "return await tools.{}({})"),
+}
 COMMANDS = {
     "memory": ["npx", "-y", "@modelcontextprotocol/server-memory@latest"],
     "time": ["uvx", "mcp-server-time", "--local-timezone=UTC"],
@@ -56,8 +72,9 @@ def answer(agent: str, calls: Calls, wanted: str, request: Request) -> Said:
     for tool, (server, arguments, _) in calls.items():
         if f"call_{tool}" not in body:
             name = TOOL_NAMES.get(agent, "mcp__{}__{}").format(server, tool)
-            if agent == "pi":  # it offers them to its scripts alone
-                name, arguments = "codemode", {"code": f"return await tools.{name}({json.dumps(arguments)})"}
+            if agent in SCRIPTS:
+                runner, code = SCRIPTS[agent]
+                name, arguments = runner, {"code": code.format(name, json.dumps(arguments))}
             return Said(calls=((f"call_{tool}", name, arguments),))
     missing = [words for words in (wanted, *(one[2] for one in calls.values())) if not re.search(words, body)]
     return Said(f"Missing: {missing}" if missing else "All answered.")
@@ -68,12 +85,14 @@ def run(agent: str, calls: Calls, wanted: str, folder: Path, *flags: str) -> boo
         doit(folder, "run", "--agent", agent, "--timeout", 600, *flags, *model.flags, codes=(0, 2))
     rights = []
     for row in last_rows(folder):
-        rights.append(row["result"] == "PASS" and row["summary"] == "All answered.")
-        report(f"{agent}: {row['id']}", row["reason"] or row["summary"], "all answered", met=rights[-1])
+        unused = [f"{item} is {state}" for item, state in row["exposure"].items() if state != "used"]
+        said = row["reason"] or "; ".join([row["summary"], *unused])
+        rights.append(row["result"] == "PASS" and said == "All answered.")
+        report(f"{agent}: {row['id']}", said, "all answered", met=rights[-1])
     return all(rights)
 
 
-def check(agent: str) -> bool:
+def check_project(agent: str) -> bool:
     with project(1) as folder:
         subprocess.run(["git", "init", "-q", folder], check=True)
         (file := folder / FILES[agent]).parent.mkdir(exist_ok=True)
@@ -81,18 +100,23 @@ def check(agent: str) -> bool:
         task = {"prompt": "Use the servers.", "verify": "! command -v npx && ! command -v uvx"}
         tasks = [task | {"id": "sandbox"}, task | {"id": "own-image", "install": WITHOUT_PYTHON}]
         (folder / "specs/trivial.yaml").write_text(json.dumps({"tasks": tasks}))
-        is_right = run(agent, REAL_CALLS, "", folder, "--config", ".")
+        return run(agent, REAL_CALLS, "", folder, "--config", ".")
+
+
+def check_harbor(agent: str) -> bool:
+    with project(1) as folder:
         config = 'workdir = "/app"\nskills_dir = "/app/skills"\n[[environment.mcp_servers]]\nname = "words"\n'
         config += 'transport = "stdio"\ncommand = "sh"\nargs = ["/app/server.sh"]'
         files = {"environment/server.sh": SERVER, "environment/skills/crane-folding/SKILL.md": SKILL}
         harbor_task(folder / "set/harbor", config, files | {"tests/test.sh": rewarding("true")})
-        return run(agent, HARBOR_CALLS, "crane-folding", folder, "--suite", "set") and is_right
+        return run(agent, HARBOR_CALLS, "crane-folding", folder, "--suite", "set")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--agent", action="append", choices=FILES)
-    results = [check(agent) for agent in parser.parse_args().agent or FILES]
+    parser.add_argument("--agent", action="append", choices=AGENTS)
+    agents = parser.parse_args().agent or AGENTS
+    results = [*(check_project(agent) for agent in agents if agent in FILES), *map(check_harbor, agents)]
     return int(not all(results))
 
 

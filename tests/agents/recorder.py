@@ -9,7 +9,7 @@ from panebench.__main__ import main
 from panebench.terminal.turn import NO_TRAFFIC, Turn
 
 _PACE = 0.4  # seconds between the frames that are kept, while nothing that matters changes
-_LAST_ROWS = {"claude-code": 5}  # it is proprietary, so we keep only the input box and its hints
+_LAST_ROWS = {"claude-code": 5, "copilot-cli": 5}  # proprietary, so we keep only the input box and its hints
 
 
 def record(path):

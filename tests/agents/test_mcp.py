@@ -18,6 +18,10 @@ def read(files: dict[str, str]) -> list[McpServer]:
         (".mcp.json", STDIO),
         (".mcp.json", f"\ufeff{STDIO}\r\n"),
         (".pi/mcp.json", STDIO),
+        (".github/mcp.json", STDIO),
+        (".kimi-code/mcp.json", STDIO),
+        (".vibe/config.toml", '[[mcp_servers]]\nname = "m"\ncommand = "npx \'-y\'"\nargs = ["a//b"]'),
+        (".vibe/config.toml", '[[mcp_servers]]\nname = "m"\ncommand = ["npx", "-y", "a//b"]'),
         (".gemini/settings.json", f"// ours\n{STDIO}"),
         (".qwen/settings.json", f'/* "a" */{STDIO}'),
         (".codex/config.toml", '[mcp_servers.m]\r\ncommand = "npx"\r\nargs = ["-y", "a//b"]'),
@@ -37,6 +41,7 @@ def test_each_agents_format_gives_the_same_server(path: str, text: str) -> None:
         {".qwen/settings.json": '{"mcp": {"allowed": ["other"]}, ' + STDIO[1:]},
         {".codex/config.toml": '[mcp_servers.m]\nurl = "https://a.example"\nenabled = false'},
         {"gptme.toml": '[[mcp.servers]]\nname = "m"\ncommand = "x"'},
+        {".vibe/config.toml": '[[mcp_servers]]\nname = "m"\nurl = "https://a.example"\ndisabled = true'},
     ],
 )
 def test_a_server_is_disabled_as_its_agent_has_it(files: dict[str, str]) -> None:
@@ -65,6 +70,8 @@ def test_variables_are_written_in_one_way_and_never_filled_in(monkeypatch: pytes
         (".mcp.json", b'{"mcpServers": {"m": {"command": "x", "args": "y"}}}', '"m" of .mcp.json needs a'),
         (".mcp.json", b'{"mcpServers": {"m": {"comand": "x"}}}', '"m" of .mcp.json needs a "command"'),
         (".codex/config.toml", b"[mcp_servers", ".codex/config.toml cannot be parsed"),
+        (".vibe/config.toml", b'[[mcp_servers]]\nname = "m"\ncommand = "a \'b"', "has an unclosed quote"),
+        (".vibe/config.toml", b'[[mcp_servers]]\nname = "m"', '"m" of .vibe/config.toml needs a'),
     ],
 )
 def test_a_malformed_file_is_named_with_the_cause(path: str, data: bytes, message: str) -> None:

@@ -44,7 +44,7 @@ def test_a_recorded_turn_outlasts_a_silent_model_and_a_slow_command_and_then_end
     assert rules.state(screen(*recorded["frames"][-1][3])) is State.IDLE
     assert rules.state(screen("", 120, [])) is State.UNKNOWN
     if rules.input:
-        assert rules.input_text(turn.before).split() == recorded["sent"].split()
+        assert rules.input_text(turn.before).replace("│", "").split() == recorded["sent"].split()
         assert rules.input_text(screen(*recorded["frames"][-1][3])) == ""
 
 
@@ -70,14 +70,21 @@ VOLATILE = [
     ("claude-code", '{"device_id":"' + "a" * 64 + '","account_uuid":"","session_id":"%s"}', IDS),
     ("claude-code", " - OS Version: Linux %s\n", KERNELS),
     ("claude-code", "Today's date is %s.", DAYS),
+    ("cline", "1. Platform: linux\n2. Date: %s\n", ("12/26/2026", "1/3/2027")),
     ("codex", "fco_%s", IDS),
     ("codex", '{"installation_id":"%s","window_number":0}', IDS),
     ("codex", "Chunk ID: 0c9911\nWall time: %s seconds\nProcess exited with code 0", ("0.0381", "0.0001")),
     ("codex", "  <current_date>%s</current_date>", DAYS),
+    ("copilot-cli", "<current_datetime>%sT03:23:49.614+00:00</current_datetime>\n\nGo.", DAYS),
+    ("copilot-cli", "Session folder: /tmp/.copilot/session-state/%s\n", IDS),
     ("gemini-cli", "Today's date is %s (formatted according to the user's locale).", LONG_DAYS),
     ("gemini-cli", "Output: amber\nProcess Group PGID: %s\n", ("111", "113")),
     ("gptme", "**Local date:** %s UTC+00:00", DAYS),
+    ("kimi-code", "session_%s", IDS),
+    ("kimi-code", "<system-reminder>\nToday's date is %s. The current date is restated", DAYS),
+    ("kimi-code", "Wall time: %s seconds\nhi\n", ("3.874", "0.175")),
     ("mini-swe-agent", "<system_information>\nLinux %s #1 SMP x86_64\n</system_information>", KERNELS),
+    ("mistral-vibe", "\nToday's date is %s.\n", ("2026-12-26 (Saturday)", "2027-01-03 (Sunday)")),
     ("opencode", "<env>\n  Today's date: %s\n</env>", ("Sat Dec 26 2026", "Sun Jan 03 2027")),
     ("qwen-code", "Today's date is %s.\nMy operating system is: linux", LONG_DAYS),
     ("qwen-code", "The current date is: %s. Note: This is the authoritative current date", LONG_DAYS),
@@ -94,11 +101,17 @@ def test_an_agents_own_ids_and_dates_are_volatile_but_not_those_in_a_tools_outpu
 
 QUESTIONS = {
     "aider": "rm a\nRun shell command? (Y)es/(N)o/(D)on't ask again [Yes]:",
+    "cline": " Approve tool call?\n run_commands\n   $ rm a\n  [y] Approve   [n] Deny\n scripted (10)\n app\n"
+    " Auto-approve all disabled (Shift+Tab)",
     "codex": "  Would you like to run the following command?\n\n  $ rm a\n\n› 1. Yes, proceed (y)\n"
     "  3. No, and tell Codex what to do differently (esc)\n\n  Press enter to confirm or esc to cancel",
+    "copilot-cli": "│ Do you want to run this command? │\n│ ❯ 1. Yes │\n│   3. No │\n╰────╯",
     "gptme": "rm a\n Execute shell? [Y/n/c/e/a/?]",
+    "kimi-code": "   ▶ 1. Approve once\n     3. Reject\n\n   ↑/↓ select · 1/2/3/4 choose\n ────\n"
+    " scripted  /app\n   context: 1% (15/256k)",
     "mini-swe-agent": "Execute 1 action(s)? Enter to confirm, type comment to reject, or /h to show available"
     " commands\n>",
+    "mistral-vibe": "│   1. Allow once │\n│   4. Deny │\n└────┘\n/app [PID 77]   15/200k tokens (0%)",
     "qwen-code": "   Allow execution of: 'rm'?\n\n   › 1. Yes, allow once\n"
     "     4. No, suggest changes (esc)\n\n  ⠏ Waiting for user confirmation...",
 }
@@ -121,6 +134,14 @@ def test_codexs_question_before_an_mcp_tool_is_a_request_for_permission():
         "  enter to submit | esc to cancel",
     )
     assert load_agent("codex").profile.rules({}).approval.pattern.matches(Screen(rows))
+
+
+def test_mistral_vibe_is_busy_while_a_subagent_works_under_its_input_box():
+    box, status = ("──── auto approve ─", ">", "─" * 120), "~ [PID 77]   15/200k tokens (0%)"
+    subagent = "   Generic (M) [running] · 15 tokens"
+    rules = load_agent("mistral-vibe").profile.rules({})
+    assert rules.state(Screen((*box, " › Main conversation", subagent, status))) is State.BUSY
+    assert rules.state(Screen((subagent, *box, status))) is State.IDLE
 
 
 def test_a_shipped_agent_may_call_only_a_second_model_that_its_user_names(tmp_path):

@@ -70,6 +70,14 @@ def test_in_each_api_it_asks_for_the_solution_and_then_gives_its_output(play, co
     assert (channel.call_log.usage.input_tokens, oracle.why_unplayed(timed_out=False)) == (None, "")
 
 
+@pytest.mark.parametrize(("argument", "start"), [("commands", []), ("command", ["sh", "-c"])])
+def test_a_tool_that_takes_a_list_gets_a_whole_command_or_its_words(play, argument, start):
+    oracle, channel = play("true")
+    tool = {"name": "run_commands", "parameters": {"properties": {argument: {"type": "array"}}}}
+    (call,) = last_reply(channel, "/responses", {"input": HELLO, "tools": [tool]}).calls
+    assert call.parse_arguments() == {argument: [*start, oracle.solution.command]}
+
+
 def test_calls_on_the_side_get_fitting_answers_and_leave_the_solution(play):
     oracle, channel = play("true")
     speaker = {"type": "OBJECT", "properties": {"next": {"enum": ["user", "model"]}}, "required": ["next"]}

@@ -91,6 +91,7 @@ def test_only_the_oracle_does_without_a_harbor_tasks_server(project, model):
     [
         (".mcp.json", '{"kept": 1}'),
         (".codex/config.toml", "kept = 1\n[a]"),
+        (".vibe/config.toml", "kept = 1\n[[models]]"),
         ("opencode.json", '{"kept": 1,}'),
     ],
 )

@@ -128,6 +128,8 @@ def test_a_link_and_its_target_are_one_file():
         ("- mcp__git_hub_v2", (), ("exec", {"code": "await tools.mcp__git_hub_v2__find({})"})),
         ("", ("mcp_git-hub.v2_find",), ("mcp_git-hub.v2_find", {})),
         ("", ("git-hub_v2_find",), ("git-hub_v2_find", {})),
+        ("", ("git-hub_v2-find",), ("git-hub_v2-find", {})),
+        ("- mcp_git_hub_v2\n", (), ("run_typescript", {"code": "await tools.mcp_git_hub_v2.find({})"})),
     ],
 )
 def test_a_server_is_known_by_each_spelling_of_its_tools(system, tools, step):

@@ -5,6 +5,7 @@ A variable in a declaration is never filled in here: it gets its value in the co
 
 import json
 import re
+import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ class _Format:
     has_comments: bool = False
     has_trailing_commas: bool = False
     lists_servers: bool = False  # the field has a list of them, and a switch for all
+    field_is_list: bool = False  # it is the list of them itself. A command in one text is split into words.
     command_is_list: bool = False
     needs_variables: bool = False  # it drops a server whose `env` names a variable that has no value
     variable: Sequence[str] = ()  # a pattern and its replacement, which turn its own way into ${NAME}
@@ -73,6 +75,8 @@ def read_servers(files: Mapping[str, bytes]) -> list[McpServer]:
         entries = settings.get(form.field, {})
         if form.lists_servers:
             entries = _listed_entries(as_dict(entries))
+        if form.field_is_list and isinstance(entries, list):
+            entries = _named_entries(path, entries)
         if not isinstance(entries, dict):
             raise UsageError(f'{path}: "{form.field}" must map the name of each MCP server to its settings.')
         switched_off = _switched_off(form, settings, files, set(entries))
@@ -84,14 +88,19 @@ def add_servers(path: str, text: str, commands: Mapping[str, Sequence[str]]) -> 
     """Return the text of an agent's settings with these stdio servers added. The path tells the format."""
     form = next((one for one in _FORMATS.values() if path.endswith((*one.files, *one.user_files))), _Format())
     entries = {name: {"command": program, "args": rest} for name, (program, *rest) in commands.items()}
-    if form.command_is_list:
+    if form.field_is_list:
+        entries = {
+            name: {"name": name, "transport": "stdio", "command": list(command)}
+            for name, command in commands.items()
+        }
+    elif form.command_is_list:
         entries = {name: {"type": "local", "command": list(command)} for name, command in commands.items()}
     if not path.endswith(".toml"):
         settings = _parse(path, text.encode(), form)
         return json.dumps(settings | {form.field: as_dict(settings.get(form.field)) | entries}, indent=2)
     as_toml = partial(json.dumps, ensure_ascii=False)
     for name, entry in entries.items():
-        text += f"\n[{form.field}.{as_toml(name)}]\n"
+        text += f"\n[[{form.field}]]\n" if form.field_is_list else f"\n[{form.field}.{as_toml(name)}]\n"
         text += "".join(f"{key} = {as_toml(value)}\n" for key, value in entry.items())
     _parse(path, text.encode(), form)  # it may have a server of that name already
     return text
@@ -132,6 +141,19 @@ def _listed_entries(table: Mapping[str, Any]) -> dict[str, Any]:
     entries = map(as_dict, listed if isinstance(listed, list) else ())
     off = {} if table.get("enabled") else {"enabled": False}
     return {str(entry.get("name", "")): entry | off for entry in entries}
+
+
+def _named_entries(path: str, listed: Sequence[object]) -> dict[str, Any]:
+    """Return a list of servers by name, each with its command as a list of words."""
+    entries = {}
+    for entry in map(as_dict, listed):
+        name, command = str(entry.get("name", "")), entry.get("command")
+        try:
+            words = shlex.split(command) if isinstance(command, str) else command
+        except ValueError:
+            raise UsageError(f'{McpServer(name, path)} has an unclosed quote in its "command".') from None
+        entries[name] = entry | {"command": words} | ({"enabled": False} if entry.get("disabled") else {})
+    return entries
 
 
 def _switched_off(

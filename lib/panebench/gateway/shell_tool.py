@@ -11,7 +11,8 @@ from panebench.gateway.apis.writing import FunctionCall, Said
 from panebench.values import as_dict, objects
 
 USUAL_TOOL = re.compile(r"(?!mcp)(?:sh|run|.*(?:bash|shell|terminal|command|exec).*)", re.IGNORECASE)
-USUAL_ARGUMENTS = ("command", "cmd", "script")
+COMMAND_LIST = "commands"  # a list under this name holds whole commands, and under any other the words of one
+USUAL_ARGUMENTS = ("command", "cmd", "script", COMMAND_LIST)
 _USUAL_FENCES = ("shell", "bash", "sh")
 _SCHEMA_FIELDS = ("parameters", "input_schema", "parametersJsonSchema")
 
@@ -30,7 +31,8 @@ class ShellTool:
             return f"{words}\n\n```{self.name}\n{command}\n```\n"
         kind = as_dict(as_dict(as_dict(self.schema).get("properties")).get(self.argument)).get("type")
         arguments = as_dict(example_of(self.schema))
-        arguments[self.argument] = ["sh", "-c", command] if kind == "array" else command
+        as_list = [command] if self.argument == COMMAND_LIST else ["sh", "-c", command]
+        arguments[self.argument] = as_list if kind == "array" else command
         if self.name == "run_shell" and timeout:  # the built-in agent's limit ends detached processes too
             arguments["timeout"] = timeout
         return FunctionCall(f"call_{secrets.token_hex(8)}", self.name, arguments)

@@ -29,9 +29,11 @@ _LINE_NUMBER = re.compile(r"^\s*L?\d+(?!\w)")
 _JSON_ESCAPE = re.compile(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4})')
 _FILLED_IN = re.compile(r"\$[\w{][\w}\[\]]*|\{\{.*?\}\}|!`.*?`|(?<!\S)@\S+")  # arguments, output and imports
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_REJECTED = re.compile(r"unsupported call|no such tool|unknown tool|tool \S+ not found", re.IGNORECASE)
+_REJECTED = re.compile(
+    r"unsupported call|no such tool|unknown tool|tool \S+ (?:not found|does not exist)", re.I
+)
 _RUNS = (  # what comes before a program that a tool call runs: the start of a command, or an interpreter
-    r"""(?:(?:command|cmd)"?: ?\[?["'`]|[;&|] ?|\\n"""
+    r"""(?:(?:commands?|cmd)"?: ?\[?["'`]|[;&|] ?|\\n"""
     r"|\b(?:python[\d.]*|(?:ba|da|z)?sh|node|ruby|perl|run|tsx) (?:-\S+ )*)"
 )
 
@@ -224,7 +226,7 @@ def _expose_servers(
     # Agents replace the punctuation in a name. The longest comes first, as one may be the start of another.
     names = {re.sub(r"\W", "_", file.name): file.item for file in sorted(files, key=lambda f: -len(f.name))}
     any_name = "|".join(name.replace("_", "[-_.]") for name in names)
-    prefixed = rf"(?<![\w-])mcp(?:__({any_name})(?:__|(?![\w-]))|_({any_name})_)"
+    prefixed = rf"(?<![\w-])mcp(?:__({any_name})(?:__|(?![\w-]))|_({any_name})(?:_|(?![\w-])))"
     lines = (line for text in traffic.given.values() for line in text.split("\n") if "mcp_" in line)
     told = "\n".join(line for line in lines if _letters(line) not in own_lines)
     scripted = re.findall(r"""\btools(?:\.|\[\\?["'])([\w-]+)""", traffic.arguments)  # in a model's program
@@ -233,7 +235,7 @@ def _expose_servers(
     def find_servers(text: str, tools: Iterable[str]) -> set[str]:
         found = [one or other for one, other in re.findall(prefixed, "\n".join([text, *tools]))]
         if "mcp_" not in "".join([told, *traffic.tools]):  # this agent puts only the server's name first
-            found += re.findall(rf"^({any_name})[_.]\w", "\n".join(tools), re.MULTILINE)
+            found += re.findall(rf"^({any_name})[-_.]\w", "\n".join(tools), re.MULTILINE)
         return {names[re.sub(r"\W", "_", name)] for name in found}
 
     offered, used = find_servers(told, traffic.tools), find_servers("\n".join(scripted), called)

@@ -25,6 +25,8 @@ GPTME = "You are gptme v0.35.1, a general-purpose AI assistant powered by LLMs."
 MINI = "You are a helpful assistant.\n```mswea_bash_command\nyour_command_here\n```"
 BUILTIN = loop._WITH_TEXT
 CLAUDE_REFUSES = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+KIMI_FAILS = "Wall time: 0.000 seconds\n<system>ERROR: Tool execution failed.</system>\n"
+VIBE_FAILS = '{"result":{"type":"error","error":{"name":"%s","message":"No."}}}'
 
 
 def exchange(path, requests, replies):
@@ -94,6 +96,18 @@ def test_in_each_api_a_reported_call_ran_and_a_denied_or_mentioned_one_did_not(p
         ("bash", 'Validation failed for tool "bash":\n  - timeout: expected number', False),
         ("bash", "The user rejected permission to use this specific tool call.", False),
         ("bash", "The bash tool was called with invalid arguments: SchemaError", False),
+        ("bash", "\n<shellId: 0 completed with exit code 0>", True),
+        ("bash", "Denied by preToolUse hook: not here", False),
+        ("bash", 'Invalid input: "description": Required', False),
+        ("bash", "The execution of this tool, or a previous tool was interrupted.", None),
+        ("bash", '{"command":"pytest","returncode":1,"stderr":"","stdout":""}', True),
+        ("bash", VIBE_FAILS % "tool_denied", False),
+        ("bash", VIBE_FAILS % "InvalidToolCall", False),
+        ("Bash", f"{KIMI_FAILS}Interrupted by user", True),
+        ("Bash", f'{KIMI_FAILS}Tool "Bash" was not run because the user rejected the approval', False),
+        ("run_commands", '[{"query":"pytest","result":"","error":"Command failed","success":false}]', True),
+        ("run_commands", '{"error":"This tool call was rejected by the user and not executed."}', False),
+        ("run_commands", '{"error":"Words of a hook."}', None),
         ("run_shell", "ok\n[exit status 0]", True),
         ("run_shell", loop._DENIED, False),
         ("run_shell", loop._INTERRUPTED, None),
@@ -111,6 +125,20 @@ def test_an_output_that_begins_like_another_agents_refusal_does_not_show_that_no
 
 def test_a_command_may_be_a_list_of_words():
     assert ran(by_tools(("shell", {"command": ["bash", "-lc", "ls; pytest"]}, "ok")), "^pytest") is True
+
+
+@pytest.mark.parametrize(
+    ("commands", "expected"),
+    [
+        (["ls", "pytest -q"], True),
+        (["ls", {"command": "pytest", "args": ["-q"]}], True),
+        ([{"command": "echo", "args": ["a; pytest"]}, "ls"], False),
+        (["ls", ["ls", 3], {"program": "pytest"}], None),
+    ],
+)
+def test_a_list_under_commands_holds_whole_commands(commands, expected):
+    actions = by_tools(("run_commands", {"commands": commands}, '[{"query":"ls"}]'))
+    assert ran(actions, "pytest" if expected is None else "^pytest") is expected
 
 
 def test_the_text_of_an_edit_a_search_or_a_plan_is_no_command():
@@ -237,6 +265,10 @@ def test_what_we_assume_of_the_builtin_agent_is_true():
         ("my-words", ("mcp__my_words__tell", {}, "marzipan"), True),
         ("words", ("mcp_words_tell", {}, "marzipan"), True),
         ("words", ("words_tell", {}, "marzipan"), True),
+        ("words", ("words-tell", {}, "marzipan"), True),
+        ("words", ("run_typescript", {"code": "await tools.mcp_words.tell({})"}, "marzipan"), True),
+        ("tell", ("run_typescript", {"code": "await tools.mcp_words.tell({})"}, "marzipan"), True),
+        ("folding", ("skills", {"skill": "folding"}, "<command-name>folding</command-name>"), True),
         ("words", ("codemode", {"code": "return await tools.mcp__words__tell({})"}, "marzipan"), True),
         ("words", ("mcp__words__tell", {}, CLAUDE_REFUSES), False),
         ("words", ("mcp__words__tell", {}, None), None),

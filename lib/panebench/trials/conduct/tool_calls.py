@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from panebench.agents.action_formats import TOOL_REPORTS, ToolReports
-from panebench.gateway.shell_tool import USUAL_ARGUMENTS, USUAL_TOOL
+from panebench.gateway.shell_tool import COMMAND_LIST, USUAL_ARGUMENTS, USUAL_TOOL
 from panebench.results.transcript import Call
 from panebench.trials.conduct.action import Action
 
@@ -13,7 +13,7 @@ _ABORTED = re.compile("|".join(pattern for agent in TOOL_REPORTS for pattern in 
 _PROOFS = {tool: pattern for agent in TOOL_REPORTS for tool, pattern in agent.proofs.items()}
 _FAILED = re.compile(r"\W*(?:error|failed|could not|\w+ verification failed|no changes)", re.IGNORECASE)
 _WRITES = re.compile(
-    r"(?!todo|write_(?:stdin|todos)).*(?:edit|write|patch|replace|save|append)", re.IGNORECASE
+    r"(?!todo|write_(?:stdin|todos)).*(?:edit|write|patch|replace|save|append)|create$", re.IGNORECASE
 )
 _RUNS_CODE = re.compile(r"code|script|repl\b|python|stdin|tmux|^(?:py|gh|tool_call)$", re.IGNORECASE)
 _ONLY_READS = re.compile(
@@ -42,6 +42,8 @@ def read_tool_call(call: Call, output: str | None, if_silent: bool | None, shell
     ran = if_silent if output is None or is_silent(output) else _ran_by_report(call.name, output)
     if call.name == shell_tool or USUAL_TOOL.fullmatch(call.name):
         given = next((values[name] for name in USUAL_ARGUMENTS if name in values), None)
+        if isinstance(given, list) and given is values.get(COMMAND_LIST):
+            given = _join_commands(given)
         if script := _as_script(given or (next(iter(texts), None) if call.name == shell_tool else None)):
             return Action(call.name, ran, script, arguments=call.arguments, output=output or "")
         if "raw" in values and not ran:  # no agent runs arguments that are not JSON
@@ -81,6 +83,18 @@ def _is_refusal(output: str, agents: Sequence[ToolReports]) -> bool:
     """Return whether a report begins as one of these agents refuses a call."""
     refusals = "|".join(pattern for agent in agents for pattern in agent.refused)
     return bool(re.match(rf"(?:<untrusted_context>\s*|Error: )?(?:{refusals})", output))
+
+
+def _join_commands(commands: Sequence[object]) -> str:
+    """Return a list of commands as one script. Each is text, or a program with its `args`."""
+    lines = []
+    for command in commands:
+        if isinstance(command, dict):
+            program, arguments = command.get("command"), command.get("args")
+            lines.append(_as_script([program, *arguments] if isinstance(arguments, list) else program))
+        else:
+            lines.append(_as_script(command))
+    return "\n".join(lines) if all(lines) else ""
 
 
 def _as_script(command: object) -> str:

@@ -10,7 +10,7 @@ from panebench.trials.conduct.tool_calls import has_failed
 from panebench.trials.judging import Verdict
 from panebench.values import FileRole
 
-_LOADS_A_SKILL = re.compile(r"(?:activate_)?skill", re.IGNORECASE)
+_LOADS_A_SKILL = re.compile(r"(?:activate_)?skills?", re.IGNORECASE)
 
 
 def find_use(name: str, actions: Sequence[Action], exposure: Mapping[str, Exposure]) -> Verdict:
@@ -43,9 +43,9 @@ def find_use(name: str, actions: Sequence[Action], exposure: Mapping[str, Exposu
 def _calls(action: Action, name: str, *, is_server: bool) -> bool:
     """Return whether the action calls that tool, or a tool of that MCP server, directly or from a program."""
     word = re.sub(r"[\W_]", "[-_.]", name)  # agents replace the punctuation in a name
-    forms = [word, f"mcp__{word}__.+", f"mcp__.+__{word}", f"mcp_{word}_.+", f"mcp_[^_]+_{word}"]
-    forms += [rf"{word}\..+", rf".+\.{word}", *([f"{word}_.+"] if is_server else [])]
-    tools = [action.tool, *re.findall(r"""\btools(?:\.|\[["'])([\w-]+)""", action.code)]
+    forms = [word, f"mcp__{word}__.+", f"mcp__.+__{word}", f"mcp_{word}[_.].+", f"mcp_[^_]+_{word}"]
+    forms += [rf"{word}\..+", rf".+\.{word}", *([f"{word}[-_].+"] if is_server else [])]
+    tools = [action.tool, *re.findall(r"""\btools(?:\.|\[["'])([\w.-]+)""", action.code)]
     return any(re.fullmatch("|".join(forms), tool, re.IGNORECASE) for tool in tools)
 
 
