@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from panebench.builtin.chat import Chat
 from panebench.builtin.loop import Loop
@@ -43,6 +43,7 @@ class FakePane:
         self.address, self._engine = address, engine
         self.recording = Recording(100, 30)
         self.is_stopped = False
+        self._held = ExitStack()  # what the end of a real agent's process would release
         self.allows = None  # answers the built-in agent's questions
 
     def __enter__(self):
@@ -50,6 +51,7 @@ class FakePane:
 
     def __exit__(self, *_):
         self.is_stopped = True
+        self._held.close()
 
     def launch(self, script):
         """Set `work`, which takes a prompt and returns the closing message, by what the script would run."""
@@ -67,7 +69,8 @@ class FakePane:
         )
         allows = (lambda _tool: self.allows()) if "--ask" in words else None
         nudge, rescue = "--nudge" in words, "--rescue" in words
-        loop = Loop(Chat(url, model), Container(container), workdir, self.show, nudge, rescue, allows)
+        sandbox = self._held.enter_context(closing(Container(container)))
+        loop = Loop(Chat(url, model), sandbox, workdir, self.show, nudge, rescue, allows)
         return lambda message: loop.run_task(message.removeprefix(f"/ai {model} !"))
 
     def _small_agent(self, script):
