@@ -1,5 +1,6 @@
 import pytest
 
+from panebench.sandbox.container import remove
 from panebench.sandbox.snippets import NotStarted
 
 
@@ -17,3 +18,9 @@ def test_an_engine_that_fails_for_a_moment_is_not_taken_for_a_wrecked_container(
 
     monkeypatch.setattr(container, "run", failing_run)
     assert container.is_broken_from_inside(NotStarted("the engine failed")) == is_blamed
+
+
+def test_a_container_that_is_removed_while_we_test_it_is_not_blamed(container, monkeypatch):
+    run = container.run
+    monkeypatch.setattr(container, "run", lambda snippets: remove([container.name]) or run(snippets))
+    assert not container.is_broken_from_inside(NotStarted("the engine failed"))

@@ -206,7 +206,10 @@ class Container:
             return False
         # Is it this container, or the whole engine? That may just have come back, so the two take turns.
         with fresh_container(Sandbox(state.image)) as control:
-            return all(control._can_run_snippets() and not self._can_run_snippets() for _ in range(2))
+            if not all(control._can_run_snippets() and not self._can_run_snippets() for _ in range(2)):
+                return False
+        state = self._wait_for_settled_state()  # it may have been stopped from outside meanwhile
+        return bool(state and state.running) and not self.was_restarted()
 
     def _wait_for_settled_state(self) -> State | None:
         """Return the state, once the engine has noticed if the container ended. A daemon notices late."""
