@@ -134,7 +134,7 @@ class InProcessProject(Project):
             run_trial: self._run_trial,
             # What other runs on this machine have left is out of reach.
             ownership.runtime_folder: lambda: self._machine / "run",
-            all_processes: lambda: iter(()),
+            all_processes: lambda *_: iter(()),
             find_syntax_errors: lambda snippets, most=1: dict(_syntax_errors(tuple(snippets), most)),
         }
         modules, keeps_order = _our_modules(), self.keeps_order or self.outcomes

@@ -9,6 +9,7 @@ same with the panebench in another checkout's .venv, in turns with ours.
 import argparse
 import itertools
 import json
+import re
 import sys
 import time
 from collections import defaultdict
@@ -35,18 +36,19 @@ class InstantModel(Player):
 
     def __init__(self, agent: str) -> None:
         super().__init__(agent, "right")
-        self.times: list[float] = []
+        self.times: dict[str, list[float]] = defaultdict(list)
         answer = self.script
 
         def note(request):
-            self.times.append(time.time())
+            if job := re.search(r"Job (\d+): create", json.dumps(request)):
+                self.times[job[1]].append(time.time())
             return answer(request)
 
         self.script = note
 
 
-def play(python: str, agent: str, trials: int) -> tuple[dict, list[dict], list[float]]:
-    """Make one run, and return its timed calls, its rows, and the times of the model's calls."""
+def play(python: str, agent: str, trials: int) -> tuple[dict, list[dict], list[list[float]]]:
+    """Make one run, and return its timed calls, its rows, and the times of each trial's model calls."""
     with project(1) as folder, InstantModel(agent) as model:
         (folder / "specs/trivial.yaml").write_text(json.dumps({"tasks": [task(n) for n in range(trials)]}))
         command = [python, "-P", str(_TIMED_RUN), "calls.json", "run", "--agent", agent, *model.flags]
@@ -54,12 +56,12 @@ def play(python: str, agent: str, trials: int) -> tuple[dict, list[dict], list[f
         rows = last_rows(folder)
         if [row["result"] for row in rows] != ["PASS"] * trials:
             sys.exit(f"{agent} did not pass every trial.")
-        return json.loads((folder / "calls.json").read_text()), rows, model.times
+        return json.loads((folder / "calls.json").read_text()), rows, list(model.times.values())
 
 
 def one_trial(python: str, agent: str) -> dict[str, float]:
     """Return the seconds of each step of a lone trial, with their sums and what else it cost."""
-    calls, (row,), asked = play(python, agent, 1)
+    calls, (row,), (asked,) = play(python, agent, 1)
 
     def began(name: str, number: int = 0) -> float:
         return calls[name][number][0][0]
@@ -80,10 +82,13 @@ def one_trial(python: str, agent: str) -> dict[str, float]:
     return figures
 
 
-def pace(python: str, agent: str, trials: int) -> float:
-    """Return the seconds from one stored trial to the next, in a run that starts its trials ahead."""
-    stored = [end for _, (end, _) in play(python, agent, trials)[0]["store"]]
-    return (stored[-1] - stored[0]) / (trials - 1)
+def pace(python: str, agent: str, trials: int) -> dict[str, list[float]]:
+    """Return the seconds between trials, in a run that starts them ahead."""
+    pairs = list(itertools.pairwise(play(python, agent, trials)[2]))
+    return {
+        f"in a run of {trials}: from a trial's start to the next's": [b[0] - a[0] for a, b in pairs],
+        "  of that, from its last call to the next's first": [b[0] - a[-1] for a, b in pairs],
+    }
 
 
 def main() -> None:
@@ -103,14 +108,16 @@ def main() -> None:
         for python in pythons.values():
             play(python, agent, 1)  # makes the image if need be, and warms the caches
         rounds = [[one_trial(python, agent) for python in pythons.values()] for _ in range(options.rounds)]
-        print_row(f"\n{agent}, seconds", pythons)
+        print()
+        print_row(f"{agent}, seconds", pythons)
         for name in rounds[0][0]:
             digits = 0 if name.startswith("calls") else 2
             print_row(
                 name, (spread([one[name] for one in column], digits) for column in zip(*rounds, strict=True))
             )
-        paces = (f"{pace(python, agent, options.trials):.2f}" for python in pythons.values())
-        print_row(f"a trial, in a run of {options.trials} at -n 1", paces)
+        paces = [pace(python, agent, options.trials) for python in pythons.values()]
+        for name in paces[0]:
+            print_row(name, (spread(one[name]) for one in paces))
 
 
 def print_row(name: str, cells) -> None:

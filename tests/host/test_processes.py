@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -101,3 +101,12 @@ def test_a_process_that_shows_no_environment_is_killed_with_its_marked_parent():
         ownership.kill_marked_processes("MARK", mark)
         wait_for(lambda: not child.alive)
         assert (parent.wait(), other.poll()) == (-9, None)
+
+
+def test_after_a_block_only_the_marked_processes_that_it_started_are_killed():
+    env = {"MARK": ownership.current_owner()}
+    with ExitStack() as stack:
+        older = stack.enter_context(waiting(env=env))
+        with ownership.killing_marked_processes("MARK", env["MARK"]):
+            marked, other = (stack.enter_context(waiting(env=one)) for one in (env, {"MARK": "other"}))
+        assert (marked.wait(), older.poll(), other.poll()) == (-9, None, None)

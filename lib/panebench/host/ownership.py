@@ -10,10 +10,12 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+
+import psutil
 
 from panebench.errors import RigError
 from panebench.host import system
@@ -114,13 +116,26 @@ def remove_tree(folder: Path) -> None:
         folder.unlink()  # a prompt on its way to tmux is a plain file
 
 
-def kill_marked_processes(name: str, value: str) -> None:
-    """Kill every other process that has this variable with this value.
+@contextmanager
+def killing_marked_processes(name: str, value: str) -> Iterator[None]:
+    """After the block, kill what it has started with this variable. That spares us a look at older processes.
+
+    One that got the pid of such a process is missed, and goes at the end of the run.
+    """
+    older = set(psutil.pids())
+    try:
+        yield
+    finally:
+        kill_marked_processes(name, value, older)
+
+
+def kill_marked_processes(name: str, value: str, spared: Collection[int] = ()) -> None:
+    """Kill every other process that has this variable with this value, unless its pid is `spared`.
 
     macOS can hide the environment of its own programs, so one that shows none goes with its parent.
     """
     marked = set()
-    for process in sorted(all_processes(), key=lambda process: (process.start_ticks, process.pid)):
+    for process in sorted(all_processes(spared), key=lambda process: (process.start_ticks, process.pid)):
         environment = process.environment
         is_marked = environment.get(name) == value if environment else process.parent in marked
         if is_marked and process.pid != os.getpid():

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -89,5 +89,6 @@ def ticks_now() -> int:
     return int(system.process_clock() * _TICKS_A_SECOND)
 
 
-def all_processes() -> Iterator[Process]:
-    return filter(None, map(Process.find, psutil.pids()))
+def all_processes(but: Collection[int] = ()) -> Iterator[Process]:
+    """Yield this machine's processes, except those with these pids."""
+    return filter(None, (Process.find(pid) for pid in psutil.pids() if pid not in but))

@@ -56,7 +56,10 @@ class Environment(Protocol):
     def begin(self, container: Container, number: int) -> None:
         """Run all that comes before the prompt of a later step."""
 
-    def note_originals(self, container: Container) -> Originals:
+    def note_baseline(self, container: Container) -> None:
+        """Record the state that clean checks trust. Call it once the agent has come up."""
+
+    def note_unchanged(self, container: Container) -> Originals:
         """Record and return what checks will compare with. Call it just before the first prompt."""
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
@@ -114,8 +117,7 @@ class SpecEnvironment:
     def note_originals(self, container: Container) -> Originals:
         """Record the state that the checks compare with, just before the first prompt."""
         self.note_baseline(container)
-        self.note_unchanged(container)
-        return self.originals
+        return self.note_unchanged(container)
 
     def restore(self, container: Container, files: Files, originals: Originals, contents: Contents) -> None:
         """Put a stored attempt's files into a fresh container."""
@@ -147,11 +149,12 @@ class SpecEnvironment:
             require_success(outcome)
             self.baseline = f"{outcome.output}reused home\n" if has_used_home else outcome.output
 
-    def note_unchanged(self, container: Container) -> None:
-        """Record, on the host, the files that `unchanged` checks compare with."""
+    def note_unchanged(self, container: Container) -> Originals:
+        """Record on the host, and return, the files that `unchanged` checks compare with."""
         paths = probes.unchanged_paths(self.task, self.values)
         outcomes = container.run([probes.listing_snippet(self.task, path) for path in paths])
         self.originals = {path: read_original(path, one) for path, one in zip(paths, outcomes, strict=False)}
+        return self.originals
 
     def verify(self, container: Container, number: int = -1, facts: TurnFacts = IDLE_TURN) -> Checked:
         """Run the early probes, then the others with `verify_files` in place, and judge what they saw."""

@@ -92,7 +92,7 @@ class LaunchedSession:
         folder = Path(tempfile.mkdtemp(dir=context.folder, prefix=""))
         self._mark = f"{context.folder.name}/{folder.name}"
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.callback(ownership.kill_marked_processes, TRIAL_MARK, self._mark)
+        stack.enter_context(ownership.killing_marked_processes(TRIAL_MARK, self._mark))
         agent = trial.harness_edit.apply(trial.agent, folder / "agent") if trial.harness_edit else trial.agent
         self._oracle = TrialOracle(trial, self.environment)
         socket = folder / "gateway" if self._is_inside else None
@@ -210,6 +210,7 @@ class LaunchedSession:
             if servers_take and self._is_inside:
                 agent_tools.await_servers(self.container, servers_take)
             self._snapshots.take_start()
+            self.environment.note_baseline(self.container)
         except NotReady as error:
             self._start_failure = error  # raised later, so that the recording is kept
 
@@ -223,7 +224,7 @@ class LaunchedSession:
             self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
             raise agent_start.explain_failed_start(self._trial, self.container, error) from None
-        originals = self.environment.note_originals(self.container)
+        originals = self.environment.note_unchanged(self.container)
         self._processes.note_prompt()
         self._stopper = AgentStopper(self._trial.task, self._processes, self._snapshots, originals)
 

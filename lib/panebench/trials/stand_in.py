@@ -49,7 +49,8 @@ class StandIn:
 
     def start(self) -> Originals:
         """Do what a trial does between its set-up and its first prompt. Return what checks compare with."""
-        originals = self.environment.note_originals(self.container)
+        self.environment.note_baseline(self.container)
+        originals = self.environment.note_unchanged(self.container)
         steps = range(len(self.task.conversation))
         kills = any(kills_leftovers(self.task, number) for number in steps)
         self._processes = AgentProcesses(self.container) if kills else None  # it costs an `exec`

@@ -200,7 +200,10 @@ class HarborEnvironment(TaskSteps):
 
     _has_failed = False
 
-    def note_originals(self, container: Container) -> Originals:
+    def note_baseline(self, container: Container) -> None:
+        """Do nothing, since Harbor's tests are not clean checks."""
+
+    def note_unchanged(self, container: Container) -> Originals:
         """Note nothing, since Harbor's format has no `unchanged` check."""
         return {}
 
