@@ -105,7 +105,7 @@ QUESTIONS = {
     " Auto-approve all disabled (Shift+Tab)",
     "codex": "  Would you like to run the following command?\n\n  $ rm a\n\n› 1. Yes, proceed (y)\n"
     "  3. No, and tell Codex what to do differently (esc)\n\n  Press enter to confirm or esc to cancel",
-    "copilot-cli": "│ Do you want to run this command? │\n│ ❯ 1. Yes │\n│   3. No │\n╰────╯",
+    "copilot-cli": "│ Allow path access │\n│   1. Yes │\n│ ❯ 2. Yes, and remember this path │\n╰────╯",
     "gptme": "rm a\n Execute shell? [Y/n/c/e/a/?]",
     "kimi-code": "   ▶ 1. Approve once\n     3. Reject\n\n   ↑/↓ select · 1/2/3/4 choose\n ────\n"
     " scripted  /app\n   context: 1% (15/256k)",

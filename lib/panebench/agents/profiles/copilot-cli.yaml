@@ -39,7 +39,8 @@ busy: '^─+\n [●◉◎○] .*(?:\n(?!──).*)*\Z'
 # Escape would have to be pressed twice, with a pause between.
 interrupt: C-c
 approval:
-  match: '^│ ❯ 1\. Yes.*\n(?:│.*\n)+╰─+╯\s*\Z'
+  # Before it touches a path outside the project, its cursor stands on the second answer.
+  match: '^│ [❯ ] 1\. Yes.*\n(?:│.*\n)+╰─+╯\s*\Z'
   allow: Enter
   deny: Escape
   in_any_task: true
