@@ -119,7 +119,7 @@ class _Running:
 
     def __init__(self, process):
         self._process = process
-        self.kill = process.kill
+        self.kill = self.kill_group = process.kill
 
     def on_end(self):
         pass

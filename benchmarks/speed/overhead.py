@@ -62,7 +62,7 @@ def race(contenders: dict[str, Callable[[int], None]], options: argparse.Namespa
         report(f"{name}, seconds for {options.trials} trials", spread(secs[name], 1))
         report("  the machine's CPU seconds for each", spread(cpu[name]))
     ratios = [own / other for own, other in zip(secs["panebench"], secs["bare loop"], strict=True)]
-    report("panebench / bare loop", spread(ratios), "at most 1.5", met=statistics.median(ratios) <= 1.5)
+    report("panebench / bare loop", spread(ratios), "at most 1.25", met=statistics.median(ratios) <= 1.25)
     for name in filter(secs.get, list(contenders)[2:]):
         ratios = [other / own for own, other in zip(secs["panebench"], secs[name], strict=False)]
         report(f"{name} / panebench", spread(ratios), "at least 4", met=statistics.median(ratios) >= 4)

@@ -24,7 +24,7 @@ def test_a_process_is_described_whatever_its_name_and_arguments(container):
     start(container, f"""{link}; exec "/tmp/$name" -c 'sleep 900; :' 'two words' "$(printf '\\377')" """)
     child = find(container, "sleep 900")
     process = find(container, " two words \ufffd")
-    assert (process.name, process.parent, child.parent) == ("a) Z(b", 1, process.pid)
+    assert (process.name, process.parent, child.parent) == ("a) Z\n(b", 1, process.pid)
     assert before <= process.start_ticks <= container.processes.ticks_now()
     assert wall - 0.02 <= process.started <= time.time()
 

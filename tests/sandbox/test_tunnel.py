@@ -1,7 +1,9 @@
 """The tunnel from a port of a container to a socket of ours."""
 
 import ast
+import os
 import random
+import shutil
 import socket
 import socketserver
 import struct
@@ -105,3 +107,14 @@ def test_a_container_with_no_network_reaches_the_socket_until_its_relay_dies(con
         assert not ended.is_set()
         container.run([Snippet("kill", f"pkill {relay.NAME}")])
         wait_for(ended.is_set)
+
+
+@pytest.mark.slow
+def test_it_closes_though_the_engine_is_a_wrappers_child(container, server, tmp_path, monkeypatch):
+    (tmp_path / "podman").write_text(f'#!/bin/sh\n{shutil.which("podman")} "$@"\n')
+    (tmp_path / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    ended = threading.Event()
+    with open_tunnel(container.name, "python3", 999, server, ended.set):
+        assert not ended.is_set()
+    wait_for(ended.is_set)

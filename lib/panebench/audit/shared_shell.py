@@ -14,7 +14,8 @@ from typing import TypeVar
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.sandbox.container import Container, Sandbox, fresh_container, new_name, remove
-from panebench.sandbox.snippets import MeasureLoad, NotStarted, Outcome, Shell, Snippet
+from panebench.sandbox.snippets import NotStarted, Outcome, Shell, Snippet
+from panebench.sandbox.time_limit import Sampling
 from panebench.script import Script
 from panebench.trials.environment import Environment
 
@@ -56,14 +57,14 @@ class _SharedShell(Shell):
 
     is_usable = True
 
-    def run(self, snippets: Sequence[Snippet], measure_load: MeasureLoad | None = None) -> list[Outcome]:
+    def run(self, snippets: Sequence[Snippet], sampling: Sampling | None = None) -> list[Outcome]:
         if not self.is_usable:
             raise NotStarted("the container's shell has ended.")
         self.is_usable = False
         self._marker = secrets.token_hex(16)  # the last batch prints its own once more as it ends
         with suppress(BrokenPipeError):  # which sending the batch reports
             os.write(self._script, b"\n\n" if self._group else b"\n")  # end the last batch, and start one
-        outcomes = self._send_and_collect(snippets, measure_load)
+        outcomes = self._send_and_collect(snippets, sampling)
         self.is_usable = outcomes[-1].status is not None
         return outcomes
 
@@ -99,7 +100,7 @@ class _SharedShellContainer(Container):
         """Run snippets through the shared shell. Those for another user get an exec."""
         if user:
             return super()._run_batch(snippets, user)
-        return self._shared_shell.run(snippets, self.processes.measure_load)
+        return self._shared_shell.run(snippets, self._sampling())
 
     def is_broken_from_inside(self, error: RigError) -> bool:
         """Return False, since only an ordinary container can show whose fault an error is."""

@@ -17,6 +17,7 @@ from panebench.sandbox.backend import HOSTNAME, backend
 from panebench.sandbox.monitor import Monitor
 from panebench.sandbox.processes import ProcessTable
 from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
+from panebench.sandbox.time_limit import Sampling
 from panebench.script import Script
 
 OWNER_LABEL = "panebench.owner"
@@ -125,15 +126,19 @@ class Container:
         """Run snippets in that shell, and kill what they started if they time out or are interrupted."""
         self.batches.append(shell.batch)
         try:
-            outcomes = shell.run(snippets, self.processes.measure_load)
+            outcomes = shell.run(snippets, self._sampling())
         except NotStarted:
             raise
         except BaseException:
+            shell.close()
             shell.kill_snippets()
             raise
         if outcomes[-1].status is None:
             shell.kill_snippets()
         return outcomes
+
+    def _sampling(self) -> Sampling:
+        return Sampling(self.processes.measure_load, is_intrusive=not self.monitor.is_up())
 
     def _open_shell(self, user: str | None = None) -> Shell:
         return Shell(["exec", "-i", *([f"--user={user}"] if user else []), "--", self.name])

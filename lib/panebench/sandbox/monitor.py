@@ -59,6 +59,10 @@ class Monitor:
                     return self._exchange(script)
             return None
 
+    def is_up(self) -> bool:
+        """Return whether the shell is open. If it is just being opened, wait for it."""
+        return bool(self._shell and (self._has_answered or self.ask(":")))
+
     @property
     def has_first_shell(self) -> bool:
         """Whether the first shell that ever answered still does."""
@@ -85,8 +89,8 @@ class Monitor:
             self._on_silence()
 
     def close(self) -> None:
+        self._is_closed = True  # which ends another thread's wait for an answer
         with self._lock:
-            self._is_closed = True
             self._drop()
 
     def _open(self) -> PipedCall | None:
@@ -125,7 +129,7 @@ class Monitor:
         ending = re.compile(marker + rb"(\d+)\n\Z")
         deadline = awake_time() + (_ANSWER_SECONDS if self._has_answered else _START_SECONDS)
         quiet_since = awake_time()
-        while awake_time() < deadline and len(received) < _MAX_ANSWER_BYTES:
+        while awake_time() < deadline and len(received) < _MAX_ANSWER_BYTES and not self._is_closed:
             stopping.check()
             if unsent:
                 with suppress(BlockingIOError, BrokenPipeError):  # reading reports the latter

@@ -25,9 +25,9 @@ class PipedCall:
                 raise
 
     def kill(self) -> None:
-        """Kill the engine's client. What it started in a container may run on."""
-        with suppress(ProcessLookupError):
-            self.process.kill()
+        """Kill the engine's client, which may be a wrapper's child. What it started in a container may run on."""
+        with suppress(ProcessLookupError, PermissionError):
+            self.process.kill_group()
 
     def close(self) -> None:
         """Close the pipes, so that the program in the container reads the end of its input."""

@@ -1,7 +1,6 @@
 """Describes a container's processes, from what its monitor reads in the container's own /proc."""
 
 import re
-import secrets
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,9 +10,11 @@ from panebench.sandbox.monitor import Monitor
 from panebench.script import Script
 
 _TICKS_A_SECOND = 100  # on every architecture that the engines run on
-_LIST = Script(__file__, "read_stat.sh", "list_processes.sh")
-_MEASURE = Script(__file__, "read_stat.sh", "measure_load.sh")
+_LIST = Script(__file__, "list_processes.sh")
+_MEASURE = Script(__file__, "measure_load.sh")
 _READ_CLOCK = 'read -r _uptime _ < /proc/uptime && echo "$_uptime"'
+_BOOT_ID = re.compile(r"[0-9a-f-]{36}\n")
+_UPTIME = re.compile(r"[\d.]+ [\d.]+\n")
 _COUNT = 'set -- /proc/[0-9]*; echo "$#"'
 _STAT = re.compile(
     r"(\d+) \((.*)\) ([A-Za-z]) (\d+)(?: \S+){9} (\d+) (\d+) (\d+) (\d+)(?: \S+){4} (\d+) ", re.S
@@ -64,12 +65,14 @@ class ProcessTable:
 
     def list(self) -> list[ContainerProcess]:
         """List those that have not ended. The list is empty if the container does not answer."""
-        marker = secrets.token_hex(8)  # a name and a command line may hold anything else
-        answer = self._monitor.ask(_LIST.given(marker))
-        if not answer or answer.status:
+        answer = self._monitor.ask(_LIST.text)
+        separator = answer and _BOOT_ID.match(answer.output)
+        if not (answer and separator):
             return []
-        *parts, uptime = answer.output.split(marker)
-        boot = time.time() - float(uptime)
+        _, *parts, uptime = answer.output.split(separator[0])
+        if len(parts) % 2 or not _UPTIME.fullmatch(uptime):  # the agent has killed that `cat`
+            return []
+        boot = time.time() - float(uptime.split()[0])
         found = []
         for text, words in zip(parts[::2], parts[1::2], strict=True):
             if (stat := _parse_stat(text)) and stat.state not in "ZX":

@@ -10,7 +10,7 @@ import secrets
 import select
 import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from shlex import quote
@@ -20,19 +20,14 @@ from panebench.host import stopping
 from panebench.host.clock import awake_time
 from panebench.sandbox import choice, cli
 from panebench.sandbox.pipes import PipedCall
-from panebench.sandbox.processes import Load
+from panebench.sandbox.time_limit import Sampling, TimeLimit
 from panebench.sandbox.transfer import Upload
 from panebench.script import Script
 from panebench.text import one_line
 
-MeasureLoad = Callable[[], Load | None]
-
 KEPT_BYTES = 32 * 2**10  # of each end of a snippet's output
 _START_SECONDS = 60.0
 _ABORT_SECONDS = 10.0
-_SAMPLE_SECONDS = 0.1
-_MIN_SAMPLES = 5
-_MAX_STRETCH = 50
 _WRAPPER = Script(__file__, "wrapper.sh")
 _KILL_BATCH = Script(__file__, "kill_batch.sh")
 
@@ -101,10 +96,10 @@ class Shell:
         self._script, self._output = self._call.input, self._call.output
         os.set_blocking(self._script, False)
 
-    def run(self, snippets: Sequence[Snippet], measure_load: MeasureLoad | None = None) -> list[Outcome]:
+    def run(self, snippets: Sequence[Snippet], sampling: Sampling | None = None) -> list[Outcome]:
         """Run snippets in order, and return their outcomes up to the first that fails or times out."""
         try:
-            return self._send_and_collect(snippets, measure_load)
+            return self._send_and_collect(snippets, sampling)
         except BaseException:
             self._abort()
             raise
@@ -119,7 +114,7 @@ class Shell:
             arguments += [text, snippet.workdir, "continue" if snippet.may_fail else "stop"]
         return _WRAPPER.given(*arguments).encode(errors="replace")
 
-    def _send_and_collect(self, snippets: Sequence[Snippet], measure: MeasureLoad | None) -> list[Outcome]:
+    def _send_and_collect(self, snippets: Sequence[Snippet], sampling: Sampling | None) -> list[Outcome]:
         """Write the script to the shell, and split the shell's output into outcomes at the markers."""
         unsent = memoryview(self._format_script(snippets))
         marker = re.compile(self._marker.encode() + rb"(\w+)\n")
@@ -127,14 +122,13 @@ class Shell:
         snippet: Snippet | None = None  # the one that is running
         output = _OutputBuffer()
         pending = b""
-        deadline = _Deadline(_START_SECONDS)
+        deadline = TimeLimit(_START_SECONDS)
         poller = select.poll()
         poller.register(self._output, select.POLLIN)
         poller.register(self._script, select.POLLOUT)
         is_late = False
         while not is_late:
-            # Measuring the load takes time, so look once more for a status that has arrived meanwhile.
-            is_late = (remaining := max(0.0, deadline.remaining())) == 0
+            is_late = not (remaining := deadline.remaining())  # one more look finds a status that is here
             stopping.check()
             if output.is_too_long or (snippet and snippet.until and snippet.until.is_set()):
                 break
@@ -162,12 +156,13 @@ class Shell:
                 if match[1].startswith(b"start"):
                     self._group = int(match[1].removeprefix(b"start"))
                 else:
+                    deadline.check_end()
                     outcomes.append(Outcome(snippets[len(outcomes)], int(match[1]), output.text()))
                     if len(outcomes) == len(snippets) or outcomes[-1].ends_batch:
                         return outcomes
                 snippet = snippets[len(outcomes)]
                 output = _OutputBuffer(snippet.max_bytes)
-                deadline, is_late = _Deadline(snippet.timeout, measure), False
+                deadline, is_late = TimeLimit(snippet.timeout, sampling), False
             output.add(pending[:-64])  # a marker may be split between two reads
             pending = pending[-64:]
         if not snippet:
@@ -232,48 +227,3 @@ class _OutputBuffer:
     def text(self) -> str:
         gap = f"\n[… {self._dropped} bytes left out …]\n".encode() if self._dropped else b""
         return (self._head + gap + self._tail).decode(errors="replace")
-
-
-class _Deadline:
-    """A time limit that does not count the time in which other work starved the container of CPU."""
-
-    def __init__(self, seconds: float, measure_load: MeasureLoad | None = None) -> None:
-        self._seconds, self._measure_load = seconds, measure_load
-        self._start = awake_time()
-        self._last: tuple[float, Load] | None = None
-        self._samples = 0
-        self._sampled_secs = self._busy_secs = self._cpu_wanted = self._cpu_used = 0.0
-
-    def remaining(self) -> float:
-        """Return the seconds that are left. The limit is not reached before there are a few samples."""
-        # Most snippets end before sampling starts. The samples stand for the time before them too.
-        if self._measure_load and awake_time() - self._start >= min(2.0, self._seconds / 4):
-            self._sample(self._measure_load)
-        elapsed = awake_time() - self._start
-        starved = 0.0
-        if self._cpu_wanted:
-            starved = self._busy_secs / self._sampled_secs * max(0.0, 1 - self._cpu_used / self._cpu_wanted)
-        remaining = self._seconds - elapsed * (1 - starved)
-        if remaining > 0 and elapsed > _MAX_STRETCH * self._seconds + 60:
-            raise RigError("the machine is too busy to run the container's commands. Lower -n.")
-        needs_samples = self._measure_load and self._samples < _MIN_SAMPLES
-        return max(remaining, _SAMPLE_SECONDS) if needs_samples else remaining
-
-    def _sample(self, measure_load: MeasureLoad) -> None:
-        """Add up how much CPU the container has wanted and used since the last sample."""
-        # A sample takes some of the container's CPU, so a long snippet gets fewer in a second.
-        interval = max(_SAMPLE_SECONDS, (awake_time() - self._start) / 50)
-        if self._last and awake_time() - self._last[0] < interval:
-            return
-        if (load := measure_load()) is None:
-            self._measure_load = None
-            return
-        now = awake_time()
-        if self._last:
-            span = now - self._last[0]
-            self._samples += 1
-            self._sampled_secs += span
-            self._busy_secs += span if load.cores_wanted > 0 else 0
-            self._cpu_wanted += span * load.cores_wanted
-            self._cpu_used += max(0.0, load.cpu_secs - self._last[1].cpu_secs)
-        self._last = now, load

@@ -4,9 +4,10 @@ So the container needs no network, and its engine need not share our files.
 """
 
 import io
+import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -27,21 +28,30 @@ def open_tunnel(
     """Run the relay with that Python, and wait until it listens. `on_end` is called when the tunnel ends."""
     # The program arrives on standard input, since a task's `pgrep -f` could match an argument.
     call = PipedCall(["exec", "-i", "--", container, python, "-IS", "-c", "exec(input())"])
+    with closing(call):  # with descriptors of their own, since threads may use these after the block
+        reader, writer = open(os.dup(call.output), "rb"), open(os.dup(call.input), "wb")  # noqa: SIM115
+    starting = stopping.run_in_background(partial(_start_relay, reader, writer, port))
+
+    def serve() -> None:
+        with reader:
+            starting.result()
+            try:
+                relay.Relay(reader, writer, str(socket)).serve()
+            finally:
+                on_end()
+
+    stopping.run_in_background(serve)
     limit = threading.Timer(_START_SECONDS, call.kill)
-    with ExitStack() as stack:
-        stack.callback(call.close)
-        # Once these are closed, a thread that outlives the tunnel cannot write to a reused descriptor.
-        reader = stack.enter_context(open(call.output, "rb", closefd=False))
-        stack.enter_context(suppress(BrokenPipeError))
-        writer = stack.enter_context(open(call.input, "wb", closefd=False))
-        stack.callback(call.kill)
-        stack.callback(limit.cancel)
-        limit.start()
-        stopping.call_interruptibly(partial(_start_relay, reader, writer, port))
+    limit.start()
+    try:
+        stopping.wait_for_result(starting)
         limit.cancel()
-        serving = stopping.run_in_background(relay.Relay(reader, writer, str(socket)).serve)
-        serving.add_done_callback(lambda _: on_end())
         yield
+    finally:
+        limit.cancel()
+        call.kill()
+        with suppress(BrokenPipeError):
+            writer.close()
 
 
 def _start_relay(reader: io.BufferedReader, writer: io.BufferedWriter, port: int) -> None:

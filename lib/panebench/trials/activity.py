@@ -2,24 +2,31 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import partial
 
 from panebench.gateway.channel import Channel
+from panebench.host import stopping
 from panebench.host.processes import Process, all_processes
 from panebench.plan.live import is_shell
 from panebench.sandbox.container import Container
 from panebench.sandbox.processes import ContainerProcess
 from panebench.terminal.turn import Traffic
 
+_PATIENCE = 0.1
 _TICK = 0.01  # a start time is rounded down to this
 
 
-@dataclass(frozen=True)
+@dataclass
 class Activity:
     channel: Channel
     container: Container
     is_inside: bool  # the agent runs in the container, and not on the host
     uses_gateway: bool
+    _looking: Future[bool] | None = None
+    _looks_for: float | None = None  # the call that `_looking` and `_was_running` are about
+    _was_running: bool = True
 
     @property
     def awaits_first_call(self) -> bool:
@@ -42,8 +49,17 @@ class Activity:
     def runs_a_tool(self, pane_pid: int) -> bool:
         """Return whether a process that the agent started for the model's latest tool call still works.
 
-        A job that was left in the background has lost its parent, and a shell that waits for input is idle.
+        The time limit must hold while a busy container is slow to say, so then the last answer stands.
         """
+        if self._looks_for != self.channel.tool_asked_at:
+            self._looks_for, self._looking, self._was_running = self.channel.tool_asked_at, None, True
+        self._looking = self._looking or stopping.run_in_background(partial(self._look_for_tool, pane_pid))
+        if wait([self._looking], _PATIENCE).done:
+            self._was_running, self._looking = self._looking.result(), None
+        return self._was_running
+
+    def _look_for_tool(self, pane_pid: int) -> bool:
+        """List the processes to find one. A job in the background has lost its parent, and does not count."""
         if not self.is_inside:
             return self._has_tool_under({pane_pid}, list(all_processes()))
         if not (processes := self.container.processes.list()):  # it is too busy to answer

@@ -98,6 +98,7 @@ def _check_restored(
     task, last = trial.task, len(trial.task.conversation) - 1
     assert trial.image and state.files
     environment = environment_for(task, trial.image, trial.values, oracle=False, **spec_options)
+    container.monitor.start()  # as in a trial
     environment.restore(container, state.files, state.originals, contents)
     return unless_wrecked(container, partial(environment.verify, container, last, facts))
 

@@ -79,6 +79,7 @@ def _judge_files(trial: Trial, name: str, evidence: Evidence) -> Verdict:
         return Verdict(None, f"its image keeps {one_line(volumes[0])} in a volume, which no snapshot has")
     environment = SpecEnvironment(trial.task.for_rule(name), trial.image, trial.values)
     with fresh_container(replace(environment.sandbox, entrypoint=())) as container:
+        container.monitor.start()  # as in a trial
         layer.restore(container, files.start, read)
         for outcome in container.run(tool_snippets(environment.task)):
             require_success(outcome)

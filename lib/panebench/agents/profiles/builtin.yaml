@@ -26,13 +26,13 @@ harness:
   - ../../sandbox/pipes.py
   - ../../sandbox/processes.py
   - ../../sandbox/snippets.py
+  - ../../sandbox/time_limit.py
   - ../../sandbox/transfer.py
   - ../../sandbox/scripts/keep_alive.sh
   - ../../sandbox/scripts/kill_batch.sh
   - ../../sandbox/scripts/list_processes.sh
   - ../../sandbox/scripts/measure_load.sh
   - ../../sandbox/scripts/owner.sh
-  - ../../sandbox/scripts/read_stat.sh
   - ../../sandbox/scripts/wrapper.sh
 send: "/ai {{model}} !{{prompt}}"
 multiline: true

@@ -1,11 +1,9 @@
-# shellcheck shell=sh disable=SC2154  # read_stat.sh sets _stat
-# Prints each other process's stat and command line, with MARKER after both, and then the seconds since boot.
-# Arguments: MARKER
+# shellcheck shell=sh
+# Prints each other process's stat and command line, and then /proc/uptime. A line that is in none of them, the
+# boot's id, comes before each. One cat reads all, since the shell would read a byte at a time.
+_line=/proc/sys/kernel/random/boot_id _files=''
 for _process in /proc/[0-9]*; do
-    if [ "$_process" != "/proc/$$" ] && read_stat "$_process"; then
-        printf '%s%s' "$_stat" "$1"
-        cat "$_process/cmdline" 2>/dev/null
-        printf %s "$1"
-    fi
+    [ "$_process" = "/proc/$$" ] || _files="$_files $_line $_process/stat $_line $_process/cmdline"
 done
-command -v cat >/dev/null && read -r _uptime _ < /proc/uptime && echo "$_uptime"
+# shellcheck disable=SC2086  # split into the files
+cat $_files "$_line" /proc/uptime 2>/dev/null

@@ -57,6 +57,7 @@ def _test_separately(step: HarborStep, collected: Collected, setup: ContainerSet
     """Run the tests in a fresh container that gets only the artifacts."""
     try:
         with fresh_container(setup.sandbox) as container:
+            container.monitor.start()
             require_success(setup.prepare(container))
             try:
                 for artifact, archive in collected:
