@@ -22,8 +22,8 @@ class Machine:
         return Load(1, self.now * self.share)
 
     def run_out(self, limit):
-        while seconds := limit.remaining():
-            self.now += seconds
+        while not limit.is_reached():
+            self.now += time_limit.POLL
         return self.now
 
 
@@ -60,7 +60,7 @@ def test_a_late_end_is_no_pass_while_the_samples_are_still_awaited(machine):
     never = threading.Event()
     limit = TimeLimit(2, Sampling(lambda: never.wait(90) and None, False))
     machine.now = 3
-    assert limit.remaining() > 0
+    assert not limit.is_reached()
     limit.check_end()
     machine.now = 5
     with pytest.raises(RigError, match="too busy"):

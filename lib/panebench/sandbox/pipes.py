@@ -25,9 +25,10 @@ class PipedCall:
                 raise
 
     def kill(self) -> None:
-        """Kill the engine's client, which may be a wrapper's child. What it started in a container may run on."""
+        """Kill the engine's client and any wrapper. What it started in a container may run on."""
         with suppress(ProcessLookupError, PermissionError):
-            self.process.kill_group()
+            if self.process.is_alive():  # else its pid may be another process's by now
+                self.process.kill_group()
 
     def close(self) -> None:
         """Close the pipes, so that the program in the container reads the end of its input."""

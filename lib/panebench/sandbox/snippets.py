@@ -20,7 +20,7 @@ from panebench.host import stopping
 from panebench.host.clock import awake_time
 from panebench.sandbox import choice, cli
 from panebench.sandbox.pipes import PipedCall
-from panebench.sandbox.time_limit import Sampling, TimeLimit
+from panebench.sandbox.time_limit import POLL, Sampling, TimeLimit
 from panebench.sandbox.transfer import Upload
 from panebench.script import Script
 from panebench.text import one_line
@@ -128,11 +128,11 @@ class Shell:
         poller.register(self._script, select.POLLOUT)
         is_late = False
         while not is_late:
-            is_late = not (remaining := deadline.remaining())  # one more look finds a status that is here
+            is_late = deadline.is_reached()  # one more look finds a status that is here
             stopping.check()
             if output.is_too_long or (snippet and snippet.until and snippet.until.is_set()):
                 break
-            ready = dict(poller.poll(1000 * min(remaining, stopping.POLL)))
+            ready = dict(poller.poll(0 if is_late else 1000 * POLL))
             if self._script in ready:
                 try:
                     unsent = unsent[os.write(self._script, unsent) :]

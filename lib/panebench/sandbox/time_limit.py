@@ -9,6 +9,7 @@ from panebench.host import stopping
 from panebench.host.clock import awake_time
 from panebench.sandbox.processes import Load
 
+POLL = 0.05
 _SAMPLE_SECONDS = 0.1
 _MIN_SAMPLES = 5
 _MAX_STRETCH = 50
@@ -38,17 +39,15 @@ class TimeLimit:
         self._samples_wanted = _MIN_SAMPLES if sampling else 0
         self._sampled_secs = self._busy_secs = self._cpu_wanted = self._cpu_used = 0.0
 
-    def remaining(self) -> float:
-        """Return the seconds until we must look again, or 0 at the limit, which takes a few samples."""
+    def is_reached(self) -> bool:
+        """Return whether the time is up, which takes a few samples. Call it each `POLL` seconds."""
         if self._sampling:
             self._sample(self._sampling)
-        left = self._seconds_left()
-        if left <= 0 and self._samples_wanted <= 0:
-            return 0.0
+        if self._seconds_left() <= 0 and self._samples_wanted <= 0:
+            return True
         if self._elapsed() > _MAX_STRETCH * self._seconds + 60:
             raise RigError(_TOO_BUSY)
-        is_sampling = self._sampling and self._elapsed() >= self._next_sample
-        return _SAMPLE_SECONDS / 4 if is_sampling or left <= 0 else min(left, _SAMPLE_SECONDS)
+        return False
 
     def check_end(self) -> None:
         """Raise if the snippet has ended well past its limit, before we could tell whether it was starved."""
@@ -70,8 +69,8 @@ class TimeLimit:
             self._add(*self._pending.result())
             self._pending = None
             # A sample takes some of the container's CPU, so a long snippet gets fewer in a second.
-            interval = _SAMPLE_SECONDS if self._samples_wanted > 0 else self._elapsed() / 50
-            self._next_sample = self._elapsed() + max(_SAMPLE_SECONDS, interval)
+            interval = 0.0 if self._samples_wanted > 0 else max(_SAMPLE_SECONDS, self._elapsed() / 50)
+            self._next_sample = self._elapsed() + interval
         elif not self._pending and self._elapsed() >= self._next_sample:
             self._pending = stopping.run_in_background(lambda: (sampling.measure(), awake_time()))
 
