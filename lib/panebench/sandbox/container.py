@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
+from shlex import quote
 from typing import NamedTuple
 
 from panebench.errors import RigError
@@ -16,7 +17,15 @@ from panebench.sandbox import cli, transfer
 from panebench.sandbox.backend import HOSTNAME, backend
 from panebench.sandbox.monitor import Monitor
 from panebench.sandbox.processes import ProcessTable
-from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
+from panebench.sandbox.snippets import (
+    NotStarted,
+    Outcome,
+    Shell,
+    ShellBroke,
+    Snippet,
+    Stalled,
+    format_exports,
+)
 from panebench.sandbox.time_limit import Sampling
 from panebench.script import Script
 
@@ -111,6 +120,12 @@ class Container:
             if outcomes[-1].ends_batch:
                 break
         return outcomes
+
+    def run_own(self, snippet: Snippet) -> Outcome:
+        """Run a short script of ours that may run twice. Only if the monitor fails does it get an `exec`."""
+        script = f"(set -e; cd {quote(snippet.workdir)}; {format_exports(snippet.variables)}{snippet.text}\n)"
+        answer = self.monitor.ask(script) if self.monitor.is_up() else None
+        return Outcome(snippet, 0, answer.output) if answer and not answer.status else self.run([snippet])[0]
 
     def _run_batch(self, snippets: Sequence[Snippet], user: str | None) -> list[Outcome]:
         """Run snippets in one `exec`, which is the spare one if possible."""

@@ -97,10 +97,10 @@ def container_script(
 ) -> str:
     """Make the working directory, and return the shell script that starts an agent in the container."""
     # The exceptions to a proxy can come from the host, the image and the engine's settings.
-    outcome = container.monitor.ask(f"({enter_workdir(values['workdir']).text}{_SHOW_NO_PROXY})")
-    if not outcome or outcome.status:
-        cause = outcome.output.strip() if outcome else "the container does not answer."
-        raise RigError(f"the agent could not be prepared: {cause}")
+    text = enter_workdir(values["workdir"]).text + _SHOW_NO_PROXY
+    outcome = container.run_own(Snippet("preparing the agent", text, 60))
+    if not outcome.ok:
+        raise RigError(f"the agent could not be prepared: {outcome.explain()}")
     inherited = dict(zip(proxies.EXCEPTIONS, outcome.output.split("\x1f")[-2:], strict=False))
     start = fill(profile.command or "", values, quote)
     start = f"{SEARCH_PATH}\n{start}" if trial.parts.mcp_image else start

@@ -70,7 +70,8 @@ class AgentProcesses:
         mark = f"{TRIAL_MARK}=agent"
         text = _SCRIPT.given(action, self._launched, self._prompted, mark, *self._container.batches)
         snippet = Snippet("stopping the agent", text, 60)
-        (outcome,) = self._container.run([snippet])
+        # A kill must not queue behind a slow question to the monitor, or the time limit would not hold.
+        outcome = self._container.run([snippet])[0] if action == "end" else self._container.run_own(snippet)
         if outcome.status == _NOT_PERMITTED:  # the agent used sudo
             (outcome,) = self._container.run([snippet], user="0")
         return outcome.ok

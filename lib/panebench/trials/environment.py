@@ -109,7 +109,9 @@ class SpecEnvironment:
         )  # or the agent's processes must be told apart
 
     def prepare(self, container: Container) -> Outcome:
-        return container.run(setup_snippets(self.task, self.values, [self.task], offline=True))[-1]
+        entering, *others = setup_snippets(self.task, self.values, [self.task], offline=True)
+        has_work = any(snippet.text or snippet.upload for snippet in others)
+        return container.run([entering, *others])[-1] if has_work else container.run_own(entering)
 
     def begin(self, container: Container, number: int) -> None:
         """Do nothing, since a spec's steps have no set-up of their own."""
