@@ -5,8 +5,9 @@ import time
 import pytest
 
 from panebench.errors import RigError
-from panebench.sandbox import cli, monitor
+from panebench.sandbox import cli, monitor, snippets
 from panebench.sandbox.snippets import Snippet
+from panebench.sandbox.time_limit import TimeLimit
 from tests.project import wait_for
 
 
@@ -49,6 +50,32 @@ def test_a_monitor_that_is_killed_or_stopped_is_replaced(container, monkeypatch)
     assert container.monitor.ask("echo $$; false") not in [None, (1, first), (1, second)]
     container.close()
     assert (container.processes.list(), container.processes.measure_load()) == ([], None)
+
+
+def test_a_check_within_its_limit_is_measured_only_by_a_monitor_that_was_there_before(container, monkeypatch):
+    sampled = []
+
+    def note(seconds, sampling=None):
+        sampled.extend([sampling.is_intrusive] if sampling else [])
+        return TimeLimit(seconds, sampling)
+
+    monkeypatch.setattr(snippets, "TimeLimit", note)
+    container.run([Snippet("verify", ":")])
+    container.monitor.start()
+    container.run([Snippet("verify", ":")])
+    assert sampled == [True, False]
+
+
+def test_a_script_of_ours_gets_an_exec_only_without_a_monitor_or_if_it_fails_there(container):
+    def execs_of(text):
+        before = len(container.batches)
+        outcome = container.run_own(Snippet("own", text, workdir="/tmp", variables={"word": "it's"}))
+        return outcome.status, outcome.output, len(container.batches) - before
+
+    assert execs_of('echo "$word $PWD"') == (0, "it's /tmp\n", 1)
+    container.monitor.start()
+    assert execs_of('echo "$word $PWD"') == (0, "it's /tmp\n", 0)
+    assert execs_of("false; echo on") == (1, "", 1)
 
 
 @pytest.mark.slow
