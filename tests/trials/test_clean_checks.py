@@ -393,7 +393,8 @@ def graded(container, one, *acts):
 
 
 def as_user(container, user):
-    return SimpleNamespace(run=partial(container.run, user=user))
+    run = partial(container.run, user=user)
+    return SimpleNamespace(run=run, run_own=lambda snippet: run([snippet])[0])
 
 
 @pytest.mark.slow
