@@ -1,6 +1,6 @@
 """Reads a container's changes from its overlay's upper folder. It is quick, and runs nothing in there.
 
-Only a local engine allows that. The way through the engine, in layer.py, would nearly double a trivial trial.
+Only a local engine allows that. The way through the engine, in layer.py, would about double a trivial trial.
 
 A process in the container may swap a folder for a link while we read. So each name is opened from its
 folder's descriptor, and no link is followed.
