@@ -57,7 +57,7 @@ class Podman:
 
     @cached_property
     def caps(self) -> SupportedCaps:
-        """Raises if the engine is a service that does not answer."""
+        """The caps that the engine can enforce. Raises if it is a service that does not answer."""
         if self.shares_files:
             return read_podman_caps(Path("/sys/fs/cgroup"), os.geteuid())
         host = cli.call_json("info", "--format=json")["host"]

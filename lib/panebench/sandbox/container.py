@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
-from shlex import quote
 from typing import NamedTuple
 
 from panebench.errors import RigError
@@ -17,15 +16,7 @@ from panebench.sandbox import cli, transfer
 from panebench.sandbox.backend import HOSTNAME, backend
 from panebench.sandbox.monitor import Monitor
 from panebench.sandbox.processes import ProcessTable
-from panebench.sandbox.snippets import (
-    NotStarted,
-    Outcome,
-    Shell,
-    ShellBroke,
-    Snippet,
-    Stalled,
-    format_exports,
-)
+from panebench.sandbox.snippets import NotStarted, Outcome, Shell, ShellBroke, Snippet, Stalled
 from panebench.sandbox.time_limit import Sampling
 from panebench.script import Script
 
@@ -103,9 +94,8 @@ class Container:
         self.name = name
         self.monitor = Monitor(name, self._raise_if_paused)
         self.processes = ProcessTable(self.monitor, cpus)
-        self.batches = [
-            self.monitor.batch
-        ]  # the values of PANEBENCH_SNIPPET in the processes that we started
+        # The values of PANEBENCH_SNIPPET in the processes that we started.
+        self.batches = [self.monitor.batch]
         self._spare_shell: Shell | None = None
         self._start_took = start_took
 
@@ -122,9 +112,8 @@ class Container:
         return outcomes
 
     def run_own(self, snippet: Snippet) -> Outcome:
-        """Run a short script of ours that may run twice. Only if the monitor fails does it get an `exec`."""
-        script = f"(set -e; cd {quote(snippet.workdir)}; {format_exports(snippet.variables)}{snippet.text}\n)"
-        answer = self.monitor.ask(script) if self.monitor.is_up() else None
+        """Run a short script of ours in the monitor. If it fails there, run it again in an `exec`."""
+        answer = self.monitor.ask(f"(set -e; {snippet.script})") if self.monitor.is_up() else None
         return Outcome(snippet, 0, answer.output) if answer and not answer.status else self.run([snippet])[0]
 
     def _run_batch(self, snippets: Sequence[Snippet], user: str | None) -> list[Outcome]:

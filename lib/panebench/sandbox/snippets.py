@@ -44,6 +44,11 @@ class Snippet:
     max_bytes: int | None = None  # this much output is kept whole, and more ends it as its timeout would
     until: threading.Event | None = None  # ends it as its timeout would
 
+    @property
+    def script(self) -> str:
+        """Its text, after the commands that enter its folder and export its variables."""
+        return f"cd {quote(self.workdir)}; {format_exports(self.variables)}{self.text}\n"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -110,8 +115,7 @@ class Shell:
         """Return the wrapper script, with the snippets as its arguments."""
         arguments = [self._marker, self.batch]
         for snippet in snippets:
-            text = f"cd {quote(snippet.workdir)}; {format_exports(snippet.variables)}{snippet.text}\n"
-            arguments += [text, snippet.workdir, "continue" if snippet.may_fail else "stop"]
+            arguments += [snippet.script, snippet.workdir, "continue" if snippet.may_fail else "stop"]
         return _WRAPPER.given(*arguments).encode(errors="replace")
 
     def _send_and_collect(self, snippets: Sequence[Snippet], sampling: Sampling | None) -> list[Outcome]:
@@ -177,9 +181,8 @@ class Shell:
         cause = one_line(output[-400:]) or "it was killed"
         if not snippet:
             return NotStarted(f"{choice.name()} could not run a shell in the container: {cause}")
-        if (
-            cli.wait_for_exit(self._call.process) == 128 + signal.SIGKILL
-        ):  # the shell's status, not the client's
+        status = cli.wait_for_exit(self._call.process)  # the shell's, not the client's
+        if status == 128 + signal.SIGKILL:
             return ShellBroke(f"the container's shell was killed during {snippet.name}.")
         return RigError(f"{choice.name()} {self._arguments[0]} ended during {snippet.name}: {cause}")
 
