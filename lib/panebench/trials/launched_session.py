@@ -181,9 +181,9 @@ class LaunchedSession:
         before = set(self.container.processes.list())
         self.set_up()
         deadline = awake_time() + _WRAPPER_LIFE
-        while (new := set(self.container.processes.list()) - before) and awake_time() < deadline:
+        while (after := set(self.container.processes.list())) - before and awake_time() < deadline:
             stopping.sleep(0.03)
-        return bool(new) or not before
+        return bool(after - before) or not (before and after)
 
     def start_agent(self) -> None:
         """Set the task up, place the agent's files and start it, once. `prepare` reports a failure."""
