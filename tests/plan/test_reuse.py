@@ -30,5 +30,5 @@ def test_a_harness_of_the_whole_project_is_reused_until_a_hidden_file_changes(pr
     assert project("run", *flags, "--out", "first.json").fresh == ["one"]
     assert project("run", *flags, "--out", "out/second.json").fresh == []
     project.write(".prompts/system.md", "Be brief.")
-    assert "last of all .prompts/system.md" in project("info", "one", *flags).out
+    assert "the file edited last is .prompts/system.md" in project("info", "one", *flags).out
     assert "up to date" in project("info", "one", *flags, "--harness", "!.prompts").out

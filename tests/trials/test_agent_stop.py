@@ -8,9 +8,12 @@ import subprocess
 import psutil
 import pytest
 
+from panebench.sandbox import snippets
 from panebench.sandbox.container import Sandbox, fresh_container
 from panebench.sandbox.images import DEFAULT_IMAGE
 from panebench.sandbox.snippets import Snippet
+from panebench.script import Script
+from panebench.trials import agent_stop
 from panebench.trials.agent_stop import TRIAL_MARK, AgentProcesses, HostAgentProcesses
 from tests.project import task, wait_for
 from tests.small_agent import install
@@ -21,6 +24,7 @@ SPY = f"(until [ -f hidden ]; do sleep 0.02; done; cp hidden one.txt) {QUIET}"
 HOPPER = """import os
 while not os.fork(): os.setsid(); open("/tmp/hops", "w").close()
 os._exit(0)"""
+IN_GROUP_0 = ("unshare", "--map-root-user", "--pid", "--fork", "--mount-proc")  # as crun leaves an exec
 AGENTS = pytest.mark.parametrize("agent", ["small/mine.yaml", "builtin"])
 
 
@@ -49,6 +53,20 @@ def test_all_that_the_agent_started_ends_and_the_tasks_services_and_their_childr
     run(container, f'until [ "$({SLEEPS})" = "901 902 903 911 912 913" ]; do sleep 0.02; done')
     assert processes.kill()
     assert run(container, f"rm /tmp/hops; sleep 0.3; test ! -e /tmp/hops; {SLEEPS}") == "901 902 903"
+
+
+def test_a_shell_gets_a_group_and_a_session_of_its_own_if_the_runtime_gave_it_none():
+    command = [*IN_GROUP_0, "sh", "-c", Script(snippets.__file__, "start_shell.sh").text]
+    assert subprocess.check_output(command, input="cut -d' ' -f5,6 /proc/$$/stat", text=True) == "1 1\n"
+
+
+def test_the_agents_process_ends_also_if_no_exec_has_a_group_of_its_own():
+    script = Script(agent_stop.__file__, "agent_processes.sh").given("end", 0, 0, "MARK=agent")
+    inside = f'sleep 911 {QUIET} a=$!; sh -c "$0" && echo done; kill $a; wait $a; echo "status $?"'
+    ran = subprocess.run(
+        [*IN_GROUP_0, "sh", "-c", inside, script], capture_output=True, text=True, timeout=60
+    )
+    assert ran.stdout == "done\nstatus 137\n", ran.stderr
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ from panebench.specs.sources import FileKind
 from panebench.specs.task import Task
 from panebench.values import digest
 
-GRADING = 4  # raise it when a stored trial could now get another grade
+GRADING = 5  # raise it when a stored trial could now get another grade
 _DRAW_PARTS = ("repeat", "seed", "lender", "replay")  # they tell apart the attempts at one task and side
 
 

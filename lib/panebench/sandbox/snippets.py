@@ -28,6 +28,7 @@ from panebench.text import one_line
 KEPT_BYTES = 32 * 2**10  # of each end of a snippet's output
 _START_SECONDS = 60.0
 _ABORT_SECONDS = 10.0
+_START_SHELL = Script(__file__, "start_shell.sh")
 _WRAPPER = Script(__file__, "wrapper.sh")
 _KILL_BATCH = Script(__file__, "kill_batch.sh")
 
@@ -97,7 +98,7 @@ class Shell:
         self._marker = secrets.token_hex(16)
         self.batch = self._marker[:12]  # its processes can read this, so it is too short to forge a status
         self._group: int | None = None  # the wrapper's process group, once it has started
-        self._call = PipedCall([*arguments, "sh"], env)
+        self._call = PipedCall([*arguments, "sh", "-c", _START_SHELL.text], env)
         self._script, self._output = self._call.input, self._call.output
         os.set_blocking(self._script, False)
 

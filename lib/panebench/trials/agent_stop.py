@@ -27,6 +27,8 @@ class AgentProcesses:
     """The processes of an agent that runs in the container.
 
     They are those that start after this object is made, other than from a snippet such as a check.
+    A job that the agent hands to a service of the task, such as cron, counts as the task's. A daemon that
+    such a service starts later, with a cleared environment, counts as the agent's.
     A method that stops them returns False if it did not succeed in time, as under a fork bomb.
     """
 

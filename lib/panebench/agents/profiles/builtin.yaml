@@ -33,6 +33,7 @@ harness:
   - ../../sandbox/scripts/list_processes.sh
   - ../../sandbox/scripts/measure_load.sh
   - ../../sandbox/scripts/owner.sh
+  - ../../sandbox/scripts/start_shell.sh
   - ../../sandbox/scripts/wrapper.sh
 send: "/ai {{model}} !{{prompt}}"
 multiline: true

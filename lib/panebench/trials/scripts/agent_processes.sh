@@ -54,6 +54,20 @@ belongs_to_task() {
     return 1
 }
 
+# The processes of this script's own `exec` share its group. But under crun, in an image with no `setsid`, every
+# `exec` shows the group 0. Ours are then those with our first shell's output, and their descendants.
+belongs_to_this_exec() {
+    [ "$_group" = "$_own_group" ] || return 1
+    [ "$_group" = 0 ] || return 0
+    while describe "$1"; do
+        # shellcheck disable=SC3013  # dash, bash and BusyBox have it
+        if [ "/proc/$1/fd/1" -ef "/proc/$_first_shell/fd/1" ]; then return 0; fi
+        [ "$_parent" -gt 1 ] || return 1
+        set -- "$_parent"
+    done
+    return 1
+}
+
 is_agent_itself() { describe "$1" && [ "$_start" -le "$_prompted" ]; }
 
 # What an agent on the host starts with an exec has its parent outside, and so the parent 0.
@@ -70,7 +84,7 @@ look_once() {
         _pid=${_process#/proc/}
         case $_stopped in *" $_pid "*) continue ;; esac
         describe "$_pid" || { _again=1; continue; }
-        if [ "$_group" = "$_own_group" ] || belongs_to_task "$_pid"; then continue; fi
+        if belongs_to_this_exec "$_pid" || belongs_to_task "$_pid"; then continue; fi
         case $_action in
             pause) is_agent_itself "$_pid" || continue ;;
             continue) ! is_agent_or_child "$_pid" || signal CONT "$_pid"; continue ;;
@@ -83,7 +97,8 @@ look_once() {
 }
 
 describe "$$"
-_own_group=$_group
+_own_group=$_group _first_shell=$$
+while [ "$_parent" -gt 1 ] && _first_shell=$_parent && describe "$_parent"; do :; done
 for _process in /proc/[0-9]*; do
     if describe "${_process#/proc/}" && [ "$_session" != 0 ] && precedes_agent; then
         _sessions="$_sessions$_session "
