@@ -55,12 +55,12 @@ def test_the_digest_goes_by_content_and_the_working_tree_has_what_git_does_not_i
         read(repo, "mian")
 
 
-def test_links_and_imports_bring_their_targets_but_nothing_private_or_outside(repo):
+def test_links_and_imports_bring_their_targets_but_nothing_outside(repo):
     (repo.folder.parent / "outside.md").write_text("private")
-    told = "See @docs/a.md, `@code.md`, me@code.md, @../outside.md and @specs/a.yaml.\n```\n@code.md\n```"
+    told = "See @docs/a.md, `@code.md`, me@code.md, @../outside.md and @specs/gone.md.\n```\n@code.md\n```"
     files = {"AGENTS.md": told, "docs/a.md": "@b.md", "docs/b.md": "@a.md", "code.md": "", "specs/a.yaml": ""}
     links = {"MINE.md": "AGENTS.md", ".mine/skills": "../kit", "kit/top": "..", "kit/out": "../../outside.md"}
-    for path, target in (links | {"kit/specs": "../specs", "kit/circle": "circle"}).items():
+    for path, target in (links | {"kit/gone": "../specs/gone", "kit/circle": "circle"}).items():
         link(repo, path, target)
     repo.commit(files | {"kit/x/SKILL.md": "skill"})
     config = read(repo, "HEAD")
@@ -71,6 +71,57 @@ def test_links_and_imports_bring_their_targets_but_nothing_private_or_outside(re
     assert seen == {"AGENTS.md": b"over", "MINE.md": b"over"} | dict.fromkeys(
         ("kit/x/SKILL.md", ".mine/skills/x/SKILL.md"), b"skill"
     )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"MINE.md": "Follow @specs/rules.md."},
+        {"MINE.md": "@docs/a.md", "docs/a.md": "@../specs/rules.md"},
+        {".mine/settings.json": '{"read": "specs/rules.md"}'},
+        {".mine/settings.json": '{"instructions": ["specs/*.md"]}'},
+        {".mine/settings.json": '{"hook": "$PROJECT_DIR/specs/hook.sh"}'},
+    ],
+)
+def test_a_private_file_that_the_agent_would_need_is_refused(repo, files):
+    repo.commit(files | {"specs/rules.md": "", "specs/hook.sh": ""})
+    for label in ("HEAD", "."):
+        with pytest.raises(UsageError, match=r"leads to specs/\w+\.\w+, which .* Move it, or name another"):
+            read(repo, label)
+
+
+@pytest.mark.parametrize("target", ["specs", "specs/rules.md"])
+def test_a_link_to_something_private_is_refused(repo, target):
+    repo.write({"specs/rules.md": ""})
+    link(repo, "MINE.md", target)
+    with pytest.raises(UsageError, match=f"MINE.md leads to {target}, which the agent never gets"):
+        read(repo)
+
+
+def test_a_mere_mention_of_something_private_is_not_refused(repo):
+    settings = {
+        "hook": "hook.sh",
+        "skip": ["specs", "rules.md", "specs/a.yaml"],
+        "deny": "Read(specs/rules.md)",
+    }
+    files = {
+        "MINE.md": "See specs/rules.md and `@specs/rules.md`.",
+        ".mine/settings.json": json.dumps(settings),
+        "hook.sh": "ls specs results specs/check.py",
+    }
+    repo.write(
+        files | dict.fromkeys(("specs/rules.md", "specs/a.yaml", "specs/check.py", "specs/MINE.md"), "")
+    )
+    assert read(repo).files.keys() == files.keys()
+
+
+def test_the_ignored_files_are_those_that_would_have_come_along(repo):
+    missed = [".mine/skills/a/SKILL.md", "kit/b/SKILL.md", "notes/a.md"]
+    others = [".mine/skills/a/node_modules/x.js", ".mine/skills/a/.DS_Store", "notes/b.md", "specs/MINE.md"]
+    repo.commit({"MINE.md": "@notes/a.md", ".gitignore": ".mine/skills/a\nkit\nnotes\nspecs"})
+    repo.write(dict.fromkeys(missed + others, ""))
+    link(repo, ".mine/skills/b", "../../kit/b")
+    assert ConfigReader(repo.folder, [repo.folder / "specs"]).list_ignored(READS) == missed
 
 
 def test_a_declared_script_comes_with_its_helpers_and_leaves_the_projects_code_alone(repo):

@@ -73,9 +73,10 @@ def test_a_new_skill_is_tested_also_if_only_the_profiles_name_revisions(project,
 def test_a_must_pass_list_outside_the_suite_is_never_imported(project, repo):
     project.outcomes = {"one": "PASS"}
     project.spec(task(verify={"tests": 'run "$JUNIT"', "must_pass": {"from": "ids.txt"}}))
-    repo.write({"specs/ids.txt": "test_a", "MINE.md": "@specs/ids.txt @specs/suite.yaml @dodo.py"})
-    project("run", *MINE, "--model", "oracle", "--config", ".", "--suite", "specs/suite.yaml")
-    assert list(project.trials[0].config.files) == ["MINE.md", "dodo.py"]
+    repo.write({"specs/ids.txt": "test_a", "MINE.md": "@specs/ids.txt @dodo.py"})
+    ran = project("run", *MINE, "--model", "oracle", "--config", ".", "--suite", "specs/suite.yaml")
+    assert (ran.code, project.trials) == (3, [])
+    assert "MINE.md leads to specs/ids.txt" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -120,6 +121,19 @@ def test_sides_are_not_equivalent_because_git_ignores_the_whole_configuration(pr
     ran = project("run", *MINE, "--config", "none,.", *DECIDE, *model.flags)
     assert ran.code == 3
     assert "git ignores MINE.md" in ran.err
+
+
+@pytest.mark.parametrize("sides", [(*MINE, "--config", "main,."), ("--agent", "mine.yaml@main,mine.yaml")])
+def test_sides_are_not_equivalent_because_git_ignores_a_new_skill(project, repo, model, sides):
+    profile = "extends: small/mine.yaml\nreads: [MINE.md, .mine]\n"
+    repo.commit({"mine.yaml": profile, ".gitignore": "results\n.doit*\n__pycache__\n.mine/"})
+    repo.write({".mine/settings.local.json": "{}"})
+    assert project("run", *sides, *DECIDE, *model.flags).code == 0
+    repo.write({".mine/skills/a/SKILL.md": "new"})
+    ran = project("run", *sides, *DECIDE, *model.flags)
+    assert ran.code == 3
+    assert "git ignores .mine/skills/a/SKILL.md, which" in ran.err
+    assert project("run", *MINE, "--config", "main,HEAD", *DECIDE, *model.flags).code == 0
 
 
 def test_a_change_beside_a_project_in_a_subfolder_is_not_taken_for_tried(project, model):

@@ -20,7 +20,7 @@ from panebench.agents.config import (
     is_under,
 )
 from panebench.agents.git_files import CommitFiles, WorkingFiles
-from panebench.agents.globs import PathGlobs
+from panebench.agents.globs import DEPENDENCY_FOLDERS, PathGlobs, is_ignored
 from panebench.agents.implied_files import MANIFESTS
 from panebench.agents.mcp import read_servers
 from panebench.agents.settings import SETTINGS_SUFFIXES
@@ -28,6 +28,7 @@ from panebench.errors import UsageError
 from panebench.host.git import Repository
 from panebench.specs.files import parent_paths
 from panebench.specs.sources import FileKind
+from panebench.text import one_line
 
 _MAX_BYTES = 64 * 2**20
 _SKILL = "SKILL.md"
@@ -73,12 +74,32 @@ class ConfigReader:
                 is_commit = label != WORKING_TREE
                 self._trees[label] = CommitFiles(repository, label) if is_commit else WorkingFiles(repository)
             tree = self._trees[label]
-            private = [os.path.relpath(os.path.realpath(path), repository.top) for path in self._private]
-            found = _Collector(tree, PathGlobs(reads), private)
+            found = _Collector(tree, PathGlobs(reads), self._private_paths)
         except UsageError as error:
             raise UsageError(f'config "{label}": {error}') from None
         files, linked = dict(sorted(found.files.items())), tuple(sorted(found.linked))
         return Config(label, reads, files, linked, commit=tree.commit, edited=tree.last_edit(files))
+
+    def list_ignored(self, reads: tuple[str, ...]) -> list[str]:
+        """List the files that "." lacks since git ignores them: matched, imported or behind a link."""
+        config, top = self.read(WORKING_TREE, reads), self.repository.top
+        ignored = set(self.repository.ignored_files())
+        found = set(PathGlobs(reads).select(ignored, lambda path: os.path.islink(top / path)))
+        found.update(path for path in ignored if is_under(path, config.linked))
+        for path, file in config.files.items():
+            found |= ignored & set(
+                map(posixpath.normpath, _imports(path, file.data.decode(errors="replace")))
+            )
+        return sorted(
+            path
+            for path in found
+            if not is_under(path, self._private_paths)
+            and not any(name in DEPENDENCY_FOLDERS or is_ignored(name) for name in path.split("/"))
+        )
+
+    @cached_property
+    def _private_paths(self) -> list[str]:
+        return [os.path.relpath(os.path.realpath(path), self.repository.top) for path in self._private]
 
 
 class _Collector:
@@ -99,7 +120,13 @@ class _Collector:
             if sum(len(file.data) for file in self.files.values()) > _MAX_BYTES:
                 largest = max(self.files, key=lambda path: len(self.files[path].data))
                 raise UsageError(f"its files are over the limit of 64 MiB. The largest is {largest}.")
-            wanted = [more for path, reason in wanted if path in read for more in self._follow(path, reason)]
+            leads = [
+                (path, *more) for path, why in wanted if path in read for more in self._follow(path, why)
+            ]
+            for source, path, reason in leads:
+                if not self._may_take(path) and self._is_needed_by(source, path, reason):
+                    raise _withheld(source, path)
+            wanted = [(path, reason) for _, path, reason in leads]
         # Today's code or manifest would break a task from an older commit, and the agent only has to read it.
         needed = {path for path, reason in done if reason is not Reason.IMPORTED}
         for path in self.files.keys() - needed:
@@ -107,6 +134,13 @@ class _Collector:
 
     def _may_take(self, path: str) -> bool:
         return not f"{path}/".startswith(self._private)
+
+    def _is_needed_by(self, source: str, path: str, reason: Reason) -> bool:
+        """Return whether a file imports a path, or is settings that spell it out as a text or a script."""
+        if reason is not Reason.NAMED or not path.endswith((*PROSE_SUFFIXES, *SCRIPT_SUFFIXES)):
+            return reason is Reason.IMPORTED
+        text = _PERMISSION.sub("", self.files[source].data.decode(errors="replace"))
+        return path in text or PathGlobs(_PROSE_GLOB.findall(text)).matches(path)
 
     def _follow(self, path: str, reason: Reason) -> Iterator[tuple[str, Reason]]:
         """Yield the files that one leads to, each with the reason."""
@@ -130,7 +164,11 @@ class _Collector:
         """Yield the links on a link's way, and the file or all of the folder at its end."""
         target, links = follow_links(path, self._read_link)
         yield from ((link, Reason.LINKED) for link in links)
-        if not target or is_under(path, [target]) or not self._may_take(target):
+        if not target or is_under(path, [target]):
+            return
+        if not self._may_take(target):
+            if self._paths_under(target):
+                raise _withheld(path, target)
             return
         self.linked.add(target)
         yield from ((each, Reason.LINKED) for each in self._paths_under(target))
@@ -200,6 +238,13 @@ class _Collector:
                 is_needed = not slash and first.endswith(SCRIPT_SUFFIXES) and first.partition(".")[0] in names
             if is_needed:
                 yield path
+
+
+def _withheld(source: str, path: str) -> UsageError:
+    return UsageError(
+        f"{one_line(source)} leads to {one_line(path)}, which the agent never gets, since it is in the "
+        "suite, its hidden files or the store. Move it, or name another --suite or --results."
+    )
 
 
 def _imports(path: str, text: str) -> Iterator[str]:

@@ -190,6 +190,10 @@ class Repository:
         names = _git_names(self.top, "ls-files", "-z", "--others", "--exclude-standard")
         return [name.removesuffix("/") for name in names]
 
+    def ignored_files(self) -> list[str]:
+        names = _git_names(self.top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+        return [name.removesuffix("/") for name in names]
+
     def list_files(self) -> Listing:
         """List its files, and those of each submodule that is checked out."""
         found = Listing(self.top, [], self.untracked_files())

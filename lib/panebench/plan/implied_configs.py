@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from glob import escape, glob
+from glob import escape
 
 from panebench.agents.agent import Agent
 from panebench.agents.config import WORKING_TREE, Config, Reason
@@ -12,7 +12,7 @@ from panebench.agents.inventory import FOR_THE_MODEL
 from panebench.errors import UsageError
 from panebench.plan.sides import Side
 from panebench.specs.files import sources_of
-from panebench.text import one_line
+from panebench.text import counted, one_line
 
 
 def imply_configs(sides: Sequence[Side], reader: ConfigReader) -> tuple[list[Side], list[str]]:
@@ -59,6 +59,8 @@ def check_config_is_tested(sides: Sequence[Side], reader: ConfigReader) -> None:
     for side in later:
         if first.config and side.config and _settings(side) == _settings(first) and reader.is_in_git:
             _check_nothing_is_missed(first.config, side.config, reader)
+        if _settings(side) == _settings(first) and side.agent.profile.reads and reader.is_in_git:
+            _check_nothing_is_ignored(first, side, reader)
         has_revision = first.config or side.config or first.agent.checkout or side.agent.checkout
         if has_revision or not side.agent.profile.reads or _settings(side) != _settings(first):
             continue
@@ -71,7 +73,7 @@ def check_config_is_tested(sides: Sequence[Side], reader: ConfigReader) -> None:
 
 
 def _check_nothing_is_missed(one: Config, other: Config, reader: ConfigReader) -> None:
-    """Raise if they differ in a file that is read only from our subfolder, or if git ignores all of them."""
+    """Raise if they differ in a file that is read only from our subfolder."""
     top = reader.repository.top
     globs = [text.removeprefix("**/") for text in one.reads]
     if (folder := os.path.relpath(os.getcwd(), top)) != ".":
@@ -85,13 +87,30 @@ def _check_nothing_is_missed(one: Config, other: Config, reader: ConfigReader) -
                 f"{one_line(min(missed))} differs, but the agent starts at the top of the repository, and "
                 f'does not read it from there. Move it to {top}, or place it with a side\'s "files".'
             )
-    if not (one.files or other.files or reader.read(WORKING_TREE, one.reads).files):
-        ignored = [path for text in globs for path in glob(text, root_dir=top)]
-        if ignored:
-            raise UsageError(
-                f"neither side has a file that the agent reads, since git ignores {one_line(ignored[0])}. "
-                "Add the files to test with git add --force."
-            )
+
+
+def _check_nothing_is_ignored(one: Side, other: Side, reader: ConfigReader) -> None:
+    """Raise if the sides have equal configs, and the change may be in a file that git ignores."""
+    if (one.config and one.config.digest) != (other.config and other.config.digest):
+        return
+    is_empty = bool(one.config and not one.config.files)
+    if not (is_empty or _is_of_working_tree(one) or _is_of_working_tree(other)):
+        return
+    ignored = reader.list_ignored(one.agent.profile.reads)
+    # An agent writes personal settings, such as settings.local.json, so most projects have some.
+    missed = [path for path in ignored if is_empty or ".local." not in path or FOR_THE_MODEL.search(path)]
+    if missed:
+        first = min(missed, key=lambda path: not FOR_THE_MODEL.search(path))
+        more = f" and {counted(len(missed) - 1, 'other file')}" if missed[1:] else ""
+        raise UsageError(
+            f"{one.name} and {other.name} are the same, but git ignores {one_line(first)}{more}, which the "
+            "agent reads and neither side gets. Add the files to test with git add --force, or compare two "
+            "commits."
+        )
+
+
+def _is_of_working_tree(side: Side) -> bool:
+    return side.config.label == WORKING_TREE if side.config else not side.agent.checkout
 
 
 def _settings(side: Side) -> object:
