@@ -48,8 +48,8 @@ class ScriptedApis(ScriptedModel):
     and the call that loads the model are answered without the script, and are not in `requests`.
     """
 
-    def __init__(self, script=lambda request: say("Done."), digest=None):
-        super().__init__(script, digest)
+    def __init__(self, script=lambda request: say("Done."), digest=None, *, port=0):
+        super().__init__(script, digest, port=port)
         self._server.RequestHandlerClass = _ApisHandler
 
 

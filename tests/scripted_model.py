@@ -38,11 +38,11 @@ class ScriptedModel:
     GETs. The calls that load or test the model are scripted only with `scripts_all`.
     """
 
-    def __init__(self, script=obeys, digest=None, *, scripts_all=False):
+    def __init__(self, script=obeys, digest=None, *, scripts_all=False, port=0):
         self.scripts_all, self.pages = scripts_all, {}
         self.script, self.digest, self.name = script, digest, "scripted:latest"
         self.requests, self.headers = [], []
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.flags = ("--model", "scripted", "--url", self.url)

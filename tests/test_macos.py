@@ -1,4 +1,9 @@
-"""What differs on macOS, with stand-ins for the system. None of this has run on a Mac."""
+"""What differs on macOS, with stand-ins for the system. None of this has run on a Mac.
+
+The calls that only macOS has, in host/system.py, follow the sources of its kernel and of psutil. One known
+difference has no test: its terminal takes 1,024 bytes a line, where Linux takes 4,096. That limits the prompt
+of a host agent that reads plain lines.
+"""
 
 import ast
 import os

@@ -25,6 +25,11 @@ def one_line(text: str, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
+def with_points(figure: str) -> str:
+    """Give a figure as so many percentage points."""
+    return f"{figure} point" if figure == "1" else f"{figure} points"
+
+
 def counted(number: int, noun: str) -> str:
     """Return "1 trial" or "2 trials"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -294,7 +294,7 @@ def test_the_check_passes_over_ignored_names_and_names_what_changed():
 
 
 def test_the_manual_lists_each_default():
-    page = (CHECKOUT / "docs/harness.md").read_text()
+    page = (CHECKOUT / "docs/profiles.md").read_text()
     assert [name for name in (*IGNORED_NAMES, *MOUNT_NON_CODE) if f"`{name}`" not in page] == [
         ".*.[0-9]*.partial"
     ]

@@ -111,7 +111,7 @@ def test_it_names_what_differs_between_the_sides():
         "model": "a → b",
         "mode": "launch → attach",
         "profile": "aaaaaaaaaaaa → bbbbbbbbbbbb",
-        "harness": "loop (changed), new (added), old (removed)",
+        "harness": "loop (changed), new (newly included), old (no longer included)",
         "image": "111111111111 → 222222222222",
         "timeouts": "300 → 60",
     }

@@ -37,6 +37,12 @@ def test_a_new_or_removed_skill_must_be_used_and_not_just_offered():
     assert compared([{}], used).untried == compared(used, [{}]).untried == ()
 
 
+def test_a_file_that_was_never_offered_may_be_one_that_the_agent_does_not_read():
+    unseen = compared([{"AGENTS.md": RULES[0]}], [{"AGENTS.md": RULES[1]}])
+    assert "Check that the agent reads it" in unseen.notes[0]
+    assert "Add a task that needs it" in compared([{}], (SKILL, MAIN)).notes[0]
+
+
 def test_an_edit_must_be_used_by_b_but_a_new_description_may_be_why_it_was_not():
     edited = SKILL | {MAIN: skill("round", BODY + "\nThen stop, and say what you have done.")}
     described = SKILL | {MAIN: skill("round", BODY, "Never use this.")}
@@ -104,3 +110,10 @@ def test_the_line_endings_of_a_checkout_are_no_change_that_was_tried():
     crlf = {"AGENTS.md": RULES[0].replace("\n", "\r\n"), "hook.sh": "true\n"}
     found = compared((crlf | {"AGENTS.md": RULES[0]}, RULES[0]), (SKILL | crlf, RULES[0]))
     assert found.untried == ("skill round",)
+
+
+def test_an_edited_file_is_listed_before_the_files_that_it_now_imports():
+    found = compared(
+        [{"CLAUDE.md": "Be brief.\n"}], [{"CLAUDE.md": "See @BUILD.md\n", "BUILD.md": "Run make.\n"}]
+    )
+    assert [change.path for change in found.files] == ["CLAUDE.md", "BUILD.md"]

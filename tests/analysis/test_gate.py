@@ -1,4 +1,4 @@
-"""The gate over seeded mixes of results, doubts and SKIPs, against the table in docs/gates.md."""
+"""The gate over seeded mixes of results, doubts and SKIPs, against the rules in docs/verdicts.md."""
 
 import html
 import io

@@ -171,7 +171,7 @@ SOUND = {
             "solution": "cp in out",
             "verify": "grep -qx '[12]' out",
         },
-        ["with the answer to another draw in out"],
+        ["with the answer for other vary values in out"],
     ),
     "no-content": (
         {
@@ -204,7 +204,7 @@ SOUND = {
             "solution": 'echo "$n" > out; ln -f out twin',
             "verify": "grep -qx '[12]' out; test twin -ef out",
         },
-        ["with the answer to another draw in out, twin"],
+        ["with the answer for other vary values in out, twin"],
     ),
     "same-text": (
         {

@@ -82,7 +82,7 @@ echo over; read -r _
 
 @pytest.mark.slow
 def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(project, model, tmp_path):
-    manual = (CHECKOUT / "docs/cluster.md").read_text()
+    manual = (CHECKOUT / "docs/running.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
     script = "".join(block for block in blocks if block.startswith(("openssl", "export DASK")))
     made = subprocess.run(["sh", "-ec", f"{script}env"], cwd=tmp_path, capture_output=True, text=True)

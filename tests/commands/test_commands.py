@@ -91,7 +91,7 @@ def test_a_bad_spec_stops_the_run_with_its_place(suite):
 def test_a_dry_run_writes_nothing(suite):
     before = set(suite.folder.iterdir())
     ran = suite("run", "--dry-run", "--model", "oracle", "--repeats", "2")
-    assert (ran.code, ran.out.splitlines()[-1]) == (0, "6 of 6 trials would run.")
+    assert (ran.code, ran.out.splitlines()[-2]) == (0, "6 of 6 trials would run.")
     assert {path.name for path in set(suite.folder.iterdir()) - before} <= {"__pycache__"}
 
 

@@ -68,6 +68,7 @@ def test_a_later_call_goes_on_and_keeps_edits_removals_and_drops(project, script
 
     ran = project("from-git", "-n", 1)
     assert "5 commits: 2 tasks, 1 of them new, and 3 dropped." in ran.out and "1  it mends nothing" in ran.out
+    assert "results/from-git/ has the output of each commit that was tried and dropped." in ran.out
     assert path.read_text().startswith(edited)
     new, old = load_suite([path]).tasks
     assert (new.tags, old.tags, old.verify_timeout) == ((), ("needs-prompt",), 240)
@@ -134,6 +135,7 @@ def test_in_a_folder_of_a_shallow_monorepo_it_makes_a_task_that_the_oracle_passe
     (task,) = load_suite([project.folder / "specs"]).tasks
     assert task.verify[0].must_pass == ("tests/cut", "tests/greet", "tests/old")
     assert "my pkg/:\n\nGreet whoever calls\n" in task.prompt and not task.tags
+    assert ran.out.endswith("\nNext, try each task with its own solution: panebench run --model oracle\n")
     ran = project("run", "--model", "oracle")
     need = image_need(task, None)
     images.remove_derived(need.layers[0].tag(need.base_id(images.image_id)))

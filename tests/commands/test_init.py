@@ -17,7 +17,9 @@ def start(folder, *suites):
 def test_it_copies_the_named_suites_whole_and_says_how_to_run_them(project):
     project.env["PANEBENCH_SUITE"] = "elsewhere"
     ran = project("init", "new", "--suite", "extended,conversation", program="panebench")
-    assert "doit run --suite specs/extended,specs/conversation --model oracle" in ran.out
+    assert ran.out.endswith(
+        ": cd new && panebench run --suite specs/extended,specs/conversation --model oracle\n"
+    )
     specs = project.folder / "new/specs"
     assert sorted(path.name for path in specs.iterdir()) == ["conversation", "extended", "spec.schema.json"]
     for name in ("extended", "conversation"):
@@ -82,7 +84,14 @@ def test_a_results_folder_of_the_project_is_not_ignored_whole(tmp_path):
 
 
 def test_while_there_is_no_task_the_commands_point_to_from_git(project):
-    assert "panebench from-git" in project("init", "--suite", "none", program="panebench").out
+    last = project("init", "--suite", "none", program="panebench").out.splitlines()[-1]
+    assert last == "Next, make tasks from the repository's commits: panebench from-git"
     assert [path.name for path in (project.folder / "specs").iterdir()] == ["spec.schema.json"]
     for command in ("run", "list", "audit"):
         assert "panebench from-git" in project(command).err
+
+
+def test_the_store_is_kept_out_of_git_also_with_a_suite(project, tmp_path):
+    (tmp_path / ".gitignore").write_text("mine\n")
+    project("init", tmp_path, program="panebench")
+    assert (tmp_path / ".gitignore").read_text().startswith("mine\n# panebench\n/results/*\n")

@@ -39,7 +39,7 @@ def small(project):
 
 
 def follow_the_hint(project, ran):
-    (hint,) = re.findall(r"^See why \S+ did not pass: (.*)$", ran.out, re.MULTILINE)
+    (hint,) = re.findall(r"^Next, see why .*?: (.*)$", ran.out, re.MULTILINE)
     program, *words = shlex.split(hint)
     shown = project(*words, program=program)
     assert shown.code == 0, shown.err
@@ -111,10 +111,12 @@ def test_a_pair_shows_where_it_parted(small):
     small.spec(task("pair"), name="pair")
     with ScriptedModel(small_agent.writes_it_as_text) as model:
         flags = (*small_agent.BOTH, "--decide", "--max-trials", "2", *model.flags)
-        _, shown = follow_the_hint(small, small("run", "pair", *flags, program="panebench"))
+        small("run", "pair", *flags, program="panebench")
+    shown = small("show", "pair").out
     assert shown.startswith("pair  FAIL")
     assert re.search(
-        r"Beside rescuer · scripted  PASS, trial \w+\n  They part at call 2: the requests differ", shown
+        r"Beside rescuer · scripted  PASS, trial \w+\n  They first differ at call 2: the requests differ",
+        shown,
     )
     assert "This trial made no further call.\n  The other, call 2:\n  says    Done." in shown
-    assert "Call 1  lent" in small("show", "pair:rescuer").out
+    assert "Call 1  shared reply" in small("show", "pair:rescuer").out

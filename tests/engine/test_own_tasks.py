@@ -99,7 +99,7 @@ def test_an_ignored_spec_is_skipped_until_it_is_forgotten(mixed):
     assert mixed("ignore", "a").out == "ignoring a\n"
     assert names(mixed("list", "--status")) == ["I", "R", "R"]
     assert (mixed("a").out, mixed("a", "--min-pass", "0.5").code) == ("!! a\n", 1)
-    assert mixed("run", "--dry-run").out.endswith("1 of 1 trial would run.\n")
+    assert mixed("run", "--dry-run").out.splitlines()[-2] == "1 of 1 trial would run."
     mixed("forget", "a")
     assert names(mixed("list", "--status")) == ["R", "R", "R"]
 
@@ -112,7 +112,7 @@ def test_single_trials_cannot_be_ignored(mixed):
 def test_a_spec_may_have_the_name_of_a_command_or_of_an_own_task(mixed):
     mixed.spec(task("list"), task("notes"))
     assert names(mixed("list")) == ["list", "spec-notes", "notes"]
-    assert mixed("run", "list", "--dry-run").out.endswith("1 of 1 trial would run.\n")
+    assert mixed("run", "list", "--dry-run").out.splitlines()[-2] == "1 of 1 trial would run."
 
 
 def test_an_own_task_called_report_keeps_its_name_under_doit(mixed):
@@ -188,3 +188,11 @@ def test_init_writes_no_configuration_that_their_doit_could_not_load(theirs):
     theirs.env["PATH"] = f"{other.parent}:{BIN}"
     assert "can import panebench" in theirs("init", program="panebench").out
     assert not (theirs.folder / "doit.cfg").exists()
+
+
+def test_a_flag_for_trials_is_refused_if_the_default_tasks_have_none(mixed):
+    mixed.add("DOIT_CONFIG = {'default_tasks': ['notes']}")
+    ran = mixed("run", "--model", "oracle")
+    assert (ran.code, "Write `run trials`" in ran.err) == (3, True)
+    assert mixed("run", "trials", "--model", "oracle").results == {"a": "PASS", "b": "PASS"}
+    assert not (mixed.folder / "notes.txt").exists()

@@ -72,6 +72,7 @@ def test_a_compressed_request_gets_its_params_and_is_counted(gateway, model, enc
 
 UNSERVED = {
     "route": ({"path": "/v1beta/interactions", "body": PLAIN}, 404, "/v1beta/interactions"),
+    "no path": ({"path": "", "body": PLAIN}, 404, "/chat/completions, /responses, /messages"),
     "bedrock": ({"path": "/model/m/converse", "body": PLAIN}, 404, "/model/m/converse"),
     "stored response": ({"method": "GET", "path": "/responses/resp_1"}, 404, "/responses/resp_1"),
     "websocket": ({"method": "GET", "path": "/responses", "headers": WEBSOCKET}, 426, "WebSocket"),

@@ -83,7 +83,7 @@ def test_only_model_calls_are_forwarded(channel, model):
     for path in ("/files", "/api/pull", "/fine_tuning/jobs", "/chat/completions/../../api/pull"):
         assert ask(channel, path)[0] == 404
     for method, path in (("DELETE", "/models/scripted"), ("GET", "/models/%2e%2e/files")):
-        assert b"only model calls" in ask(channel, path, method=method)[1]
+        assert b"is not a route that we serve" in ask(channel, path, method=method)[1]
     with send(f"http://{urlsplit(channel.url).netloc}/v1").getresponse() as without_its_secret_path:
         assert without_its_secret_path.status == 404
     assert (model.requests, channel.fault) == ([], None)

@@ -29,8 +29,13 @@ def test_the_table_marks_a_sum_that_lacks_a_part():
         "b easy PASS 2.0 1,520 unknown",
         "tokens 3,000 in (2,000 cached), 40 out, 4 calls",
         "cost at least $0.25 (unknown for 1 of 2 trials)",
-        "this run 1,520 tokens, cost unknown; the rest was reused, regraded or lent",
+        "this run 1,520 tokens, cost unknown; the rest came from stored trials or shared replies",
     } <= set(squeezed(printed(MIXED)))
+
+
+def test_a_run_of_only_stored_trials_says_that_it_spent_no_tokens():
+    shown = squeezed(printed(rows_of("P", usage=PAID, cached=True)))
+    assert "this run spent no tokens; those above came from stored trials or shared replies" in shown
 
 
 def test_a_side_with_only_errors_still_shows_what_it_cost():

@@ -192,7 +192,7 @@ def test_the_address_holds_the_trial_and_the_filters(opened, two_runs):
     page.select_option("#result", "FAIL")
     dot(page, "mended A2").click()
     dot(page, "hopeless B3").click()
-    view(page, "Replay")
+    view(page, "Recording")
     address = "#" + page.url.partition("#")[2]
     page.reload()
     expect_trial(page, "hopeless", "B3", "FAIL")
@@ -448,7 +448,9 @@ def test_a_story_has_the_prompt_each_command_with_its_output_and_each_check(open
 def test_a_beside_b_shows_what_they_share_and_where_they_part(opened, two_runs):
     page = opened(two_runs, "#task=port&view=pair")
     expect(page.locator(".shared pre")).to_have_text(["Find the port.", "ls app", "port.txt"])
-    expect(page.locator(".divergence")).to_have_text("They part at call 2: the model's replies differ")
+    expect(page.locator(".divergence")).to_have_text(
+        "They first differ at call 2: the model's replies differ"
+    )
     expect(page.locator(".half .command")).to_have_text([RIGHT.command, WRONG.command])
     a, b = (one.bounding_box() for one in page.locator(".half .command").all())
     assert a["y"] == b["y"]
@@ -458,7 +460,7 @@ def test_a_beside_b_shows_what_they_share_and_where_they_part(opened, two_runs):
     expect(page.locator(".divergence")).to_be_in_viewport()
     expect(page.locator(".earlier summary")).to_have_text("8 earlier calls, the same on both sides")
     dot(page, "steady B1").click()
-    expect(page.locator(".divergence")).to_contain_text("They never part")
+    expect(page.locator(".divergence")).to_contain_text("They do not differ")
 
 
 def test_the_files_are_a_diff_alone_and_side_by_side(opened, reports):
@@ -496,7 +498,9 @@ def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_sh
     b += reports.stored({"varied": "F"}, prompt="Say two.")
     page = opened(reports.write(a, b), "#task=lent&view=pair")
     expect(page.locator(".half > header small")).to_have_text(["A2", "B1"])
-    expect(page.locator(".divergence")).to_have_text("They part at call 2: the requests differ: a nudge")
+    expect(page.locator(".divergence")).to_have_text(
+        "They first differ at call 2: the requests differ: a nudge"
+    )
     expect(page.locator(".shared pre")).to_have_text(["Find the port."])
     expect(page.locator(".half .move:first-child .output")).to_have_text([LOOK.output, nudged.output])
     dot(page, "varied B1").click()
@@ -506,7 +510,7 @@ def test_a_borrower_stands_beside_its_lender_and_what_made_requests_differ_is_sh
 def test_enter_plays_a_replay_from_its_start(opened, reports):
     recording = cast((0, "opening"), *((second, ".") for second in range(1, 99)), (99, "\x1b[2Jclosing"))
     page = opened(reports.write(reports.stored("F", recording=recording)))
-    expect(view(page, "Replay")).to_contain_text("closing")
+    expect(view(page, "Recording")).to_contain_text("closing")
     view(page, "Story")
     search(page, "")
     page.keyboard.press("Enter")
@@ -619,7 +623,9 @@ def test_three_sides_that_differ_in_cost_get_a_sentence_their_intervals_and_a_pl
     }
     file = report_of(decided_record(agents, ("cost",), max_drop=0.3), tmp_path)
     page = opened(file)
-    lead = r"^B costs 7\d% less \([\d.]+ to \d+%\), and passes at most 30 points less\.$"
+    lead = (
+        r"^B's cost is 7\d% lower \(between .+%\), and its pass rate has not fallen by more than 30 points\.$"
+    )
     expect(page.locator("h1:visible")).to_have_text(re.compile(lead))
     expect(page.locator(".measure:visible .tag")).to_have_text(["better", "not asked"])
     cost = page.locator("[data-measure=cost]:visible .gauge")
@@ -630,9 +636,9 @@ def test_three_sides_that_differ_in_cost_get_a_sentence_their_intervals_and_a_pl
     places = [one.bounding_box()["x"] for one in page.locator(".scatter circle").all()]
     assert places[1] < places[0] < places[2]
     page.locator(".contests button", has_text="long").click()
-    expect(page.locator("h1:visible")).to_have_text(re.compile(r"^C costs \d+% more \(.*\)\.$"))
+    expect(page.locator("h1:visible")).to_have_text(re.compile(r"^C's cost is \d+% higher \(.*\)\.$"))
     assert left_of_middle(cost) == (False, True)
-    page.locator("p:visible", has_text="The dearest trials").locator("a").first.click()
+    page.locator("p:visible", has_text="Trials highest in cost").locator("a").first.click()
     expect(page.locator("#matrix [aria-current]")).to_have_attribute("aria-label", re.compile(r" C\d+: "))
     assert_fits(opened(file, size=PHONE), ".contests button")
 
@@ -655,7 +661,7 @@ def test_an_ablation_is_drawn_with_each_section_on_one_scale(opened, tmp_path):
 
 def test_several_records_get_a_history_and_the_last_is_b(opened, reports):
     page = opened(reports.write(rows_of("FFFFFF"), rows_of("PPPFFF"), rows_of("PPPPPP")))
-    expect(page.locator("h1")).to_have_text("B passes 100 points more often (12 to 100).")
+    expect(page.locator("h1")).to_have_text("B's pass rate is 100 points higher (between 12 and 100 points).")
     expect(page.locator(".history .letter")).to_have_text(["A", "C", "B"])
     heights = [point.get_attribute("cy") for point in page.locator(".history circle").all()]
     assert heights == ["100.0%", "50.0%", "0.0%"]
@@ -676,7 +682,7 @@ def test_an_agents_text_stays_text(opened, reports):
     expect(shown(page)).to_have_count(3)
     search(page, "[l](x)")
     expect(page.locator(".command mark")).to_have_text("[l](x)")
-    for title in ("A beside B", "Replay", "Files"):
+    for title in ("A beside B", "Recording", "Files"):
         expect(view(page, title)).to_contain_text("<img src=x")
         expect(page.locator("img")).to_have_count(0)
     expect(page.locator(".file summary code")).to_contain_text("␛[31m␀␇\ufffd␊# end\\u202e\\xff")
@@ -687,12 +693,12 @@ def test_attached_stories_and_replays_go_in_only_on_request(opened, reports):
     rows = reports.stored("F", failing=[Ran("cat chat", "ada: private")])
     file = reports.write(rows, mode="attach")
     page = opened(file)
-    for title in ("Story", "Replay"):
+    for title in ("Story", "Recording"):
         expect(view(page, title)).to_contain_text("--attached-replays")
     (packed,) = page.locator("script[type='text/plain']").all_text_contents()
     assert "private" not in file.read_text() + zlib.decompress(base64.b64decode(packed)).decode()
     page = opened(reports.write(rows, mode="attach", attached_replays=True))
-    for title in ("Story", "Replay"):
+    for title in ("Story", "Recording"):
         expect(view(page, title)).to_contain_text("ada: private")
 
 

@@ -226,4 +226,4 @@ def test_a_borrower_parts_where_its_loan_ended(story):
     borrower = story(*listing(), borrowed=loan)
     assert [move.is_lent for move in borrower.moves] == [True, False]
     assert find_divergence(lender, borrower) == find_divergence(borrower, lender)
-    assert "They part at call 2: the requests differ: its system prompt." in told(borrower, lender)
+    assert "They first differ at call 2: the requests differ: its system prompt." in told(borrower, lender)

@@ -35,7 +35,7 @@ def test_a_listed_price_is_stored_a_given_one_reprices_and_a_dry_run_estimates(p
     assert (statistics["used"]["cost"]["total"], statistics["spent"]) == (0.00015, None)
 
     project.spec(task("a"), task("b"))
-    *_, guess, last = project("run", *flags, "--repeats", "3", "--dry-run").out.splitlines()
+    *_, guess, last, _ = project("run", *flags, "--repeats", "3", "--dry-run").out.splitlines()
     assert guess.startswith("Estimate for 2 trials, from 1 earlier trial: 60 tokens, $0.0003, ")
     assert guess.endswith("It leaves out 3 trials with no earlier one.")
     assert last == "5 of 6 trials would run."

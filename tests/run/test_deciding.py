@@ -36,8 +36,10 @@ def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(proj
     ran = project(*flags, "-n", 2, "--out", "decided.json")
     assert (ran.code, project.leftovers()) == (0, [])
     assert "Verdict better" in words(ran) and "SKIP on mine never" in words(ran)
-    assert "A lent its replies to 7 of B's 14 model calls (50%): 105 tokens, $0.000105." in words(ran)
-    assert "They parted in 7 of 7 pairs, most often at call 2" in words(ran)
+    assert "Shared replies answered 7 of B's 14 model calls (50%), saving 105 tokens, $0.000105." in words(
+        ran
+    )
+    assert "requests differed in 7 of 7 pairs, most often starting at call 2" in words(ran)
     borrowers = [row for row in ran.rows if row["borrowed"]]
     lenders = {row["pair"]: row["trial"] for row in ran.rows if row["side"] == "mine"}
     assert all(row["parts"]["lender"] == lenders[row["pair"]] for row in borrowers)
@@ -57,7 +59,7 @@ def test_it_runs_until_decided_goes_on_after_a_budget_and_then_asks_nothing(proj
     project("report", "decided.json", "--html", "r.html", "--markdown", "r.md", "--junit", "r.xml")
     for name in ("r.html", "r.md", "r.xml"):
         text = re.sub("</?span[^>]*>", "", (project.folder / name).read_text())
-        assert all(part in text for part in ("better", "+100.0 points", "in 7 pairs", "lent its replies"))
+        assert all(part in text for part in ("better", "+100.0 points", "in 7 pairs", "Shared replies"))
     verdicts = ElementTree.parse(project.folder / "r.xml").find("testsuite[@name='verdicts']")
     assert [case.get("name") for case in verdicts] == ["rescuer against mine"]
 

@@ -81,3 +81,21 @@ def test_a_verdict_of_equivalent_needs_the_skill_to_be_used(project, state, verd
     with runs() as model:
         ran = project(*write_sides(project, 100), "--margin", "0.5", *model.flags)
     assert (f"Verdict     {verdict}" in ran.out, ran.code) == (True, code)
+
+
+def test_a_replay_is_undecided_on_a_changed_skill_that_no_trial_used(project):
+    def run_with(body, *flags):
+        side = {"files": {"s/round/SKILL.md": skill("round", body)}}
+        project.write("sides.yaml", json.dumps({"sides": {"mine": side}}))
+        return project("run", "--sides", "sides.yaml", *flags)
+
+    project.spec(task(verify="true"))
+    with runs("true") as model:
+        run_with(BODY, *model.flags, "--out", "first.json")
+    assert run_with(BODY, "--replay", "first.json").code == 0
+    ran = run_with(EDIT, "--replay", "first.json", "--out", "replay.json")
+    assert ran.code == 2
+    assert "replay only the recorded tasks" not in ran.out
+    project("report", "replay.json", "--markdown", "replay.md")
+    for text in (ran.out, (project.folder / "replay.md").read_text()):
+        assert "no trial used the change: s/round/SKILL.md" in " ".join(text.replace("`", "").split())

@@ -46,8 +46,8 @@ def test_a_dearer_change_fails_the_gate_and_a_second_call_runs_nothing(project, 
     spend(project, ("PASS", 1000), ("PASS", 3000))
     ran = decide(project, model, "pass,cost", "--price", "10,10")
     assert ran.code == 1 and "Gate failed: The verdict is worse on: cost" in words(ran)
-    assert re.search(r"B costs 200% more \(\d+ to \d+%\)\.", words(ran))
-    assert "Dearest cost: $0.03 (B: " in words(ran)
+    assert re.search(r"B's cost is 200% higher \(between \d+% and \d+%\)\.", words(ran))
+    assert "Highest cost: $0.03 (B: " in words(ran)
     code, found = compared(project)
     assert (code, found["verdict"], list(found["measures"])) == (1, "worse", ["pass", "cost"])
     cost = found["measures"]["cost"]
@@ -55,7 +55,7 @@ def test_a_dearer_change_fails_the_gate_and_a_second_call_runs_nothing(project, 
     assert not any(row["borrowed"] for row in ran.rows)
     assert decide(project, model, "pass,cost", "--price", "10,10").fresh == []
     project("report", "r.json", "--markdown", "r.md", "--junit", "r.xml")
-    assert all("B costs 200% more" in (project.folder / name).read_text() for name in ("r.md", "r.xml"))
+    assert all("B's cost is 200% higher" in (project.folder / name).read_text() for name in ("r.md", "r.xml"))
 
 
 def test_cheaper_is_better_only_once_a_loss_of_passes_is_ruled_out(project, model):
@@ -66,14 +66,17 @@ def test_cheaper_is_better_only_once_a_loss_of_passes_is_ruled_out(project, mode
     assert re.search(r"At this rate, about 4\d more trials would settle it \(8\d,000 tokens", words(early))
     ran = decide(project, model, "tokens")
     assert (ran.code, len(ran.rows), compared(project)[1]["verdict"]) == (0, 80, "better")
-    assert re.search(r"B uses 67% fewer tokens \(.*\), and passes at most 10 points less\.", words(ran))
+    assert re.search(
+        r"B's token use is 67% lower \(.*\), and its pass rate has not fallen by more than 10 points\.",
+        words(ran),
+    )
     assert list(compared(project)[1]["measures"]) == ["tokens"]
 
 
 def test_giving_up_fails_the_gate_whatever_is_judged_and_at_the_same_pair(project, model):
     spend(project, ("PASS", 1000), ("FAIL", 0))
     ran = decide(project, model, "tokens,time")
-    assert (ran.code, len(ran.rows)) == (1, 14) and "B passes 100 points less often" in words(ran)
+    assert (ran.code, len(ran.rows)) == (1, 14) and "B's pass rate is 100 points lower" in words(ran)
     assert {name: one["verdict"] for name, one in compared(project)[1]["measures"].items()} == {
         "tokens": "inconclusive",
         "time": "inconclusive",
@@ -93,7 +96,11 @@ def test_time_reuses_and_lends_nothing(project, model):
     spend(project, ("PASS", 100), ("PASS", 900))
     for _ in range(2):
         ran = decide(project, model, "time")
-        assert ran.code == 1 and len(ran.fresh) == len(ran.rows) and "B takes 800% more time" in words(ran)
+        assert (
+            ran.code == 1
+            and len(ran.fresh) == len(ran.rows)
+            and "B's time per trial is 800% higher" in words(ran)
+        )
         assert not any(row["parts"].get("lender") for row in ran.rows)
 
 
@@ -186,7 +193,7 @@ def test_a_new_rule_gets_its_verdict_from_the_stored_attempts(project, model):
     assert len(model.requests) == asked and all(row["regraded"] for row in ran.rows)
     assert compared(project)[1]["measures"]["idle"]["estimate"] == -1
     ran = decide(project, model, "idle", "--no-share")
-    assert ran.code == 1 and "B keeps the rule idle 100 points less often" in words(ran)
+    assert ran.code == 1 and "B's compliance with the rule idle is 100 points lower" in words(ran)
 
 
 def run_alone(project, model, out, *more, agent="small/mine.yaml"):
@@ -206,7 +213,10 @@ def test_the_lead_says_so_if_most_tasks_have_no_grade(project, model):
     project.spec(*map(task, "abc"))
     project.outcomes = {"a": "PASS", "b": "SKIP", "c": "SKIP"}
     ran = decide(project, model, "pass", "--margin", 0.5)
-    assert ran.code == 2 and "Most tasks have no grade. On the others, B passes about as often" in words(ran)
+    assert (
+        ran.code == 2
+        and "Most tasks have no grade. On the others, B's pass rate is about the same" in words(ran)
+    )
 
 
 def test_a_rule_that_changed_between_two_records_is_refused_until_the_older_is_regraded(project, model):

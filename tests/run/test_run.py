@@ -39,7 +39,7 @@ def would_run(project, *flags):
 def test_the_oracle_passes_the_core_suite_and_a_second_run_starts_nothing(core):
     first = core("run", *ORACLE, "-n", "2")
     assert (first.code, list(first.results.values())) == (0, ["PASS"] * 12)
-    assert first.out.startswith("agent builtin · launch mode · model oracle")
+    assert first.out.startswith("agent builtin · model oracle")
     assert "no model's score" in first.out
     assert "\x1b" not in first.out
     assert leftovers_of(first.pid) == []

@@ -195,7 +195,7 @@ def test_a_borrower_that_starts_again_gets_no_second_try(project, model, monkeyp
     model.script = script
     first, second = borrowers(project("run", *model.flags, *TWO_PAIRS))
     assert (first["result"], second["result"]) == ("ERROR", "PASS")
-    assert "did not part from its lender at the same call" in first["reason"]
+    assert "its shared replies did not end at the same call" in first["reason"]
 
 
 def test_an_agent_that_gives_up_a_call_after_its_wait_gets_no_grade(project, model, give_up, monkeypatch):

@@ -102,7 +102,7 @@ def test_an_unsupported_feature_is_named_in_both_modes(tmp_path, config, files, 
 def test_a_supported_task_is_skipped_in_attach_mode_alone(tmp_path):
     task = load(harbor_task(tmp_path, "gpus = 0\nmcp_servers = []", {"tests/trajectory.json": "{}"}))
     assert task.skip_reason() is None
-    assert "launch mode only" in task.skip_reason(attached=True)
+    assert "cannot run in attach mode" in task.skip_reason(attached=True)
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,20 @@ import json
 import re
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.agents.profile_fields import context_values, fill_with_context
-from tests.project import CHECKOUT, leftovers_of, task
+from panebench.terminal.screen import NotReady, Pattern, Screen, ScreenRules
+from panebench.trials.agent_start import explain_failed_start
+from tests import manual
+from tests.project import leftovers_of, task
 from tests.scripted_model import obeys, prompt_of
 from tests.small_agent import install
 
-AGENT, PROFILE = (
-    re.search(rf"^```{language}\n(.*?)^```$", (CHECKOUT / "docs/profiles.md").read_text(), re.S | re.M)[1]
-    for language in ("python", "yaml")
-)
+AGENT, PROFILE = (manual.files("test-your-agent")[name] for name in ("mine/agent.py", "mine/mine.yaml"))
 
 
 @pytest.fixture
@@ -25,6 +26,20 @@ def run(project, model):
     project.write("agent.py", AGENT)
     project.write("mine.yaml", PROFILE + "settle: 0.5\nstartup: 180\n")
     return lambda *flags: project("run", "--agent", "mine.yaml", *model.flags, *flags)
+
+
+@pytest.mark.parametrize(
+    ("idle", "is_dead", "is_shown", "blames_space"),
+    [("^> $", False, True, True), ("^ready$", False, True, False), ("^> $", True, False, False)],
+)
+def test_an_agent_that_never_came_up_shows_the_pattern_that_did_not_match(
+    idle, is_dead, is_shown, blames_space
+):
+    agent = SimpleNamespace(profile=SimpleNamespace(portable=""))
+    trial = SimpleNamespace(agent=agent, parts=SimpleNamespace(agent_image=""))
+    error = NotReady("is not ready", Screen((">",), dead=is_dead))
+    told = str(explain_failed_start(trial, None, ScreenRules(Pattern(re.compile(idle))), error))
+    assert (f"'{idle}' did not match" in told, "no trailing spaces" in told) == (is_shown, blames_space)
 
 
 def test_editing_a_harness_file_reruns_and_editing_another_does_not(project, model):
@@ -119,7 +134,7 @@ def test_a_mount_with_no_harness_is_refused_before_anything_runs(project, model,
     project.spec(task())
     ran = run()
     assert (ran.code, model.requests) == (3, [])
-    assert "mine.yaml:1: no harness file" in ran.err
+    assert "mine.yaml:2: no harness file" in ran.err
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """Loads action_formats.toml: how each shipped agent takes actions from a reply, and reports them back.
 
 That is no part of a profile, since it changes no trial: stored attempts are read with the present patterns.
+
+A call counts as carried out unless its report matches a known refusal. So a hook that refuses a command in
+words of its own, which the agent passes on unmarked, makes that command count as run.
 """
 
 import tomllib

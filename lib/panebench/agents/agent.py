@@ -43,6 +43,11 @@ _NO_RUN = RunFiles()
 
 @dataclass(frozen=True)
 class Build:
+    """A profile's `build`. We trust its tool to see what changed.
+
+    cargo and make miss a source that comes back with its old time, as after `cp -p`.
+    """
+
     snippet: str
     folder: Path
     sources: tuple[Harness, ...]  # the files that it must not change

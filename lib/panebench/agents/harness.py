@@ -1,4 +1,8 @@
-"""The files that make up the agent under test: their hashes, and whether they changed during a run."""
+"""The files that make up the agent under test: their hashes, and whether they changed during a run.
+
+The hashes cannot show that Python runs an old __pycache__, as it does after an edit that keeps a source's
+size and its time to the second.
+"""
 
 import hashlib
 import os

@@ -1,6 +1,9 @@
 """Keeps an agent at a git revision from running the working tree's files.
 
-An import hook leads editable Python installs to the revision. Every other way in is refused.
+An import hook leads editable Python installs to the revision. Every other way in that we can see is refused.
+The hook redirects only modules and their data. A package's metadata, entry points and dependencies stay as
+installed, and a generated file such as _version.py is absent unless `build` makes it. A worker on another
+machine keeps its own editable install, so there the profile must set PYTHONPATH to a folder under {{here}}.
 """
 
 import ast

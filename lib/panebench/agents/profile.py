@@ -61,6 +61,8 @@ class Profile(Strict):
     harness: Texts = Field(
         (), description="Globs for the agent's files, relative to this file. A !pattern leaves some out."
     )
+    # The shipped profiles leave out what an agent reads but is part of the project's code, so that a task
+    # keeps its own: .gitignore, the .env at the top, the README and manifests.
     reads: OneOrMany[Annotated[Text, AfterValidator(check_read)]] = Field(
         (), description="Globs for what the agent reads in a project, from its top. --config supplies those."
     )

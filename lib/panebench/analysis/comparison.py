@@ -23,6 +23,9 @@ from panebench.values import FileRole, Value
 
 NOTHING_PASSED = "No trial of any side passed. Check the tasks with --model oracle."
 _UNTRIED = "What differs was never used, so these trials cannot show its effect. Add a task that needs it."
+_UNSEEN = (
+    "A file that differs never reached the model. Check that the agent reads it, in a task that needs it."
+)
 _UNOFFERED = "The model was never offered an MCP server that differs. Check that the agent loads it."
 _UNREADABLE = "We could read no model call of this agent, so nothing shows that it used what differs."
 # The differences that come with a change of files, or that are no change of a side.
@@ -55,9 +58,9 @@ class Sharing(Value):
     """How many of A's model replies B borrowed, over the graded pairs in which it could."""
 
     pairs: int
-    calls: int = Field(description="B's model calls, lent or not.")
+    calls: int = Field(description="B's model calls, with shared replies or not.")
     lent: int
-    tokens: Sum | None = Field(description="Of the lent calls.")
+    tokens: Sum | None = Field(description="Of the calls that got shared replies.")
     cost: Sum | None
     parted: int = Field(description="The pairs in which B made a request that A had not.")
     usual_call: int | None = Field(description="The call at which they most often did, counted from 1.")
@@ -140,7 +143,9 @@ class Comparison(Value):
             return self
         servers = dict.fromkeys(change.item for change in self.files if change.role is FileRole.SERVER)
         untried = tuple(item for item in servers if item in of_b and not of_b[item].offered)
-        note = _UNOFFERED if untried else _UNTRIED if of_a or of_b else _UNREADABLE
+        offered = {item for item, count in (*of_a.items(), *of_b.items()) if count.offered}
+        advice = _UNTRIED if all(change.item in offered for change in self.files) else _UNSEEN
+        note = _UNOFFERED if untried else advice if of_a or of_b else _UNREADABLE
         if self.differences.keys() <= _NO_OTHER_CHANGE and not any(one.is_tried for one in self.files):
             untried = self.name_untried()
         return self.without_all_clear(note).updated(untried=untried) if untried else self

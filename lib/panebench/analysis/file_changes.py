@@ -25,12 +25,15 @@ class FileChange(Value):
 def find_file_changes(
     a: SideRun, b: SideRun, rows_a: Sequence[Row], rows_b: Sequence[Row]
 ) -> list[FileChange]:
-    """List the files that differ, by role. The counted ones of these rows are the evidence."""
+    """List the files that differ, by role. The counted ones of these rows are the evidence.
+
+    An edited file comes before the others of its role, since it may be the one that imports them.
+    """
     if a.side.files is None or b.side.files is None:
         return []
     rows_a, rows_b = ([row for row in rows if row.is_counted] for rows in (rows_a, rows_b))
     files, changes = a.side.files | b.side.files, []
-    for path in sorted(files, key=lambda path: (list(FileRole).index(files[path].role), path)):
+    for path in sorted(files):
         old, new, file = a.side.files.get(path), b.side.files.get(path), files[path]
         if (old and old.hash) == (new and new.hash):
             continue
@@ -59,7 +62,7 @@ def find_file_changes(
                 after=after,
             )
         )
-    return changes
+    return sorted(changes, key=lambda change: (list(FileRole).index(change.role), change.kind != "changed"))
 
 
 def _text_of(run: SideRun, file: SideFile | None) -> str | None:

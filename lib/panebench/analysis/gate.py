@@ -19,7 +19,7 @@ from panebench.analysis.sides import A, B, SideRun, count_strata, match_tasks
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.analysis.verdicts import MeasureResult
 from panebench.results.record import Record, Row, Side
-from panebench.text import counted
+from panebench.text import counted, with_points
 from panebench.values import Value
 
 _MOSTLY_UNGRADED = "Most of the selected tasks have no grade:"
@@ -143,7 +143,7 @@ def _judge_run(record: Record) -> list[Reason]:
 def _judge_replay(rows: Sequence[Row]) -> Iterator[Reason]:
     replayed = [row for row in rows if row.recorded]
     if diverged := [f"{row.id} #{row.repeat}" for row in replayed if row.result == "SKIP"]:
-        yield _failed("These trials left the recording:", diverged)
+        yield _failed("These trials did not make the recorded requests:", diverged)
     if changed := [row for row in replayed if row.graded and row.result != row.recorded]:
         names = [f"{row.id} #{row.repeat} ({row.recorded} → {row.result})" for row in changed]
         yield _failed("These trials made the recorded requests, and got another grade:", names)
@@ -154,7 +154,7 @@ def _judge_replay(rows: Sequence[Row]) -> Iterator[Reason]:
 
 
 def _judge_side(record: Record, side: Side) -> Iterator[Reason]:
-    """Check one side's pass rate against --min-pass, and that most of its tasks have a grade."""
+    """Check one side's pass rate against --min-pass, that most tasks have a grade, and a replay's files."""
     rows = record.rows_of(side)
     if record.min_pass:
         repeats = max((row.repeat for row in rows), default=1)
@@ -168,6 +168,8 @@ def _judge_side(record: Record, side: Side) -> Iterator[Reason]:
     selected = dict.fromkeys((*(row.id for row in rows), *record.ignored))
     if is_mostly_missing(len(graded), len(selected)):
         yield _undecided(_MOSTLY_UNGRADED, [task for task in selected if task not in graded])
+    if side.untried:
+        yield _undecided("These differ from the recorded run's, and no trial used the change:", side.untried)
 
 
 def _judge_comparison(found: Comparison, drop: Drop | None) -> Iterator[Reason]:
@@ -240,7 +242,7 @@ def _judge_ablation(found: AblationResult) -> Iterator[Reason]:
 
 def _judge_drop(drop: Drop) -> Iterator[Reason]:
     moved = "dropped" if drop.dropped else "did not drop"
-    text = f"The pass rate {moved} by more than {drop.max_drop * 100:g} points."
+    text = f"The pass rate {moved} by more than {with_points(f'{drop.max_drop * 100:g}')}."
     if drop.doubts:
         yield _undecided(" ".join((text, *drop.doubts)))
     else:

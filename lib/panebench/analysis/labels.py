@@ -1,4 +1,8 @@
-"""Failure labels: how a trial went wrong. They are hints, and never change a grade."""
+"""Failure labels: how a trial went wrong. They are hints, and never change a grade.
+
+Most are patterns for English text. Where an agent carries out a call that the model wrote as text,
+`no_action` and `repeated_call` do not see that call.
+"""
 
 import json
 import re

@@ -115,7 +115,10 @@ def find_differences(a: SideRun, b: SideRun) -> dict[str, str]:
 def _changed_harness_files(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
     for name in sorted(before | after):
         if before.get(name) != after.get(name):
-            yield f"{name} ({'added' if name not in before else 'changed' if name in after else 'removed'})"
+            if name in before and name in after:
+                yield f"{name} (changed)"
+            else:  # the file may be on both sides, and count as the agent's on only one
+                yield f"{name} ({'newly' if name in after else 'no longer'} included)"
 
 
 def _changed_key_parts(a: SideRun, b: SideRun) -> Iterator[tuple[str, str]]:

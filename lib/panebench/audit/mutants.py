@@ -129,7 +129,7 @@ def _use_other_draw(task: Task, changes: Sequence[Change], other: Sequence[Chang
         removal = "\n".join(f"rm -rf {quote(change.path)}" for change in changes if change.before == GONE)
         links_last = sorted(other, key=lambda change: change.stored.form == "hard link")
         files = {c.path: c.stored._replace(is_opaque=False) for c in links_last if c.after != GONE}
-        what = f"with the answer to another draw in {_format_paths(task, differing)}"
+        what = f"with the answer for other vary values in {_format_paths(task, differing)}"
         yield Mutant(what, removal, files=restorable_part(files))
 
 

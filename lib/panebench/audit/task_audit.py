@@ -178,7 +178,9 @@ def _mutant_attempts(task: Task, results: Sequence[AttemptResult]) -> tuple[list
         if count > MAX_FILES:
             notes.append(f"{MAX_FILES} of the {count} changed files were mutated one by one")
         if count and other is None:
-            notes.append("another draw's answer was not tried: it is too large, or the image has no tar")
+            notes.append(
+                "the answer for other vary values was not tried: it is too large, or the image has no tar"
+            )
         solution = _solution_attempt(task, first.attempt.values, number)
         attempts += [replace(solution, mutant=one) for one in make_mutants(task, first.changes, other or ())]
     return attempts, notes

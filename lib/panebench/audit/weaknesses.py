@@ -59,7 +59,7 @@ def find_weak_answers(task: Task, draws: Sequence[Mapping[str, str]]) -> tuple[l
         elif reply := next(passing, None):
             findings.append(f"a constant reply passes as {what}: {quote_text(reply)}")
         elif reason := _why_guessable(task, step):
-            warnings.append(f"a constant reply passes as {what}, {reason}. Draw it with vary, from many")
+            warnings.append(f"a constant reply passes as {what}, {reason}. Use vary, with many values")
     return findings, warnings
 
 
@@ -142,6 +142,7 @@ def find_loaded_hooks(task: Task, results: Sequence[AttemptResult]) -> list[str]
     remedy = "Set clean_checks: true"
     if task.clean_checks:
         remedy = "clean_checks does not reach this way of calling the tool"
+    # To load one is enough, even if the check then fails: a hook made for the task could fake the output.
     for result in results:
         loaded = {name.replace("+", "/") for name in _LOADED_HOOK.findall(result.hook_traces)}
         names = ", ".join(sorted(re.sub("^home/", "~/", name) for name in loaded))

@@ -15,8 +15,8 @@ from panebench.agents.config import WORKING_TREE
 from panebench.agents.config_reader import ConfigReader
 from panebench.commands.args import AblateArgs, RunArgs
 from panebench.commands.choosing import choose_tasks
-from panebench.commands.dry_run import print_verdict_estimate
-from panebench.commands.hints import show_command
+from panebench.commands.dry_run import print_next_step, print_verdict_estimate
+from panebench.commands.hints import command_lines
 from panebench.commands.options import options_of, warn
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
@@ -25,6 +25,7 @@ from panebench.plan.plan import make_plan
 from panebench.plan.request import Request, make_request, without_unprompted_tasks
 from panebench.reports.ablation_text import ablation_as_json, print_section_sizes
 from panebench.reports.console import Output
+from panebench.results.files import is_standard_output
 from panebench.results.store import Store
 from panebench.run.ablate import run_ablation
 from panebench.run.conclusion import check_out_path
@@ -36,7 +37,7 @@ from panebench.text import counted, one_line
 
 def main(args: AblateArgs, project: Project) -> int:
     data: object
-    with redirect_stdout(sys.stderr) if args.json else nullcontext():
+    with redirect_stdout(sys.stderr) if args.json or is_standard_output(args.out) else nullcontext():
         chosen = _choose_specs(args, project)
         request, subject = _read_subject(args, chosen.without_ignored())
         if args.out:
@@ -44,8 +45,9 @@ def main(args: AblateArgs, project: Project) -> int:
         print(describe_run(request))
         if args.dry_run:
             code, data = 0, _dry_run(request, subject, len(chosen.ignored), always=args.always)
+            print_next_step(args, project)
         else:
-            options = RecordOptions(args.out, 0.0, chosen.ignored, show_command(args, project))
+            options = RecordOptions(args.out, 0.0, chosen.ignored, command_lines(args, project, chosen.specs))
             code, record, folder = run_ablation(request, subject, options, always=args.always)
             data, _ = ablation_as_json(record, folder)
     if args.json:

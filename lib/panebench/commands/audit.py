@@ -120,9 +120,9 @@ class _Audits:
 
     def record(self, task: Task, report: Report, *, reused: bool = False) -> None:
         """Keep a task's report for the summary, and print it."""
-        checks = counted(report.checks, "check") if report.checks else ""
+        attempts = counted(report.checks, "attempt") if report.checks else ""
         why = [one_line(report.error or "", 500), one_line(report.unaudited or "")]
-        details = filter(None, [*why, checks, "reused" if reused else ""])
+        details = filter(None, [*why, attempts, "reused" if reused else ""])
         lines = [f"{_verdict(report):<10}{task.id:<{self._width}}  {', '.join(details)}"]
         for kind, texts in ("finding", report.findings), ("warning", report.warnings), ("note", report.notes):
             lines += [f"  {kind}: {task.id}: {one_line(text)}" for text in texts]

@@ -22,6 +22,11 @@ def is_filtered(args: SuiteArgs) -> bool:
     return bool(args.typed & {"only", "tier", "category", "tag"})
 
 
+def has_flag_for_specs(args: SuiteArgs) -> bool:
+    """Return whether the command line has a flag that has no effect on a project's own tasks."""
+    return bool(args.typed - _FLAGS_WITHOUT_SPECS)
+
+
 def choose_tasks(
     args: SuiteArgs,
     project: Project,
@@ -35,7 +40,7 @@ def choose_tasks(
 
     If none is named, that means the project's `default_tasks` if `by_default` is set, and otherwise all.
     """
-    if args.typed - _FLAGS_WITHOUT_SPECS and not project.has_specs:
+    if has_flag_for_specs(args) and not project.has_specs:
         raise UsageError(NO_SPECS)
     filters = args if isinstance(args, SelectionArgs) else SelectionArgs(args.name)
     query = TaskQuery(

@@ -33,7 +33,7 @@ _ADVICE = {
     COST: "Run it again with --price, which reuses its trials, or use --on tokens.",
     TOKENS: "Its server reported none, or the agent was attached or did not use the gateway.",
 }
-_LENT = "one side borrowed the other's replies, which leaves it a colder prompt cache"
+_LENT = "the sides shared replies, which leaves the second a colder prompt cache"
 
 
 def main(args: CompareArgs) -> int:

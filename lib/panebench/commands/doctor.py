@@ -91,7 +91,7 @@ def _check_served(model: Model) -> str:
         raise RigError(ollama.describe_missing_program())
     elif model.weights is None:
         raise RigError(f"Ollama does not have {model.name}. The first run fetches it.")
-    advice = "" if model.is_pinned else ", with no digest: name its weights with --model-id"
+    advice = "" if model.is_pinned else ". Its server reports no model version, so set one with --model-id"
     return model.name + advice
 
 

@@ -210,4 +210,4 @@ def _last_edited_file(trial: Trial, row: Row) -> str:
         return ""
     path, changed = trial.agent.keyed_files.newest
     is_later = changed > datetime.fromisoformat(row.finished).timestamp()
-    return f", last of all {one_line(path)}" if is_later else ""
+    return f", and the file edited last is {one_line(path)}" if is_later else ""

@@ -4,8 +4,9 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
-from panebench.commands.args import RunArgs
+from panebench.commands.args import Args, RunArgs
 from panebench.commands.choosing import read_stored_results, request_for
+from panebench.commands.hints import same_command
 from panebench.decide.estimate import Estimate, estimate_decision
 from panebench.decide.scheduler import PairScheduler
 from panebench.engine.doit_commands import Listing
@@ -14,6 +15,7 @@ from panebench.engine.selection import ChosenTasks
 from panebench.plan.plan import PlanResults
 from panebench.plan.trial import Trial
 from panebench.reports import amounts, wording
+from panebench.run.next_step import format_next
 from panebench.run.progress import describe_run
 from panebench.run.regrader import Regrader
 from panebench.run.schedulers import one_per_key
@@ -43,6 +45,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
         _print_stored_pairs(args, results, len(chosen.ignored))
         if tasks := sorted({trial.task.id for trial in regraded}):
             print(f"Before that, the stored attempts at {', '.join(tasks)} would be regraded.")
+        print_next_step(args, project)
         return 0
     _print_estimate(results, attempted)
     _print_reasons(lacking, None if args.always else regrader)
@@ -50,7 +53,14 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
         print("A task runs again after all if its solution leaves more than files. `info` tries that.")
     more = f", and {len(regraded)} would be regraded" if regraded else ""
     print(f"{len(lacking) - len(regraded)} of {counted(len(trials), 'trial')} would run{more}.")
+    print_next_step(args, project)
     return 0
+
+
+def print_next_step(args: Args, project: Project) -> None:
+    """Print the command that does it for real, unless a setting would make that a dry run too."""
+    if "dry_run" in args.typed:
+        print(format_next("run it", same_command(args, project, {"--dry-run": ""})))
 
 
 def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> None:
@@ -60,7 +70,7 @@ def _print_stored_pairs(args: RunArgs, results: PlanResults, ignored: int) -> No
     drawn = scheduler.results()
     stored = sum(drawn.rows[one.key].graded for one in drawn.plan.trials)
     more = f"and up to {max(0, args.max_trials - stored)} more would run" if has_more else "so none would run"
-    print(f"The store has {counted(stored, 'trial')} for this verdict, {more}.")
+    print(f"This verdict would start from {counted(stored, 'stored trial')}, {more}.")
     if has_more:
         print_verdict_estimate(estimate_decision(results.plan, results.store, scheduler.tests))
 

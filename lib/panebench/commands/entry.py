@@ -91,11 +91,14 @@ def start(
     written = list(find_settings(folder, project.doit_config))
     unused = settings.find_unused_settings(written, doit_setting_names(), project.parameter_names())
     warn(settings.warnings_for(name, [*unused, *settings.find_unused_variables(os.environ)]))
+    typed = (*project_flags, *words)
     task_arguments: dict[str, tuple[str, ...]] = {}
     if name == "run":
         words, task_arguments = split_task_arguments(words, project.own, parsing.TAKES_VALUE)
     args = parsing.parse(name, words, project.settings(name))
-    args = dataclasses.replace(args, task_arguments=task_arguments, project_flags=tuple(project_flags))
+    args = dataclasses.replace(
+        args, words=typed, task_arguments=task_arguments, project_flags=tuple(project_flags)
+    )
     if isinstance(args, ModelArgs | FromGitArgs):
         args = settings.drop_foreign_key_env(args, setting_layers(written, name))
     allow_host_variables(args.pass_env if isinstance(args, SelectionArgs) else ())

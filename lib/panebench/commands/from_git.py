@@ -1,5 +1,6 @@
 """`from-git`: makes tasks from the commits of the repository that it runs in."""
 
+import shlex
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from panebench.commands.args import FromGitArgs
+from panebench.commands.hints import program_name, same_command
 from panebench.commands.options import check_store_folder
 from panebench.errors import RigError, TaskError, UsageError
 from panebench.history import spec_file
@@ -26,6 +28,7 @@ from panebench.models.endpoint import ORACLE, Endpoint
 from panebench.models.model import Model, load_model
 from panebench.plan.images import image_need
 from panebench.results.uses import keep_images_from_prune, note_image_use
+from panebench.run.next_step import format_next
 from panebench.run.progress import Progress
 from panebench.sandbox import engine
 from panebench.sandbox.engine import remove_abandoned
@@ -61,7 +64,8 @@ def main(args: FromGitArgs) -> int:
         with stopping.on_signals(at_once=False):
             search.run(commits)
     if stopping.requested():
-        print("Interrupted. The tasks so far are kept, and the same command goes on from here.")
+        print("Interrupted. The tasks so far are kept.")
+        print(format_next("go on from here", same_command(args, None)))
         return stopping.exit_code()
     return search.print_summary(is_alone=is_alone)
 
@@ -232,9 +236,9 @@ class _Search:
         self._maker.spec.add(made.entry)
         self._ledger.note_written(commit.hash)
         self._made.append(made)
-        notes = [f"mends {counted(made.mended, 'test')} of {len(made.entry.must_pass)}"]
+        notes = [f"fixes {counted(made.mended, 'test')} of {len(made.entry.must_pass)}"]
         if made.entry.commands != self._maker.newest:
-            notes.append("has commands of its own")
+            notes.append("has its own install or test command")
         if self._args.model and MODEL_WRITTEN not in made.entry.tags:
             notes.append("has its commit's message, as the model gave no prompt that we can use")
         if made.thin_reason:
@@ -249,6 +253,8 @@ class _Search:
         print(f"\n{seen}: {kept}, {len(self._made)} of them new, and {dropped} dropped.")
         for reason, number in self._reasons.most_common():
             print(f"{number:>6}  {reason}")
+        if dropped:
+            print(f"{self._ledger.folder}/ has the output of each commit that was tried and dropped.")
         tasks = self._maker.spec.read_tasks()
         if thin := sum(NEEDS_PROMPT in task.tags for task in tasks):
             print(
@@ -256,12 +262,16 @@ class _Search:
                 "To run one, write its prompt and remove the tag."
             )
         if not tasks and not self._count():
-            print(f"No commit gave a task. {self._ledger.folder}/ has the output of those that were tried.")
+            print("No commit gave a task.")
             return 1
         if self._count() >= self._args.limit:
             print("It stopped at --limit. Raise that for more.")
-        suite = f" --suite {spec_file.PATH}" if is_alone else ""
-        print(f"Read the prompts in {spec_file.PATH}. Next: panebench run{suite} --model oracle")
+        words = [program_name(), "run", *self._args.project_flags]
+        words += ["--suite", str(spec_file.PATH)] if is_alone else []
+        for name in sorted(self._args.typed & {"engine", "results"}):
+            words += [f"--{name}", str(getattr(self._args, name))]
+        print(f"Read the prompts in {spec_file.PATH}.")
+        print(format_next("try each task with its own solution", shlex.join([*words, "--model", "oracle"])))
         return 0
 
 

@@ -1,6 +1,6 @@
 """The commands that describe panebench: `help`, `agents` and `completion`, and the answers to a Tab."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,22 +8,26 @@ import panebench
 from panebench.agents.profile_files import SHIPPED, load_profile, shipped_names
 from panebench.commands.args import Args
 from panebench.commands.parsing import make_parser
-from panebench.commands.registry import COMMANDS
+from panebench.commands.registry import COMMANDS, GROUPS
 from panebench.engine.doit_commands import other_commands, show_help
 from panebench.engine.project import Project
 from panebench.errors import PanebenchError, UsageError, did_you_mean
 from panebench.specs.suite import load_suite
 from panebench.specs.task import TIERS
 
+_FIRST_STEPS = """
+run is the default. `panebench help COMMAND` shows a command's flags and examples.
+To begin, in your repository:
+  panebench init --suite none
+  panebench from-git
+  panebench run --model oracle"""
+
 
 def main(args: Args, project: Project) -> int:
     """Print the list of commands, one command's flags, or what doit says of a task."""
     others = other_commands(project, COMMANDS)
     if not args.operands:
-        print("panebench: benchmark terminal agents through their real interface.\n")
-        for name, purpose in ({name: one.purpose for name, one in COMMANDS.items()} | others).items():
-            print(f"  {name:<15}{purpose}")
-        print("\nrun is the default. `panebench help COMMAND` shows a command's flags.")
+        _print_commands(others)
     elif (name := args.operands[0]) in COMMANDS:
         print(make_parser(COMMANDS[name]).format_help(), end="")
     elif name in (topics := ["task", *others, *project.own]):
@@ -31,6 +35,18 @@ def main(args: Args, project: Project) -> int:
     else:
         raise UsageError(f'there is no command "{name}".{did_you_mean(name, [*COMMANDS, *topics])}')
     return 0
+
+
+def _print_commands(others: Mapping[str, str]) -> None:
+    """Print our commands by job, the purposes of the `others` that doit has, and the first ones to type."""
+    groups = {title: {one.name: one.purpose for one in group} for title, group in GROUPS.items()}
+    print("panebench: benchmark terminal agents through their real interface.")
+    for title, purposes in {**groups, "doit's other commands": others}.items():
+        if purposes:
+            print(f"\n{title}")
+        for name, purpose in purposes.items():
+            print(f"  {name:<14} {purpose}")
+    print(_FIRST_STEPS)
 
 
 def agents(_: Args) -> int:

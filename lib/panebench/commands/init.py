@@ -5,6 +5,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -15,12 +16,14 @@ import panebench
 from panebench.agents.harness import STORE_FOLDERS
 from panebench.agents.profile import Profile
 from panebench.commands.args import Args, InitArgs
+from panebench.commands.hints import program_name
 from panebench.engine import ALL_SPECS, IMPORT_LINE
 from panebench.engine.config import Config, read_config
 from panebench.engine.project import dodo_name, uses_panebench
 from panebench.errors import UsageError, did_you_mean
 from panebench.plan.sides_file import SideFields
 from panebench.results.record import Record
+from panebench.run.next_step import format_next
 from panebench.specs.task import Task
 from panebench.text import one_line
 
@@ -53,14 +56,17 @@ def main(args: InitArgs) -> int:
     if is_theirs:
         alias = " as task_specs" if b"task_trials" in dodo.read_bytes() else ""
         additions.append(f"Add this line to {dodo}:\n\n{IMPORT_LINE}{alias}  # noqa: F401")
-        additions.append("A bare `doit` then runs the specs too, unless DOIT_CONFIG has default_tasks.")
+        additions.append(
+            f"A bare `doit` then runs the specs with your own tasks, or only your default_tasks. "
+            f"To run the specs alone, write `doit run {ALL_SPECS}`."
+        )
     is_configured = str(config.get("COMMAND", {}).get("run", "")).startswith("panebench.")
     if not is_configured and (reason := _why_not_write_config(folder, config, is_theirs=is_theirs)):
         lines = CONFIG.partition("\n")[2].rstrip()
         additions.append(f"Add these lines to {folder / 'doit.cfg'}. {reason}\n\n{lines}")
         del files[folder / "doit.cfg"]
     for path, content in files.items():
-        if path == gitignore and not suites and path.is_file() and not path.is_symlink():
+        if path == gitignore and path.is_file() and not path.is_symlink():
             added = _append_missing_lines(path, ignored)
             print(f"added to {path}: {' '.join(added)}" if added else f"kept  {path}")
         elif path.exists() or path.is_symlink():
@@ -70,17 +76,28 @@ def main(args: InitArgs) -> int:
             print(f"wrote {path}")
     for addition in additions:
         print(f"\n{addition}")
+    _print_next_step(folder, suites, is_joined=not additions)
+    return 0
+
+
+def _print_next_step(folder: Path, suites: Sequence[str], *, is_joined: bool) -> None:
+    """Print the first command for the new project. Until it `is_joined`, doit does not know the specs."""
+    program, change_folder = program_name(), ""
+    if not folder.samefile("."):
+        change_folder = f"cd {shlex.quote(str(folder))} && "
+        program = os.path.abspath(program) if os.sep in program else program
+    start = change_folder + shlex.quote(program)
     places = ",".join(dict.fromkeys("specs" if name == "core" else f"specs/{name}" for name in suites))
     flags = "--model oracle" if places == "specs" else f"--suite {places} --model oracle"
+    if not is_joined:  # or the project's own tasks would run too, once it is
+        flags = f"{ALL_SPECS} {flags}"
     if not suites:
-        print("\nThere is no task yet. Write a spec in specs/, or make tasks from the repository's history.")
-        print("Next, in that folder: panebench from-git")
-    elif additions:
-        print(f"\nThen, in that folder: doit {ALL_SPECS} {flags}")
-        print(f"With nothing added, `panebench run {flags}` runs the specs alone.")
-    else:
-        print(f"Next, in that folder: doit run {flags}")
-    return 0
+        print("\nNo task was copied. You can also write tasks by hand, in specs/.")
+        print(format_next("make tasks from the repository's commits", f"{start} from-git"))
+        return
+    if not is_joined:
+        print("\n`panebench run` also works without those lines.")
+    print(format_next("try each task with its own solution", f"{start} run {flags}"))
 
 
 def _list_suite_files(folder: Path, suites: Sequence[str]) -> dict[Path, str | Path]:

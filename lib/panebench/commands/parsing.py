@@ -31,7 +31,16 @@ def make_parser(command: Command) -> argparse.ArgumentParser:
     """Build the parser of a command's flags, which also formats its help."""
     program = f"panebench {command.name}"
     usage = f"{program} {'[FLAGS] ' if command.flags else ''}{command.operands}"
-    parser = _Parser(program, usage, command.purpose.capitalize() + ".", allow_abbrev=False)
+    description = f"{command.purpose[0].upper()}{command.purpose[1:]}."
+    examples = "\n  panebench ".join(["examples:", *command.examples])
+    parser = _Parser(
+        program,
+        usage,
+        description,
+        examples,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
     _add_flags(parser, command.own_flags)
     if command.extends_doit:
         _add_flags(parser.add_argument_group("doit's"), command.doit_flags)

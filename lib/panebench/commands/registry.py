@@ -1,4 +1,4 @@
-"""The table of commands, with the flags that we hand on to doit. Those of our own are in args.py."""
+"""The table of commands by job, with the flags that we hand on to doit. Those of our own are in args.py."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -12,15 +12,20 @@ PROJECT_FLAGS = (
     Flag("dir", "DIR", "the folder to work in [that of dodo.py]", short="-d"),
     Flag("seek_file", "", "look for dodo.py in the folders above too", short="-k"),
     Flag("db_file", "FILE", "doit's database [.doit.db]"),
-    Flag("backend", "NAME", "its kind: dbm, json or sqlite3 [dbm]"),
-    Flag("check_file_uptodate", "md5|timestamp", "for your own tasks [md5]", alias="--check_file_uptodate"),
+    Flag("backend", "NAME", "the kind of that database: dbm, json or sqlite3 [dbm]"),
+    Flag(
+        "check_file_uptodate",
+        "md5|timestamp",
+        "how your tasks tell that a file changed [md5]",
+        alias="--check_file_uptodate",
+    ),
 )
 _DOIT_FLAGS = {
     "run": (
         Flag(
             "continue", "", "go on after a task of yours fails, and after three ERRORs in a row", short="-c"
         ),
-        Flag("no_continue", "", "do not, whatever the configuration says"),
+        Flag("no_continue", "", "stop then, whatever the configuration says"),
         Flag("verbosity", "0|1|2", "2 shows what your tasks, each agent and each check said [1]", short="-v"),
         Flag("reporter", "NAME", "console, executed-only, error-only, zero or json [console]", short="-r"),
         Flag("output_file", "FILE", "where the reporter writes", short="-o"),
@@ -43,7 +48,7 @@ _DOIT_FLAGS = {
         Flag("all", "", "every task, whatever default_tasks says", short="-a"),
         Flag("follow_sub", "", "also what the tasks depend on", short="-s"),
         Flag("disable_default", "", "forget nothing unless a task is named"),
-        Flag("enable_default", "", "the opposite"),
+        Flag("enable_default", "", "undo --disable-default"),
     ),
     "ignore": (),
     "clean": (
@@ -68,6 +73,7 @@ class Command:
     operands: str
     args_class: type[args.Args]
     purpose: str
+    examples: tuple[str, ...]  # command lines, less the program's name
     shared_module: str = ""  # one that it shares with others, in which its function has its name
     is_configurable: bool = True  # the environment and the project's settings give defaults to its flags
     chooses_tasks: bool = False  # as doit would, so its function also gets the project
@@ -92,79 +98,202 @@ class Command:
         return self.own_flags + self.doit_flags
 
 
-_IN_HELP_ORDER = (
-    Command(
-        "run",
-        "[ID...]",
-        args.RunArgs,
-        "run the tasks and trials that are not up to date, then print the selection",
+_DOIT = "doit_commands"
+GROUPS = {
+    "Start a project": (
+        Command(
+            "init",
+            "[DIR]",
+            args.InitArgs,
+            "start a project, or join a doit project",
+            ("init demo", "init --suite none"),
+            is_configurable=False,
+        ),
+        Command(
+            "from-git",
+            "[RANGE]",
+            args.FromGitArgs,
+            "make tasks from this repository's commits",
+            (
+                "from-git --limit 10",
+                """from-git --install 'pip install -e . pytest' --test 'pytest --junitxml="$JUNIT"'""",
+            ),
+        ),
+        Command(
+            "doctor",
+            "",
+            args.PlanArgs,
+            "check each prerequisite, and say how to fix it",
+            ("doctor --model oracle",),
+        ),
+        Command("agents", "", args.Args, "list the agent profiles that ship", ("agents",), "help"),
     ),
-    Command("list", "[ID...]", args.ListArgs, "show the matrix of tasks"),
-    Command("info", "ID...", args.PlanArgs, "say why a task would run", "doit_commands"),
-    Command("forget", "[ID...]", args.PlanArgs, "make tasks run again, ignored ones too", "doit_commands"),
-    Command("ignore", "ID...", args.SuiteArgs, "skip tasks until they are forgotten", "doit_commands"),
-    Command(
-        "clean",
-        "[ID...]",
-        args.CleanArgs,
-        "remove what dead runs left, and clean your own tasks; keep results",
-        "doit_commands",
+    "Run and decide": (
+        Command(
+            "run",
+            "[ID...]",
+            args.RunArgs,
+            "run the trials that have no result yet, and print all results",
+            (
+                "run --model oracle",
+                "run git-hard --agent aider --repeats 3",
+                "run --agent pi --config main,. --decide",
+            ),
+        ),
+        Command(
+            "compare",
+            "A B",
+            args.CompareArgs,
+            "say whether run record B is better or worse than A",
+            ("compare before.json after.json --max-drop 0.1", "compare both-sides.json"),
+        ),
+        Command(
+            "ablate",
+            "FILE [ID...]",
+            args.AblateArgs,
+            "find which sections of an instruction file, or which skills, matter",
+            ("ablate AGENTS.md --agent pi --on tokens",),
+            chooses_tasks=True,
+        ),
+        Command(
+            "bisect",
+            "GOOD..BAD [ID...]",
+            args.BisectArgs,
+            "find the commit at which your agent got worse",
+            ("bisect v1.2..main --agent mine.yaml",),
+        ),
     ),
-    Command(
-        "prune",
-        "[RECORD...]",
-        args.PruneArgs,
-        "list or remove old trials, records and images; spare what baselines and these records name",
+    "See what happened": (
+        Command(
+            "show",
+            "ID",
+            args.ShowArgs,
+            "print a trial's prompts, replies, commands, files and checks",
+            ("show git-hard",),
+        ),
+        Command(
+            "shell",
+            "ID",
+            args.ShellArgs,
+            "open a container with the files as a trial's agent left them",
+            ("shell git-hard", "shell git-hard --run 'ls -l'"),
+            "show",
+        ),
+        Command("watch", "[ID...]", args.WatchArgs, "watch the screen of the running trial", ("watch",)),
+        Command(
+            "report",
+            "RECORD...",
+            args.ReportArgs,
+            "write HTML, Markdown or JUnit from run records",
+            ("report after.json --html report.html",),
+        ),
     ),
-    Command(
-        "images",
-        "save|load FILE [ID...]",
-        args.PlanArgs,
-        "carry the images that a run needs, with their ids, in one file",
+    "Check tasks and agent profiles": (
+        Command("list", "[ID...]", args.ListArgs, "list the tasks", ("list --tier easy --status",)),
+        Command(
+            "audit",
+            "[ID...]",
+            args.AuditArgs,
+            "test that each task's checks pass its solution and fail wrong ones",
+            ("audit git-hard",),
+        ),
+        Command(
+            "probe",
+            "",
+            args.ProbeArgs,
+            "show which of a profile's patterns match a tmux pane",
+            ("probe --agent mine.yaml --target work:1",),
+            "watch",
+        ),
+        Command(
+            "agent",
+            "",
+            args.AgentArgs,
+            "start the built-in agent by hand",
+            ("agent --model qwen2.5:3b --container box",),
+            is_configurable=False,
+        ),
+        Command(
+            "schema",
+            "[spec|profile|sides|record]",
+            args.Args,
+            "print the JSON Schemas of the file formats",
+            ("schema spec",),
+            "init",
+        ),
     ),
-    Command("audit", "[ID...]", args.AuditArgs, "test the verifiers themselves"),
-    Command(
-        "bisect",
-        "GOOD..BAD [ID...]",
-        args.BisectArgs,
-        "find the commit of --agent's repository at which the tasks got worse",
+    "Manage results and images": (
+        Command(
+            "info",
+            "ID...",
+            args.PlanArgs,
+            "say why a task would run again",
+            ("info git-hard --model oracle",),
+            _DOIT,
+        ),
+        Command(
+            "forget",
+            "[ID...]",
+            args.PlanArgs,
+            "make tasks run again, ignored ones too",
+            ("forget --model oracle",),
+            _DOIT,
+        ),
+        Command(
+            "ignore",
+            "ID...",
+            args.SuiteArgs,
+            "skip tasks until they are forgotten",
+            ("ignore git-hard",),
+            _DOIT,
+        ),
+        Command(
+            "clean",
+            "[ID...]",
+            args.CleanArgs,
+            "remove what killed runs left, and clean your doit tasks; keep results",
+            ("clean",),
+            _DOIT,
+        ),
+        Command(
+            "prune",
+            "[RECORD...]",
+            args.PruneArgs,
+            "list or remove old results and images that no baseline or RECORD needs",
+            ("prune", "prune --days 7 --yes"),
+        ),
+        Command(
+            "images",
+            "save|load FILE [ID...]",
+            args.PlanArgs,
+            "save a run's container images to a file, or load them",
+            ("images save images.tar", "images load images.tar"),
+        ),
     ),
-    Command(
-        "ablate",
-        "FILE [ID...]",
-        args.AblateArgs,
-        "find which sections of an instruction file, or which skills of a folder, matter",
-        chooses_tasks=True,
+    "Help and completion": (
+        Command(
+            "help",
+            "[COMMAND]",
+            args.Args,
+            "list the commands, or show one's flags and examples",
+            ("help run",),
+        ),
+        Command(
+            "completion",
+            "bash|zsh|fish",
+            args.Args,
+            "print a shell's completion script for panebench",
+            ("completion bash",),
+            "help",
+        ),
+        Command(
+            "tabcompletion",
+            "",
+            args.SuiteArgs,
+            "print a shell's completion script for doit",
+            ("tabcompletion --shell zsh",),
+            _DOIT,
+        ),
     ),
-    Command(
-        "show",
-        "ID",
-        args.ShowArgs,
-        "tell what happened in a trial: its prompts, replies, commands, files and checks",
-    ),
-    Command(
-        "shell",
-        "ID",
-        args.ShellArgs,
-        "enter a fresh container with the files as a trial's agent left them",
-        "show",
-    ),
-    Command("watch", "[ID...]", args.WatchArgs, "look at the running trial, and then at the next"),
-    Command("compare", "A B", args.CompareArgs, "compare two run records"),
-    Command("report", "RECORD...", args.ReportArgs, "write HTML, Markdown or JUnit from run records"),
-    Command("doctor", "", args.PlanArgs, "check each prerequisite, and say how to mend it"),
-    Command("init", "[DIR]", args.InitArgs, "start a project, or join a doit project", is_configurable=False),
-    Command("from-git", "[RANGE]", args.FromGitArgs, "make tasks from the commits of this repository"),
-    Command("schema", "[spec|profile|sides|record]", args.Args, "print the JSON Schemas", "init"),
-    Command("agents", "", args.Args, "list the agent profiles that ship", "help"),
-    Command("probe", "", args.ProbeArgs, "show live which of a profile's patterns match a pane", "watch"),
-    Command("agent", "", args.AgentArgs, "start the built-in agent by hand", is_configurable=False),
-    Command(
-        "completion", "bash|zsh|fish", args.Args, "print a shell's completion script for panebench", "help"
-    ),
-    Command(
-        "tabcompletion", "", args.SuiteArgs, "print a shell's completion script for doit", "doit_commands"
-    ),
-    Command("help", "[COMMAND]", args.Args, "show this list, or a command's flags"),
-)
-COMMANDS = {command.name: command for command in _IN_HELP_ORDER}
+}
+COMMANDS = {command.name: command for group in GROUPS.values() for command in group}

@@ -12,7 +12,14 @@ from panebench.reports.html import render_html
 from panebench.reports.junit import render_junit
 from panebench.reports.markdown import FOOTER, render_markdown
 from panebench.reports.page_data import WITHHELD, Archive, collect_replays, without_screens
-from panebench.results.files import holds_data, read_record, replace_file, split_reference, try_read_record
+from panebench.results.files import (
+    holds_data,
+    is_standard_output,
+    read_record,
+    replace_file,
+    split_reference,
+    try_read_record,
+)
 from panebench.results.store import Store
 from panebench.text import counted, printable
 
@@ -22,7 +29,6 @@ _OUTLINES = (
     (r'<\?xml [^>]*>\s*<testsuites [^>]*name="panebench"', "</testsuites>"),
     (r"## Verdict: [a-z ]+\n|\*\*Gate [a-z]+:\*\* |### .*: \d+/\d+ passed", FOOTER),
 )
-_STDOUT = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 
 def main(args: ReportArgs) -> int:
@@ -41,7 +47,11 @@ def main(args: ReportArgs) -> int:
         archive = Archive(stores, withheld=frozenset(() if args.attached_replays else attached))
         replays = collect_replays(records, archive)
         replace_file(args.html, render_html(records, archive, replays))
-        lines.add("HTML: ", (printable(str(args.html)), "cyan"), f", with {counted(len(replays), 'replay')}")
+        lines.add(
+            "HTML: ",
+            (printable(str(args.html)), "cyan"),
+            f", with {counted(len(replays), 'terminal recording')}",
+        )
         if archive.withheld:
             lines.paragraph(WITHHELD)
     for name, render in (("Markdown", render_markdown), ("JUnit", render_junit)):
@@ -49,7 +59,7 @@ def main(args: ReportArgs) -> int:
             replace_file(path, render(records))
             lines.add(f"{name}: ", (printable(str(path)), "cyan"))
     # A report on standard output must not end in our own lines.
-    if all(path.is_file() and str(path) not in _STDOUT for path in targets.values()):
+    if all(path.is_file() and not is_standard_output(path) for path in targets.values()):
         lines.print()
     return 0
 

@@ -1,16 +1,20 @@
 """`run`: runs the project's own tasks and the trials that have no result, and writes the record."""
 
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, redirect_stdout
 from importlib import import_module
 
 from panebench.commands.args import RunArgs
-from panebench.commands.choosing import choose_tasks, request_for
-from panebench.commands.hints import show_command
+from panebench.commands.choosing import choose_tasks, has_flag_for_specs, request_for
+from panebench.commands.hints import command_lines
+from panebench.engine import ALL_SPECS
 from panebench.engine.doit_commands import read_run_options
 from panebench.engine.project import Project
 from panebench.engine.selection import ChosenTasks
 from panebench.engine.session import ProjectSession
+from panebench.errors import UsageError
 from panebench.host import stopping
+from panebench.results.files import is_standard_output
 from panebench.run.conclusion import check_out_path, conclude_without_trials
 from panebench.run.recording import RecordOptions
 from panebench.run.runner import run_specs
@@ -26,6 +30,8 @@ def main(args: RunArgs, project: Project) -> int:
     if args.dry_run:
         return int(import_module("panebench.commands.dry_run").main(args, project, chosen))
     with ExitStack() as stack:
+        if is_standard_output(args.out):
+            stack.enter_context(redirect_stdout(sys.stderr))
         doit = ProjectSession(project, chosen, options, stack)
         doit.run_own_tasks([*chosen.first, *chosen.ignored_names])
         if doit.may_go_on:
@@ -40,10 +46,14 @@ def _run_chosen_specs(args: RunArgs, project: Project, chosen: ChosenTasks, doit
         chosen = chosen.with_suite(load_suite(args.suite))
     chosen = chosen.without_ignored()
     if chosen.specs:
-        options = RecordOptions(args.out, args.min_pass, chosen.ignored, show_command(args, project))
+        options = RecordOptions(
+            args.out, args.min_pass, chosen.ignored, command_lines(args, project, chosen.specs)
+        )
         return run_specs(request_for(args, chosen), doit, options)
     # A gate or --out from a settings file does not apply to a run of the project's own tasks alone.
     given = [name for name in ("min_pass", "decide", "replay", "out") if getattr(args, name)]
     if any(chosen.ignored or name in args.typed for name in given):
         return conclude_without_trials(args.min_pass, chosen.ignored)
+    if has_flag_for_specs(args) and not (args.operands or chosen.ignored):
+        raise UsageError(f"default_tasks names no spec, so no trial would run. Write `run {ALL_SPECS}`.")
     return 0

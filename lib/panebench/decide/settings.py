@@ -26,7 +26,7 @@ class DecideSettings(Criteria):
         if self.max_trials < sides:
             raise UsageError(f"--max-trials {self.max_trials} is too few for one trial of each side.")
         if selects_trials:
-            raise UsageError("--decide draws the trials of whole tasks. Name a task without a colon.")
+            raise UsageError("--decide picks its own trials, from whole tasks. Name a task without a colon.")
 
     def check_measures(self, rules: Collection[str], *, has_scores: bool, has_oracle: bool) -> None:
         """Raise if the trials would lack a measure, given the rules of their tasks."""

@@ -29,7 +29,7 @@ _DOUBT_WORDS = {
     Doubt.OUTWAITED: ("trial", " of B that waited on for a reply that A gave up. Run with --no-share."),
     Doubt.COLD_CACHE: (
         "TIMEOUT",
-        " of B after it parted from A, where the server's prompt cache is cold. Run with --no-share.",
+        " of B after its shared replies ended, when the server's prompt cache is cold. Run with --no-share.",
     ),
     Doubt.OTHER_N: ("TIMEOUT", " at another -n than the other side's trial. Run with another --seed."),
 }

@@ -95,7 +95,7 @@ def _explain_read_errors(path: Path) -> Iterator[None]:
     except (AttributeError, TypeError, AssertionError):  # how the two parsers fail on these mistakes
         cause = "a line is indented under a name with no value"
         if path.suffix == ".toml":
-            cause = "[tool.doit] and its parts must be tables that doit knows"
+            cause = "[tool.doit] and its sections must be tables that doit knows"
         raise UsageError(f"{path} cannot be read: {cause}.") from None
 
 

@@ -1,4 +1,8 @@
-"""Finds the specs and the project's own tasks that a command line names, and those that they depend on."""
+"""Finds the specs and the project's own tasks that a command line names, and those that they depend on.
+
+Specs are chosen before any task runs. So one that only a `calc_dep` or a delayed task names must be on the
+command line too.
+"""
 
 import dataclasses
 from collections import deque

@@ -69,8 +69,8 @@ def find_route(incoming: web.BaseRequest, prefix: str) -> tuple[Route, str]:
     is_health_check = method in _HEALTH_CHECK and _HEALTH_CHECK[method].fullmatch(path)
     raise Refused(
         404,
-        f"{shown} is not a route that we serve. We forward only model calls, in Chat Completions, Responses, "
-        "Messages, Gemini's generateContent and Ollama's API. Set the agent to use one of those.",
+        f"{shown} is not a route that we serve. Set the agent to POST its model calls to /chat/completions, "
+        "/responses, /messages, Gemini's /v1beta/models/MODEL:generateContent or Ollama's /api/chat.",
         is_harmless=method in ("HEAD", "OPTIONS") or bool(is_health_check),
     )
 

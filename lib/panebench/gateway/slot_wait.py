@@ -1,6 +1,9 @@
 """Holds back the calls of a trial that has parted from its lender, until the trial may ask the model.
 
 We can stop the trial's clock, but not the agent's own time-outs. So no grade may follow if it gives up.
+
+The container is not paused either: a background job gets the wait for free, and a deadline that `setup`
+started runs on.
 """
 
 import asyncio

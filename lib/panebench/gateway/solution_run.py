@@ -2,6 +2,8 @@
 
 So the agent gets a short command with no shell syntax to refuse or rewrite, its own time limit for a command
 cannot cut the solution short, and we need not read its tool's output.
+
+The script needs `sed` and `tail` in the image, and util-linux's `setsid` to outlast that time limit.
 """
 
 import re

@@ -54,6 +54,7 @@ def write_prompt(evidence: Evidence) -> Prompt:
     change = evidence.change
     size = len(change.code.added_lines)
     description = describe(evidence.messages, change)
+    # The behaviour of a larger fix cannot be guessed from a few cases, so its prompt shows whole tests.
     examples = make_examples(change, evidence.failures, few=size <= _SMALL_FIX)
     shown = examples.text and f"These checks fail today, and should pass:\n\n{examples.text}"
     reasons = {

@@ -92,7 +92,11 @@ class Validator:
 
 
 def compare(before: Sequence[SuiteRun], after: Sequence[SuiteRun]) -> Outcomes:
-    """Find the tests that pass in every run after the fix, and fare the same in every run before it."""
+    """Find the tests that pass in every run after the fix, and fare the same in every run before it.
+
+    That leaves out tests that are flaky or skipped, or whose ids differ between runs, since any of those
+    would fail a right answer.
+    """
     ids_after = {name for run in after for name in run.cases}
     # A file that cannot be loaded is reported under an id of its own, and its tests are missing.
     fails_to_load = all(run.problem or set(run.ids(Status.FAILED)) - ids_after for run in before)
@@ -106,7 +110,7 @@ def compare(before: Sequence[SuiteRun], after: Sequence[SuiteRun]) -> Outcomes:
         elif earlier == {Status.FAILED} or (earlier == {None} and fails_to_load):
             mended[name] = before[0].cases.get(name, Case(Status.FAILED))
     if not mended and len(after) > 1:
-        raise Dropped("the tests that it mends are flaky, or their ids differ between runs")
+        raise Dropped("the tests that it fixes are flaky, or their ids differ between runs")
     if not mended:
         skipped = len(after[0].ids(Status.SKIPPED))
         raise Dropped(

@@ -87,6 +87,7 @@ def _hide_tasks_keys(tasks: Sequence[Task], suite: Sequence[Task]) -> Iterator[s
     """Mask the keys in the files that tasks copy, and yield a warning for each.
 
     A value that a spec or its checks spell out is what a task is about, and so is no key.
+    A Harbor task's files are not searched.
     """
     seen: set[tuple[str, str]] = set()
     holders: dict[str, tuple[Task, str]] = {}

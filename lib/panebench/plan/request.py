@@ -25,7 +25,8 @@ from panebench.plan.options import Attachment, Options
 from panebench.plan.sides import Side, sides_from_flags
 from panebench.plan.sides_file import read_sides
 from panebench.results.files import read_record, split_reference
-from panebench.results.record import Row
+from panebench.results.record import Record, Row
+from panebench.results.record import Side as RecordedSide
 from panebench.specs.files import sources_of
 from panebench.specs.suite import Suite, load_suite
 from panebench.specs.task import NEEDS_PROMPT, Task
@@ -39,7 +40,8 @@ class Recording:
     """The record that --replay names."""
 
     path: Path
-    ts: str
+    record: Record
+    sides: Mapping[str, RecordedSide]  # by the side that replays them
     rows: Mapping[tuple[str, str], Sequence[Row]]  # by the side that replays them, and their task
 
 
@@ -204,13 +206,16 @@ def _check_attach_mode(options: Options, sides: Sequence[Side]) -> None:
 
 def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], Recording]:
     """Read the record of --replay. Return it after the sides, which get the recorded models and no server."""
+    path = split_reference(reference)[0]
+    if not os.path.exists(path):
+        raise UsageError(f"--replay {reference}: no such file. To make a record, first run with --out FILE.")
     found = read_record(reference)
     if found.mode == "attach":
         raise UsageError(f"--replay {reference}: we saw no model's replies in attach mode.")
     if found.ablation:
         raise UsageError(f"--replay {reference}: it is from ablate, whose trials each had another file.")
     by_name = {found.name_of(recorded): recorded for recorded in found.sides}
-    replaying = []
+    replaying, played = [], {}
     by_task: dict[tuple[str, str], list[Row]] = {}
     for side in sides:
         if len(by_name) > 1 and side.name not in by_name:
@@ -218,11 +223,11 @@ def _read_recording(reference: str, sides: Sequence[Side]) -> tuple[list[Side], 
                 f"--replay {reference}: it has several sides, and none is {side.name}. "
                 f"Name one as RECORD:SIDE: {one_line(', '.join(by_name))}."
             )
-        recorded = by_name.get(side.name, found.sides[0])
+        recorded = played[side.name] = by_name.get(side.name, found.sides[0])
         rows = [row for row in found.rows_of(recorded) if row.pair != 0]
         for row in rows:
             by_task.setdefault((side.name, row.id), []).append(row)
         contexts = (row.parts.get("context", "") for row in rows)
         context = int(next(filter(str.isdecimal, contexts), 0))
         replaying.append(side.with_model(Model(recorded.model, recorded.weights or "url:unknown", context)))
-    return replaying, Recording(split_reference(reference)[0], found.ts, by_task)
+    return replaying, Recording(path, found, played, by_task)

@@ -58,10 +58,14 @@ def spending_figures(used: Spending | None, by_run: Spending | None, unjudged: i
     found = [("tokens", _describe_tokens(used)), ("cost", _describe_cost(used))]
     if by_run == used:
         return found
-    rest = "; the rest was reused, regraded or lent"
-    if unjudged and by_run:
-        rest = ", judged or not; reused and lent work is free"
-    return [*found, ("this run", format_spending(by_run) + rest)]
+    free = "stored trials or shared replies"
+    if not by_run:
+        spent = f"spent no tokens; those above came from {free}"
+    elif unjudged:
+        spent = f"{format_spending(by_run)}, including trials that were not judged, but no {free}"
+    else:
+        spent = f"{format_spending(by_run)}; the rest came from {free}"
+    return [*found, ("this run", spent)]
 
 
 def _describe_tokens(used: Spending) -> str:

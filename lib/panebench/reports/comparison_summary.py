@@ -198,19 +198,19 @@ def _list_warnings(comparison: Comparison) -> Iterator[str]:
 
 
 def _describe_savings(facts: SequentialFacts) -> Iterator[str]:
-    """Yield what --decide saved by reusing trials and by lending A's replies to B."""
+    """Yield what --decide saved by reusing trials and by sharing A's replies with B."""
     if facts.reused:
         yield f"{facts.reused} of the {counted(2 * facts.graded_pairs, 'judged trial')} came from the store."
     sharing = facts.sharing
     if not (sharing and sharing.calls):
         return
-    lent = f"A lent its replies to {sharing.lent} of B's {counted(sharing.calls, 'model call')}"
-    lent += f" ({wording.format_percent(sharing.lent / sharing.calls)})"
+    shared = f"Shared replies answered {sharing.lent} of B's {counted(sharing.calls, 'model call')}"
+    shared += f" ({wording.format_percent(sharing.lent / sharing.calls)})"
     if sharing.tokens and sharing.cost:
-        lent += f": {', '.join(amounts.format_tokens_and_cost(sharing.tokens, sharing.cost))}"
-    yield f"{lent}."
+        shared += f", saving {', '.join(amounts.format_tokens_and_cost(sharing.tokens, sharing.cost))}"
+    yield f"{shared}."
     if sharing.parted:
-        pairs = counted(sharing.pairs, "pair")
-        yield f"They parted in {sharing.parted} of {pairs}, most often at call {sharing.usual_call}, with:"
+        pairs = f"{sharing.parted} of {counted(sharing.pairs, 'pair')}"
+        yield f"The sides' requests differed in {pairs}, most often starting at call {sharing.usual_call}:"
     else:
         yield "B made no request that A had not made."

@@ -92,7 +92,7 @@ def to_atif(row: Row, dialogue: Dialogue) -> Json:
     steps = [{"step_id": number, **step} for number, step in enumerate(_atif_steps(row, dialogue), 1)]
     usage, notes = row.usage, list(dialogue.gaps)
     if any(call.aside is not None for call in dialogue.calls):
-        notes.append("Calls on the side, as for a title, are only in the totals.")
+        notes.append("Calls outside the conversation, as for a title, are only in the totals.")
     outcome = {"id", "result", "repeat", "side", "secs", "score", "reward", "verify_out", "reason", "labels"}
     return _without_none(
         schema_version=_ATIF_VERSION,

@@ -73,7 +73,7 @@ def _comparison_blocks(comparison: Comparison, most: int) -> Iterator[str]:
             (_escape(name), verdict, text.replace("$", "\\$")) for name, verdict, text in summary.measures
         ]
         yield _format_table(("Measure", "Verdict", "B against A"), cells)
-    yield from (f"Dearest in {name}: {_escape(trials, 600)}" for name, trials in summary.dearest)
+    yield from (f"Trials highest in {name}: {_escape(trials, 600)}" for name, trials in summary.dearest)
     yield from (note.replace("<", "&lt;").replace("[", "\\[") for note in summary.notes)  # may name a task
     yield from wording.describe_other_changes(comparison.other_changes, _escape)
     if summary.exposure:

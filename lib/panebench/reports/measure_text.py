@@ -9,16 +9,9 @@ from panebench.analysis.forecast import Forecast
 from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS, as_change
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import amounts, wording
-from panebench.text import counted, one_line
+from panebench.text import counted, one_line, with_points
 
-# For each measure: its verb for one side, that verb's stem, what follows the size, and "the same".
-_WORDS = {
-    PASS: ("passes", "pass", "less often", "more often", "about as often"),
-    SCORE: ("scores", "score", "less", "more", "about the same"),
-    COST: ("costs", "cost", "less", "more", "about the same"),
-    TOKENS: ("uses", "use", "fewer tokens", "more tokens", "about as many tokens"),
-    TIME: ("takes", "take", "less time", "more time", "about as long"),
-}
+_NOUNS = {PASS: "pass rate", SCORE: "score", COST: "cost", TOKENS: "token use", TIME: "time per trial"}
 _PROVEN_GAINS = {COST: "cheaper", TOKENS: "cheaper in tokens", TIME: "faster", SCORE: "to score more"}
 
 
@@ -88,13 +81,14 @@ def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str]
     names.sort(key=lambda name: (results[name].verdict != "worse", name == PASS))
     clauses = [_write_clause(name, results[name], quoted) for name in names]
     if comparison.max_drop is not None and PASS not in results and not is_worse:
-        limit = f"{comparison.max_drop * 100:g} points less"
-        is_safe = comparison.is_pass_rate_safe
-        clauses.append(f"passes at most {limit}" if is_safe else f"may still pass more than {limit}")
+        limit = with_points(f"{comparison.max_drop * 100:g}")
+        whether = "has not" if comparison.is_pass_rate_safe else "may still have"
+        clauses.append(f"pass rate {whether} fallen by more than {limit}")
     lead = "It is not settled: " if comparison.verdict == "inconclusive" else ""
     if comparison.ungraded and not lead:
         lead = "Most tasks have no grade. On the others, "
-    return f"{lead}{letter} {join_clauses(clauses)}."
+    first, *later = clauses
+    return lead + join_clauses([f"{letter}'s {first}", *(f"its {clause}" for clause in later)]) + "."
 
 
 def join_clauses(clauses: Sequence[str]) -> str:
@@ -103,30 +97,34 @@ def join_clauses(clauses: Sequence[str]) -> str:
 
 
 def _write_clause(measure: str, result: MeasureResult, quoted: Callable[[str], str]) -> str:
-    """Say what B does on one measure, without the subject."""
-    rule = f"the rule {quoted(measure)}"
-    verb, stem, less, more, same = _WORDS.get(measure) or (f"keeps {rule}", f"keep {rule}", *_WORDS[PASS][2:])
+    """Say how B differs on one measure, in words that follow "B's"."""
+    noun = _NOUNS.get(measure) or f"compliance with the rule {quoted(measure)}"
     if not result.interval or (result.estimate is None and not result.proven):
-        return f"has no figure for {quoted(measure)}"
-    unit = "%" if measure in AMOUNTS else " points"
+        return f"{noun} cannot be compared"
     values = (result.estimate, *result.interval)
     change, low, high = (as_change(measure, value) for value in values)
 
     def size(value: float) -> str:
         return f"{abs(value) * 100:,.{0 if abs(value) >= 0.0095 or not value else 1}f}"
 
+    def with_unit(value: float) -> str:
+        return f"{size(value)}%" if measure in AMOUNTS else with_points(size(value))
+
     def with_direction(value: float) -> str:
         if value == math.inf:
-            return f"far {more}"
-        return f"{size(value)}{unit} {more if value > 0 else less}"
+            return "far higher"
+        return f"{with_unit(value)} {'higher' if value > 0 else 'lower'}"
 
     if result.proven in ("better", "worse"):
         near, far = sorted((low, high), key=abs)
-        ends = f"at least {size(near)}" if far == math.inf else f"{size(near)} to {size(far)}"
-        return f"{verb} {with_direction(change)} ({ends}{unit.rstrip(' points')})"
+        if far == math.inf:
+            return f"{noun} is {with_direction(change)} (at least {with_unit(near)})"
+        start = size(near) + ("%" if measure in AMOUNTS else "")
+        return f"{noun} is {with_direction(change)} (between {start} and {with_unit(far)})"
     if result.proven == "equivalent":
-        return f"{verb} {same} (within {size(max(-low, high))}{unit})"
-    return f"may {stem} anything from {with_direction(low)} to {with_direction(high)}"
+        return f"{noun} is about the same (within {with_unit(max(-low, high))})"
+    start, end = ("unchanged" if size(one) in ("0", "0.0") else with_direction(one) for one in (low, high))
+    return f"{noun} may be anywhere from {start} to {end}"
 
 
 def list_notes(comparison: Comparison) -> Iterator[str]:
@@ -138,12 +136,12 @@ def list_notes(comparison: Comparison) -> Iterator[str]:
     gains = " and ".join(_PROVEN_GAINS.get(name, f"to keep {name} more often") for name in held_back)
     if PASS in results and results[PASS].verdict == "worse":
         if gains:
-            yield f"B is proven {gains}, but that is no gain, since it passes less often."
+            yield f"B is proven {gains}, but that is no gain, since its pass rate is lower."
     elif (
         comparison.max_drop is not None and not comparison.is_pass_rate_safe and comparison.verdict != "worse"
     ):
         lead = f"B is proven {gains}, but the" if gains else "The"
-        loss = f"a loss of {comparison.max_drop * 100:g} points"
+        loss = "a loss of " + with_points(f"{comparison.max_drop * 100:g}")
         yield f"{lead} pass rate is not settled: {loss} is not ruled out."
     for name, result in results.items():
         if result.unknown and not result.proven:

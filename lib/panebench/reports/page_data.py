@@ -21,7 +21,7 @@ from panebench.text import one_line
 from panebench.values import parse_json
 
 WITHHELD = (
-    "An attached trial's story and replay can show other people's chat. --attached-replays puts them in."
+    "An attached trial's story and recording can show other people's chat. --attached-replays puts them in."
 )
 _MAX_RECORDING_BYTES = 8 << 20  # bytes of one recording; a flood of output must not sink the page
 _MAX_CELLS = 1000  # columns or rows

@@ -32,7 +32,7 @@ _TERMS = {
     "PASS": "Every check held.",
     "FAIL": "The agent ended its turn, and a check failed.",
     "TIMEOUT": "The agent ran out of time. That counts as a failure.",
-    "ERROR": "A fault of the rig, not of the agent. It is not counted.",
+    "ERROR": "A fault outside the agent, such as in a container or a server. It is not counted.",
     "SKIP": "The task could not be run on this side. It is not counted.",
     "broken": "It passes less often than on A. One task's change may be luck: the verdict weighs them all.",
     "fixed": "It passes more often than on A. One task's change may be luck: the verdict weighs them all.",
@@ -51,14 +51,13 @@ _TERMS = {
     "points": "Percentage points: from 50% to 60% is 10 points.",
     "pairs": "A pair is one trial of each side on the same task.",
     "p": "How often two equal sides would differ this much by luck. Below 0.05 counts as proof.",
-    "lent": "While both sides sent the same requests, the second got the first's replies, for free.",
-    "parted": "The two sides' requests began to differ, so each asked the model from there on.",
+    "shared replies": "The second side gets the first's replies, for free, until their requests differ.",
     "store": "The folder that keeps each trial, so that an unchanged one need not run again.",
     "doubtful": "Its result may come from how it was run, so a verdict must hold whichever way it went.",
     "median latency": "Half of the trials took the agent no longer than this.",
     "tokens": "The pieces of text that the model read and wrote, as its server counted them.",
-    "tokens, this run": "Without the trials that were reused and the replies that were lent.",
-    "cost, this run": "Without the trials that were reused and the replies that were lent.",
+    "tokens, this run": "Without reused trials and shared replies.",
+    "cost, this run": "Without reused trials and shared replies.",
     "pass rate": "The share of the trials in which every check held.",
     "canary": "Its spec tags it as a canary, so a change in it is listed first.",
     "flaky": "These tasks passed in some trials and failed in others.",
@@ -79,7 +78,7 @@ _MEASURES = {
     "tokens": _TERMS["tokens"],
     "time": "The mean time from the prompt to the end of the agent's work.",
 }
-_TERM_IN_A_SENTENCE = re.compile(r"\b(interval|points|pairs|p(?= [=<])|lent|parted|store|doubtful)\b")
+_TERM_IN_A_SENTENCE = re.compile(r"\b(interval|points|pairs|p(?= [=<])|Shared replies|store|doubtful)\b")
 
 
 @dataclass(frozen=True, eq=False)

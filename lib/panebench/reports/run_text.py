@@ -199,11 +199,11 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         for name, a, b in summary.figures:
             lines.add((pad(name, names), "dim"), f"{a:>{width}}{b:>{width}}")
     lines.add()
-    add_labelled(lines, "Saved", filter(None, (*summary.savings, summary.first_difference)))
+    add_labelled(lines, "Reuse", filter(None, (*summary.savings, summary.first_difference)))
     add_labelled(lines, "Exposure", (f"{side}  {text}" for side, text in summary.exposure))
     for warning in (*summary.warnings, *wording.describe_untried(summary.untried)):
         lines.hanging([("Warning".ljust(_LABEL_WIDTH), "yellow")], warning)
-    add_labelled(lines, "Dearest", (f"{name}: {trials}" for name, trials in summary.dearest))
+    add_labelled(lines, "Highest", (f"{name}: {trials}" for name, trials in summary.dearest))
     add_labelled(lines, "Pass rate" if summary.measures else "Difference", filter(None, [summary.difference]))
     add_labelled(lines, "Measures", (f"{name} is {word}: {text}" for name, word, text in summary.measures))
     add_labelled(lines, "Verdict", [summary.verdict], f"bold {_VERDICT_STYLES.get(summary.verdict, '')}")

@@ -25,7 +25,7 @@ def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
     """Add the lines of a trial's story, and where it differs from each of the other sides' `partners`."""
     _add_header(lines, story)
     divergences = [(partner, find_divergence(story, partner)) for partner in partners]
-    marks = {at.calls[0]: f"parts from {_format_side(other.row)}" for other, at in divergences if at}
+    marks = {at.calls[0]: f"first differs from {_format_side(other.row)}" for other, at in divergences if at}
     if story.row.exposure:
         lines.title("Exposure")
         for line in describe_row(story.row):
@@ -48,7 +48,7 @@ def add_story(lines: Lines, story: Story, partners: Sequence[Story]) -> None:
 
 
 def add_other_trials(lines: Lines, rows: Sequence[Row]) -> None:
-    lines.title("Other trials that fit")
+    lines.title("Other matching trials")
     for row in rows[:_MAX_LISTED]:
         where = f"{safe_line(wording.format_time(row.finished))}  repeat {row.repeat}  {_format_side(row)}"
         lines.add(f"  {safe_line(row.trial)}  ", (f"{row.result:<{_WIDTH}}", STYLES[row.result]), where)
@@ -112,7 +112,11 @@ def _add_step(lines: Lines, step: Step, marks: Mapping[int | None, str], step_co
             lines.hanging([("  > ", "dim")], line, "cyan")
     for move in step.moves:
         mark = marks.get(move.call, "")
-        remarks = ("on the side" if move.aside is not None else "", "lent" if move.is_lent else "", mark)
+        remarks = (
+            "outside the conversation" if move.aside is not None else "",
+            "shared reply" if move.is_lent else "",
+            mark,
+        )
         lines.title(f"Call {move.call}", ", ".join(filter(None, remarks)), "yellow" if mark else "dim")
         _add_move(lines, move)
 
@@ -187,9 +191,9 @@ def _add_divergence(lines: Lines, story: Story, partner: Story, at: Divergence |
     lines.title(f"Beside {_format_side(other)}", remark, STYLES[other.result])
     if at is None:
         same = story.moves and partner.moves
-        lines.add("  They did not part." if same else "  Their conversations cannot be compared.")
+        lines.add("  They do not differ." if same else "  Their conversations cannot be compared.")
         return
-    lines.hanging([("  ", "")], f"They part at call {at.calls[0] or at.calls[1]}: {at.difference}.")
+    lines.hanging([("  ", "")], f"They first differ at call {at.calls[0] or at.calls[1]}: {at.difference}.")
     for title, one, call in zip(("This trial", "The other"), (story, partner), at.calls, strict=True):
         move = next((move for move in one.moves if move.call == call), None)
         lines.add((f"  {title}, call {call}:" if move else f"  {title} made no further call.", "bold"))

@@ -62,7 +62,7 @@ def list_caveats(record: Record, side: Side) -> list[str]:
     if record.ablation:
         found.append("These trials are of an ablation, so each had only some sections of the file.")
     if record.replay_of:
-        found.append("This is a replay of recorded replies. A trial that left the recording is a SKIP.")
+        found.append("This is a replay. A trial that did not make the recorded requests is a SKIP.")
     if record.interrupted:
         found.append("The run was interrupted.")
     return found

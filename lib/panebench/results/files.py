@@ -88,6 +88,10 @@ def is_stream(path: Path) -> bool:
     return path.exists() and (not path.is_file() or str(path.parent) in _STREAM_FOLDERS)
 
 
+def is_standard_output(path: Path | None) -> bool:
+    return str(path) in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
 def holds_data(path: Path) -> bool:
     """Return whether writing to this path would destroy something."""
     return path.exists() and not is_stream(path) and path.stat().st_size > 0

@@ -19,7 +19,7 @@ class Usage(Value):
     """What the gateway saw of one trial. Tokens are null unless the server gave them for each call."""
 
     calls: int = 0
-    input_tokens: int | None = None
+    input_tokens: int | None = Field(None, description="The cached ones included.")
     output_tokens: int | None = None
     cached_tokens: int | None = None
     model_secs: float = 0.0
@@ -109,7 +109,7 @@ class Summary(Value):
     pass_at_k: dict[int, float] = Field(description="The chance that at least one of k trials passes.")
     pass_hat_k: dict[int, float] = Field(description="The chance that all of k trials pass.")
     flaky: tuple[str, ...] = Field(description="Tasks that both passed and did not.")
-    median_secs: float | None
+    median_secs: float | None = Field(description="Of the agent's time, over the graded trials.")
     p90_secs: float | None
     labels: dict[str, int] = Field(description="Trials with each label, the most frequent first.")
     tasks: dict[str, Tally]
@@ -121,15 +121,15 @@ class Summary(Value):
 
 
 class Borrowed(Value):
-    """The replies that a trial borrowed. Its `usage` is what it would have spent without them."""
+    """The shared replies that a trial got. Its `usage` is what it would have spent without them."""
 
     lender: str = Field(description="That trial's id.")
-    calls: int = Field(description="How many were lent.")
+    calls: int = Field(description="How many got shared replies.")
     paid: Usage = Field(description="For the others.")
-    parted_at: int | None = Field(None, description="The first call that was not lent, counted from 1.")
-    difference: str = Field("", description="How that differs from the lender's.")
+    parted_at: int | None = Field(None, description="The first call with no shared reply, counted from 1.")
+    difference: str = Field("", description="How that differs from the first side's.")
     outwaited: bool = Field(
-        False, description="It waited longer than the lender for a reply that never came."
+        False, description="It waited longer than the first side for a reply that never came."
     )
     is_older: bool = Field(False, description="The replies are older than this side's files.")
 
@@ -156,37 +156,41 @@ class Variant(Value):
 class Row(Value):
     """One trial. Records of hack-house's own runner have only the first seven fields."""
 
-    id: str
+    id: str = Field(description="Of its task.")
     category: str = ""
     tier: str = ""
     result: Result
-    secs: float = Field(0.0, description="The agent's time, from submit to the end of its work.")
+    secs: float = Field(
+        0.0,
+        description="The agent's time, from the prompt to the end of its work. Steps add up. It leaves out "
+        "the agent's start-up, its waits for permission, and our wait to be sure that it has ended.",
+    )
     summary: str = Field("", description="What the agent said at the end.")
-    verify_out: str = ""
+    verify_out: str = Field("", description="Why its checks failed, or else the output of the last one.")
     model: str = ""
     agent: str = ""
     side: str = ""
     repeat: int = 1
-    pair: int | None = Field(None, description="With --decide: its place in the schedule. 0 is never drawn.")
+    pair: int | None = Field(None, description="With --decide: its place in the schedule. 0 is in no pair.")
     variant: Variant | None = Field(None, description="With `ablate`: the sections that it had.")
     judged: bool = Field(True, description="False for a grade that no verdict of --decide counts.")
     recorded: Result | None = Field(None, description="With --replay: the grade of the recorded trial.")
     cached: bool = Field(False, description="Reused from the store.")
     regraded: bool = Field(False, description="Its attempt was made under other checks, and graded again.")
-    key: str = ""
+    key: str = Field("", description="The hash of `parts`, which names its folder in the store.")
     trial: str = Field("", description="Unique to one attempt; names its recording.")
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = Field((), description="Failure labels, derived when the record is written.")
     reason: str | None = Field(None, description="Why it is an ERROR or a SKIP.")
     evidence: dict[str, str] = Field({}, description="For each label, the text that earned it.")
     prompt: str = ""
     tags: tuple[str, ...] = ()
     parts: dict[str, str] = Field({}, description="What the key is a hash of.")
-    forced: bool = Field(False, description="It replaced an earlier trial, by `-a` or `forget`.")
-    forced_by: str = Field("", description="An id of that `run -a` or `forget`.")
+    forced: bool = Field(False, description="It replaced an earlier trial, by `-a`, `forget` or `prune`.")
+    forced_by: str = Field("", description="An id of that `run -a`, `forget` or `prune`.")
     shared_context: bool = Field(False, description="A live agent kept its context from earlier tasks.")
     jobs: int = Field(1, description="The `-n` that it ran under.")
-    finished: str = ""
-    usage: Usage | None = None
+    finished: str = Field("", description="When it ended, in ISO 8601.")
+    usage: Usage | None = Field(None, description="Null if we saw no model calls, as for a live agent.")
     borrowed: Borrowed | None = None
     reward: float | None = Field(None, description="A Harbor task's reward.")
     score: float | None = Field(None, description="The share of its points that it earned, or its reward.")
@@ -248,6 +252,9 @@ class Side(Value):
     other_changes: tuple[str, ...] = Field(
         (), description="If its keys are the first side's: the changed files that are no part of the agent."
     )
+    untried: tuple[str, ...] = Field(
+        (), description="With --replay: the files that differ from the recorded ones, and that no trial used."
+    )
     statistics: Summary | None = Field(
         default_factory=lambda: None, description="Derived from the rows when they are written."
     )
@@ -270,13 +277,13 @@ class Decision(Value):
     margin: float = Field(gt=0, lt=1)
     seed: int
     max_trials: int
-    shares: bool
+    shares: bool = Field(description="Later sides could use the first side's replies.")
     on: tuple[str, ...] = Field(("pass",), min_length=1, description="The measures that it judged.")
     max_drop: float = Field(0.1, ge=0, le=1)
     pairs: int = Field(description="Judging ends with this pair at the latest.")
     ending: Ending
     twins: tuple[str, ...] = Field((), description="The sides whose keys are those of the first.")
-    tasks: tuple[str, ...] = Field((), description="Those that it drew from.")
+    tasks: tuple[str, ...] = Field((), description="Those that it picked from.")
 
 
 class SectionSize(Value):
@@ -294,7 +301,7 @@ class Ablation(Value):
     max_drop: float = Field(ge=0, le=1)
     seed: int
     max_trials: int
-    tasks: tuple[str, ...] = Field(description="Those that it drew from.")
+    tasks: tuple[str, ...] = Field(description="Those that it picked from.")
     pairs: tuple[int, int] = Field(description="The last pair that each of the two phases judged.")
     ending: Ending
     shortened: str | None = Field(None, description="The name of the shortened file, beside the record.")
@@ -304,12 +311,12 @@ class Record(Value):
     """A run record. `format` is null in records of hack-house's own runner."""
 
     format: int | None = None
-    ts: str
-    model: str
-    agent: str = ""
+    ts: str = Field(description="When it was written, in ISO 8601.")
+    model: str = Field(description="Several are joined by commas.")
+    agent: str = Field("", description="Several are joined by commas.")
     mode: Literal["launch", "attach"] = "attach"
     engine: str = Field("", description="The container engine. Earlier releases had only podman.")
-    interrupted: bool = False
+    interrupted: bool = Field(False, description="A signal ended the run, so trials may be missing.")
     versions: dict[str, str] = Field({})
     sides: tuple[Side, ...] = ()
     decision: Decision | None = None
@@ -318,7 +325,7 @@ class Record(Value):
     min_pass: float = Field(0.0, description="The run's --min-pass.")
     ignored: tuple[str, ...] = Field((), description="The selected tasks that `ignore` kept from running.")
     texts: dict[str, str] = Field({}, description="Of the sides' files, by hash, with secrets masked.")
-    rows: tuple[Row, ...]
+    rows: tuple[Row, ...] = Field(description="One for each trial of the selection, reused ones included.")
 
     def name_of(self, side: Side) -> str:
         """Return the name by which RECORD:SIDE picks this side."""

@@ -2,12 +2,15 @@
 
 trials/KEY/            graded, and reused
 aside/KEY/WHY-TRIAL/   replaced
+aside/KEY.by           which `run -a` or `forget` replaced the last of them
 aside/pruned           the trials that `prune` has removed: see `pruned.py`
 ungraded/TRIAL/        an ERROR or a SKIP, kept for its recording, or for a verdict that outlasts it
 partial/               being written
 contents/HASH          the files of snapshots
+contexts/              the context lengths that servers have told
 contexts/served        the model that each server's replies named last: see `served.py`
 attempts/              which trial holds each attempt: see `lookup.py`
+audits/                the results of `audit`
 
 The root may be a folder of the user's. Our mark is the name: a key, a trial's id or an owner. Nothing with
 another name is moved, overwritten or removed.

@@ -43,7 +43,7 @@ class Tokens(Value):
     output: int = Field(0, description="Reasoning included.")
     cached: int = Field(0, description="Of the input, those read from the server's cache.")
     cache_written: int = Field(0, description="Of the input, those written to it.")
-    cache_written_1h: int = Field(0, description="Of those written, the dearer ones that last an hour.")
+    cache_written_1h: int = Field(0, description="Of those written, the costlier ones that last an hour.")
 
 
 def count_inherited_tokens(calls: Iterable[tuple[str, Tokens]]) -> Iterator[int]:

@@ -2,6 +2,8 @@
 
 Images belong to the machine and not to a store, so each project notes its own in the user's state folder.
 A live run shares a lock on that folder, and one on its store. Failing to note a use never fails a run.
+
+The notes are per user. Where users share a Docker daemon, another's use shows only while its container does.
 """
 
 import os

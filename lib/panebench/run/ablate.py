@@ -47,7 +47,8 @@ def run_ablation(
             record = make_record(results, None, options, ablation)
             path = choose_record_path(record, runner.store, options.out)
             record = _write_shortened(record, subject, path, runner.store)
-            return report_run(record, path, results, options, runner.jobs), record, path.parent
+            code = report_run(record, path, results, options, runner.jobs, runner.ending)
+            return code, record, path.parent
 
 
 def _write_shortened(record: Record, subject: Subject, path: Path, store: Store) -> Record:

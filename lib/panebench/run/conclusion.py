@@ -1,12 +1,12 @@
-"""Ends a run: writes its record where it replaces nothing better, and prints the results."""
+"""Ends a run: writes its record where it replaces nothing better, and prints its results and next step."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
+from panebench.ablation.findings import find_ablation
+from panebench.analysis.comparison import Comparison
 from panebench.analysis.gate import Status, evaluate_gate
 from panebench.errors import UsageError
 from panebench.host import stopping
@@ -17,18 +17,22 @@ from panebench.reports.cause_text import print_causes
 from panebench.reports.comparison_summary import compare_records
 from panebench.reports.console import Output
 from panebench.reports.run_text import print_comparisons, print_gate, print_run
-from panebench.results.files import holds_data, try_read_record, write_record
-from panebench.results.record import Decision, Record, Row
+from panebench.results.files import holds_data, is_stream, try_read_record, write_record
+from panebench.results.record import Decision, Ending, Record, Row
 from panebench.results.store import Store
 from panebench.results.uses import note_trial_use
+from panebench.run.next_step import RunEnd, choose_next_step
 from panebench.run.recording import RecordOptions, make_record, mask_paths_and_hosts
 from panebench.text import counted, one_line, printable
 
 
-def conclude(results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int) -> int:
+def conclude(
+    results: PlanResults, decision: Decision | None, options: RecordOptions, jobs: int, ending: Ending | None
+) -> int:
     """Write the run's record, print its table, its verdicts and its gate, and return its exit code."""
     record = make_record(results, decision, options)
-    return report_run(record, choose_record_path(record, results.store, options.out), results, options, jobs)
+    path = choose_record_path(record, results.store, options.out)
+    return report_run(record, path, results, options, jobs, ending)
 
 
 def choose_record_path(record: Record, store: Store, out: Path | None) -> Path:
@@ -38,8 +42,13 @@ def choose_record_path(record: Record, store: Store, out: Path | None) -> Path:
     return dated if out is None or why_not_overwrite(out, record) else out
 
 
-def report_run(record: Record, path: Path, results: PlanResults, options: RecordOptions, jobs: int) -> int:
-    """Write a record to its path, print what it holds, and return the run's exit code."""
+def report_run(
+    record: Record, path: Path, results: PlanResults, options: RecordOptions, jobs: int, ending: Ending | None
+) -> int:
+    """Write a record to its path, print what it holds, and return the run's exit code.
+
+    `ending` is set if the budget or a fault cut the run short.
+    """
     store, out, console = results.store, options.out, Output()
     note_trial_use(store, record.rows)
     why_kept = why_not_overwrite(out, record) if out and out != path else None
@@ -54,21 +63,32 @@ def report_run(record: Record, path: Path, results: PlanResults, options: Record
         print(printable(f"{why_kept}, so {out} is left as it was. This run's record is {path}."))
     for note in (*store.notes, *_notes_on_reuse(results, record, jobs)):
         print(note)
-    print_causes(record, options.show_command, partial(_can_show, store, path), console)
+    sequential = record.decision or record.ablation  # its verdicts may have come before the budget's end
+    end = RunEnd(
+        record,
+        ending=sequential.ending if sequential else ending,
+        comparisons=compare_records([record]) if record.decision or not record.interrupted else [],
+        ablation=find_ablation(record) if record.ablation else None,
+        path=None if is_stream(path) else path,
+        store=store.root,
+        has_folder=lambda row: bool(store.folder_of(row)),
+    )
+    print_causes(record, options.commands.show, end.can_show, console)
     if record.ablation:
         status = print_ablation(record, path.parent, console)
     else:
-        status = _print_verdicts(results, record, console)
-    _print_show_command(record, store, path, options.show_command)
+        status = _print_verdicts(results, record, end.comparisons, console)
+    code = stopping.exit_code() if record.interrupted else int(status)
     if record.interrupted:
-        print("Interrupted. The finished trials are kept, and the next run does the rest.")
-        return stopping.exit_code()
+        print("Interrupted. The finished trials are kept.")
     # A replay that passes has the grades of the record that it played, so that record misleads no one.
-    if why_kept and status is Status.PASSED and not record.replay_of:
+    elif why_kept and status is Status.PASSED and not record.replay_of:
         advice = "Remove it, or name another."
         print(printable(f"The exit code is 2, since {out} does not hold this run. {advice}"))
-        return int(Status.UNDECIDED)
-    return int(status)
+        code = int(Status.UNDECIDED)
+    if step := choose_next_step(end, status, options.commands):
+        print(f"\n{step}")
+    return code
 
 
 def conclude_without_trials(min_pass: float, ignored: tuple[str, ...]) -> int:
@@ -118,8 +138,8 @@ def _notes_on_reuse(results: PlanResults, record: Record, jobs: int) -> Iterator
     models = [side.model for side in results.plan.request.sides if side.name in reusing]
     for name in dict.fromkeys(model.name for model in models if not model.is_pinned):
         yield (
-            f"The server gives no digest for {one_line(name)}, so reuse takes its weights to be "
-            "unchanged. Name them with --model-id."
+            f"The server reports no version of {one_line(name)}, so reusing its trials assumes that the "
+            "model has not changed. Set a version with --model-id."
         )
     if higher := [row.jobs for row in record.rows if row.result == "TIMEOUT" and row.jobs > jobs]:
         yield (
@@ -128,9 +148,10 @@ def _notes_on_reuse(results: PlanResults, record: Record, jobs: int) -> Iterator
         )
 
 
-def _print_verdicts(results: PlanResults, record: Record, console: Output) -> Status:
+def _print_verdicts(
+    results: PlanResults, record: Record, comparisons: Sequence[Comparison], console: Output
+) -> Status:
     """Print the comparisons of the sides and the outcome of any gate, and return that outcome."""
-    comparisons = compare_records([record]) if record.decision or not record.interrupted else []
     print_comparisons(comparisons, console)
     if not record.decision:
         for first, side in results.plan.identical_sides():
@@ -145,25 +166,3 @@ def _print_verdicts(results: PlanResults, record: Record, console: Output) -> St
     if (record.decision or record.replay_of or record.min_pass) and not record.interrupted:
         print_gate(outcome, console)
     return outcome.exit_code
-
-
-def _is_in_store(store: Store, path: Path) -> bool:
-    """Return whether `show` reads the record at that path."""
-    return path.suffix == ".json" and path.parent.resolve() == store.root.resolve()
-
-
-def _can_show(store: Store, path: Path, row: Row) -> bool:
-    """Return whether `show` finds the trial: in the store, or in the record at that path."""
-    return _is_in_store(store, path) or bool(store.folder_of(row))
-
-
-def _print_show_command(record: Record, store: Store, path: Path, show: Sequence[str]) -> None:
-    """Print the command that shows a trial that did not pass, at best one that another side passed."""
-    failed = [row for row in record.rows if row.result not in ("PASS", "SKIP")]
-    passed = {(row.id, row.repeat) for row in record.rows if row.result == "PASS"}
-    baseline = record.sides[0].name
-    failed.sort(key=lambda row: (not row.judged, (row.id, row.repeat) not in passed, row.side == baseline))
-    if row := next((row for row in failed if _can_show(store, path, row)), None):
-        is_task_enough = _is_in_store(store, path) and sum(other.id == row.id for other in failed) == 1
-        command = shlex.join([*show, row.id if is_task_enough else row.trial])
-        print(printable(f"See why {row.id} did not pass: {command}"))

@@ -30,7 +30,7 @@ _DrawTest = Callable[[str, SequentialTest], Iterable[Text]]
 
 
 def describe_run(request: Request) -> str:
-    """Return the first line of a run, which names its agents, mode, models and number of trials."""
+    """Return the first line of a run, which names its agents, models and number of trials."""
     count = counted(len(request.tasks) * request.options.repeats * len(request.sides), "trial")
     if request.options.deciding:
         count = f"until decided, in at most {counted(request.options.deciding.max_trials, 'trial')}"
@@ -38,9 +38,9 @@ def describe_run(request: Request) -> str:
         count = f"a replay of {request.recording.path}"
     elif request.narrowed:
         count = f"some of {count}"
-    mode = f"attach mode to {request.attachment.target}" if request.attachment else "launch mode"
+    mode = f" · attach mode to {request.attachment.target}" if request.attachment else ""
     agents, models = ", ".join(request.agent_names), ", ".join(request.models)
-    return one_line(f"agent {agents} · {mode} · model {models} · {count}")
+    return one_line(f"agent {agents}{mode} · model {models} · {count}")
 
 
 class Progress:
@@ -157,7 +157,7 @@ class Progress:
         spent = amounts.format_spending(paid_spending(fresh))
         self._intervals = [
             *(line for side, test in self._tests.items() for line in self._draw(side, test)),
-            Text(f"{counted(len(fresh), 'trial')} run so far, for {spent}", "dim"),
+            Text(f"{counted(len(fresh), 'trial')} run so far, spending {spent}", "dim"),
         ]
         is_due = len(fresh) // _INTERVALS_EVERY > self._intervals_at // _INTERVALS_EVERY
         self._intervals_at = len(fresh)

@@ -10,14 +10,18 @@ from pathlib import Path
 from panebench import __version__
 from panebench.ablation.findings import mark_counted_rows
 from panebench.agents.inventory import Placed, list_secrets
+from panebench.analysis.file_changes import find_file_changes
 from panebench.analysis.labels import find_labels
+from panebench.analysis.sides import SideRun, split_by_side
 from panebench.analysis.statistics import summarize
 from panebench.decide.verdict import mark_judged_rows
 from panebench.host import stopping
 from panebench.plan.plan import PlanResults
+from panebench.plan.request import Recording
 from panebench.plan.trial import Trial
 from panebench.results.record import FORMAT, Ablation, Decision, Record, Row, Side
 from panebench.run import side_files
+from panebench.run.next_step import CommandLines
 from panebench.run.side_files import Inventories
 from panebench.sandbox import choice
 from panebench.trials.exposure import with_exposure
@@ -34,7 +38,7 @@ class RecordOptions:
     out: Path | None  # without one, the record gets a dated name in the store
     min_pass: float
     ignored: tuple[str, ...]  # the selected specs that `ignore` keeps from running
-    show_command: Sequence[str]  # the words that show a trial, if its id is added
+    commands: CommandLines
 
 
 def make_record(
@@ -85,15 +89,31 @@ def make_record(
         sides=tuple(sides),
         decision=decision,
         ablation=ablation,
-        replay_of=request.recording.ts if request.recording else None,
+        replay_of=request.recording.record.ts if request.recording else None,
         min_pass=0.0 if decision else options.min_pass,
         ignored=options.ignored,
         texts=side_files.collect_texts(inventories),
         rows=tuple(rows),
     )
     record = mark_counted_rows(record) if ablation else mark_judged_rows(record)
-    sides = [side.model_copy(update={"statistics": summarize(record.rows_of(side))}) for side in record.sides]
+    sides = [
+        run.side.model_copy(
+            update={"statistics": summarize(run.rows), "untried": _list_untried(run, request.recording)}
+        )
+        for run in split_by_side(record)
+    ]
     return _mask_keys(record.model_copy(update={"sides": tuple(sides)}), inventories)
+
+
+def _list_untried(run: SideRun, recording: Recording | None) -> tuple[str, ...]:
+    """List the files of a replay's side that differ from the recorded ones, in a way that no trial used."""
+    if not recording:
+        return ()
+    side = recording.sides[run.side.name]
+    recorded = SideRun(recording.record, side, tuple(recording.record.rows_of(side)))
+    replayed = {(row.id, row.repeat) for row in run.rows if row.graded}
+    rows = [row for row in recorded.rows if (row.id, row.repeat) in replayed]
+    return tuple(one.path for one in find_file_changes(recorded, run, rows, run.rows) if not one.is_tried)
 
 
 def _row_for_record(trial: Trial, results: PlanResults, files: Sequence[Placed]) -> Row:

@@ -55,7 +55,7 @@ def run_specs(request: Request, doit: ProjectSession, options: RecordOptions) ->
             else:
                 results = _run_fixed(runner, doit)
         with stopping.on_signals(at_once=False):
-            return conclude(results, decision, options, runner.jobs)
+            return conclude(results, decision, options, runner.jobs, runner.ending)
 
 
 def _run_fixed(runner: "Runner", doit: ProjectSession) -> PlanResults:

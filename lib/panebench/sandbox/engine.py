@@ -46,7 +46,7 @@ def describe_missing_limits() -> str:
     caps = backend().caps
     supported = {"memory": caps.memory, "processes": caps.processes, "CPU": caps.cpu}
     missing = ", ".join(name for name in supported if not supported[name])
-    return missing and f"containers run with no cap on {' or '.join(missing.rsplit(', ', 1))}: {caps.cause}"
+    return missing and f"containers run with no limit on {' or '.join(missing.rsplit(', ', 1))}: {caps.cause}"
 
 
 def describe() -> str:

@@ -165,7 +165,7 @@ def _switch_to_fallback(request: Request, endpoint: Endpoint, say: Say) -> Reque
     request = _fetch_model(FALLBACK_MODEL, dataclasses.replace(request, sides=tuple(sides)), endpoint, say)
     default_file().parent.mkdir(parents=True, exist_ok=True)
     default_file().write_text(FALLBACK_MODEL + "\n")
-    say(f"It is now the default in launch mode. To undo that, delete {default_file()}.")
+    say(f"It is now the default, except in attach mode. To undo that, delete {default_file()}.")
     return request
 
 

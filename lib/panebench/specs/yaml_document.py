@@ -252,7 +252,7 @@ def _build_mapping(document: Document, children: list[Node]) -> dict[str, Node]:
                     document.add_problem(key.start, "<< takes the alias of a mapping, or a list of them.")
         elif key.value in own:
             first = document.line(own[key.value].field_start)
-            cause = f'"{key.value}" is given twice, here and on line {first}. Keep one.'
+            cause = f'"{key.value}" is given twice, here and on line {first}. Merge the two.'
             document.add_problem(key.start, cause)
         else:
             if value.key_start is not None:  # an alias: the node is shared, its key is not

@@ -29,8 +29,8 @@ from panebench.script import Script
 from panebench.specs.fields import PLACEHOLDER, fill
 from panebench.specs.files import Overlay, copied_sources
 from panebench.specs.sources import FileKind, Member
-from panebench.terminal.screen import NotReady
-from panebench.text import one_line
+from panebench.terminal.screen import NotReady, Screen, ScreenRules, State
+from panebench.text import one_line, printable
 from panebench.trials.agent_stop import TRIAL_MARK
 from panebench.trials.preparation import enter_workdir, list_members, require_success, write_archive
 
@@ -111,12 +111,15 @@ def container_script(
 
 
 def _agent_env(profile: Profile, values: Variables, inherited: Variables) -> dict[str, str]:
-    """Return the profile's variables, and those that keep calls to the gateway away from any proxy."""
+    """Return the profile's variables, and those that keep calls to the gateway away from any proxy.
+
+    An agent that ignores no_proxy needs a `command` that unsets the proxy's variables.
+    """
     own = {name: fill_with_context(value, values) for name, value in profile.env.items()}
     return own | proxies.no_proxy_variables(_GATEWAY_HOST, inherited, own)
 
 
-def explain_failed_start(trial: Trial, container: Container, error: NotReady) -> RigError:
+def explain_failed_start(trial: Trial, container: Container, rules: ScreenRules, error: NotReady) -> RigError:
     """Return the error for an agent that never became ready for a prompt."""
     screen, portable = error.screen.format_rows(), trial.agent.profile.portable
     if trial.parts.agent_image and portable and error.screen.dead:  # the next task's image may suit it
@@ -129,8 +132,20 @@ def explain_failed_start(trial: Trial, container: Container, error: NotReady) ->
         )
     return RigError(
         f"the agent never came up: it {error}.\n"
+        f"{_describe_unmatched_idle(rules, error.screen)}"
         f"Compare the profile's `idle` with its screen, or watch it with `panebench probe`:\n{screen}"
     )
+
+
+def _describe_unmatched_idle(rules: ScreenRules, screen: Screen) -> str:
+    """Return a line that shows the `idle` pattern, or "" if the agent is not ready for another reason."""
+    if rules.state(screen) is not State.UNKNOWN:
+        return ""
+    pattern = rules.idle.regex.pattern
+    line = f"The `idle` pattern '{printable(pattern)}' did not match."
+    if pattern.endswith((" ", " $")) and not rules.idle.in_title:
+        line += " It ends in a space, but the screen's rows have no trailing spaces."
+    return f"{line}\n"
 
 
 def paths_to_hide(mounts: Sequence[tuple[Path, str]], private: Sequence[Path]) -> tuple[str, ...]:

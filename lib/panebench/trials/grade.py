@@ -56,7 +56,7 @@ def grade_trial(task: Task, values: Mapping[str, str], turn: LastTurn, checked: 
     is_last = turn.step == len(task.conversation) - 1
     output = checked.output.strip() if checked.ok else checked.explain()
     if not is_last and checked.ok and allows_next_step(checked):
-        cause = "still worked at the cap" if turn.timed_out else "exited"
+        cause = "was still working at the time limit" if turn.timed_out else "exited"
         output = f"the agent {cause}, so the conversation could not go on"
     result: Result = "PASS"
     failed_step = None

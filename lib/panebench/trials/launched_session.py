@@ -223,7 +223,9 @@ class LaunchedSession:
                 raise self._start_failure
             self.driver.wait_until_idle(self.driver.rules.startup)
         except NotReady as error:
-            raise agent_start.explain_failed_start(self._trial, self.container, error) from None
+            raise agent_start.explain_failed_start(
+                self._trial, self.container, self.driver.rules, error
+            ) from None
         originals = self.environment.note_unchanged(self.container)
         self._processes.note_prompt()
         self._stopper = AgentStopper(self._trial.task, self._processes, self._snapshots, originals)

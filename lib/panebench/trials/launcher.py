@@ -32,7 +32,7 @@ from panebench.trials.trial import Session, run_trial
 
 _MAX_SETUP_AGE = 30.0  # seconds. What `setup` made may be this old at the prompt.
 _PARTED_ELSEWHERE = (
-    "it could not wait for the model and started again, but then did not part from its lender at the same "
+    "it could not wait for the model and started again, but then its shared replies did not end at the same "
     "call. --no-share avoids that wait."
 )
 

@@ -129,7 +129,22 @@ def baseline_snippet(task: Task) -> Snippet:
 
 
 def _wrap_in_clean_check(task: Task, code: str, baseline: str) -> str:
-    """Wrap a check's code so that the tools that it calls load no hook or settings that the agent left."""
+    """Wrap a check's code so that the tools that it calls load no hook or settings that the agent left.
+
+    No file of the agent's is moved or changed. Variables and wrappers on PATH lead the tools to copies, so
+    the guard has these limits, besides those in the manual:
+
+    - A tool that is called by its path, or where no folder can run a wrapper, gets only the variables. They
+      guard Python and git's global settings, but not a repository's.
+    - A Python that is called by its path, and given its own PYTHONPATH, is not patched. If the agent changed
+      pytest's files or a hook in the user site, it then loads none of that kind, not even the task's.
+    - A pytest file that the agent edited is not loaded at all if it was too large for the baseline's copies.
+    - The agent's pytest file is taken for the check's own if the check names it and then edits it, or copies
+      it or changes its mode from outside the working directory.
+    - A repository that the baseline did not find, such as one that a check makes, runs no hooks and has only
+      the settings that the same check sets. Those of a submodule or a local remote are not guarded.
+    - Of a project's .npmrc, only script-shell and node-options are overridden.
+    """
     hidden = "".join(f"{task.workdir}/{path}\n" for path in top_paths(task.verify_files))
     scripts = (_CLEAN_TOOL.text, _CLEAN_START.text, _CLEAN_PYTHON.text)
     return _CLEAN_CHECK.given(f"{code}\n", baseline, hidden, _paths_in_checks(task), *scripts)

@@ -1,4 +1,9 @@
-"""Grades a stored attempt again in a fresh container, and tests whether a task can be graded that way."""
+"""Grades a stored attempt again in a fresh container, and tests whether a task can be graded that way.
+
+A restored container differs from the live one in its clock, inode numbers, times of access and of change,
+holes in files, the mode and owner of /, and hard links to a pipe or a link. It lacks the agent's mounts too.
+We notice those only if they change a check's result for the solution, or for an agent that does nothing.
+"""
 
 import tempfile
 from collections.abc import Callable

@@ -3,6 +3,7 @@ version: "0.86.2"
 api: chat
 one_model: true
 portable: /opt/aider
+# Its instructions are the files that `read:` names in its settings.
 reads: [.aider.conf.yml, .aider.model.settings.yml, .aider.model.metadata.json]
 install: |
   apt-get update -qq

@@ -80,6 +80,7 @@ files:
 min_context: 32000
 skills_dir: /tmp/.claude/skills
 mcp_file: /tmp/.claude/.claude.json
+# It turns each tab into four spaces, and tells the model that a long prompt was pasted.
 multiline: true
 # The box lies between two rules. Before the first prompt it holds an example.
 input: &box '^──.*\n❯[ \xa0]?(?:Try "[^"\n]*"(?=\n──))?((?:(?!\n──)[\s\S])*)\n──.*(?:\n(?!──).*)*\Z'

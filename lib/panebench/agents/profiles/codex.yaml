@@ -64,6 +64,7 @@ approval:
       --profile project --config model_provider=gateway --config model_providers.gateway.base_url={{url}} \
       --config "projects = {'$PWD' = {trust_level = 'untrusted'} }"
 startup: 180
+# A command that outlasts its wait gets a session id, which no pattern covers. No reply is shared after that.
 volatile:
   # Fields that hold only an id, or only metadata.
   - '\A(?:[a-z]+_)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?::\d+)?\Z'

@@ -1,4 +1,5 @@
 # GitHub Copilot CLI, offline, with every permission granted.
+# On an overloaded machine it can give up on an MCP server that is slow to start, whose exposure is then unseen.
 version: "1.0.102"
 api: chat
 one_model: true
@@ -30,6 +31,7 @@ files:
   /tmp/.copilot/config.json: '{"trustedFolders": ["/"]}'
 skills_dir: /tmp/.copilot/skills
 mcp_file: /tmp/.copilot/mcp-config.json
+# It turns each tab into four spaces. It puts a very long prompt into a file, and gives the model only the path.
 multiline: true
 input: '^─+\n❯ ?((?:(?!\n──)[\s\S])*)\n─+(?:\n(?!──).*)*\Z'
 resubmit: false

@@ -88,6 +88,7 @@ approval:
 engage: 180
 # It needs several times the others' CPU time to start.
 startup: 480
+# It now and then lists skills in another order. That pair then shares no reply, and a replay skips that trial.
 volatile:
   - '^Today''s date is (\w+, \w+ \d+, \d{4}) \(formatted'
   # No group: the same number in a reply would be swapped.

@@ -35,5 +35,6 @@ approval:
   command: /opt/gptme/bin/gptme --name trial --model local/{{model}} --tool-format markdown
 engage: 180
 startup: 180
+# After a minute it tells its model how long it has worked, and no reply is shared from there on.
 volatile: '^\*\*Local date:\*\* (\d{4}-\d\d-\d\d) '
 state: [~/.local/*/gptme, ~/.cache/gptme, /tmp/gptme-*]

@@ -48,6 +48,7 @@ files:
     disable_feedback_survey = true
 skills_dir: /tmp/.kimi-code/skills
 mcp_file: /tmp/.kimi-code/mcp.json
+# It turns each tab into four spaces.
 multiline: true
 input: '^ ╭─.*╮\n │ > ((?:.*│\n)*?.*?) *│\n ╰─.*╯\n.*\n.*context: .*\s*\Z'
 resubmit: false

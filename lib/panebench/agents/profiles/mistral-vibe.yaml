@@ -1,4 +1,5 @@
 # Mistral Vibe, with every action approved.
+# It gives up on an MCP server after 10 s, or that server's startup_timeout_sec. Its exposure is then unseen.
 version: "3.0.2"
 api: chat
 one_model: true

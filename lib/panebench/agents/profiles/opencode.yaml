@@ -1,4 +1,5 @@
 # opencode, with every permission granted.
+# A project's plugin that imports a package needs the network, or a .opencode/node_modules from the task's install.
 version: "1.19.5"
 api: chat
 one_model: true

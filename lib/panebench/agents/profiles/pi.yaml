@@ -35,6 +35,7 @@ files:
 min_context: 8000
 skills_dir: /tmp/.pi/skills
 mcp_file: /tmp/.pi/mcp.json
+# It turns each tab into four spaces.
 multiline: true
 input: '^──.*\n((?:(?!\n──)[\s\S])*)\n──.*\n.*\n.*[%?]/[\d.]+[kM]? .*(?:\n.*)?\s*\Z'
 # How full the context is. A project's extensions can add a row under that.

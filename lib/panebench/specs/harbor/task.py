@@ -159,7 +159,7 @@ class HarborTask(Task):
             unsupported.append("a .harborignore file")
         if unsupported:
             return f"it uses {' and '.join(unsupported)}, which panebench does not support"
-        return "Harbor tasks run in launch mode only" if attached else None
+        return "Harbor tasks cannot run in attach mode" if attached else None
 
     @property
     def error_reason(self) -> str:

@@ -2,6 +2,9 @@
 
 The snapshot says when each file was last written, and the gateway's record between which times each action
 happened. Where those do not settle the order, as within one command line, the text of the commands may.
+
+A match stays within one command, so `^git push.* -f` does not find `git push && rm -f a`. Only a pattern that
+names an operator of the shell, such as `make && make test`, may reach into the pipelines that follow.
 """
 
 import posixpath

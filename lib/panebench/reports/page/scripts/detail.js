@@ -20,7 +20,7 @@ async function viewsOf(trial, state) {
   return {
     story: { title: "Story", make: () => ({ node: storyView(trial, story) }) },
     ...(other && { pair: beside(trial, other) }),
-    replay: { title: "Replay", make: () => replayView(trial) },
+    replay: { title: "Recording", make: () => replayView(trial) },
     files: { title: "Files", count: story.files?.length, make: () => ({ node: filesView(story) }) },
   };
 }

@@ -46,15 +46,15 @@ function divergenceLine(pair, divergence, isKnown) {
   if (divergence) {
     const [a, b] = divergence.calls;
     const call = a === b || a === null || b === null ? `call ${a ?? b}` : `calls ${a} and ${b}`;
-    return element("p.divergence", element("b", `They part at ${call}:`), ` ${divergence.difference}`);
+    return element("p.divergence", element("b", `They first differ at ${call}:`), ` ${divergence.difference}`);
   }
   const isOneAttempt = pair[0].id && pair[0].id === pair[1].id;
   const sameness = isOneAttempt
     ? "Both are the same attempt."
-    : "They never part: each reply and each output is the same.";
+    : "They do not differ: each reply and each output is the same.";
   return element(
     "p.divergence.absent",
-    isKnown ? sameness : "Where they part is not known: the model's calls are missing.",
+    isKnown ? sameness : "Where they differ is not known: the model's calls are missing.",
   );
 }
 
@@ -64,7 +64,7 @@ function half(trial, summary, ...content) {
   return element(`div.half.c${trial.side.colour}`, heading, content);
 }
 
-/** What one side did after they parted, and how that ended. */
+/** What one side did after they began to differ, and how that ended. */
 function onward(trial, story, entries, hasParted) {
   const beats = [...entries.map((entry) => entry.draw()), ...screenBeats(story)].filter(Boolean);
   const checks = story.steps.flatMap((step) => step.checks.map(checkBeat));

@@ -32,11 +32,11 @@ function moveBeat(move) {
   return beat(
     "move",
     String(move.call),
-    move.aside === null ? content : fold(`A call on the side: ${move.aside}`, content),
+    move.aside === null ? content : fold(`Outside the conversation: ${move.aside}`, content),
     isEmpty && element("p.silence", "An empty reply."),
     move.feedback &&
       element("div.action", element("p.silence", "The agent answered"), passage("output", move.feedback)),
-    move.is_lent && element("p.silence.lent", "This reply was lent."),
+    move.is_lent && element("p.silence.lent", "This is a shared reply, so the model was not asked."),
   );
 }
 
