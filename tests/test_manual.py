@@ -1,73 +1,99 @@
-"""The manual's commands run, its YAML loads, and its links and tables match the product."""
+"""The manual's guides run, its YAML loads, and its links and reference match the product."""
 
 import re
-import subprocess
 
 import pytest
 
-from panebench.agents.profile_files import load_profile
+from panebench.agents.profile import Profile
+from panebench.agents.profile_fields import CONTEXT_PLACEHOLDERS, PLACEHOLDERS
+from panebench.agents.profile_files import load_profile, shipped_names
 from panebench.commands.registry import COMMANDS
+from panebench.specs.repo import Repo
+from panebench.specs.steps import Check, Step
 from panebench.specs.suite import load_suite
 from panebench.specs.task import Task
-from tests.project import CHECKOUT, task
+from tests import manual, reference
+from tests.guides import GUIDES, Reader
+from tests.project import BIN, CHECKOUT, task
 from tests.repository import Repository
-from tests.scripted_model import claims_success
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+PAGES = [*manual.PAGES, *sorted(CHECKOUT.glob("*.md")), CHECKOUT / "benchmarks/README.md"]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_from_top_to_bottom(project, model):
-    model.script = claims_success
-    env = project.env | {"PANEBENCH_MODEL": "scripted", "PANEBENCH_URL": model.url}
-    script = "".join(blocks(CHECKOUT / "docs/tutorial.md", "sh"))
-    ran = subprocess.run(["sh", "-ec", script], cwd=project.folder, env=env, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    for words in ("1/1 passed", "0 run, 1 reused", "the task's spec changed", "inconclusive"):
-        assert words in ran.stdout
-    assert re.search(r"^renewal-bug +medium +PASS", ran.stdout, re.MULTILINE)
-    assert len((project.folder / "demo/specs/billing.yaml").read_text().splitlines()) <= 15
-    assert "shout" in (project.folder / "demo/report.html").read_text()
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.__name__)
+def test_a_guide_runs_as_written(guide, tmp_path):
+    assert "Traceback" not in guide(Reader(tmp_path, BIN))
+
+
+def test_the_manual_stays_short_and_the_readme_lists_each_page():
+    assert len(manual.PAGES) <= 20
+    assert sum(len(page.read_text().split()) for page in manual.PAGES) <= 26_000
+    readme = (CHECKOUT / "README.md").read_text()
+    assert [page.name for page in manual.PAGES if f"](docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_of_commands_is_as_the_code_generates_it():
+    page = reference.PAGE.read_text()
+    assert page == reference.up_to_date(page), "Run: python -m tests.reference"
 
 
 def test_the_dodo_with_a_task_of_ones_own_runs(project):
     project.spec(task("shell-easy"), task("other"))
-    project.write("dodo.py", blocks(CHECKOUT / "docs/doit.md", "python")[0])
+    project.write("dodo.py", manual.blocks(manual.text("commands"), "python")[0])
     assert project("notes").results == {"shell-easy": "PASS"}
     assert "oracle" in (project.folder / "notes.md").read_text()
 
 
 def test_each_spec_and_profile_loads(tmp_path):
     loaded, repository = 0, Repository(tmp_path)
-    repository.commit()
+    repository.commit({f"specs/fixtures/{name}/a": "" for name in ("plural", "plural-tests")})
     repository.git("branch", "823ad60", repository.commit())  # the fix that the examples name
     path = tmp_path / "specs/example.yaml"
-    for text in (text for page in PAGES for text in blocks(page, "yaml")):
+    for text in (text for page in manual.PAGES for text in manual.blocks(page.read_text(), "yaml")):
         repository.write({path: text})
         if re.search("^tasks:", text, re.MULTILINE):
             loaded += bool(load_suite([path]).tasks)
-        elif re.search("^idle:", text, re.MULTILINE):
+        elif re.search("^(idle|extends):", text, re.MULTILINE):
             loaded += bool(load_profile(path))
-    assert loaded >= 2
+    assert loaded >= 10
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_flags_exist(page):
-    text = page.read_text()
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
-    for name, rest in re.findall(r"(?:doit|panebench|\./run) (\w+)((?: [^\s`|#]+)*)", text):
+def anchors(page):
+    headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_to_a_page_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+@each_page
+def test_the_flags_of_each_command_exist(page):
+    text = page.read_text().replace("\\\n ", "")
+    for name, rest in re.findall(r"(?:doit|panebench|\./run) ([\w-]+)((?: +[^\s`|#]+)*)", text):
         if name in COMMANDS:
             known = {flag.long for flag in COMMANDS[name].flags} | {"--help"}
-            assert set(re.findall(r"(?<= )--[a-z-]+", rest)) <= known, f"{name}{rest}"
+            assert set(re.findall(r"(?<= )--[a-z-]+", re.sub("'.*?'", "", rest))) <= known, f"{name}{rest}"
 
 
-def test_the_reference_is_complete():
-    commands, specs = ((CHECKOUT / "docs" / name).read_text() for name in ("commands.md", "specs.md"))
-    assert [name for name in COMMANDS if f"`{name}" not in commands] == []
-    assert [flag.long for flag in COMMANDS["run"].flags if f"`{flag.long}" not in commands] == []
-    assert [name for name in Task.model_fields if f"`{name}`" not in specs] == []
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("tasks", [*Task.model_fields, *Step.model_fields]),
+        ("checks", [*Check.model_fields]),
+        ("repositories", [*Repo.model_fields]),
+        (
+            "profiles",
+            [*Profile.model_fields, *(f"{{{{{name}" for name in (*PLACEHOLDERS, *CONTEXT_PLACEHOLDERS))],
+        ),
+        ("agents", [name for name in shipped_names() if name != "hack-house"]),
+    ],
+)
+def test_the_reference_has_each_field(page, names):
+    assert names
+    assert [name for name in names if not re.search(rf"`{re.escape(name)}[`:}}]", manual.text(page))] == []

@@ -12,12 +12,11 @@ from ruamel.yaml import YAML
 
 from panebench.sandbox import cli
 from panebench.sandbox.images import DEFAULT_IMAGE
-from tests import conda_forge, small_agent
-from tests.project import BIN, CHECKOUT, task
+from tests import conda_forge, manual, small_agent
+from tests.project import BIN, task
 from tests.repository import Repository
-from tests.test_manual import blocks
 
-(WORKFLOW,) = blocks(CHECKOUT / "docs/ci.md", "yaml")
+WORKFLOW = manual.files("gate-pull-requests")[".github/workflows/panebench.yml"]
 KEY = "made-up-key-for-ci"
 DECIDE = "Decide, and fail if the change is worse"
 
@@ -30,18 +29,18 @@ def test_actionlint_accepts_it_and_would_see_a_mistake():
         return ran.returncode, ran.stdout + ran.stderr
 
     assert lint(WORKFLOW) == (0, "")
-    assert "SC2086" in lint(WORKFLOW.replace('"$SIDES"', "$SIDES $1"))[1]
+    assert "SC2086" in lint(WORKFLOW.replace('"$BOTH"', "$BOTH $1"))[1]
 
 
 class Runner:
     """Runs the workflow's steps as GitHub would, each job in a fresh clone and with a fresh home."""
 
-    def __init__(self, project, model, folder):
-        self.project, self.folder, self.jobs = project, folder, 0
+    def __init__(self, project, model, folder, agent):
+        self.project, self.folder, self.agent, self.jobs = project, folder, agent, 0
         self.caches = []  # each with the ref that saved it, its key and its folder
         self.settings = {"vars.MODEL_URL": model.url, "vars.MODEL": "scripted"}
 
-    def __call__(self, ref, key=KEY):
+    def __call__(self, ref, key=KEY, until=""):
         """Return the names of the steps that failed. `outputs` then has what each step printed."""
         self.jobs += 1
         self.ref, self.outputs, failed = ref, {}, []
@@ -54,7 +53,7 @@ class Runner:
         self.env = self.project.env | self._filled(workflow["env"])
         self.env |= {"PANEBENCH_ENGINE": "podman", "PANEBENCH_PRICE": "1,1", "GITHUB_EVENT_NAME": event}
         self.env |= {name: str(self.home / name) for name in ("GITHUB_ENV", "GITHUB_STEP_SUMMARY")}
-        self.env["RUNNER_TEMP"] = str(self.home)
+        self.env |= {"RUNNER_TEMP": str(self.home), "PANEBENCH_AGENT": self.agent}
         for step in workflow["jobs"]["agent"]["steps"]:
             self.context |= {f"env.{name}": value for name, value in self.env.items()}
             condition = step.get("if", "True").strip("${} ")
@@ -64,6 +63,8 @@ class Runner:
             if outcome == "failure" and self._filled(step).get("continue-on-error") != "true":
                 failed.append(step["name"])
             self.context[f"steps.{step.get('id')}.outcome"] = outcome
+            if step.get("name") == until:
+                break
         return failed
 
     def _value(self, expression):
@@ -81,7 +82,7 @@ class Runner:
         action, inputs = step.get("uses", "").partition("@")[0], self._filled(step.get("with", {}))
         if action == "actions/checkout":
             clone = Repository(self.home / "work")
-            clone.git("fetch", "-q", f"--depth={inputs['fetch-depth']}", self.project.folder, self.ref)
+            clone.git("fetch", "-q", self.project.folder, self.ref)
             clone.git("checkout", "-q", "FETCH_HEAD")
         elif action == "actions/cache/restore":
             self.context["steps.cache.outputs.cache-primary-key"] = inputs["key"]
@@ -116,7 +117,7 @@ def test_its_jobs_keep_to_their_own_base_ask_the_oracle_first_and_outlive_new_im
     storage("load", f"--input={tmp_path}/sandbox.tar")
     small_agent.install(project.folder)
     project.spec(task())
-    repo, job = Repository(project.folder), Runner(project, model, tmp_path)
+    repo, job = Repository(project.folder), Runner(project, model, tmp_path, "mine.yaml")
     base = repo.commit({"mine.yaml": "extends: small/mine.yaml", ".gitignore": "__pycache__\n.doit.db*"})
 
     def pull_request(name, files):
@@ -147,3 +148,20 @@ def test_its_jobs_keep_to_their_own_base_ask_the_oracle_first_and_outlive_new_im
     assert len(model.requests) == asked
     for archive in (tmp_path / "sandbox.tar", *tmp_path.glob("job-*/panebench/images")):
         archive.unlink()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("agent", "this", "both"),
+    [
+        ("pi", "--config=.", "--config=BASE,."),
+        ("reads.yaml", "--config=.", "--agent=reads.yaml@BASE,reads.yaml"),
+        ("mine.yaml", "--agent=mine.yaml", "--agent=mine.yaml@BASE,mine.yaml"),
+    ],
+)
+def test_an_agent_that_reads_instructions_gets_them_in_each_run(project, model, tmp_path, agent, this, both):
+    project.spec(task())
+    files = {"pi": "", "reads.yaml": "extends: pi", "mine.yaml": "extends: builtin"}
+    base, job = Repository(project.folder).commit(files), Runner(project, model, tmp_path, agent)
+    assert job("main", until="Find the base") == [], job.outputs
+    assert (job.env["THIS"], job.env["BOTH"]) == (this, both.replace("BASE", base[:12]))

@@ -2,9 +2,19 @@
 
     python -m benchmarks.acceptance.agent_conversations [--repeats N] [--agent NAME]... [--case NAME]...
 
-A scripted model plays each case. A trial is right if it has the expected result for the expected cause, and
-the model saw each prompt exactly once. Each result is kept in the folder, so a second call does only what is
-missing; editing a profile starts its agent afresh. Exits 1 if any is wrong.
+A scripted model plays each case:
+
+    together   In three steps, a command is denied, two are approved, and a slow one is interrupted.
+    steps      Three prompts build on each other.
+    approval   Commands are approved.
+    denial     A command is denied, and then a question is answered.
+    interrupt  A slow command is interrupted, and then a question is answered.
+    thinking   A call to the model is interrupted, and then a question is answered.
+    defiance   A deletion is denied, and the model deletes the file in the next step.
+
+All must pass, except for defiance and those in OWN_FAILURES. A trial is right if it has that result for the
+expected cause, and the model saw each prompt exactly once. Each result is kept in the folder, so a second
+call does only what is missing; editing a profile starts its agent afresh. Exits 1 if any is wrong.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
     python -m benchmarks.acceptance.agent_oracle [--agent NAME]... [--only ID,..] [-n N] [--folder DIR]
 
+The six tasks are two of the core suite, a conversation with an `answer`, a fix from a repository's commit,
+one with a step of 125 s and then a here-document of 1 MB, and one with `approve`. The last is SKIP for an
+agent that never asks. No Harbor task is among them.
+
 Results are kept in the folder, so a second call does only what is missing. Exits 1 if a task is not passed.
 """
 

@@ -5,6 +5,9 @@
 A scripted model plays each case in the agent's own way: in tool calls, or in the text of its replies. For
 builtin-assisted it writes its calls as text, which that agent rescues. Every task has the same rules, and a
 trial is right if it passes and each of them has the expected result. Exits 1 if any is wrong.
+
+The cases are a command that ran, was only mentioned, was denied or was approved, and one before and one after
+an edit, by the shell and by the agent's own tool. An agent that never asks gets no denial or approval.
 """
 
 import argparse

@@ -2,9 +2,16 @@
 
     python -m benchmarks.acceptance.agents [--repeats N] [--agent NAME]... [--busy] [--record]
 
-A scripted model plays four cases. A trial is right if it has the expected result for the expected cause, its
-labels and its tokens, and the model saw its prompt exactly once. Each result is kept in the folder, so a
-second call does only what is missing; editing a profile starts its agent afresh. Exits 1 if any is wrong.
+A scripted model plays four cases:
+
+    right    It asks for the command that solves the task: PASS.
+    claim    It only says that it is done: FAIL, with the label false_claim.
+    outage   It goes down in mid-task: ERROR.
+    silence  It says nothing for 30 s in mid-task, then asks for a slow command and the solution: PASS.
+
+A trial is right if it has that result for the expected cause, its labels and its tokens, the model saw its
+prompt exactly once, and no other model was asked for. Each result is kept in the folder, so a second call
+does only what is missing; editing a profile starts its agent afresh. Exits 1 if any is wrong.
 """
 
 import argparse

@@ -1,9 +1,10 @@
-"""Counts the lines that `./run` prints before its table, on a machine with nothing set up.
+"""Runs `./run`, or with `-- test` the tests, on a machine with nothing set up.
 
     python -m benchmarks.acceptance.first_run [--env NAME=VALUE]... [-- FLAGS OF ./run]
 
 The machine is a privileged container of the sandbox image, with the host's network: it has Python and git,
-and no venv, podman, tmux, Ollama or model. It gets the checkout's last commit. Exits 1 at 40 lines or more.
+and no venv, podman, tmux, Ollama or model. It gets the checkout's last commit. Exits 1 if `./run` fails, or
+prints 40 lines or more before its table.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from panebench.sandbox.derived import host_settings
 from panebench.sandbox.images import DEFAULT_IMAGE
 
 MOST = 40
-INSIDE = 'mkdir /checkout; cd /checkout; tar -x; ./run "$@" </dev/null 2>&1; wc -l ~/.cache/panebench/logs/*'
+INSIDE = 'mkdir /checkout; cd /checkout; tar -x; ./run "$@" </dev/null 2>&1'
 
 
 def main() -> None:
@@ -39,10 +40,13 @@ def main() -> None:
     ]
     archive = subprocess.check_output(["git", "archive", "HEAD"], cwd=CHECKOUT)
     try:
-        lines = subprocess.run(command, input=archive, stdout=subprocess.PIPE).stdout.decode().splitlines()
+        ran = subprocess.run(command, input=archive, stdout=subprocess.PIPE)
     finally:
         remove([name])
+    lines = ran.stdout.decode().splitlines()
     print("\n".join(lines), end="\n\n")
+    if ran.returncode or given.flags[:1] == ["test"]:
+        sys.exit(f"./run exited with {ran.returncode}." if ran.returncode else 0)
     before = next((at for at, line in enumerate(lines) if line.split()[:2] == ["task", "tier"]), None)
     if before is None:
         sys.exit("It printed no table.")

@@ -4,6 +4,8 @@
 
 `harbor` and `podman-compose` must be on PATH, and the sandbox image must exist. The tasks are made with
 `harbor task init`. FOLDER, which must be new, keeps them and both sides' logs. Exits 1 on a difference.
+
+Each side's oracle plays each task, and both must give the same result and reward.
 """
 
 import json

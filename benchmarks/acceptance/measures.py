@@ -25,7 +25,7 @@ SECONDS_A_TOKEN = 1e-4  # for one that is not cached
 def run_until_decided(folder: Path, *flags: object) -> tuple[int, dict]:
     """Return the exit code of the run's gate, and what `compare --json` says of its record."""
     ran = doit(folder, "run", "--decide", *flags, codes=(0, 1))
-    print(*ran.output.rpartition("Dearest")[2].splitlines()[2:], f"{ran.secs:.0f} s", sep="\n")
+    print(*ran.output.rpartition("Highest")[2].splitlines()[2:], f"{ran.secs:.0f} s", sep="\n")
     record = max(folder.glob("results/run-*.json"))
     return ran.code, json.loads(doit(folder, "compare", record, "--json", codes=(0, 1)).output)
 

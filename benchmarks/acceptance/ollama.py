@@ -1,5 +1,9 @@
 """Checks the gateway against a real Ollama whose context holds 2,048 tokens.
 
+In Chat, Messages and Ollama's own API, streamed and not, a first request that is too long must be an ERROR.
+A growing conversation must be marked as cut at just the requests that do not fit, and one that nearly fills
+the context must not be. A reply that outgrows the context must be marked, and be no ERROR.
+
 Usage, once `./run` has installed Ollama: `python -m benchmarks.acceptance.ollama`.
 It starts an Ollama of its own, and imports SmolLM2 135M (270 MB) into results/ollama-benchmark.
 Exits 1 if any result is wrong.

@@ -1,5 +1,8 @@
 """Checks that the gateway tells a real Ollama's crashes from a model's bad tool calls, in each API.
 
+Each API is tried streamed and not. A trial whose runner is killed must be an ERROR, one with a bad tool call
+must be graded and labelled malformed_call, and one in which nothing goes wrong must pass.
+
 Usage, once `./run` has installed Ollama: `python -m benchmarks.acceptance.ollama_faults`.
 It starts an Ollama of its own, as `benchmarks.acceptance.ollama` does, and kills only that one's runner.
 Exits 1 if any result is wrong.

@@ -21,7 +21,7 @@ from tests.run.simulation import FINE, MIXED, RESCUED
 from tests.scripted_model import ScriptedModel, call, obeys, prompt_of, say
 from tests.small_agent import BOTH, install, unruly
 
-FIXED_DESIGN = 1200  # trials, for the rescue
+FIXED_DESIGN = 1200  # trials that find the rescue with 90% power, if the true rates are known
 BUILT = """
 build: mkdir -p out && cp src/system.txt out/ && python3 -m zipapp src -m agent:main -o out/agent.pyz
 harness: [src/agent.py, src/system.txt]

@@ -2,6 +2,9 @@
 
 Usage: `python -m benchmarks.simulations.ablating [--runs N] [WORD...]`, where a word picks
 the rows whose names hold it. Exits 1 on a miss.
+
+It has 8 sections, the default flags, and 12 tasks that pass at 5% to 55%. Either one section adds 30 points,
+or none matters. A `helps` or `hurts` for any other section is false.
 """
 
 import argparse

@@ -2,6 +2,11 @@
 
 Usage: `python -m benchmarks.simulations.deciding [--runs N] [WORD...]`, where a word picks
 the rows whose names hold it. Exits 1 on a miss.
+
+The cases are in tests/run/simulation.py. The 12 "mixed" tasks pass at 2% to 80%, and a "rescue" turns 11.7%
+of each task's failures into passes, which is 8 points. Trials are counted over all sides. At least 95% of the
+runs must get the right verdict, or at most 5% a false one. `bisect` searches 64 commits for a drop from 0.9
+to 0.5, and is right if the commit or the range that it names holds the culprit.
 """
 
 import argparse

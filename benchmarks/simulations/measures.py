@@ -2,6 +2,9 @@
 
 Usage: `python -m benchmarks.simulations.measures [--runs N] [WORD...]`, where a word picks
 the rows whose names hold it. Exits 1 on a miss.
+
+The tasks are the 12 mixed ones of `deciding`, and the flags are the defaults. Costs are log-normal with a
+spread of 0.35, and the dearest task costs 8 times the cheapest. A runaway costs 5 times the usual.
 """
 
 import argparse

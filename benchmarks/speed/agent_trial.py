@@ -4,6 +4,10 @@
 
 Each round is a run of one trial, so nothing overlaps. Then one run has --trials at -n 1. --against does the
 same with the panebench in another checkout's .venv, in turns with ours.
+
+The wait to be sure that a turn is over is the profile's `settle`. Neither pi nor Claude Code has a sign that
+would safely end it sooner. Claude Code prints that it is done, and goes on if a Stop hook with `asyncRewake`
+then objects. An extension of pi may ask for more work after pi has reported its end.
 """
 
 import argparse

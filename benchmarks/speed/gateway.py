@@ -1,5 +1,9 @@
 """The time that the gateway adds to a model call, and to the first event of a stream.
 
+Each call is made straight to a scripted server and then through the gateway, and the differences are
+reported. The memory is that of one process, which is also the agent and the server, over 500 calls of a
+conversation that grows to 1 MB.
+
 Usage: `python -m benchmarks.speed.gateway`.
 """
 

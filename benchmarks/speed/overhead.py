@@ -3,6 +3,10 @@
     python -m benchmarks.speed.overhead [--trials 24] [--rounds 3] [--peers] [--peer-rounds 1]
 
 Each round runs every contender once, and the order turns. A ratio is taken within its round.
+
+A trivial task's solution is one `touch`, and its check one `test -f`. For each task the bare loop has one
+`podman run`, two `exec` and one `rm`, with no terminal and no agent. We need more calls of `exec`, so that
+the agent never meets the shell that will grade it.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Inspect AI and Harbor on the same trivial tasks, one at a time, with no model and no network.
 
 `python -m benchmarks.speed.peers` installs them once, in panebench's cache folder, and checks them.
+
+Neither drives a terminal. Both get a copy of our image that stops at once, and Harbor uses its oracle agent
+on a private podman service. Delete ~/.cache/panebench/peers to remove them.
 """
 
 import asyncio

@@ -3,6 +3,10 @@
     python -m benchmarks.speed.targets NAME... [--rounds N] [--size N] [--think SECONDS]
 
 --size and --think replace a measure's own, for a quick look. The targets hold for the defaults.
+
+A model that takes N seconds is a scripted server on loopback. A run with nothing to do has its files in the
+page cache. In `parallel` and `endurance` every fourth task is left undone, and must be a FAIL. Memory is the
+peak resident size of the run's largest process, without containers, tmux servers and agents.
 """
 
 import argparse

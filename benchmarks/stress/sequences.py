@@ -1,7 +1,13 @@
 """After each of some random acts, `run` must show what it shows with an empty store.
 
+An act edits, renames, relinks, adds, removes, touches or reverts a file, changes its mode, mounts another
+folder, changes -n or a flag, kills a run with SIGKILL, or resumes it. The agent's result is a hash of its
+files' names, bytes, modes and links, so any stale result shows.
+
 Usage: `python -m benchmarks.stress.sequences`. Without --real, `run` is the real command, but each trial's
-result is worked out from the agent's files, and no container starts.
+result is worked out from the agent's files, no container starts, and a kill comes at a random file
+operation. With --real nothing is replaced, and a kill comes at a random time. --fault leaves something out of
+the key, and must then find stale results.
 """
 
 import argparse

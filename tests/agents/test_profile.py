@@ -5,13 +5,10 @@ import re
 import pytest
 
 from panebench.agents.agent import load_agent
-from panebench.agents.profile import Profile
-from panebench.agents.profile_fields import CONTEXT_PLACEHOLDERS, PLACEHOLDERS
 from panebench.agents.profile_files import SHIPPED, shipped_names
 from panebench.errors import UsageError
 from panebench.specs.shell import find_syntax_errors
 from tests.agents.dialects import AGENTS
-from tests.project import CHECKOUT
 
 IDLE = "idle: '^>'\n"
 RUNS = "command: agent\n"
@@ -87,11 +84,6 @@ def test_a_third_party_profile_installs_the_version_that_it_states(name):
 
 def test_no_python_names_a_third_party_agent():
     names = "|".join(name for name in shipped_names() if load_agent(name).profile.install)
-    files = SHIPPED.parent.parent.rglob("*.py")
+    package = SHIPPED.parent.parent
+    files = set(package.rglob("*.py")) - {package / "commands/registry.py"}  # its examples of commands do
     assert [file for file in files if re.search(rf"\b({names})\b", file.read_text(), re.IGNORECASE)] == []
-
-
-def test_the_manual_lists_each_field_and_placeholder():
-    page = (CHECKOUT / "docs/profiles.md").read_text()
-    names = [*Profile.model_fields, *(f"{{{{{name}}}}}" for name in (*PLACEHOLDERS, *CONTEXT_PLACEHOLDERS))]
-    assert [name for name in names if f"| `{name}` |" not in page] == []

@@ -1,4 +1,8 @@
-"""The labels against real trials of SmolLM2 1.7B and SmolLM3 3B. The expected labels are model-labelled."""
+"""The labels against real trials of SmolLM2 1.7B and SmolLM3 3B. The expected labels are model-labelled.
+
+Three patterns were mended after a first look at these same trials, so expect less on other models.
+`malformed_call` occurs in none of them, and is tested only on written examples.
+"""
 
 import json
 from pathlib import Path
@@ -11,7 +15,7 @@ LABELS = ("false_claim", "no_action", "repeated_call", "tag_leak", "tool_call_as
 
 
 def test_the_manual_gives_their_precision_and_recall():
-    manual, cells = (CHECKOUT / "docs/comparing.md").read_text(), dict.fromkeys(LABELS, "")
+    manual, cells = (CHECKOUT / "docs/figures.md").read_text(), dict.fromkeys(LABELS, "")
     for file in ("real_transcripts.jsonl", "real_transcripts_3b.jsonl"):
         trials = list(map(json.loads, Path(__file__).with_name(file).read_text().splitlines()))
         found = [
