@@ -1,3 +1,4 @@
+import shlex
 from types import SimpleNamespace
 
 import pytest
@@ -53,6 +54,40 @@ def test_it_finds_the_commit_past_one_that_does_not_build_and_an_outage_blames_n
     model.stop()
     outage = project(*flags, "--seed", 1)
     assert (outage.code, "got worse" in outage.out) == (2, False)
+
+
+def project_with_a_drop(project, before):
+    """Commit eight versions of an agent, of which the last three fail. Return the first of those."""
+    install(project.folder)
+    project.spec(task())
+    repo, hashes = Repository(project.folder), []
+    for version in range(8):
+        repo.commit({"small/system.txt": f"Version {version}."})
+        repo.git("tag", f"v{version}")
+        hashes.append((project.folder / f".git/refs/tags/v{version}").read_text().strip())
+    project.outcomes = lambda trial: {
+        "result": "FAIL" if any(one.startswith(trial.side.name) for one in hashes[5:]) else before
+    }
+    return hashes[5]
+
+
+def test_at_its_limit_it_gives_the_command_that_leads_to_the_commit(project, model):
+    culprit = project_with_a_drop(project, "PASS")
+    ran = project("bisect", "v0..v7", "--agent", "small/mine.yaml", *model.flags, "--max-trials", 4)
+    outputs = []
+    while ran.code == 1 and len(outputs) < 6:
+        outputs.append(ran.out)
+        purpose, _, command = ran.out.splitlines()[-1].partition(": ")
+        assert purpose == "Next, go on from here"
+        ran = project(*shlex.split(command)[1:])
+    assert "not proven worse" in outputs[0] and "The likeliest is" in outputs[-1]
+    assert (ran.code, ran.out.splitlines()[-1]) == (0, culprit)
+
+
+def test_it_suggests_no_more_trials_if_none_passes(project, model):
+    project_with_a_drop(project, "FAIL")
+    ran = project("bisect", "v0..v7", "--agent", "small/mine.yaml", *model.flags, "--max-trials", 4)
+    assert (ran.code, "Next," in ran.out) == (1, False)
 
 
 def search_of(letters, outage_from=10**6, **settings):

@@ -303,7 +303,7 @@ def test_bisect_finds_the_commit_that_made_it_dearer_and_says_that_times_start_a
     ran = project(*flags, "--on", "cost", "--price", "1,1")
     assert (ran.code, ran.out.splitlines()[-1]) == (0, hashes[3])
     ran = project(*flags, "--on", "time", "--max-trials", 22)
-    assert ran.code == 1 and "it starts afresh" in ran.out
+    assert ran.code == 1 and ran.out.splitlines()[-1].startswith("Next, start afresh")
 
 
 def test_what_was_not_asked_for_is_shown_as_plain_figures(project, model):

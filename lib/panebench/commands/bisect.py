@@ -12,11 +12,13 @@ from panebench.analysis.doubts import Doubt
 from panebench.analysis.measures import PASS, TIME
 from panebench.analysis.statistics import paid_spending
 from panebench.commands.args import BisectArgs, RunArgs
+from panebench.commands.hints import same_command
 from panebench.commands.options import options_of, warn
 from panebench.errors import UsageError
 from panebench.plan.request import read_request, without_unprompted_tasks
 from panebench.reports import amounts, measure_text, wording
 from panebench.run.bisect import Candidate, find_candidates, load_at_commit, run_search
+from panebench.run.next_step import format_next
 from panebench.run.search import Search
 from panebench.text import counted, one_line
 
@@ -49,7 +51,16 @@ def main(args: BisectArgs) -> int:
     print(f"Spent: {amounts.format_spending(paid_spending(search.rows))}")
     for task, why in search.left_out.items():
         print(one_line(f"Left out {task}, which is SKIP: {why}"))
-    return _print_drop(search, candidates) if search.ends.verdict == "worse" else _print_no_drop(search)
+    if search.ends.verdict == "worse":
+        code = _print_drop(search, candidates)
+        needs_more_trials = not search.bisection.is_settled()
+    else:
+        code = _print_no_drop(search)
+        needs_more_trials = code == 1 and not search.ends.verdict and not _has_nothing_passed(search)
+    if needs_more_trials:
+        purpose = "start afresh, since times are never reused" if TIME in args.on else "go on from here"
+        print(format_next(purpose, same_command(args, None, {"--max-trials": str(2 * args.max_trials)})))
+    return code
 
 
 def _parse_range(operand: str) -> tuple[str, str]:
@@ -60,10 +71,14 @@ def _parse_range(operand: str) -> tuple[str, str]:
     return good, bad or "HEAD"
 
 
+def _has_nothing_passed(search: Search) -> bool:
+    return bool(search.ends.pairs) and not any(row.result == "PASS" for row in search.rows)
+
+
 def _print_no_drop(search: Search) -> int:
     """Print the verdict on two ends of which the bad one is not proven worse, and return the exit code."""
     ends, results = search.ends, search.ends.results()
-    nothing_passed = bool(ends.pairs) and not any(row.result == "PASS" for row in search.rows)
+    nothing_passed = _has_nothing_passed(search)
     verdict = "inconclusive" if nothing_passed else ends.verdict or "inconclusive"
     print(
         f"BAD is not proven worse than GOOD. The verdict is {verdict}, in {counted(len(ends.pairs), 'pair')}."
@@ -95,10 +110,6 @@ def _print_drop(search: Search, candidates: Sequence[Candidate]) -> int:
     suspects = candidates[gap.good + 1 : gap.bad + 1]
     if not bisection.is_settled():
         print(f"It reached --max-trials. The likeliest is {suspects[-1].title}, at {gap.chance:.0%}.")
-        if TIME in search.ends.criteria.on:
-            print("Raise --max-trials, and it starts afresh, since times are never reused.")
-        else:
-            print("Raise --max-trials to go on from here.")
     elif len(suspects) == 1:
         print(f"The tasks got worse at {suspects[0].title}:\n{suspects[0].first.hash}")
         return 0
