@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from itertools import product
 
+from panebench.ablation.findings import find_ablation
 from panebench.analysis.fixed_comparison import why_not_testable
 from panebench.analysis.gate import evaluate_gate, measure_drop
 from panebench.analysis.measures import (
@@ -88,7 +89,7 @@ def _repeat_ablation(args: CompareArgs, records: Sequence[Record]) -> int:
         )
     folder = split_reference(path)[0].parent
     if not args.json:
-        return int(print_ablation(records[0], folder, Output()))
+        return int(print_ablation(records[0], find_ablation(records[0], folder), Output()))
     data, code = ablation_as_json(records[0], folder)
     print(json.dumps(data, indent=1))
     return code

@@ -111,9 +111,9 @@ def _describe_outcome(check: Confirmation, path: str | None) -> str:
     return "A loss beyond the margin is not ruled out, so it was not written."
 
 
-def print_ablation(record: Record, folder: Path, console: Console) -> Status:
-    """Print the table, the notes and the gate of a record that lies in `folder`. Return the exit code."""
-    found, lines = find_ablation(record, folder), Lines(console)
+def print_ablation(record: Record, found: AblationResult, console: Console) -> Status:
+    """Print the table, the notes and the gate of what a run of `ablate` found. Return the exit code."""
+    lines = Lines(console)
     remark = f"{wording.side_title(record.sides[0])}, {counted(found.pairs, 'pair')}"
     lines.title(f"Ablation of {one_line(found.file)}", remark)
     _add_table(lines, list_cells(found, lambda text: one_line(text, _MAX_TITLE)))

@@ -68,14 +68,14 @@ def report_run(
         record,
         ending=sequential.ending if sequential else ending,
         comparisons=compare_records([record]) if record.decision or not record.interrupted else [],
-        ablation=find_ablation(record) if record.ablation else None,
+        ablation=find_ablation(record, path.parent) if record.ablation else None,
         path=None if is_stream(path) else path,
         store=store.root,
         has_folder=lambda row: bool(store.folder_of(row)),
     )
     print_causes(record, options.commands.show, end.can_show, console)
-    if record.ablation:
-        status = print_ablation(record, path.parent, console)
+    if end.ablation:
+        status = print_ablation(record, end.ablation, console)
     else:
         status = _print_verdicts(results, record, end.comparisons, console)
     code = stopping.exit_code() if record.interrupted else int(status)
