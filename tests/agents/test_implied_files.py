@@ -7,7 +7,7 @@ import pytest
 
 from panebench.agents.agent import changed_files, load_agent
 from panebench.agents.harness import RunFiles
-from panebench.agents.implied_files import REPOSITORY_NON_CODE
+from panebench.agents.implied_files import MANIFESTS, REPOSITORY_NON_CODE
 from panebench.errors import FatalRigError
 from panebench.run.builds import build
 from tests.project import CHECKOUT
@@ -202,4 +202,4 @@ def test_a_variant_of_the_built_in_agent_takes_in_nothing_of_the_repository(repo
 
 def test_the_manual_lists_each_default():
     page = (CHECKOUT / "docs/profiles.md").read_text()
-    assert [name for name in REPOSITORY_NON_CODE if f"`{name}`" not in page] == []
+    assert [name for name in (*REPOSITORY_NON_CODE, *MANIFESTS) if f"`{name}`" not in page] == []

@@ -6,6 +6,7 @@ import pytest
 
 from panebench.agents.agent import load_agent
 from panebench.agents.profile_files import SHIPPED, shipped_names
+from panebench.commands.registry import COMMANDS
 from panebench.errors import UsageError
 from panebench.specs.shell import find_syntax_errors
 from tests.agents.dialects import AGENTS
@@ -84,6 +85,6 @@ def test_a_third_party_profile_installs_the_version_that_it_states(name):
 
 def test_no_python_names_a_third_party_agent():
     names = "|".join(name for name in shipped_names() if load_agent(name).profile.install)
-    package = SHIPPED.parent.parent
-    files = set(package.rglob("*.py")) - {package / "commands/registry.py"}  # its examples of commands do
-    assert [file for file in files if re.search(rf"\b({names})\b", file.read_text(), re.IGNORECASE)] == []
+    examples = "|".join(re.escape(f'"{one}"') for command in COMMANDS.values() for one in command.examples)
+    texts = {file: re.sub(examples, "", file.read_text()) for file in SHIPPED.parent.parent.rglob("*.py")}
+    assert [file for file, text in texts.items() if re.search(rf"\b({names})\b", text, re.IGNORECASE)] == []
