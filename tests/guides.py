@@ -1,7 +1,6 @@
 """Follows each guide of the manual as it is written, with a scripted model, and checks where it leads."""
 
 import json
-import os
 import re
 import subprocess
 from contextlib import suppress
@@ -10,6 +9,7 @@ from panebench.sandbox import cli
 from panebench.sandbox.container import new_name, remove
 from tests import manual, small_agent
 from tests.history_model import HistoryModel, mentions
+from tests.project import user_environment
 from tests.repository import Repository
 
 _GIT_IDENTITY = {
@@ -28,9 +28,9 @@ class Reader:
     def __init__(self, folder, bin_folder, *, is_thorough=False):
         self.folder, self.is_thorough = folder / "work", is_thorough
         self.folder.mkdir(parents=True)
-        left_out = ("PANEBENCH", "OPENAI", "TMUX", "PYTHONPATH", "GIT_")
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
-        self.env |= _GIT_IDENTITY | {"PATH": f"{bin_folder}:{os.environ['PATH']}"}
+        env, left_out = user_environment(bin_folder), ("TMUX", "PYTHONPATH", "GIT_")
+        self.env = {name: value for name, value in env.items() if not name.startswith(left_out)}
+        self.env |= _GIT_IDENTITY
         self.replacements = {}
         if not is_thorough:
             small_agent.install(folder)

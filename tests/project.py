@@ -93,14 +93,17 @@ class Ran:
         return [row["id"] for row in self.rows if not row["cached"]]
 
 
+def user_environment(programs=BIN):
+    """Return our environment with that folder first on PATH, and without our settings, keys or tmux."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PANEBENCH", "OPENAI"))}
+    env.pop("TMUX", None)
+    return env | {"PATH": f"{programs}:{os.environ['PATH']}"}
+
+
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        self.env = {
-            name: value for name, value in os.environ.items() if not name.startswith(("PANEBENCH", "OPENAI"))
-        }
-        self.env["PATH"] = f"{BIN}:{os.environ['PATH']}"
-        self.env.pop("TMUX", None)
+        self.env = user_environment()
         self.started = []
         (folder / "specs").mkdir(parents=True)
         for name in ("dodo.py", "doit.cfg"):

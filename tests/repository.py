@@ -28,6 +28,14 @@ class Repository:
         self.git("commit", "-qm", subject, "--allow-empty")
         return self.git("rev-parse", "HEAD")
 
+    def commit_versions(self, path, count):
+        """Commit so many versions of a file, tagged from v0 on, and return the commits' hashes."""
+        hashes = []
+        for version in range(count):
+            hashes.append(self.commit({path: f"Version {version}."}))
+            self.git("tag", f"v{version}")
+        return hashes
+
 
 def snapshot(folder):
     """Describe every file, with times, so that a lock file that came and went shows."""

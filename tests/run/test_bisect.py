@@ -60,11 +60,7 @@ def project_with_a_drop(project, before):
     """Commit eight versions of an agent, of which the last three fail. Return the first of those."""
     install(project.folder)
     project.spec(task())
-    repo, hashes = Repository(project.folder), []
-    for version in range(8):
-        repo.commit({"small/system.txt": f"Version {version}."})
-        repo.git("tag", f"v{version}")
-        hashes.append((project.folder / f".git/refs/tags/v{version}").read_text().strip())
+    hashes = Repository(project.folder).commit_versions("small/system.txt", 8)
     project.outcomes = lambda trial: {
         "result": "FAIL" if any(one.startswith(trial.side.name) for one in hashes[5:]) else before
     }

@@ -287,11 +287,7 @@ def test_a_dry_run_names_a_measure_that_its_estimate_leaves_out(project, model):
 
 
 def test_bisect_finds_the_commit_that_made_it_dearer_and_says_that_times_start_afresh(project, model):
-    repo = Repository(project.folder)
-    for version in range(5):
-        repo.commit({"small/system.txt": f"Version {version}."})
-        repo.git("tag", f"v{version}")
-    hashes = [(project.folder / f".git/refs/tags/v{version}").read_text().strip() for version in range(5)]
+    hashes = Repository(project.folder).commit_versions("small/system.txt", 5)
 
     def outcome(trial):
         tokens = 9000 if any(one.startswith(trial.side.name) for one in hashes[3:]) else 1000
