@@ -26,8 +26,13 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def with_points(figure: str) -> str:
-    """Give a figure as so many percentage points."""
+    """Return "1 point" or "2.5 points"."""
     return f"{figure} point" if figure == "1" else f"{figure} points"
+
+
+def rate_in_points(rate: float) -> str:
+    """Return "10 points" for 0.1."""
+    return with_points(f"{rate * 100:g}")
 
 
 def counted(number: int, noun: str) -> str:

@@ -81,7 +81,7 @@ class ConfigReader:
         return Config(label, reads, files, linked, commit=tree.commit, edited=tree.last_edit(files))
 
     def list_ignored(self, reads: tuple[str, ...]) -> list[str]:
-        """List the files that "." lacks since git ignores them: matched, imported or behind a link."""
+        """List the files that would be in the working tree's configuration if git did not ignore them."""
         config, top = self.read(WORKING_TREE, reads), self.repository.top
         ignored = set(self.repository.ignored_files())
         found = set(PathGlobs(reads).select(ignored, lambda path: os.path.islink(top / path)))
@@ -106,7 +106,7 @@ class _Collector:
     """Takes the files that the globs match in a tree, and then those that each file taken leads to."""
 
     def __init__(self, tree: CommitFiles | WorkingFiles, globs: PathGlobs, private: Sequence[str]) -> None:
-        self._tree, self._private = tree, tuple(f"{path}/" for path in private)
+        self._tree, self._private = tree, private
         self.files: dict[str, ConfigFile] = {}
         self.linked: set[str] = set()
         wanted = [(path, Reason.READ) for path in globs.select(tree.paths, tree.is_link)]
@@ -133,10 +133,13 @@ class _Collector:
             self.files[path] = self.files[path]._replace(is_fallback=not path.endswith(PROSE_SUFFIXES))
 
     def _may_take(self, path: str) -> bool:
-        return not f"{path}/".startswith(self._private)
+        return not is_under(path, self._private)
 
     def _is_needed_by(self, source: str, path: str, reason: Reason) -> bool:
-        """Return whether a file imports a path, or is settings that spell it out as a text or a script."""
+        """Return whether `source` imports `path`, or is a settings file that names that document or script.
+
+        Any other mention, such as in a permission rule, does not mean that the agent needs the file.
+        """
         if reason is not Reason.NAMED or not path.endswith((*PROSE_SUFFIXES, *SCRIPT_SUFFIXES)):
             return reason is Reason.IMPORTED
         text = _PERMISSION.sub("", self.files[source].data.decode(errors="replace"))

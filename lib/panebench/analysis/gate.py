@@ -19,7 +19,7 @@ from panebench.analysis.sides import A, B, SideRun, count_strata, match_tasks
 from panebench.analysis.statistics import describe_missing_grades, is_mostly_missing, summarize
 from panebench.analysis.verdicts import MeasureResult
 from panebench.results.record import Record, Row, Side
-from panebench.text import counted, with_points
+from panebench.text import counted, rate_in_points
 from panebench.values import Value
 
 _MOSTLY_UNGRADED = "Most of the selected tasks have no grade:"
@@ -242,7 +242,7 @@ def _judge_ablation(found: AblationResult) -> Iterator[Reason]:
 
 def _judge_drop(drop: Drop) -> Iterator[Reason]:
     moved = "dropped" if drop.dropped else "did not drop"
-    text = f"The pass rate {moved} by more than {with_points(f'{drop.max_drop * 100:g}')}."
+    text = f"The pass rate {moved} by more than {rate_in_points(drop.max_drop)}."
     if drop.doubts:
         yield _undecided(" ".join((text, *drop.doubts)))
     else:

@@ -58,7 +58,7 @@ def main(args: RunArgs, project: Project, chosen: ChosenTasks) -> int:
 
 
 def print_next_step(args: Args, project: Project) -> None:
-    """Print the command that does it for real, unless a setting would make that a dry run too."""
+    """Print the typed command without --dry-run. Print nothing if a setting asked for the dry run."""
     if "dry_run" in args.typed:
         print(format_next("run it", same_command(args, project, {"--dry-run": ""})))
 

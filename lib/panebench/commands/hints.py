@@ -32,9 +32,8 @@ _AUDIT_FLAGS = (
 )
 _GUARDS = {"max_cost", "max_tokens", "results"}
 _URL = re.compile(r"://(\S*)")
-_PLAIN_ADDRESS = re.compile(
-    r"[\w.:\[\]-]+(/(api|openai|v\d\w{0,5})?)*(\?api-version=[\w.-]+)?"
-)  # holds no secret
+# A host and an API's usual path, which cannot hold a secret.
+_PLAIN_ADDRESS = re.compile(r"[\w.:\[\]-]+(/(api|openai|v\d\w{0,5})?)*(\?api-version=[\w.-]+)?")
 
 
 def command_lines(args: RunArgs | AblateArgs, project: Project, specs: Sequence[Task]) -> CommandLines:

@@ -81,7 +81,10 @@ def main(args: InitArgs) -> int:
 
 
 def _print_next_step(folder: Path, suites: Sequence[str], *, is_joined: bool) -> None:
-    """Print the first command for the new project. Until it `is_joined`, doit does not know the specs."""
+    """Print the first command to type in the new project.
+
+    `is_joined` is false if the user must still add our lines to their own dodo.py or doit.cfg.
+    """
     program, change_folder = program_name(), ""
     if not folder.samefile("."):
         change_folder = f"cd {shlex.quote(str(folder))} && "

@@ -187,11 +187,13 @@ class Repository:
 
     def untracked_files(self) -> list[str]:
         """List the files that git neither tracks nor ignores. A nested repository is one name."""
-        names = _git_names(self.top, "ls-files", "-z", "--others", "--exclude-standard")
-        return [name.removesuffix("/") for name in names]
+        return self._other_files()
 
     def ignored_files(self) -> list[str]:
-        names = _git_names(self.top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+        return self._other_files("--ignored")
+
+    def _other_files(self, *flags: str) -> list[str]:
+        names = _git_names(self.top, "ls-files", "-z", "--others", *flags, "--exclude-standard")
         return [name.removesuffix("/") for name in names]
 
     def list_files(self) -> Listing:

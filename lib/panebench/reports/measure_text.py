@@ -9,7 +9,7 @@ from panebench.analysis.forecast import Forecast
 from panebench.analysis.measures import AMOUNTS, BUILT_IN, COST, PASS, SCORE, TIME, TOKENS, as_change
 from panebench.analysis.verdicts import MeasureResult
 from panebench.reports import amounts, wording
-from panebench.text import counted, one_line, with_points
+from panebench.text import counted, one_line, rate_in_points, with_points
 
 _NOUNS = {PASS: "pass rate", SCORE: "score", COST: "cost", TOKENS: "token use", TIME: "time per trial"}
 _PROVEN_GAINS = {COST: "cheaper", TOKENS: "cheaper in tokens", TIME: "faster", SCORE: "to score more"}
@@ -81,7 +81,7 @@ def write_lead(comparison: Comparison, letter: str = "B", quoted: Callable[[str]
     names.sort(key=lambda name: (results[name].verdict != "worse", name == PASS))
     clauses = [_write_clause(name, results[name], quoted) for name in names]
     if comparison.max_drop is not None and PASS not in results and not is_worse:
-        limit = with_points(f"{comparison.max_drop * 100:g}")
+        limit = rate_in_points(comparison.max_drop)
         whether = "has not" if comparison.is_pass_rate_safe else "may still have"
         clauses.append(f"pass rate {whether} fallen by more than {limit}")
     lead = "It is not settled: " if comparison.verdict == "inconclusive" else ""
@@ -141,7 +141,7 @@ def list_notes(comparison: Comparison) -> Iterator[str]:
         comparison.max_drop is not None and not comparison.is_pass_rate_safe and comparison.verdict != "worse"
     ):
         lead = f"B is proven {gains}, but the" if gains else "The"
-        loss = "a loss of " + with_points(f"{comparison.max_drop * 100:g}")
+        loss = f"a loss of {rate_in_points(comparison.max_drop)}"
         yield f"{lead} pass rate is not settled: {loss} is not ruled out."
     for name, result in results.items():
         if result.unknown and not result.proven:
