@@ -5,6 +5,7 @@ cannot show what a command imports, and Python's own variables, such as PYTHONPA
 """
 
 import atexit
+import faulthandler
 import gc
 import json
 import os
@@ -40,7 +41,7 @@ def run_forked(command, folder, env, limit=300):
         server.stdin.write(json.dumps([command, folder, env, out, err], default=str).encode() + b"\n")
         pid = int(server.stdout.readline())
         if is_late := not select.select([server.stdout], [], [], limit)[0]:
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGABRT)  # so that it prints where each thread waits
         code = int(server.stdout.readline())
         assert not is_late, f"{command} did not end:\n{out.read_text()}{err.read_text()}"
         return code, out.read_text(), err.read_text(), pid
@@ -61,6 +62,7 @@ def _become(command, folder, env, out, err):
     for number, (path, mode) in enumerate([(os.devnull, "r"), (out, "a"), (err, "a")]):
         with open(path, mode) as file:
             os.dup2(file.fileno(), number)
+    faulthandler.enable()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
