@@ -4,7 +4,7 @@
 # Arguments: INTERRUPT WORK TENTHS, the last being how many tenths of a second to wait after the work.
 _try() { printf %s "$1" | sh -ec '_text=$(cat); eval "unset _text; $_text"' sh; }
 _at=/dev/shm/.panebench-interrupt
-trap : TERM
+trap '' TERM  # as in wrapper.sh
 (
     trap : TERM
     _tries=20
@@ -16,6 +16,7 @@ trap : TERM
     done
     echo 0 >"$_at.status"
 ) >/dev/null 2>&1 &
+trap : TERM
 _try "$2" >/dev/null 2>&1 || :
 : >"$_at.over"
 _tenths=$3

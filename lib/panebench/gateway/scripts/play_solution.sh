@@ -11,9 +11,8 @@ $_detach true 2>/dev/null || _detach=''
 # The traps are for a solution that tidies up with `kill 0`. The last cat drains what a service goes on to print,
 # which would otherwise die of SIGPIPE. Reading the shell's own output, of which it has none, waits for its end.
 # shellcheck disable=SC2016  # for the inner shell
-_=$($_detach sh -c 'echo "$$" > "$1/pid"; trap : TERM
+_=$($_detach sh -c 'echo "$$" > "$1/pid"; trap "" TERM
     { trap : TERM; sh -e "$1/code"; echo "$2$?"; } 2>&1 | {
-        trap "" TERM
         sed "/$2[0-9]/q" | tail -c "$3" > "$1/output"
         exec 3<&0
         cat <&3 >/dev/null &

@@ -142,7 +142,7 @@ fill_folder "$@"
 IFS= read -r _changed < "$_folder/variables"
 _own_session=$(command -v setsid) || :
 _shell=$(command -v sh)
-trap : TERM
+trap '' TERM
 exec 4>&1
 # The check runs as wrapper.sh would run it. The remover has neither our process group nor our mark, so that it
 # works even when the check is killed at its timeout.

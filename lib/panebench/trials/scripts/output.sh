@@ -2,16 +2,14 @@
 # Runs a snippet as wrapper.sh would, and prints its standard output between marks, then its status.
 # With too much output the second mark is missing.
 # Arguments: MARK SNIPPET MOST_BYTES. Needs tools.sh.
-trap : TERM
+trap '' TERM
 _output=$(
-    trap : TERM
     {
         trap : TERM
         _status=0
         printf %s "$2" | sh -ec '_text=$(cat); eval "unset _text; $_text"' sh || _status=$?
         printf %s "$1$_status"
     } | {
-        trap '' TERM
         # A shell would drop each NUL.
         PATH=$_tools head -c "$3" | PATH=$_tools LC_ALL=C tr '\000' '\001'
     }
