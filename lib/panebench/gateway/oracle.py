@@ -18,7 +18,7 @@ from panebench.gateway.shell_tool import example_of, find_shell_tool
 from panebench.gateway.solution_run import SolutionRun
 from panebench.host import stopping
 from panebench.models.endpoint import ORACLE
-from panebench.sandbox.snippets import format_exports
+from panebench.sandbox.snippets import format_exports, outlast_kill_zero
 from panebench.text import one_line
 from panebench.values import as_dict
 
@@ -32,7 +32,8 @@ _REPLY_SCHEMAS = (
 def as_command(snippet: str, variables: Mapping[str, str]) -> str:
     """Return a command that runs a snippet as we would: under `sh -e`, with nothing on its standard input."""
     end = f"END_{secrets.token_hex(4)}"
-    return f"{format_exports(variables)}sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
+    command = f"sh -ec 'eval \"$(cat)\"' sh <<'{end}'\n{snippet.rstrip()}\n{end}"
+    return format_exports(variables) + outlast_kill_zero(command)
 
 
 @dataclass

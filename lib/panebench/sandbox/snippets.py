@@ -90,6 +90,11 @@ def format_exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {name}={quote(value)}; " for name, value in variables.items())
 
 
+def outlast_kill_zero(command: str) -> str:
+    """Return shell code that waits for a command's end and status, even if that tidies up with `kill 0`."""
+    return f"trap : TERM; {command}"
+
+
 class Shell:
     """One call of the engine that runs `sh` in a container. It can be opened early, and runs one batch."""
 

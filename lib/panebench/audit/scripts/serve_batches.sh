@@ -16,12 +16,12 @@ start_relay() {
 
 exec 3>&1
 (
-    trap '' TERM  # as in wrapper.sh
     while read -r _; do
         # A batch prints through a relay that is killed after it. So a service that it started goes on to print
         # into nothing, as after an exec, and not into the next batch.
+        # It has its own process group, as an exec has, so its `kill 0` spares an earlier batch's service.
         # If the shell cannot run, the container ends, or the host would wait for it.
-        _pid=$({ trap : TERM; sh 2>&1 3>&- || kill -9 0; } | start_relay)
+        _pid=$({ setsid sh 2>&1 3>&- || kill -9 0; } | start_relay)
         kill -s ALRM "$_pid" 2>/dev/null
     done
 )

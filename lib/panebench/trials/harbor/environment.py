@@ -16,7 +16,7 @@ from panebench.host import stopping
 from panebench.results.attempt import Contents, Files, Originals
 from panebench.sandbox import layer
 from panebench.sandbox.container import Container, fresh_container
-from panebench.sandbox.snippets import Outcome, Snippet, format_exports
+from panebench.sandbox.snippets import Outcome, Snippet, format_exports, outlast_kill_zero
 from panebench.script import Script
 from panebench.specs.harbor.config import Healthcheck
 from panebench.specs.harbor.task import HarborStep, HarborTask
@@ -52,7 +52,7 @@ class TaskSteps:
 
     def solution_command(self, number: int) -> str:
         """Return the shell command that runs that step's solve.sh."""
-        return f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}"
+        return outlast_kill_zero(f". {_SOLUTION_ENV}; bash -c {self._task.conversation[number].solution}")
 
     def prepare(self, container: Container) -> Outcome:
         """Do all that comes before the first prompt. Return the first failure, or else the last outcome."""

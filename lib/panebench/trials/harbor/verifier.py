@@ -11,7 +11,7 @@ from shlex import quote
 from panebench.errors import RigError, TaskError
 from panebench.host import stopping
 from panebench.sandbox.container import Container, fresh_container
-from panebench.sandbox.snippets import Outcome, Snippet
+from panebench.sandbox.snippets import Outcome, Snippet, outlast_kill_zero
 from panebench.script import Script
 from panebench.specs.harbor.task import HarborStep
 from panebench.text import one_line
@@ -40,7 +40,7 @@ def run_tests(step: HarborStep, container: Container, setup: ContainerSetup) -> 
     """Test the agent's container. What its work can cause is an outcome, and any other failure is raised."""
     verifier = step.verifier
     for hook in verifier.collect:  # as under Harbor, one that fails changes nothing
-        command = f"bash -c {quote(hook.command)}"
+        command = outlast_kill_zero(f"bash -c {quote(hook.command)}")
         setup.run(container, hook.user, Snippet("collect", command, hook.timeout_sec, setup.workdir))
     if not verifier.separate:
         return _test_with_retry(step, container, setup)
@@ -108,7 +108,8 @@ def _test_once(step: HarborStep, container: Container, setup: ContainerSetup) ->
         return _no_reward(f"{placed.snippet.name} failed: {placed.explain()}")
     config = step.verifier
     # With -c, as Harbor does it: a #! line is followed, and a script without one is bash's.
-    script = Snippet("test.sh", "bash -c /tests/test.sh", config.timeout, setup.workdir, config.env.values)
+    command = outlast_kill_zero("bash -c /tests/test.sh")
+    script = Snippet("test.sh", command, config.timeout, setup.workdir, config.env.values)
     try:
         tested = setup.run(container, config.user, script)
         if tested.status is None:
