@@ -10,8 +10,9 @@ import pytest
 
 from panebench.cluster.client import silence_dask
 from panebench.host.processes import all_processes
+from tests import manual
 from tests.cluster.dask_cluster import DaskCluster
-from tests.project import CHECKOUT, leftovers_of, task, wait_for
+from tests.project import leftovers_of, task, wait_for
 from tests.scripted_model import ScriptedModel, obeys
 
 
@@ -82,8 +83,7 @@ echo over; read -r _
 
 @pytest.mark.slow
 def test_over_tls_the_harness_reaches_a_fit_worker_and_the_unfit_are_refused(project, model, tmp_path):
-    manual = (CHECKOUT / "docs/running.md").read_text()
-    blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+    blocks = manual.blocks(manual.text("running"), "sh")
     script = "".join(block for block in blocks if block.startswith(("openssl", "export DASK")))
     made = subprocess.run(["sh", "-ec", f"{script}env"], cwd=tmp_path, capture_output=True, text=True)
     tls = dict(line.split("=", 1) for line in made.stdout.splitlines() if line.startswith("DASK_"))

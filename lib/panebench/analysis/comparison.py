@@ -144,8 +144,12 @@ class Comparison(Value):
         servers = dict.fromkeys(change.item for change in self.files if change.role is FileRole.SERVER)
         untried = tuple(item for item in servers if item in of_b and not of_b[item].offered)
         offered = {item for item, count in (*of_a.items(), *of_b.items()) if count.offered}
-        advice = _UNTRIED if all(change.item in offered for change in self.files) else _UNSEEN
-        note = _UNOFFERED if untried else advice if of_a or of_b else _UNREADABLE
+        if untried:
+            note = _UNOFFERED
+        elif not (of_a or of_b):
+            note = _UNREADABLE
+        else:
+            note = _UNTRIED if all(change.item in offered for change in self.files) else _UNSEEN
         if self.differences.keys() <= _NO_OTHER_CHANGE and not any(one.is_tried for one in self.files):
             untried = self.name_untried()
         return self.without_all_clear(note).updated(untried=untried) if untried else self

@@ -57,12 +57,14 @@ def check_config_is_tested(sides: Sequence[Side], reader: ConfigReader) -> None:
     """Refuse to judge two sides that would be equal only because the agent misses the project's files."""
     first, *later = sides
     for side in later:
-        if first.config and side.config and _settings(side) == _settings(first) and reader.is_in_git:
+        if _settings(side) != _settings(first):
+            continue
+        if first.config and side.config and reader.is_in_git:
             _check_nothing_is_missed(first.config, side.config, reader)
-        if _settings(side) == _settings(first) and side.agent.profile.reads and reader.is_in_git:
+        if side.agent.profile.reads and reader.is_in_git:
             _check_nothing_is_ignored(first, side, reader)
         has_revision = first.config or side.config or first.agent.checkout or side.agent.checkout
-        if has_revision or not side.agent.profile.reads or _settings(side) != _settings(first):
+        if has_revision or not side.agent.profile.reads:
             continue
         if reader.is_in_git and (files := reader.read(WORKING_TREE, side.agent.profile.reads).files):
             raise UsageError(

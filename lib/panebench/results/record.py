@@ -327,6 +327,11 @@ class Record(Value):
     texts: dict[str, str] = Field({}, description="Of the sides' files, by hash, with secrets masked.")
     rows: tuple[Row, ...] = Field(description="One for each trial of the selection, reused ones included.")
 
+    @property
+    def sequential(self) -> Decision | Ablation | None:
+        """The settings and the ending of a run of --decide or `ablate`. None for a fixed run."""
+        return self.decision or self.ablation
+
     def name_of(self, side: Side) -> str:
         """Return the name by which RECORD:SIDE picks this side."""
         has_models = len({one.model for one in self.sides}) > 1

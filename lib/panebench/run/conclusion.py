@@ -57,16 +57,16 @@ def report_run(
         write_record(mask_paths_and_hosts(record), path)
         written = path
     finally:
-        if record.rows or record.decision or record.ablation:
+        if record.rows or record.sequential:
             print_run(record, written, console)
     if why_kept:
         print(printable(f"{why_kept}, so {out} is left as it was. This run's record is {path}."))
     for note in (*store.notes, *_notes_on_reuse(results, record, jobs)):
         print(note)
-    sequential = record.decision or record.ablation  # its verdicts may have come before the budget's end
     end = RunEnd(
         record,
-        ending=sequential.ending if sequential else ending,
+        # A sequential run's verdicts may have come before the budget's end.
+        ending=record.sequential.ending if record.sequential else ending,
         comparisons=compare_records([record]) if record.decision or not record.interrupted else [],
         ablation=find_ablation(record, path.parent) if record.ablation else None,
         path=None if is_stream(path) else path,

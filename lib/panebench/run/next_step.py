@@ -63,8 +63,7 @@ def format_next(purpose: str, command: str) -> str:
 def choose_next_step(end: RunEnd, status: Status, commands: CommandLines) -> str | None:
     """Return the last line of a run whose gate gave `status`, or None if it has left nothing to look at."""
     record = end.record
-    sequential = record.decision or record.ablation
-    can_go_on = commands.reuses_trials and not (sequential and TIME in sequential.on)
+    can_go_on = commands.reuses_trials and not (record.sequential and TIME in record.sequential.on)
     if record.interrupted:
         return format_next("go on from here" if can_go_on else "start again", commands.again())
     if record.decision and record.decision.twins and not record.rows:
@@ -156,16 +155,16 @@ def _mend_errors(end: RunEnd, status: Status, commands: CommandLines) -> str | N
 
 def _higher_limit(end: RunEnd) -> int | None:
     """Return a --max-trials that may give a verdict, if that limit is all that kept the run from one."""
-    run = end.record.decision or end.record.ablation
+    run = end.record.sequential
+    if not run or end.ending != "max_trials":
+        return None
     unsettled: list[Comparison | AblationResult] = [
         one for one in end.comparisons if one.verdict == "inconclusive" and not (one.untried or one.doubtful)
     ]
     if end.ablation and not end.ablation.never_reached:
         unsettled.append(end.ablation)
     more = [one.forecast.trials if one.forecast else 0 for one in unsettled if not one.nothing_passed]
-    return (
-        run.max_trials + max(run.max_trials, *more) if run and end.ending == "max_trials" and more else None
-    )
+    return run.max_trials + max(run.max_trials, *more) if more else None
 
 
 def _failure_to_show(end: RunEnd, status: Status) -> Row | None:
